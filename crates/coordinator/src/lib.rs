@@ -1,0 +1,1 @@
+//! Consumer groups and their offsets, as state machines without I/O.

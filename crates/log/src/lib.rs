@@ -1,0 +1,1 @@
+//! Kafka partitions on disk.
