@@ -1,0 +1,75 @@
+//! A snapshot of all metadata.
+//!
+//! It changes only through [`Image::apply`], in live traffic and in recovery alike. Clones share
+//! their structure, so a clone costs O(1) and a change O(log topics).
+
+use std::sync::Arc;
+
+use clattering_records::{ProducerId, TopicId};
+use rpds::RedBlackTreeMapSync;
+
+use crate::topic::collision_key;
+use crate::{Change, Topic};
+
+/// The topics and the producer-id counter at one point of the metadata log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
+    by_id: RedBlackTreeMapSync<TopicId, Arc<Topic>>,
+    by_collision_key: RedBlackTreeMapSync<String, Arc<Topic>>,
+    partition_count: i64,
+    next_producer_id: i64,
+}
+
+impl Image {
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// Every topic, in the order of their names.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        self.by_name.values()
+    }
+
+    /// The partitions of all topics together.
+    pub fn partition_count(&self) -> i64 {
+        self.partition_count
+    }
+
+    /// The first producer id that no block has claimed.
+    pub fn next_producer_id(&self) -> ProducerId {
+        ProducerId(self.next_producer_id)
+    }
+
+    /// Folds one change in. Repeating it, or deleting what compaction has removed, is harmless.
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Topic(topic) => self.insert(Arc::new(topic)),
+            Change::TopicDeleted(id) => self.remove(id),
+            Change::ProducerIds { next } => self.next_producer_id = next.0,
+        }
+    }
+
+    fn insert(&mut self, topic: Arc<Topic>) {
+        self.remove(topic.id);
+        if let Some(namesake) = self.topic(&topic.name) {
+            self.remove(namesake.id);
+        }
+        self.partition_count += i64::from(topic.partitions);
+        self.by_name.insert_mut(topic.name.clone(), topic.clone());
+        self.by_collision_key.insert_mut(collision_key(&topic.name), topic.clone());
+        self.by_id.insert_mut(topic.id, topic);
+    }
+
+    fn remove(&mut self, id: TopicId) {
+        let Some(topic) = self.topic_by_id(id).cloned() else { return };
+        self.partition_count -= i64::from(topic.partitions);
+        self.by_name.remove_mut(&topic.name);
+        self.by_collision_key.remove_mut(&collision_key(&topic.name));
+        self.by_id.remove_mut(&id);
+    }
+}
