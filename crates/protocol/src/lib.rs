@@ -1,5 +1,22 @@
-//! Kafka framing, API versions and guarded decoding.
+//! Kafka framing, API versions and guarded decoding. An implementation detail of `clattering`.
+//!
+//! Bytes from a client reach `kafka-protocol` only through this crate, because its decoders
+//! allocate whatever a count in the input asks for.
 
+mod apis;
+pub mod consumer;
+mod error;
+mod frame;
+mod guard;
+mod produce;
+mod scan;
+mod text;
+
+pub use apis::{APIS, Api};
+pub use error::{DecodeError, EncodeError};
+pub use frame::{Frame, FrameBuffer, encode_response};
+pub use guard::decode;
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use kafka_protocol::messages;
-pub use kafka_protocol::protocol::{Decodable, Encodable, Request, StrBytes};
+pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+pub use text::{Quoted, owned};

@@ -1,0 +1,69 @@
+//! The APIs that the broker serves, each over Kafka 4.1's whole range of versions.
+
+use kafka_protocol::messages::ApiKey;
+
+/// One served API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Api {
+    pub key: ApiKey,
+    pub min_version: i16,
+    pub max_version: i16,
+}
+
+const fn api(key: ApiKey, min_version: i16, max_version: i16) -> Api {
+    Api { key, min_version, max_version }
+}
+
+/// Every served API, in the order of its key.
+pub const APIS: &[Api] = &[
+    api(ApiKey::Produce, 3, 13),
+    api(ApiKey::Fetch, 4, 18),
+    api(ApiKey::ListOffsets, 1, 10),
+    api(ApiKey::Metadata, 0, 13),
+    api(ApiKey::OffsetCommit, 2, 9),
+    api(ApiKey::OffsetFetch, 1, 9),
+    api(ApiKey::FindCoordinator, 0, 6),
+    api(ApiKey::JoinGroup, 0, 9),
+    api(ApiKey::Heartbeat, 0, 4),
+    api(ApiKey::LeaveGroup, 0, 5),
+    api(ApiKey::SyncGroup, 0, 5),
+    api(ApiKey::DescribeGroups, 0, 6),
+    api(ApiKey::ListGroups, 0, 5),
+    api(ApiKey::ApiVersions, 0, 4),
+    api(ApiKey::CreateTopics, 2, 7),
+    api(ApiKey::DeleteTopics, 1, 6),
+    api(ApiKey::InitProducerId, 0, 5),
+    api(ApiKey::OffsetForLeaderEpoch, 2, 4),
+    api(ApiKey::DescribeConfigs, 1, 4),
+    api(ApiKey::ListPartitionReassignments, 0, 0),
+    api(ApiKey::DescribeCluster, 0, 2),
+    api(ApiKey::DescribeTopicPartitions, 0, 0),
+];
+
+/// Decoding can reserve about 150 times a request's size, so only Produce, which is walked
+/// before it is decoded, may be larger than this.
+const MAX_DECODED_REQUEST_BYTES: usize = 8 << 20;
+
+impl Api {
+    pub fn find(key: i16) -> Option<Self> {
+        APIS.iter().find(|api| api.key as i16 == key).copied()
+    }
+
+    pub fn serves(self, version: i16) -> bool {
+        (self.min_version..=self.max_version).contains(&version)
+    }
+
+    /// Like Kafka, we advertise Produce from v0: librdkafka stops compressing otherwise.
+    pub fn advertised_min_version(self) -> i16 {
+        if self.key == ApiKey::Produce { 0 } else { self.min_version }
+    }
+
+    /// The largest request of this API, given `socket.request.max.bytes`.
+    pub(crate) fn max_request_bytes(self, configured: usize) -> usize {
+        if self.key == ApiKey::Produce {
+            configured
+        } else {
+            configured.min(MAX_DECODED_REQUEST_BYTES)
+        }
+    }
+}

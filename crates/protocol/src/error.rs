@@ -1,0 +1,27 @@
+//! What can go wrong on the wire. Kafka's answer to each of these is to close the connection.
+
+use kafka_protocol::messages::ApiKey;
+
+/// The client sent something that cannot be answered.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("a request of {0} bytes is impossible")]
+    ImpossibleSize(i32),
+    #[error("the client speaks {0}, but this port speaks Kafka's protocol in plain text")]
+    OtherProtocol(&'static str),
+    #[error("API key {0} is not served")]
+    UnknownApi(i16),
+    #[error("version {version} of {api:?} is not served")]
+    UnsupportedVersion { api: ApiKey, version: i16 },
+    #[error("a {api:?} request of {size} bytes is over the limit of {limit}")]
+    TooLarge { api: ApiKey, size: usize, limit: usize },
+    #[error("the request has too many parts")]
+    TooManyParts,
+    #[error("the request is malformed: {0}")]
+    Malformed(String),
+}
+
+/// A response holds something that its version cannot carry.
+#[derive(Debug, thiserror::Error)]
+#[error("the response cannot be encoded: {0}")]
+pub struct EncodeError(pub(crate) String);

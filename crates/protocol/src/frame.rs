@@ -1,0 +1,134 @@
+//! Cuts a connection's bytes into requests, and frames responses.
+//!
+//! A request is judged by its first eight bytes, so nothing is buffered for one that will be
+//! refused.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::{ApiKey, ResponseHeader};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
+
+use crate::scan::Scanner;
+use crate::{Api, DecodeError, EncodeError, guard, produce};
+
+const SIZE_BYTES: usize = 4;
+/// The API key, its version, the correlation id and the length of the client id.
+const MIN_HEADER_BYTES: usize = 10;
+/// The least room that a read from the socket is offered.
+const READ_BYTES: usize = 4096;
+
+/// One request, with its header read and its body still encoded.
+#[derive(Debug)]
+pub struct Frame {
+    pub api: Api,
+    /// A version that `api` serves, unless this is ApiVersions, which answers them all.
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client_id: StrBytes,
+    body: Bytes,
+}
+
+impl Frame {
+    fn parse(api: Api, version: i16, bytes: &Bytes) -> Result<Self, DecodeError> {
+        let mut header = Scanner::new(bytes);
+        let _size_key_and_version = header.take(SIZE_BYTES + 4)?;
+        let correlation_id = header.i32()?;
+        let client_id = header.string(false)?;
+        let client_id = StrBytes::from_utf8(bytes.slice_ref(client_id))
+            .unwrap_or_else(|_| String::from_utf8_lossy(client_id).into_owned().into());
+        header
+            .tagged_fields(api.serves(version) && api.key.request_header_version(version) >= 2)?;
+        let body = bytes.slice(bytes.len() - header.remaining()..);
+        Ok(Self { api, version, correlation_id, client_id, body })
+    }
+
+    pub fn body_bytes(&self) -> usize {
+        self.body.len()
+    }
+
+    /// Decodes the body. Its strings and bytes are slices of the frame: copy what you keep.
+    pub fn decode<R: Request>(&self) -> Result<R, DecodeError> {
+        if R::KEY == ApiKey::Produce as i16 {
+            produce::walk(&self.body, self.version)?;
+            guard::decode_checked(&self.body, self.version)
+        } else {
+            guard::decode(&self.body, self.version)
+        }
+    }
+}
+
+/// The bytes that a connection has received and not yet taken as requests.
+#[derive(Debug)]
+pub struct FrameBuffer {
+    bytes: BytesMut,
+    max_request_bytes: usize,
+    /// What the first request still lacked when it was last looked at.
+    missing_bytes: usize,
+}
+
+impl FrameBuffer {
+    pub fn new(max_request_bytes: usize) -> Self {
+        Self { bytes: BytesMut::new(), max_request_bytes, missing_bytes: 0 }
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Where to put received bytes. A request that has begun fits whole.
+    pub fn room(&mut self) -> &mut BytesMut {
+        let wanted = if self.missing_bytes > 0 { self.missing_bytes } else { READ_BYTES };
+        self.bytes.reserve(wanted);
+        &mut self.bytes
+    }
+
+    /// Takes the first request, once all of it is here.
+    pub fn next_frame(&mut self) -> Result<Option<Frame>, DecodeError> {
+        self.missing_bytes = 0;
+        let mut prefix = Scanner::new(&self.bytes);
+        let Ok(size) = prefix.i32() else { return Ok(None) };
+        let size = checked_size(size)?;
+        let (Ok(key), Ok(version)) = (prefix.i16(), prefix.i16()) else { return Ok(None) };
+        let api = Api::find(key).ok_or(DecodeError::UnknownApi(key))?;
+        let limit = api.max_request_bytes(self.max_request_bytes);
+        if size > limit {
+            return Err(DecodeError::TooLarge { api: api.key, size, limit });
+        }
+        if !api.serves(version) && api.key != ApiKey::ApiVersions {
+            return Err(DecodeError::UnsupportedVersion { api: api.key, version });
+        }
+        self.missing_bytes = (SIZE_BYTES + size).saturating_sub(self.bytes.len());
+        if self.missing_bytes > 0 {
+            return Ok(None);
+        }
+        Frame::parse(api, version, &self.bytes.split_to(SIZE_BYTES + size).freeze()).map(Some)
+    }
+}
+
+fn checked_size(size: i32) -> Result<usize, DecodeError> {
+    match &size.to_be_bytes() {
+        [0x16, 0x03, ..] => Err(DecodeError::OtherProtocol("TLS")),
+        b"GET " | b"POST" | b"HEAD" | b"PUT " => Err(DecodeError::OtherProtocol("HTTP")),
+        _ => usize::try_from(size)
+            .ok()
+            .filter(|&size| size >= MIN_HEADER_BYTES)
+            .ok_or(DecodeError::ImpossibleSize(size)),
+    }
+}
+
+/// A response with its size and header, ready for the socket.
+pub fn encode_response<R: Encodable + HeaderVersion>(
+    correlation_id: i32,
+    version: i16,
+    response: &R,
+) -> Result<Bytes, EncodeError> {
+    let encode = || {
+        let header = ResponseHeader::default().with_correlation_id(correlation_id);
+        let header_version = R::header_version(version);
+        let size = header.compute_size(header_version)? + response.compute_size(version)?;
+        let mut bytes = BytesMut::with_capacity(SIZE_BYTES + size);
+        bytes.put_i32(i32::try_from(size)?);
+        header.encode(&mut bytes, header_version)?;
+        response.encode(&mut bytes, version).map(|()| bytes.freeze())
+    };
+    encode().map_err(|cause| EncodeError(cause.to_string()))
+}
