@@ -8,6 +8,7 @@
   <packaging>pom</packaging>
   <properties>
     <kafka.version>4.4.0</kafka.version>
+    <log4j.version>2.25.5</log4j.version>
   </properties>
   <dependencies>
     <dependency>
@@ -30,5 +31,24 @@
       <artifactId>kafka-streams</artifactId>
       <version>${kafka.version}</version>
     </dependency>
+    <!-- Kafka logs through slf4j and leaves the binding to its distribution. -->
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-slf4j-impl</artifactId>
+      <version>${log4j.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-core</artifactId>
+      <version>${log4j.version}</version>
+    </dependency>
   </dependencies>
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Installs what the tests and the demo need. Each need_* does nothing when its tools are there.
+
+# install_packages "DEBIAN PACKAGES" "HOMEBREW FORMULAE"
+install_packages() {
+  local command
+  if have apt-get; then
+    command="apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $1"
+    note "installing $1"
+    if [[ $EUID -eq 0 ]]; then
+      sh -c "$command"
+    elif ! { have sudo && sudo sh -c "$command"; }; then
+      die "run this as root, then try again: $command"
+    fi
+  elif have brew; then
+    die "run this, then try again: brew install $2"
+  else
+    die "install your system's equivalents of these Debian packages, then try again: $1"
+  fi
+}
+
+need_cargo() {
+  have cargo || die "cargo is missing: install Rust with rustup, then try again"
+  have cc || install_packages build-essential gcc
+}
+
+# The rdkafka crate compiles librdkafka.
+need_librdkafka_build_tools() {
+  have c++ && have make && have pkg-config && pkg-config --exists openssl zlib && return
+  install_packages "build-essential pkg-config libssl-dev zlib1g-dev" "pkgconf openssl"
+}
+
+# Kafka's broker and tools need Java 17.
+have_jdk() {
+  local version
+  version=$(javac -version 2>/dev/null) || return
+  [[ $version =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
+}
+
+need_kafka_tools() {
+  if ! { have_jdk && have mvn; }; then
+    install_packages "default-jdk-headless maven" "openjdk maven"
+    have_jdk || die "Kafka's tools need a JDK of version 17 or later, first on the PATH"
+  fi
+  "${root:?}/scripts/kafka" classpath >/dev/null
+}
+
+need_shellcheck() {
+  have shellcheck || install_packages shellcheck shellcheck
+}
+
+have_rust_linters() { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1
+
+# Clippy only works with its own compiler, so a toolchain that lacks it is replaced whole.
+need_rust_linters() {
+  have_rust_linters && return
+  have micromamba || die "install Rust with rustup, then run: rustup component add clippy rustfmt"
+  local prefix=${cache:?}/rust
+  [[ -x $prefix/bin/cargo-clippy ]] ||
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge rust
+  export PATH=$prefix/bin:$PATH
+}
