@@ -1,1 +1,28 @@
-//! Test support.
+//! Support for tests that drive the `clattering` binary with real Kafka clients.
+//!
+//! Each test starts a [`Broker`] of its own on a free loopback port. Whatever these helpers start
+//! ends when its value is dropped. They panic on failure, and every wait has a limit.
+
+mod admin;
+mod binary;
+mod broker;
+mod member;
+mod process;
+mod producer;
+mod record;
+#[cfg(feature = "stock-tools")]
+mod tool;
+mod wait;
+
+pub use admin::{Admin, GroupDescription, MemberDescription};
+pub use broker::{Broker, BrokerBuilder};
+pub use member::{Callback, Member, MemberBuilder, Partitions, partitions, wait_for_shares};
+pub use process::Process;
+pub use producer::{Producer, delivered};
+pub use record::{Record, numbered, values};
+#[cfg(feature = "stock-tools")]
+pub use tool::{Row, Tool, table};
+pub use wait::{PATIENCE, wait_for, wait_until};
+
+/// Client settings under librdkafka's names.
+pub type Settings<'a> = &'a [(&'a str, &'a str)];

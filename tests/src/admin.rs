@@ -1,0 +1,168 @@
+//! What a test asks a broker from outside any group: topics, offsets, groups and whole logs.
+
+use std::collections::BTreeMap;
+
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigEntry, NewTopic, ResourceSpecifier};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::broker::client_config;
+use crate::{Broker, PATIENCE, Record, wait_until};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupDescription {
+    pub state: String,
+    pub protocol_type: String,
+    pub protocol: String,
+    /// Ordered by client id.
+    pub members: Vec<MemberDescription>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberDescription {
+    pub client_id: String,
+    pub member_id: String,
+    pub host: String,
+}
+
+pub struct Admin {
+    address: String,
+    client: AdminClient<DefaultClientContext>,
+}
+
+impl Admin {
+    pub fn new(broker: &Broker) -> Self {
+        let client = client_config(broker.address(), &[]).create().expect("the settings are valid");
+        Self { address: broker.address().to_owned(), client }
+    }
+
+    pub fn create_topic(&self, topic: &NewTopic) -> Result<(), RDKafkaErrorCode> {
+        let results = pollster::block_on(self.client.create_topics([topic], &options()));
+        only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    pub fn delete_topic(&self, topic: &str) -> Result<(), RDKafkaErrorCode> {
+        let results = pollster::block_on(self.client.delete_topics(&[topic], &options()));
+        only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    /// Every setting of a topic or a broker, by name.
+    pub fn configs(&self, resource: ResourceSpecifier) -> BTreeMap<String, ConfigEntry> {
+        let results = pollster::block_on(self.client.describe_configs([&resource], &options()));
+        let entries = only(results).expect("the resource exists").entries;
+        entries.into_iter().map(|entry| (entry.name.clone(), entry)).collect()
+    }
+
+    /// A topic's number of partitions, if it exists. Asking creates nothing.
+    pub fn partition_count(&self, topic: &str) -> Option<usize> {
+        let metadata =
+            self.client.inner().fetch_metadata(None, PATIENCE).expect("metadata arrives");
+        let found = metadata.topics().iter().find(|candidate| candidate.name() == topic);
+        found.map(|topic| topic.partitions().len())
+    }
+
+    /// A partition's first offset, and the one after its last.
+    pub fn watermarks(&self, topic: &str, partition: i32) -> (i64, i64) {
+        self.client.inner().fetch_watermarks(topic, partition, PATIENCE).expect("offsets arrive")
+    }
+
+    /// The first offset at or after `timestamp_ms`, or `Offset::End` if there is none.
+    pub fn offset_for_time(&self, topic: &str, partition: i32, timestamp_ms: i64) -> Offset {
+        let mut query = TopicPartitionList::new();
+        query.add_partition_offset(topic, partition, Offset::Offset(timestamp_ms)).unwrap();
+        let consumer = self.consumer("admin");
+        consumer.offsets_for_times(query, PATIENCE).expect("offsets arrive").elements()[0].offset()
+    }
+
+    /// A group's committed offset for each partition of `topic`.
+    pub fn committed(&self, group: &str, topic: &str) -> Vec<Option<i64>> {
+        let query = self.all_partitions(topic);
+        let reply =
+            self.consumer(group).committed_offsets(query, PATIENCE).expect("offsets arrive");
+        let offsets = reply.elements().into_iter().map(|item| {
+            item.error().expect("the partition's offset can be fetched");
+            item.offset().to_raw().filter(|offset| *offset >= 0)
+        });
+        offsets.collect()
+    }
+
+    /// Describes a classic group, if the broker lists it.
+    pub fn group(&self, group: &str) -> Option<GroupDescription> {
+        let list = self.client.inner().fetch_group_list(None, PATIENCE).expect("groups arrive");
+        let info = list.groups().iter().find(|info| info.name() == group)?;
+        let members = info.members().iter().map(|member| MemberDescription {
+            client_id: member.client_id().to_owned(),
+            member_id: member.id().to_owned(),
+            host: member.client_host().to_owned(),
+        });
+        let mut members: Vec<_> = members.collect();
+        members.sort();
+        Some(GroupDescription {
+            state: info.state().to_owned(),
+            protocol_type: info.protocol_type().to_owned(),
+            protocol: info.protocol().to_owned(),
+            members,
+        })
+    }
+
+    /// Waits until a classic group is stable with `size` members.
+    #[track_caller]
+    pub fn wait_for_stable(&self, group: &str, size: usize) -> GroupDescription {
+        let settled =
+            |seen: &GroupDescription| seen.state == "Stable" && seen.members.len() == size;
+        let what = format!("group {group} to be stable with {size} members");
+        wait_until(&what, || self.group(group), |seen| seen.as_ref().is_some_and(settled)).unwrap()
+    }
+
+    /// Every record of a topic, ordered by partition and then as it arrived.
+    pub fn read_all(&self, topic: &str) -> Vec<Record> {
+        let mut assignment = self.all_partitions(topic);
+        assignment.set_all_offsets(Offset::Beginning).unwrap();
+        let consumer = self.consumer("admin");
+        consumer.assign(&assignment).expect("the assignment is valid");
+
+        let mut records = Vec::new();
+        let mut finished = vec![false; assignment.count()];
+        while finished.contains(&false) {
+            match consumer.poll(PATIENCE).expect("a record or the end of a partition arrives") {
+                Ok(message) => records.push(Record::from(message)),
+                Err(KafkaError::PartitionEOF(partition)) => finished[partition as usize] = true,
+                Err(error) => panic!("reading {topic}: {error}"),
+            }
+        }
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    fn all_partitions(&self, topic: &str) -> TopicPartitionList {
+        let count = self.partition_count(topic).expect("the topic exists");
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, count as i32 - 1);
+        list
+    }
+
+    /// A consumer that neither joins `group` nor commits for it.
+    fn consumer(&self, group: &str) -> BaseConsumer {
+        let settings = [
+            ("group.id", group),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("fetch.wait.max.ms", "10"),
+            ("check.crcs", "true"),
+        ];
+        client_config(&self.address, &settings).create().expect("the settings are valid")
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(PATIENCE))
+}
+
+/// The result for a request's only item.
+fn only<T>(results: Result<Vec<T>, KafkaError>) -> T {
+    let mut results = results.expect("the broker answers");
+    assert_eq!(results.len(), 1, "one item was asked for");
+    results.remove(0)
+}

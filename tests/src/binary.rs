@@ -1,0 +1,49 @@
+//! The binary under test: `CLATTERING_BIN` if that is set, or else built here, once per run.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+static BINARY: LazyLock<Result<PathBuf, String>> =
+    LazyLock::new(|| env::var_os("CLATTERING_BIN").map_or_else(build, |path| Ok(path.into())));
+
+pub(crate) fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is inside the checkout")
+}
+
+/// A command for the binary that the developer's own `CLATTERING_*` variables do not reach.
+pub(crate) fn command() -> Command {
+    let mut command = Command::new(BINARY.as_ref().unwrap_or_else(|error| panic!("{error}")));
+    remove_variables(&mut command, &["CLATTERING_"]);
+    command
+}
+
+fn build() -> Result<PathBuf, String> {
+    let test = env::current_exe().expect("the test knows its own path");
+    let profile_dir = test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps");
+    let target_dir = profile_dir.parent().expect("a test runs from TARGET/PROFILE/deps");
+    let profile = profile_dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
+
+    // With `--workspace` and `--examples`, cargo picks the features of `cargo test --workspace`,
+    // dev-dependencies included, and so compiles nothing a second time.
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--workspace", "--examples", "--bin", "clattering"]);
+    cargo.arg("--target-dir").arg(target_dir).arg("--profile").arg(profile);
+    // Cargo sets these for the running test, and build scripts that watch them would run again.
+    remove_variables(&mut cargo, &["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"]);
+    let output =
+        cargo.current_dir(checkout()).output().map_err(|error| format!("cargo: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("the build failed:\n{}", String::from_utf8_lossy(&output.stderr)));
+    }
+    Ok(profile_dir.join("clattering"))
+}
+
+fn remove_variables(command: &mut Command, prefixes: &[&str]) {
+    for (name, _) in env::vars_os() {
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+}

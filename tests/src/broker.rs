@@ -1,0 +1,148 @@
+//! The binary as a test's own broker: started on a free port, stopped, killed and started again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use rdkafka::ClientConfig;
+use tempfile::TempDir;
+
+use crate::{Process, Settings, binary};
+
+#[derive(Clone, Default)]
+pub struct BrokerBuilder {
+    args: Vec<String>,
+    durable: bool,
+}
+
+impl BrokerBuilder {
+    pub fn topic(mut self, name: &str, partitions: i32) -> Self {
+        self.args.extend(["--topic".to_owned(), format!("{name}:{partitions}")]);
+        self
+    }
+
+    pub fn set(mut self, key: &str, value: &str) -> Self {
+        self.args.extend(["--set".to_owned(), format!("{key}={value}")]);
+        self
+    }
+
+    /// Gives the broker a data directory that outlives its process, in place of `--ephemeral`.
+    pub fn durable(mut self) -> Self {
+        self.durable = true;
+        self
+    }
+
+    pub fn start(self) -> Broker {
+        self.start_in(temp_dir())
+    }
+
+    fn start_in(self, dir: TempDir) -> Broker {
+        let (process, address) = self.launch("127.0.0.1:0", dir.path());
+        Broker { process, earlier_runs: Vec::new(), address, options: self, dir }
+    }
+
+    fn launch(&self, listen: &str, dir: &Path) -> (Process, String) {
+        let mut command = binary::command();
+        command.args(["--listen", listen]).args(&self.args);
+        if self.durable {
+            command.arg("--data-dir").arg(dir);
+        } else {
+            // A killed broker cannot remove its temporary files, so they go where the test will.
+            command.arg("--ephemeral").env("TMPDIR", dir);
+        }
+        let process = Process::spawn("the broker", &mut command);
+        let ready = process.wait_for_line("ready bootstrap=");
+        let address = ready.split(' ').next().expect("split yields an item").to_owned();
+        (process, address)
+    }
+}
+
+/// A broker that is ready. Create it before its clients, so that they close while it still runs.
+pub struct Broker {
+    process: Process,
+    earlier_runs: Vec<Process>,
+    address: String,
+    options: BrokerBuilder,
+    dir: TempDir,
+}
+
+impl Broker {
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::default()
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The log lines of every run so far.
+    pub fn log(&self) -> Vec<String> {
+        self.earlier_runs.iter().chain([&self.process]).flat_map(Process::stderr).collect()
+    }
+
+    /// `kill -9`.
+    #[track_caller]
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Sends SIGTERM and expects a clean exit.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        let status = self.process.terminate();
+        assert!(status.success(), "the broker's clean stop ended with {status}");
+    }
+
+    /// Starts a stopped or killed broker again, with the same port, options and data.
+    pub fn restart(&mut self) {
+        let (process, _) = self.options.launch(&self.address, self.dir.path());
+        self.earlier_runs.push(std::mem::replace(&mut self.process, process));
+    }
+
+    /// Starts another broker on a copy of this stopped one's data. No earlier client knows its
+    /// port, so no retry can hide a loss.
+    pub fn start_copy(&self) -> Broker {
+        let dir = temp_dir();
+        let copied =
+            Command::new("cp").arg("-R").arg(self.dir.path().join(".")).arg(dir.path()).status();
+        assert!(copied.expect("cp runs").success(), "could not copy the data directory");
+        self.options.clone().start_in(dir)
+    }
+
+    /// A durable broker's segment files of one partition, oldest first.
+    pub fn segments(&self, topic: &str, partition: i32) -> Vec<PathBuf> {
+        let dir = self.dir.path().join(format!("{topic}-{partition}"));
+        let entries = fs::read_dir(&dir).unwrap_or_else(|error| panic!("{dir:?}: {error}"));
+        let mut segments: Vec<_> = entries
+            .map(|entry| entry.expect("the directory can be read").path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "log"))
+            .collect();
+        segments.sort();
+        segments
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        // A task that panics only closes a connection, and a client's retry would hide that.
+        if !thread::panicking() {
+            let log = self.log();
+            assert!(!log.iter().any(|line| line.contains("panicked at")), "the broker panicked");
+        }
+    }
+}
+
+/// librdkafka's defaults, but quick to reconnect, and then `settings`.
+pub(crate) fn client_config(address: &str, settings: Settings) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", address).set("reconnect.backoff.max.ms", "200");
+    for (key, value) in settings {
+        config.set(*key, *value);
+    }
+    config
+}
+
+fn temp_dir() -> TempDir {
+    TempDir::with_prefix("clattering-test-").expect("a temporary directory can be created")
+}

@@ -1,0 +1,57 @@
+//! A librdkafka producer for synchronous tests.
+
+use std::ops::Range;
+
+use rdkafka::producer::future_producer::Delivery;
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
+
+use crate::broker::client_config;
+use crate::{Broker, PATIENCE, Settings, numbered};
+
+pub struct Producer(FutureProducer);
+
+impl Producer {
+    pub fn new(broker: &Broker) -> Self {
+        Self::with(broker, &[])
+    }
+
+    pub fn with(broker: &Broker, settings: Settings) -> Self {
+        let mut config = client_config(broker.address(), settings);
+        config.set("message.timeout.ms", PATIENCE.as_millis().to_string());
+        Self(config.create().expect("the producer's settings are valid"))
+    }
+
+    /// Queues a record. [`delivered`] waits for its acknowledgement.
+    pub fn queue(&self, record: FutureRecord<'_, str, str>) -> DeliveryFuture {
+        self.0.send_result(record).map_err(|(error, _)| error).expect("the record can be queued")
+    }
+
+    /// Sends a record in a batch of its own, and waits for its acknowledgement.
+    #[track_caller]
+    pub fn send(&self, record: FutureRecord<'_, str, str>) -> Delivery {
+        delivered(self.queue(record))
+    }
+
+    /// Sends `values` to one partition, and returns their acknowledged offsets.
+    pub fn send_values(&self, topic: &str, partition: i32, values: &[String]) -> Vec<i64> {
+        let record = |value| FutureRecord::to(topic).partition(partition).payload(value);
+        let pending: Vec<_> =
+            values.iter().map(|value| self.queue(record(value.as_str()))).collect();
+        pending.into_iter().map(|future| delivered(future).offset).collect()
+    }
+
+    /// Sends [`numbered`] values, and checks that each lands at the offset that it names.
+    #[track_caller]
+    pub fn fill(&self, topic: &str, partition: i32, offsets: Range<i64>) {
+        let landed =
+            self.send_values(topic, partition, &numbered(topic, partition, offsets.clone()));
+        assert_eq!(landed, Vec::from_iter(offsets), "offsets in {topic}-{partition}");
+    }
+}
+
+/// Waits for a queued record's acknowledgement.
+#[track_caller]
+pub fn delivered(future: DeliveryFuture) -> Delivery {
+    let outcome = pollster::block_on(future).expect("the producer is still open");
+    outcome.map_err(|(error, _)| error).expect("the record is acknowledged")
+}

@@ -1,0 +1,12 @@
+//! Real clients against the real binary. This is one test program, so it is linked only once.
+
+mod admin;
+mod commits;
+mod crash;
+mod fetching;
+mod groups;
+mod producing;
+mod rebalances;
+mod restart;
+#[cfg(feature = "stock-tools")]
+mod stock_tools;
