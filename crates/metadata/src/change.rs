@@ -3,12 +3,14 @@
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `producer-ids`) and values are JSON.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Overrides, Topic};
+use crate::{Overrides, Topic, check_topic_name};
 
 const TOPIC_PREFIX: &str = "topic/";
 const PRODUCER_IDS: &str = "producer-ids";
@@ -28,7 +30,9 @@ pub enum Change {
 /// A record of the metadata log that this version cannot read.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
-    #[error("the metadata record {key:?} is of an unknown kind; a newer version may have written it")]
+    #[error(
+        "the metadata record {key:?} is of an unknown kind; a newer version may have written it"
+    )]
     UnknownKind { key: String },
     #[error("the metadata record {key:?} is malformed: {reason}")]
     Malformed { key: String, reason: String },
@@ -38,7 +42,7 @@ pub enum DecodeError {
 struct TopicValue {
     name: String,
     partitions: i32,
-    overrides: Overrides,
+    overrides: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -50,10 +54,12 @@ impl Change {
     /// The key and the value of its record. No value is a tombstone.
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         let (key, value) = match self {
-            Self::Topic(Topic { id, name, partitions, overrides }) => (
-                format!("{TOPIC_PREFIX}{id}"),
-                Some(json!({ "name": **name, "partitions": partitions, "overrides": overrides })),
-            ),
+            Self::Topic(Topic { id, name, partitions, overrides }) => {
+                let overrides: BTreeMap<_, _> = overrides.iter().collect();
+                let value =
+                    json!({ "name": **name, "partitions": partitions, "overrides": overrides });
+                (format!("{TOPIC_PREFIX}{id}"), Some(value))
+            }
             Self::TopicDeleted(id) => (format!("{TOPIC_PREFIX}{id}"), None),
             Self::ProducerIds { next } => (PRODUCER_IDS.into(), Some(json!({ "next": next.0 }))),
         };
@@ -77,6 +83,8 @@ fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, String> {
     let Some(value) = value else { return Ok(Change::TopicDeleted(id)) };
     let TopicValue { name, partitions, overrides } =
         serde_json::from_slice(value).map_err(|error| error.to_string())?;
+    check_topic_name(&name).map_err(|refusal| refusal.to_string())?;
+    let overrides = Overrides::parse(overrides).map_err(|refusal| refusal.to_string())?;
     Ok(Change::Topic(Topic { id, name: name.into(), partitions, overrides }))
 }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use clattering_records::{ProducerId, TopicId};
-use rpds::RedBlackTreeMapSync;
+use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::topic::collision_key;
 use crate::{Change, Topic};
@@ -16,7 +16,8 @@ use crate::{Change, Topic};
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
     by_id: RedBlackTreeMapSync<TopicId, Arc<Topic>>,
-    by_collision_key: RedBlackTreeMapSync<String, Arc<Topic>>,
+    /// Pairs of key and name: as in Kafka, one request may create names that collide.
+    collision_keys: RedBlackTreeSetSync<(String, Arc<str>)>,
     partition_count: i64,
     next_producer_id: i64,
 }
@@ -54,6 +55,13 @@ impl Image {
         }
     }
 
+    /// The name of a topic that equals `name` once `.` and `_` count as the same.
+    pub(crate) fn colliding_name(&self, name: &str) -> Option<Arc<str>> {
+        let wanted = collision_key(name);
+        let (key, name) = self.collision_keys.range((wanted.clone(), Arc::from(""))..).next()?;
+        (*key == wanted).then(|| name.clone())
+    }
+
     fn insert(&mut self, topic: Arc<Topic>) {
         self.remove(topic.id);
         if let Some(namesake) = self.topic(&topic.name) {
@@ -61,7 +69,7 @@ impl Image {
         }
         self.partition_count += i64::from(topic.partitions);
         self.by_name.insert_mut(topic.name.clone(), topic.clone());
-        self.by_collision_key.insert_mut(collision_key(&topic.name), topic.clone());
+        self.collision_keys.insert_mut((collision_key(&topic.name), topic.name.clone()));
         self.by_id.insert_mut(topic.id, topic);
     }
 
@@ -69,7 +77,7 @@ impl Image {
         let Some(topic) = self.topic_by_id(id).cloned() else { return };
         self.partition_count -= i64::from(topic.partitions);
         self.by_name.remove_mut(&topic.name);
-        self.by_collision_key.remove_mut(&collision_key(&topic.name));
+        self.collision_keys.remove_mut(&(collision_key(&topic.name), topic.name.clone()));
         self.by_id.remove_mut(&id);
     }
 }

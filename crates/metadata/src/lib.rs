@@ -1,9 +1,21 @@
-//! Topics, settings and producer ids.
+//! Topics, settings and producer ids. An implementation detail of `clattering`.
+//!
+//! Everything here is pure. A decision reads an [`Image`] and the [`Settings`] and yields
+//! [`Change`]s; the caller makes those durable, applies them, and only then replies.
 
+mod admin;
 mod change;
 mod image;
+mod overrides;
+mod refusal;
+mod settings;
+mod table;
 mod topic;
 
+pub use admin::{create_topics, delete_topics, describe_configs, plan_topic};
 pub use change::{Change, DecodeError};
 pub use image::Image;
-pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, Overrides, TRANSACTION_STATE, Topic};
+pub use overrides::Overrides;
+pub use refusal::Refusal;
+pub use settings::{CompressionType, Endpoint, SettingError, Settings, TimestampType, TopicConfig};
+pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};

@@ -1,9 +1,11 @@
 //! A topic, and the rules for its name.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use clattering_protocol::ErrorCode;
 use clattering_records::TopicId;
+
+use crate::{Overrides, Refusal};
 
 /// The topic that holds groups and their committed offsets.
 pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
@@ -12,8 +14,7 @@ pub const TRANSACTION_STATE: &str = "__transaction_state";
 /// The log that holds every [`Change`](crate::Change). It is never a topic of the image.
 pub const CLUSTER_METADATA: &str = "__cluster_metadata";
 
-/// The settings that one topic sets for itself, by their topic-level names.
-pub type Overrides = BTreeMap<String, String>;
+const MAX_NAME_LENGTH: usize = 249;
 
 /// A topic as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,13 +29,37 @@ pub struct Topic {
 impl Topic {
     /// Whether the broker writes this topic itself.
     pub fn is_internal(&self) -> bool {
-        matches!(&*self.name, CONSUMER_OFFSETS | TRANSACTION_STATE)
+        is_internal(&self.name)
     }
 
     /// Whether `index` names one of its partitions.
     pub fn has_partition(&self, index: i32) -> bool {
         (0..self.partitions).contains(&index)
     }
+}
+
+/// Refuses a name that no topic may have. A name that passes is safe as a file name.
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let fault = if name.is_empty() {
+        "the empty string is not allowed".to_owned()
+    } else if name == "." || name == ".." {
+        format!("'{name}' is not allowed")
+    } else if name.chars().count() > MAX_NAME_LENGTH {
+        format!("the length of '{name}' is longer than the max allowed length {MAX_NAME_LENGTH}")
+    } else if !name.bytes().all(is_legal) {
+        format!(
+            "'{name}' contains one or more characters other than ASCII alphanumerics, '.', '_' \
+             and '-'"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(ErrorCode::InvalidTopicException, format!("Topic name is invalid: {fault}")))
+}
+
+pub(crate) fn is_internal(name: &str) -> bool {
+    matches!(name, CONSUMER_OFFSETS | TRANSACTION_STATE)
 }
 
 /// What two names share when they differ only in `.` and `_`, which Kafka forbids.

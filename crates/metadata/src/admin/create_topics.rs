@@ -1,0 +1,230 @@
+//! CreateTopics.
+
+use std::collections::BTreeSet;
+
+use clattering_protocol::messages::create_topics_request::CreatableTopic;
+use clattering_protocol::messages::create_topics_response::{
+    CreatableTopicConfigs, CreatableTopicResult,
+};
+use clattering_protocol::messages::{BrokerId, CreateTopicsRequest, CreateTopicsResponse};
+use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_records::TopicId;
+
+use super::{CLUSTER_WIDE, Source, distinct, plan};
+use crate::table::{self, Definition};
+use crate::{Change, Image, Overrides, Refusal, Settings, Topic};
+
+/// Kafka's bound on one request: on its partitions, and again on its metadata records.
+const MAX_PER_REQUEST: i64 = 10_000;
+/// Stands for the broker's default in a partition count or a replication factor.
+const DEFAULT: i32 = -1;
+
+/// Decides a CreateTopics request. `new_id` is called once for each topic that passes its checks.
+pub fn create_topics(
+    image: &Image,
+    settings: &Settings,
+    request: &CreateTopicsRequest,
+    new_id: impl FnMut() -> TopicId,
+) -> (Vec<Change>, CreateTopicsResponse) {
+    let (mut changes, results) = decide(image, settings, request, new_id).unwrap_or_else(|why| {
+        (Vec::new(), request.topics.iter().map(|wanted| refused(wanted, why.clone())).collect())
+    });
+    if request.validate_only {
+        changes.clear();
+    }
+    (changes, CreateTopicsResponse::default().with_topics(results))
+}
+
+/// An error refuses the whole request.
+fn decide(
+    image: &Image,
+    settings: &Settings,
+    request: &CreateTopicsRequest,
+    mut new_id: impl FnMut() -> TopicId,
+) -> Result<(Vec<Change>, Vec<CreatableTopicResult>), Refusal> {
+    let (candidates, screened_out) = screen(request);
+    let asked: i64 = candidates.iter().map(|it| i64::from(partitions(settings, it).max(0))).sum();
+    check_bound(asked, "Excessively large number of partitions per request.")?;
+
+    let (mut changes, mut results) = (Vec::new(), Vec::new());
+    let (mut existing, mut records) = (image.partition_count(), 0);
+    for wanted in candidates {
+        match check(image, settings, wanted, existing) {
+            Ok(overrides) => {
+                let (name, partitions) =
+                    (wanted.name.as_str().into(), partitions(settings, wanted));
+                let topic = Topic { id: new_id(), name, partitions, overrides };
+                existing += i64::from(partitions);
+                records += 1 + i64::from(partitions) + topic.overrides.iter().count() as i64;
+                results.push(created(settings, wanted, &topic));
+                changes.push(Change::Topic(topic));
+            }
+            Err(refusal) => results.push(refused(wanted, refusal)),
+        }
+    }
+    check_bound(records, "Unable to perform excessively large batch operation.")?;
+    results.extend(screened_out);
+    Ok((changes, results))
+}
+
+/// Sets aside repeated and reserved names, which Kafka answers last.
+fn screen(request: &CreateTopicsRequest) -> (Vec<&CreatableTopic>, Vec<CreatableTopicResult>) {
+    let (mut candidates, mut results) = (Vec::new(), Vec::new());
+    for (wanted, repeated) in distinct(&request.topics, |wanted| wanted.name.clone()) {
+        let verdict = if repeated {
+            Err(Refusal::new(ErrorCode::InvalidRequest, "Duplicate topic name."))
+        } else {
+            plan::check_not_reserved(&wanted.name)
+        };
+        match verdict {
+            Ok(()) => candidates.push(wanted),
+            Err(refusal) => results.push(refused(wanted, refusal)),
+        }
+    }
+    (candidates, results)
+}
+
+fn check_bound(count: i64, message: &str) -> Result<(), Refusal> {
+    if count > MAX_PER_REQUEST {
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
+    Ok(())
+}
+
+fn partitions(settings: &Settings, wanted: &CreatableTopic) -> i32 {
+    match (wanted.assignments.len(), wanted.num_partitions) {
+        (0, DEFAULT) => settings.num_partitions,
+        (0, count) => count,
+        (assigned, _) => i32::try_from(assigned).unwrap_or(i32::MAX),
+    }
+}
+
+fn check(
+    image: &Image,
+    settings: &Settings,
+    wanted: &CreatableTopic,
+    existing_partitions: i64,
+) -> Result<Overrides, Refusal> {
+    plan::check_name_is_free(image, &wanted.name)?;
+    let overrides = overrides(wanted)?;
+    if wanted.assignments.is_empty() {
+        check_counts(settings, wanted)?;
+    } else {
+        check_assignments(settings, wanted)?;
+    }
+    plan::check_room(settings, existing_partitions, partitions(settings, wanted))?;
+    Ok(overrides)
+}
+
+fn overrides(wanted: &CreatableTopic) -> Result<Overrides, Refusal> {
+    let nulls = wanted.configs.iter().filter(|config| config.value.is_none());
+    let nulls: Vec<&str> = nulls.map(|config| config.name.as_str()).collect();
+    if !nulls.is_empty() {
+        let message = format!("Null value not supported for topic configs: {}", nulls.join(","));
+        return Err(Refusal::new(ErrorCode::InvalidConfig, message));
+    }
+    let pairs = wanted.configs.iter().filter_map(|it| Some((&*it.name, it.value.as_deref()?)));
+    let overrides = Overrides::parse(pairs)?;
+    overrides.check_together()?;
+    Ok(overrides)
+}
+
+fn check_counts(settings: &Settings, wanted: &CreatableTopic) -> Result<(), Refusal> {
+    let factor = match wanted.replication_factor.into() {
+        DEFAULT => settings.default_replication_factor,
+        factor @ 1.. => factor,
+        _ => {
+            let message =
+                "Replication factor must be larger than 0, or -1 to use the default value.";
+            return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+        }
+    };
+    plan::check_partitions(partitions(settings, wanted))?;
+    plan::check_replication(settings, factor)
+}
+
+fn check_assignments(settings: &Settings, wanted: &CreatableTopic) -> Result<(), Refusal> {
+    let factor = i32::from(wanted.replication_factor);
+    for (field, value) in [("replication factor", factor), ("numPartitions", wanted.num_partitions)]
+    {
+        if value != DEFAULT {
+            let message = format!(
+                "A manual partition assignment was specified, but {field} was not set to -1."
+            );
+            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+        }
+    }
+    let invalid = |message| Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+    let mut indexes = BTreeSet::new();
+    for assignment in &wanted.assignments {
+        let index = assignment.partition_index;
+        if !indexes.insert(index) {
+            let message =
+                format!("Found multiple manual partition assignments for partition {index}");
+            return invalid(message);
+        }
+        if let Some(fault) = replica_fault(settings.node_id, &assignment.broker_ids) {
+            return invalid(format!("The manual partition assignment includes {fault}."));
+        }
+    }
+    if !indexes.into_iter().eq(0..partitions(settings, wanted)) {
+        return invalid("partitions should be a consecutive 0-based integer sequence".to_owned());
+    }
+    Ok(())
+}
+
+fn replica_fault(node_id: i32, replicas: &[BrokerId]) -> Option<String> {
+    let mut ids: Vec<i32> = replicas.iter().map(|id| id.0).collect();
+    ids.sort_unstable();
+    let unknown = |id| format!("broker {id}, but no such broker is registered");
+    match ids[..] {
+        [] => Some("an empty replica list".to_owned()),
+        [first, ..] if first != node_id => Some(unknown(first)),
+        [_] => None,
+        [_, second, ..] if second != node_id => Some(unknown(second)),
+        _ => Some(format!("the broker {node_id} more than once")),
+    }
+}
+
+fn refused(wanted: &CreatableTopic, refusal: Refusal) -> CreatableTopicResult {
+    CreatableTopicResult::default()
+        .with_name(wanted.name.clone())
+        .with_error_code(refusal.code.code())
+        .with_error_message(Some(refusal.message.into()))
+}
+
+fn created(settings: &Settings, wanted: &CreatableTopic, topic: &Topic) -> CreatableTopicResult {
+    let shown = table::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
+    CreatableTopicResult::default()
+        .with_name(wanted.name.clone())
+        .with_topic_id(topic.id.0)
+        .with_error_message(None)
+        .with_num_partitions(topic.partitions)
+        .with_replication_factor(plan::BROKERS)
+        .with_configs(Some(shown.map(|it| reported(settings, wanted, it)).collect()))
+}
+
+/// Unlike DescribeConfigs, this reply echoes the topic's own values as they were sent.
+fn reported(
+    settings: &Settings,
+    wanted: &CreatableTopic,
+    definition: &Definition,
+) -> CreatableTopicConfigs {
+    let own = wanted.configs.iter().rfind(|config| config.name.as_str() == definition.name);
+    let inherited = settings.given.inherited(definition);
+    let source = match (own, &inherited) {
+        (Some(_), _) => Source::Topic,
+        _ if definition.name == CLUSTER_WIDE => Source::ClusterDefault,
+        (_, Some(_)) => Source::Static,
+        _ => Source::Default,
+    };
+    let value = match (own, inherited) {
+        (Some(config), _) => config.value.clone(),
+        (_, Some(value)) => Some(value.to_string().into()),
+        _ => definition.default.map(StrBytes::from_static_str),
+    };
+    CreatableTopicConfigs::default()
+        .with_name(definition.name.into())
+        .with_value(value)
+        .with_config_source(source as i8)
+}

@@ -1,0 +1,117 @@
+//! The checks that every new topic passes, however it was asked for.
+
+use clattering_protocol::ErrorCode;
+use clattering_records::TopicId;
+
+use crate::topic::is_internal;
+use crate::{
+    CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Refusal, Settings, TRANSACTION_STATE,
+    Topic, check_topic_name,
+};
+
+pub(super) const BROKERS: i16 = 1;
+
+/// Plans a topic that is asked for by name alone, or with a partition count. An internal topic
+/// gets the count and the settings that Kafka gives it.
+pub fn plan_topic(
+    image: &Image,
+    settings: &Settings,
+    name: &str,
+    partitions: Option<i32>,
+    id: TopicId,
+) -> Result<Topic, Refusal> {
+    check_not_reserved(name)?;
+    check_name_is_free(image, name)?;
+    let (usual_partitions, overrides) = match name {
+        CONSUMER_OFFSETS => (settings.offsets_topic_num_partitions, offsets_overrides(settings)?),
+        TRANSACTION_STATE => (
+            settings.given.number("transaction.state.log.num.partitions"),
+            transaction_overrides(settings)?,
+        ),
+        _ => (settings.num_partitions, Overrides::default()),
+    };
+    let partitions = partitions.unwrap_or(usual_partitions);
+    check_partitions(partitions)?;
+    if !is_internal(name) {
+        check_replication(settings, settings.default_replication_factor)?;
+        check_room(settings, image.partition_count(), partitions)?;
+    }
+    Ok(Topic { id, name: name.into(), partitions, overrides })
+}
+
+fn offsets_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
+    let segment_bytes = settings.given.number::<i64>("offsets.topic.segment.bytes").to_string();
+    Overrides::parse([
+        ("cleanup.policy", "compact"),
+        ("compression.type", "producer"),
+        ("segment.bytes", &segment_bytes),
+    ])
+}
+
+fn transaction_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
+    let segment_bytes = settings.given.number::<i64>("transaction.state.log.segment.bytes");
+    Overrides::parse([
+        ("cleanup.policy", "compact"),
+        ("compression.type", "uncompressed"),
+        ("min.insync.replicas", "1"),
+        ("segment.bytes", &segment_bytes.to_string()),
+        ("unclean.leader.election.enable", "false"),
+    ])
+}
+
+pub(super) fn check_not_reserved(name: &str) -> Result<(), Refusal> {
+    if name == CLUSTER_METADATA {
+        let message = format!("Creation of internal topic {name} is prohibited.");
+        return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+    }
+    Ok(())
+}
+
+pub(super) fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
+    check_topic_name(name)?;
+    if image.topic(name).is_some() {
+        let message = format!("Topic '{name}' already exists.");
+        return Err(Refusal::new(ErrorCode::TopicAlreadyExists, message));
+    }
+    match image.colliding_name(name) {
+        // A user's topic must not be able to keep an internal one from being created.
+        Some(existing) if !is_internal(name) => Err(Refusal::new(
+            ErrorCode::InvalidTopicException,
+            format!("Topic '{name}' collides with existing topic: {existing}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check_partitions(partitions: i32) -> Result<(), Refusal> {
+    if partitions < 1 {
+        let message = "Number of partitions was set to an invalid non-positive value.";
+        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+    }
+    Ok(())
+}
+
+pub(super) fn check_replication(settings: &Settings, factor: i32) -> Result<(), Refusal> {
+    if factor > BROKERS.into() && !settings.replication_factor_lenient {
+        let message = format!(
+            "Unable to replicate the partition {factor} time(s): The target replication factor of \
+             {factor} cannot be reached because only {BROKERS} broker(s) are registered or some \
+             brokers have all their log directories cordoned. Start the broker with \
+             replication.factor.lenient=true to accept it."
+        );
+        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+    }
+    Ok(())
+}
+
+pub(super) fn check_room(settings: &Settings, existing: i64, wanted: i32) -> Result<(), Refusal> {
+    let limit = settings.max_partitions;
+    if existing + i64::from(wanted) > limit {
+        let message = format!(
+            "Unable to add {wanted} partition(s) to the {existing} that exist: max.partitions is \
+             {limit}."
+        );
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Why a request was refused.
+
+use std::fmt::{self, Write};
+
+use clattering_protocol::ErrorCode;
+
+/// Messages quote the client's text, and must still fit a 16-bit string on the wire.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+/// An error code with its message. `Display` escapes control characters; `message` is for the wire.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Refusal {
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { code, message }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        OneLine(&self.message).fmt(f)
+    }
+}
+
+/// Shows a sentence that holds a user's text, with whatever is not printable escaped.
+pub(crate) struct OneLine<'a>(pub &'a str);
+
+impl fmt::Display for OneLine<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '"' | '\'' | '\\' => f.write_char(character),
+            _ => character.escape_debug().fmt(f),
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! The broker settings that the user gave, sorted into known, ignored and refused.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::SettingError;
+use crate::table::{self, Definition, Value};
+
+/// Checked values by name. None is a secret, because every secret is a security setting.
+#[derive(Clone, Debug, Default)]
+pub struct Given {
+    values: BTreeMap<&'static str, Value>,
+    ignored: Vec<String>,
+}
+
+impl Given {
+    pub fn parse<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, SettingError> {
+        let latest: IndexMap<String, V> = pairs
+            .into_iter()
+            .map(|(name, text)| (name.as_ref().trim().to_ascii_lowercase(), text))
+            .collect();
+        let mut given = Self::default();
+        for (name, text) in latest {
+            given.add(name, text.as_ref().trim())?;
+        }
+        Ok(given)
+    }
+
+    fn add(&mut self, name: String, text: &str) -> Result<(), SettingError> {
+        let Some(definition) = table::broker_setting(&name).or_else(|| for_listener(&name)) else {
+            if !table::is_unlisted(&name) {
+                return Err(unknown(name));
+            }
+            self.ignored.push(name);
+            return Ok(());
+        };
+        let parsed = definition.parse(&definition.respell(text));
+        if table::SECURITY.iter().any(|guard| guard.name == definition.name) {
+            if !text.is_empty() && !parsed.is_ok_and(|it| Some(it) == definition.default_value()) {
+                return Err(SettingError::Security { name });
+            }
+            self.ignored.push(name);
+            return Ok(());
+        }
+        let value = parsed.map_err(SettingError::Invalid)?;
+        let is_broker_wide = name == definition.name;
+        if is_broker_wide {
+            self.values.insert(definition.name, value);
+        }
+        if !is_broker_wide || definition.doc.is_none() {
+            self.ignored.push(name);
+        }
+        Ok(())
+    }
+
+    /// Gives `node.id` and `broker.id` their one value, and returns it.
+    pub fn unify_node_id(&mut self) -> Result<i32, SettingError> {
+        let id = |name| self.get(name).and_then(Value::as_number).filter(|id| *id >= 0);
+        let id = match (id("node.id"), id("broker.id")) {
+            (Some(node), Some(broker)) if node != broker => {
+                return Err(SettingError::Invalid(format!(
+                    "node.id ({node}) and broker.id ({broker}) must be set to the same value"
+                )));
+            }
+            (node, broker) => node.or(broker).unwrap_or_else(|| self.number("node.id")),
+        };
+        self.values.extend(["node.id", "broker.id"].map(|name| (name, Value::Number(id))));
+        Ok(self.number("node.id"))
+    }
+
+    pub fn ignored(&self) -> &[String] {
+        &self.ignored
+    }
+
+    /// The value that was given, if any.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.values.get(name)
+    }
+
+    /// The text that was given, if any.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_text()
+    }
+
+    /// The value that was given, or else the default.
+    pub fn effective(&self, name: &str) -> Option<Value> {
+        self.get(name).cloned().or_else(|| table::broker_setting(name)?.default_value())
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.effective(name) == Some(Value::Boolean(true))
+    }
+
+    /// Panics unless the table gives `name` a default and a range that `T` can hold.
+    pub fn number<T: TryFrom<i64>>(&self, name: &str) -> T {
+        let number = self.effective(name).and_then(|value| T::try_from(value.as_number()?).ok());
+        number.unwrap_or_else(|| panic!("the table does not fit the field for {name}"))
+    }
+
+    pub fn millis(&self, name: &str) -> Duration {
+        Duration::from_millis(self.number(name))
+    }
+
+    /// What the topic setting `definition` takes from the broker settings that were given.
+    pub fn inherited(&self, definition: &Definition) -> Option<Value> {
+        definition.inherits.iter().find_map(|&(name, unit)| match self.get(name)? {
+            Value::Number(..0) if definition.name == "retention.ms" => Some(Value::Number(-1)),
+            Value::Number(count) => Some(Value::Number(count.saturating_mul(unit))),
+            other => Some(other.clone()),
+        })
+    }
+}
+
+/// The setting behind `listener.name.LISTENER.SETTING` or `listener.name.LISTENER.MECHANISM.SETTING`.
+fn for_listener(name: &str) -> Option<&'static Definition> {
+    let (_listener, setting) = name.strip_prefix("listener.name.")?.split_once('.')?;
+    table::broker_setting(setting).or_else(|| {
+        let (_mechanism, setting) = setting.split_once('.')?;
+        table::SECURITY.iter().find(|definition| definition.name == setting)
+    })
+}
+
+fn unknown(name: String) -> SettingError {
+    match table::topic_setting(&name) {
+        Some(Definition { name, inherits: [(broker_name, _), ..], .. }) => {
+            SettingError::TopicLevel { name, broker_name }
+        }
+        _ => SettingError::Unknown { nearest: table::nearest_broker_setting(&name), name },
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds the one listener for clients in Kafka's four listener settings.
+//!
+//! A listener that asks for TLS or a login stops the start, even a controller's.
+
+use std::net::IpAddr;
+
+use clattering_protocol::Quoted;
+
+use super::{Given, SettingError, must_not_be_empty};
+
+const LISTENERS: &str = "listeners";
+const ADVERTISED: &str = "advertised.listeners";
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+const PLAINTEXT: &str = "PLAINTEXT";
+const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+/// A host and a port. An empty host means every interface; an IPv6 address has no brackets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub host: String,
+    pub port: u16,
+}
+
+struct Listener {
+    /// In upper case.
+    name: String,
+    endpoint: Endpoint,
+}
+
+/// Where to listen and what to advertise, as far as each was given.
+pub fn for_clients(given: &Given) -> Result<(Option<Endpoint>, Option<Endpoint>), SettingError> {
+    let roles = Roles::new(given)?;
+    let bound = roles.client_listener(given, LISTENERS)?;
+    let advertised = roles.client_listener(given, ADVERTISED)?;
+    if let Some(advertised) = &advertised {
+        check_advertised(advertised, bound.as_ref())?;
+    }
+    // Without a host there is nothing better to advertise than the address that a client reached.
+    let advertised = advertised.filter(|listener| !listener.endpoint.host.is_empty());
+    Ok((bound.map(|listener| listener.endpoint), advertised.map(|listener| listener.endpoint)))
+}
+
+/// What the listener names stand for, all in upper case.
+struct Roles {
+    protocols: Vec<(String, String)>,
+    controllers: Vec<String>,
+}
+
+impl Roles {
+    fn new(given: &Given) -> Result<Self, SettingError> {
+        let items = |setting| {
+            let items = given.text(setting).unwrap_or_default().split(',');
+            items.map(|item| item.trim().to_ascii_uppercase()).filter(|item| !item.is_empty())
+        };
+        let protocols = items(PROTOCOL_MAP).map(|item| match item.split_once(':') {
+            Some((name, protocol)) if PROTOCOLS.contains(&protocol.trim()) => {
+                Ok((name.trim().to_owned(), protocol.trim().to_owned()))
+            }
+            _ => Err(SettingError::Invalid(format!(
+                "{PROTOCOL_MAP}: {} is not NAME:PROTOCOL, with one of {}",
+                Quoted(&item),
+                PROTOCOLS.join(", ")
+            ))),
+        });
+        let protocols = protocols.collect::<Result<_, _>>()?;
+        Ok(Self { protocols, controllers: items("controller.listener.names").collect() })
+    }
+
+    fn client_listener(
+        &self,
+        given: &Given,
+        setting: &str,
+    ) -> Result<Option<Listener>, SettingError> {
+        let Some(list) = given.text(setting) else { return Ok(None) };
+        if list.is_empty() {
+            return Err(must_not_be_empty(setting));
+        }
+        let mut listeners = Vec::new();
+        for item in list.split(',') {
+            let listener = parse_listener(item).ok_or_else(|| {
+                let item = Quoted(item);
+                SettingError::Invalid(format!("{setting}: {item} is not NAME://HOST:PORT"))
+            })?;
+            self.check_plaintext(setting, &listener.name)?;
+            if !self.controllers.contains(&listener.name) {
+                listeners.push(listener);
+            }
+        }
+        let fault = match listeners.len() {
+            0 if setting == LISTENERS => "no listener for clients",
+            0 | 1 => return Ok(listeners.pop()),
+            _ => "several listeners for clients",
+        };
+        Err(SettingError::Invalid(format!(
+            "{setting} names {fault} ({list}), and this broker serves exactly one"
+        )))
+    }
+
+    fn check_plaintext(&self, setting: &str, name: &str) -> Result<(), SettingError> {
+        let protocol = match self.protocols.iter().rfind(|(mapped, _)| mapped == name) {
+            Some((_, protocol)) => protocol,
+            None if PROTOCOLS.contains(&name) => name,
+            None if self.controllers.iter().any(|controller| controller == name) => PLAINTEXT,
+            None => {
+                return Err(SettingError::Invalid(format!(
+                    "No security protocol defined for listener {name}: add {name}:{PLAINTEXT} to \
+                     {PROTOCOL_MAP}"
+                )));
+            }
+        };
+        if protocol == PLAINTEXT {
+            return Ok(());
+        }
+        Err(SettingError::Security { name: format!("{setting}: {name} with {protocol}") })
+    }
+}
+
+fn parse_listener(text: &str) -> Option<Listener> {
+    let (name, address) = text.split_once("://")?;
+    let (host, port) = address.rsplit_once(':')?;
+    let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:%".contains(&byte);
+    let endpoint = Endpoint { host: host.to_owned(), port: port.parse().ok()? };
+    (!name.is_empty() && host.bytes().all(is_legal))
+        .then(|| Listener { name: name.to_ascii_uppercase(), endpoint })
+}
+
+fn check_advertised(advertised: &Listener, bound: Option<&Listener>) -> Result<(), SettingError> {
+    let Listener { name, endpoint: Endpoint { host, port } } = advertised;
+    let fault = if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
+        format!("cannot use the nonroutable meta-address {host}. Use a routable IP address.")
+    } else if *port == 0 {
+        "cannot use port 0, which no client can reach".to_owned()
+    } else if bound.is_some_and(|bound| bound.name != *name) {
+        format!("names {name}, which is not in {LISTENERS}")
+    } else {
+        return Ok(());
+    };
+    Err(SettingError::Invalid(format!("{ADVERTISED} {fault}")))
+}

@@ -1,0 +1,142 @@
+//! The broker's settings, checked once at start-up.
+
+mod given;
+mod listeners;
+mod topic_config;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clattering_protocol::Quoted;
+
+use crate::Topic;
+use crate::refusal::OneLine;
+pub(crate) use given::Given;
+pub use listeners::Endpoint;
+pub use topic_config::{CompressionType, TimestampType, TopicConfig};
+
+/// Why the broker cannot start with these settings. Each displays as one line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingError {
+    #[error("there is no setting {}; the nearest is {nearest}", Quoted(name))]
+    Unknown { name: String, nearest: &'static str },
+    #[error("{name} is a topic's setting; the broker's default for it is {broker_name}")]
+    TopicLevel { name: &'static str, broker_name: &'static str },
+    #[error(
+        "{} is about security and cannot be honoured: this broker serves everyone, in plaintext",
+        Quoted(name)
+    )]
+    Security { name: String },
+    #[error("{}", OneLine(.0))]
+    Invalid(String),
+}
+
+/// The settings that take effect. `docs/configuration.md` describes each under Kafka's name.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `node.id`, or `broker.id`.
+    pub node_id: i32,
+    /// The listener for clients, if `listeners` is set.
+    pub listener: Option<Endpoint>,
+    /// What `advertised.listeners` says for that listener. Its host is never empty, nor its port 0.
+    pub advertised_listener: Option<Endpoint>,
+    /// `log.dirs` or `log.dir`, if either is set.
+    pub log_dir: Option<PathBuf>,
+    pub broker_rack: Option<String>,
+    pub num_partitions: i32,
+    pub default_replication_factor: i32,
+    pub replication_factor_lenient: bool,
+    pub max_partitions: i64,
+    pub auto_create_topics_enable: bool,
+    pub delete_topic_enable: bool,
+    pub socket_request_max_bytes: usize,
+    pub fetch_max_bytes: usize,
+    pub max_request_partition_size_limit: usize,
+    pub log_flush_on_ack: bool,
+    pub offsets_topic_num_partitions: i32,
+    pub offset_metadata_max_bytes: usize,
+    pub group_min_session_timeout: Duration,
+    pub group_max_session_timeout: Duration,
+    pub group_max_size: usize,
+    pub group_initial_rebalance_delay: Duration,
+    /// What a topic without overrides gets.
+    pub topic_defaults: TopicConfig,
+    pub(crate) given: Given,
+}
+
+impl Settings {
+    /// Checks `pairs` of name and value. Of two values for one name the later counts.
+    pub fn new<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, SettingError> {
+        let mut given = Given::parse(pairs)?;
+        let node_id = given.unify_node_id()?;
+        let (listener, advertised_listener) = listeners::for_clients(&given)?;
+        check_retention(&given)?;
+        Ok(Self {
+            node_id,
+            listener,
+            advertised_listener,
+            log_dir: log_dir(&given)?,
+            broker_rack: given.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
+            num_partitions: given.number("num.partitions"),
+            default_replication_factor: given.number("default.replication.factor"),
+            replication_factor_lenient: given.flag("replication.factor.lenient"),
+            max_partitions: given.number("max.partitions"),
+            auto_create_topics_enable: given.flag("auto.create.topics.enable"),
+            delete_topic_enable: given.flag("delete.topic.enable"),
+            socket_request_max_bytes: given.number("socket.request.max.bytes"),
+            fetch_max_bytes: given.number("fetch.max.bytes"),
+            max_request_partition_size_limit: given.number("max.request.partition.size.limit"),
+            log_flush_on_ack: given.flag("log.flush.on.ack"),
+            offsets_topic_num_partitions: given.number("offsets.topic.num.partitions"),
+            offset_metadata_max_bytes: given.number("offset.metadata.max.bytes"),
+            group_min_session_timeout: given.millis("group.min.session.timeout.ms"),
+            group_max_session_timeout: given.millis("group.max.session.timeout.ms"),
+            group_max_size: given.number("group.max.size"),
+            group_initial_rebalance_delay: given.millis("group.initial.rebalance.delay.ms"),
+            topic_defaults: TopicConfig::defaults(&given),
+            given,
+        })
+    }
+
+    /// The real Kafka settings that were given and have no effect here, in the order given.
+    pub fn ignored(&self) -> &[String] {
+        self.given.ignored()
+    }
+
+    /// The effective settings of `topic`. This allocates nothing.
+    pub fn topic_config(&self, topic: &Topic) -> TopicConfig {
+        self.topic_defaults.with(&topic.overrides)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new::<&str, &str>([]).expect("the defaults are valid")
+    }
+}
+
+fn log_dir(given: &Given) -> Result<Option<PathBuf>, SettingError> {
+    let named = |name| Some((name, given.text(name)?));
+    match named("log.dirs").or_else(|| named("log.dir")) {
+        Some((name, "")) => Err(must_not_be_empty(name)),
+        Some((name, list)) if list.contains(',') => Err(SettingError::Invalid(format!(
+            "{name} names several directories ({list}), and this broker uses one"
+        ))),
+        found => Ok(found.map(|(_, directory)| directory.into())),
+    }
+}
+
+fn check_retention(given: &Given) -> Result<(), SettingError> {
+    let retention = crate::table::topic_setting("retention.ms").and_then(|it| given.inherited(it));
+    if retention.and_then(|value| value.as_number()) == Some(0) {
+        let message = "log.retention.ms must be unlimited (-1) or, greater than or equal to 1";
+        return Err(SettingError::Invalid(message.to_owned()));
+    }
+    Ok(())
+}
+
+fn must_not_be_empty(name: &str) -> SettingError {
+    SettingError::Invalid(format!("Configuration '{name}' must not be empty."))
+}

@@ -1,0 +1,77 @@
+//! Every broker and topic setting: names, types, defaults and ranges.
+//!
+//! The tables are constants, so they cost nothing at start-up. To make a setting take effect, move
+//! it from `inert` to `effective`, describe it, and give it a field in `Settings`.
+
+mod definition;
+mod effective;
+mod inert;
+mod security;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod value;
+
+pub use definition::{Definition, Kind};
+pub use security::SECURITY;
+pub use topic::TOPIC;
+pub use value::Value;
+
+/// Broker settings that Kafka knows outside its own table, or knew in version 3.
+const UNLISTED: &[&str] = &[
+    "broker.id.generation.enable",
+    "control.plane.listener.name",
+    "controlled.shutdown.max.retries",
+    "controlled.shutdown.retry.backoff.ms",
+    "auto.include.jmx.reporter",
+    "eligible.leader.replicas.enable",
+    "follower.replication.throttled.rate",
+    "group.coordinator.new.enable",
+    "group.share.enable",
+    "inter.broker.protocol.version",
+    "leader.imbalance.per.broker.percentage",
+    "leader.replication.throttled.rate",
+    "log.message.downconversion.enable",
+    "log.message.format.version",
+    "log.message.timestamp.difference.max.ms",
+    "metadata.log.segment.min.bytes",
+    "metrics.jmx.exclude",
+    "metrics.jmx.include",
+    "offsets.commit.required.acks",
+    "replica.alter.log.dirs.io.max.bytes.per.second",
+    "reserved.broker.max.id",
+];
+
+/// Families of such settings. None guards a client's way in.
+const UNLISTED_PREFIXES: &[&str] = &[
+    "config.providers.",
+    "kafka.csv.metrics.",
+    "metrics.context.",
+    "password.encoder.",
+    "rlmm.config.",
+    "rsm.config.",
+    "zookeeper.",
+];
+
+pub fn broker_settings() -> impl Iterator<Item = &'static Definition> {
+    effective::EFFECTIVE.iter().chain(inert::INERT).chain(SECURITY)
+}
+
+pub fn broker_setting(name: &str) -> Option<&'static Definition> {
+    broker_settings().find(|definition| definition.name == name)
+}
+
+pub fn topic_setting(name: &str) -> Option<&'static Definition> {
+    TOPIC.iter().find(|definition| definition.name == name)
+}
+
+/// Whether `name` is a real broker setting that the tables leave out.
+pub fn is_unlisted(name: &str) -> bool {
+    UNLISTED.contains(&name) || UNLISTED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The broker setting that is spelled most like `name`.
+pub fn nearest_broker_setting(name: &str) -> &'static str {
+    let names = broker_settings().map(|definition| definition.name).chain(UNLISTED.iter().copied());
+    names.min_by_key(|known| strsim::osa_distance(name, known)).unwrap_or_default()
+}

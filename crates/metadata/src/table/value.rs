@@ -1,0 +1,152 @@
+//! Parsing and checking one value, with Kafka's messages.
+
+use std::fmt::{self, Display};
+
+use indexmap::IndexSet;
+
+use super::definition::{Definition, Kind, Rule};
+
+/// The longest string that every version of DescribeConfigs can carry.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
+/// A checked value. It displays as Kafka prints it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Boolean(bool),
+    Number(i64),
+    /// Also lists, joined by bare commas, and fractions.
+    Text(String),
+}
+
+impl Value {
+    pub fn as_number(&self) -> Option<i64> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+impl Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean(flag) => flag.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Definition {
+    pub fn default_value(&self) -> Option<Value> {
+        self.parse(self.default?).ok()
+    }
+
+    /// Reads `text`, or gives the sentence that says what is wrong with it.
+    pub fn parse(&self, text: &str) -> Result<Value, String> {
+        if text.len() > MAX_VALUE_BYTES {
+            let name = self.name;
+            return Err(format!("Configuration '{name}' is longer than {MAX_VALUE_BYTES} bytes."));
+        }
+        let trimmed = text.trim();
+        let not_a = |kind| self.invalid(text, format_args!("Not a number of type {kind}"));
+        match self.kind {
+            Kind::Boolean => match trimmed.to_ascii_lowercase().parse() {
+                Ok(flag) => Ok(Value::Boolean(flag)),
+                Err(_) => Err(self.invalid(text, "Expected value to be either true or false")),
+            },
+            Kind::Short => self.number(trimmed.parse::<i16>().map_err(|_| not_a("SHORT"))?.into()),
+            Kind::Int => self.number(trimmed.parse::<i32>().map_err(|_| not_a("INT"))?.into()),
+            Kind::Long => self.number(trimmed.parse().map_err(|_| not_a("LONG"))?),
+            Kind::Double => {
+                let number = trimmed.parse().ok().filter(|number: &f64| number.is_finite());
+                self.double(number.ok_or_else(|| not_a("DOUBLE"))?)
+            }
+            Kind::List => self.list(trimmed),
+            Kind::String | Kind::Class | Kind::Password => {
+                self.check_choice(trimmed).map(|()| Value::Text(trimmed.to_owned()))
+            }
+        }
+    }
+
+    /// `text` with each of this setting's choices in the letter case of the table.
+    pub fn respell(&self, text: &str) -> String {
+        let Rule::OneOf(choices) = self.rule else { return text.to_owned() };
+        let items = text.split(',').map(str::trim).map(|item| {
+            choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(item)).unwrap_or(item)
+        });
+        items.collect::<Vec<_>>().join(",")
+    }
+
+    fn number(&self, number: i64) -> Result<Value, String> {
+        let bound = match self.rule {
+            Rule::Between(min, _) if number < min => format!("at least {min}"),
+            Rule::Between(_, max) if number > max => format!("no more than {max}"),
+            Rule::GzipLevel if !matches!(number, -1 | 1..=9) => {
+                "between 1 and 9 or equal to -1".to_owned()
+            }
+            _ => return Ok(Value::Number(number)),
+        };
+        Err(self.invalid(number, format_args!("Value must be {bound}")))
+    }
+
+    fn double(&self, number: f64) -> Result<Value, String> {
+        let text = java_double(number);
+        match self.rule {
+            Rule::Fraction if number < 0.0 => Err(self.invalid(text, "Value must be at least 0")),
+            Rule::Fraction if number > 1.0 => {
+                Err(self.invalid(text, "Value must be no more than 1"))
+            }
+            _ => Ok(Value::Text(text)),
+        }
+    }
+
+    fn list(&self, text: &str) -> Result<Value, String> {
+        if text.is_empty() {
+            return Ok(Value::Text(String::new()));
+        }
+        let name = self.name;
+        let items = Vec::from_iter(text.split(',').map(str::trim).collect::<IndexSet<_>>());
+        if matches!(self.rule, Rule::Replicas) {
+            if items != ["*"] && !items.iter().copied().all(is_replica) {
+                let reason = format!(
+                    "{name} must be the literal '*' or a list of replicas in the following format: \
+                     [partitionId]:[brokerId],[partitionId]:[brokerId],..."
+                );
+                return Err(self.invalid(format_args!("[{}]", items.join(", ")), reason));
+            }
+        } else if items.contains(&"") {
+            return Err(format!("Configuration '{name}' values must not be empty."));
+        }
+        items.iter().try_for_each(|item| self.check_choice(item))?;
+        Ok(Value::Text(items.join(",")))
+    }
+
+    fn check_choice(&self, text: &str) -> Result<(), String> {
+        match self.rule {
+            Rule::OneOf(choices) if !choices.contains(&text) => {
+                Err(self.invalid(text, format!("String must be one of: {}", choices.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn invalid(&self, value: impl Display, reason: impl Display) -> String {
+        format!("Invalid value {value} for configuration {}: {reason}", self.name)
+    }
+}
+
+fn is_replica(item: &str) -> bool {
+    let is_id = |id: &str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());
+    item.is_empty() || item.split_once(':').is_some_and(|(left, right)| is_id(left) && is_id(right))
+}
+
+/// Java's spelling of a double: `1.0`, `0.001`, `1.0E-4`, `1.5E7`.
+fn java_double(number: f64) -> String {
+    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
+        return format!("{number:?}");
+    }
+    let text = format!("{number:E}");
+    if text.contains('.') { text } else { text.replace('E', ".0E") }
+}
