@@ -1,0 +1,158 @@
+//! What goes into a coordinator and what comes back, with the error form of each reply.
+//!
+//! Every [`Response`] made in this crate encodes at the version of its request.
+
+use std::net::IpAddr;
+
+use clattering_protocol::messages::describe_groups_response::DescribedGroup;
+use clattering_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
+use clattering_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
+use clattering_protocol::messages::{
+    GroupId, HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse,
+    LeaveGroupRequest, LeaveGroupResponse, ListGroupsRequest, ListGroupsResponse,
+    OffsetCommitRequest, OffsetCommitResponse, SyncGroupRequest, SyncGroupResponse,
+};
+use clattering_protocol::{ErrorCode, StrBytes};
+
+use crate::offsets;
+
+/// The driver's name for one request. Each ticket gets exactly one reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
+
+/// Who sent a request, and at which version.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub ticket: Ticket,
+    pub version: i16,
+    /// Empty if the request header has none.
+    pub client_id: StrBytes,
+    pub client_host: IpAddr,
+}
+
+/// A request as it was decoded, or one group's part of it.
+#[derive(Clone, Debug)]
+pub enum Request {
+    Join(JoinGroupRequest),
+    Sync(SyncGroupRequest),
+    Heartbeat(HeartbeatRequest),
+    Leave(LeaveGroupRequest),
+    Commit(OffsetCommitRequest),
+    /// One group of an OffsetFetch, in this form below version 8 too.
+    FetchOffsets(OffsetFetchRequestGroup),
+    /// One group of a DescribeGroups.
+    Describe {
+        group_id: GroupId,
+        include_authorized_operations: bool,
+    },
+    /// Lists the groups of this coordinator only.
+    List(ListGroupsRequest),
+}
+
+/// The answer to the [`Request`] variant of the same name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Response {
+    Join(JoinGroupResponse),
+    Sync(SyncGroupResponse),
+    Heartbeat(HeartbeatResponse),
+    Leave(LeaveGroupResponse),
+    Commit(OffsetCommitResponse),
+    FetchOffsets(OffsetFetchResponseGroup),
+    Describe(DescribedGroup),
+    List(ListGroupsResponse),
+}
+
+impl Request {
+    /// The group whose coordinator must get this request. ListGroups names none.
+    pub fn group_id(&self) -> Option<&GroupId> {
+        match self {
+            Self::Join(request) => Some(&request.group_id),
+            Self::Sync(request) => Some(&request.group_id),
+            Self::Heartbeat(request) => Some(&request.group_id),
+            Self::Leave(request) => Some(&request.group_id),
+            Self::Commit(request) => Some(&request.group_id),
+            Self::FetchOffsets(request) => Some(&request.group_id),
+            Self::Describe { group_id, .. } => Some(group_id),
+            Self::List(_) => None,
+        }
+    }
+
+    /// The reply that refuses the whole request with `error`.
+    pub fn error_response(&self, version: i16, error: ErrorCode) -> Response {
+        match self {
+            Self::Join(_) => join_error(version, StrBytes::default(), error),
+            Self::Sync(_) => sync_error(error),
+            // The session starts afresh after the load, so the member has nothing to do.
+            Self::Heartbeat(_) if error == ErrorCode::CoordinatorLoadInProgress => {
+                Response::Heartbeat(HeartbeatResponse::default())
+            }
+            Self::Heartbeat(_) => heartbeat_error(error),
+            Self::Leave(_) => leave_error(error),
+            Self::Commit(request) => Response::Commit(offsets::commit_error(request, error)),
+            Self::FetchOffsets(request) => {
+                Response::FetchOffsets(offsets::nothing_committed(request))
+                    .into_error(version, error)
+            }
+            Self::Describe { group_id, .. } => describe_error(group_id.clone(), error),
+            Self::List(_) => list_error(error),
+        }
+    }
+}
+
+impl Response {
+    /// What to send in place of this reply when the write that it waits for has failed.
+    #[must_use]
+    pub fn into_error(self, version: i16, error: ErrorCode) -> Self {
+        match self {
+            Self::Join(_) => join_error(version, StrBytes::default(), error),
+            Self::Sync(_) => sync_error(error),
+            Self::Heartbeat(_) => heartbeat_error(error),
+            Self::Leave(_) => leave_error(error),
+            Self::Commit(response) => Self::Commit(offsets::fail_commit(response, error)),
+            Self::FetchOffsets(response) => {
+                Self::FetchOffsets(offsets::fail_fetch(response, version, error))
+            }
+            Self::Describe(group) => describe_error(group.group_id, error),
+            Self::List(_) => list_error(error),
+        }
+    }
+}
+
+pub(crate) fn error_code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+pub(crate) fn join_error(version: i16, member_id: StrBytes, error: ErrorCode) -> Response {
+    let response = JoinGroupResponse::default()
+        .with_error_code(error.code())
+        .with_member_id(member_id)
+        .with_protocol_name(join_protocol_name(version, StrBytes::default()));
+    Response::Join(response)
+}
+
+/// JoinGroup spells "no protocol" as an empty name up to version 6, and then as null.
+pub(crate) fn join_protocol_name(version: i16, name: StrBytes) -> Option<StrBytes> {
+    (version < 7 || !name.is_empty()).then_some(name)
+}
+
+pub(crate) fn sync_error(error: ErrorCode) -> Response {
+    Response::Sync(SyncGroupResponse::default().with_error_code(error.code()))
+}
+
+fn heartbeat_error(error: ErrorCode) -> Response {
+    Response::Heartbeat(HeartbeatResponse::default().with_error_code(error.code()))
+}
+
+fn leave_error(error: ErrorCode) -> Response {
+    Response::Leave(LeaveGroupResponse::default().with_error_code(error.code()))
+}
+
+fn describe_error(group_id: GroupId, error: ErrorCode) -> Response {
+    Response::Describe(
+        DescribedGroup::default().with_group_id(group_id).with_error_code(error.code()),
+    )
+}
+
+fn list_error(error: ErrorCode) -> Response {
+    Response::List(ListGroupsResponse::default().with_error_code(error.code()))
+}

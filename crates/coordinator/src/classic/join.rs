@@ -1,0 +1,309 @@
+//! JoinGroup: who may enter a group, and whether the entry starts a round.
+//!
+//! A member is admitted only with a protocol that all the others support, so a vote always has a
+//! winner. The checks come in Kafka's order, which decides the error when several apply.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_protocol::messages::join_group_response::JoinGroupResponseMember;
+use clattering_protocol::messages::{GroupId, JoinGroupRequest, JoinGroupResponse};
+use clattering_protocol::{ErrorCode, StrBytes, owned};
+
+use super::member::{Member, ParkedJoin, Terms, from_millis, identity, new_member_id};
+use super::{ClassicGroup, Groups, State, check_group_id};
+use crate::api::join_protocol_name;
+use crate::context::Context;
+use crate::record::MAX_STRING_BYTES;
+use crate::{Caller, Cause, CauseKind, GroupConfig, MemberIdentity, Response};
+
+/// How long a new member may wait for its first generation. A client that gives up on a long round
+/// comes back under a new id, and its old selves must not pile up.
+const NEW_MEMBER_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// The most member ids that one group hands out ahead of their use.
+const MAX_PENDING_MEMBERS: usize = 10_000;
+
+/// KIP-394
+const FIRST_VERSION_WITH_PENDING_MEMBERS: i16 = 4;
+/// KIP-814
+const FIRST_VERSION_WITH_SKIP_ASSIGNMENT: i16 = 9;
+
+/// A request on its way through the checks.
+struct Joiner<'a> {
+    caller: &'a Caller,
+    request: &'a JoinGroupRequest,
+    terms: Terms,
+}
+
+impl Joiner<'_> {
+    fn cause(&self, kind: CauseKind, member: MemberIdentity) -> Cause {
+        Cause::new(kind, member, self.request.reason.as_deref())
+    }
+}
+
+pub(crate) fn join(
+    groups: &mut Groups,
+    context: &mut Context,
+    caller: &Caller,
+    request: &JoinGroupRequest,
+) {
+    if let Err(error) = try_join(groups, context, caller, request) {
+        let member_id = match error {
+            ErrorCode::GroupMaxSizeReached | ErrorCode::UnknownServerError => StrBytes::default(),
+            _ => request.member_id.clone(),
+        };
+        ParkedJoin::of(caller).refuse(context, member_id, error);
+    }
+}
+
+/// On success, the request has been answered or parked.
+fn try_join(
+    groups: &mut Groups,
+    context: &mut Context,
+    caller: &Caller,
+    request: &JoinGroupRequest,
+) -> Result<(), ErrorCode> {
+    check_request(&context.config, request)?;
+    if request.member_id.is_empty() && !groups.contains_key(&request.group_id) {
+        let group = ClassicGroup::new(GroupId(owned(&request.group_id)));
+        group.store(context);
+        groups.insert(group.id.clone(), group);
+    }
+    let group = groups.get_mut(&request.group_id).ok_or(ErrorCode::UnknownMemberId)?;
+    if !group.has_room_for(&request.member_id, context.config.max_size) {
+        group.turn_away(context, &request.member_id);
+        return Err(ErrorCode::GroupMaxSizeReached);
+    }
+    if !group.shares_a_protocol_with(request) {
+        return Err(ErrorCode::InconsistentGroupProtocol);
+    }
+    let joiner = Joiner { caller, request, terms: Terms::of(request, caller.version) };
+    if request.member_id.is_empty() {
+        group.join_without_id(context, joiner)
+    } else {
+        group.join_with_id(context, joiner)
+    }
+}
+
+fn check_request(config: &GroupConfig, request: &JoinGroupRequest) -> Result<(), ErrorCode> {
+    check_group_id(&request.group_id)?;
+    let allowed = config.min_session_timeout..=config.max_session_timeout;
+    let session_timeout_ms = request.session_timeout_ms;
+    if session_timeout_ms < 0 || !allowed.contains(&from_millis(session_timeout_ms)) {
+        return Err(ErrorCode::InvalidSessionTimeout);
+    }
+    // A flexible version can carry strings that no record and no older version can.
+    let names = request.protocols.iter().map(|protocol| &protocol.name);
+    let mut stored = names.chain([&request.protocol_type]).chain(&request.group_instance_id);
+    if stored.any(|text| text.len() > MAX_STRING_BYTES) {
+        return Err(ErrorCode::InvalidRequest);
+    }
+    Ok(())
+}
+
+impl ClassicGroup {
+    fn has_room_for(&self, member_id: &StrBytes, max_size: usize) -> bool {
+        let member = self.roster.get(member_id);
+        match self.state {
+            State::Empty => true,
+            // Places go to those who join first, so a group shrinks to a lowered limit.
+            State::Preparing(..) => {
+                member.is_some_and(|member| member.parked_join.is_some())
+                    || self.roster.joined() < max_size
+            }
+            State::Completing(_) | State::Stable => {
+                member.is_some() || self.roster.len() < max_size
+            }
+        }
+    }
+
+    fn turn_away(&mut self, context: &mut Context, member_id: &StrBytes) {
+        self.remove_pending(context, member_id);
+        self.remove_member(context, member_id, ErrorCode::UnknownMemberId);
+        self.check_barrier(context);
+    }
+
+    fn shares_a_protocol_with(&self, request: &JoinGroupRequest) -> bool {
+        if matches!(self.state, State::Empty) {
+            return !request.protocol_type.is_empty() && !request.protocols.is_empty();
+        }
+        request.protocol_type == self.protocol_type
+            && request.protocols.iter().any(|protocol| self.roster.all_support(&protocol.name))
+    }
+
+    fn join_without_id(
+        &mut self,
+        context: &mut Context,
+        joiner: Joiner<'_>,
+    ) -> Result<(), ErrorCode> {
+        let instance_id = joiner.request.group_instance_id.as_ref();
+        let prefix = instance_id.unwrap_or(&joiner.caller.client_id);
+        let member_id = new_member_id(prefix, context.random_uuid());
+        if let Some(holder) = instance_id.and_then(|instance| self.roster.by_instance(instance)) {
+            let old_id = holder.id().clone();
+            return self.replace_static_member(context, joiner, &old_id, member_id);
+        }
+        if instance_id.is_none() && joiner.caller.version >= FIRST_VERSION_WITH_PENDING_MEMBERS {
+            return self.add_pending(context, &joiner, member_id);
+        }
+        self.add_member(context, joiner, member_id);
+        Ok(())
+    }
+
+    fn join_with_id(&mut self, context: &mut Context, joiner: Joiner<'_>) -> Result<(), ErrorCode> {
+        let JoinGroupRequest { member_id, group_instance_id, .. } = joiner.request;
+        if self.roster.pending.contains_key(member_id) {
+            // Only dynamic members are ever pending. Kafka has no better code for this.
+            if group_instance_id.is_some() {
+                return Err(ErrorCode::UnknownServerError);
+            }
+            self.add_member(context, joiner, owned(member_id));
+            return Ok(());
+        }
+        let member = self.roster.identify(member_id, group_instance_id.as_ref())?;
+        let kind = match self.state {
+            _ if !member.terms.has_protocols_of(&joiner.terms) => CauseKind::MetadataChanged,
+            State::Stable if self.is_leader(member_id) => CauseKind::LeaderRejoined,
+            // Nothing has changed, so the member has merely lost its reply.
+            State::Stable | State::Completing(_) => {
+                let response = self.join_response(member_id, joiner.caller.version);
+                self.reply_when_stored(context, joiner.caller.ticket, Response::Join(response));
+                return Ok(());
+            }
+            State::Empty | State::Preparing(..) => CauseKind::Joined,
+        };
+        let cause = joiner.cause(kind, member.identity.clone());
+        self.roster.set_terms(member_id, joiner.terms);
+        self.await_round(context, joiner.caller, cause);
+        Ok(())
+    }
+
+    /// Hands out an id to join with, so that a client that keeps timing out adds no members.
+    fn add_pending(
+        &mut self,
+        context: &mut Context,
+        joiner: &Joiner<'_>,
+        member_id: StrBytes,
+    ) -> Result<(), ErrorCode> {
+        if self.roster.pending.len() >= MAX_PENDING_MEMBERS {
+            // Clients answer this code by backing off and trying again.
+            return Err(ErrorCode::CoordinatorLoadInProgress);
+        }
+        let pending = identity(member_id.clone(), None, joiner.caller);
+        self.roster.pending.insert(member_id.clone(), pending);
+        context.set_timer(self.session_timer(&member_id), joiner.terms.session_timeout);
+        ParkedJoin::of(joiner.caller).refuse(context, member_id, ErrorCode::MemberIdRequired);
+        Ok(())
+    }
+
+    pub(super) fn remove_pending(
+        &mut self,
+        context: &mut Context,
+        member_id: &StrBytes,
+    ) -> Option<MemberIdentity> {
+        let pending = self.roster.pending.remove(member_id)?;
+        context.timers.cancel(&self.session_timer(member_id));
+        Some(pending)
+    }
+
+    fn add_member(&mut self, context: &mut Context, joiner: Joiner<'_>, member_id: StrBytes) {
+        if self.roster.is_empty() {
+            self.protocol_type = owned(&joiner.request.protocol_type);
+        }
+        if let State::Preparing(_, Some(initial_delay)) = &mut self.state {
+            initial_delay.note_arrival();
+        }
+        context.set_timer(self.session_timer(&member_id), NEW_MEMBER_TIMEOUT);
+        let identity =
+            identity(member_id, joiner.request.group_instance_id.as_ref(), joiner.caller);
+        let cause = joiner.cause(CauseKind::Joined, identity.clone());
+        let member = Member::new(identity, joiner.terms, Bytes::new());
+        self.roster.insert(Member { is_new: true, ..member });
+        self.await_round(context, joiner.caller, cause);
+    }
+
+    /// Gives a restarted static member a new id, and fences the old one (KIP-345).
+    fn replace_static_member(
+        &mut self,
+        context: &mut Context,
+        joiner: Joiner<'_>,
+        old_id: &StrBytes,
+        member_id: StrBytes,
+    ) -> Result<(), ErrorCode> {
+        let owes_sync = self.roster.unsynced.contains(old_id);
+        let old = self.remove_member(context, old_id, ErrorCode::FencedInstanceId);
+        let old = old.ok_or(ErrorCode::UnknownMemberId)?;
+        // As in Kafka, the client id and the host stay those of the first holder.
+        let identity = MemberIdentity { member_id: member_id.clone(), ..old.identity };
+        let cause = joiner.cause(CauseKind::Restarted, identity.clone());
+        self.roster.insert(Member::new(identity, joiner.terms, old.assignment));
+        if owes_sync {
+            self.roster.unsynced.insert(member_id.clone());
+        }
+        if self.is_leader(old_id) {
+            self.leader = Some(member_id.clone());
+        }
+        self.keep_alive(context, &member_id);
+        // While Completing, the leader may be assigning to the old id, so that round is lost.
+        if matches!(self.state, State::Stable) && self.roster.vote() == self.protocol {
+            self.resume_static_member(context, joiner.caller, old_id, &member_id);
+        } else {
+            self.await_round(context, joiner.caller, cause);
+        }
+        Ok(())
+    }
+
+    /// Lets a static member carry on in this generation. If it leads, it must not assign, since a
+    /// Stable group would pass that assignment to nobody.
+    fn resume_static_member(
+        &self,
+        context: &mut Context,
+        caller: &Caller,
+        old_id: &StrBytes,
+        member_id: &StrBytes,
+    ) {
+        self.store(context);
+        let mut response = self.join_response(member_id, caller.version);
+        if self.is_leader(member_id) {
+            if caller.version >= FIRST_VERSION_WITH_SKIP_ASSIGNMENT {
+                response.skip_assignment = true;
+            } else {
+                response.leader = old_id.clone();
+                response.members.clear();
+            }
+        }
+        self.reply_when_stored(context, caller.ticket, Response::Join(response));
+    }
+
+    /// Parks the JoinGroup of the member behind `cause` until a round completes.
+    fn await_round(&mut self, context: &mut Context, caller: &Caller, cause: Cause) {
+        let member_id = &cause.member.member_id;
+        if let Some(displaced) = self.roster.park_join(member_id, ParkedJoin::of(caller)) {
+            displaced.refuse(context, member_id.clone(), ErrorCode::RebalanceInProgress);
+        }
+        self.rebalance(context, cause);
+    }
+
+    /// This generation as one member sees it. Only the leader learns of the others.
+    pub(super) fn join_response(&self, member_id: &StrBytes, version: i16) -> JoinGroupResponse {
+        let mut response = JoinGroupResponse::default()
+            .with_generation_id(self.generation)
+            .with_protocol_type(Some(self.protocol_type.clone()))
+            .with_protocol_name(join_protocol_name(
+                version,
+                self.protocol.clone().unwrap_or_default(),
+            ))
+            .with_leader(self.leader.clone().unwrap_or_default())
+            .with_member_id(member_id.clone());
+        if self.is_leader(member_id) {
+            response.members.extend(self.roster.members().map(|member| {
+                JoinGroupResponseMember::default()
+                    .with_member_id(member.id().clone())
+                    .with_group_instance_id(member.identity.instance_id.clone())
+                    .with_metadata(member.metadata(self.protocol.as_ref()))
+            }));
+        }
+        response
+    }
+}

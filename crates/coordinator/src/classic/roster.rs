@@ -1,0 +1,202 @@
+//! The members of a classic group, with the tallies that keep each request from visiting them all.
+//!
+//! A member's identity, terms and parked JoinGroup change only through this module. The order of
+//! the members depends on nothing but the order of the calls.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_protocol::{ErrorCode, StrBytes};
+use indexmap::IndexMap;
+
+use super::member::{Member, ParkedJoin, Terms};
+use crate::hash::hash_map_position;
+use crate::{MemberIdentity, Ticket};
+
+#[derive(Debug, Default)]
+pub(super) struct Roster {
+    members: IndexMap<StrBytes, Member>,
+    /// Clients that were given a member id and have yet to join with it (KIP-394).
+    pub pending: HashMap<StrBytes, MemberIdentity>,
+    /// The members that owe this generation a SyncGroup.
+    pub unsynced: HashSet<StrBytes>,
+    /// The member id behind each instance id.
+    instances: HashMap<StrBytes, StrBytes>,
+    supporters: Supporters,
+    /// How many members have a JoinGroup parked.
+    joined: usize,
+}
+
+impl Roster {
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn joined(&self) -> usize {
+        self.joined
+    }
+
+    /// Whether a round has nobody left to wait for.
+    pub fn all_joined(&self) -> bool {
+        self.joined == self.members.len() && self.pending.is_empty()
+    }
+
+    pub fn get(&self, member_id: &StrBytes) -> Option<&Member> {
+        self.members.get(member_id)
+    }
+
+    pub fn by_instance(&self, instance_id: &StrBytes) -> Option<&Member> {
+        self.get(self.instances.get(instance_id)?)
+    }
+
+    /// The member behind a request. An instance id fences all but its latest holder (KIP-345).
+    pub fn identify(
+        &self,
+        member_id: &StrBytes,
+        instance_id: Option<&StrBytes>,
+    ) -> Result<&Member, ErrorCode> {
+        let found = match instance_id {
+            Some(instance_id) => self.by_instance(instance_id),
+            None => self.get(member_id),
+        };
+        match found {
+            Some(member) if member.id() == member_id => Ok(member),
+            Some(_) => Err(ErrorCode::FencedInstanceId),
+            None => Err(ErrorCode::UnknownMemberId),
+        }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
+    pub fn into_members(self) -> impl Iterator<Item = Member> {
+        self.members.into_values()
+    }
+
+    /// The ids of the members that pass `test`.
+    pub fn ids_where(&self, test: impl Fn(&Member) -> bool) -> Vec<StrBytes> {
+        self.members().filter(|member| test(member)).map(|member| member.id().clone()).collect()
+    }
+
+    /// Adds a member with nothing parked, under an id that is not in use.
+    pub fn insert(&mut self, member: Member) {
+        self.pending.remove(member.id());
+        if let Some(instance_id) = &member.identity.instance_id {
+            self.instances.insert(instance_id.clone(), member.id().clone());
+        }
+        self.supporters.add(&member.terms);
+        self.members.insert(member.id().clone(), member);
+    }
+
+    pub fn remove(&mut self, member_id: &StrBytes) -> Option<Member> {
+        let member = self.members.swap_remove(member_id)?;
+        if let Some(instance_id) = &member.identity.instance_id {
+            self.instances.remove(instance_id);
+        }
+        self.unsynced.remove(member_id);
+        self.supporters.subtract(&member.terms);
+        self.joined -= usize::from(member.parked_join.is_some());
+        Some(member)
+    }
+
+    pub fn set_terms(&mut self, member_id: &StrBytes, terms: Terms) {
+        let Some(member) = self.members.get_mut(member_id) else { return };
+        self.supporters.subtract(&member.terms);
+        self.supporters.add(&terms);
+        member.terms = terms;
+    }
+
+    /// Parks a member's JoinGroup, and returns the one that it displaces.
+    pub fn park_join(&mut self, member_id: &StrBytes, join: ParkedJoin) -> Option<ParkedJoin> {
+        let displaced = self.members.get_mut(member_id)?.parked_join.replace(join);
+        self.joined += usize::from(displaced.is_none());
+        displaced
+    }
+
+    /// Parks a member's SyncGroup, and returns the one that it displaces.
+    pub fn park_sync(&mut self, member_id: &StrBytes, ticket: Ticket) -> Option<Ticket> {
+        self.members.get_mut(member_id)?.parked_sync.replace(ticket)
+    }
+
+    /// Makes everyone a member of a new generation, and returns the parked JoinGroup requests.
+    pub fn start_generation(&mut self) -> Vec<(StrBytes, ParkedJoin)> {
+        self.joined = 0;
+        self.unsynced = self.members.keys().cloned().collect();
+        let joins = self.members.iter_mut().filter_map(|(member_id, member)| {
+            member.is_new = false;
+            member.assignment = Bytes::new();
+            member.parked_join.take().map(|join| (member_id.clone(), join))
+        });
+        joins.collect()
+    }
+
+    pub fn take_parked_syncs(&mut self) -> Vec<(StrBytes, Ticket)> {
+        let syncs = self.members.iter_mut().filter_map(|(member_id, member)| {
+            member.parked_sync.take().map(|ticket| (member_id.clone(), ticket))
+        });
+        syncs.collect()
+    }
+
+    /// Gives a member its assignment. One for a stranger is dropped.
+    pub fn assign(&mut self, member_id: &StrBytes, assignment: &[u8]) {
+        if let Some(member) = self.members.get_mut(member_id) {
+            member.assignment = Bytes::copy_from_slice(assignment);
+        }
+    }
+
+    /// The group waits as long as its most patient member asks.
+    pub fn rebalance_timeout(&self) -> Duration {
+        self.members().map(|member| member.terms.rebalance_timeout).max().unwrap_or_default()
+    }
+
+    pub fn all_support(&self, protocol: &StrBytes) -> bool {
+        self.supporters.count(protocol) == self.members.len()
+    }
+
+    /// Each member votes for its favourite among the protocols that all support.
+    pub fn vote(&self) -> Option<StrBytes> {
+        let mut votes = IndexMap::<&StrBytes, usize>::new();
+        for member in self.members() {
+            if let Some(name) = member.terms.protocols.keys().find(|name| self.all_support(name)) {
+                *votes.entry(name).or_default() += 1;
+            }
+        }
+        // Kafka gives a tie to the first name in its hash map, whichever member came first.
+        let winner = votes
+            .into_iter()
+            .min_by_key(|(name, votes)| (Reverse(*votes), hash_map_position(name)));
+        winner.map(|(name, _)| name.clone())
+    }
+}
+
+/// How many members support each protocol.
+#[derive(Debug, Default)]
+struct Supporters(HashMap<StrBytes, usize>);
+
+impl Supporters {
+    fn count(&self, protocol: &StrBytes) -> usize {
+        self.0.get(protocol).copied().unwrap_or(0)
+    }
+
+    fn add(&mut self, terms: &Terms) {
+        for name in terms.protocols.keys() {
+            *self.0.entry(name.clone()).or_default() += 1;
+        }
+    }
+
+    fn subtract(&mut self, terms: &Terms) {
+        for name in terms.protocols.keys() {
+            match self.0.get_mut(name) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(self.0.remove(name)),
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! SyncGroup and the Completing phase: followers wait until the leader has assigned the work.
+//!
+//! No member gets an assignment before it is durable. The sync timer is set exactly while some
+//! member owes this generation a SyncGroup, which can last into Stable.
+
+use clattering_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use clattering_protocol::{ErrorCode, StrBytes};
+
+use super::{ClassicGroup, Groups, State, find_group};
+use crate::api::sync_error;
+use crate::context::Context;
+use crate::timers::TimerKind;
+use crate::{Caller, Cause, CauseKind, Progress, Response, Ticket};
+
+/// From this version on, a request must repeat the protocol type and name (KIP-559).
+const FIRST_VERSION_WITH_PROTOCOL: i16 = 5;
+
+pub(crate) fn sync(
+    groups: &mut Groups,
+    context: &mut Context,
+    caller: &Caller,
+    request: &SyncGroupRequest,
+) {
+    let names_protocol = request.protocol_type.is_some() && request.protocol_name.is_some();
+    let outcome = if caller.version >= FIRST_VERSION_WITH_PROTOCOL && !names_protocol {
+        Err(ErrorCode::InconsistentGroupProtocol)
+    } else {
+        find_group(groups, &request.group_id)
+            .and_then(|group| group.sync(context, caller.ticket, request))
+    };
+    if let Err(error) = outcome {
+        context.reply(caller.ticket, sync_error(error));
+    }
+}
+
+impl ClassicGroup {
+    /// On success, the request has been answered or parked.
+    fn sync(
+        &mut self,
+        context: &mut Context,
+        ticket: Ticket,
+        request: &SyncGroupRequest,
+    ) -> Result<(), ErrorCode> {
+        let member_id = &request.member_id;
+        self.current_member(member_id, request.group_instance_id.as_ref(), request.generation_id)?;
+        if contradicts(request.protocol_type.as_ref(), Some(&self.protocol_type))
+            || contradicts(request.protocol_name.as_ref(), self.protocol.as_ref())
+        {
+            return Err(ErrorCode::InconsistentGroupProtocol);
+        }
+        match self.state {
+            State::Empty | State::Preparing(..) => return Err(ErrorCode::RebalanceInProgress),
+            State::Completing(_) => {
+                if let Some(displaced) = self.roster.park_sync(member_id, ticket) {
+                    context.reply(displaced, sync_error(ErrorCode::RebalanceInProgress));
+                }
+                if self.is_leader(member_id) {
+                    self.accept_assignment(context, request);
+                }
+            }
+            State::Stable => self.send_assignment(context, member_id, ticket),
+        }
+        if self.roster.unsynced.remove(member_id) && self.roster.unsynced.is_empty() {
+            context.timers.cancel(&self.timer(TimerKind::Sync));
+        }
+        Ok(())
+    }
+
+    /// A member that the leader leaves out gets an empty assignment.
+    fn accept_assignment(&mut self, context: &mut Context, request: &SyncGroupRequest) {
+        for assigned in &request.assignments {
+            self.roster.assign(&assigned.member_id, &assigned.assignment);
+        }
+        if let State::Completing(rebalance) = std::mem::replace(&mut self.state, State::Stable) {
+            let members = self.roster.len();
+            self.report_end(context, &rebalance, |took| Progress::Stable { members, took });
+        }
+        self.store(context);
+        for (member_id, ticket) in self.roster.take_parked_syncs() {
+            self.send_assignment(context, &member_id, ticket);
+            self.keep_alive(context, &member_id);
+        }
+    }
+
+    fn send_assignment(&self, context: &mut Context, member_id: &StrBytes, ticket: Ticket) {
+        let assignment = self.roster.get(member_id).map(|member| member.assignment.clone());
+        let response = SyncGroupResponse::default()
+            .with_protocol_type(Some(self.protocol_type.clone()))
+            .with_protocol_name(self.protocol.clone())
+            .with_assignment(assignment.unwrap_or_default());
+        self.reply_when_stored(context, ticket, Response::Sync(response));
+    }
+
+    /// Sends the members that await an assignment back to JoinGroup.
+    pub(super) fn refuse_parked_syncs(&mut self, context: &mut Context) {
+        for (member_id, ticket) in self.roster.take_parked_syncs() {
+            context.reply(ticket, sync_error(ErrorCode::RebalanceInProgress));
+            self.keep_alive(context, &member_id);
+        }
+    }
+
+    /// Removes the members that never sent SyncGroup, however well they kept up their heartbeats.
+    pub(super) fn on_sync_timer(&mut self, context: &mut Context) {
+        let late = self.roster.ids_where(|member| self.roster.unsynced.contains(member.id()));
+        let mut culprit = None;
+        for member_id in late {
+            let removed = self.remove_member(context, &member_id, ErrorCode::UnknownMemberId);
+            // If the leader is among them, it is the one that held everybody up.
+            if culprit.is_none() || self.is_leader(&member_id) {
+                culprit = removed;
+            }
+        }
+        if let Some(member) = culprit {
+            self.rebalance(context, Cause::new(CauseKind::SyncMissed, member.identity, None));
+        }
+    }
+}
+
+fn contradicts(claimed: Option<&StrBytes>, actual: Option<&StrBytes>) -> bool {
+    claimed.zip(actual).is_some_and(|(claimed, actual)| claimed != actual)
+}

@@ -1,0 +1,97 @@
+//! A classic group as it is stored, described and listed.
+
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::GroupId;
+use clattering_protocol::messages::describe_groups_response::{
+    DescribedGroup, DescribedGroupMember,
+};
+use clattering_protocol::messages::list_groups_response::ListedGroup;
+
+use super::member::{Member, Terms, from_millis, to_millis};
+use super::{ClassicGroup, State};
+use crate::context::Context;
+use crate::record::{GroupMetadata, MemberMetadata, Record};
+
+impl ClassicGroup {
+    /// Writes the group, which must be Stable or Empty.
+    pub(super) fn store(&self, context: &mut Context) {
+        let members = self.roster.members().map(|member| MemberMetadata {
+            identity: member.identity.clone(),
+            rebalance_timeout_ms: to_millis(member.terms.rebalance_timeout),
+            session_timeout_ms: to_millis(member.terms.session_timeout),
+            subscription: member.metadata(self.protocol.as_ref()),
+            assignment: member.assignment.clone(),
+        });
+        let metadata = GroupMetadata {
+            protocol_type: self.protocol_type.clone(),
+            generation: self.generation,
+            protocol: self.protocol.clone(),
+            leader: self.leader.clone(),
+            state_timestamp: context.now,
+            members: members.collect(),
+        };
+        context.write(Record::Group(self.id.clone(), Some(metadata)));
+    }
+
+    /// The group that wrote `stored`. Of each member's protocols, only the chosen one is known.
+    pub fn restore(id: GroupId, stored: &GroupMetadata) -> Self {
+        let mut group = Self {
+            state: if stored.members.is_empty() { State::Empty } else { State::Stable },
+            generation: stored.generation,
+            protocol_type: stored.protocol_type.clone(),
+            protocol: stored.protocol.clone(),
+            leader: stored.leader.clone(),
+            ..Self::new(id)
+        };
+        let protocol = stored.protocol.clone().unwrap_or_default();
+        for member in &stored.members {
+            let terms = Terms {
+                session_timeout: from_millis(member.session_timeout_ms),
+                rebalance_timeout: from_millis(member.rebalance_timeout_ms),
+                protocols: [(protocol.clone(), member.subscription.clone())].into(),
+            };
+            let assignment = member.assignment.clone();
+            group.roster.insert(Member::new(member.identity.clone(), terms, assignment));
+        }
+        group
+    }
+
+    /// The protocol, the metadata and the assignments are shown only while they hold.
+    pub fn describe(&self) -> DescribedGroup {
+        let is_stable = matches!(self.state, State::Stable);
+        let protocol = self.protocol.as_ref().filter(|_| is_stable);
+        let members = self.roster.members().map(|member| {
+            let assignment = is_stable.then(|| member.assignment.clone());
+            DescribedGroupMember::default()
+                .with_member_id(member.id().clone())
+                .with_group_instance_id(member.identity.instance_id.clone())
+                .with_client_id(member.identity.client_id.clone())
+                .with_client_host(member.identity.client_host.clone())
+                .with_member_metadata(member.metadata(protocol))
+                .with_member_assignment(assignment.unwrap_or_default())
+        });
+        DescribedGroup::default()
+            .with_group_id(self.id.clone())
+            .with_group_state(self.state_name())
+            .with_protocol_type(self.protocol_type.clone())
+            .with_protocol_data(protocol.cloned().unwrap_or_default())
+            .with_members(members.collect())
+    }
+
+    pub fn listed(&self) -> ListedGroup {
+        ListedGroup::default()
+            .with_group_id(self.id.clone())
+            .with_protocol_type(self.protocol_type.clone())
+            .with_group_state(self.state_name())
+            .with_group_type("classic".into())
+    }
+
+    fn state_name(&self) -> StrBytes {
+        StrBytes::from_static_str(match self.state {
+            State::Empty => "Empty",
+            State::Preparing(..) => "PreparingRebalance",
+            State::Completing(_) => "CompletingRebalance",
+            State::Stable => "Stable",
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! DescribeGroups and ListGroups.
+
+use std::collections::HashSet;
+
+use clattering_protocol::messages::describe_groups_response::DescribedGroup;
+use clattering_protocol::messages::list_groups_response::ListedGroup;
+use clattering_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
+use clattering_protocol::{ErrorCode, StrBytes};
+
+use crate::classic::{ClassicGroup, Groups};
+use crate::context::Context;
+use crate::{Caller, Response};
+
+/// One bit for each ACL operation that applies to a group: READ, DELETE, DESCRIBE,
+/// DESCRIBE_CONFIGS and ALTER_CONFIGS.
+const ALL_GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+pub(crate) fn describe(
+    groups: &Groups,
+    context: &mut Context,
+    caller: &Caller,
+    group_id: GroupId,
+    include_authorized_operations: bool,
+) {
+    let writes = context.last_writes(&group_id);
+    let mut described = match groups.get(&group_id) {
+        Some(group) => group.describe(),
+        None => describe_unknown(group_id, caller.version),
+    };
+    if include_authorized_operations && caller.version >= 3 && described.error_code == 0 {
+        described.authorized_operations = ALL_GROUP_OPERATIONS;
+    }
+    // A group with no membership record exists only through its offsets.
+    let after = writes.membership.or(writes.offsets);
+    context.reply_after(after, caller.ticket, Response::Describe(described));
+}
+
+fn describe_unknown(group_id: GroupId, version: i16) -> DescribedGroup {
+    let mut described = DescribedGroup::default().with_group_state("Dead".into());
+    // KIP-1043
+    if version >= 6 {
+        described.error_code = ErrorCode::GroupIdNotFound.code();
+        described.error_message = Some(format!("Group {} not found.", group_id.as_str()).into());
+    }
+    described.with_group_id(group_id)
+}
+
+pub(crate) fn list(
+    groups: &Groups,
+    context: &mut Context,
+    caller: &Caller,
+    request: &ListGroupsRequest,
+) {
+    // Kafka trims the states but not the types.
+    let states = filter(request.states_filter.iter().map(|state| state.trim()));
+    let types = filter(request.types_filter.iter().map(StrBytes::as_str));
+    let wanted = |group: &ListedGroup| states(&group.group_state) && types(&group.group_type);
+    let listed = groups.values().map(ClassicGroup::listed).filter(wanted).collect();
+    let response = Response::List(ListGroupsResponse::default().with_groups(listed));
+    context.reply_after(context.last_batch(), caller.ticket, response);
+}
+
+/// Admits the given names in any letter case, or every name if none is given.
+fn filter<'a>(names: impl Iterator<Item = &'a str>) -> impl Fn(&str) -> bool {
+    let names: HashSet<_> = names.map(str::to_ascii_lowercase).collect();
+    move |name| names.is_empty() || names.contains(&name.to_ascii_lowercase())
+}

@@ -1,0 +1,128 @@
+//! OffsetFetch, for one group.
+//!
+//! An unknown group, topic name or partition is no error: it has no offset. An unknown topic id is.
+
+use clattering_metadata::Image;
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::TopicName;
+use clattering_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics as RequestTopic,
+};
+use clattering_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartitions as PartitionResult,
+    OffsetFetchResponseTopics as TopicResult,
+};
+use clattering_records::Offset;
+
+use super::{belongs_to, find_topic};
+use crate::context::Context;
+use crate::record::CommittedOffset;
+use crate::store::GroupOffsets;
+use crate::{Caller, Response};
+
+pub(crate) fn fetch(
+    context: &mut Context,
+    image: &Image,
+    caller: &Caller,
+    request: &OffsetFetchRequestGroup,
+) {
+    let none = GroupOffsets::new();
+    let offsets = context.store().offsets(&request.group_id).unwrap_or(&none);
+    let topics = match &request.topics {
+        Some(topics) => fetch_listed(offsets, image, caller.version, topics),
+        None => fetch_all(offsets, image),
+    };
+    let response = Response::FetchOffsets(group_result(request, topics));
+    context.reply_after(context.last_writes(&request.group_id).offsets, caller.ticket, response);
+}
+
+fn fetch_listed(
+    offsets: &GroupOffsets,
+    image: &Image,
+    version: i16,
+    topics: &[RequestTopic],
+) -> Vec<TopicResult> {
+    let (mut results, mut unknown_ids) = (Vec::new(), Vec::new());
+    for requested in topics {
+        match find_topic(image, version, &requested.name, requested.topic_id) {
+            Ok(topic) => {
+                let stored = offsets.get(&TopicName(topic.name.to_string().into()));
+                results.push(topic_result(requested, |partition| {
+                    let committed = stored.and_then(|stored| stored.get(&partition));
+                    match committed.filter(|committed| belongs_to(committed, topic)) {
+                        Some(committed) => found(partition, committed),
+                        None => not_found(partition),
+                    }
+                }));
+            }
+            Err(error @ ErrorCode::UnknownTopicId) => {
+                unknown_ids.push(topic_result(requested, |partition| failed(partition, error)));
+            }
+            Err(_) => results.push(topic_result(requested, not_found)),
+        }
+    }
+    results.append(&mut unknown_ids);
+    results
+}
+
+fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
+    let results = offsets.iter().filter_map(|(name, stored)| {
+        let topic = image.topic(name)?;
+        let current = stored.iter().filter(|(_, committed)| belongs_to(committed, topic));
+        let partitions = current.map(|(&partition, committed)| found(partition, committed));
+        let result = TopicResult::default().with_name(name.clone()).with_topic_id(topic.id.0);
+        Some(result.with_partitions(partitions.collect()))
+    });
+    results.filter(|result| !result.partitions.is_empty()).collect()
+}
+
+/// The reply of a group that has no offsets.
+pub(crate) fn nothing_committed(request: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+    let topics = request.topics.iter().flatten().map(|topic| topic_result(topic, not_found));
+    group_result(request, topics.collect())
+}
+
+/// Puts `error` in place of the offsets. Below version 2 only partitions can carry one.
+pub(crate) fn fail_fetch(
+    mut response: OffsetFetchResponseGroup,
+    version: i16,
+    error: ErrorCode,
+) -> OffsetFetchResponseGroup {
+    if version >= 2 {
+        return response.with_topics(Vec::new()).with_error_code(error.code());
+    }
+    for result in response.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+        *result = failed(result.partition_index, error);
+    }
+    response
+}
+
+fn group_result(
+    request: &OffsetFetchRequestGroup,
+    topics: Vec<TopicResult>,
+) -> OffsetFetchResponseGroup {
+    OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone()).with_topics(topics)
+}
+
+fn topic_result(topic: &RequestTopic, look_up: impl Fn(i32) -> PartitionResult) -> TopicResult {
+    TopicResult::default()
+        .with_name(topic.name.clone())
+        .with_topic_id(topic.topic_id)
+        .with_partitions(topic.partition_indexes.iter().copied().map(look_up).collect())
+}
+
+fn found(partition: i32, committed: &CommittedOffset) -> PartitionResult {
+    PartitionResult::default()
+        .with_partition_index(partition)
+        .with_committed_offset(committed.offset.0)
+        .with_committed_leader_epoch(committed.leader_epoch.0)
+        .with_metadata(Some(committed.metadata.clone()))
+}
+
+fn not_found(partition: i32) -> PartitionResult {
+    PartitionResult::default().with_partition_index(partition).with_committed_offset(Offset::NONE.0)
+}
+
+fn failed(partition: i32, error: ErrorCode) -> PartitionResult {
+    not_found(partition).with_error_code(error.code())
+}

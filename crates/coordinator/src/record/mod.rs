@@ -1,0 +1,84 @@
+//! The records of `__consumer_offsets`, byte for byte as Kafka writes them.
+//!
+//! A key starts with its record type and a value with its version, each an int16. Every version
+//! that Kafka has written can be read.
+
+mod codec;
+mod group;
+mod offset;
+
+use clattering_protocol::messages::GroupId;
+
+use self::codec::{Reader, Writer};
+use crate::EncodedRecord;
+
+pub(crate) use self::codec::MAX_STRING_BYTES;
+pub(crate) use self::group::{GroupMetadata, MemberMetadata};
+pub(crate) use self::offset::{CommittedOffset, OffsetKey};
+
+const LEGACY_OFFSET_COMMIT: i16 = 0;
+const OFFSET_COMMIT: i16 = 1;
+const GROUP_METADATA: i16 = 2;
+
+/// A key and its value. `None` is a tombstone.
+#[derive(Debug)]
+pub(crate) enum Record {
+    Offset(OffsetKey, Option<CommittedOffset>),
+    Group(GroupId, Option<GroupMetadata>),
+}
+
+/// Why a stored record cannot be read. Serving without it would lose state, so the load must fail.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("the record has the unknown type {0}")]
+    UnknownType(i16),
+    #[error("the record's value has the unknown version {0}")]
+    UnknownVersion(i16),
+    #[error("the record ends in the middle of a field")]
+    Truncated,
+    #[error("the record has a field with an impossible length")]
+    InvalidLength,
+    #[error("the record has a string that is not UTF-8")]
+    InvalidString,
+}
+
+impl Record {
+    pub fn group_id(&self) -> &GroupId {
+        match self {
+            Self::Offset(key, _) => &key.group_id,
+            Self::Group(group_id, _) => group_id,
+        }
+    }
+
+    pub fn encode(&self) -> EncodedRecord {
+        match self {
+            Self::Offset(offset_key, committed) => {
+                let mut key = Writer::new(OFFSET_COMMIT, false);
+                offset_key.write(&mut key);
+                let value = committed.as_ref().map(CommittedOffset::encode);
+                EncodedRecord { key: key.finish(), value }
+            }
+            Self::Group(group_id, metadata) => {
+                let mut key = Writer::new(GROUP_METADATA, false);
+                key.string(group_id);
+                let value = metadata.as_ref().map(GroupMetadata::encode);
+                EncodedRecord { key: key.finish(), value }
+            }
+        }
+    }
+
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
+        let (record_type, mut key) = Reader::key(key)?;
+        match record_type {
+            LEGACY_OFFSET_COMMIT | OFFSET_COMMIT => {
+                let committed = value.map(CommittedOffset::decode).transpose()?;
+                Ok(Self::Offset(OffsetKey::read(&mut key)?, committed))
+            }
+            GROUP_METADATA => {
+                let metadata = value.map(GroupMetadata::decode).transpose()?;
+                Ok(Self::Group(GroupId(key.string()?), metadata))
+            }
+            unknown => Err(RecordError::UnknownType(unknown)),
+        }
+    }
+}
