@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use clattering_protocol::Quoted;
 
-use super::{Given, SettingError, must_not_be_empty};
+use super::{Address, Given, SettingError, must_not_be_empty};
 
 const LISTENERS: &str = "listeners";
 const ADVERTISED: &str = "advertised.listeners";
@@ -14,21 +14,14 @@ const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const PLAINTEXT: &str = "PLAINTEXT";
 const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
-/// A host and a port. An empty host means every interface; an IPv6 address has no brackets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-}
-
 struct Listener {
     /// In upper case.
     name: String,
-    endpoint: Endpoint,
+    address: Address,
 }
 
 /// Where to listen and what to advertise, as far as each was given.
-pub fn for_clients(given: &Given) -> Result<(Option<Endpoint>, Option<Endpoint>), SettingError> {
+pub fn for_clients(given: &Given) -> Result<(Option<Address>, Option<Address>), SettingError> {
     let roles = Roles::new(given)?;
     let bound = roles.client_listener(given, LISTENERS)?;
     let advertised = roles.client_listener(given, ADVERTISED)?;
@@ -36,8 +29,8 @@ pub fn for_clients(given: &Given) -> Result<(Option<Endpoint>, Option<Endpoint>)
         check_advertised(advertised, bound.as_ref())?;
     }
     // Without a host there is nothing better to advertise than the address that a client reached.
-    let advertised = advertised.filter(|listener| !listener.endpoint.host.is_empty());
-    Ok((bound.map(|listener| listener.endpoint), advertised.map(|listener| listener.endpoint)))
+    let advertised = advertised.filter(|listener| !listener.address.host.is_empty());
+    Ok((bound.map(|listener| listener.address), advertised.map(|listener| listener.address)))
 }
 
 /// What the listener names stand for, all in upper case.
@@ -117,16 +110,12 @@ impl Roles {
 
 fn parse_listener(text: &str) -> Option<Listener> {
     let (name, address) = text.split_once("://")?;
-    let (host, port) = address.rsplit_once(':')?;
-    let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:%".contains(&byte);
-    let endpoint = Endpoint { host: host.to_owned(), port: port.parse().ok()? };
-    (!name.is_empty() && host.bytes().all(is_legal))
-        .then(|| Listener { name: name.to_ascii_uppercase(), endpoint })
+    let address = address.parse().ok()?;
+    (!name.is_empty()).then(|| Listener { name: name.to_ascii_uppercase(), address })
 }
 
 fn check_advertised(advertised: &Listener, bound: Option<&Listener>) -> Result<(), SettingError> {
-    let Listener { name, endpoint: Endpoint { host, port } } = advertised;
+    let Listener { name, address: Address { host, port } } = advertised;
     let fault = if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
         format!("cannot use the nonroutable meta-address {host}. Use a routable IP address.")
     } else if *port == 0 {

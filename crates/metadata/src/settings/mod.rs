@@ -1,5 +1,6 @@
 //! The broker's settings, checked once at start-up.
 
+mod address;
 mod given;
 mod listeners;
 mod topic_config;
@@ -11,9 +12,9 @@ use clattering_protocol::Quoted;
 
 use crate::Topic;
 use crate::refusal::OneLine;
+pub use address::{Address, AddressError};
 pub(crate) use given::Given;
-pub use listeners::Endpoint;
-pub use topic_config::{CompressionType, TimestampType, TopicConfig};
+pub use topic_config::TopicConfig;
 
 /// Why the broker cannot start with these settings. Each displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,9 +38,9 @@ pub struct Settings {
     /// `node.id`, or `broker.id`.
     pub node_id: i32,
     /// The listener for clients, if `listeners` is set.
-    pub listener: Option<Endpoint>,
+    pub listener: Option<Address>,
     /// What `advertised.listeners` says for that listener. Its host is never empty, nor its port 0.
-    pub advertised_listener: Option<Endpoint>,
+    pub advertised_listener: Option<Address>,
     /// `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,

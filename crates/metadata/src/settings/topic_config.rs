@@ -1,88 +1,89 @@
 //! The typed settings of one topic: the broker's defaults under the topic's overrides.
 
-use std::time::Duration;
+use clattering_records::{Codec, Rules, TimestampType};
 
 use super::Given;
 use crate::Overrides;
 use crate::table::Value;
 
-/// `compression.type`: the codec of stored batches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CompressionType {
-    /// Whichever the producer chose.
-    Producer,
-    Uncompressed,
-    Gzip,
-    Snappy,
-    Lz4,
-    Zstd,
-}
-
-/// `message.timestamp.type`: whose clock stamps a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TimestampType {
-    CreateTime,
-    LogAppendTime,
-}
-
 /// The topic settings that take effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopicConfig {
     pub max_message_bytes: usize,
-    pub segment_bytes: u64,
-    pub compression_type: CompressionType,
+    pub max_decompressed_message_bytes: usize,
+    pub segment_bytes: usize,
+    /// `compression.type`, where `None` is `producer`.
+    pub compression: Option<Codec>,
     pub timestamp_type: TimestampType,
-    pub timestamp_before_max: Duration,
-    pub timestamp_after_max: Duration,
-    /// `cleanup.policy` includes `compact`, so every record needs a key.
-    pub compact: bool,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+    /// Whether `cleanup.policy` includes `compact`.
+    pub compacted: bool,
 }
 
 impl TopicConfig {
+    /// What these settings ask of a batch for one partition.
+    pub fn rules<'a>(&self, topic: &'a str, partition: i32, allow_zstd: bool) -> Rules<'a> {
+        Rules {
+            topic,
+            partition,
+            allow_zstd,
+            max_batch_bytes: self.max_message_bytes,
+            max_decompressed_bytes: self.max_decompressed_message_bytes,
+            segment_bytes: self.segment_bytes,
+            compression: self.compression,
+            timestamp_type: self.timestamp_type,
+            timestamp_before_max_ms: self.timestamp_before_max_ms,
+            timestamp_after_max_ms: self.timestamp_after_max_ms,
+            compacted: self.compacted,
+        }
+    }
+
     pub(super) fn defaults(given: &Given) -> Self {
         let text = |name| given.effective(name).map(|value| value.to_string()).unwrap_or_default();
         Self {
             max_message_bytes: given.number("message.max.bytes"),
+            max_decompressed_message_bytes: given.number("max.decompressed.message.bytes"),
             segment_bytes: given.number("log.segment.bytes"),
-            compression_type: compression_type(&text("compression.type")),
+            compression: codec(&text("compression.type")),
             timestamp_type: timestamp_type(&text("log.message.timestamp.type")),
-            timestamp_before_max: given.millis("log.message.timestamp.before.max.ms"),
-            timestamp_after_max: given.millis("log.message.timestamp.after.max.ms"),
-            compact: compacts(&text("log.cleanup.policy")),
+            timestamp_before_max_ms: given.number("log.message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: given.number("log.message.timestamp.after.max.ms"),
+            compacted: compacts(&text("log.cleanup.policy")),
         }
     }
 
     pub(super) fn with(self, overrides: &Overrides) -> Self {
         let text = |name| overrides.get(name).and_then(Value::as_text);
-        let count = |name| u64::try_from(overrides.get(name)?.as_number()?).ok();
-        let size = |name| usize::try_from(count(name)?).ok();
-        let millis = |name| count(name).map(Duration::from_millis);
+        let number = |name| overrides.get(name).and_then(Value::as_number);
+        let size = |name| usize::try_from(number(name)?).ok();
         Self {
             max_message_bytes: size("max.message.bytes").unwrap_or(self.max_message_bytes),
-            segment_bytes: count("internal.segment.bytes")
-                .or_else(|| count("segment.bytes"))
+            max_decompressed_message_bytes: size("max.decompressed.message.bytes")
+                .unwrap_or(self.max_decompressed_message_bytes),
+            segment_bytes: size("internal.segment.bytes")
+                .or_else(|| size("segment.bytes"))
                 .unwrap_or(self.segment_bytes),
-            compression_type: text("compression.type")
-                .map_or(self.compression_type, compression_type),
+            compression: text("compression.type").map_or(self.compression, codec),
             timestamp_type: text("message.timestamp.type")
                 .map_or(self.timestamp_type, timestamp_type),
-            timestamp_before_max: millis("message.timestamp.before.max.ms")
-                .unwrap_or(self.timestamp_before_max),
-            timestamp_after_max: millis("message.timestamp.after.max.ms")
-                .unwrap_or(self.timestamp_after_max),
-            compact: text("cleanup.policy").map_or(self.compact, compacts),
+            timestamp_before_max_ms: number("message.timestamp.before.max.ms")
+                .unwrap_or(self.timestamp_before_max_ms),
+            timestamp_after_max_ms: number("message.timestamp.after.max.ms")
+                .unwrap_or(self.timestamp_after_max_ms),
+            compacted: text("cleanup.policy").map_or(self.compacted, compacts),
         }
     }
 }
 
-fn compression_type(name: &str) -> CompressionType {
+fn codec(name: &str) -> Option<Codec> {
     match name {
-        "uncompressed" => CompressionType::Uncompressed,
-        "gzip" => CompressionType::Gzip,
-        "snappy" => CompressionType::Snappy,
-        "lz4" => CompressionType::Lz4,
-        "zstd" => CompressionType::Zstd,
-        _ => CompressionType::Producer,
+        "uncompressed" => Some(Codec::None),
+        "gzip" => Some(Codec::Gzip),
+        "snappy" => Some(Codec::Snappy),
+        "lz4" => Some(Codec::Lz4),
+        "zstd" => Some(Codec::Zstd),
+        _ => None,
     }
 }
 

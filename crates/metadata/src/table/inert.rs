@@ -166,7 +166,6 @@ pub const INERT: &[Definition] = &[
     int("max.connections").or(INT_MAX).min(0).dynamic(),
     int("max.connections.per.ip").or(INT_MAX).min(0).dynamic(),
     string("max.connections.per.ip.overrides").or("").dynamic(),
-    int("max.decompressed.message.bytes").or("2147483639").between(1, 2_147_483_639).dynamic(),
     int("max.incremental.fetch.session.cache.slots").or("1000").min(0),
     string("metadata.log.dir"),
     long("metadata.log.max.record.bytes.between.snapshots").or("20971520").min(1),

@@ -47,9 +47,10 @@ pub const TOPIC: &[Definition] = &[
         .min(1)
         .inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]),
     int("max.decompressed.message.bytes")
-        .or("2147483639")
+        .or("134217728")
         .between(1, 2_147_483_639)
-        .inherits(&[("max.decompressed.message.bytes", 1)]),
+        .inherits(&[("max.decompressed.message.bytes", 1)])
+        .doc("The most that a compressed batch may expand to. Kafka's default is 2147483639."),
     int("max.message.bytes")
         .or("1048588")
         .min(0)

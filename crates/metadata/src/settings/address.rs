@@ -1,0 +1,43 @@
+//! A host and a port, as users write them.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// The longest name in DNS.
+const MAX_HOST_BYTES: usize = 253;
+
+/// `HOST:PORT`. An empty host means every interface. `host` holds an IPv6 address without brackets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+/// Text that is not `HOST:PORT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected HOST:PORT, with a port from 0 to 65535 and an IPv6 address in brackets")]
+pub struct AddressError;
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        let (host, port) = text.trim().rsplit_once(':').ok_or(AddressError)?;
+        let (host, marks) = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+            Some(ipv6) => (ipv6, "-._:%"),
+            None => (host, "-._"),
+        };
+        let is_legal = |it: char| it.is_ascii_alphanumeric() || marks.contains(it);
+        if host.len() > MAX_HOST_BYTES || !host.chars().all(is_legal) {
+            return Err(AddressError);
+        }
+        Ok(Self { host: host.to_owned(), port: port.parse().map_err(|_| AddressError)? })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
