@@ -1,0 +1,37 @@
+//! ApiVersions: which APIs and versions are served.
+
+use clattering_protocol::messages::api_versions_response::ApiVersion;
+use clattering_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use clattering_protocol::{APIS, Api, ErrorCode};
+
+use super::Call;
+
+pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
+    let software = [&request.client_software_name, &request.client_software_version];
+    if call.version >= 3 && !software.iter().all(|text| is_software_label(text)) {
+        return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
+    }
+    ApiVersionsResponse::default().with_api_keys(APIS.iter().copied().map(versions).collect())
+}
+
+/// The answer to a version newer than ours. It goes out as v0, which every client can read.
+pub(super) fn unsupported(api: Api) -> ApiVersionsResponse {
+    ApiVersionsResponse::default()
+        .with_error_code(ErrorCode::UnsupportedVersion.code())
+        .with_api_keys(vec![versions(api)])
+}
+
+fn versions(api: Api) -> ApiVersion {
+    ApiVersion::default()
+        .with_api_key(api.key as i16)
+        .with_min_version(api.advertised_min_version())
+        .with_max_version(api.max_version)
+}
+
+/// KIP-511: letters and digits, with dots and hyphens between them.
+fn is_software_label(text: &str) -> bool {
+    let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|letter| is_alphanumeric(letter) || matches!(letter, '.' | '-'))
+}

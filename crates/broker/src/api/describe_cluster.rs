@@ -1,0 +1,50 @@
+//! DescribeCluster: the brokers and the controller.
+
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use clattering_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+
+use super::{Call, operations};
+
+const BROKER_ENDPOINT: i8 = 1;
+const CONTROLLER_ENDPOINT: i8 = 2;
+
+pub(super) async fn handle(
+    call: Call<'_>,
+    request: DescribeClusterRequest,
+) -> DescribeClusterResponse {
+    match request.endpoint_type {
+        BROKER_ENDPOINT => describe(&call, request.include_cluster_authorized_operations),
+        CONTROLLER_ENDPOINT => refuse(
+            ErrorCode::MismatchedEndpointType,
+            "The request was sent to an endpoint of type BROKER, but we wanted an endpoint of \
+             type CONTROLLER"
+                .into(),
+        ),
+        other => {
+            refuse(ErrorCode::UnsupportedEndpointType, format!("Unsupported endpoint type {other}"))
+        }
+    }
+}
+
+fn describe(call: &Call<'_>, with_operations: bool) -> DescribeClusterResponse {
+    let broker = DescribeClusterBroker::default()
+        .with_broker_id(call.node.id)
+        .with_host(call.client.broker_host.clone())
+        .with_port(call.client.broker_port)
+        .with_rack(call.node.rack.clone());
+    DescribeClusterResponse::default()
+        .with_cluster_id(call.node.cluster_id.clone())
+        .with_controller_id(call.node.id)
+        .with_brokers(vec![broker])
+        .with_cluster_authorized_operations(operations::if_asked(
+            with_operations,
+            operations::CLUSTER,
+        ))
+}
+
+fn refuse(error: ErrorCode, message: String) -> DescribeClusterResponse {
+    DescribeClusterResponse::default()
+        .with_error_code(error.code())
+        .with_error_message(Some(message.into()))
+}

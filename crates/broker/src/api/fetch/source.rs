@@ -1,0 +1,159 @@
+//! One partition's part in a fetch.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_log::{Partition, ReadError, ReadLimit, View, Watch};
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::FetchRequest;
+use clattering_protocol::messages::fetch_request::FetchPartition;
+use clattering_protocol::messages::fetch_response::{EpochEndOffset, PartitionData};
+use clattering_records::{LeaderEpoch, Offset};
+use tokio::sync::Notify;
+
+use crate::topics::{HostedPartition, read_error_code};
+
+const READ_UNCOMMITTED: i8 = 0;
+const READ_COMMITTED: i8 = 1;
+
+pub(super) enum Source {
+    Log(Reader),
+    /// The answer needs no read, and ends the fetch's wait.
+    Decided(Box<PartitionData>),
+}
+
+pub(super) struct Reader {
+    log: Arc<Partition>,
+    offset: Offset,
+    max_bytes: usize,
+    read_committed: bool,
+}
+
+/// What a source gave.
+pub(super) struct Read {
+    pub data: PartitionData,
+    /// Where in the log the read began. `None` if the client must hear of it at once.
+    position: Option<u64>,
+}
+
+impl Source {
+    pub(super) fn new(
+        partition: Result<&HostedPartition, ErrorCode>,
+        request: &FetchRequest,
+        asked: &FetchPartition,
+    ) -> Self {
+        // What Kafka refuses before it gets to the log has an empty list here, not a null.
+        let unknown = |error| failure(error).with_aborted_transactions(Some(Vec::new()));
+        let decided = match partition {
+            _ if !matches!(request.isolation_level, READ_UNCOMMITTED | READ_COMMITTED) => {
+                unknown(ErrorCode::UnknownServerError)
+            }
+            Err(error) => unknown(error),
+            Ok(partition) => match Self::checked(partition, request, asked) {
+                Ok(source) => return source,
+                Err(error) => failure(error),
+            },
+        };
+        Self::Decided(Box::new(decided))
+    }
+
+    fn checked(
+        partition: &HostedPartition,
+        request: &FetchRequest,
+        asked: &FetchPartition,
+    ) -> Result<Self, ErrorCode> {
+        partition.check_leader(LeaderEpoch(asked.current_leader_epoch))?;
+        if request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0 {
+            return Err(ErrorCode::NotLeaderOrFollower);
+        }
+        let offset = Offset(asked.fetch_offset);
+        let last_fetched = LeaderEpoch(asked.last_fetched_epoch);
+        if last_fetched > LeaderEpoch::NONE {
+            let (epoch, end) =
+                partition.epoch_end(last_fetched).ok_or(ErrorCode::OffsetOutOfRange)?;
+            if epoch < last_fetched || end < offset {
+                let diverging =
+                    EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0);
+                let data = watermarks(partition.log.view()).with_diverging_epoch(diverging);
+                return Ok(Self::Decided(Box::new(data)));
+            }
+        }
+        Ok(Self::Log(Reader {
+            log: partition.log.clone(),
+            offset,
+            max_bytes: usize::try_from(asked.partition_max_bytes)
+                .map_err(|_| ErrorCode::UnknownServerError)?,
+            read_committed: request.isolation_level == READ_COMMITTED,
+        }))
+    }
+
+    /// The result, unless there are records to read.
+    pub(super) fn read_without_disk(&self) -> Option<Read> {
+        let Self::Log(reader) = self else { return Some(self.read(0, false)) };
+        let view = reader.log.view();
+        (reader.offset == view.high_watermark && !reader.log.is_deleted())
+            .then(|| reader.found(view, view.end_position, Bytes::new()))
+    }
+
+    /// Blocks. With `at_least_one`, the first batch comes even if it is over the limits (KIP-74).
+    pub(super) fn read(&self, room: usize, at_least_one: bool) -> Read {
+        let data = match self {
+            Self::Decided(data) => PartitionData::clone(data),
+            Self::Log(reader) => match reader.read(room, at_least_one) {
+                Ok(read) => return read,
+                Err(error) => failure(read_error_code(error)),
+            },
+        };
+        Read { data, position: None }
+    }
+
+    /// How many bytes a second read would count towards `min_bytes`. `None` ends the wait.
+    pub(super) fn available(&self, earlier: &Read) -> Option<u64> {
+        let Self::Log(reader) = self else { return None };
+        let stored = reader.log.view().end_position.saturating_sub(earlier.position?);
+        let limit = reader.max_bytes.max(earlier.size()).max(1) as u64;
+        (!reader.log.is_deleted()).then_some(stored.min(limit))
+    }
+
+    pub(super) fn watch(&self, waker: &Arc<Notify>) -> Option<Watch> {
+        let Self::Log(reader) = self else { return None };
+        Some(reader.log.watch(waker))
+    }
+}
+
+impl Reader {
+    fn read(&self, room: usize, at_least_one: bool) -> Result<Read, ReadError> {
+        let limit = ReadLimit { max_bytes: self.max_bytes.min(room), at_least_one };
+        let located = self.log.locate(self.offset, limit)?;
+        Ok(self.found(located.view, located.position, located.read()?))
+    }
+
+    fn found(&self, view: View, position: u64, records: Bytes) -> Read {
+        let data = watermarks(view)
+            .with_records(Some(records))
+            .with_aborted_transactions(self.read_committed.then(Vec::new));
+        Read { data, position: Some(position) }
+    }
+}
+
+impl Read {
+    pub(super) fn size(&self) -> usize {
+        self.data.records.as_ref().map_or(0, Bytes::len)
+    }
+}
+
+/// Records are empty and never null, which librdkafka cannot read.
+fn nothing() -> PartitionData {
+    PartitionData::default().with_records(Some(Bytes::new())).with_aborted_transactions(None)
+}
+
+fn watermarks(view: View) -> PartitionData {
+    nothing()
+        .with_high_watermark(view.high_watermark.0)
+        .with_last_stable_offset(view.last_stable.0)
+        .with_log_start_offset(view.log_start.0)
+}
+
+fn failure(error: ErrorCode) -> PartitionData {
+    nothing().with_error_code(error.code()).with_high_watermark(-1)
+}

@@ -1,0 +1,104 @@
+//! ListOffsets: the ends of a partition, and look-up by time.
+
+use clattering_log::{Partition, ReadError, TimestampMatch};
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use clattering_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use clattering_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use clattering_records::{LeaderEpoch, Offset, Timestamp};
+use indexmap::IndexMap;
+
+use super::Call;
+use crate::node::blocking;
+use crate::topics::{HostedPartition, TopicRef, Topics, read_error_code};
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
+pub(super) async fn handle(call: Call<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let topics = call.node.catalog.topics();
+    let mut response = ListOffsetsResponse::default();
+    for topic in request.topics {
+        response.topics.push(answer_topic(&topics, topic, call.version).await);
+    }
+    response
+}
+
+async fn answer_topic(
+    topics: &Topics,
+    topic: ListOffsetsTopic,
+    version: i16,
+) -> ListOffsetsTopicResponse {
+    // A partition that is named twice gets one refusal.
+    let mut distinct = IndexMap::new();
+    for asked in &topic.partitions {
+        distinct
+            .entry(asked.partition_index)
+            .and_modify(|once| *once = None)
+            .or_insert(Some(asked));
+    }
+    let name = TopicRef::Name(topic.name.clone());
+    let mut partitions = Vec::new();
+    for (index, asked) in distinct {
+        let found = match asked {
+            Some(asked) => find(topics, &name, asked, version).await,
+            None => Err(ErrorCode::InvalidRequest),
+        };
+        let response = ListOffsetsPartitionResponse::default().with_partition_index(index);
+        partitions.push(match found {
+            Ok(Some(found)) => response
+                .with_offset(found.offset.0)
+                .with_timestamp(found.timestamp.0)
+                .with_leader_epoch(if version >= 4 { found.leader_epoch.0 } else { -1 }),
+            Ok(None) => response,
+            Err(error) => response.with_error_code(error.code()),
+        });
+    }
+    ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(partitions)
+}
+
+async fn find(
+    topics: &Topics,
+    topic: &TopicRef,
+    asked: &ListOffsetsPartition,
+    version: i16,
+) -> Result<Option<TimestampMatch>, ErrorCode> {
+    let partition = topics.find(topic)?.partition(asked.partition_index)?;
+    let is_served = match asked.timestamp {
+        EARLIEST.. => true,
+        MAX_TIMESTAMP => version >= 7,
+        EARLIEST_LOCAL => version >= 8,
+        LATEST_TIERED => version >= 9,
+        _ => false,
+    };
+    if !is_served {
+        return Err(ErrorCode::UnsupportedVersion);
+    }
+    partition.check_leader(LeaderEpoch(asked.current_leader_epoch))?;
+    let view = partition.log.view();
+    let at = |offset: Offset, leader_epoch| {
+        Ok(Some(TimestampMatch { offset, timestamp: Timestamp::NONE, leader_epoch }))
+    };
+    match asked.timestamp {
+        LATEST => at(view.high_watermark, partition.epoch),
+        EARLIEST | EARLIEST_LOCAL => {
+            at(view.log_start, partition.log.epoch_at(view.log_start).unwrap_or(partition.epoch))
+        }
+        LATEST_TIERED => Ok(None),
+        MAX_TIMESTAMP => search(partition, Partition::find_max_timestamp).await,
+        time => search(partition, move |log| log.find_timestamp(Timestamp(time))).await,
+    }
+}
+
+async fn search(
+    partition: &HostedPartition,
+    find: impl FnOnce(&Partition) -> Result<Option<TimestampMatch>, ReadError> + Send + 'static,
+) -> Result<Option<TimestampMatch>, ErrorCode> {
+    let log = partition.log.clone();
+    blocking(move || find(&log)).await.map_err(read_error_code)
+}

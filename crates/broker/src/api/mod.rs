@@ -1,0 +1,112 @@
+//! The way from a request to its handler. Handlers translate; the core crates decide.
+
+mod api_versions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_topic_partitions;
+mod fetch;
+mod find_coordinator;
+mod group_listing;
+mod group_membership;
+mod init_producer_id;
+mod list_offsets;
+mod list_partition_reassignments;
+mod metadata;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod operations;
+mod produce;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_protocol::messages::ApiKey;
+use clattering_protocol::{DecodeError, Frame, Request, StrBytes, encode_response};
+
+use crate::client::Client;
+use crate::connection::Hangup;
+use crate::node::Node;
+
+/// The encoded reply to a request that has started, if it gets one.
+pub(crate) type Reply<'a> =
+    Pin<Box<dyn Future<Output = Result<Option<Bytes>, Hangup>> + Send + 'a>>;
+
+/// All that a handler knows besides its request.
+pub(crate) struct Call<'a> {
+    pub node: &'a Arc<Node>,
+    pub client: &'a Client,
+    pub client_id: StrBytes,
+    pub version: i16,
+}
+
+/// Whether this API's handler fixes the order of its write before it returns its future. The
+/// next such request may then start while this one waits for the disk.
+pub(crate) fn is_pipelined(api: ApiKey) -> bool {
+    matches!(api, ApiKey::Produce | ApiKey::OffsetCommit)
+}
+
+pub(crate) fn start<'a>(
+    node: &'a Arc<Node>,
+    client: &'a Client,
+    frame: &Frame,
+) -> Result<Reply<'a>, Hangup> {
+    let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
+    match frame.api.key {
+        ApiKey::Produce => Ok(produce::start(&call, frame.correlation_id, frame.decode()?)),
+        ApiKey::Fetch => answer(call, frame, fetch::handle),
+        ApiKey::ListOffsets => answer(call, frame, list_offsets::handle),
+        ApiKey::Metadata => answer(call, frame, metadata::handle),
+        ApiKey::OffsetCommit => answer(call, frame, group_membership::offset_commit),
+        ApiKey::OffsetFetch => answer(call, frame, offset_fetch::handle),
+        ApiKey::FindCoordinator => answer(call, frame, find_coordinator::handle),
+        ApiKey::JoinGroup => answer(call, frame, group_membership::join_group),
+        ApiKey::Heartbeat => answer(call, frame, group_membership::heartbeat),
+        ApiKey::LeaveGroup => answer(call, frame, group_membership::leave_group),
+        ApiKey::SyncGroup => answer(call, frame, group_membership::sync_group),
+        ApiKey::DescribeGroups => answer(call, frame, group_listing::describe_groups),
+        ApiKey::ListGroups => answer(call, frame, group_listing::list_groups),
+        ApiKey::ApiVersions if !frame.api.serves(frame.version) => {
+            let response = api_versions::unsupported(frame.api);
+            let reply = encode_response(frame.correlation_id, 0, &response)?;
+            Ok(Box::pin(async { Ok(Some(reply)) }))
+        }
+        ApiKey::ApiVersions => answer(call, frame, api_versions::handle),
+        ApiKey::CreateTopics => answer(call, frame, create_topics::handle),
+        ApiKey::DeleteTopics => answer(call, frame, delete_topics::handle),
+        ApiKey::InitProducerId => answer(call, frame, init_producer_id::handle),
+        ApiKey::OffsetForLeaderEpoch => answer(call, frame, offset_for_leader_epoch::handle),
+        ApiKey::DescribeConfigs => answer(call, frame, describe_configs::handle),
+        ApiKey::ListPartitionReassignments => {
+            answer(call, frame, list_partition_reassignments::handle)
+        }
+        ApiKey::DescribeCluster => answer(call, frame, describe_cluster::handle),
+        ApiKey::DescribeTopicPartitions => answer(call, frame, describe_topic_partitions::handle),
+        other => Err(DecodeError::UnknownApi(other as i16).into()),
+    }
+}
+
+fn answer<'a, R: Request, F: Future<Output = R::Response> + Send + 'a>(
+    call: Call<'a>,
+    frame: &Frame,
+    handler: impl FnOnce(Call<'a>, R) -> F,
+) -> Result<Reply<'a>, Hangup> {
+    let (correlation_id, version) = (frame.correlation_id, frame.version);
+    let response = handler(call, frame.decode()?);
+    Ok(Box::pin(
+        async move { Ok(Some(encode_response(correlation_id, version, &response.await)?)) },
+    ))
+}
+
+/// Takes the expected variant out of a coordinator's response.
+macro_rules! expect_response {
+    ($variant:ident, $response:expr) => {
+        match $response {
+            clattering_coordinator::Response::$variant(response) => response,
+            other => unreachable!("a {} request was answered with {other:?}", stringify!($variant)),
+        }
+    };
+}
+use expect_response;

@@ -1,0 +1,55 @@
+//! OffsetFetch. Up to version 7 it names one group, in a layout of its own.
+
+use clattering_coordinator::Request;
+use clattering_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+};
+use clattering_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+};
+use clattering_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+
+use super::{Call, expect_response};
+
+pub(super) async fn handle(call: Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    let mut response = OffsetFetchResponse::default();
+    if call.version >= 8 {
+        for group in request.groups {
+            response.groups.push(fetch(&call, group).await);
+        }
+        return response;
+    }
+    let topics = request.topics.map(|topics| topics.into_iter().map(to_new_layout).collect());
+    let group =
+        OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
+    let group = fetch(&call, group).await;
+    response
+        .with_error_code(group.error_code)
+        .with_topics(group.topics.into_iter().map(to_old_layout).collect())
+}
+
+async fn fetch(call: &Call<'_>, group: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+    expect_response!(
+        FetchOffsets,
+        call.node.groups.submit(call, Request::FetchOffsets(group)).await
+    )
+}
+
+fn to_new_layout(topic: OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {
+    OffsetFetchRequestTopics::default()
+        .with_name(topic.name)
+        .with_partition_indexes(topic.partition_indexes)
+}
+
+fn to_old_layout(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
+    });
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}

@@ -1,0 +1,22 @@
+//! The `authorized_operations` fields (KIP-430): one bit for each thing that the client may do.
+//!
+//! There are no ACLs, so a client may do all that applies to the resource.
+
+const READ: i32 = 1 << 3;
+const WRITE: i32 = 1 << 4;
+const CREATE: i32 = 1 << 5;
+const DELETE: i32 = 1 << 6;
+const ALTER: i32 = 1 << 7;
+const DESCRIBE: i32 = 1 << 8;
+const CLUSTER_ACTION: i32 = 1 << 9;
+const CONFIGS: i32 = 1 << 10 | 1 << 11;
+const IDEMPOTENT_WRITE: i32 = 1 << 12;
+
+pub(super) const TOPIC: i32 = READ | WRITE | CREATE | DELETE | ALTER | DESCRIBE | CONFIGS;
+pub(super) const CLUSTER: i32 =
+    CREATE | ALTER | DESCRIBE | CLUSTER_ACTION | CONFIGS | IDEMPOTENT_WRITE;
+
+/// The field's value: `operations` if the client asked for them.
+pub(super) fn if_asked(asked: bool, operations: i32) -> i32 {
+    if asked { operations } else { i32::MIN }
+}

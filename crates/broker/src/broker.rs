@@ -1,0 +1,121 @@
+//! Starting and stopping a broker.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_log::{
+    DataDir, DataDirError, Fs, Identity, Mode, StorageError, Store, StoreOptions,
+};
+use clattering_metadata::{Refusal, Settings};
+use clattering_protocol::{ErrorCode, Quoted};
+
+use crate::catalog::Catalog;
+use crate::node::{Node, Random, blocking};
+use crate::{Clock, Listener, LoadError};
+
+/// How long a stop waits for clients to take the replies that they are owed.
+const STOP_GRACE: Duration = Duration::from_secs(1);
+
+/// All that a broker takes from its surroundings, apart from its listener.
+pub struct Options {
+    pub settings: Settings,
+    pub fs: Arc<dyn Fs>,
+    pub data_dir: PathBuf,
+    pub clock: Clock,
+    /// The source of every id, so it must differ between runs.
+    pub seed: u64,
+    pub topics: Vec<InitialTopic>,
+}
+
+/// A topic that is created at the start unless it exists.
+#[derive(Clone, Debug)]
+pub struct InitialTopic {
+    pub name: String,
+    /// `None` takes `num.partitions`.
+    pub partitions: Option<i32>,
+}
+
+/// Why a broker did not start. Each displays as one line.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    DataDir(#[from] DataDirError),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("cannot load the topics: {0}")]
+    Metadata(LoadError),
+    #[error("cannot create the topic {}: {refusal}", Quoted(name))]
+    Topic { name: String, refusal: Refusal },
+}
+
+/// A running broker. Dropping it ends its tasks at once; [`Broker::stop`] is the orderly way.
+pub struct Broker {
+    node: Arc<Node>,
+}
+
+impl Broker {
+    /// Recovers the data directory, then serves on `listener`.
+    pub async fn start(listener: Listener, mut options: Options) -> Result<Self, StartError> {
+        let topics = std::mem::take(&mut options.topics);
+        let broker = Self { node: blocking(move || recover(options)).await? };
+        for topic in topics {
+            broker.create(topic).await?;
+        }
+        listener.serve(&broker.node);
+        Ok(broker)
+    }
+
+    async fn create(
+        &self,
+        InitialTopic { name, partitions }: InitialTopic,
+    ) -> Result<(), StartError> {
+        match self.node.create_topic(&name, partitions).await {
+            Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
+                return Err(StartError::Topic { name, refusal });
+            }
+            _ => {}
+        }
+        let found = self.node.catalog.topics().named(&name).map(|topic| topic.metadata.partitions);
+        if let (Some(found), Some(wanted)) = (found, partitions)
+            && found != wanted
+        {
+            tracing::warn!("topic {} keeps its {found} partitions, not {wanted}", Quoted(&name));
+        }
+        Ok(())
+    }
+
+    /// Answers the requests that have begun, then leaves the data directory clean and unlocked.
+    pub async fn stop(self) -> Result<(), StorageError> {
+        let node = self.node.clone();
+        node.stopping.cancel();
+        node.tasks.close();
+        if tokio::time::timeout(STOP_GRACE, node.tasks.wait()).await.is_err() {
+            node.stopped.cancel();
+            node.tasks.wait().await;
+        }
+        node.catalog.close().await
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.node.stopped.cancel();
+    }
+}
+
+/// Blocks.
+fn recover(options: Options) -> Result<Arc<Node>, StartError> {
+    let Options { settings, fs, data_dir, clock, seed, .. } = options;
+    let random = Random::new(seed);
+    let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id: None };
+    let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
+    let cluster_id = data_dir.cluster_id().to_owned();
+    let store_options =
+        StoreOptions { flush_on_ack: settings.log_flush_on_ack, ..StoreOptions::default() };
+    let store = Store::open(data_dir, store_options)?;
+    let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
+    let node = Arc::new(Node::new(settings, cluster_id, clock, random, catalog));
+    node.groups.follow_topics(&node);
+    Ok(node)
+}

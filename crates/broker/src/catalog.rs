@@ -1,0 +1,176 @@
+//! Drives the metadata: decides one change at a time, makes it durable, and only then shows it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use clattering_log::{Role, StorageError, Store};
+use clattering_metadata::{
+    CLUSTER_METADATA, Change, DecodeError, Image, Refusal, Settings, plan_topic,
+};
+use clattering_protocol::{ErrorCode, Quoted};
+use clattering_records::{ProducerId, TopicId};
+use parking_lot::RwLock;
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use crate::LoadError;
+use crate::node::{Node, blocking};
+use crate::state_log::StateLog;
+use crate::topics::{FIRST_EPOCH, Topics};
+
+/// The id that Kafka reserves for its metadata log.
+const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
+const METADATA_SEGMENT_BYTES: u64 = 8 << 20;
+const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
+
+pub(crate) struct Catalog {
+    store: Arc<Store>,
+    topics: RwLock<Arc<Topics>>,
+    /// Held from a change's decision until all its effects are in place.
+    log: Arc<Mutex<StateLog>>,
+    /// Claimed in the log, and not yet given out.
+    producer_ids: Mutex<Range<i64>>,
+}
+
+impl Catalog {
+    /// Replays the metadata log, and recovers every partition. Blocks.
+    pub(crate) fn load(store: Store, settings: &Settings) -> Result<Self, LoadError> {
+        let partition =
+            store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
+        let mut log = StateLog::new(partition, FIRST_EPOCH, METADATA_SEGMENT_BYTES);
+        let mut image = Image::default();
+        let mut deleted = HashSet::new();
+        log.replay(|key, value| {
+            let change = Change::decode(key, value)?;
+            if let Change::TopicDeleted(id) = change {
+                deleted.insert(id);
+            }
+            image.apply(change);
+            Ok::<(), DecodeError>(())
+        })?;
+        let topics = Topics::open(image, &store, settings);
+        if let Err(cause) = store.sweep(|id| deleted.contains(&id)) {
+            tracing::warn!("a deleted topic's files stay until the next start: {cause}");
+        }
+        Ok(Self {
+            store: Arc::new(store),
+            topics: RwLock::new(Arc::new(topics)),
+            log: Arc::new(Mutex::new(log)),
+            producer_ids: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn topics(&self) -> Arc<Topics> {
+        self.topics.read().clone()
+    }
+
+    /// Lets the change that is under way end, then closes the store.
+    pub(crate) async fn close(&self) -> Result<(), StorageError> {
+        let _no_more_changes = self.log.lock().await;
+        let store = self.store.clone();
+        blocking(move || store.close()).await
+    }
+
+    /// Shows changes that are durable. Blocks.
+    fn publish(&self, changes: Vec<Change>, settings: &Settings) {
+        let before = self.topics();
+        let mut after = Topics::clone(&before);
+        for change in &changes {
+            after.apply(change.clone(), &self.store, settings);
+        }
+        *self.topics.write() = Arc::new(after);
+        for change in changes {
+            match change {
+                Change::Topic(topic) => {
+                    let (name, count) = (Quoted(&topic.name), topic.partitions);
+                    tracing::info!("created topic {name} with {count} partition(s)");
+                }
+                Change::TopicDeleted(id) => self.remove_files(&before.image, id),
+                Change::ProducerIds { .. } => {}
+            }
+        }
+    }
+
+    fn remove_files(&self, image: &Image, id: TopicId) {
+        let name = Quoted(image.topic_by_id(id).map_or("", |topic| &topic.name));
+        match self.store.delete_topic(id) {
+            Ok(()) => tracing::info!("deleted topic {name}"),
+            Err(cause) => tracing::warn!("deleted topic {name}, but not all its files: {cause}"),
+        }
+    }
+}
+
+impl Node {
+    /// Carries out what `decide` chooses for the current image. It also returns what `decide`
+    /// wants to answer, which is true only if the outcome is `Ok`.
+    pub(crate) async fn change_metadata<T>(
+        self: &Arc<Self>,
+        decide: impl FnOnce(&Image) -> (Vec<Change>, T),
+    ) -> (Result<(), Refusal>, T) {
+        let mut log = self.catalog.log.clone().lock_owned().await;
+        let (changes, answer) = decide(&self.catalog.topics().image);
+        if changes.is_empty() {
+            return (Ok(()), answer);
+        }
+        let node = self.clone();
+        (blocking(move || node.commit_metadata(&mut log, changes)).await, answer)
+    }
+
+    /// Blocks.
+    fn commit_metadata(
+        self: &Arc<Self>,
+        log: &mut StateLog,
+        changes: Vec<Change>,
+    ) -> Result<(), Refusal> {
+        log.forget_lost_writes();
+        let receipt = log.append(self.clock.wall(), changes.iter().map(Change::encode));
+        receipt.map_err(not_stored)?.wait().map_err(not_stored)?;
+        let touches_topics = changes.iter().any(|it| !matches!(it, Change::ProducerIds { .. }));
+        self.catalog.publish(changes, &self.settings);
+        if touches_topics {
+            self.groups.follow_topics(self);
+        }
+        Ok(())
+    }
+
+    /// Creates a topic with the broker's defaults.
+    pub(crate) async fn create_topic(
+        self: &Arc<Self>,
+        name: &str,
+        partitions: Option<i32>,
+    ) -> Result<(), Refusal> {
+        let (stored, planned) = self
+            .change_metadata(|image| {
+                match plan_topic(image, &self.settings, name, partitions, self.random.topic_id()) {
+                    Ok(topic) => (vec![Change::Topic(topic)], Ok(())),
+                    Err(refusal) => (Vec::new(), Err(refusal)),
+                }
+            })
+            .await;
+        planned.and(stored)
+    }
+
+    /// An id that no producer has had, in this run or any other.
+    pub(crate) async fn new_producer_id(self: &Arc<Self>) -> Result<ProducerId, Refusal> {
+        let mut unused = self.catalog.producer_ids.lock().await;
+        if unused.is_empty() {
+            let (stored, block) = self
+                .change_metadata(|image| {
+                    let first = image.next_producer_id().0;
+                    let next = first + PRODUCER_IDS_PER_BLOCK;
+                    (vec![Change::ProducerIds { next: ProducerId(next) }], first..next)
+                })
+                .await;
+            stored?;
+            *unused = block;
+        }
+        unused.start += 1;
+        Ok(ProducerId(unused.start - 1))
+    }
+}
+
+fn not_stored(cause: impl std::error::Error) -> Refusal {
+    tracing::error!("a change to the metadata was not stored: {cause}");
+    Refusal::new(ErrorCode::KafkaStorageError, format!("The change was not stored: {cause}"))
+}

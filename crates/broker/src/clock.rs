@@ -1,0 +1,43 @@
+//! The two kinds of time that the broker needs.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use clattering_records::Timestamp;
+use tokio::time::Instant;
+
+/// The broker's only source of time.
+#[derive(Clone)]
+pub struct Clock {
+    wall: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    started: Instant,
+    started_at: Timestamp,
+}
+
+impl Clock {
+    pub fn new(wall: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { started: Instant::now(), started_at: wall(), wall: Arc::new(wall) }
+    }
+
+    pub fn system() -> Self {
+        Self::new(|| Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO))
+    }
+
+    /// The time to compare with clients' timestamps. It may jump.
+    pub(crate) fn wall(&self) -> Timestamp {
+        (self.wall)()
+    }
+
+    /// The time for timers. It never jumps, so setting the system's clock evicts no member.
+    pub(crate) fn steady(&self) -> Timestamp {
+        self.started_at + self.started.elapsed()
+    }
+
+    /// Waits until [`Clock::steady`] reaches the deadline, or for ever without one.
+    pub(crate) async fn sleep_until(&self, deadline: Option<Timestamp>) {
+        match deadline.and_then(|deadline| self.started.checked_add(deadline - self.started_at)) {
+            Some(instant) => tokio::time::sleep_until(instant).await,
+            None => std::future::pending().await,
+        }
+    }
+}

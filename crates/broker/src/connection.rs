@@ -1,0 +1,189 @@
+//! One client connection: requests in, replies out in the same order.
+//!
+//! As in Kafka, a request starts only once those before it have been answered. The exception is
+//! a run of writes of one kind, which are submitted together so that they can share a sync.
+//! What is read ahead, in flight and unsent is bounded, so a client that reads no replies is
+//! soon not read from either.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::{Buf, Bytes};
+use clattering_protocol::messages::ApiKey;
+use clattering_protocol::{DecodeError, EncodeError, Frame, FrameBuffer};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::api::{self, Reply};
+use crate::client::Client;
+use crate::node::Node;
+
+const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
+const MAX_BYTES_IN_FLIGHT: usize = 4 << 20;
+/// Reading goes on this far behind a waiting request, so that a disconnect is noticed.
+const MAX_BYTES_READ_AHEAD: usize = 64 << 10;
+const MAX_BYTES_UNSENT: usize = 64 << 10;
+const MAX_REPLIES_PER_WRITE: usize = 64;
+
+/// Why a connection is closed from our side.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Hangup {
+    #[error(transparent)]
+    Request(#[from] DecodeError),
+    #[error(transparent)]
+    Response(#[from] EncodeError),
+    #[error("a produce with acks=0 failed with {0}, and there is no reply to say so")]
+    UnacknowledgedFailure(clattering_protocol::ErrorCode),
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+}
+
+/// Serves a connection until the client leaves, or the broker stops and owes it nothing.
+pub(crate) async fn serve(node: &Arc<Node>, client: &Client, socket: TcpStream) {
+    let mut connection = Connection {
+        node,
+        client,
+        received: FrameBuffer::new(node.settings.socket_request_max_bytes),
+        waiting: None,
+        in_flight: InFlight::default(),
+        unsent: Unsent::default(),
+    };
+    match connection.run(socket).await {
+        Ok(()) => {}
+        Err(Hangup::Socket(cause)) => tracing::debug!("lost {}: {cause}", client.peer),
+        Err(cause) => tracing::warn!("closing the connection from {}: {cause}", client.peer),
+    }
+}
+
+struct Connection<'a> {
+    node: &'a Arc<Node>,
+    client: &'a Client,
+    received: FrameBuffer,
+    /// The next request, while it may not start yet.
+    waiting: Option<Frame>,
+    in_flight: InFlight<'a>,
+    unsent: Unsent,
+}
+
+impl Connection<'_> {
+    async fn run(&mut self, mut socket: TcpStream) -> Result<(), Hangup> {
+        let (mut reader, mut writer) = socket.split();
+        let mut reading = true;
+        // A refused request closes the connection, but only after the replies that are owed.
+        let mut refusal = Ok(());
+        let leaving = self.client.leaving.cancelled();
+        tokio::pin!(leaving);
+        loop {
+            if refusal.is_ok() {
+                refusal = self.start_requests();
+            }
+            reading &= refusal.is_ok();
+            if !reading && self.in_flight.is_empty() && self.unsent.is_empty() {
+                return refusal;
+            }
+            let has_room =
+                self.waiting.is_none() || self.received.buffered_bytes() < MAX_BYTES_READ_AHEAD;
+            tokio::select! {
+                biased;
+                reply = self.in_flight.next_reply(), if self.unsent.bytes < MAX_BYTES_UNSENT => {
+                    self.unsent.extend(reply?);
+                }
+                written = self.unsent.write(&mut writer), if !self.unsent.is_empty() => written?,
+                () = &mut leaving, if reading => reading = false,
+                read = async { reader.read_buf(self.received.room()).await }, if reading && has_room => {
+                    if read? == 0 {
+                        self.client.leaving.cancel();
+                    }
+                }
+            }
+        }
+    }
+
+    fn start_requests(&mut self) -> Result<(), Hangup> {
+        loop {
+            if self.waiting.is_none() {
+                self.waiting = self.received.next_frame()?;
+            }
+            let Some(frame) = self.waiting.take_if(|frame| self.in_flight.admits(frame)) else {
+                return Ok(());
+            };
+            let reply = api::start(self.node, self.client, &frame)?;
+            self.in_flight.push(&frame, reply);
+        }
+    }
+}
+
+/// Started requests, oldest first. They are all of one API.
+#[derive(Default)]
+struct InFlight<'a> {
+    replies: VecDeque<(usize, Reply<'a>)>,
+    api: Option<ApiKey>,
+    bytes: usize,
+}
+
+impl<'a> InFlight<'a> {
+    fn is_empty(&self) -> bool {
+        self.replies.is_empty()
+    }
+
+    fn admits(&self, frame: &Frame) -> bool {
+        self.is_empty()
+            || self.api == Some(frame.api.key)
+                && api::is_pipelined(frame.api.key)
+                && self.replies.len() < MAX_REQUESTS_IN_FLIGHT
+                && self.bytes < MAX_BYTES_IN_FLIGHT
+    }
+
+    fn push(&mut self, frame: &Frame, reply: Reply<'a>) {
+        self.api = Some(frame.api.key);
+        self.bytes += frame.body_bytes();
+        self.replies.push_back((frame.body_bytes(), reply));
+    }
+
+    /// The outcome of the oldest request. Never ends while there is none.
+    async fn next_reply(&mut self) -> Result<Option<Bytes>, Hangup> {
+        poll_fn(|context| {
+            let Some((bytes, reply)) = self.replies.front_mut() else { return Poll::Pending };
+            let outcome = std::task::ready!(reply.as_mut().poll(context));
+            self.bytes -= *bytes;
+            self.replies.pop_front();
+            Poll::Ready(outcome)
+        })
+        .await
+    }
+}
+
+/// Replies that the socket has not taken yet.
+#[derive(Default)]
+struct Unsent {
+    replies: VecDeque<Bytes>,
+    bytes: usize,
+}
+
+impl Unsent {
+    fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    fn extend(&mut self, reply: Option<Bytes>) {
+        self.bytes += reply.as_ref().map_or(0, Bytes::len);
+        self.replies.extend(reply);
+    }
+
+    async fn write(&mut self, socket: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        let replies = self.replies.iter().take(MAX_REPLIES_PER_WRITE);
+        let slices: Vec<_> = replies.map(|reply| IoSlice::new(reply)).collect();
+        let mut written = socket.write_vectored(&slices).await?;
+        self.bytes -= written;
+        while let Some(reply) = self.replies.pop_front_if(|reply| reply.len() <= written) {
+            written -= reply.len();
+        }
+        if let Some(reply) = self.replies.front_mut() {
+            reply.advance(written);
+        }
+        Ok(())
+    }
+}

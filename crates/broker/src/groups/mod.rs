@@ -1,0 +1,93 @@
+//! Drives the group coordinators: one for each partition of `__consumer_offsets`.
+
+mod shard;
+
+use std::sync::Arc;
+
+use clattering_coordinator::{GroupConfig, Request, Response, partition_for};
+use clattering_metadata::{CONSUMER_OFFSETS, Settings};
+use clattering_protocol::ErrorCode;
+use clattering_records::TopicId;
+use parking_lot::RwLock;
+
+use self::shard::{Answer, Shard};
+use crate::api::Call;
+use crate::node::Node;
+use crate::state_log::StateLog;
+
+#[derive(Default)]
+pub(crate) struct Groups {
+    hosted: RwLock<Arc<Hosted>>,
+}
+
+#[derive(Default)]
+struct Hosted {
+    /// `None` until a client first looks for a coordinator, which creates the topic.
+    offsets_topic: Option<TopicId>,
+    shards: Vec<Arc<Shard>>,
+}
+
+impl Groups {
+    pub(crate) fn are_hosted(&self) -> bool {
+        self.hosted.read().offsets_topic.is_some()
+    }
+
+    /// Catches up with the catalog. Calls must not overlap. Blocks while coordinators load.
+    pub(crate) fn follow_topics(&self, node: &Arc<Node>) {
+        let topics = node.catalog.topics();
+        let topic = topics.named(CONSUMER_OFFSETS);
+        let offsets_topic = topic.map(|topic| topic.metadata.id);
+        let hosted = self.hosted.read().clone();
+        if hosted.offsets_topic == offsets_topic {
+            return hosted.shards.iter().for_each(|shard| shard.topics_changed(node));
+        }
+        hosted.shards.iter().for_each(|shard| shard.retire(node));
+        let shards = topic.iter().flat_map(|topic| {
+            topic.partitions().map(|(index, partition)| {
+                let segment_bytes = topic.config.segment_bytes as u64;
+                let log = StateLog::new(partition.log.clone(), partition.epoch, segment_bytes);
+                Shard::start(node, index, log)
+            })
+        });
+        let hosted = Hosted { offsets_topic, shards: shards.collect() };
+        *self.hosted.write() = Arc::new(hosted);
+    }
+
+    /// Gives a request to its group's coordinator at once. The result waits for the reply.
+    pub(crate) fn submit<'a>(
+        &self,
+        call: &Call<'a>,
+        request: Request,
+    ) -> impl Future<Output = Response> + use<'a> {
+        let hosted = self.hosted.read().clone();
+        let count = i32::try_from(hosted.shards.len()).unwrap_or(i32::MAX);
+        let index = request.group_id().map_or(0, |group_id| partition_for(group_id, count));
+        let answer = match hosted.shards.get(index as usize) {
+            Some(shard) => shard.submit(call, request),
+            None => Answer::ready(request.error_response(call.version, ErrorCode::NotCoordinator)),
+        };
+        answer.response(call.version, &call.client.leaving)
+    }
+
+    /// Gives a request to every coordinator.
+    pub(crate) async fn ask_all(&self, call: &Call<'_>, request: Request) -> Vec<Response> {
+        let hosted = self.hosted.read().clone();
+        let mut responses = Vec::new();
+        for shard in &hosted.shards {
+            let answer = shard.submit(call, request.clone());
+            responses.push(answer.response(call.version, &call.client.leaving).await);
+        }
+        responses
+    }
+}
+
+fn config(settings: &Settings) -> GroupConfig {
+    GroupConfig {
+        min_session_timeout: settings.group_min_session_timeout,
+        max_session_timeout: settings.group_max_session_timeout,
+        initial_rebalance_delay: settings.group_initial_rebalance_delay,
+        max_size: settings.group_max_size,
+        offset_metadata_max_bytes: settings.offset_metadata_max_bytes,
+        commit_max_bytes: settings.topic_defaults.max_message_bytes,
+    }
+}

@@ -1,0 +1,118 @@
+//! Listening sockets, and the address that clients are told to use.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_metadata::Address;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use crate::client::Client;
+use crate::connection;
+use crate::node::Node;
+
+/// Room for a whole fleet of clients that reconnect at once after a restart.
+const BACKLOG: u32 = 4096;
+/// The pause after a failed accept. Without it, a lack of descriptors would spin.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// A bound port, on each address of its host.
+#[derive(Debug)]
+pub struct Listener {
+    sockets: Vec<TcpListener>,
+    bound: SocketAddr,
+    advertised: Option<Address>,
+}
+
+impl Listener {
+    /// Binds `address`. Without `advertised`, each client is told the address that it reached.
+    pub fn bind(address: &Address, advertised: Option<Address>) -> io::Result<Self> {
+        let mut port = address.port;
+        let mut sockets = Vec::new();
+        let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
+        for ip in resolve(&address.host)? {
+            match listen(SocketAddr::new(ip, port)) {
+                Ok(socket) => {
+                    port = socket.local_addr()?.port();
+                    sockets.push(socket);
+                }
+                Err(cause) if cause.kind() == ErrorKind::AddrInUse => return Err(cause),
+                // A machine may lack one of its name's addresses, most often the IPv6 one.
+                Err(cause) => failure = cause,
+            }
+        }
+        let bound = sockets.first().ok_or(failure)?.local_addr()?;
+        Ok(Self { sockets, bound, advertised })
+    }
+
+    /// An address at which a client on this machine can connect.
+    pub fn bootstrap(&self) -> SocketAddr {
+        let ip = match self.bound.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        SocketAddr::new(ip, self.bound.port())
+    }
+
+    /// Accepts connections until the broker stops.
+    pub(crate) fn serve(self, node: &Arc<Node>) {
+        for socket in self.sockets {
+            node.spawn_background(|node| accept(node, socket, self.advertised.clone()));
+        }
+    }
+}
+
+fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
+    // Clients resolve `localhost` to either loopback, whatever this machine's hosts file says.
+    if host.eq_ignore_ascii_case("localhost") {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    let host = if host.is_empty() { "0.0.0.0" } else { host };
+    let mut ips: Vec<_> = (host, 0).to_socket_addrs()?.map(|address| address.ip()).collect();
+    ips.sort();
+    ips.dedup();
+    Ok(ips)
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+async fn accept(node: Arc<Node>, listener: TcpListener, advertised: Option<Address>) {
+    let mut failing = false;
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => {
+                failing = false;
+                node.spawn(welcome(node.clone(), socket, peer, advertised.clone()));
+            }
+            Err(cause) => {
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::warn!("cannot accept connections for now: {cause}");
+                }
+                tokio::time::sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+}
+
+async fn welcome(
+    node: Arc<Node>,
+    socket: TcpStream,
+    peer: SocketAddr,
+    advertised: Option<Address>,
+) {
+    // These fail only if the client has already gone.
+    let (Ok(reached), Ok(())) = (socket.local_addr(), socket.set_nodelay(true)) else { return };
+    let broker_address = advertised.unwrap_or_else(|| Address {
+        host: reached.ip().to_canonical().to_string(),
+        port: reached.port(),
+    });
+    let client = Client::new(peer, broker_address, node.stopping.child_token());
+    connection::serve(&node, &client, socket).await;
+}

@@ -1,0 +1,103 @@
+//! What the connections and tasks of one broker share.
+
+use std::sync::Arc;
+
+use clattering_metadata::Settings;
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::BrokerId;
+use clattering_records::TopicId;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::Clock;
+use crate::catalog::Catalog;
+use crate::groups::Groups;
+
+pub(crate) struct Node {
+    pub id: BrokerId,
+    pub cluster_id: StrBytes,
+    pub rack: Option<StrBytes>,
+    pub settings: Settings,
+    pub clock: Clock,
+    pub random: Random,
+    pub catalog: Catalog,
+    pub groups: Groups,
+    /// Asks each task to finish what it has begun.
+    pub stopping: CancellationToken,
+    /// Ends each task wherever it is.
+    pub stopped: CancellationToken,
+    pub tasks: TaskTracker,
+}
+
+impl Node {
+    pub(crate) fn new(
+        settings: Settings,
+        cluster_id: String,
+        clock: Clock,
+        random: Random,
+        catalog: Catalog,
+    ) -> Self {
+        let stopped = CancellationToken::new();
+        Self {
+            id: settings.node_id.into(),
+            cluster_id: cluster_id.into(),
+            rack: settings.broker_rack.clone().map(StrBytes::from),
+            settings,
+            clock,
+            random,
+            catalog,
+            groups: Groups::default(),
+            stopping: stopped.child_token(),
+            stopped,
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    /// Runs a task that cannot outlive the broker.
+    pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
+        self.tasks.spawn(self.stopped.child_token().run_until_cancelled_owned(task));
+    }
+
+    /// Runs a task that has nothing to finish when the broker stops.
+    pub(crate) fn spawn_background<F: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        task: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task(self.clone())));
+    }
+}
+
+/// The broker's only source of chance.
+pub(crate) struct Random(Mutex<fastrand::Rng>);
+
+impl Random {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self(Mutex::new(fastrand::Rng::with_seed(seed)))
+    }
+
+    pub(crate) fn seed(&self) -> u64 {
+        self.0.lock().u64(..)
+    }
+
+    /// Like Kafka's, these ids never start with a hyphen, which a tool would take for a flag.
+    pub(crate) fn topic_id(&self) -> TopicId {
+        loop {
+            let bytes = self.0.lock().u128(..).to_be_bytes();
+            let id = TopicId(uuid::Builder::from_random_bytes(bytes).into_uuid());
+            if !id.to_string().starts_with('-') {
+                return id;
+            }
+        }
+    }
+}
+
+/// Runs disk work off the reactor. It goes on to its end even if the caller stops waiting.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|failure| failure.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,161 @@
+//! A snapshot of the topics, with their open partitions and their leaders.
+
+use std::sync::Arc;
+
+use clattering_log::{Partition, ReadError, Role, Store};
+use clattering_metadata::{Change, Image, Settings, Topic, TopicConfig};
+use clattering_protocol::messages::{BrokerId, TopicName};
+use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_records::{LeaderEpoch, Offset, TopicId};
+use rpds::HashTrieMapSync;
+use uuid::Uuid;
+
+/// One node leads every partition from its creation on.
+pub(crate) const FIRST_EPOCH: LeaderEpoch = LeaderEpoch(0);
+
+/// Cheap to clone. A request works on one snapshot from start to end.
+#[derive(Clone, Default)]
+pub(crate) struct Topics {
+    pub image: Image,
+    hosted: HashTrieMapSync<TopicId, Arc<HostedTopic>>,
+}
+
+pub(crate) struct HostedTopic {
+    pub metadata: Arc<Topic>,
+    pub wire_name: TopicName,
+    pub config: TopicConfig,
+    partitions: Vec<HostedPartition>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HostedPartition {
+    pub log: Arc<Partition>,
+    pub leader: BrokerId,
+    pub epoch: LeaderEpoch,
+}
+
+/// How a request names a topic.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum TopicRef {
+    Name(TopicName),
+    Id(TopicId),
+}
+
+impl TopicRef {
+    /// Produce and Fetch both name topics by id from version 13 on.
+    pub(crate) fn in_data_request(version: i16, name: &TopicName, id: Uuid) -> Self {
+        if version >= 13 { Self::Id(TopicId(id)) } else { Self::Name(name.clone()) }
+    }
+}
+
+impl Topics {
+    /// Opens the partitions of every topic in `image`. Blocks.
+    pub(crate) fn open(image: Image, store: &Store, settings: &Settings) -> Self {
+        let hosted = image.topics().map(|topic| (topic.id, host(topic, store, settings))).collect();
+        Self { image, hosted }
+    }
+
+    /// Takes in a change that is durable. Blocks.
+    pub(crate) fn apply(&mut self, change: Change, store: &Store, settings: &Settings) {
+        let id = match &change {
+            Change::Topic(Topic { id, .. }) | Change::TopicDeleted(id) => *id,
+            Change::ProducerIds { .. } => return self.image.apply(change),
+        };
+        self.image.apply(change);
+        match self.image.topic_by_id(id) {
+            Some(topic) => self.hosted.insert_mut(id, host(topic, store, settings)),
+            None => _ = self.hosted.remove_mut(&id),
+        }
+    }
+
+    /// Every topic, in the order of their names.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<HostedTopic>> {
+        self.image.topics().filter_map(|topic| self.with_id(topic.id))
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Arc<HostedTopic>> {
+        self.with_id(self.image.topic(name)?.id)
+    }
+
+    pub(crate) fn with_id(&self, id: TopicId) -> Option<&Arc<HostedTopic>> {
+        self.hosted.get(&id)
+    }
+
+    pub(crate) fn find(&self, topic: &TopicRef) -> Result<&Arc<HostedTopic>, ErrorCode> {
+        match topic {
+            TopicRef::Name(name) => self.named(name).ok_or(ErrorCode::UnknownTopicOrPartition),
+            TopicRef::Id(id) => self.with_id(*id).ok_or(ErrorCode::UnknownTopicId),
+        }
+    }
+
+    /// A partition that may be read by a client that believes in `epoch`.
+    pub(crate) fn led(
+        &self,
+        topic: &TopicRef,
+        index: i32,
+        epoch: LeaderEpoch,
+    ) -> Result<&HostedPartition, ErrorCode> {
+        let partition = self.find(topic)?.partition(index)?;
+        partition.check_leader(epoch)?;
+        Ok(partition)
+    }
+}
+
+fn host(topic: &Arc<Topic>, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
+    let role = if topic.is_internal() { Role::Coordinator } else { Role::Data };
+    let open = |index| HostedPartition {
+        log: store.open_partition(&topic.name, topic.id, index, role),
+        leader: settings.node_id.into(),
+        epoch: FIRST_EPOCH,
+    };
+    Arc::new(HostedTopic {
+        metadata: topic.clone(),
+        wire_name: StrBytes::from(topic.name.to_string()).into(),
+        config: settings.topic_config(topic),
+        partitions: (0..topic.partitions).map(open).collect(),
+    })
+}
+
+impl HostedTopic {
+    /// Each partition with its index.
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = (i32, &HostedPartition)> {
+        (0..).zip(&self.partitions)
+    }
+
+    pub(crate) fn partition(&self, index: i32) -> Result<&HostedPartition, ErrorCode> {
+        let partition = usize::try_from(index).ok().and_then(|index| self.partitions.get(index));
+        partition.ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+}
+
+impl HostedPartition {
+    /// Fences a client whose idea of the leader is not ours (KIP-320). A negative epoch is none.
+    pub(crate) fn check_leader(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
+        if self.log.fault().is_some() {
+            Err(ErrorCode::KafkaStorageError)
+        } else if believed > self.epoch {
+            Err(ErrorCode::UnknownLeaderEpoch)
+        } else if (FIRST_EPOCH..self.epoch).contains(&believed) {
+            Err(ErrorCode::FencedLeaderEpoch)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The latest epoch up to `asked`, and where it ends.
+    pub(crate) fn epoch_end(&self, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        self.log.end_of_epoch(asked, self.epoch)
+    }
+}
+
+/// The code that a reader gets. A fault of the disk is logged as well.
+pub(crate) fn read_error_code(error: ReadError) -> ErrorCode {
+    match error {
+        ReadError::OffsetOutOfRange(_) => ErrorCode::OffsetOutOfRange,
+        ReadError::Deleted => ErrorCode::UnknownTopicOrPartition,
+        ReadError::Storage(cause) => {
+            tracing::error!("{cause}");
+            ErrorCode::KafkaStorageError
+        }
+    }
+}

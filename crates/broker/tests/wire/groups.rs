@@ -1,0 +1,65 @@
+//! The coordinator as driven by the broker. Its rules have their own scenarios.
+
+use clattering_protocol::messages::*;
+
+use crate::requests::*;
+use crate::support::TestBroker;
+
+#[test]
+fn a_stable_group_and_its_commits_outlive_a_power_loss() {
+    let mut broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.commit("g", "t", 5);
+    let member = connection.form_group("g");
+    broker.lose_power_and_restart();
+
+    let mut connection = broker.connect();
+    assert_eq!(connection.call(4, &heartbeat("g", &member, 1)).error_code, 0);
+    assert_eq!(connection.committed("g", "t"), 5);
+    let request = DescribeGroupsRequest::default().with_groups(vec![text("g").into()]);
+    let group = connection.call(5, &request).groups.remove(0);
+    assert_eq!((&*group.group_state, &*group.members[0].client_host), ("Stable", "/127.0.0.1"));
+}
+
+#[test]
+fn a_silent_member_is_removed_with_no_request_to_prompt_it() {
+    let broker = TestBroker::start_with(&[("group.min.session.timeout.ms", "1")]);
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    assert_eq!(connection.call(3, &join("g", "").with_session_timeout_ms(50)).error_code, 0);
+    let successor = connection.call(3, &join("g", ""));
+    assert_eq!((successor.members.len(), &successor.leader), (1, &successor.member_id));
+}
+
+#[test]
+fn deleting_a_topic_deletes_its_commits() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.commit("g", "t", 5);
+    connection.call(5, &delete_topic("t"));
+    connection.call(7, &create_topic("t", 1));
+    assert_eq!(connection.committed("g", "t"), -1);
+}
+
+#[test]
+fn groups_are_listed_from_every_partition_of_the_offsets_topic() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    let names: Vec<String> = ('a'..='z').map(String::from).collect();
+    names.iter().for_each(|group| connection.commit(group, "t", 1));
+    let listed = connection.call(5, &ListGroupsRequest::default()).groups;
+    let mut listed: Vec<_> = listed.iter().map(|group| group.group_id.to_string()).collect();
+    listed.sort();
+    assert_eq!(listed, names);
+}
+
+#[test]
+fn groups_start_afresh_when_the_offsets_topic_is_deleted() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.commit("g", "t", 5);
+    assert_eq!(connection.call(5, &delete_topic("__consumer_offsets")).responses[0].error_code, 0);
+    assert_eq!(connection.call(4, &heartbeat("g", "m", 1)).error_code, 16);
+    connection.find_coordinator();
+    assert_eq!(connection.committed("g", "t"), -1);
+}

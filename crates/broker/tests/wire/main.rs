@@ -1,0 +1,13 @@
+//! Raw requests against a broker in this process. Expected values are Apache Kafka's answers.
+
+mod connections;
+mod disk_faults;
+mod fetch;
+mod groups;
+mod metadata;
+mod mutations;
+mod produce;
+mod requests;
+mod samples;
+mod support;
+mod versions;

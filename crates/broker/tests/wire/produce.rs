@@ -1,0 +1,78 @@
+use clattering_protocol::ErrorCode;
+use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId};
+
+use crate::requests::*;
+use crate::support::TestBroker;
+
+#[test]
+fn a_refused_batch_gets_kafkas_error_and_no_offset() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    let mut damaged = batch(&["a"]).to_vec();
+    *damaged.last_mut().unwrap() ^= 1;
+    let mut no_records = produce("t", 0, batch(&["a"]));
+    no_records.topic_data[0].partition_data[0].records = None;
+    let zstd = build(BatchBuilder::new(Codec::Zstd), &["a"]);
+    let cases = [
+        (produce("t", 0, damaged.into()), ErrorCode::CorruptMessage),
+        (produce("t", 0, batch(&[&"x".repeat(1_048_588)])), ErrorCode::MessageTooLarge),
+        (produce("t", 0, batch(&["a"])).with_acks(2), ErrorCode::InvalidRequiredAcks),
+        (produce("t", 2, batch(&["a"])), ErrorCode::UnknownTopicOrPartition),
+        (produce("t", -1, batch(&["a"])), ErrorCode::UnknownTopicOrPartition),
+        (produce("__consumer_offsets", 0, batch(&["a"])), ErrorCode::InvalidTopicException),
+        (produce("t", 0, zstd), ErrorCode::UnsupportedCompressionType),
+        (no_records, ErrorCode::InvalidRecord),
+    ];
+    for (request, error) in cases {
+        let reply = &connection.call(6, &request).responses[0].partition_responses[0];
+        assert_eq!((reply.error_code, reply.base_offset), (error.code(), -1), "{error}");
+    }
+    assert!(connection.read("t", 0).is_empty());
+}
+
+#[test]
+fn a_repeated_batch_gets_its_first_offset_even_after_a_power_loss() {
+    let mut broker = TestBroker::start();
+    let id = ProducerId(broker.connect().call(4, &init_producer()).producer_id.0);
+    let send = |broker: &TestBroker, base_sequence, value| {
+        let producer = Producer { id, epoch: ProducerEpoch(0), base_sequence };
+        let request =
+            produce("t", 0, build(BatchBuilder::new(Codec::None).producer(producer), &[value]));
+        let reply = &broker.connect().call(9, &request).responses[0].partition_responses[0];
+        (reply.error_code, reply.base_offset)
+    };
+    assert_eq!(send(&broker, 0, "a"), (0, 0));
+    assert_eq!(send(&broker, 1, "b"), (0, 1));
+    broker.lose_power_and_restart();
+    assert_eq!(send(&broker, 0, "a"), (0, 0));
+    assert_eq!(send(&broker, 3, "d"), (ErrorCode::OutOfOrderSequenceNumber.code(), -1));
+    assert_eq!(broker.connect().read("t", 0), ["a", "b"]);
+}
+
+#[test]
+fn a_producer_id_is_never_given_twice() {
+    let mut broker = TestBroker::start();
+    let mut ids = Vec::new();
+    for _ in 0..3 {
+        let mut connection = broker.connect();
+        ids.extend((0..1100).map(|_| connection.call(4, &init_producer()).producer_id.0));
+        broker.lose_power_and_restart();
+    }
+    assert_eq!(ids[0], 0);
+    assert!(ids.is_sorted_by(|earlier, later| earlier < later));
+}
+
+#[test]
+fn a_topic_made_again_under_its_old_name_starts_empty() {
+    let mut broker = TestBroker::start();
+    let longest = "x".repeat(249);
+    let mut connection = broker.connect();
+    for value in ["old", "new"] {
+        connection.call(5, &delete_topic(&longest));
+        assert_eq!(connection.call(7, &create_topic(&longest, 1)).topics[0].error_code, 0);
+        assert_eq!(connection.append(&longest, 0, &[value]).base_offset, 0);
+    }
+    broker.lose_power_and_restart();
+    assert_eq!(broker.connect().read(&longest, 0), ["new"]);
+}

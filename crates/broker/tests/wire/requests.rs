@@ -1,0 +1,165 @@
+//! Plain requests, for tests to adjust.
+
+use bytes::Bytes;
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::*;
+use clattering_records::{BatchBuilder, Codec, Timestamp, split};
+
+pub fn text(text: &str) -> StrBytes {
+    text.to_owned().into()
+}
+
+pub fn name(name: &str) -> TopicName {
+    text(name).into()
+}
+
+pub fn batch(values: &[&str]) -> Bytes {
+    build(BatchBuilder::new(Codec::None), values)
+}
+
+/// The records are stamped 1000, 1001 and so on.
+pub fn build(mut builder: BatchBuilder, values: &[&str]) -> Bytes {
+    for (time, value) in (1000..).zip(values) {
+        builder.push(Timestamp(time), Some(b"key"), Some(value.as_bytes()));
+    }
+    builder.build().to_bytes()
+}
+
+pub fn values(partition: &fetch_response::PartitionData) -> Vec<String> {
+    split(partition.records.clone().expect("records are never null"))
+        .flat_map(|batch| batch.unwrap().records())
+        .map(|record| String::from_utf8(record.unwrap().value.unwrap().to_vec()).unwrap())
+        .collect()
+}
+
+pub fn produce(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
+    let partition = produce_request::PartitionProduceData::default()
+        .with_index(partition)
+        .with_records(Some(records));
+    let topic = produce_request::TopicProduceData::default()
+        .with_name(name(topic))
+        .with_partition_data(vec![partition]);
+    ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic])
+}
+
+/// Fetches each (partition, offset) without waiting.
+pub fn fetch(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
+    let partitions = positions.iter().map(|&(partition, offset)| {
+        fetch_request::FetchPartition::default()
+            .with_partition(partition)
+            .with_fetch_offset(offset)
+            .with_partition_max_bytes(1 << 20)
+    });
+    let topic = fetch_request::FetchTopic::default()
+        .with_topic(name(topic))
+        .with_partitions(partitions.collect());
+    FetchRequest::default().with_topics(vec![topic])
+}
+
+/// A fetch that waits far longer than any test.
+pub fn long_poll(topic: &str, offset: i64) -> FetchRequest {
+    fetch(topic, &[(0, offset)]).with_min_bytes(1).with_max_wait_ms(3_600_000)
+}
+
+pub fn list_offsets(topic: &str, timestamp: i64) -> ListOffsetsRequest {
+    let partition = list_offsets_request::ListOffsetsPartition::default().with_timestamp(timestamp);
+    let topic = list_offsets_request::ListOffsetsTopic::default()
+        .with_name(name(topic))
+        .with_partitions(vec![partition]);
+    ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic])
+}
+
+pub fn epoch_end(topic: &str, epoch: i32) -> OffsetForLeaderEpochRequest {
+    use offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
+    let partition = OffsetForLeaderPartition::default().with_leader_epoch(epoch);
+    let topic =
+        OffsetForLeaderTopic::default().with_topic(name(topic)).with_partitions(vec![partition]);
+    OffsetForLeaderEpochRequest::default().with_topics(vec![topic])
+}
+
+pub fn metadata(topics: &[&str]) -> MetadataRequest {
+    let topic = |topic| metadata_request::MetadataRequestTopic::default().with_name(Some(topic));
+    MetadataRequest::default().with_topics(Some(topics.iter().map(|n| topic(name(n))).collect()))
+}
+
+pub fn describe_partitions(topics: &[&str]) -> DescribeTopicPartitionsRequest {
+    let topic = |topic| describe_topic_partitions_request::TopicRequest::default().with_name(topic);
+    DescribeTopicPartitionsRequest::default()
+        .with_topics(topics.iter().map(|n| topic(name(n))).collect())
+}
+
+pub fn create_topic(topic: &str, partitions: i32) -> CreateTopicsRequest {
+    let topic = create_topics_request::CreatableTopic::default()
+        .with_name(name(topic))
+        .with_num_partitions(partitions)
+        .with_replication_factor(1);
+    CreateTopicsRequest::default().with_topics(vec![topic])
+}
+
+/// For versions up to 5.
+pub fn delete_topic(topic: &str) -> DeleteTopicsRequest {
+    DeleteTopicsRequest::default().with_topic_names(vec![name(topic)])
+}
+
+pub fn init_producer() -> InitProducerIdRequest {
+    InitProducerIdRequest::default().with_transactional_id(None)
+}
+
+pub fn join(group: &str, member: &str) -> JoinGroupRequest {
+    let subscription = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\xff\xff\xff\xff");
+    let protocol = join_group_request::JoinGroupRequestProtocol::default()
+        .with_name(text("range"))
+        .with_metadata(subscription);
+    JoinGroupRequest::default()
+        .with_group_id(text(group).into())
+        .with_member_id(text(member))
+        .with_session_timeout_ms(600_000)
+        .with_rebalance_timeout_ms(600_000)
+        .with_protocol_type(text("consumer"))
+        .with_protocols(vec![protocol])
+}
+
+/// The leader's request, which gives it partition 0 of topic `t`.
+pub fn sync(group: &str, member: &str, generation: i32) -> SyncGroupRequest {
+    let owned = b"\0\0\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0\xff\xff\xff\xff";
+    let assignment = sync_group_request::SyncGroupRequestAssignment::default()
+        .with_member_id(text(member))
+        .with_assignment(Bytes::from_static(owned));
+    SyncGroupRequest::default()
+        .with_group_id(text(group).into())
+        .with_member_id(text(member))
+        .with_generation_id(generation)
+        .with_assignments(vec![assignment])
+}
+
+pub fn heartbeat(group: &str, member: &str, generation: i32) -> HeartbeatRequest {
+    HeartbeatRequest::default()
+        .with_group_id(text(group).into())
+        .with_member_id(text(member))
+        .with_generation_id(generation)
+}
+
+/// A commit for partition 0, from outside the group.
+pub fn commit(group: &str, topic: &str, offset: i64) -> OffsetCommitRequest {
+    use offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+    let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
+    let topic =
+        OffsetCommitRequestTopic::default().with_name(name(topic)).with_partitions(vec![partition]);
+    OffsetCommitRequest::default().with_group_id(text(group).into()).with_topics(vec![topic])
+}
+
+/// Asks for the commit of partition 0, in the layout of that version.
+pub fn offset_fetch(version: i16, group: &str, topic: &str) -> OffsetFetchRequest {
+    use offset_fetch_request::*;
+    let (group, topic) = (text(group).into(), name(topic));
+    if version < 8 {
+        let topic =
+            OffsetFetchRequestTopic::default().with_name(topic).with_partition_indexes(vec![0]);
+        return OffsetFetchRequest::default().with_group_id(group).with_topics(Some(vec![topic]));
+    }
+    let topic =
+        OffsetFetchRequestTopics::default().with_name(topic).with_partition_indexes(vec![0]);
+    let group =
+        OffsetFetchRequestGroup::default().with_group_id(group).with_topics(Some(vec![topic]));
+    OffsetFetchRequest::default().with_groups(vec![group])
+}

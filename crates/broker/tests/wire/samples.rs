@@ -1,0 +1,203 @@
+//! One request for each API at any version, aimed at things that exist or things that do not.
+
+use bytes::Bytes;
+use clattering_protocol::Request;
+use clattering_protocol::messages::*;
+use uuid::Uuid;
+
+use crate::requests::*;
+use crate::support::{Connection, decode_response, encode_request};
+
+/// What a sample names.
+#[derive(Clone)]
+pub struct Target {
+    pub valid: bool,
+    pub topic: String,
+    pub topic_id: Uuid,
+    /// A stable group, if the target is valid, and its only member.
+    pub group: String,
+    pub member: String,
+}
+
+impl Target {
+    /// Creates a topic with a record, and a stable group with a commit.
+    pub fn create(connection: &mut Connection, label: &str) -> Self {
+        let topic_id = connection.call(7, &create_topic(label, 1)).topics[0].topic_id;
+        connection.append(label, 0, &["record"]);
+        connection.commit(label, label, 1);
+        let member = connection.form_group(label);
+        Self { valid: true, topic: label.into(), topic_id, group: label.into(), member }
+    }
+
+    pub fn invalid() -> Self {
+        Self {
+            valid: false,
+            topic: "no such topic".into(),
+            topic_id: Uuid::from_u128(77),
+            group: "no such group".into(),
+            member: "nobody".into(),
+        }
+    }
+}
+
+pub struct Sample {
+    /// The whole frame.
+    pub request: Bytes,
+    /// Decodes a response frame to its last byte, and gives the error code of the thing asked for.
+    pub error_in: Box<dyn Fn(Bytes) -> Option<i16>>,
+}
+
+fn with<R: Request>(version: i16, request: R, error: fn(&R::Response) -> Option<i16>) -> Sample
+where
+    R::Response: 'static,
+{
+    Sample {
+        request: encode_request(version, &request),
+        error_in: Box::new(move |frame| error(&decode_response::<R>(version, frame))),
+    }
+}
+
+pub fn sample(api: ApiKey, version: i16, target: &Target) -> Sample {
+    data_sample(api, version, target)
+        .or_else(|| group_sample(api, version, target))
+        .or_else(|| admin_sample(api, version, target))
+        .unwrap_or_else(|| panic!("{api:?} is served, so it needs a sample"))
+}
+
+fn data_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let topic = target.topic.as_str();
+    Some(match api {
+        ApiKey::Produce => {
+            let mut request = produce(topic, 0, batch(&["a", "b"]));
+            request.topic_data[0].topic_id = target.topic_id;
+            with(version, request, |reply| {
+                Some(reply.responses.first()?.partition_responses.first()?.error_code)
+            })
+        }
+        ApiKey::Fetch => {
+            let mut request = fetch(topic, &[(0, 0)]);
+            request.topics[0].topic_id = target.topic_id;
+            with(version, request, |reply| {
+                let partition = reply.responses.first()?.partitions.first()?;
+                assert!(partition.records.is_some(), "librdkafka cannot read null records");
+                Some(partition.error_code)
+            })
+        }
+        ApiKey::ListOffsets => with(version, list_offsets(topic, 0), |reply| {
+            Some(reply.topics.first()?.partitions.first()?.error_code)
+        }),
+        ApiKey::OffsetForLeaderEpoch => with(version, epoch_end(topic, 0), |reply| {
+            Some(reply.topics.first()?.partitions.first()?.error_code)
+        }),
+        ApiKey::InitProducerId => {
+            let id = (!target.valid).then(|| text("").into());
+            with(version, init_producer().with_transactional_id(id), |reply| Some(reply.error_code))
+        }
+        _ => return None,
+    })
+}
+
+fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let Target { topic, group, member, .. } = target;
+    Some(match api {
+        ApiKey::FindCoordinator => {
+            let key_type = if target.valid || version == 0 { 0 } else { 9 };
+            let request = FindCoordinatorRequest::default().with_key_type(key_type);
+            let request = match version {
+                ..4 => request.with_key(text(group)),
+                _ => request.with_coordinator_keys(vec![text(group)]),
+            };
+            with(version, request, |reply| {
+                Some(reply.coordinators.first().map_or(reply.error_code, |one| one.error_code))
+            })
+        }
+        ApiKey::JoinGroup => with(version, join(group, member), |reply| Some(reply.error_code)),
+        ApiKey::SyncGroup => with(version, sync(group, member, 1), |reply| Some(reply.error_code)),
+        ApiKey::Heartbeat => {
+            with(version, heartbeat(group, member, 1), |reply| Some(reply.error_code))
+        }
+        ApiKey::LeaveGroup => {
+            let request = LeaveGroupRequest::default().with_group_id(text(group).into());
+            let who = leave_group_request::MemberIdentity::default().with_member_id(text(member));
+            let request = match version {
+                ..3 => request.with_member_id(text(member)),
+                _ => request.with_members(vec![who]),
+            };
+            with(version, request, |reply| {
+                Some(reply.members.first().map_or(reply.error_code, |one| one.error_code))
+            })
+        }
+        ApiKey::OffsetCommit => {
+            let request = commit(group, topic, 1)
+                .with_member_id(text(member))
+                .with_generation_id_or_member_epoch(1);
+            with(version, request, |reply| {
+                Some(reply.topics.first()?.partitions.first()?.error_code)
+            })
+        }
+        ApiKey::OffsetFetch => with(version, offset_fetch(version, group, topic), |reply| {
+            Some(reply.groups.first().map_or(reply.error_code, |one| one.error_code))
+        }),
+        ApiKey::DescribeGroups => {
+            let request = DescribeGroupsRequest::default()
+                .with_groups(vec![text(group).into()])
+                .with_include_authorized_operations(version >= 3);
+            with(version, request, |reply| Some(reply.groups.first()?.error_code))
+        }
+        ApiKey::ListGroups => {
+            with(version, ListGroupsRequest::default(), |reply| Some(reply.error_code))
+        }
+        _ => return None,
+    })
+}
+
+fn admin_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let topic = target.topic.as_str();
+    Some(match api {
+        ApiKey::ApiVersions => {
+            let request = ApiVersionsRequest::default()
+                .with_client_software_name(text(topic))
+                .with_client_software_version(text("1.0"));
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::Metadata => {
+            let request = metadata(&[topic]).with_include_topic_authorized_operations(version >= 8);
+            with(version, request, |reply| Some(reply.topics.first()?.error_code))
+        }
+        ApiKey::DescribeCluster => {
+            let endpoint = if target.valid || version == 0 { 1 } else { 2 };
+            let request = DescribeClusterRequest::default().with_endpoint_type(endpoint);
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::DescribeTopicPartitions => with(version, describe_partitions(&[topic]), |reply| {
+            Some(reply.topics.first()?.error_code)
+        }),
+        ApiKey::CreateTopics => with(version, create_topic(&format!("{topic}-2"), 2), |reply| {
+            Some(reply.topics.first()?.error_code)
+        }),
+        ApiKey::DeleteTopics => {
+            let by_id =
+                delete_topics_request::DeleteTopicState::default().with_topic_id(target.topic_id);
+            let request = match version {
+                ..6 => delete_topic(topic),
+                _ => DeleteTopicsRequest::default().with_topics(vec![by_id]),
+            };
+            with(version, request, |reply| Some(reply.responses.first()?.error_code))
+        }
+        ApiKey::DescribeConfigs => {
+            let resource = describe_configs_request::DescribeConfigsResource::default()
+                .with_resource_type(2)
+                .with_resource_name(text(topic))
+                .with_configuration_keys(None);
+            let request = DescribeConfigsRequest::default()
+                .with_resources(vec![resource])
+                .with_include_synonyms(true);
+            with(version, request, |reply| Some(reply.results.first()?.error_code))
+        }
+        ApiKey::ListPartitionReassignments => {
+            let request = ListPartitionReassignmentsRequest::default();
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        _ => return None,
+    })
+}

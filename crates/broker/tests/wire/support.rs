@@ -1,0 +1,248 @@
+//! A broker on a disk in memory, and a client that sends exactly what it is given.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use clattering_broker::{Broker, Clock, InitialTopic, Listener, Options};
+use clattering_log::MemoryFs;
+use clattering_metadata::{Address, Settings};
+use clattering_protocol::messages::*;
+use clattering_protocol::{Decodable, HeaderVersion, Request};
+use kafka_protocol::protocol::encode_request_header_into_buffer;
+use tokio::runtime::Runtime;
+
+use crate::requests::*;
+
+/// Only a hung test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+const CORRELATION_ID: i32 = 7;
+
+/// The names of the threads that have panicked. A task's panic would only close a connection.
+static PANICKED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// It starts with the topic `t`, of two partitions.
+pub struct TestBroker {
+    pub disk: MemoryFs,
+    settings: Settings,
+    running: Option<(Broker, SocketAddr)>,
+    thread_name: String,
+    runtime: Runtime,
+}
+
+impl TestBroker {
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub fn start_with(settings: &[(&str, &str)]) -> Self {
+        record_panics();
+        let quick = [("group.initial.rebalance.delay.ms", "0")];
+        let settings = Settings::new(quick.iter().chain(settings).copied()).unwrap();
+        let thread_name = format!("broker-{}", fastrand::u64(..));
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(2).thread_name(&thread_name).enable_all().build();
+        let (disk, runtime) = (MemoryFs::default(), runtime.unwrap());
+        let mut broker = Self { disk, settings, running: None, thread_name, runtime };
+        broker.boot();
+        broker
+    }
+
+    fn boot(&mut self) {
+        let options = Options {
+            settings: self.settings.clone(),
+            fs: Arc::new(self.disk.clone()),
+            data_dir: "data".into(),
+            clock: Clock::system(),
+            seed: fastrand::u64(..),
+            topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
+        };
+        self.running = Some(self.runtime.block_on(async {
+            let listener = Listener::bind(&Address { host: "127.0.0.1".into(), port: 0 }, None);
+            let listener = listener.unwrap();
+            let address = listener.bootstrap();
+            (Broker::start(listener, options).await.unwrap(), address)
+        }));
+    }
+
+    pub fn stop(&mut self) {
+        self.runtime.block_on(self.running.take().unwrap().0.stop()).unwrap();
+    }
+
+    /// Starts again on what was synced.
+    pub fn lose_power_and_restart(&mut self) {
+        self.disk = self.disk.after_power_loss(|_| 0);
+        self.running = None;
+        self.boot();
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.running.as_ref().unwrap().1
+    }
+
+    pub fn connect(&self) -> Connection {
+        let socket = TcpStream::connect(self.address()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_nodelay(true).unwrap();
+        Connection(socket)
+    }
+
+    pub fn panics(&self) -> usize {
+        PANICKED.lock().unwrap().iter().filter(|name| **name == self.thread_name).count()
+    }
+}
+
+impl Drop for TestBroker {
+    fn drop(&mut self) {
+        assert!(std::thread::panicking() || self.panics() == 0, "the broker panicked");
+    }
+}
+
+fn record_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANICKED.lock().unwrap().extend(std::thread::current().name().map(String::from));
+            report(panic);
+        }));
+    });
+}
+
+pub fn encode_request<R: Request>(version: i16, request: &R) -> Bytes {
+    let header = RequestHeader::default()
+        .with_request_api_key(R::KEY)
+        .with_request_api_version(version)
+        .with_correlation_id(CORRELATION_ID)
+        .with_client_id(Some(text("test")));
+    let mut bytes = Vec::new();
+    encode_request_header_into_buffer(&mut bytes, &header).unwrap();
+    request.encode(&mut bytes, version).unwrap();
+    [&(bytes.len() as i32).to_be_bytes(), &bytes[..]].concat().into()
+}
+
+pub fn decode_response<R: Request>(version: i16, mut frame: Bytes) -> R::Response {
+    ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
+    let response = R::Response::decode(&mut frame, version).unwrap();
+    assert!(frame.is_empty(), "the response has bytes after its end");
+    response
+}
+
+/// Tries until `attempt` gives something.
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::park_timeout(Duration::from_millis(2));
+    }
+}
+
+pub struct Connection(TcpStream);
+
+impl Connection {
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        self.0.write_all(bytes).unwrap();
+    }
+
+    pub fn finish_sending(&mut self) {
+        // The broker may have closed the connection already.
+        let _ = self.0.shutdown(Shutdown::Write);
+    }
+
+    pub fn has_reply(&mut self) -> bool {
+        self.0.set_nonblocking(true).unwrap();
+        let has_reply = self.0.peek(&mut [0]).is_ok();
+        self.0.set_nonblocking(false).unwrap();
+        has_reply
+    }
+
+    /// `None` if the broker closed the connection.
+    pub fn receive_frame(&mut self) -> Option<Bytes> {
+        let mut size = [0; 4];
+        match self.0.read_exact(&mut size).map_err(|error| error.kind()) {
+            Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => return None,
+            other => other.expect("no reply came"),
+        }
+        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+        self.0.read_exact(&mut frame).unwrap();
+        Some(frame.into())
+    }
+
+    pub fn exchange(&mut self, request: &[u8]) -> Option<Bytes> {
+        self.send_bytes(request);
+        self.receive_frame()
+    }
+
+    pub fn send<R: Request>(&mut self, version: i16, request: &R) {
+        self.send_bytes(&encode_request(version, request));
+    }
+
+    pub fn receive<R: Request>(&mut self, version: i16) -> R::Response {
+        let frame = self.receive_frame().expect("the broker closed the connection");
+        assert_eq!(frame[..4], CORRELATION_ID.to_be_bytes());
+        decode_response::<R>(version, frame)
+    }
+
+    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
+        self.send(version, request);
+        self.receive::<R>(version)
+    }
+
+    pub fn append(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        values: &[&str],
+    ) -> produce_response::PartitionProduceResponse {
+        let mut reply = self.call(9, &produce(topic, partition, batch(values)));
+        reply.responses[0].partition_responses.remove(0)
+    }
+
+    pub fn read(&mut self, topic: &str, partition: i32) -> Vec<String> {
+        values(&self.call(12, &fetch(topic, &[(partition, 0)])).responses[0].partitions[0])
+    }
+
+    /// The offset after the last record of partition 0.
+    pub fn end_offset(&mut self, topic: &str) -> i64 {
+        self.call(6, &list_offsets(topic, -1)).topics[0].partitions[0].offset
+    }
+
+    pub fn find_coordinator(&mut self) -> FindCoordinatorResponse {
+        self.call(3, &FindCoordinatorRequest::default().with_key(text("g")))
+    }
+
+    /// Makes a stable group of one member, at generation 1, and returns the member's id.
+    pub fn form_group(&mut self, group: &str) -> String {
+        self.find_coordinator();
+        let member = self.call(3, &join(group, "")).member_id.to_string();
+        assert_eq!(self.call(3, &sync(group, &member, 1)).error_code, 0);
+        member
+    }
+
+    pub fn await_rebalance(&mut self, group: &str, member: &str) {
+        let request = heartbeat(group, member, 1);
+        eventually("a rebalance", || (self.call(4, &request).error_code == 27).then_some(()));
+    }
+
+    pub fn try_commit(&mut self, group: &str, topic: &str, offset: i64) -> i16 {
+        self.find_coordinator();
+        self.call(8, &commit(group, topic, offset)).topics[0].partitions[0].error_code
+    }
+
+    pub fn commit(&mut self, group: &str, topic: &str, offset: i64) {
+        assert_eq!(self.try_commit(group, topic, offset), 0);
+    }
+
+    /// Asks again, as clients do, while the coordinator is not there.
+    pub fn committed(&mut self, group: &str, topic: &str) -> i64 {
+        eventually("the coordinator", || {
+            let reply = self.call(7, &offset_fetch(7, group, topic));
+            (reply.error_code == 0).then(|| reply.topics[0].partitions[0].committed_offset)
+        })
+    }
+}

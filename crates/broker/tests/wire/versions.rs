@@ -1,0 +1,89 @@
+//! Every advertised version of every API is answered, when it succeeds and when it fails.
+
+use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};
+use clattering_protocol::{APIS, ErrorCode};
+
+use crate::samples::{Target, sample};
+use crate::support::TestBroker;
+
+pub fn every_version() -> impl Iterator<Item = (ApiKey, i16)> {
+    APIS.iter()
+        .flat_map(|api| (api.min_version..=api.max_version).map(|version| (api.key, version)))
+}
+
+#[test]
+fn every_version_succeeds() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    for (api, version) in every_version() {
+        let target = Target::create(&mut connection, &format!("{api:?}-v{version}"));
+        let sample = sample(api, version, &target);
+        let reply = connection.exchange(&sample.request);
+        assert_eq!(reply.and_then(sample.error_in), Some(0), "{api:?} v{version}");
+    }
+}
+
+#[test]
+fn every_version_fails_with_kafkas_error() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    for (api, version) in every_version() {
+        let sample = sample(api, version, &Target::invalid());
+        let reply = connection.exchange(&sample.request);
+        let expected = error_for_invalid_target(api, version).map_or(0, |error| error.code());
+        assert_eq!(reply.and_then(sample.error_in), Some(expected), "{api:?} v{version}");
+    }
+}
+
+fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
+    use ApiKey::*;
+    Some(match (api, version) {
+        (Produce | Fetch, 13..) | (DeleteTopics, 6..) => ErrorCode::UnknownTopicId,
+        (Produce | Fetch | ListOffsets | OffsetForLeaderEpoch | OffsetCommit | DeleteTopics, _) => {
+            ErrorCode::UnknownTopicOrPartition
+        }
+        (Metadata | DescribeTopicPartitions | CreateTopics | DescribeConfigs, _) => {
+            ErrorCode::InvalidTopicException
+        }
+        (JoinGroup | SyncGroup | Heartbeat | LeaveGroup, _) => ErrorCode::UnknownMemberId,
+        (InitProducerId, _) | (FindCoordinator, 1..) | (ApiVersions, 3..) => {
+            ErrorCode::InvalidRequest
+        }
+        (DescribeGroups, 6..) => ErrorCode::GroupIdNotFound,
+        (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
+        _ => return None,
+    })
+}
+
+#[test]
+fn every_version_says_not_coordinator_before_there_is_one() {
+    use ApiKey::*;
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    let target = Target { topic: "t".into(), ..Target::invalid() };
+    let apis = [JoinGroup, SyncGroup, Heartbeat, LeaveGroup, OffsetCommit, DescribeGroups];
+    for (api, version) in every_version()
+        .filter(|&(api, version)| apis.contains(&api) || api == OffsetFetch && version >= 2)
+    {
+        let sample = sample(api, version, &target);
+        let error = connection.exchange(&sample.request).and_then(sample.error_in);
+        assert_eq!(error, Some(ErrorCode::NotCoordinator.code()), "{api:?} v{version}");
+    }
+}
+
+#[test]
+fn produce_is_advertised_from_v0() {
+    let reply = TestBroker::start().connect().call(0, &ApiVersionsRequest::default());
+    let produce = &reply.api_keys[0];
+    assert_eq!((produce.api_key, produce.min_version, produce.max_version), (0, 0, 13));
+}
+
+#[test]
+fn a_newer_api_versions_gets_our_range_as_v0_and_the_connection_stays() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    let reply = connection.exchange(b"\0\0\0\x0d\0\x12\0\x63\0\0\0\x07\0\0???").unwrap();
+    assert_eq!(&reply[..], b"\0\0\0\x07\0\x23\0\0\0\x01\0\x12\0\0\0\x04");
+    assert_eq!(connection.call(0, &ApiVersionsRequest::default()).error_code, 0);
+}

@@ -1,0 +1,85 @@
+//! The flags of `serve`, and the settings that they add up to.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use clattering_broker::InitialTopic;
+use clattering_metadata::{Address, Settings};
+use java_properties::PropertiesIter;
+use tracing::level_filters::LevelFilter;
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// Where to listen; port 0 picks a free one [default: localhost:9092]
+    #[arg(long, env = "CLATTERING_LISTEN", value_name = "HOST:PORT")]
+    pub listen: Option<Address>,
+
+    /// The address that clients are told to use [default: the one that each client reached]
+    #[arg(long, env = "CLATTERING_ADVERTISE", value_name = "HOST:PORT")]
+    pub advertise: Option<Address>,
+
+    /// Where to keep the data [default: ./clattering-data]
+    #[arg(long, env = "CLATTERING_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+
+    /// Keep the data only until exit, and never sync it
+    #[arg(long, env = "CLATTERING_EPHEMERAL", conflicts_with = "data_dir")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub ephemeral: bool,
+
+    /// A topic that exists before the broker is ready; repeat it, or separate with commas
+    #[arg(long, env = "CLATTERING_TOPIC", value_name = "NAME[:PARTITIONS]")]
+    #[arg(value_delimiter = ',', value_parser = parse_topic)]
+    pub topic: Vec<InitialTopic>,
+
+    /// A setting, by Kafka's name for it; repeat it, or separate with semicolons
+    #[arg(long, env = "CLATTERING_SET", value_name = "KEY=VALUE")]
+    #[arg(value_delimiter = ';', value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+
+    /// A Kafka server.properties; the other flags override it
+    #[arg(long, env = "CLATTERING_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// How much to log: off, error, warn, info or debug
+    #[arg(long, env = "CLATTERING_LOG", value_name = "LEVEL", default_value = "info")]
+    pub log: LevelFilter,
+}
+
+impl ServeArgs {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let mut pairs = match &self.config {
+            Some(path) => read_properties(path).with_context(|| format!("cannot read {path:?}"))?,
+            None => Vec::new(),
+        };
+        pairs.extend(self.set.iter().cloned());
+        Ok(Settings::new(pairs)?)
+    }
+}
+
+fn read_properties(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    PropertiesIter::new(BufReader::new(File::open(path)?))
+        .read_into(|key, value| pairs.push((key, value)))?;
+    Ok(pairs)
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn parse_topic(text: &str) -> Result<InitialTopic, &'static str> {
+    let (name, partitions) = match text.split_once(':') {
+        Some((name, count)) => {
+            let count = count.trim().parse().ok().filter(|&count| count > 0);
+            (name, Some(count.ok_or("the number of partitions must be 1 or more")?))
+        }
+        None => (text, None),
+    };
+    Ok(InitialTopic { name: name.trim().to_owned(), partitions })
+}
