@@ -1,1 +1,34 @@
 //! Kafka partitions on disk.
+//!
+//! A [`DataDir`] is locked and identified, a [`Store`] holds its partitions, and each
+//! [`Partition`] has one write path: [`Partition::submit`] decides in memory, a writer thread
+//! makes the result durable, and only then do readers and the [`Receipt`] see it.
+//!
+//! Calls that touch the disk say that they block. All others are safe on an async thread.
+
+mod checkpoint;
+mod command;
+mod cursor;
+mod data_dir;
+mod directory;
+mod error;
+mod file_cache;
+mod fs;
+mod index;
+mod ledger;
+mod partition;
+mod pool;
+mod producers;
+mod receipt;
+mod recovery;
+mod store;
+mod summed;
+
+pub use command::Command;
+pub use data_dir::{DataDir, DataDirError, Identity, Mode};
+pub use error::{ReadError, Rejection, StorageError, WriteError};
+pub use fs::{DiskFs, File, Fs, MemoryFs, Operation};
+pub use ledger::View;
+pub use partition::{Located, Partition, ReadLimit, Role, TimestampMatch, Watch};
+pub use receipt::Receipt;
+pub use store::{Store, StoreOptions};

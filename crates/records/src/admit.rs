@@ -113,7 +113,7 @@ fn only_entry(mut records: Bytes, rules: &Rules<'_>) -> Result<Bytes, Refusal> {
         Err(refusal) => return Err(Refusal::new(refusal.kind, refusal)),
     }
     match entry.first_chunk().map(|bytes| i64::from_be_bytes(*bytes)) {
-        Some(base @ (..0 | 1..)) => {
+        Some(base) if base != 0 => {
             Err(Refusal::invalid(format!("the batch's base offset is {base}, not 0")))
         }
         _ => Ok(entry),

@@ -1,0 +1,72 @@
+//! A saved [`Ledger`], which spares recovery from reading the batches that it covers.
+//!
+//! It covers only synced bytes, and those never change, so any checkpoint that is whole is true.
+//! An old one merely leaves more to read. That is why there is no clean-shutdown marker.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clattering_records::{LeaderEpoch, Offset, Timestamp};
+
+use crate::error::During;
+use crate::fs::write_whole;
+use crate::index::Index;
+use crate::ledger::{Ledger, Segment};
+use crate::producers::Producers;
+use crate::summed::{self, Decoder, Encoder};
+use crate::{Fs, StorageError};
+
+pub(crate) const FILE: &str = "checkpoint";
+const TAG: &[u8; 8] = b"CLTCKP01";
+
+pub(crate) fn encode(ledger: &Ledger) -> Vec<u8> {
+    let mut out = Encoder::new(TAG);
+    out.put_list(ledger.segments.iter(), |out, segment| out.put(segment.summary()));
+    ledger.segments.last().and_then(|last| last.index.clone()).unwrap_or_default().encode(&mut out);
+    out.put_list(ledger.epochs.iter(), |out, (epoch, start)| out.put([epoch.0.into(), start.0]));
+    ledger.producers.encode(&mut out);
+    out.finish()
+}
+
+/// Replaces the checkpoint. Without a `sync`, a power loss may cost it, and so a longer recovery.
+pub(crate) fn save(
+    fs: &dyn Fs,
+    dir: &Path,
+    encoded: &[u8],
+    sync: bool,
+) -> Result<(), StorageError> {
+    let path = dir.join(FILE);
+    let draft = path.with_extension("tmp");
+    let file = write_whole(fs, &draft, encoded)?;
+    if sync {
+        file.sync().during("sync", &draft)?;
+    }
+    fs.rename(&draft, &path).during("rename", &draft)
+}
+
+pub(crate) fn load(fs: &dyn Fs, dir: &Path) -> Result<Option<Ledger>, StorageError> {
+    summed::load(fs, &dir.join(FILE), TAG, decode)
+}
+
+fn decode(input: &mut Decoder<'_>) -> Option<Ledger> {
+    let mut end_position = 0_u64;
+    let mut segments: Vec<Segment> = input.take_list(|input| {
+        let [base, next_offset, size, max_timestamp] = input.take()?;
+        let (start_position, size) = (end_position, size.try_into().ok()?);
+        end_position = start_position.checked_add(size)?;
+        Some(Segment {
+            base: Offset(base),
+            next_offset: Offset(next_offset),
+            size,
+            max_timestamp: Timestamp(max_timestamp),
+            start_position,
+            index: None,
+        })
+    })?;
+    segments.last_mut()?.index = Some(Arc::new(Index::decode(input)?));
+    let epochs = input.take_list(|input| {
+        let [epoch, start] = input.take()?;
+        Some((LeaderEpoch(epoch.try_into().ok()?), Offset(start)))
+    })?;
+    Some(Ledger { segments, epochs, producers: Producers::decode(input)? })
+}

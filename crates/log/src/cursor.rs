@@ -1,0 +1,94 @@
+//! Walks the batches in a range of a segment file, through a window of its bytes.
+
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::{Buf, Bytes};
+use clattering_records::{Batch, BatchError, BatchHeader};
+
+use crate::error::During;
+use crate::{File, StorageError};
+
+/// For a short walk from an index entry.
+pub(crate) const SEEK_WINDOW_BYTES: usize = 8 * 1024;
+/// For reading a segment through.
+pub(crate) const SCAN_WINDOW_BYTES: usize = 1024 * 1024;
+
+/// Its methods give [`StorageError::Damaged`] for bad bytes, and `Io` for a failed read.
+pub(crate) struct Cursor<'a> {
+    file: &'a dyn File,
+    path: &'a Path,
+    /// What is left to walk. It starts at a batch.
+    range: Range<u64>,
+    /// The first bytes of `range`.
+    window: Bytes,
+    window_bytes: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(file: &'a dyn File, path: &'a Path, range: Range<u64>, window_bytes: usize) -> Self {
+        Self { file, path, range, window: Bytes::new(), window_bytes }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.range.start
+    }
+
+    /// The header of the batch here, which lies wholly in the range, or `None` at the end.
+    pub fn header(&mut self) -> Result<Option<BatchHeader>, StorageError> {
+        if self.range.is_empty() {
+            return Ok(None);
+        }
+        self.fill(BatchHeader::SIZE)?;
+        let header = BatchHeader::parse(&self.window).map_err(|fault| self.damage(fault))?;
+        if header.size() as u64 > self.remaining() {
+            return Err(self.damage(BatchError::Truncated));
+        }
+        Ok(Some(header))
+    }
+
+    /// The batch here, with its checksum verified, or `None` at the end.
+    pub fn batch(&mut self) -> Result<Option<Batch>, StorageError> {
+        let Some(header) = self.header()? else { return Ok(None) };
+        self.fill(header.size())?;
+        Batch::parse(&self.window).map(Some).map_err(|fault| self.damage(fault))
+    }
+
+    /// Steps over the batch here, whose header is given.
+    pub fn skip(&mut self, header: &BatchHeader) {
+        self.range.start += header.size() as u64;
+        self.window.advance(header.size().min(self.window.len()));
+    }
+
+    /// Stops at the first batch that is `wanted`, given its header and the position after it.
+    pub fn seek(
+        &mut self,
+        wanted: impl Fn(&BatchHeader, u64) -> bool,
+    ) -> Result<Option<BatchHeader>, StorageError> {
+        while let Some(header) = self.header()? {
+            if wanted(&header, self.position() + header.size() as u64) {
+                return Ok(Some(header));
+            }
+            self.skip(&header);
+        }
+        Ok(None)
+    }
+
+    pub fn damage(&self, fault: impl std::fmt::Display) -> StorageError {
+        StorageError::damaged(self.path, format!("at byte {}, {fault}", self.position()))
+    }
+
+    fn remaining(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn fill(&mut self, needed: usize) -> Result<(), StorageError> {
+        if self.window.len() < needed {
+            let size = self.remaining().min(needed.max(self.window_bytes) as u64);
+            let mut window = vec![0; size as usize];
+            self.file.read_at(&mut window, self.range.start).during("read", self.path)?;
+            self.window = window.into();
+        }
+        Ok(())
+    }
+}

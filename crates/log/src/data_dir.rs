@@ -1,0 +1,171 @@
+//! The data directory: one process at a time, and only the node that it belongs to.
+
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::During;
+use crate::fs::{read_whole, write_whole};
+use crate::{Fs, StorageError, directory};
+
+const FORMAT_VERSION: u32 = 1;
+const IDENTITY_FILE: &str = "clattering.properties";
+const LOCK_FILE: &str = ".lock";
+
+/// How a node replicates. A directory cannot change its mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Single,
+    Cluster,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Single => "single",
+            Self::Cluster => "cluster",
+        })
+    }
+}
+
+/// The node that asks for a directory.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub mode: Mode,
+    pub node_id: i32,
+    /// `None` accepts whichever id the directory has.
+    pub cluster_id: Option<String>,
+}
+
+/// Why a directory cannot be used. Each message is one line for the operator.
+#[derive(Debug, thiserror::Error)]
+pub enum DataDirError {
+    #[error("the data directory {0:?} is in use by another process")]
+    Locked(PathBuf),
+    #[error(
+        "the data directory {path:?} has format {found}, and this version reads up to format \
+         {FORMAT_VERSION}: run a newer Clattering"
+    )]
+    NewerFormat { path: PathBuf, found: u32 },
+    #[error("the data directory {path:?} was made with {setting} {found:?}, not {wanted:?}")]
+    Mismatch { path: PathBuf, setting: &'static str, found: String, wanted: String },
+    #[error(
+        "the data directory {0:?} holds partitions but no {IDENTITY_FILE}, so it may be Apache \
+         Kafka's: choose another directory"
+    )]
+    Foreign(PathBuf),
+    #[error("the cluster id {0:?} is empty, or has spaces or control characters")]
+    BadClusterId(String),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+/// A data directory, locked until this is dropped.
+pub struct DataDir {
+    pub(crate) fs: Arc<dyn Fs>,
+    path: PathBuf,
+    cluster_id: String,
+    _lock: Box<dyn Send + Sync>,
+}
+
+impl DataDir {
+    /// Locks the directory and checks whose it is. A new one is made and marked, with an id from
+    /// `new_cluster_id` unless the identity has one. Blocks.
+    pub fn open(
+        fs: Arc<dyn Fs>,
+        path: &Path,
+        identity: &Identity,
+        new_cluster_id: impl FnOnce() -> String,
+    ) -> Result<Self, DataDirError> {
+        create_dirs(&*fs, path)?;
+        let lock_path = path.join(LOCK_FILE);
+        let lock = match fs.lock(&lock_path) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                return Err(DataDirError::Locked(path.into()));
+            }
+            other => other.during("lock", &lock_path)?,
+        };
+        let cluster_id = match read_whole(&*fs, &path.join(IDENTITY_FILE))? {
+            Some(text) => verify(path, &String::from_utf8_lossy(&text), identity)?,
+            None => {
+                let cluster_id = identity.cluster_id.clone().unwrap_or_else(new_cluster_id);
+                mark(&*fs, path, identity, &cluster_id)?;
+                cluster_id
+            }
+        };
+        Ok(Self { fs, path: path.into(), cluster_id, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn cluster_id(&self) -> &str {
+        &self.cluster_id
+    }
+}
+
+fn create_dirs(fs: &dyn Fs, path: &Path) -> Result<(), StorageError> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let mut outcome = fs.create_dir(path);
+    if let Some(parent) = parent
+        && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    {
+        create_dirs(fs, parent)?;
+        outcome = fs.create_dir(path);
+    }
+    if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
+        return Ok(());
+    }
+    outcome.during("create the directory", path)?;
+    let parent = parent.unwrap_or(Path::new("."));
+    fs.sync_dir(parent).during("sync", parent)
+}
+
+fn mark(
+    fs: &dyn Fs,
+    dir: &Path,
+    identity: &Identity,
+    cluster_id: &str,
+) -> Result<(), DataDirError> {
+    if cluster_id.is_empty() || cluster_id.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        return Err(DataDirError::BadClusterId(cluster_id.into()));
+    }
+    for name in fs.list(dir).during("list", dir)? {
+        if directory::is_partition_name(&name) && directory::owner(fs, &dir.join(name))?.is_some() {
+            return Err(DataDirError::Foreign(dir.into()));
+        }
+    }
+    let Identity { mode, node_id, .. } = identity;
+    let text = format!(
+        "format.version={FORMAT_VERSION}\nmode={mode}\ncluster.id={cluster_id}\nnode.id={node_id}\n"
+    );
+    let path = dir.join(IDENTITY_FILE);
+    let draft = path.with_extension("tmp");
+    write_whole(fs, &draft, text.as_bytes())?.sync().during("sync", &draft)?;
+    fs.rename(&draft, &path).during("rename", &draft)?;
+    Ok(fs.sync_dir(dir).during("sync", dir)?)
+}
+
+/// Returns the directory's cluster id.
+fn verify(dir: &Path, text: &str, identity: &Identity) -> Result<String, DataDirError> {
+    let missing = |key| StorageError::damaged(&dir.join(IDENTITY_FILE), format!("no valid {key}"));
+    let value = |key: &'static str| directory::field(text, '=', key).ok_or_else(|| missing(key));
+    let found = value("format.version")?.parse().map_err(|_| missing("format.version"))?;
+    if found > FORMAT_VERSION {
+        return Err(DataDirError::NewerFormat { path: dir.into(), found });
+    }
+    let cluster_id = value("cluster.id")?.to_owned();
+    for (setting, wanted) in [
+        ("mode", identity.mode.to_string()),
+        ("node.id", identity.node_id.to_string()),
+        ("cluster.id", identity.cluster_id.as_ref().unwrap_or(&cluster_id).clone()),
+    ] {
+        let found = value(setting)?.to_owned();
+        if found != wanted {
+            return Err(DataDirError::Mismatch { path: dir.into(), setting, found, wanted });
+        }
+    }
+    Ok(cluster_id)
+}

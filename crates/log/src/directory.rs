@@ -1,0 +1,182 @@
+//! Partition directories: their names, and which topic each belongs to.
+//!
+//! A name says nothing of ownership, since topics are deleted and made again. The topic id in
+//! `partition.metadata` does, and it is durable before the first segment exists. A directory is
+//! renamed before it is emptied, so a crash never leaves half of one under a partition's name.
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clattering_records::{Offset, TopicId};
+use parking_lot::Mutex;
+use tracing::{info, warn};
+
+use crate::error::During;
+use crate::fs::{if_present, read_whole, write_whole};
+use crate::{Fs, StorageError};
+
+const OWNER_FILE: &str = "partition.metadata";
+/// Ends the name of a directory that is being removed.
+const DELETED: &str = "deleted";
+/// Ends the name of a directory that had to make way for a new topic of the same name.
+const STRAY: &str = "stray";
+
+pub(crate) fn segment_path(dir: &Path, base: Offset) -> PathBuf {
+    dir.join(format!("{:020}.log", base.0))
+}
+
+/// The base offsets of the segments in `dir`, in order.
+pub(crate) fn segments(fs: &dyn Fs, dir: &Path) -> Result<Vec<Offset>, StorageError> {
+    let base = |name: &String| {
+        let digits =
+            name.strip_suffix(".log").filter(|stem| stem.len() == 20 && is_number(stem))?;
+        digits.parse().ok().map(Offset)
+    };
+    let names = if_present(fs.list(dir)).during("list", dir)?.unwrap_or_default();
+    let mut bases: Vec<Offset> = names.iter().filter_map(base).collect();
+    bases.sort_unstable();
+    Ok(bases)
+}
+
+pub(crate) fn is_partition_name(name: &str) -> bool {
+    name.rsplit_once('-').is_some_and(|(topic, index)| is_topic_name(topic) && is_number(index))
+}
+
+fn is_topic_name(name: &str) -> bool {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    !name.is_empty() && name.bytes().all(legal)
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The value of `key` in a text of `key<separator>value` lines.
+pub(crate) fn field<'a>(text: &'a str, separator: char, key: &str) -> Option<&'a str> {
+    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
+    pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+}
+
+/// The topic that `dir` says it belongs to.
+pub(crate) fn owner(fs: &dyn Fs, dir: &Path) -> Result<Option<TopicId>, StorageError> {
+    let text = read_whole(fs, &dir.join(OWNER_FILE))?.unwrap_or_default();
+    Ok(field(&String::from_utf8_lossy(&text), ':', "topic_id").and_then(TopicId::parse))
+}
+
+/// Like [`owner`], but segments that nobody owns are an error.
+pub(crate) fn checked_owner(fs: &dyn Fs, dir: &Path) -> Result<Option<TopicId>, StorageError> {
+    let owner = owner(fs, dir)?;
+    if owner.is_none() && !segments(fs, dir)?.is_empty() {
+        return Err(StorageError::damaged(
+            dir,
+            format!("it has segments but no valid {OWNER_FILE}"),
+        ));
+    }
+    Ok(owner)
+}
+
+/// Hands out the names in the data directory.
+pub(crate) struct Directories {
+    fs: Arc<dyn Fs>,
+    root: PathBuf,
+    /// The topics that may still write.
+    pub live: Mutex<HashSet<TopicId>>,
+    /// Held from reading a directory's owner until acting on it.
+    naming: Mutex<()>,
+}
+
+impl Directories {
+    pub fn new(fs: Arc<dyn Fs>, root: PathBuf) -> Self {
+        Self { fs, root, live: Mutex::default(), naming: Mutex::default() }
+    }
+
+    /// Makes `dir`, which holds no segment of `topic` yet, durably that topic's.
+    pub fn claim(&self, dir: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
+        let path = dir.join(OWNER_FILE);
+        let file = {
+            let _naming = self.naming.lock();
+            if let Some(other) = checked_owner(&*self.fs, dir)?.filter(|&owner| owner != topic) {
+                self.move_aside(dir, other, index)?;
+            }
+            match self.fs.create_dir(dir) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                other => other.during("create the directory", dir)?,
+            }
+            write_whole(&*self.fs, &path, format!("version: 0\ntopic_id: {topic}").as_bytes())?
+        };
+        file.sync().during("sync", &path)?;
+        self.sync(dir)
+    }
+
+    fn move_aside(&self, dir: &Path, owner: TopicId, index: i32) -> Result<(), StorageError> {
+        if self.live.lock().contains(&owner) {
+            let detail = format!(
+                "it belongs to topic {owner}, whose name this file system does not tell apart"
+            );
+            return Err(StorageError::damaged(dir, detail));
+        }
+        let stray = self.aside(owner, index, STRAY);
+        warn!("{dir:?} was left by an earlier topic of that name; moving it to {stray:?}");
+        self.fs.rename(dir, &stray).during("rename", dir)
+    }
+
+    /// Makes the names in `dir`, and its own name, durable.
+    pub fn sync(&self, dir: &Path) -> Result<(), StorageError> {
+        self.fs.sync_dir(dir).during("sync", dir)?;
+        self.fs.sync_dir(&self.root).during("sync", &self.root)
+    }
+
+    /// Removes `dir` if it belongs to `topic`.
+    pub fn remove(&self, dir: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
+        let doomed = self.aside(topic, index, DELETED);
+        {
+            let _naming = self.naming.lock();
+            if owner(&*self.fs, dir)? != Some(topic) {
+                return Ok(());
+            }
+            self.fs.rename(dir, &doomed).during("rename", dir)?;
+        }
+        self.fs.sync_dir(&self.root).during("sync", &self.root)?;
+        self.fs.remove_dir(&doomed).during("remove", &doomed)
+    }
+
+    /// A name that is short whatever the topic's, and that no partition can have.
+    fn aside(&self, topic: TopicId, index: i32, suffix: &str) -> PathBuf {
+        self.root.join(format!("{topic}.{index}.{suffix}"))
+    }
+
+    /// Removes the entry `name` if it is what remains of a deleted topic.
+    pub fn sweep(
+        &self,
+        name: &str,
+        is_deleted: &dyn Fn(TopicId) -> bool,
+    ) -> Result<(), StorageError> {
+        let dir = self.root.join(name);
+        let index = match parse_aside(name) {
+            Some((_, DELETED)) => return self.fs.remove_dir(&dir).during("remove", &dir),
+            Some((index, STRAY)) => Some(index),
+            _ if is_partition_name(name) => name.rsplit('-').next().and_then(|n| n.parse().ok()),
+            _ => None,
+        };
+        let Some(index) = index else { return Ok(()) };
+        let Some(topic) = owner(&*self.fs, &dir)? else { return Ok(()) };
+        if self.live.lock().contains(&topic) {
+            return Ok(());
+        }
+        if !is_deleted(topic) {
+            warn!("{dir:?} belongs to the unknown topic {topic}; leaving it alone");
+            return Ok(());
+        }
+        info!("removing {dir:?}, whose topic was deleted");
+        self.remove(&dir, topic, index)
+    }
+}
+
+/// The partition index and the suffix of a name from [`Directories::aside`].
+fn parse_aside(name: &str) -> Option<(i32, &str)> {
+    let (topic, rest) = name.split_once('.')?;
+    let (index, suffix) = rest.split_once('.')?;
+    TopicId::parse(topic).and(Some((index.parse().ok()?, suffix)))
+}

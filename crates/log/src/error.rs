@@ -1,0 +1,83 @@
+//! What can go wrong, by what the caller can do about it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clattering_records::{Offset, ProducerEpoch, ProducerId};
+
+use crate::View;
+
+/// The disk failed, or holds something unexpected. Clients get `KAFKA_STORAGE_ERROR`.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StorageError {
+    /// May pass by itself, as when a full disk gets room.
+    #[error("cannot {action} {path:?}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    /// Needs an operator.
+    #[error("{path:?} is unusable: {detail}")]
+    Damaged { path: PathBuf, detail: String },
+}
+
+impl StorageError {
+    pub(crate) fn damaged(path: &Path, detail: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), detail: detail.to_string() }
+    }
+}
+
+/// Names the operation and the file of an I/O failure.
+pub(crate) trait During<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, StorageError>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, StorageError> {
+        self.map_err(|cause| StorageError::Io { action, path: path.into(), cause: Arc::new(cause) })
+    }
+}
+
+/// Why a command was not applied. Nothing of it will ever be stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Rejection {
+    /// `INVALID_PRODUCER_EPOCH`, with no message.
+    #[error("producer {producer} sent epoch {sent}, but has reached epoch {current}")]
+    InvalidProducerEpoch { producer: ProducerId, sent: ProducerEpoch, current: ProducerEpoch },
+    /// `OUT_OF_ORDER_SEQUENCE_NUMBER`, with no message.
+    #[error("producer {producer} sent sequence {sent}, but {expected} is next")]
+    OutOfOrderSequence { producer: ProducerId, sent: i32, expected: i32 },
+    /// An earlier write was lost. Replay the partition before writing again.
+    #[error("the log ends at offset {actual}, not at {expected}")]
+    UnexpectedOffset { expected: Offset, actual: Offset },
+    #[error("the batch has no records")]
+    EmptyBatch,
+    /// Worth a retry once the disk has caught up.
+    #[error("too many bytes are waiting for the disk")]
+    Backlog,
+    #[error("the topic was deleted")]
+    Deleted,
+    #[error("the store is closed")]
+    Closed,
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+/// Why an applied command did not become durable.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WriteError {
+    #[error("the topic was deleted")]
+    Deleted,
+    /// The partition is back at its published state, and the write may be tried again.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+/// Why a read failed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the offset is outside {} to {}", .0.log_start, .0.high_watermark)]
+    OffsetOutOfRange(View),
+    #[error("the topic was deleted")]
+    Deleted,
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}

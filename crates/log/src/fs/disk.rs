@@ -1,0 +1,113 @@
+//! The operating system's files.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, IoSlice};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::{File, Fs};
+
+/// The real file system.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskFs {
+    syncs: bool,
+}
+
+impl DiskFs {
+    pub const DURABLE: Self = Self { syncs: true };
+    /// Skips every sync, for data that need not outlive the process.
+    pub const NEVER_SYNCED: Self = Self { syncs: false };
+
+    fn open_with(self, path: &Path, options: &mut OpenOptions) -> io::Result<Box<dyn File>> {
+        let file = options.read(true).write(true).open(path)?;
+        Ok(Box::new(DiskFile { file, syncs: self.syncs }))
+    }
+}
+
+impl Fs for DiskFs {
+    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        self.open_with(path, &mut OpenOptions::new())
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        self.open_with(path, OpenOptions::new().create(true).truncate(true))
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(dir)?
+            .filter_map(|entry| entry.map(|entry| entry.file_name().into_string().ok()).transpose())
+            .collect()
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
+    }
+
+    fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        if self.syncs { fs::File::open(path)?.sync_all() } else { Ok(()) }
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        file.try_lock()?;
+        Ok(Box::new(DiskLock(file)))
+    }
+}
+
+struct DiskLock(fs::File);
+
+impl Drop for DiskLock {
+    /// Closing is not enough: a child between fork and exec shares the descriptor and its lock.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+struct DiskFile {
+    file: fs::File,
+    syncs: bool,
+}
+
+impl File for DiskFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        self.file.read_exact_at(buffer, position)
+    }
+
+    fn write_at(&self, mut parts: &mut [IoSlice<'_>], mut position: u64) -> io::Result<()> {
+        IoSlice::advance_slices(&mut parts, 0);
+        while !parts.is_empty() {
+            let write = || rustix::io::pwritev(&self.file, parts, position);
+            let written = rustix::io::retry_on_intr(write)?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            IoSlice::advance_slices(&mut parts, written);
+            position += written as u64;
+        }
+        Ok(())
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.file.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        if self.syncs { self.file.sync_data() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,81 @@
+//! The file operations that the log needs. All of them block.
+//!
+//! Nothing is durable until it is synced: a file's bytes by [`File::sync`], and its name by
+//! [`Fs::sync_dir`] on its directory.
+
+mod disk;
+mod memory;
+
+use std::io::{self, IoSlice};
+use std::path::Path;
+
+pub use disk::DiskFs;
+pub use memory::{MemoryFs, Operation};
+
+use crate::StorageError;
+use crate::error::During;
+
+/// A file system.
+pub trait Fs: Send + Sync {
+    /// Opens an existing file for reading and writing.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    /// Opens a file empty, whether or not it existed.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    /// Makes one directory. Fails with `AlreadyExists` if the name is taken.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    /// The names in a directory, less any that are not UTF-8.
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Renames a file or a directory within its directory.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// Removes a directory and all that it holds.
+    fn remove_dir(&self, path: &Path) -> io::Result<()>;
+    fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Locks a file, creating it if need be, until the result is dropped or the process ends.
+    /// Fails with `WouldBlock` if it is locked already.
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>>;
+}
+
+/// An open file. It has no cursor, so threads can share it.
+pub trait File: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `buffer`, or fails.
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
+    /// Writes all of `parts` end to end. A failure may leave some of them written.
+    fn write_at(&self, parts: &mut [IoSlice<'_>], position: u64) -> io::Result<()>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    /// After a failure the unsynced bytes may be lost, even if a later sync succeeds.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// Treats a missing file as `None`.
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads one of the small files beside the segments.
+pub(crate) fn read_whole(fs: &dyn Fs, path: &Path) -> Result<Option<Vec<u8>>, StorageError> {
+    let Some(file) = if_present(fs.open(path)).during("open", path)? else { return Ok(None) };
+    let size = file.size().during("measure", path)?;
+    if size > 1 << 30 {
+        return Err(StorageError::damaged(path, "it is far too large"));
+    }
+    let mut content = vec![0; size as usize];
+    file.read_at(&mut content, 0).during("read", path)?;
+    Ok(Some(content))
+}
+
+/// Writes a file, unsynced.
+pub(crate) fn write_whole(
+    fs: &dyn Fs,
+    path: &Path,
+    content: &[u8],
+) -> Result<Box<dyn File>, StorageError> {
+    let file = fs.create(path).during("create", path)?;
+    file.write_at(&mut [IoSlice::new(content)], 0).during("write", path)?;
+    Ok(file)
+}

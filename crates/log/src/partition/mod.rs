@@ -1,0 +1,200 @@
+//! One partition.
+//!
+//! It has two locks. `state` guards what is in memory, and is never held across I/O. `disk` is
+//! held by whoever changes the files, and is taken first.
+
+mod read;
+mod state;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clattering_records::{LeaderEpoch, Offset, TopicId};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::error;
+
+pub use read::{Located, ReadLimit, TimestampMatch};
+use state::{State, Status};
+use write::Disk;
+
+use crate::directory::{self, segment_path};
+use crate::error::During;
+use crate::file_cache::{Loss, SegmentFile};
+use crate::recovery::{Recovered, recover};
+use crate::store::Shared;
+use crate::{Command, File, Receipt, Rejection, StorageError, View, WriteError};
+
+/// What a partition holds, which decides how its writes are treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Data,
+    /// Written ahead of data partitions, since groups wait for it.
+    Coordinator,
+    /// Written ahead of data partitions, and synced even when they are not.
+    Metadata,
+}
+
+pub(crate) struct Address {
+    /// Unique in the store, unlike the directory, which a later topic may take over.
+    pub serial: u64,
+    pub topic: TopicId,
+    pub index: i32,
+    pub dir: PathBuf,
+}
+
+/// An ordered log of record batches.
+pub struct Partition {
+    shared: Arc<Shared>,
+    address: Address,
+    role: Role,
+    /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
+    fault: Option<StorageError>,
+    loss: Loss,
+    state: Mutex<State>,
+    disk: Mutex<Disk>,
+}
+
+impl Partition {
+    pub(crate) fn open(
+        shared: Arc<Shared>,
+        address: Address,
+        role: Role,
+        name: &str,
+        on_disk: bool,
+    ) -> Self {
+        let recovered = if !directory::is_partition_name(name) {
+            Err(StorageError::damaged(&address.dir, "that is no partition's name"))
+        } else if on_disk {
+            recover_if_ours(&shared, &address)
+        } else {
+            Ok(Recovered::default())
+        };
+        let fault = recovered.as_ref().err().cloned();
+        if let Some(fault) = &fault {
+            error!("partition {name:?} is offline: {fault}");
+        }
+        let recovered = recovered.unwrap_or_default();
+        let disk = Mutex::new(Disk::after(&recovered));
+        let state = Mutex::new(State::new(recovered.ledger));
+        Self { shared, address, role, fault, loss: Loss::default(), state, disk }
+    }
+
+    /// Applies a command in memory and queues its bytes. The order of calls is the log's order.
+    pub fn submit(self: &Arc<Self>, command: Command) -> Result<Receipt, Rejection> {
+        if let Some(failure) = self.fault.as_ref().or(self.loss.get()) {
+            return Err(failure.clone().into());
+        }
+        let mut state = self.state.lock();
+        let receipt = state.apply(command, &self.shared.options)?;
+        if state.has_queued() && !state.scheduled {
+            let scheduled = self.shared.pool.schedule(self.clone());
+            match scheduled.during("start a thread to write", &self.address.dir) {
+                Ok(()) => state.scheduled = true,
+                Err(failure) => state.roll_back(&failure.into()),
+            }
+        }
+        Ok(receipt)
+    }
+
+    /// What readers may see now.
+    pub fn view(&self) -> View {
+        self.state.lock().ledger.view()
+    }
+
+    /// Calls `notify_one` whenever the view changes or the topic is deleted, until the result is
+    /// dropped. Watch first and look at the view afterwards, and no change is missed.
+    pub fn watch(self: &Arc<Self>, waker: &Arc<Notify>) -> Watch {
+        self.state.lock().watchers.push(waker.clone());
+        Watch { partition: self.clone(), waker: waker.clone() }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.state.lock().status == Status::Deleted
+    }
+
+    /// Why the partition is offline, if it is. Its view is then empty, and must not be shown.
+    pub fn fault(&self) -> Option<&StorageError> {
+        self.fault.as_ref()
+    }
+
+    /// The epoch in which `offset` was written, or the last one to write if it lies beyond the end.
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.state.lock().ledger.epoch_at(offset)
+    }
+
+    /// OffsetForLeaderEpoch's answer (KIP-279): the latest epoch up to `asked`, and where it ends.
+    /// `current` is the leader's epoch, which may have written nothing yet.
+    pub fn end_of_epoch(
+        &self,
+        asked: LeaderEpoch,
+        current: LeaderEpoch,
+    ) -> Option<(LeaderEpoch, Offset)> {
+        self.state.lock().ledger.end_of_epoch(asked, current)
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    pub(crate) fn stop_accepting(&self) {
+        let mut state = self.state.lock();
+        if state.status == Status::Open {
+            state.status = Status::Closed;
+        }
+    }
+
+    pub(crate) fn mark_deleted(&self) {
+        let mut state = self.state.lock();
+        state.status = Status::Deleted;
+        state.roll_back(&WriteError::Deleted);
+        state.wake_watchers();
+    }
+
+    fn open_segment(&self, base: Offset) -> Result<Arc<SegmentFile>, StorageError> {
+        if let Some(file) = self.shared.files.get((self.address.serial, base)) {
+            return Ok(file);
+        }
+        let path = segment_path(&self.address.dir, base);
+        let file = self.shared.fs.open(&path).during("open", &path)?;
+        Ok(self.cache_segment(base, file, path))
+    }
+
+    fn cache_segment(&self, base: Offset, file: Box<dyn File>, path: PathBuf) -> Arc<SegmentFile> {
+        let file = SegmentFile::new(file, path, self.loss.clone());
+        self.shared.files.insert((self.address.serial, base), file)
+    }
+
+    fn discard_open_files(&self) {
+        self.shared.files.discard(self.address.serial, Offset(0));
+    }
+}
+
+/// Another topic's directory is left where it is until this partition is first written.
+fn recover_if_ours(shared: &Shared, address: &Address) -> Result<Recovered, StorageError> {
+    if directory::checked_owner(&*shared.fs, &address.dir)? != Some(address.topic) {
+        return Ok(Recovered::default());
+    }
+    let recovered = recover(&*shared.fs, &address.dir)?;
+    if recovered.beyond_checkpoint {
+        shared.directories.sync(&address.dir)?;
+    }
+    Ok(recovered)
+}
+
+/// A waker's registration with one partition.
+#[must_use = "dropping it ends the watch"]
+pub struct Watch {
+    partition: Arc<Partition>,
+    waker: Arc<Notify>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let watchers = &mut self.partition.state.lock().watchers;
+        if let Some(place) = watchers.iter().position(|waker| Arc::ptr_eq(waker, &self.waker)) {
+            watchers.swap_remove(place);
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! Reads. They block, hold no lock across I/O, and see only what one [`View`] published.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp, split};
+use tracing::warn;
+
+use super::Partition;
+use super::state::Status;
+use crate::cursor::{Cursor, SCAN_WINDOW_BYTES, SEEK_WINDOW_BYTES};
+use crate::error::During;
+use crate::file_cache::SegmentFile;
+use crate::index::Index;
+use crate::ledger::Segment;
+use crate::{ReadError, StorageError, View};
+
+/// Bounds the files that one read holds open.
+const MAX_SEGMENTS_PER_READ: usize = 16;
+
+/// How much a read may return.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    pub max_bytes: usize,
+    /// Returns the first batch even if it is larger than `max_bytes` (KIP-74).
+    pub at_least_one: bool,
+}
+
+/// Whole batches that have been found in the files but not yet read. It keeps those files open.
+pub struct Located {
+    /// The view that the batches belong to.
+    pub view: View,
+    /// Where the wanted batch starts or will start. A later view has `end_position - position`
+    /// bytes for this reader, whatever the limit was.
+    pub position: u64,
+    ranges: Vec<(Arc<SegmentFile>, Range<u64>)>,
+}
+
+impl Located {
+    /// The number of bytes that [`read`](Self::read) returns.
+    pub fn size(&self) -> usize {
+        self.ranges.iter().map(|(_, range)| (range.end - range.start) as usize).sum()
+    }
+
+    /// Blocks, unless the size is 0.
+    pub fn read(&self) -> Result<Bytes, StorageError> {
+        let mut bytes = vec![0; self.size()];
+        let mut filled = 0;
+        for (segment, range) in &self.ranges {
+            let part = &mut bytes[filled..][..(range.end - range.start) as usize];
+            segment.file.read_at(part, range.start).during("read", &segment.path)?;
+            filled += part.len();
+        }
+        Ok(bytes.into())
+    }
+}
+
+/// A record that was looked up by time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimestampMatch {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+    pub leader_epoch: LeaderEpoch,
+}
+
+/// A segment as far as one view shows it, ready to be searched.
+struct Readable {
+    segment: Segment,
+    file: Arc<SegmentFile>,
+}
+
+impl Readable {
+    fn cursor(&self, from: u64, window_bytes: usize) -> Cursor<'_> {
+        Cursor::new(&*self.file.file, &self.file.path, from..self.segment.size, window_bytes)
+    }
+}
+
+impl Partition {
+    /// Finds the batches from the one that holds `from`, or the next one if `from` lies in a gap.
+    /// Blocks, unless `from` is the high watermark or out of range.
+    pub fn locate(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {
+        let view = self.readable_view()?;
+        if from < view.log_start || from > view.high_watermark {
+            return Err(ReadError::OffsetOutOfRange(view));
+        }
+        let mut located = Located { view, position: view.end_position, ranges: Vec::new() };
+        let mut next = from;
+        while located.ranges.len() < MAX_SEGMENTS_PER_READ
+            && let Some(readable) = self.next_segment(next, view, |_| true)?
+        {
+            let mut budget = limit.max_bytes.saturating_sub(located.size()) as u64;
+            let mut start = 0;
+            if located.ranges.is_empty() {
+                let first = self.batch_holding(&readable, from)?;
+                start = first.start;
+                located.position = readable.segment.start_position + start;
+                if limit.at_least_one {
+                    budget = budget.max(first.end - first.start);
+                }
+            }
+            let end = self.last_boundary(&readable, start, start.saturating_add(budget))?;
+            if end > start {
+                located.ranges.push((readable.file, start..end));
+            }
+            if end < readable.segment.size {
+                break;
+            }
+            next = readable.segment.next_offset;
+        }
+        Ok(located)
+    }
+
+    /// Every published batch, in order and with its checksum verified. A failure is the last item.
+    /// Each step may block.
+    pub fn replay(&self) -> impl Iterator<Item = Result<Batch, ReadError>> + '_ {
+        let mut next = Some(self.view().log_start);
+        let mut chunk = split(Bytes::new());
+        std::iter::from_fn(move || {
+            let offset = next.take()?;
+            let batch = match chunk.next() {
+                Some(batch) => batch,
+                None => {
+                    chunk = match self.read_chunk(offset) {
+                        Ok(bytes) => split(bytes),
+                        Err(failure) => return Some(Err(failure)),
+                    };
+                    chunk.next()?
+                }
+            };
+            let checked = batch.map_err(|fault| fault.to_string()).and_then(|batch| {
+                let in_order = batch.base_offset() >= offset && batch.next_offset() > offset;
+                if in_order { Ok(batch) } else { Err("a batch is out of order".to_owned()) }
+            });
+            next = checked.as_ref().ok().map(|batch| batch.next_offset());
+            Some(checked.map_err(|fault| {
+                StorageError::damaged(&self.address.dir, format!("at offset {offset}, {fault}"))
+                    .into()
+            }))
+        })
+    }
+
+    fn read_chunk(&self, from: Offset) -> Result<Bytes, ReadError> {
+        let limit = ReadLimit { max_bytes: SCAN_WINDOW_BYTES, at_least_one: true };
+        Ok(self.locate(from, limit)?.read()?)
+    }
+
+    /// The first record whose timestamp is `target` or later. Blocks.
+    pub fn find_timestamp(&self, target: Timestamp) -> Result<Option<TimestampMatch>, ReadError> {
+        let view = self.readable_view()?;
+        let mut next = view.log_start;
+        while let Some(readable) =
+            self.next_segment(next, view, |segment| segment.max_timestamp >= target)?
+        {
+            let start = self.index(&readable)?.before_time(target);
+            let cursor = readable.cursor(start, SEEK_WINDOW_BYTES);
+            if let Some(found) = first_at_time(cursor, target, view.log_start)? {
+                return Ok(Some(found));
+            }
+            next = readable.segment.next_offset;
+        }
+        Ok(None)
+    }
+
+    /// The first record with the largest timestamp (KIP-734), if any record has one. Blocks.
+    pub fn find_max_timestamp(&self) -> Result<Option<TimestampMatch>, ReadError> {
+        self.readable_view()?;
+        let newest = self.state.lock().ledger.segments.iter().map(|each| each.max_timestamp).max();
+        match newest {
+            Some(newest) if newest > Timestamp::NONE => self.find_timestamp(newest),
+            _ => Ok(None),
+        }
+    }
+
+    fn readable_view(&self) -> Result<View, ReadError> {
+        let state = self.state.lock();
+        match &self.fault {
+            _ if state.status == Status::Deleted => Err(ReadError::Deleted),
+            Some(fault) => Err(fault.clone().into()),
+            None => Ok(state.ledger.view()),
+        }
+    }
+
+    /// Opens the first `wanted` segment in which `view` shows a batch at or after `from`.
+    fn next_segment(
+        &self,
+        from: Offset,
+        view: View,
+        wanted: impl Fn(&Segment) -> bool,
+    ) -> Result<Option<Readable>, ReadError> {
+        let found = {
+            let segments = &self.state.lock().ledger.segments;
+            let later = &segments[segments.partition_point(|each| each.next_offset <= from)..];
+            later.iter().find(|each| each.size > 0 && wanted(each)).cloned()
+        };
+        let shown = |each: &Segment| each.start_position < view.end_position;
+        let Some(mut segment) = found.filter(|each| from < view.high_watermark && shown(each))
+        else {
+            return Ok(None);
+        };
+        if segment.next_offset > view.high_watermark {
+            segment.size = view.end_position - segment.start_position;
+        }
+        let file = self.open_segment(segment.base);
+        // If the topic was deleted meanwhile, the path may have led to its successor's file.
+        if self.is_deleted() {
+            self.discard_open_files();
+            return Err(ReadError::Deleted);
+        }
+        Ok(Some(Readable { segment, file: file? }))
+    }
+
+    fn batch_holding(&self, readable: &Readable, offset: Offset) -> Result<Range<u64>, ReadError> {
+        let start = self.index(readable)?.before_offset(offset);
+        let mut cursor = readable.cursor(start, SEEK_WINDOW_BYTES);
+        let header = cursor.seek(|header, _| header.next_offset() > offset)?;
+        let header = header.ok_or_else(|| cursor.damage(format!("offset {offset} is missing")))?;
+        Ok(cursor.position()..cursor.position() + header.size() as u64)
+    }
+
+    /// The last position from `start` up to `limit` at which a batch ends.
+    fn last_boundary(&self, readable: &Readable, start: u64, limit: u64) -> Result<u64, ReadError> {
+        if limit >= readable.segment.size {
+            return Ok(readable.segment.size);
+        }
+        let near = self.index(readable)?.before_position(limit).max(start);
+        let mut cursor = readable.cursor(near, SEEK_WINDOW_BYTES);
+        cursor.seek(|_, end| end > limit)?;
+        Ok(cursor.position())
+    }
+
+    fn index(&self, readable: &Readable) -> Result<Arc<Index>, ReadError> {
+        let Readable { segment, file } = readable;
+        if let Some(index) = segment.index.as_ref().or(file.index.get()) {
+            return Ok(index.clone());
+        }
+        // A view may show only a part of a segment that has been sealed since.
+        let whole = {
+            let segments = &self.state.lock().ledger.segments;
+            segments.iter().find(|each| each.base == segment.base).unwrap_or(segment).clone()
+        };
+        let index = match Index::load(&*self.shared.fs, &self.address.dir, &whole)? {
+            Some(index) => Arc::new(index),
+            None => self.rebuild_index(&Readable { segment: whole, file: file.clone() })?,
+        };
+        // As with the segment, the path may have led to a successor's index.
+        self.readable_view()?;
+        Ok(file.index.get_or_init(|| index).clone())
+    }
+
+    fn rebuild_index(&self, sealed: &Readable) -> Result<Arc<Index>, StorageError> {
+        let mut rebuilt = Segment::empty(sealed.segment.base, 0);
+        let mut cursor = sealed.cursor(0, SCAN_WINDOW_BYTES);
+        while let Some(batch) = cursor.batch()? {
+            rebuilt.extend(&batch);
+            cursor.skip(&batch);
+        }
+        let index = rebuilt.index.unwrap_or_default();
+        let _disk = self.disk.lock();
+        if self.state.lock().status == Status::Open
+            && let Err(failure) = index.save(&*self.shared.fs, &self.address.dir, &sealed.segment)
+        {
+            warn!("{failure}; the index will be rebuilt again");
+        }
+        Ok(index)
+    }
+}
+
+fn first_at_time(
+    mut cursor: Cursor<'_>,
+    target: Timestamp,
+    from: Offset,
+) -> Result<Option<TimestampMatch>, StorageError> {
+    while cursor.seek(|header, _| header.max_timestamp() >= target)?.is_some()
+        && let Some(batch) = cursor.batch()?
+    {
+        let found = batch.find_timestamp(target, from).map_err(|fault| cursor.damage(fault))?;
+        if let Some((offset, timestamp)) = found {
+            return Ok(Some(TimestampMatch {
+                offset,
+                timestamp,
+                leader_epoch: batch.leader_epoch(),
+            }));
+        }
+        cursor.skip(&batch);
+    }
+    Ok(None)
+}

@@ -1,0 +1,230 @@
+//! A partition's memory: the published ledger, and the commands applied on top of it.
+//!
+//! No batch touches the ledger before it is written. What pending batches change is kept apart,
+//! so undoing them is a matter of dropping it. Nothing here reads a clock or does I/O.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_records::{Batch, Offset, Producer, ProducerId, Timestamp, TimestampType};
+use tokio::sync::Notify;
+
+use crate::ledger::{Ledger, Tail};
+use crate::producers::{self, ProducerState, Remembered};
+use crate::receipt::Completion;
+use crate::{Command, Receipt, Rejection, StoreOptions, WriteError};
+
+/// Kafka's `producer.id.expiration.check.interval.ms`.
+const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Open,
+    Closed,
+    Deleted,
+}
+
+/// A batch that has its offsets and awaits the disk.
+pub(super) struct Entry {
+    pub batch: Batch,
+    /// The base offset of the segment that it goes in.
+    pub segment: Offset,
+    now: Timestamp,
+}
+
+/// The batches that share one write and one sync.
+#[derive(Default)]
+pub(super) struct Round {
+    pub entries: Vec<Entry>,
+    completion: Arc<Completion>,
+}
+
+impl Round {
+    fn holds(&self, offset: Offset) -> bool {
+        self.entries.last().is_some_and(|last| offset < last.batch.next_offset())
+    }
+}
+
+/// How the partition will look once all pending batches are published.
+struct Ahead {
+    next_offset: Offset,
+    tail: Option<Tail>,
+    /// Only those with a pending batch.
+    producers: HashMap<ProducerId, ProducerState>,
+    bytes: usize,
+}
+
+impl Ahead {
+    fn level_with(ledger: &Ledger) -> Self {
+        let next_offset = ledger.view().high_watermark;
+        Self { next_offset, tail: ledger.tail(), producers: HashMap::new(), bytes: 0 }
+    }
+}
+
+pub(super) struct State {
+    pub status: Status,
+    pub ledger: Ledger,
+    pub watchers: Vec<Arc<Notify>>,
+    /// Whether the pool has this partition, in its queue or in hand.
+    pub scheduled: bool,
+    ahead: Ahead,
+    writing: Option<Arc<Round>>,
+    queued: Option<Round>,
+    next_expiry_check: Timestamp,
+}
+
+impl State {
+    pub fn new(ledger: Ledger) -> Self {
+        Self {
+            status: Status::Open,
+            ahead: Ahead::level_with(&ledger),
+            ledger,
+            watchers: Vec::new(),
+            scheduled: false,
+            writing: None,
+            queued: None,
+            next_expiry_check: Timestamp::NONE,
+        }
+    }
+
+    pub fn apply(
+        &mut self,
+        command: Command,
+        options: &StoreOptions,
+    ) -> Result<Receipt, Rejection> {
+        match self.status {
+            Status::Open => {}
+            Status::Closed => return Err(Rejection::Closed),
+            Status::Deleted => return Err(Rejection::Deleted),
+        }
+        let Command::Append { batch, leader_epoch, now, expect_offset, segment_bytes } = command;
+        let actual = self.ahead.next_offset;
+        if let Some(expected) = expect_offset.filter(|&expected| expected != actual) {
+            return Err(Rejection::UnexpectedOffset { expected, actual });
+        }
+        let batch = batch.placed(actual, leader_epoch);
+        if batch.next_offset() <= actual {
+            return Err(Rejection::EmptyBatch);
+        }
+        self.expire_producers(now, options.producer_expiry);
+        if let Some(producer) = batch.producer()
+            && let Some(original) = producers::check(self.producer(producer.id), producer, &batch)?
+        {
+            return Ok(self.repeat(original));
+        }
+        if self.ahead.bytes >= options.max_backlog_bytes {
+            self.hold_place_of(&batch);
+            return Err(Rejection::Backlog);
+        }
+        Ok(self.append(batch, now, segment_bytes))
+    }
+
+    fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
+        if now >= self.next_expiry_check {
+            self.ledger.producers.expire(now, max_idle);
+            self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);
+        }
+    }
+
+    fn producer(&self, id: ProducerId) -> Option<&ProducerState> {
+        self.ahead.producers.get(&id).or_else(|| self.ledger.producers.get(id))
+    }
+
+    /// An unknown producer may start anywhere. When its first batch is turned away, the batches in
+    /// flight behind that one must not take its place, or its retry would be out of order.
+    fn hold_place_of(&mut self, batch: &Batch) {
+        if let Some(producer) = batch.producer()
+            && self.producer(producer.id).is_none()
+        {
+            self.ledger.producers.enrol(producer);
+        }
+    }
+
+    fn repeat(&self, original: Remembered) -> Receipt {
+        let Remembered { base_offset, next_offset, max_timestamp, .. } = original;
+        let view = self.ledger.view();
+        let mut pending = self.writing.as_deref().into_iter().chain(&self.queued);
+        let round =
+            pending.find(|round| base_offset >= view.high_watermark && round.holds(base_offset));
+        Receipt {
+            base_offset,
+            next_offset,
+            log_append_time: max_timestamp,
+            log_start: view.log_start,
+            completion: round.map(|round| round.completion.clone()),
+        }
+    }
+
+    fn append(&mut self, batch: Batch, now: Timestamp, segment_bytes: u64) -> Receipt {
+        if let Some(producer) = batch.producer() {
+            self.producer_ahead(producer).record(producer, &batch, now);
+        }
+        let size = batch.size() as u64;
+        let has_room = |tail: &Tail| tail.size == 0 || tail.size + size <= segment_bytes;
+        let fresh = Tail { base: batch.base_offset(), size: 0 };
+        let tail = self.ahead.tail.filter(has_room).unwrap_or(fresh);
+        self.ahead.tail = Some(Tail { size: tail.size + size, ..tail });
+        self.ahead.next_offset = batch.next_offset();
+        self.ahead.bytes += batch.size();
+
+        let round = self.queued.get_or_insert_default();
+        let receipt = Receipt {
+            base_offset: batch.base_offset(),
+            next_offset: batch.next_offset(),
+            log_append_time: match batch.timestamp_type() {
+                TimestampType::CreateTime => Timestamp::NONE,
+                TimestampType::LogAppendTime => batch.max_timestamp(),
+            },
+            log_start: self.ledger.view().log_start,
+            completion: Some(round.completion.clone()),
+        };
+        round.entries.push(Entry { batch, segment: tail.base, now });
+        receipt
+    }
+
+    fn producer_ahead(&mut self, producer: Producer) -> &mut ProducerState {
+        self.ahead.producers.entry(producer.id).or_insert_with(|| {
+            let published = self.ledger.producers.get(producer.id).cloned();
+            published.unwrap_or_else(|| ProducerState::expecting(producer))
+        })
+    }
+
+    pub fn has_queued(&self) -> bool {
+        self.queued.is_some()
+    }
+
+    /// Hands the queued batches to a writer, who must then publish them or roll back.
+    pub fn begin_round(&mut self) -> Option<Arc<Round>> {
+        self.writing = self.queued.take().map(Arc::new);
+        self.writing.clone()
+    }
+
+    /// Shows the round that was being written to readers, and completes its receipts.
+    pub fn publish(&mut self) {
+        let Some(round) = self.writing.take() else { return };
+        for Entry { batch, segment, now } in &round.entries {
+            self.ledger.fold(*segment, batch, *now);
+            self.ahead.bytes -= batch.size();
+        }
+        let published = Some(self.ledger.view().high_watermark);
+        self.ahead.producers.retain(|_, producer| producer.next_offset() > published);
+        round.completion.complete(Ok(()));
+        self.wake_watchers();
+    }
+
+    /// Fails every pending command, as each was decided on top of those before it.
+    pub fn roll_back(&mut self, error: &WriteError) {
+        self.ahead = Ahead::level_with(&self.ledger);
+        let (writing, queued) = (mem::take(&mut self.writing), mem::take(&mut self.queued));
+        for round in writing.as_deref().into_iter().chain(&queued) {
+            round.entries.iter().for_each(|entry| self.hold_place_of(&entry.batch));
+            round.completion.complete(Err(error.clone()));
+        }
+    }
+
+    pub fn wake_watchers(&self) {
+        self.watchers.iter().for_each(|waker| waker.notify_one());
+    }
+}

@@ -1,0 +1,244 @@
+//! Everything that changes a partition's files.
+//!
+//! The files hold the published batches and, after a failure, perhaps some debris beyond them.
+//! Debris is cut before anything else is written. Bytes whose sync failed are never published:
+//! they are cut, or, if they were acknowledged already, the partition stops taking writes.
+
+use std::io::IoSlice;
+use std::sync::Arc;
+
+use clattering_records::Offset;
+use tracing::{error, info, warn};
+
+use super::state::Entry;
+use super::{Address, Partition, Role};
+use crate::directory::{self, segment_path};
+use crate::error::During;
+use crate::file_cache::SegmentFile;
+use crate::ledger::{Segment, Tail};
+use crate::recovery::Recovered;
+use crate::{StorageError, checkpoint};
+
+/// What is known of the files.
+#[derive(Default)]
+pub(super) struct Disk {
+    /// The directory exists, and durably names this topic.
+    claimed: bool,
+    /// The last segment has published bytes that are not synced.
+    unsynced: bool,
+    /// A failed round may have left bytes or segments beyond the published end.
+    debris: bool,
+    /// The ledger has moved on since the checkpoint.
+    checkpoint_behind: bool,
+    /// The last round failed, and that has been logged.
+    failing: bool,
+}
+
+impl Disk {
+    pub fn after(recovered: &Recovered) -> Self {
+        let claimed = recovered.ledger.tail().is_some();
+        Self { claimed, checkpoint_behind: recovered.beyond_checkpoint, ..Self::default() }
+    }
+}
+
+impl Partition {
+    /// Writes all that is queued, with one sync. Returns whether more has been queued since.
+    pub(crate) fn write_round(&self) -> bool {
+        let disk = &mut *self.disk.lock();
+        let (round, tail) = {
+            let mut state = self.state.lock();
+            (state.begin_round(), state.ledger.tail())
+        };
+        if let Some(round) = round {
+            match self.write_entries(disk, tail, &round.entries) {
+                Ok(()) => self.finish_round(disk, tail),
+                Err(failure) => self.abandon_round(disk, tail, failure),
+            }
+        }
+        let mut state = self.state.lock();
+        state.scheduled = state.has_queued();
+        state.scheduled
+    }
+
+    fn write_entries(
+        &self,
+        disk: &mut Disk,
+        mut tail: Option<Tail>,
+        entries: &[Entry],
+    ) -> Result<(), StorageError> {
+        let Address { dir, topic, index, .. } = &self.address;
+        self.check_no_loss()?;
+        self.cut_debris(disk, tail)?;
+        if !disk.claimed {
+            self.shared.directories.claim(dir, *topic, *index)?;
+            disk.claimed = true;
+        }
+        disk.debris = true;
+        let must_sync = self.shared.options.flush_on_ack || self.role == Role::Metadata;
+        let mut runs = entries.chunk_by(|a, b| a.segment == b.segment).peekable();
+        while let Some(run) = runs.next() {
+            let base = run[0].segment;
+            let (file, position) = match tail.take() {
+                Some(tail) if tail.base == base => (self.open_segment(base)?, tail.size),
+                sealed => {
+                    self.sync_published(disk, sealed)?;
+                    (self.create_segment(base)?, 0)
+                }
+            };
+            write_run(&file, run, position)?;
+            if must_sync || runs.peek().is_some() {
+                self.sync(disk, &file)?;
+            } else {
+                file.mark_dirty();
+                disk.unsynced = true;
+            }
+        }
+        disk.debris = false;
+        Ok(())
+    }
+
+    fn create_segment(&self, base: Offset) -> Result<Arc<SegmentFile>, StorageError> {
+        let (fs, dir) = (&self.shared.fs, &self.address.dir);
+        let path = segment_path(dir, base);
+        let file = fs.create(&path).during("create", &path)?;
+        fs.sync_dir(dir).during("sync", dir)?;
+        Ok(self.cache_segment(base, file, path))
+    }
+
+    fn sync(&self, disk: &mut Disk, file: &SegmentFile) -> Result<(), StorageError> {
+        let outcome = file.sync();
+        if let Err(failure) = &outcome
+            && disk.unsynced
+            && self.loss.set(failure.clone()).is_ok()
+        {
+            error!("{failure}; the partition takes no more writes until a restart");
+        }
+        disk.unsynced = false;
+        outcome.and_then(|()| self.check_no_loss())
+    }
+
+    fn sync_published(&self, disk: &mut Disk, tail: Option<Tail>) -> Result<(), StorageError> {
+        match tail {
+            Some(tail) if disk.unsynced => self.sync(disk, &*self.open_segment(tail.base)?),
+            _ => self.check_no_loss(),
+        }
+    }
+
+    fn check_no_loss(&self) -> Result<(), StorageError> {
+        self.loss.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn finish_round(&self, disk: &mut Disk, before: Option<Tail>) {
+        let has_sealed = {
+            let mut state = self.state.lock();
+            state.publish();
+            let segments = &state.ledger.segments;
+            segments.len() > 1 && segments.last().map(|last| last.base) != before.map(|t| t.base)
+        };
+        disk.checkpoint_behind = true;
+        if std::mem::take(&mut disk.failing) {
+            info!("writes to {:?} succeed again", self.address.dir);
+        }
+        if has_sealed && let Err(failure) = self.save_checkpoint(disk, true) {
+            warn!("{failure}; recovery will have more to read");
+        }
+    }
+
+    /// Cuts before it fails the receipts, so that a write that was reported as failed does not
+    /// come back after a crash, unless the disk refuses the cut too.
+    fn abandon_round(&self, disk: &mut Disk, tail: Option<Tail>, failure: StorageError) {
+        if self.is_deleted() {
+            return;
+        }
+        let cut = self.cut_debris(disk, tail);
+        if !std::mem::replace(&mut disk.failing, true) {
+            error!("{failure}; writes to this partition fail until that passes");
+            if let Err(failure) = cut {
+                warn!("{failure}; the failed write is not undone on disk yet");
+            }
+        }
+        self.state.lock().roll_back(&failure.into());
+    }
+
+    /// Takes the files back to `tail`, newest first, so that a crash midway leaves no hole.
+    fn cut_debris(&self, disk: &mut Disk, tail: Option<Tail>) -> Result<(), StorageError> {
+        if !disk.debris {
+            return Ok(());
+        }
+        let (fs, dir) = (&*self.shared.fs, &self.address.dir);
+        let first_unpublished = tail.map_or(Offset(0), |tail| tail.base + 1);
+        self.shared.files.discard(self.address.serial, first_unpublished);
+        // An earlier attempt may have removed a segment without syncing that.
+        fs.sync_dir(dir).during("sync", dir)?;
+        let bases = directory::segments(fs, dir)?;
+        for &base in bases.iter().rev().take_while(|&&base| base >= first_unpublished) {
+            let path = segment_path(dir, base);
+            fs.remove_file(&path).and_then(|()| fs.sync_dir(dir)).during("remove", &path)?;
+        }
+        if let Some(tail) = tail {
+            let segment = self.open_segment(tail.base)?;
+            segment.file.truncate(tail.size).during("truncate", &segment.path)?;
+            self.sync(disk, &segment)?;
+        }
+        disk.debris = false;
+        Ok(())
+    }
+
+    /// Moves the indexes of sealed segments from memory to disk, and saves the ledger.
+    fn save_checkpoint(&self, disk: &mut Disk, sync: bool) -> Result<(), StorageError> {
+        let (fs, dir) = (&*self.shared.fs, &self.address.dir);
+        let (tail, encoded, sealed) = {
+            let ledger = &self.state.lock().ledger;
+            let sealed = ledger.segments.iter().enumerate().rev().skip(1);
+            let in_memory = sealed.filter(|(_, segment)| segment.index.is_some());
+            let sealed: Vec<(usize, Segment)> =
+                in_memory.map(|(number, segment)| (number, segment.clone())).collect();
+            (ledger.tail(), checkpoint::encode(ledger), sealed)
+        };
+        self.sync_published(disk, tail)?;
+        for (number, segment) in sealed {
+            if let Some(index) = &segment.index {
+                index.save(fs, dir, &segment)?;
+                self.state.lock().ledger.segments[number].index = None;
+            }
+        }
+        checkpoint::save(fs, dir, &encoded, sync)?;
+        disk.checkpoint_behind = false;
+        Ok(())
+    }
+
+    /// Leaves the files synced and checkpointed. The pool must have finished.
+    pub(crate) fn close_files(&self) -> Result<(), StorageError> {
+        let disk = &mut *self.disk.lock();
+        if self.is_deleted() {
+            return Ok(());
+        }
+        let tail = self.state.lock().ledger.tail();
+        let outcome = self.sync_published(disk, tail).and(self.cut_debris(disk, tail));
+        // Unsynced, since a sync for each of thousands of partitions would make stopping slow.
+        if outcome.is_ok()
+            && disk.checkpoint_behind
+            && let Err(failure) = self.save_checkpoint(disk, false)
+        {
+            warn!("{failure}; recovery will have more to read");
+        }
+        self.discard_open_files();
+        outcome
+    }
+
+    /// Waits for a write in progress, then removes the directory of a deleted partition.
+    pub(crate) fn remove_files(&self) -> Result<(), StorageError> {
+        let Address { dir, topic, index, .. } = &self.address;
+        let _disk = self.disk.lock();
+        self.discard_open_files();
+        self.shared.directories.remove(dir, *topic, *index)
+    }
+}
+
+fn write_run(segment: &SegmentFile, run: &[Entry], position: u64) -> Result<(), StorageError> {
+    let headers: Vec<_> = run.iter().map(|entry| entry.batch.header().encode()).collect();
+    let mut parts: Vec<IoSlice<'_>> = std::iter::zip(&headers, run)
+        .flat_map(|(header, entry)| [IoSlice::new(header), IoSlice::new(entry.batch.body())])
+        .collect();
+    segment.file.write_at(&mut parts, position).during("write", &segment.path)
+}

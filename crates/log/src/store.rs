@@ -1,0 +1,180 @@
+//! The partitions of one data directory, and what they share.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_records::TopicId;
+use parking_lot::{Mutex, RwLock};
+
+use crate::directory::Directories;
+use crate::error::During;
+use crate::file_cache::FileCache;
+use crate::partition::Address;
+use crate::pool::Pool;
+use crate::{DataDir, Fs, Partition, Role, StorageError};
+
+/// Settings for a whole store.
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    /// Whether a write is synced before it is published and acknowledged.
+    pub flush_on_ack: bool,
+    pub max_writer_threads: usize,
+    /// The most segment files kept open while nothing uses them.
+    pub max_open_files: usize,
+    /// A partition with this much waiting for the disk rejects further appends.
+    pub max_backlog_bytes: usize,
+    /// `producer.id.expiration.ms`.
+    pub producer_expiry: Duration,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self {
+            flush_on_ack: true,
+            max_writer_threads: 16,
+            // Half of macOS's default limit on open files.
+            max_open_files: 128,
+            max_backlog_bytes: 256 << 20,
+            producer_expiry: Duration::from_secs(24 * 60 * 60),
+        }
+    }
+}
+
+pub(crate) struct Shared {
+    pub fs: Arc<dyn Fs>,
+    pub options: StoreOptions,
+    pub directories: Directories,
+    pub files: FileCache,
+    pub pool: Arc<Pool>,
+}
+
+/// The local shard. Dropping it closes it.
+pub struct Store {
+    shared: Arc<Shared>,
+    /// The names found at the start, in lower case as some file systems ignore case. No other
+    /// directory can belong to a partition that has not been opened yet.
+    names_at_start: HashSet<String>,
+    topics: RwLock<HashMap<TopicId, BTreeMap<i32, Arc<Partition>>>>,
+    /// Held while a partition is opened or the store is closed.
+    lifecycle: Mutex<Lifecycle>,
+    root: PathBuf,
+}
+
+struct Lifecycle {
+    /// `None` once closed, which releases the directory's lock.
+    data_dir: Option<DataDir>,
+    opened: u64,
+}
+
+impl Store {
+    /// Starts with no partition open and no thread. Blocks to list the directory.
+    pub fn open(data_dir: DataDir, options: StoreOptions) -> Result<Self, StorageError> {
+        let (fs, root) = (data_dir.fs.clone(), data_dir.path().to_owned());
+        let names = fs.list(&root).during("list", &root)?;
+        let shared = Shared {
+            directories: Directories::new(fs.clone(), root.clone()),
+            files: FileCache::new(options.max_open_files),
+            pool: Arc::new(Pool::new(options.max_writer_threads)),
+            fs,
+            options,
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            names_at_start: names.iter().map(|name| name.to_ascii_lowercase()).collect(),
+            topics: RwLock::default(),
+            lifecycle: Mutex::new(Lifecycle { data_dir: Some(data_dir), opened: 0 }),
+            root,
+        })
+    }
+
+    /// Opens a partition, or returns it if it is open. Blocks to recover it if its directory
+    /// existed at the start; otherwise the disk is not touched.
+    ///
+    /// A partition that cannot be recovered is opened all the same, with a [`Partition::fault`].
+    pub fn open_partition(
+        &self,
+        name: &str,
+        topic: TopicId,
+        index: i32,
+        role: Role,
+    ) -> Arc<Partition> {
+        let mut lifecycle = self.lifecycle.lock();
+        if let Some(partition) = self.partition(topic, index) {
+            return partition;
+        }
+        lifecycle.opened += 1;
+        let name = format!("{name}-{index}");
+        let address =
+            Address { serial: lifecycle.opened, topic, index, dir: self.root.join(&name) };
+        let is_open = lifecycle.data_dir.is_some();
+        let on_disk = is_open && self.names_at_start.contains(&name.to_ascii_lowercase());
+        let partition =
+            Arc::new(Partition::open(self.shared.clone(), address, role, &name, on_disk));
+        if !is_open {
+            partition.stop_accepting();
+        }
+        self.shared.directories.live.lock().insert(topic);
+        self.topics.write().entry(topic).or_default().insert(index, partition.clone());
+        partition
+    }
+
+    /// An open partition.
+    pub fn partition(&self, topic: TopicId, index: i32) -> Option<Arc<Partition>> {
+        self.topics.read().get(&topic)?.get(&index).cloned()
+    }
+
+    /// Fails the topic's pending writes, wakes its watchers and removes its files. Blocks.
+    ///
+    /// Record the deletion durably first. Once this returns, even with an error, the name can be
+    /// used again; [`sweep`](Self::sweep) removes whatever a crash or an error has left.
+    pub fn delete_topic(&self, topic: TopicId) -> Result<(), StorageError> {
+        let Some(partitions) = self.topics.write().remove(&topic) else { return Ok(()) };
+        partitions.values().for_each(|partition| partition.mark_deleted());
+        let outcome = try_all(partitions.values(), |partition| partition.remove_files());
+        self.shared.directories.live.lock().remove(&topic);
+        outcome
+    }
+
+    /// Removes what deleted topics have left behind. Call it once every topic is open. Blocks.
+    ///
+    /// A directory goes only if its `partition.metadata` names a topic that is not open and that
+    /// `is_deleted`. Others are logged and kept, so that lost metadata does not cost the data too.
+    pub fn sweep(&self, is_deleted: impl Fn(TopicId) -> bool) -> Result<(), StorageError> {
+        let names = self.shared.fs.list(&self.root).during("list", &self.root)?;
+        try_all(names, |name| self.shared.directories.sweep(&name, &is_deleted))
+    }
+
+    /// Rejects new commands, finishes the pending ones, syncs, saves checkpoints, joins the threads
+    /// and unlocks the directory. Blocks. An error means that a partition could not be left clean.
+    pub fn close(&self) -> Result<(), StorageError> {
+        let mut lifecycle = self.lifecycle.lock();
+        let Some(_data_dir) = lifecycle.data_dir.take() else { return Ok(()) };
+        let partitions: Vec<_> =
+            self.topics.read().values().flat_map(BTreeMap::values).cloned().collect();
+        partitions.iter().for_each(|partition| partition.stop_accepting());
+        self.shared.pool.close();
+        try_all(partitions, |partition| partition.close_files())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Err(failure) = self.close() {
+            tracing::error!("{failure}");
+        }
+    }
+}
+
+/// Acts on every item, and returns the first failure.
+fn try_all<T>(
+    items: impl IntoIterator<Item = T>,
+    mut act: impl FnMut(T) -> Result<(), StorageError>,
+) -> Result<(), StorageError> {
+    let mut outcome = Ok(());
+    for item in items {
+        outcome = outcome.and(act(item));
+    }
+    outcome
+}
