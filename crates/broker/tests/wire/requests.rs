@@ -129,6 +129,8 @@ pub fn sync(group: &str, member: &str, generation: i32) -> SyncGroupRequest {
         .with_group_id(text(group).into())
         .with_member_id(text(member))
         .with_generation_id(generation)
+        .with_protocol_type(Some(text("consumer")))
+        .with_protocol_name(Some(text("range")))
         .with_assignments(vec![assignment])
 }
 

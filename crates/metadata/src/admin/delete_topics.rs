@@ -63,9 +63,6 @@ fn decide(image: &Image, targets: Vec<Target>) -> (Vec<Change>, Vec<DeletableTop
             // The two items share one result.
             let message = "The provided topic name maps to an ID that was already supplied.";
             results.extend(target.name.map(|_| refused(result, invalid(message))));
-        } else if topic.is_internal() {
-            let message = format!("Deletion of internal topic {} is prohibited.", topic.name);
-            results.push(refused(result, invalid(&message)));
         } else {
             changes.push(Change::TopicDeleted(topic.id));
             results.push(result);

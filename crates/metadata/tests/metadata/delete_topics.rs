@@ -6,7 +6,7 @@ use crate::{assert_encodes, id, image, name, settings, topic};
 
 /// Each result reads `NAME ID CODE MESSAGE`, with `-` for null.
 fn run(line: &str, request: DeleteTopicsRequest, version: i16) -> (Vec<Change>, Vec<String>) {
-    let image = image([topic(1, "a", ""), topic(2, "b", ""), topic(3, "__consumer_offsets", "")]);
+    let image = image([topic(1, "a", ""), topic(2, "b", "")]);
     let (changes, response) = delete_topics(&image, &settings(line), &request, version);
     assert_encodes(&response, version..=6);
     let results = response.responses.iter().map(|it| {
@@ -44,7 +44,7 @@ fn older_versions_delete_by_name() {
 
 #[test]
 fn a_bad_target_deletes_nothing_and_gets_one_result() {
-    let cases: [(&[_], _); 7] = [
+    let cases: [(&[_], _); 6] = [
         (&[(None, 0)], "- 0 42 Neither topic name nor id were specified."),
         (&[(Some("a"), 1)], "a 1 42 You may not specify both topic name and topic id."),
         (&[(None, 9)], "- 9 100 This server does not host this topic ID."),
@@ -53,10 +53,6 @@ fn a_bad_target_deletes_nothing_and_gets_one_result() {
         (
             &[(Some("a"), 0), (None, 1)],
             "a 1 42 The provided topic name maps to an ID that was already supplied.",
-        ),
-        (
-            &[(None, 3)],
-            "__consumer_offsets 3 42 Deletion of internal topic __consumer_offsets is prohibited.",
         ),
     ];
     for (targets, result) in cases {
