@@ -17,6 +17,8 @@ pub struct Event {
     pub generation: i32,
     pub progress: Progress,
     pub cause: Cause,
+    /// The members that it waited for in vain, and removed.
+    pub dropped: Vec<MemberIdentity>,
 }
 
 /// How far a rebalance has come. Each variant but `Began` ends it.
@@ -90,8 +92,15 @@ impl Cause {
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { group_id, generation, progress, cause } = self;
-        write!(f, "group {} generation {generation} {progress}: {cause}", Quoted(group_id))
+        let Self { group_id, generation, progress, cause, dropped } = self;
+        write!(f, "group {} generation {generation} {progress}: {cause}", Quoted(group_id))?;
+        match dropped.as_slice() {
+            [] => Ok(()),
+            [only] => write!(f, "; {only} did not rejoin in time"),
+            [first, rest @ ..] => {
+                write!(f, "; {first} and {} more did not rejoin in time", rest.len())
+            }
+        }
     }
 }
 

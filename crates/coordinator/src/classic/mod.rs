@@ -12,12 +12,12 @@
 //!
 //! | Module | Part |
 //! |---|---|
-//! | [`join`] | JoinGroup: who may enter, and whether that starts a round |
-//! | [`round`] | Preparing: the barrier, its timers, and the new generation |
-//! | [`sync`] | Completing: the leader's assignment |
-//! | [`session`] | Heartbeats, the right to commit, and expiry |
-//! | [`leave`] | LeaveGroup |
-//! | [`view`] | The group as it is stored, described and listed |
+//! | `join` | JoinGroup: who may enter, and whether that starts a round |
+//! | `round` | Preparing: the barrier, its timers, and the new generation |
+//! | `sync` | Completing: the leader's assignment |
+//! | `session` | Heartbeats, the right to commit, and expiry |
+//! | `leave` | LeaveGroup |
+//! | `view` | The group as it is stored, described and listed |
 //!
 //! Invariants:
 //! - The generation rises once per completed round, as the group leaves Preparing.

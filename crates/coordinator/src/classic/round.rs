@@ -6,14 +6,14 @@
 use std::mem;
 use std::time::Duration;
 
-use clattering_protocol::ErrorCode;
+use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::Timestamp;
 
 use super::member::Member;
 use super::{ClassicGroup, State};
 use crate::context::Context;
 use crate::timers::TimerKind;
-use crate::{Cause, Event, Progress, Response};
+use crate::{Cause, Event, MemberIdentity, Progress, Response};
 
 /// The shortest extension of a round that nobody has joined, so that a rebalance timeout of zero
 /// cannot spin.
@@ -24,6 +24,7 @@ const MIN_EXTENSION: Duration = Duration::from_secs(1);
 pub(super) struct Rebalance {
     cause: Cause,
     began: Timestamp,
+    dropped: Vec<MemberIdentity>,
 }
 
 /// The wait of an Empty group's first member for others that start with it (KIP-134).
@@ -80,8 +81,10 @@ impl ClassicGroup {
             generation: self.next_generation(),
             progress: Progress::Began,
             cause: cause.clone(),
+            dropped: Vec::new(),
         });
-        self.state = State::Preparing(Rebalance { cause, began: context.now }, initial_delay);
+        let rebalance = Rebalance { cause, began: context.now, dropped: Vec::new() };
+        self.state = State::Preparing(rebalance, initial_delay);
     }
 
     /// Completes the round if nobody is missing. Anything that enters or leaves calls this.
@@ -101,13 +104,28 @@ impl ClassicGroup {
         let is_late_and_dynamic =
             |member: &Member| member.parked_join.is_none() && member.identity.instance_id.is_none();
         for member_id in self.roster.ids_where(is_late_and_dynamic) {
-            self.remove_member(context, &member_id, ErrorCode::UnknownMemberId);
+            self.drop_member(context, &member_id);
         }
         if self.roster.joined() == 0 && !self.roster.is_empty() {
             let extension = self.roster.rebalance_timeout().max(MIN_EXTENSION);
             return context.set_timer(self.timer(TimerKind::Join), extension);
         }
         self.complete_round(context);
+    }
+
+    /// Removes a member that has run out of time, and notes it if a round was waiting for it.
+    pub(super) fn drop_member(
+        &mut self,
+        context: &mut Context,
+        member_id: &StrBytes,
+    ) -> Option<Member> {
+        let member = self.remove_member(context, member_id, ErrorCode::UnknownMemberId)?;
+        if let State::Preparing(rebalance, _) = &mut self.state
+            && !member.is_new
+        {
+            rebalance.dropped.push(member.identity.clone());
+        }
+        Some(member)
     }
 
     fn complete_round(&mut self, context: &mut Context) {
@@ -155,6 +173,7 @@ impl ClassicGroup {
             generation: self.generation,
             progress: outcome(context.now - rebalance.began),
             cause: rebalance.cause.clone(),
+            dropped: rebalance.dropped.clone(),
         });
     }
 }

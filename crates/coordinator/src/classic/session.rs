@@ -79,7 +79,7 @@ impl ClassicGroup {
         if self.roster.get(member_id).is_some_and(|member| member.is_parked() && !member.is_new) {
             return;
         }
-        if let Some(member) = self.remove_member(context, member_id, ErrorCode::UnknownMemberId) {
+        if let Some(member) = self.drop_member(context, member_id) {
             let kind = CauseKind::SessionExpired(member.terms.session_timeout);
             self.rebalance(context, Cause::new(kind, member.identity, None));
         }

@@ -104,7 +104,7 @@ impl ClassicGroup {
         let late = self.roster.ids_where(|member| self.roster.unsynced.contains(member.id()));
         let mut culprit = None;
         for member_id in late {
-            let removed = self.remove_member(context, &member_id, ErrorCode::UnknownMemberId);
+            let removed = self.drop_member(context, &member_id);
             // If the leader is among them, it is the one that held everybody up.
             if culprit.is_none() || self.is_leader(&member_id) {
                 culprit = removed;

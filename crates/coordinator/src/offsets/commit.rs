@@ -17,7 +17,6 @@ use clattering_protocol::{ErrorCode, owned};
 use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use indexmap::IndexMap;
 
-use super::find_topic;
 use crate::api::error_code;
 use crate::classic::{ClassicGroup, Groups};
 use crate::context::Context;
@@ -41,7 +40,7 @@ pub(crate) fn commit(
     caller: &Caller,
     request: &OffsetCommitRequest,
 ) {
-    let (known, unknown) = sort_out(image, caller.version, request);
+    let (known, unknown) = sort_out(image, request);
     let verdict = if known.is_empty() {
         Ok(())
     } else {
@@ -52,7 +51,7 @@ pub(crate) fn commit(
     let mut results = Vec::new();
     let mut wrote = false;
     for Known { requested, topic, partitions } in known {
-        let name = TopicName(topic.name.to_string().into());
+        let name = TopicName(owned(&requested.name));
         let mut result = topic_result(requested, Vec::new());
         for partition in partitions {
             let outcome = verdict.and_then(|()| check_metadata(&context.config, partition));
@@ -81,17 +80,17 @@ pub(crate) fn commit(
 /// Splits a request into the partitions that exist and the refusals of those that do not.
 fn sort_out<'a>(
     image: &'a Image,
-    version: i16,
     request: &'a OffsetCommitRequest,
 ) -> (Vec<Known<'a>>, Vec<TopicResult>) {
     let (mut known, mut unknown) = (Vec::new(), Vec::new());
     for requested in &request.topics {
-        let topic = match find_topic(image, version, &requested.name, requested.topic_id) {
-            Ok(topic) => topic,
-            Err(error) => {
-                unknown.push(refuse(requested, &requested.partitions, error));
-                continue;
-            }
+        let Some(topic) = image.topic(&requested.name) else {
+            unknown.push(refuse(
+                requested,
+                &requested.partitions,
+                ErrorCode::UnknownTopicOrPartition,
+            ));
+            continue;
         };
         let exists = |asked: &&Partition| topic.has_partition(asked.partition_index);
         let (partitions, missing): (Vec<_>, Vec<_>) = requested.partitions.iter().partition(exists);
@@ -185,8 +184,7 @@ fn merge(unknown: Vec<TopicResult>, known: Vec<TopicResult>) -> Vec<TopicResult>
     let mut merged = IndexMap::new();
     for mut result in unknown.into_iter().chain(known) {
         let partitions = std::mem::take(&mut result.partitions);
-        let key = (result.name.clone(), result.topic_id);
-        merged.entry(key).or_insert(result).partitions.extend(partitions);
+        merged.entry(result.name.clone()).or_insert(result).partitions.extend(partitions);
     }
     merged.into_values().collect()
 }
@@ -222,10 +220,7 @@ fn refuse<'a>(
 }
 
 fn topic_result(topic: &RequestTopic, partitions: Vec<PartitionResult>) -> TopicResult {
-    TopicResult::default()
-        .with_name(topic.name.clone())
-        .with_topic_id(topic.topic_id)
-        .with_partitions(partitions)
+    TopicResult::default().with_name(topic.name.clone()).with_partitions(partitions)
 }
 
 fn partition_result(partition: &Partition, outcome: Result<(), ErrorCode>) -> PartitionResult {

@@ -1,10 +1,9 @@
 //! OffsetFetch, for one group.
 //!
-//! An unknown group, topic name or partition is no error: it has no offset. An unknown topic id is.
+//! An unknown group, topic name or partition is no error: it has no offset.
 
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
-use clattering_protocol::messages::TopicName;
 use clattering_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics as RequestTopic,
 };
@@ -14,7 +13,7 @@ use clattering_protocol::messages::offset_fetch_response::{
 };
 use clattering_records::Offset;
 
-use super::{belongs_to, find_topic};
+use super::belongs_to;
 use crate::context::Context;
 use crate::record::CommittedOffset;
 use crate::store::GroupOffsets;
@@ -29,40 +28,22 @@ pub(crate) fn fetch(
     let none = GroupOffsets::new();
     let offsets = context.store().offsets(&request.group_id).unwrap_or(&none);
     let topics = match &request.topics {
-        Some(topics) => fetch_listed(offsets, image, caller.version, topics),
+        Some(topics) => topics.iter().map(|topic| fetch_topic(offsets, image, topic)).collect(),
         None => fetch_all(offsets, image),
     };
     let response = Response::FetchOffsets(group_result(request, topics));
     context.reply_after(context.last_writes(&request.group_id).offsets, caller.ticket, response);
 }
 
-fn fetch_listed(
-    offsets: &GroupOffsets,
-    image: &Image,
-    version: i16,
-    topics: &[RequestTopic],
-) -> Vec<TopicResult> {
-    let (mut results, mut unknown_ids) = (Vec::new(), Vec::new());
-    for requested in topics {
-        match find_topic(image, version, &requested.name, requested.topic_id) {
-            Ok(topic) => {
-                let stored = offsets.get(&TopicName(topic.name.to_string().into()));
-                results.push(topic_result(requested, |partition| {
-                    let committed = stored.and_then(|stored| stored.get(&partition));
-                    match committed.filter(|committed| belongs_to(committed, topic)) {
-                        Some(committed) => found(partition, committed),
-                        None => not_found(partition),
-                    }
-                }));
-            }
-            Err(error @ ErrorCode::UnknownTopicId) => {
-                unknown_ids.push(topic_result(requested, |partition| failed(partition, error)));
-            }
-            Err(_) => results.push(topic_result(requested, not_found)),
-        }
-    }
-    results.append(&mut unknown_ids);
-    results
+fn fetch_topic(offsets: &GroupOffsets, image: &Image, requested: &RequestTopic) -> TopicResult {
+    let Some((topic, stored)) = image.topic(&requested.name).zip(offsets.get(&requested.name))
+    else {
+        return topic_result(requested, not_found);
+    };
+    topic_result(requested, |partition| match stored.get(&partition) {
+        Some(committed) if belongs_to(committed, topic) => found(partition, committed),
+        _ => not_found(partition),
+    })
 }
 
 fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
@@ -70,8 +51,7 @@ fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
         let topic = image.topic(name)?;
         let current = stored.iter().filter(|(_, committed)| belongs_to(committed, topic));
         let partitions = current.map(|(&partition, committed)| found(partition, committed));
-        let result = TopicResult::default().with_name(name.clone()).with_topic_id(topic.id.0);
-        Some(result.with_partitions(partitions.collect()))
+        Some(TopicResult::default().with_name(name.clone()).with_partitions(partitions.collect()))
     });
     results.filter(|result| !result.partitions.is_empty()).collect()
 }
@@ -92,7 +72,7 @@ pub(crate) fn fail_fetch(
         return response.with_topics(Vec::new()).with_error_code(error.code());
     }
     for result in response.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
-        *result = failed(result.partition_index, error);
+        *result = not_found(result.partition_index).with_error_code(error.code());
     }
     response
 }
@@ -107,7 +87,6 @@ fn group_result(
 fn topic_result(topic: &RequestTopic, look_up: impl Fn(i32) -> PartitionResult) -> TopicResult {
     TopicResult::default()
         .with_name(topic.name.clone())
-        .with_topic_id(topic.topic_id)
         .with_partitions(topic.partition_indexes.iter().copied().map(look_up).collect())
 }
 
@@ -121,8 +100,4 @@ fn found(partition: i32, committed: &CommittedOffset) -> PartitionResult {
 
 fn not_found(partition: i32) -> PartitionResult {
     PartitionResult::default().with_partition_index(partition).with_committed_offset(Offset::NONE.0)
-}
-
-fn failed(partition: i32, error: ErrorCode) -> PartitionResult {
-    not_found(partition).with_error_code(error.code())
 }

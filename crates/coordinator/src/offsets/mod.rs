@@ -6,34 +6,14 @@
 mod commit;
 mod fetch;
 
-use std::sync::Arc;
-
 use clattering_metadata::{Image, Topic};
-use clattering_protocol::ErrorCode;
 use clattering_records::TopicId;
-use uuid::Uuid;
 
 use crate::context::Context;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 
 pub(crate) use self::commit::{commit, commit_error, fail_commit};
 pub(crate) use self::fetch::{fail_fetch, fetch, nothing_committed};
-
-/// OffsetCommit and OffsetFetch name topics by id from this version on.
-const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
-
-fn find_topic<'a>(
-    image: &'a Image,
-    version: i16,
-    name: &str,
-    id: Uuid,
-) -> Result<&'a Arc<Topic>, ErrorCode> {
-    if version >= FIRST_VERSION_WITH_TOPIC_IDS {
-        image.topic_by_id(TopicId(id)).ok_or(ErrorCode::UnknownTopicId)
-    } else {
-        image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition)
-    }
-}
 
 /// Whether an offset that is stored under `topic`'s name is for this incarnation of it.
 fn belongs_to(committed: &CommittedOffset, topic: &Topic) -> bool {

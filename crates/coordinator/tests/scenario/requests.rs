@@ -1,0 +1,197 @@
+//! Builds each request from a command's options and from what its client has heard.
+
+use bytes::Bytes;
+use clattering_coordinator::Request;
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use clattering_protocol::messages::leave_group_request::MemberIdentity;
+use clattering_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use clattering_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+use clattering_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
+use clattering_protocol::messages::{
+    GroupId, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, ListGroupsRequest,
+    OffsetCommitRequest, SyncGroupRequest, TopicName,
+};
+
+use crate::arguments::{Arguments, text};
+use crate::world::World;
+
+/// The client behind requests that come from no member.
+const ADMIN: &str = "admin";
+
+/// The fields that most requests share.
+struct Sender {
+    options: Arguments,
+    group_id: GroupId,
+    member_id: StrBytes,
+    instance_id: Option<StrBytes>,
+    generation: i32,
+}
+
+impl Sender {
+    fn new(world: &mut World, name: &str, arguments: &Arguments) -> Self {
+        let client = world.client(name);
+        let options = arguments.over(&client.options);
+        Self {
+            group_id: GroupId(options.text("group").unwrap_or("g".into())),
+            member_id: options.text("id").unwrap_or(client.member_id.clone()),
+            instance_id: options.text("instance"),
+            generation: options.parsed("generation").unwrap_or(client.generation),
+            options,
+        }
+    }
+
+    /// The version to speak, out of `oldest..=newest`. Instance ids came with `static_since`.
+    fn version(&self, world: &World, oldest: i16, static_since: i16, newest: i16) -> i16 {
+        let oldest = if self.instance_id.is_some() { static_since } else { oldest };
+        self.options.parsed("v").unwrap_or(world.newest_version.clamp(oldest, newest))
+    }
+}
+
+pub fn join(world: &mut World, name: &str, arguments: &Arguments) {
+    let sender = Sender::new(world, name, arguments);
+    let version = sender.version(world, 0, 5, 9);
+    let Sender { options, group_id, member_id, instance_id, .. } = sender;
+    let protocols = options.list("protocols").unwrap_or(vec!["range"]).into_iter().map(|item| {
+        let (protocol, metadata) = item.split_once(':').unwrap_or((item, "topics"));
+        JoinGroupRequestProtocol::default().with_name(text(protocol)).with_metadata(bytes(metadata))
+    });
+    let request = JoinGroupRequest::default()
+        .with_group_id(group_id)
+        .with_member_id(member_id)
+        .with_group_instance_id(instance_id)
+        .with_session_timeout_ms(options.parsed("session").unwrap_or(10_000))
+        .with_rebalance_timeout_ms(options.parsed("rebalance").unwrap_or(30_000))
+        .with_protocol_type(options.text("type").unwrap_or("consumer".into()))
+        .with_protocols(protocols.collect())
+        .with_reason(options.text("reason"));
+    world.send(name, &options, version, Request::Join(request));
+}
+
+pub fn sync(world: &mut World, name: &str, arguments: &Arguments) {
+    let sender = Sender::new(world, name, arguments);
+    let version = sender.version(world, 0, 3, 5);
+    let Sender { options, group_id, member_id, instance_id, generation } = sender;
+    let mut request = SyncGroupRequest::default()
+        .with_group_id(group_id)
+        .with_member_id(member_id)
+        .with_group_instance_id(instance_id)
+        .with_generation_id(generation);
+    if version >= 5 {
+        let protocol = options.text("protocol").unwrap_or(world.client(name).protocol.clone());
+        request.protocol_type = options.text("type").or(Some("consumer".into()));
+        request.protocol_name = Some(protocol).filter(|protocol| !protocol.is_empty());
+    }
+    for item in options.list("assign").unwrap_or_default() {
+        let (owner, share) = item.split_once(':').unwrap();
+        let assignment = SyncGroupRequestAssignment::default()
+            .with_member_id(world.client(owner).member_id.clone())
+            .with_assignment(bytes(share));
+        request.assignments.push(assignment);
+    }
+    world.send(name, &options, version, Request::Sync(request));
+}
+
+pub fn heartbeat(world: &mut World, name: &str, arguments: &Arguments) {
+    let sender = Sender::new(world, name, arguments);
+    let version = sender.version(world, 0, 3, 4);
+    let request = HeartbeatRequest::default()
+        .with_group_id(sender.group_id)
+        .with_member_id(sender.member_id)
+        .with_group_instance_id(sender.instance_id)
+        .with_generation_id(sender.generation);
+    world.send(name, &sender.options, version, Request::Heartbeat(request));
+}
+
+pub fn leave(world: &mut World, arguments: &Arguments) {
+    let leavers = arguments.words.iter().map(|word| {
+        let leaver = MemberIdentity::default().with_reason(arguments.text("reason"));
+        if let Some(instance_id) = word.strip_prefix("instance:") {
+            return leaver.with_group_instance_id(Some(text(instance_id)));
+        }
+        let sender = Sender::new(world, word, arguments);
+        leaver.with_member_id(sender.member_id).with_group_instance_id(sender.instance_id)
+    });
+    let leavers: Vec<_> = leavers.collect();
+    let (name, oldest) = match leavers.as_slice() {
+        [only] if only.group_instance_id.is_none() => (arguments.words[0].as_str(), 0),
+        _ => (ADMIN, 3),
+    };
+    let sender = Sender::new(world, name, arguments);
+    let version = sender.version(world, oldest, 3, 5);
+    let request = LeaveGroupRequest::default().with_group_id(sender.group_id);
+    let request = match version {
+        ..3 => request.with_member_id(sender.member_id),
+        3.. => request.with_members(leavers),
+    };
+    world.send(name, &sender.options, version, Request::Leave(request));
+}
+
+pub fn commit(world: &mut World, arguments: &Arguments) {
+    let (name, offsets) = arguments.words.split_first().unwrap();
+    let sender = Sender::new(world, name, arguments);
+    let version = sender.version(world, 2, 7, 9);
+    let Sender { options, group_id, member_id, instance_id, generation } = sender;
+    let topics = offsets.iter().map(|word| {
+        let (partitions, offset) = word.split_once('=').unwrap();
+        let (topic, indexes) = parse_partitions(partitions);
+        let partition = OffsetCommitRequestPartition::default()
+            .with_committed_offset(offset.parse().unwrap())
+            .with_committed_leader_epoch(options.parsed("epoch").unwrap_or(-1))
+            .with_committed_metadata(options.text("metadata"));
+        let partitions = indexes.iter().map(|&index| partition.clone().with_partition_index(index));
+        OffsetCommitRequestTopic::default().with_name(topic).with_partitions(partitions.collect())
+    });
+    let request = OffsetCommitRequest::default()
+        .with_group_id(group_id)
+        .with_member_id(member_id)
+        .with_group_instance_id(instance_id)
+        .with_generation_id_or_member_epoch(generation)
+        .with_retention_time_ms(options.parsed("retention").unwrap_or(-1))
+        .with_topics(topics.collect());
+    world.send(name, &options, version, Request::Commit(request));
+}
+
+pub fn fetch_offsets(world: &mut World, arguments: &Arguments) {
+    let sender = Sender::new(world, ADMIN, arguments);
+    let topics = arguments.words.iter().map(|word| {
+        let (topic, indexes) = parse_partitions(word);
+        OffsetFetchRequestTopics::default().with_name(topic).with_partition_indexes(indexes)
+    });
+    let topics = (!arguments.words.is_empty()).then(|| topics.collect());
+    let version = sender.version(world, if topics.is_some() { 1 } else { 2 }, 1, 9);
+    let request =
+        OffsetFetchRequestGroup::default().with_group_id(sender.group_id).with_topics(topics);
+    world.send(ADMIN, arguments, version, Request::FetchOffsets(request));
+}
+
+pub fn describe(world: &mut World, arguments: &Arguments) {
+    let sender = Sender::new(world, ADMIN, arguments);
+    let version = sender.version(world, 0, 0, 6);
+    let include_authorized_operations = arguments.has("operations");
+    let request = Request::Describe { group_id: sender.group_id, include_authorized_operations };
+    world.send(ADMIN, arguments, version, request);
+}
+
+pub fn list(world: &mut World, arguments: &Arguments) {
+    let version = Sender::new(world, ADMIN, arguments).version(world, 0, 0, 5);
+    let filter = |key| arguments.list(key).unwrap_or_default().into_iter().map(text).collect();
+    let request = ListGroupsRequest::default()
+        .with_states_filter(filter("states"))
+        .with_types_filter(filter("types"));
+    world.send(ADMIN, arguments, version, Request::List(request));
+}
+
+/// Reads `t/0,1`.
+fn parse_partitions(word: &str) -> (TopicName, Vec<i32>) {
+    let (topic, indexes) = word.split_once('/').unwrap();
+    (TopicName(text(topic)), indexes.split(',').map(|index| index.parse().unwrap()).collect())
+}
+
+fn bytes(value: &str) -> Bytes {
+    Bytes::copy_from_slice(value.as_bytes())
+}
