@@ -1,7 +1,6 @@
 //! `clattering serve`: one broker, until Ctrl-C or SIGTERM.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -33,20 +32,16 @@ async fn serve(args: ServeArgs, settings: Settings) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
 
     let default_address = || Address { host: "localhost".to_owned(), port: 9092 };
-    let address = args.listen.or(settings.listener.clone()).unwrap_or_else(default_address);
-    let listener =
-        Listener::bind(&address, args.advertise.or(settings.advertised_listener.clone()))
-            .with_context(|| format!("cannot listen on {address}"))?;
+    let address = settings.listener.clone().unwrap_or_else(default_address);
+    let listener = Listener::bind(&address, settings.advertised_listener.clone())
+        .with_context(|| format!("cannot listen on {address}"))?;
     let bootstrap = listener.bootstrap();
 
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("clattering-"));
     let scratch = scratch.transpose().context("cannot make a temporary directory")?;
     let (fs, data_dir) = match &scratch {
         Some(scratch) => (DiskFs::NEVER_SYNCED, scratch.path().to_owned()),
-        None => {
-            let chosen = args.data_dir.or(settings.log_dir.clone());
-            (DiskFs::DURABLE, chosen.unwrap_or(PathBuf::from(DEFAULT_DATA_DIR)))
-        }
+        None => (DiskFs::DURABLE, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into())),
     };
 
     let ignored = settings.ignored().join(", ");

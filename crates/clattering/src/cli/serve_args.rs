@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use clattering_broker::InitialTopic;
@@ -16,15 +16,15 @@ use tracing::level_filters::LevelFilter;
 pub struct ServeArgs {
     /// Where to listen; port 0 picks a free one [default: localhost:9092]
     #[arg(long, env = "CLATTERING_LISTEN", value_name = "HOST:PORT")]
-    pub listen: Option<Address>,
+    listen: Option<Address>,
 
     /// The address that clients are told to use [default: the one that each client reached]
     #[arg(long, env = "CLATTERING_ADVERTISE", value_name = "HOST:PORT")]
-    pub advertise: Option<Address>,
+    advertise: Option<Address>,
 
     /// Where to keep the data [default: ./clattering-data]
     #[arg(long, env = "CLATTERING_DATA_DIR", value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
+    data_dir: Option<PathBuf>,
 
     /// Keep the data only until exit, and never sync it
     #[arg(long, env = "CLATTERING_EPHEMERAL", conflicts_with = "data_dir")]
@@ -57,7 +57,14 @@ impl ServeArgs {
             None => Vec::new(),
         };
         pairs.extend(self.set.iter().cloned());
-        Ok(Settings::new(pairs)?)
+        let mut settings = Settings::new(pairs)?;
+        if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
+            bail!("--advertise: no client can connect to {address}");
+        }
+        settings.listener = self.listen.clone().or(settings.listener);
+        settings.advertised_listener = self.advertise.clone().or(settings.advertised_listener);
+        settings.log_dir = self.data_dir.clone().or(settings.log_dir);
+        Ok(settings)
     }
 }
 

@@ -1,6 +1,7 @@
 //! A host and a port, as users write them.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 /// The longest name in DNS.
@@ -17,6 +18,14 @@ pub struct Address {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected HOST:PORT, with a port from 0 to 65535 and an IPv6 address in brackets")]
 pub struct AddressError;
+
+impl Address {
+    /// Whether a client that is told this address has somewhere to connect.
+    pub fn is_reachable(&self) -> bool {
+        let is_wildcard = self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+        !self.host.is_empty() && !is_wildcard && self.port != 0
+    }
+}
 
 impl FromStr for Address {
     type Err = AddressError;
