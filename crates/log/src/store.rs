@@ -132,6 +132,10 @@ impl Store {
     pub fn delete_topic(&self, topic: TopicId) -> Result<(), StorageError> {
         let Some(partitions) = self.topics.write().remove(&topic) else { return Ok(()) };
         partitions.values().for_each(|partition| partition.mark_deleted());
+        if self.lifecycle.lock().data_dir.is_none() {
+            // The directory is no longer this process's to change.
+            return Ok(());
+        }
         let outcome = try_all(partitions.values(), |partition| partition.remove_files());
         self.shared.directories.live.lock().remove(&topic);
         outcome

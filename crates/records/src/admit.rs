@@ -14,11 +14,13 @@ use crate::RefusalKind::{
 };
 use crate::header::{ATTRIBUTES_AT, CODEC_BITS, MAGIC, MAGIC_AT, PREFIX_BYTES};
 use crate::refusal::Blame;
-use crate::scan::{MAX_BODY_BYTES, Outline, Scanner, Span};
+use crate::scan::{MAX_BODY_BYTES, MAX_VARINT_BYTES, Outline, Scanner, Span};
 use crate::{Batch, BatchBuilder, BatchError, Codec, Offset, Refusal, Timestamp, TimestampType};
 
 /// The shortest entry of any format that Kafka ever had.
 const MIN_ENTRY_BYTES: i32 = 14;
+/// Bounds the work and the memory that a small batch can cause. Kafka has no such limit.
+const MAX_EXPANSION_BYTES: usize = 128 << 20;
 
 /// What a topic and a request's version allow.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +32,8 @@ pub struct Rules<'a> {
     pub max_batch_bytes: usize,
     /// `segment.bytes`: a batch must fit in one segment.
     pub segment_bytes: usize,
-    /// The most that a compressed batch's records may grow to.
+    /// `max.decompressed.message.bytes`: the longest that one record of a compressed batch may be.
+    /// The whole batch may expand to this or to 128 MiB, whichever is more.
     pub max_decompressed_bytes: usize,
     /// True from Produce v7 on (KIP-110).
     pub allow_zstd: bool,
@@ -47,14 +50,14 @@ pub struct Rules<'a> {
 }
 
 impl Default for Rules<'_> {
-    /// Kafka's defaults, and 128 MiB for decompression, which Kafka does not limit.
+    /// Kafka's defaults, but for a lower limit on decompression.
     fn default() -> Self {
         Self {
             topic: "",
             partition: 0,
             max_batch_bytes: 1_048_588,
             segment_bytes: 1 << 30,
-            max_decompressed_bytes: 128 << 20,
+            max_decompressed_bytes: MAX_EXPANSION_BYTES,
             allow_zstd: true,
             compacted: false,
             compression: None,
@@ -73,13 +76,7 @@ pub fn admit(records: Bytes, rules: &Rules<'_>, now: Timestamp) -> Result<Batch,
     check_size(entry.len(), rules)?;
     let batch = Batch::parse(&entry)?;
     check_header(&batch)?;
-    let survey = match batch.codec() {
-        Codec::None => survey(&batch, &batch.body()[..], usize::MAX, rules, now),
-        codec => {
-            let limit = rules.max_decompressed_bytes.min(MAX_BODY_BYTES);
-            survey(&batch, codec.reader(batch.body(), limit)?, limit, rules, now)
-        }
-    }?;
+    let survey = check_records(&batch, rules, now)?;
     let batch = conform(batch, survey.numbered_in_order, rules)?;
     if batch.size() > rules.segment_bytes {
         let cause = format!("a batch of {} bytes exceeds segment.bytes", batch.size());
@@ -172,14 +169,23 @@ struct Survey {
     numbered_in_order: bool,
 }
 
+fn check_records(batch: &Batch, rules: &Rules<'_>, now: Timestamp) -> Result<Survey, Refusal> {
+    let header = *batch.header();
+    if batch.codec() == Codec::None {
+        return survey(batch, Scanner::new(header, &batch.body()[..], usize::MAX), rules, now);
+    }
+    let one_record = rules.max_decompressed_bytes.saturating_add(MAX_VARINT_BYTES as usize);
+    let limit = one_record.clamp(MAX_EXPANSION_BYTES, MAX_BODY_BYTES);
+    let scanner = Scanner::new(header, batch.codec().reader(batch.body(), limit)?, limit);
+    survey(batch, scanner.limiting_records(rules.max_decompressed_bytes), rules, now)
+}
+
 fn survey(
     batch: &Batch,
-    source: impl BufRead,
-    limit: usize,
+    mut scanner: Scanner<impl BufRead>,
     rules: &Rules<'_>,
     now: Timestamp,
 ) -> Result<Survey, Refusal> {
-    let mut scanner = Scanner::new(*batch.header(), source, limit);
     let mut survey = Survey { max_timestamp: Timestamp::NONE, numbered_in_order: true };
     let mut blame = Blame::default();
     let mut index = 0;

@@ -9,10 +9,9 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use crate::scan::stream_fault;
-use crate::{BatchError, snappy};
+use crate::{BatchError, lz4, snappy};
 
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +41,7 @@ impl Codec {
             Self::None => Box::new(body),
             Self::Gzip => Box::new(MultiGzDecoder::new(body)),
             Self::Snappy => Box::new(snappy::Reader::new(body, limit)),
-            Self::Lz4 => Box::new(FrameDecoder::new(body)),
+            Self::Lz4 => Box::new(lz4::reader(body).map_err(stream_fault)?),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(body).map_err(stream_fault)?),
         };
         Ok(BufReader::new(stream))
@@ -66,7 +65,7 @@ impl Codec {
             Self::None => return plain,
             Self::Gzip => gzip(&plain),
             Self::Snappy => snappy::compress(&plain),
-            Self::Lz4 => lz4(&plain),
+            Self::Lz4 => lz4::compress(&plain),
             Self::Zstd => zstd::bulk::compress(&plain, zstd::DEFAULT_COMPRESSION_LEVEL),
         };
         compressed.expect("compressing from memory to memory cannot fail")
@@ -77,12 +76,4 @@ fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(plain)?;
     encoder.finish()
-}
-
-fn lz4(plain: &[u8]) -> io::Result<Vec<u8>> {
-    // The Java client cannot read linked blocks.
-    let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-    let mut encoder = FrameEncoder::with_frame_info(frame, Vec::new());
-    encoder.write_all(plain)?;
-    Ok(encoder.finish()?)
 }

@@ -19,6 +19,6 @@ pub enum BatchError {
     Decompression(#[source] io::Error),
     #[error("the batch's records take more than {0} bytes when decompressed")]
     TooLarge(usize),
-    #[error("a record is malformed: {0}")]
+    #[error("a record is invalid: {0}")]
     Record(&'static str),
 }

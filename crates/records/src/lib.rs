@@ -11,6 +11,7 @@ mod codec;
 mod error;
 mod header;
 mod ids;
+mod lz4;
 mod record;
 mod refusal;
 mod scan;

@@ -10,6 +10,8 @@ use crate::{BatchError, BatchHeader, Offset, Timestamp, TimestampType};
 
 /// The most that a batch's 32-bit length field leaves for records.
 pub(crate) const MAX_BODY_BYTES: usize = i32::MAX as usize - BatchHeader::SIZE;
+pub(crate) const MAX_VARINT_BYTES: u32 = 5;
+const MAX_VARLONG_BYTES: u32 = 10;
 
 const OVERRUN: BatchError = BatchError::Record("its fields run past its length");
 const ENDED: BatchError = BatchError::Record("the batch ends before its last record does");
@@ -30,12 +32,19 @@ pub(crate) struct Scanner<R> {
     source: R,
     position: usize,
     limit: usize,
+    record_limit: usize,
     records_left: i32,
 }
 
 impl<R: BufRead> Scanner<R> {
     pub fn new(header: BatchHeader, source: R, limit: usize) -> Self {
-        Self { header, source, position: 0, limit, records_left: header.record_count }
+        let records_left = header.record_count;
+        Self { header, source, position: 0, limit, record_limit: usize::MAX, records_left }
+    }
+
+    /// Also refuses any one record that is longer than `record_limit`.
+    pub fn limiting_records(self, record_limit: usize) -> Self {
+        Self { record_limit, ..self }
     }
 
     /// Reads one record, and gives `on_header` each header's key and value.
@@ -48,6 +57,9 @@ impl<R: BufRead> Scanner<R> {
         }
         self.records_left -= 1;
         let length = self.count("its length is negative")?;
+        if length > self.record_limit {
+            return Err(BatchError::Record("it exceeds max.decompressed.message.bytes"));
+        }
         let end = self.position.saturating_add(length);
         if end > self.limit {
             return Err(BatchError::TooLarge(self.limit));
@@ -106,12 +118,12 @@ impl<R: BufRead> Scanner<R> {
     }
 
     fn varint(&mut self) -> Result<i32, BatchError> {
-        let zigzag = self.unsigned(5)? as u32;
+        let zigzag = self.unsigned(MAX_VARINT_BYTES)? as u32;
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
     fn varlong(&mut self) -> Result<i64, BatchError> {
-        let zigzag = self.unsigned(10)?;
+        let zigzag = self.unsigned(MAX_VARLONG_BYTES)?;
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 

@@ -200,13 +200,12 @@ impl Fs for MemoryFs {
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        self.permit(Operation::CreateDir, path)?;
         let (dir, name) = self.place(path)?;
-        let mut dir = dir.lock();
-        if dir.entries.contains_key(&name) {
+        if dir.lock().entries.contains_key(&name) {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        dir.entries.insert(name, Node::Dir(Arc::default()));
+        self.permit(Operation::CreateDir, path)?;
+        dir.lock().entries.entry(name).or_insert(Node::Dir(Arc::default()));
         Ok(())
     }
 

@@ -162,14 +162,11 @@ impl Partition {
         Ok(None)
     }
 
-    /// The first record with the largest timestamp (KIP-734), if any record has one. Blocks.
+    /// The first record with the largest timestamp (KIP-734), even if that is -1. Blocks.
     pub fn find_max_timestamp(&self) -> Result<Option<TimestampMatch>, ReadError> {
         self.readable_view()?;
         let newest = self.state.lock().ledger.segments.iter().map(|each| each.max_timestamp).max();
-        match newest {
-            Some(newest) if newest > Timestamp::NONE => self.find_timestamp(newest),
-            _ => Ok(None),
-        }
+        self.find_timestamp(newest.unwrap_or(Timestamp::NONE))
     }
 
     fn readable_view(&self) -> Result<View, ReadError> {

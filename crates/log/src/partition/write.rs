@@ -24,6 +24,8 @@ use crate::{StorageError, checkpoint};
 pub(super) struct Disk {
     /// The directory exists, and durably names this topic.
     claimed: bool,
+    /// The directory has been synced since the start. A killed process may not have done that.
+    names_synced: bool,
     /// The last segment has published bytes that are not synced.
     unsynced: bool,
     /// A failed round may have left bytes or segments beyond the published end.
@@ -71,8 +73,10 @@ impl Partition {
         self.cut_debris(disk, tail)?;
         if !disk.claimed {
             self.shared.directories.claim(dir, *topic, *index)?;
-            disk.claimed = true;
+        } else if !disk.names_synced {
+            self.shared.directories.sync(dir)?;
         }
+        (disk.claimed, disk.names_synced) = (true, true);
         disk.debris = true;
         let must_sync = self.shared.options.flush_on_ack || self.role == Role::Metadata;
         let mut runs = entries.chunk_by(|a, b| a.segment == b.segment).peekable();

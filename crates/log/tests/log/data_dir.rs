@@ -1,0 +1,81 @@
+//! Locking and identifying the data directory.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clattering_log::*;
+
+use crate::rig::*;
+
+const IDENTITY_FILE: &str = "/data/clattering.properties";
+
+fn open(fs: &MemoryFs, identity: &Identity, new_id: &str) -> Result<String, String> {
+    let dir = DataDir::open(Arc::new(fs.clone()), Path::new("/data"), identity, || new_id.into());
+    dir.map(|dir| dir.cluster_id().to_owned()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_new_directory_keeps_its_cluster_id_through_a_power_loss() {
+    let fs = MemoryFs::default();
+    assert_eq!(open(&fs, &SINGLE, "first").unwrap(), "first");
+    assert_eq!(open(&fs.after_power_loss(|_| 0), &SINGLE, "second").unwrap(), "first");
+}
+
+#[test]
+fn a_real_directory_is_made_with_its_parents_and_has_one_user_at_a_time() {
+    let temp = tempfile::tempdir().unwrap();
+    let path = temp.path().join("a/b/c");
+    let open = || DataDir::open(Arc::new(DiskFs::DURABLE), &path, &SINGLE, || "id".into());
+    let first = open().unwrap();
+    let message = open().err().unwrap().to_string();
+    assert_eq!(message, format!("the data directory {path:?} is in use by another process"));
+    drop(first);
+    assert!(open().is_ok());
+}
+
+#[test]
+fn another_node_is_told_what_differs() {
+    let fs = MemoryFs::default();
+    open(&fs, &SINGLE, "id").unwrap();
+    for (identity, difference) in [
+        (Identity { node_id: 2, ..SINGLE }, r#"node.id "1", not "2""#),
+        (Identity { mode: Mode::Cluster, ..SINGLE }, r#"mode "single", not "cluster""#),
+        (Identity { cluster_id: Some("x\n".into()), ..SINGLE }, r#"cluster.id "id", not "x\n""#),
+    ] {
+        let expected = format!(r#"the data directory "/data" was made with {difference}"#);
+        assert_eq!(open(&fs, &identity, "new"), Err(expected));
+    }
+}
+
+#[test]
+fn the_identity_file_may_be_retyped_but_not_newer_or_incomplete() {
+    let fs = MemoryFs::default();
+    open(&fs, &SINGLE, "id").unwrap();
+    let reopened_with = |text: &str| {
+        write_file(&fs, IDENTITY_FILE, text.as_bytes());
+        open(&fs, &SINGLE, "new")
+    };
+    let retyped = "# note\r\n\r\n Format.Version = 1 \r\nmode=single\r\nnode.id=1\r\ncluster.id=id";
+    assert_eq!(reopened_with(retyped).unwrap(), "id");
+    assert!(reopened_with("format.version=2").unwrap_err().contains("has format 2"));
+    assert!(reopened_with("format.version=1").unwrap_err().contains("no valid cluster.id"));
+    assert!(reopened_with("").unwrap_err().contains("no valid format.version"));
+}
+
+#[test]
+fn a_cluster_id_that_would_not_read_back_is_refused() {
+    for id in ["", "a b", "a\nnode.id=2"] {
+        assert!(open(&MemoryFs::default(), &SINGLE, id).unwrap_err().starts_with("the cluster id"));
+    }
+}
+
+#[test]
+fn lost_and_found_is_ignored_but_partitions_of_unknown_origin_are_refused() {
+    let fs = MemoryFs::default();
+    ["/data", "/data/lost+found"].iter().for_each(|dir| fs.create_dir(Path::new(dir)).unwrap());
+    let rig = Rig::on(fs);
+    rig.write(batch("v"));
+    let fs = rig.stop();
+    fs.remove_file(Path::new(IDENTITY_FILE)).unwrap();
+    assert!(open(&fs, &SINGLE, "new").unwrap_err().contains("may be Apache Kafka's"));
+}
