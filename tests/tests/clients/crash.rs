@@ -1,9 +1,9 @@
 //! `kill -9` under load: every acknowledged record and commit survives, once.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 
 use clattering_tests::{
     Admin, Broker, Member, Producer, Record, delivered, wait_for, wait_for_shares, wait_until,
@@ -108,6 +108,20 @@ impl Load {
     }
 }
 
+/// The threads are not scoped: a failing test must not wait for a commit to a dead broker.
+fn start_load(load: &Arc<Load>, broker: &Broker, members: &[Arc<Member>]) -> Vec<JoinHandle<()>> {
+    let settings = [("enable.idempotence", "true"), ("batch.num.messages", "4")];
+    let producers = ["first", "second"].map(|name| {
+        let (load, producer) = (Arc::clone(load), Producer::with(broker, &settings));
+        thread::spawn(move || load.produce(&producer, name))
+    });
+    let committers = members.iter().map(|member| {
+        let (load, member) = (Arc::clone(load), Arc::clone(member));
+        thread::spawn(move || load.commit(&member))
+    });
+    committers.chain(producers).collect()
+}
+
 fn value_of(key: &str) -> String {
     format!("{key:.<VALUE_BYTES$}")
 }
@@ -150,39 +164,32 @@ fn every_acknowledged_record_and_commit_survives_kills_under_load_once() {
         .set("log.segment.bytes", "1048576")
         .start();
     let members = [(); 2].map(|()| {
-        Member::builder(broker.address(), GROUP)
-            .set("enable.auto.commit", "false")
-            .subscribe(&[TOPIC])
+        let member = Member::builder(broker.address(), GROUP).set("enable.auto.commit", "false");
+        Arc::new(member.subscribe(&[TOPIC]))
     });
     wait_for_shares(&[(&members[0], 2), (&members[1], 2)]);
-    let load = &Load::default();
 
-    thread::scope(|scope| {
-        let _stop = StopOnDrop(load);
-        for name in ["first", "second"] {
-            let settings = [("enable.idempotence", "true"), ("batch.num.messages", "4")];
-            let producer = Producer::with(&broker, &settings);
-            scope.spawn(move || load.produce(&producer, name));
-        }
-        for member in &members {
-            scope.spawn(move || load.commit(member));
-        }
-        for _ in 0..KILLS {
-            load.wait_for_progress();
-            broker.kill();
-            let promises = load.promises();
-            assert_kept(&broker.start_copy(), &promises);
-            broker.restart();
-        }
+    let load = Arc::new(Load::default());
+    let running = StopOnDrop(&load);
+    let threads = start_load(&load, &broker, &members);
+    for _ in 0..KILLS {
         load.wait_for_progress();
-    });
+        broker.kill();
+        let promises = load.promises();
+        assert_kept(&broker.start_copy(), &promises);
+        broker.restart();
+    }
+    load.wait_for_progress();
+    drop(running);
+    wait_until("the load to end", || threads.iter().all(JoinHandle::is_finished), |ended| *ended);
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
 
     let promises = load.promises();
     let log = assert_kept(&broker, &promises);
     assert_eq!(log.len(), promises.records.len(), "the log holds only what was acknowledged");
     assert!(broker.segments(TOPIC, 0).len() > 1, "the load fills a segment");
 
-    let consumed = || members.iter().flat_map(Member::records).collect::<Vec<_>>();
+    let consumed = || members.iter().flat_map(|member| member.records()).collect::<Vec<_>>();
     wait_for("the number of consumed records", || consumed().len(), log.len());
     let mut consumed = consumed();
     consumed.sort_by_key(|record| record.partition);
