@@ -13,7 +13,7 @@ pub(crate) fn checkout() -> &'static Path {
 }
 
 /// A command for the binary that the developer's own `CLATTERING_*` variables do not reach.
-pub(crate) fn command() -> Command {
+pub fn command() -> Command {
     let mut command = Command::new(BINARY.as_ref().unwrap_or_else(|error| panic!("{error}")));
     remove_variables(&mut command, &["CLATTERING_"]);
     command

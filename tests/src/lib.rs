@@ -15,6 +15,7 @@ mod tool;
 mod wait;
 
 pub use admin::{Admin, GroupDescription, MemberDescription};
+pub use binary::command as clattering;
 pub use broker::{Broker, BrokerBuilder};
 pub use member::{Callback, Member, MemberBuilder, Partitions, partitions, wait_for_shares};
 pub use process::Process;

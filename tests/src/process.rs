@@ -80,8 +80,9 @@ impl Process {
         self.end_with(Signal::KILL);
     }
 
+    /// Sends a signal and waits for the exit.
     #[track_caller]
-    fn end_with(&mut self, signal: Signal) -> ExitStatus {
+    pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
         assert_eq!(self.exit_status(), None, "{} ended by itself", self.name);
         kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
         self.wait()

@@ -26,6 +26,8 @@ pub struct Options {
     /// The source of every id, so it must differ between runs.
     pub seed: u64,
     pub topics: Vec<InitialTopic>,
+    /// How many segment files may stay open while nothing uses them.
+    pub max_open_files: usize,
 }
 
 /// A topic that is created at the start unless it exists.
@@ -106,13 +108,16 @@ impl Drop for Broker {
 
 /// Blocks.
 fn recover(options: Options) -> Result<Arc<Node>, StartError> {
-    let Options { settings, fs, data_dir, clock, seed, .. } = options;
+    let Options { settings, fs, data_dir, clock, seed, max_open_files, .. } = options;
     let random = Random::new(seed);
     let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id: None };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
     let cluster_id = data_dir.cluster_id().to_owned();
-    let store_options =
-        StoreOptions { flush_on_ack: settings.log_flush_on_ack, ..StoreOptions::default() };
+    let store_options = StoreOptions {
+        flush_on_ack: settings.log_flush_on_ack,
+        max_open_files,
+        ..StoreOptions::default()
+    };
     let store = Store::open(data_dir, store_options)?;
     let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
     let node = Arc::new(Node::new(settings, cluster_id, clock, random, catalog));

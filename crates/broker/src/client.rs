@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use clattering_metadata::Address;
 use clattering_protocol::StrBytes;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Client {
@@ -13,10 +14,25 @@ pub(crate) struct Client {
     pub broker_port: i32,
     /// Ends parked requests: the client has left, or the broker is stopping.
     pub leaving: CancellationToken,
+    /// So much has come in behind the current request that the connection is no longer read, and
+    /// a disconnect would go unnoticed.
+    pub crowded: watch::Sender<bool>,
 }
 
 impl Client {
     pub(crate) fn new(peer: SocketAddr, broker: Address, leaving: CancellationToken) -> Self {
-        Self { peer, broker_host: broker.host.into(), broker_port: broker.port.into(), leaving }
+        Self {
+            peer,
+            broker_host: broker.host.into(),
+            broker_port: broker.port.into(),
+            leaving,
+            crowded: watch::Sender::new(false),
+        }
+    }
+
+    /// Ends when a request that may stop waiting at any time should do so.
+    pub(crate) async fn impatience(&self) {
+        let mut crowded = self.crowded.subscribe();
+        self.leaving.run_until_cancelled(crowded.wait_for(|crowded| *crowded)).await;
     }
 }

@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::mem;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -17,7 +18,7 @@ use clattering_protocol::{DecodeError, EncodeError, Frame, FrameBuffer};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::api::{self, Reply};
+use crate::api::{self, Boxed, Reply, Started};
 use crate::client::Client;
 use crate::node::Node;
 
@@ -80,16 +81,25 @@ impl Connection<'_> {
             if refusal.is_ok() {
                 refusal = self.start_requests();
             }
-            reading &= refusal.is_ok();
+            if refusal.is_err() {
+                reading = false;
+                self.client.leaving.cancel();
+            }
             if !reading && self.in_flight.is_empty() && self.unsent.is_empty() {
                 return refusal;
             }
             let has_room =
                 self.waiting.is_none() || self.received.buffered_bytes() < MAX_BYTES_READ_AHEAD;
+            self.client
+                .crowded
+                .send_if_modified(|crowded| mem::replace(crowded, !has_room) == has_room);
             tokio::select! {
                 biased;
                 reply = self.in_flight.next_reply(), if self.unsent.bytes < MAX_BYTES_UNSENT => {
-                    self.unsent.extend(reply?);
+                    match reply {
+                        Ok(reply) => self.unsent.extend(reply),
+                        Err(cause) => (refusal, self.in_flight) = (Err(cause), InFlight::default()),
+                    }
                 }
                 written = self.unsent.write(&mut writer), if !self.unsent.is_empty() => written?,
                 () = &mut leaving, if reading => reading = false,
@@ -110,8 +120,7 @@ impl Connection<'_> {
             let Some(frame) = self.waiting.take_if(|frame| self.in_flight.admits(frame)) else {
                 return Ok(());
             };
-            let reply = api::start(self.node, self.client, &frame)?;
-            self.in_flight.push(&frame, reply);
+            self.in_flight.push(&frame, api::start(self.node, self.client, &frame)?);
         }
     }
 }
@@ -120,32 +129,46 @@ impl Connection<'_> {
 #[derive(Default)]
 struct InFlight<'a> {
     replies: VecDeque<(usize, Reply<'a>)>,
+    /// The newest, until it has its place in the log.
+    submitting: Option<(usize, Boxed<'a, Reply<'a>>)>,
     api: Option<ApiKey>,
     bytes: usize,
 }
 
 impl<'a> InFlight<'a> {
     fn is_empty(&self) -> bool {
-        self.replies.is_empty()
+        self.replies.is_empty() && self.submitting.is_none()
     }
 
     fn admits(&self, frame: &Frame) -> bool {
         self.is_empty()
             || self.api == Some(frame.api.key)
                 && api::is_pipelined(frame.api.key)
+                && self.submitting.is_none()
                 && self.replies.len() < MAX_REQUESTS_IN_FLIGHT
                 && self.bytes < MAX_BYTES_IN_FLIGHT
     }
 
-    fn push(&mut self, frame: &Frame, reply: Reply<'a>) {
+    fn push(&mut self, frame: &Frame, started: Started<'a>) {
         self.api = Some(frame.api.key);
         self.bytes += frame.body_bytes();
-        self.replies.push_back((frame.body_bytes(), reply));
+        match started {
+            Started::Running(reply) => self.replies.push_back((frame.body_bytes(), reply)),
+            Started::Submitting(reply) => self.submitting = Some((frame.body_bytes(), reply)),
+        }
     }
 
-    /// The outcome of the oldest request. Never ends while there is none.
+    /// The outcome of the oldest request. It also ends, with no reply, when a request has been
+    /// submitted, and never while there is none.
     async fn next_reply(&mut self) -> Result<Option<Bytes>, Hangup> {
         poll_fn(|context| {
+            if let Some((bytes, submitting)) = &mut self.submitting
+                && let Poll::Ready(reply) = submitting.as_mut().poll(context)
+            {
+                self.replies.push_back((*bytes, reply));
+                self.submitting = None;
+                return Poll::Ready(Ok(None));
+            }
             let Some((bytes, reply)) = self.replies.front_mut() else { return Poll::Pending };
             let outcome = std::task::ready!(reply.as_mut().poll(context));
             self.bytes -= *bytes;

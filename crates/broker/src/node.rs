@@ -54,6 +54,11 @@ impl Node {
         }
     }
 
+    /// Room for the largest fetch, whose first batch may come on top of its limit.
+    pub(crate) fn max_response_bytes(&self) -> usize {
+        self.settings.fetch_max_bytes.saturating_add(self.settings.socket_request_max_bytes)
+    }
+
     /// Runs a task that cannot outlive the broker.
     pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
         self.tasks.spawn(self.stopped.child_token().run_until_cancelled_owned(task));

@@ -81,10 +81,12 @@ pub struct MemberIdentity {
 
 impl Cause {
     const MAX_REASON_BYTES: usize = 255;
+    /// What every Java client says when it joins.
+    const ROUTINE_REASON: &str = "need to re-join with the given member-id";
 
     pub(crate) fn new(kind: CauseKind, member: MemberIdentity, reason: Option<&str>) -> Self {
         let reason = reason
-            .filter(|text| !text.is_empty())
+            .filter(|text| !text.is_empty() && !text.starts_with(Self::ROUTINE_REASON))
             .map(|text| text[..text.floor_char_boundary(Self::MAX_REASON_BYTES)].to_owned().into());
         Self { kind, member, reason }
     }

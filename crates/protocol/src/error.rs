@@ -21,7 +21,13 @@ pub enum DecodeError {
     Malformed(String),
 }
 
-/// A response holds something that its version cannot carry.
+/// A response is too large, or holds something that its version cannot carry.
 #[derive(Debug, thiserror::Error)]
 #[error("the response cannot be encoded: {0}")]
-pub struct EncodeError(pub(crate) String);
+pub struct EncodeError(String);
+
+impl EncodeError {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}

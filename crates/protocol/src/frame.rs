@@ -116,19 +116,26 @@ fn checked_size(size: i32) -> Result<usize, DecodeError> {
 }
 
 /// A response with its size and header, ready for the socket.
+///
+/// Parts of a response can share their bytes, so it may be far larger encoded than in memory.
 pub fn encode_response<R: Encodable + HeaderVersion>(
     correlation_id: i32,
     version: i16,
     response: &R,
+    max_bytes: usize,
 ) -> Result<Bytes, EncodeError> {
-    let encode = || {
-        let header = ResponseHeader::default().with_correlation_id(correlation_id);
-        let header_version = R::header_version(version);
-        let size = header.compute_size(header_version)? + response.compute_size(version)?;
-        let mut bytes = BytesMut::with_capacity(SIZE_BYTES + size);
-        bytes.put_i32(i32::try_from(size)?);
-        header.encode(&mut bytes, header_version)?;
-        response.encode(&mut bytes, version).map(|()| bytes.freeze())
+    let header = ResponseHeader::default().with_correlation_id(correlation_id);
+    let header_version = R::header_version(version);
+    let size = header.compute_size(header_version).map_err(EncodeError::new)?
+        + response.compute_size(version).map_err(EncodeError::new)?;
+    let Some(prefix) = i32::try_from(size).ok().filter(|_| size <= max_bytes) else {
+        return Err(EncodeError::new(format!(
+            "its {size} bytes are over the limit of {max_bytes}"
+        )));
     };
-    encode().map_err(|cause| EncodeError(cause.to_string()))
+    let mut bytes = BytesMut::with_capacity(SIZE_BYTES + size);
+    bytes.put_i32(prefix);
+    header.encode(&mut bytes, header_version).map_err(EncodeError::new)?;
+    response.encode(&mut bytes, version).map_err(EncodeError::new)?;
+    Ok(bytes.freeze())
 }

@@ -16,10 +16,16 @@ use crate::DecodeError;
 /// Varints up to here always pass, as they may be tags rather than counts.
 const SMALL_VARINT: u64 = 16_384;
 
+/// Bounds the items of a message, and with them the items of its response.
+const MAX_FIELDS: usize = 1 << 20;
+
 /// Decodes one message from untrusted bytes. Bytes after its end are ignored, as in Kafka.
 pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
-    let mut guard = Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0 };
-    M::decode(&mut guard, version).map_err(malformed)?;
+    let mut guard = Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0, fields: 0 };
+    if let Err(cause) = M::decode(&mut guard, version) {
+        let is_spent = guard.fields > MAX_FIELDS;
+        return Err(if is_spent { DecodeError::TooManyParts } else { malformed(cause) });
+    }
     decode_checked(bytes, version)
 }
 
@@ -37,6 +43,7 @@ struct Guard {
     /// The value of the current run of single bytes, read as a varint.
     varint: u64,
     varint_bits: u32,
+    fields: usize,
 }
 
 impl Guard {
@@ -48,7 +55,7 @@ impl Guard {
 
 impl Buf for Guard {
     fn remaining(&self) -> usize {
-        self.bytes.remaining()
+        if self.fields > MAX_FIELDS { 0 } else { self.bytes.remaining() }
     }
 
     fn chunk(&self) -> &[u8] {
@@ -58,6 +65,7 @@ impl Buf for Guard {
     fn advance(&mut self, count: usize) {
         self.varint = 0;
         self.varint_bits = 0;
+        self.fields += 1;
         self.bytes.advance(count);
     }
 

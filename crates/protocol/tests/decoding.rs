@@ -109,3 +109,12 @@ fn a_client_id_that_is_not_utf8_is_read_as_kafka_reads_it() {
 fn quoted_text_cannot_break_a_line_or_steer_a_terminal() {
     assert_eq!(Quoted("a\n\u{1b}[2J\"é").to_string(), r#""a\n\u{1b}[2J\"é""#);
 }
+
+#[test]
+fn a_request_holds_a_bounded_number_of_items() {
+    let names =
+        |count: i32| [&count.to_be_bytes(), &b"\0\x01g".repeat(count as usize)[..]].concat();
+    assert!(decode::<DescribeGroupsRequest>(&names(200_000).into(), 0).is_ok());
+    let outcome = decode::<DescribeGroupsRequest>(&names(600_000).into(), 0);
+    assert!(matches!(outcome, Err(DecodeError::TooManyParts)));
+}

@@ -1,6 +1,7 @@
 //! Real clients against the real binary. This is one test program, so it is linked only once.
 
 mod admin;
+mod command_line;
 mod commits;
 mod crash;
 mod fetching;

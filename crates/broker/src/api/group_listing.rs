@@ -12,13 +12,11 @@ pub(super) async fn describe_groups(
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     let include_authorized_operations = request.include_authorized_operations;
-    let mut response = DescribeGroupsResponse::default();
-    for group_id in request.groups {
-        let request = Request::Describe { group_id, include_authorized_operations };
-        let described = call.node.groups.submit(&call, request).await;
-        response.groups.push(expect_response!(Describe, described));
-    }
-    response
+    let requests = request.groups.into_iter();
+    let requests =
+        requests.map(|group_id| Request::Describe { group_id, include_authorized_operations });
+    let groups = call.node.groups.ask_each(&call, requests, |it| expect_response!(Describe, it));
+    DescribeGroupsResponse::default().with_groups(groups.await)
 }
 
 pub(super) async fn list_groups(call: Call<'_>, request: ListGroupsRequest) -> ListGroupsResponse {

@@ -30,9 +30,17 @@ use crate::client::Client;
 use crate::connection::Hangup;
 use crate::node::Node;
 
+pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
 /// The encoded reply to a request that has started, if it gets one.
-pub(crate) type Reply<'a> =
-    Pin<Box<dyn Future<Output = Result<Option<Bytes>, Hangup>> + Send + 'a>>;
+pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Bytes>, Hangup>>;
+
+/// How far a request has come when [`start`] returns.
+pub(crate) enum Started<'a> {
+    Running(Reply<'a>),
+    /// Its writes are being submitted elsewhere, and no later request may start before they are.
+    Submitting(Boxed<'a, Reply<'a>>),
+}
 
 /// All that a handler knows besides its request.
 pub(crate) struct Call<'a> {
@@ -52,7 +60,7 @@ pub(crate) fn start<'a>(
     node: &'a Arc<Node>,
     client: &'a Client,
     frame: &Frame,
-) -> Result<Reply<'a>, Hangup> {
+) -> Result<Started<'a>, Hangup> {
     let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
     match frame.api.key {
         ApiKey::Produce => Ok(produce::start(&call, frame.correlation_id, frame.decode()?)),
@@ -70,8 +78,8 @@ pub(crate) fn start<'a>(
         ApiKey::ListGroups => answer(call, frame, group_listing::list_groups),
         ApiKey::ApiVersions if !frame.api.serves(frame.version) => {
             let response = api_versions::unsupported(frame.api);
-            let reply = encode_response(frame.correlation_id, 0, &response)?;
-            Ok(Box::pin(async { Ok(Some(reply)) }))
+            let reply = encode_response(frame.correlation_id, 0, &response, usize::MAX)?;
+            Ok(Started::Running(Box::pin(async { Ok(Some(reply)) })))
         }
         ApiKey::ApiVersions => answer(call, frame, api_versions::handle),
         ApiKey::CreateTopics => answer(call, frame, create_topics::handle),
@@ -92,12 +100,13 @@ fn answer<'a, R: Request, F: Future<Output = R::Response> + Send + 'a>(
     call: Call<'a>,
     frame: &Frame,
     handler: impl FnOnce(Call<'a>, R) -> F,
-) -> Result<Reply<'a>, Hangup> {
+) -> Result<Started<'a>, Hangup> {
     let (correlation_id, version) = (frame.correlation_id, frame.version);
+    let max_bytes = call.node.max_response_bytes();
     let response = handler(call, frame.decode()?);
-    Ok(Box::pin(
-        async move { Ok(Some(encode_response(correlation_id, version, &response.await)?)) },
-    ))
+    Ok(Started::Running(Box::pin(async move {
+        Ok(Some(encode_response(correlation_id, version, &response.await, max_bytes)?))
+    })))
 }
 
 /// Takes the expected variant out of a coordinator's response.

@@ -5,35 +5,26 @@ use clattering_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
 };
 use clattering_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
+    OffsetFetchResponsePartition, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use clattering_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::{Call, expect_response};
 
 pub(super) async fn handle(call: Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
-    let mut response = OffsetFetchResponse::default();
+    let response = OffsetFetchResponse::default();
+    let unwrap = |response| expect_response!(FetchOffsets, response);
     if call.version >= 8 {
-        for group in request.groups {
-            response.groups.push(fetch(&call, group).await);
-        }
-        return response;
+        let requests = request.groups.into_iter().map(Request::FetchOffsets);
+        return response.with_groups(call.node.groups.ask_each(&call, requests, unwrap).await);
     }
     let topics = request.topics.map(|topics| topics.into_iter().map(to_new_layout).collect());
     let group =
         OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
-    let group = fetch(&call, group).await;
+    let group = unwrap(call.node.groups.submit(&call, Request::FetchOffsets(group)).await);
     response
         .with_error_code(group.error_code)
         .with_topics(group.topics.into_iter().map(to_old_layout).collect())
-}
-
-async fn fetch(call: &Call<'_>, group: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
-    expect_response!(
-        FetchOffsets,
-        call.node.groups.submit(call, Request::FetchOffsets(group)).await
-    )
 }
 
 fn to_new_layout(topic: OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {

@@ -1,4 +1,4 @@
-//! Produce. Every batch is submitted before the handler returns; only the reply waits.
+//! Produce. Every batch is submitted before the next request starts; only the reply waits.
 
 use clattering_log::{Command, Receipt, Rejection, WriteError};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
@@ -7,11 +7,15 @@ use clattering_protocol::messages::produce_response::{
 };
 use clattering_protocol::messages::{ProduceRequest, ProduceResponse};
 use clattering_protocol::{ErrorCode, StrBytes, encode_response};
-use clattering_records::{Offset, Refusal, RefusalKind, admit};
+use clattering_records::{BatchHeader, Codec, Offset, Refusal, RefusalKind, admit};
 
-use super::{Call, Reply};
+use super::{Call, Reply, Started};
 use crate::connection::Hangup;
-use crate::topics::{HostedTopic, TopicRef};
+use crate::node::{Node, blocking};
+use crate::topics::{HostedTopic, TopicRef, Topics};
+
+/// A few compressed bytes can hold a great many faulty records.
+const MAX_RECORD_ERRORS_PER_REQUEST: usize = 10_000;
 
 /// A batch on its way to the disk, or the answer to one that was refused.
 type Submitted = Result<Receipt, Box<PartitionProduceResponse>>;
@@ -20,14 +24,47 @@ pub(super) fn start<'a>(
     call: &Call<'a>,
     correlation_id: i32,
     request: ProduceRequest,
-) -> Reply<'a> {
-    let (version, acks) = (call.version, request.acks);
-    let topics = call.node.catalog.topics();
+) -> Started<'a> {
+    let (node, version) = (call.node, call.version);
+    let topics = node.catalog.topics();
+    if !request.topic_data.iter().any(|data| needs_a_codec(&topics, version, data)) {
+        return Started::Running(submit_all(node, &topics, correlation_id, version, request));
+    }
+    // Decompression can take long enough to hold up other clients' heartbeats.
+    let node = node.clone();
+    let submit = move || submit_all(&node, &topics, correlation_id, version, request);
+    Started::Submitting(Box::pin(async { blocking(submit).await as Reply<'a> }))
+}
+
+fn find<'a>(
+    topics: &'a Topics,
+    version: i16,
+    data: &TopicProduceData,
+) -> Result<&'a HostedTopic, ErrorCode> {
+    Ok(topics.find(&TopicRef::in_data_request(version, &data.name, data.topic_id))?)
+}
+
+fn needs_a_codec(topics: &Topics, version: i16, data: &TopicProduceData) -> bool {
+    let batches = data.partition_data.iter().filter_map(|partition| partition.records.as_ref());
+    let sent = batches.filter_map(|bytes| Some(BatchHeader::parse(bytes).ok()?.codec()));
+    let stored = find(topics, version, data).ok().and_then(|topic| topic.config.compression);
+    sent.chain(stored).any(|codec| codec != Codec::None)
+}
+
+fn submit_all(
+    node: &Node,
+    topics: &Topics,
+    correlation_id: i32,
+    version: i16,
+    request: ProduceRequest,
+) -> Reply<'static> {
+    let (acks, max_bytes) = (request.acks, node.max_response_bytes());
+    let mut submitter = Submitter { node, version, acks, record_errors: 0 };
     let submit_topic = |data: TopicProduceData| {
-        let topic = topics.find(&TopicRef::in_data_request(version, &data.name, data.topic_id));
+        let topic = find(topics, version, &data);
         let partitions = data.partition_data.into_iter().map(|partition| {
             let index = partition.index;
-            (index, topic.map_err(failure).and_then(|topic| submit(call, topic, partition, acks)))
+            (index, topic.map_err(failure).and_then(|topic| submitter.submit(topic, partition)))
         });
         let response =
             TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
@@ -45,7 +82,7 @@ pub(super) fn start<'a>(
             response.responses.push(topic);
         }
         if acks != 0 {
-            return Ok(Some(encode_response(correlation_id, version, &response)?));
+            return Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?));
         }
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
         match partitions.find_map(|partition| ErrorCode::try_from_code(partition.error_code)) {
@@ -55,37 +92,53 @@ pub(super) fn start<'a>(
     })
 }
 
-fn submit(
-    call: &Call<'_>,
-    topic: &HostedTopic,
-    data: PartitionProduceData,
+/// Submits the batches of one request.
+struct Submitter<'a> {
+    node: &'a Node,
+    version: i16,
     acks: i16,
-) -> Submitted {
-    let partition = topic.partition(data.index).map_err(failure)?;
-    if !matches!(acks, -1..=1) {
-        return Err(failure(ErrorCode::InvalidRequiredAcks));
+    /// How many the response lists so far.
+    record_errors: usize,
+}
+
+impl Submitter<'_> {
+    fn submit(&mut self, topic: &HostedTopic, data: PartitionProduceData) -> Submitted {
+        let partition = topic.partition(data.index).map_err(failure)?;
+        if !matches!(self.acks, -1..=1) {
+            return Err(failure(ErrorCode::InvalidRequiredAcks));
+        }
+        if topic.metadata.is_internal() {
+            return Err(failure(ErrorCode::InvalidTopicException));
+        }
+        if self.node.stopped.is_cancelled() {
+            return Err(failure(ErrorCode::NotLeaderOrFollower));
+        }
+        let now = self.node.clock.wall();
+        let log_start = || partition.log.view().log_start;
+        let rules = topic.config.rules(&topic.metadata.name, data.index, self.version >= 7);
+        let batch =
+            admit(data.records.unwrap_or_default(), &rules, now).map_err(|mut refusal| {
+                tracing::debug!(
+                    "refused a batch for {}-{}: {refusal}",
+                    rules.topic,
+                    rules.partition
+                );
+                refusal.record_errors.truncate(MAX_RECORD_ERRORS_PER_REQUEST - self.record_errors);
+                self.record_errors += refusal.record_errors.len();
+                refused(refusal, log_start())
+            })?;
+        if batch.is_transactional() {
+            return Err(failure(ErrorCode::TransactionalIdAuthorizationFailed));
+        }
+        let append = Command::Append {
+            batch,
+            leader_epoch: partition.epoch,
+            now,
+            expect_offset: None,
+            segment_bytes: topic.config.segment_bytes as u64,
+        };
+        partition.log.submit(append).map_err(|rejection| rejected(&rejection, log_start()))
     }
-    if topic.metadata.is_internal() {
-        return Err(failure(ErrorCode::InvalidTopicException));
-    }
-    let now = call.node.clock.wall();
-    let log_start = || partition.log.view().log_start;
-    let rules = topic.config.rules(&topic.metadata.name, data.index, call.version >= 7);
-    let batch = admit(data.records.unwrap_or_default(), &rules, now).map_err(|refusal| {
-        tracing::debug!("refused a batch for {}-{}: {refusal}", rules.topic, rules.partition);
-        refused(refusal, log_start())
-    })?;
-    if batch.is_transactional() {
-        return Err(failure(ErrorCode::TransactionalIdAuthorizationFailed));
-    }
-    let append = Command::Append {
-        batch,
-        leader_epoch: partition.epoch,
-        now,
-        expect_offset: None,
-        segment_bytes: topic.config.segment_bytes as u64,
-    };
-    partition.log.submit(append).map_err(|rejection| rejected(&rejection, log_start()))
 }
 
 async fn outcome(submitted: Submitted) -> PartitionProduceResponse {

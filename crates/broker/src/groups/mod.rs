@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clattering_coordinator::{GroupConfig, Request, Response, partition_for};
 use clattering_metadata::{CONSUMER_OFFSETS, Settings};
-use clattering_protocol::ErrorCode;
+use clattering_protocol::{Encodable, ErrorCode};
 use clattering_records::TopicId;
 use parking_lot::RwLock;
 
@@ -14,6 +14,8 @@ use self::shard::{Answer, Shard};
 use crate::api::Call;
 use crate::node::Node;
 use crate::state_log::StateLog;
+
+const MAX_GATHERED_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -67,6 +69,28 @@ impl Groups {
             None => Answer::ready(request.error_response(call.version, ErrorCode::NotCoordinator)),
         };
         answer.response(call.version, &call.client.leaving)
+    }
+
+    /// Answers the parts of one request in turn. A short request can name a large group many
+    /// times, so once the answers fill a response, the remaining parts are refused.
+    pub(crate) async fn ask_each<T: Encodable>(
+        &self,
+        call: &Call<'_>,
+        requests: impl Iterator<Item = Request>,
+        unwrap: impl Fn(Response) -> T,
+    ) -> Vec<T> {
+        let mut answers = Vec::new();
+        let mut bytes = 0;
+        for request in requests {
+            let answer = unwrap(if bytes < MAX_GATHERED_BYTES {
+                self.submit(call, request).await
+            } else {
+                request.error_response(call.version, ErrorCode::MessageTooLarge)
+            });
+            bytes += size_of::<T>() + answer.compute_size(call.version).unwrap_or(0);
+            answers.push(answer);
+        }
+        answers
     }
 
     /// Gives a request to every coordinator.

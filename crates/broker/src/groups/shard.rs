@@ -258,8 +258,8 @@ fn new_coordinator(node: &Node) -> GroupCoordinator {
 /// A rebalance gets one line, at its end.
 fn log_event(event: &Event) {
     if event.progress == Progress::Began {
-        tracing::debug!("{event}");
+        tracing::debug!("rebalance: {event}");
     } else {
-        tracing::info!("{event}");
+        tracing::info!("rebalance: {event}");
     }
 }

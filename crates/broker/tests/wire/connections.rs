@@ -1,5 +1,7 @@
 use clattering_protocol::messages::*;
 
+use clattering_records::{BatchBuilder, Codec};
+
 use crate::requests::*;
 use crate::support::{TestBroker, encode_request, eventually};
 
@@ -32,10 +34,13 @@ fn acks_0_takes_no_reply_slot() {
 }
 
 #[test]
-fn acks_0_closes_the_connection_when_it_fails() {
+fn acks_0_closes_the_connection_when_it_fails_after_the_replies_that_are_owed() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
-    connection.send(9, &produce("missing", 0, batch(&["a"])).with_acks(0));
+    let owed = encode_request(9, &produce("t", 0, batch(&["a"])));
+    let failing = encode_request(9, &produce("missing", 0, batch(&["a"])).with_acks(0));
+    connection.send_bytes(&[owed, failing].concat());
+    assert_eq!(connection.receive::<ProduceRequest>(9).responses[0].name.as_str(), "t");
     assert_eq!(connection.receive_frame(), None);
 }
 
@@ -88,4 +93,29 @@ fn a_stop_answers_parked_requests_and_waits_for_no_client() {
     broker.stop();
     assert_eq!(joiner.receive::<JoinGroupRequest>(3).error_code, 16);
     while fetcher.receive_frame().is_some() {}
+}
+
+#[test]
+fn a_parked_fetch_ends_when_its_connection_is_no_longer_read() {
+    let broker = TestBroker::start();
+    let produces = encode_request(9, &produce("t", 1, batch(&["a"]))).repeat(1000);
+    for behind in [&produces[..], b"\0\0\0\x01?"] {
+        let mut connection = broker.connect();
+        connection.send_bytes(&[&encode_request(12, &long_poll("t", 0)), behind].concat());
+        assert_eq!(connection.receive::<FetchRequest>(12).error_code, 0);
+    }
+}
+
+#[test]
+fn compressed_and_plain_produces_keep_their_order() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    let numbers: Vec<_> = (0..100).map(|number| number.to_string()).collect();
+    let requests = numbers.iter().zip([Codec::Gzip, Codec::None].into_iter().cycle());
+    let requests = requests.flat_map(|(number, codec)| {
+        encode_request(9, &produce("t", 0, build(BatchBuilder::new(codec), &[number])))
+    });
+    connection.send_bytes(&requests.collect::<Vec<_>>());
+    numbers.iter().for_each(|_| drop(connection.receive::<ProduceRequest>(9)));
+    assert_eq!(connection.read("t", 0), numbers);
 }

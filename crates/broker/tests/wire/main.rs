@@ -4,6 +4,7 @@ mod connections;
 mod disk_faults;
 mod fetch;
 mod groups;
+mod large_replies;
 mod metadata;
 mod mutations;
 mod produce;

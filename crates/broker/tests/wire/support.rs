@@ -58,6 +58,7 @@ impl TestBroker {
             clock: Clock::system(),
             seed: fastrand::u64(..),
             topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
+            max_open_files: 16,
         };
         self.running = Some(self.runtime.block_on(async {
             let listener = Listener::bind(&Address { host: "127.0.0.1".into(), port: 0 }, None);

@@ -3,10 +3,11 @@
 mod serve;
 mod serve_args;
 
+use std::env;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::serve_args::ServeArgs;
 
@@ -27,9 +28,11 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = ignore_empty_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -39,4 +42,13 @@ pub fn run() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Compose files and shells often set a variable to nothing to leave it unset.
+fn ignore_empty_variables(command: clap::Command) -> clap::Command {
+    let command = command.mut_args(|arg| match arg.get_env().and_then(env::var_os) {
+        Some(value) if value.is_empty() => arg.env(None),
+        _ => arg,
+    });
+    command.mut_subcommands(ignore_empty_variables)
 }

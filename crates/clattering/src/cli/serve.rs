@@ -12,6 +12,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::ServeArgs;
 
+/// The most that the broker plans with, however many the system allows.
+const MAX_DESCRIPTORS: u64 = 65_536;
 const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
@@ -51,7 +53,11 @@ async fn serve(args: ServeArgs, settings: Settings) -> anyhow::Result<()> {
         data_dir: data_dir.clone(),
         clock: Clock::system(),
         seed: fastrand::u64(..),
-        topics: args.topic,
+        topics: args.topics(),
+        // Most descriptors are left for connections.
+        max_open_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_DESCRIPTORS)
+            as usize
+            / 4,
     };
     let broker = Broker::start(listener, options).await?;
     if !ignored.is_empty() {

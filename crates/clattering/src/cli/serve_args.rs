@@ -1,16 +1,20 @@
 //! The flags of `serve`, and the settings that they add up to.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::Args;
 use clap::builder::BoolishValueParser;
+use clap::{ArgMatches, Args};
 use clattering_broker::InitialTopic;
 use clattering_metadata::{Address, Settings};
 use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
+
+/// An item of a list. A blank one, as after a last separator, is `None`.
+type Item<T> = Option<T>;
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -27,19 +31,19 @@ pub struct ServeArgs {
     data_dir: Option<PathBuf>,
 
     /// Keep the data only until exit, and never sync it
-    #[arg(long, env = "CLATTERING_EPHEMERAL", conflicts_with = "data_dir")]
+    #[arg(long, env = "CLATTERING_EPHEMERAL")]
     #[arg(value_parser = BoolishValueParser::new())]
     pub ephemeral: bool,
 
     /// A topic that exists before the broker is ready; repeat it, or separate with commas
     #[arg(long, env = "CLATTERING_TOPIC", value_name = "NAME[:PARTITIONS]")]
     #[arg(value_delimiter = ',', value_parser = parse_topic)]
-    pub topic: Vec<InitialTopic>,
+    topic: Vec<Item<InitialTopic>>,
 
     /// A setting, by Kafka's name for it; repeat it, or separate with semicolons
     #[arg(long, env = "CLATTERING_SET", value_name = "KEY=VALUE")]
     #[arg(value_delimiter = ';', value_parser = parse_setting)]
-    set: Vec<(String, String)>,
+    set: Vec<Item<(String, String)>>,
 
     /// A Kafka server.properties; the other flags override it
     #[arg(long, env = "CLATTERING_CONFIG", value_name = "FILE")]
@@ -51,12 +55,30 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
+    /// Where `--ephemeral` and `--data-dir` are both set, a flag overrules a variable.
+    pub fn choose_storage(mut self, matches: &ArgMatches) -> anyhow::Result<Self> {
+        if self.ephemeral && self.data_dir.is_some() {
+            match matches.value_source("ephemeral").cmp(&matches.value_source("data_dir")) {
+                Ordering::Less => self.ephemeral = false,
+                Ordering::Greater => self.data_dir = None,
+                Ordering::Equal => {
+                    bail!("--ephemeral keeps no data, so it cannot go with --data-dir")
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn topics(&self) -> Vec<InitialTopic> {
+        self.topic.iter().flatten().cloned().collect()
+    }
+
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut pairs = match &self.config {
             Some(path) => read_properties(path).with_context(|| format!("cannot read {path:?}"))?,
             None => Vec::new(),
         };
-        pairs.extend(self.set.iter().cloned());
+        pairs.extend(self.set.iter().flatten().cloned());
         let mut settings = Settings::new(pairs)?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
@@ -75,18 +97,22 @@ fn read_properties(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     Ok(pairs)
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+fn parse_setting(text: &str) -> Result<Item<(String, String)>, &'static str> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
+    Ok(Some((key.to_owned(), value.to_owned())))
 }
 
-fn parse_topic(text: &str) -> Result<InitialTopic, &'static str> {
+fn parse_topic(text: &str) -> Result<Item<InitialTopic>, &'static str> {
     let (name, partitions) = match text.split_once(':') {
         Some((name, count)) => {
             let count = count.trim().parse().ok().filter(|&count| count > 0);
             (name, Some(count.ok_or("the number of partitions must be 1 or more")?))
         }
+        None if text.trim().is_empty() => return Ok(None),
         None => (text, None),
     };
-    Ok(InitialTopic { name: name.trim().to_owned(), partitions })
+    Ok(Some(InitialTopic { name: name.trim().to_owned(), partitions }))
 }

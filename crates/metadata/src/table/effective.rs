@@ -17,7 +17,7 @@ pub const EFFECTIVE: &[Definition] = &[
     boolean("auto.create.topics.enable").or("true").doc("Whether asking for an unknown topic may create it."),
     boolean("delete.topic.enable").or("true").doc("Whether topics may be deleted."),
     int("message.max.bytes").or("1048588").min(0).dynamic().doc("The largest record batch, as it is stored."),
-    int("max.decompressed.message.bytes").or("134217728").between(1, 2_147_483_639).dynamic().doc("The most that a compressed batch may expand to. Kafka's default is 2147483639."),
+    int("max.decompressed.message.bytes").or("134217728").between(1, 2_147_483_639).dynamic().doc("The most that one record of a compressed batch may expand to. Kafka's default is 2147483639."),
     int("socket.request.max.bytes").or("104857600").min(1).doc("The largest request."),
     int("fetch.max.bytes").or("57671680").min(1024).doc("The most record bytes in one fetch, whatever the client asks for."),
     int("max.request.partition.size.limit").or("2000").min(1).doc("The most partitions in one page of DescribeTopicPartitions."),

@@ -50,7 +50,7 @@ pub const TOPIC: &[Definition] = &[
         .or("134217728")
         .between(1, 2_147_483_639)
         .inherits(&[("max.decompressed.message.bytes", 1)])
-        .doc("The most that a compressed batch may expand to. Kafka's default is 2147483639."),
+        .doc("The most that one record of a compressed batch may expand to. Kafka's default is 2147483639."),
     int("max.message.bytes")
         .or("1048588")
         .min(0)

@@ -37,8 +37,11 @@ pub(super) async fn handle(call: Call<'_>, request: FetchRequest) -> FetchRespon
 
     let mut reads = plan.read().await;
     if !max_wait.is_zero() && !reads.is_empty() && !plan.is_satisfied(&reads, min_bytes) {
-        let waiting = tokio::time::timeout(max_wait, plan.wait(&reads, min_bytes));
-        call.client.leaving.run_until_cancelled(waiting).await;
+        tokio::select! {
+            () = plan.wait(&reads, min_bytes) => {}
+            () = tokio::time::sleep(max_wait) => {}
+            () = call.client.impatience() => {}
+        }
         reads = plan.read().await;
     }
     plan.response(reads)
