@@ -9,7 +9,7 @@ use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::topic::collision_key;
-use crate::{Change, Topic};
+use crate::{Change, GroupSettings, Overrides, Topic};
 
 /// The topics and the producer-id counter at one point of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub struct Image {
     by_id: RedBlackTreeMapSync<TopicId, Arc<Topic>>,
     /// Pairs of key and name: as in Kafka, one request may create names that collide.
     collision_keys: RedBlackTreeSetSync<(String, Arc<str>)>,
+    /// Only groups that set something.
+    groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
     partition_count: i64,
     next_producer_id: i64,
 }
@@ -44,6 +46,11 @@ impl Image {
     /// The first producer id that no block has claimed.
     pub fn next_producer_id(&self) -> ProducerId {
         ProducerId(self.next_producer_id)
+    }
+
+    /// What the group sets for itself. This allocates nothing.
+    pub fn group_config(&self, group_id: &str) -> GroupSettings {
+        self.groups.get(group_id).map(GroupSettings::new).unwrap_or_default()
     }
 
     /// Folds one change in. Repeating it, or deleting what compaction has removed, is harmless.

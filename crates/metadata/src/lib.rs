@@ -17,5 +17,5 @@ pub use change::{Change, DecodeError};
 pub use image::Image;
 pub use overrides::Overrides;
 pub use refusal::Refusal;
-pub use settings::{Address, AddressError, SettingError, Settings, TopicConfig};
+pub use settings::{Address, AddressError, GroupSettings, SettingError, Settings, TopicConfig};
 pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};

@@ -2,6 +2,7 @@
 
 mod address;
 mod given;
+mod groups;
 mod listeners;
 mod topic_config;
 
@@ -12,8 +13,10 @@ use clattering_protocol::Quoted;
 
 use crate::Topic;
 use crate::refusal::OneLine;
+use crate::table::Value;
 pub use address::{Address, AddressError};
 pub(crate) use given::Given;
+pub use groups::GroupSettings;
 pub use topic_config::TopicConfig;
 
 /// Why the broker cannot start with these settings. Each displays as one line.
@@ -60,6 +63,16 @@ pub struct Settings {
     pub group_max_session_timeout: Duration,
     pub group_max_size: usize,
     pub group_initial_rebalance_delay: Duration,
+    pub group_consumer_session_timeout: Duration,
+    /// `None` unless it was given, which leaves the interval to the coordinator.
+    pub group_consumer_heartbeat_interval: Option<Duration>,
+    pub group_consumer_max_size: usize,
+    /// `uniform`, `range` or both, each once. The first is the default.
+    pub group_consumer_assignors: Vec<String>,
+    pub group_consumer_may_upgrade: bool,
+    pub group_consumer_may_downgrade: bool,
+    pub offsets_retention: Duration,
+    pub offsets_retention_check_interval: Duration,
     /// What a topic without overrides gets.
     pub topic_defaults: TopicConfig,
     pub(crate) given: Given,
@@ -74,6 +87,8 @@ impl Settings {
         let node_id = given.unify_node_id()?;
         let (listener, advertised_listener) = listeners::for_clients(&given)?;
         check_retention(&given)?;
+        groups::check_timers(&given)?;
+        let migration = given.text("group.consumer.migration.policy").unwrap_or("bidirectional");
         Ok(Self {
             node_id,
             listener,
@@ -96,6 +111,18 @@ impl Settings {
             group_max_session_timeout: given.millis("group.max.session.timeout.ms"),
             group_max_size: given.number("group.max.size"),
             group_initial_rebalance_delay: given.millis("group.initial.rebalance.delay.ms"),
+            group_consumer_session_timeout: given.millis(groups::SESSION_TIMEOUT),
+            group_consumer_heartbeat_interval: given
+                .get(groups::HEARTBEAT_INTERVAL)
+                .and_then(Value::as_millis),
+            group_consumer_max_size: given.number("group.consumer.max.size"),
+            group_consumer_assignors: groups::assignors(&given)?,
+            group_consumer_may_upgrade: matches!(migration, "upgrade" | "bidirectional"),
+            group_consumer_may_downgrade: matches!(migration, "downgrade" | "bidirectional"),
+            offsets_retention: Duration::from_secs(
+                given.number::<u64>("offsets.retention.minutes") * 60,
+            ),
+            offsets_retention_check_interval: given.millis("offsets.retention.check.interval.ms"),
             topic_defaults: TopicConfig::defaults(&given),
             given,
         })

@@ -1,6 +1,7 @@
 //! Parsing and checking one value, with Kafka's messages.
 
 use std::fmt::{self, Display};
+use std::time::Duration;
 
 use indexmap::IndexSet;
 
@@ -21,6 +22,10 @@ pub enum Value {
 impl Value {
     pub fn as_number(&self) -> Option<i64> {
         if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn as_millis(&self) -> Option<Duration> {
+        self.as_number()?.try_into().ok().map(Duration::from_millis)
     }
 
     pub fn as_text(&self) -> Option<&str> {
