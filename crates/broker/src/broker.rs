@@ -12,7 +12,7 @@ use clattering_protocol::{ErrorCode, Quoted};
 
 use crate::catalog::Catalog;
 use crate::node::{Node, Random, blocking};
-use crate::{Clock, Listener, LoadError};
+use crate::{Clock, Listener, LoadError, groups};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
@@ -64,6 +64,7 @@ impl Broker {
         for topic in topics {
             broker.create(topic).await?;
         }
+        broker.node.spawn_background(groups::expire_offsets);
         listener.serve(&broker.node);
         Ok(broker)
     }

@@ -130,7 +130,7 @@ impl Connection<'_> {
 struct InFlight<'a> {
     replies: VecDeque<(usize, Reply<'a>)>,
     /// The newest, until it has its place in the log.
-    submitting: Option<(usize, Boxed<'a, Reply<'a>>)>,
+    submitting: Option<(usize, Boxed<'a, Reply<'static>>)>,
     api: Option<ApiKey>,
     bytes: usize,
 }

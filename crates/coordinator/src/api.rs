@@ -4,13 +4,16 @@
 
 use std::net::IpAddr;
 
+use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
+use clattering_protocol::messages::delete_groups_response::DeletableGroupResult;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
 use clattering_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use clattering_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
 use clattering_protocol::messages::{
-    GroupId, HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse,
-    LeaveGroupRequest, LeaveGroupResponse, ListGroupsRequest, ListGroupsResponse,
-    OffsetCommitRequest, OffsetCommitResponse, SyncGroupRequest, SyncGroupResponse,
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, GroupId, HeartbeatRequest,
+    HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse,
+    ListGroupsRequest, ListGroupsResponse, OffsetCommitRequest, OffsetCommitResponse,
+    OffsetDeleteRequest, OffsetDeleteResponse, SyncGroupRequest, SyncGroupResponse,
 };
 use clattering_protocol::{ErrorCode, StrBytes};
 
@@ -45,6 +48,15 @@ pub enum Request {
         group_id: GroupId,
         include_authorized_operations: bool,
     },
+    ConsumerHeartbeat(ConsumerGroupHeartbeatRequest),
+    /// One group of a ConsumerGroupDescribe.
+    DescribeConsumer {
+        group_id: GroupId,
+        include_authorized_operations: bool,
+    },
+    /// One group of a DeleteGroups.
+    Delete(GroupId),
+    DeleteOffsets(OffsetDeleteRequest),
     /// Lists the groups of this coordinator only.
     List(ListGroupsRequest),
 }
@@ -59,6 +71,10 @@ pub enum Response {
     Commit(OffsetCommitResponse),
     FetchOffsets(OffsetFetchResponseGroup),
     Describe(DescribedGroup),
+    ConsumerHeartbeat(ConsumerGroupHeartbeatResponse),
+    DescribeConsumer(DescribedConsumerGroup),
+    Delete(DeletableGroupResult),
+    DeleteOffsets(OffsetDeleteResponse),
     List(ListGroupsResponse),
 }
 
@@ -72,7 +88,11 @@ impl Request {
             Self::Leave(request) => Some(&request.group_id),
             Self::Commit(request) => Some(&request.group_id),
             Self::FetchOffsets(request) => Some(&request.group_id),
-            Self::Describe { group_id, .. } => Some(group_id),
+            Self::ConsumerHeartbeat(request) => Some(&request.group_id),
+            Self::DeleteOffsets(request) => Some(&request.group_id),
+            Self::Describe { group_id, .. }
+            | Self::DescribeConsumer { group_id, .. }
+            | Self::Delete(group_id) => Some(group_id),
             Self::List(_) => None,
         }
     }
@@ -94,6 +114,12 @@ impl Request {
                     .into_error(version, error)
             }
             Self::Describe { group_id, .. } => describe_error(group_id.clone(), error),
+            Self::ConsumerHeartbeat(_) => consumer_heartbeat_error(error),
+            Self::DescribeConsumer { group_id, .. } => {
+                describe_consumer_error(group_id.clone(), error)
+            }
+            Self::Delete(group_id) => deleted(group_id.clone(), Err(error)),
+            Self::DeleteOffsets(_) => delete_offsets_error(error),
             Self::List(_) => list_error(error),
         }
     }
@@ -113,6 +139,10 @@ impl Response {
                 Self::FetchOffsets(offsets::fail_fetch(response, version, error))
             }
             Self::Describe(group) => describe_error(group.group_id, error),
+            Self::ConsumerHeartbeat(_) => consumer_heartbeat_error(error),
+            Self::DescribeConsumer(group) => describe_consumer_error(group.group_id, error),
+            Self::Delete(result) => deleted(result.group_id, Err(error)),
+            Self::DeleteOffsets(_) => delete_offsets_error(error),
             Self::List(_) => list_error(error),
         }
     }
@@ -151,6 +181,26 @@ fn describe_error(group_id: GroupId, error: ErrorCode) -> Response {
     Response::Describe(
         DescribedGroup::default().with_group_id(group_id).with_error_code(error.code()),
     )
+}
+
+fn consumer_heartbeat_error(error: ErrorCode) -> Response {
+    Response::ConsumerHeartbeat(
+        ConsumerGroupHeartbeatResponse::default().with_error_code(error.code()),
+    )
+}
+
+fn describe_consumer_error(group_id: GroupId, error: ErrorCode) -> Response {
+    let group = DescribedConsumerGroup::default().with_group_id(group_id);
+    Response::DescribeConsumer(group.with_error_code(error.code()))
+}
+
+pub(crate) fn deleted(group_id: GroupId, outcome: Result<(), ErrorCode>) -> Response {
+    let result = DeletableGroupResult::default().with_group_id(group_id);
+    Response::Delete(result.with_error_code(error_code(&outcome)))
+}
+
+pub(crate) fn delete_offsets_error(error: ErrorCode) -> Response {
+    Response::DeleteOffsets(OffsetDeleteResponse::default().with_error_code(error.code()))
 }
 
 fn list_error(error: ErrorCode) -> Response {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Assignor;
+
 /// Limits and timers for every group of a coordinator.
 #[derive(Clone, Debug)]
 pub struct GroupConfig {
@@ -17,10 +19,34 @@ pub struct GroupConfig {
     pub offset_metadata_max_bytes: usize,
     /// `message.max.bytes`, which bounds the records of one OffsetCommit.
     pub commit_max_bytes: usize,
+    /// `offsets.retention.minutes`
+    pub offsets_retention: Duration,
+    /// `group.consumer.session.timeout.ms`
+    pub consumer_session_timeout: Duration,
+    /// `group.consumer.heartbeat.interval.ms`. Without one, the interval follows the load.
+    pub consumer_heartbeat_interval: Option<Duration>,
+    /// `group.consumer.max.size`
+    pub consumer_max_size: usize,
+    /// `group.consumer.assignors`. The first is for groups whose members ask for none.
+    pub assignors: Vec<Assignor>,
+    /// `group.consumer.migration.policy`
+    pub migration_policy: MigrationPolicy,
+}
+
+/// Whether a group may change its protocol while it has members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MigrationPolicy {
+    /// From classic to consumer.
+    pub upgrade: bool,
+    pub downgrade: bool,
+}
+
+impl MigrationPolicy {
+    pub(crate) const DISABLED: Self = Self { upgrade: false, downgrade: false };
 }
 
 impl Default for GroupConfig {
-    /// Kafka's defaults, apart from a shorter initial delay.
+    /// Kafka's defaults, apart from the initial delay and the heartbeat interval.
     fn default() -> Self {
         Self {
             min_session_timeout: Duration::from_secs(6),
@@ -29,6 +55,12 @@ impl Default for GroupConfig {
             max_size: i32::MAX as usize,
             offset_metadata_max_bytes: 4096,
             commit_max_bytes: 1_048_588,
+            offsets_retention: Duration::from_secs(7 * 24 * 60 * 60),
+            consumer_session_timeout: Duration::from_secs(45),
+            consumer_heartbeat_interval: None,
+            consumer_max_size: i32::MAX as usize,
+            assignors: vec![Assignor::Uniform, Assignor::Range],
+            migration_policy: MigrationPolicy { upgrade: true, downgrade: true },
         }
     }
 }

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::mem;
 use std::time::Duration;
 
+use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
-use clattering_records::Timestamp;
+use clattering_records::{Timestamp, TopicId};
 use uuid::Uuid;
 
 use crate::record::Record;
@@ -20,16 +21,20 @@ pub(crate) struct Context {
     pub now: Timestamp,
     pub config: GroupConfig,
     pub timers: Timers,
+    /// The members of consumer groups that the broker's other coordinators serve.
+    pub members_elsewhere: usize,
     random: fastrand::Rng,
     store: Store,
     output: Output,
     last_batch: Option<BatchNumber>,
     last_writes: HashMap<GroupId, LastWrites>,
+    /// Stands in for the entries of deleted groups.
+    last_deletion: Option<BatchNumber>,
 }
 
 /// The batches that last changed a group. They are kept apart so that a rebalance does not wait
 /// for the disk on account of commits.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct LastWrites {
     pub membership: Option<BatchNumber>,
     pub offsets: Option<BatchNumber>,
@@ -41,11 +46,13 @@ impl Context {
             now: Timestamp::NONE,
             config,
             timers: Timers::default(),
+            members_elsewhere: 0,
             random: fastrand::Rng::with_seed(seed),
             store: Store::default(),
             output: Output::default(),
             last_batch: None,
             last_writes: HashMap::new(),
+            last_deletion: None,
         }
     }
 
@@ -64,9 +71,10 @@ impl Context {
             self.last_batch = Some(BatchNumber(self.last_batch.map_or(1, |last| last.0 + 1)));
             self.output.batch = self.last_batch;
         }
-        let writes = self.last_writes.entry(record.group_id().clone()).or_default();
+        let before = self.last_writes(record.group_id());
+        let writes = self.last_writes.entry(record.group_id().clone()).or_insert(before);
         match record {
-            Record::Group(..) => writes.membership = self.last_batch,
+            Record::Group(..) | Record::Consumer(..) => writes.membership = self.last_batch,
             Record::Offset(..) => writes.offsets = self.last_batch,
         }
         self.output.records.push(record.encode());
@@ -78,12 +86,29 @@ impl Context {
     }
 
     pub fn last_writes(&self, group_id: &GroupId) -> LastWrites {
-        self.last_writes.get(group_id).copied().unwrap_or_default()
+        let deleted = LastWrites { membership: self.last_deletion, offsets: self.last_deletion };
+        self.last_writes.get(group_id).copied().unwrap_or(deleted)
+    }
+
+    /// For a group that has just been deleted.
+    pub fn forget_writes(&mut self, group_id: &GroupId) {
+        self.last_writes.remove(group_id);
+        self.last_deletion = self.last_batch;
+    }
+
+    /// Whether any record has been written since the last drain.
+    pub fn has_written(&self) -> bool {
+        self.output.batch.is_some()
     }
 
     /// Sends a reply that shows nothing durable.
     pub fn reply(&mut self, ticket: Ticket, response: Response) {
         self.reply_after(None, ticket, response);
+    }
+
+    /// Sends a reply that shows a group's membership, once that is durable.
+    pub fn reply_when_stored(&mut self, group_id: &GroupId, ticket: Ticket, response: Response) {
+        self.reply_after(self.last_writes(group_id).membership, ticket, response);
     }
 
     pub fn reply_after(&mut self, after: Option<BatchNumber>, ticket: Ticket, response: Response) {
@@ -100,6 +125,11 @@ impl Context {
 
     pub fn random_uuid(&mut self) -> Uuid {
         uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).into_uuid()
+    }
+
+    /// A member id as Kafka makes it for a consumer group.
+    pub fn random_id(&mut self) -> StrBytes {
+        TopicId(self.random_uuid()).to_string().into()
     }
 
     pub fn drain(&mut self) -> Output {

@@ -7,11 +7,14 @@ use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
 use clattering_records::Timestamp;
 
-use crate::classic::{self, ClassicGroup, Groups};
+use crate::api::{delete_offsets_error, deleted};
+use crate::classic::ClassicGroup;
+use crate::consumer::{self, ConsumerGroup};
 use crate::context::Context;
+use crate::groups::Groups;
 use crate::record::Record;
-use crate::timers::Timers;
-use crate::{Caller, GroupConfig, Output, RecordError, Request, Store, listing, offsets};
+use crate::timers::{Timer, Timers};
+use crate::{Caller, GroupConfig, Output, RecordError, Request, Response, Store, listing, offsets};
 
 /// The groups and offsets of one partition of `__consumer_offsets`.
 ///
@@ -36,7 +39,11 @@ enum Status {
 impl GroupCoordinator {
     /// A coordinator that is loading. Member ids come from `seed`, which must differ between runs.
     pub fn new(config: GroupConfig, seed: u64) -> Self {
-        Self { status: Status::Loading, groups: Groups::new(), context: Context::new(config, seed) }
+        Self {
+            status: Status::Loading,
+            groups: Groups::default(),
+            context: Context::new(config, seed),
+        }
     }
 
     /// Takes in the partition's next record, before [`loaded`](Self::loaded).
@@ -51,15 +58,18 @@ impl GroupCoordinator {
         assert_eq!(self.status, Status::Loading, "a coordinator is loaded once");
         self.status = Status::Active;
         self.context.now = now;
-        for (group_id, stored) in self.context.store().groups() {
-            let group = match &stored.metadata {
-                Some(metadata) => ClassicGroup::restore(group_id.clone(), metadata),
-                None => ClassicGroup::new(group_id.clone()),
+        let Self { groups, context, .. } = self;
+        for id in context.store().group_ids() {
+            if context.store().consumer(&id).is_some() {
+                groups.consumer.insert(id.clone(), ConsumerGroup::restore(context, image, id));
+                continue;
+            }
+            let group = match context.store().classic(&id) {
+                Some(metadata) => ClassicGroup::restore(id.clone(), metadata),
+                None => ClassicGroup::new(id.clone()),
             };
-            self.groups.insert(group_id.clone(), group);
-        }
-        for group in self.groups.values() {
-            group.start_sessions(&mut self.context);
+            group.start_sessions(context);
+            groups.classic.insert(id, group);
         }
         // A crash may have come between a topic's deletion and its tombstones here.
         self.topics_changed(now, image);
@@ -69,7 +79,7 @@ impl GroupCoordinator {
     pub fn unload(&mut self) {
         self.status = Status::Unloaded;
         self.context.timers = Timers::default();
-        for group in std::mem::take(&mut self.groups).into_values() {
+        for group in std::mem::take(&mut self.groups).classic.into_values() {
             group.unload(&mut self.context);
         }
     }
@@ -87,14 +97,29 @@ impl GroupCoordinator {
             return context.reply(caller.ticket, request.error_response(caller.version, error));
         }
         match request {
-            Request::Join(request) => classic::join(groups, context, &caller, &request),
-            Request::Sync(request) => classic::sync(groups, context, &caller, &request),
-            Request::Heartbeat(request) => classic::heartbeat(groups, context, &caller, &request),
-            Request::Leave(request) => classic::leave(groups, context, &caller, request),
+            Request::Join(request) => groups.join(context, image, &caller, &request),
+            Request::Sync(request) => groups.sync(context, image, &caller, &request),
+            Request::Heartbeat(request) => groups.heartbeat(context, image, &caller, &request),
+            Request::Leave(request) => groups.leave(context, image, &caller, request),
+            Request::ConsumerHeartbeat(request) => {
+                consumer::heartbeat(groups, context, image, &caller, &request);
+            }
             Request::Commit(request) => offsets::commit(groups, context, image, &caller, &request),
             Request::FetchOffsets(request) => offsets::fetch(context, image, &caller, &request),
             Request::Describe { group_id, include_authorized_operations } => {
                 listing::describe(groups, context, &caller, group_id, include_authorized_operations)
+            }
+            Request::DescribeConsumer { group_id, include_authorized_operations: operations } => {
+                listing::describe_consumer(groups, context, image, &caller, group_id, operations);
+            }
+            Request::Delete(id) => {
+                let outcome = offsets::delete_group(groups, context, &id);
+                context.reply_after(context.last_batch(), caller.ticket, deleted(id, outcome));
+            }
+            Request::DeleteOffsets(request) => {
+                let outcome = offsets::delete_offsets(groups, context, image, &request);
+                let response = outcome.map_or_else(delete_offsets_error, Response::DeleteOffsets);
+                context.reply_after(context.last_batch(), caller.ticket, response);
             }
             Request::List(request) => listing::list(groups, context, &caller, &request),
         }
@@ -105,22 +130,45 @@ impl GroupCoordinator {
         self.context.timers.next_deadline()
     }
 
-    /// Fires every timer that is due. No timer of a classic group looks at the topics.
-    pub fn advance(&mut self, now: Timestamp, _image: &Image) {
-        self.context.now = now;
-        while let Some(timer) = self.context.timers.pop_due(now) {
-            if let Some(group) = self.groups.get_mut(&timer.group_id) {
-                group.on_timer(&mut self.context, timer.kind);
+    /// Fires every timer that is due.
+    pub fn advance(&mut self, now: Timestamp, image: &Image) {
+        let Self { groups, context, .. } = self;
+        context.now = now;
+        while let Some(Timer { group_id, kind }) = context.timers.pop_due(now) {
+            match groups.classic.get_mut(&group_id) {
+                Some(group) => group.on_timer(context, kind),
+                None => consumer::on_timer(groups, context, image, &group_id, &kind),
             }
         }
     }
 
-    /// Drops the offsets of topics that `image` no longer has. It visits every stored offset.
+    /// Must follow each change of the topics. It visits every stored offset, to drop those of
+    /// topics that `image` no longer has.
     pub fn topics_changed(&mut self, now: Timestamp, image: &Image) {
         if self.status == Status::Active {
             self.context.now = now;
+            self.groups.consumer.values_mut().for_each(ConsumerGroup::topics_changed);
             offsets::drop_deleted_topics(&mut self.context, image);
         }
+    }
+
+    /// Removes the offsets and groups whose retention is over. It visits all of them.
+    pub fn expire(&mut self, now: Timestamp, image: &Image) {
+        if self.status == Status::Active {
+            self.context.now = now;
+            offsets::expire(&mut self.groups, &mut self.context, image);
+        }
+    }
+
+    /// How many members of consumer groups it serves.
+    pub fn consumer_members(&self) -> usize {
+        if self.status == Status::Active { self.store().consumer_members() } else { 0 }
+    }
+
+    /// Tells it how many the broker's other coordinators have, since all share one budget of
+    /// heartbeats.
+    pub fn set_members_elsewhere(&mut self, members: usize) {
+        self.context.members_elsewhere = members;
     }
 
     /// Takes the records, replies and events of the calls so far.

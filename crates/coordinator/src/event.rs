@@ -4,6 +4,7 @@
 //! the coordinator is unloaded first. `Display` writes one line, whatever text clients have sent.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_protocol::messages::GroupId;
@@ -13,7 +14,8 @@ use clattering_protocol::{Quoted, StrBytes};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub group_id: GroupId,
-    /// The generation that the rebalance leads to.
+    pub kind: GroupKind,
+    /// The generation, or a consumer group's epoch, that the rebalance leads to.
     pub generation: i32,
     pub progress: Progress,
     pub cause: Cause,
@@ -21,11 +23,19 @@ pub struct Event {
     pub dropped: Vec<MemberIdentity>,
 }
 
+/// The protocol by which a group rebalances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupKind {
+    Classic,
+    /// KIP-848
+    Consumer,
+}
+
 /// How far a rebalance has come. Each variant but `Began` ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
     Began,
-    /// The leader has assigned the work.
+    /// Every member has been given its work.
     Stable {
         members: usize,
         took: Duration,
@@ -34,7 +44,7 @@ pub enum Progress {
     Empty {
         took: Duration,
     },
-    /// The next rebalance began before the leader had assigned the work.
+    /// The next rebalance began first, or the group changed its kind.
     Abandoned {
         took: Duration,
     },
@@ -44,17 +54,18 @@ pub enum Progress {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub kind: CauseKind,
-    pub member: MemberIdentity,
+    /// `None` for a change of the topics.
+    pub member: Option<MemberIdentity>,
     /// The client's own words (KIP-800).
     pub reason: Option<StrBytes>,
 }
 
-/// What the member behind a rebalance did, or failed to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the member behind a rebalance did or failed to do, or what happened to a topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CauseKind {
     Joined,
     Left,
-    /// An administrator removed a static member by its instance id.
+    /// An administrator removed it.
     Removed,
     /// No heartbeat came within this session timeout.
     SessionExpired(Duration),
@@ -66,6 +77,17 @@ pub enum CauseKind {
     LeaderRejoined,
     /// A static member came back, and the assignment could not simply be handed on.
     Restarted,
+    /// It did not give up partitions within this rebalance timeout.
+    RevocationMissed(Duration),
+    /// It was told to send JoinGroup, and did not within this rebalance timeout.
+    JoinMissed(Duration),
+    /// Its choice of a server-side assignor has changed the group's.
+    AssignorChanged,
+    TopicCreated(Arc<str>),
+    PartitionsAdded(Arc<str>),
+    TopicDeleted(Arc<str>),
+    /// The subscribed topics are not those that the group was stored with.
+    TopicsChanged,
 }
 
 /// The names by which people know a member.
@@ -88,14 +110,15 @@ impl Cause {
         let reason = reason
             .filter(|text| !text.is_empty() && !text.starts_with(Self::ROUTINE_REASON))
             .map(|text| text[..text.floor_char_boundary(Self::MAX_REASON_BYTES)].to_owned().into());
-        Self { kind, member, reason }
+        Self { kind, member: Some(member), reason }
     }
 }
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { group_id, generation, progress, cause, dropped } = self;
-        write!(f, "group {} generation {generation} {progress}: {cause}", Quoted(group_id))?;
+        let Self { group_id, kind, generation, progress, cause, dropped } = self;
+        let counter = if *kind == GroupKind::Classic { "generation" } else { "epoch" };
+        write!(f, "group {} {counter} {generation} {progress}: {cause}", Quoted(group_id))?;
         match dropped.as_slice() {
             [] => Ok(()),
             [only] => write!(f, "; {only} did not rejoin in time"),
@@ -122,7 +145,10 @@ impl fmt::Display for Progress {
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.member, self.kind)?;
+        if let Some(member) = &self.member {
+            write!(f, "{member} ")?;
+        }
+        self.kind.fmt(f)?;
         match &self.reason {
             Some(reason) => write!(f, ", saying {}", Quoted(reason)),
             None => Ok(()),
@@ -143,6 +169,17 @@ impl fmt::Display for CauseKind {
             Self::MetadataChanged => f.write_str("changed its subscription or metadata"),
             Self::LeaderRejoined => f.write_str("rejoined as the leader"),
             Self::Restarted => f.write_str("restarted"),
+            Self::RevocationMissed(timeout) => {
+                write!(f, "did not give up its partitions within {} ms", timeout.as_millis())
+            }
+            Self::JoinMissed(timeout) => {
+                write!(f, "did not rejoin within {} ms", timeout.as_millis())
+            }
+            Self::AssignorChanged => f.write_str("asked for another assignor"),
+            Self::TopicCreated(name) => write!(f, "topic {} was created", Quoted(name)),
+            Self::PartitionsAdded(name) => write!(f, "topic {} got more partitions", Quoted(name)),
+            Self::TopicDeleted(name) => write!(f, "topic {} was deleted", Quoted(name)),
+            Self::TopicsChanged => f.write_str("its topics changed"),
         }
     }
 }

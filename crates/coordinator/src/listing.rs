@@ -1,14 +1,17 @@
-//! DescribeGroups and ListGroups.
+//! DescribeGroups, ConsumerGroupDescribe and ListGroups.
 
 use std::collections::HashSet;
 
+use clattering_metadata::Image;
+use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
 use clattering_protocol::messages::list_groups_response::ListedGroup;
 use clattering_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use crate::classic::{ClassicGroup, Groups};
+use crate::classic::ClassicGroup;
 use crate::context::Context;
+use crate::groups::Groups;
 use crate::{Caller, Response};
 
 /// One bit for each ACL operation that applies to a group: READ, DELETE, DESCRIBE,
@@ -23,9 +26,9 @@ pub(crate) fn describe(
     include_authorized_operations: bool,
 ) {
     let writes = context.last_writes(&group_id);
-    let mut described = match groups.get(&group_id) {
+    let mut described = match groups.classic.get(&group_id) {
         Some(group) => group.describe(),
-        None => describe_unknown(group_id, caller.version),
+        None => describe_unknown(groups, group_id, caller.version),
     };
     if include_authorized_operations && caller.version >= 3 && described.error_code == 0 {
         described.authorized_operations = ALL_GROUP_OPERATIONS;
@@ -35,12 +38,36 @@ pub(crate) fn describe(
     context.reply_after(after, caller.ticket, Response::Describe(described));
 }
 
-fn describe_unknown(group_id: GroupId, version: i16) -> DescribedGroup {
+pub(crate) fn describe_consumer(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    caller: &Caller,
+    group_id: GroupId,
+    include_authorized_operations: bool,
+) {
+    let refused = DescribedConsumerGroup::default().with_group_id(group_id.clone());
+    let described = match groups.find_consumer(&group_id) {
+        _ if group_id.is_empty() => refused.with_error_code(ErrorCode::InvalidGroupId.code()),
+        Ok(group) if include_authorized_operations => {
+            group.describe(context, image).with_authorized_operations(ALL_GROUP_OPERATIONS)
+        }
+        Ok(group) => group.describe(context, image),
+        // For a classic group, this sends the client on to DescribeGroups.
+        Err(refusal) => refused
+            .with_error_code(refusal.code.code())
+            .with_error_message(Some(refusal.message.into())),
+    };
+    context.reply_when_stored(&group_id, caller.ticket, Response::DescribeConsumer(described));
+}
+
+fn describe_unknown(groups: &Groups, group_id: GroupId, version: i16) -> DescribedGroup {
     let mut described = DescribedGroup::default().with_group_state("Dead".into());
     // KIP-1043
     if version >= 6 {
         described.error_code = ErrorCode::GroupIdNotFound.code();
-        described.error_message = Some(format!("Group {} not found.", group_id.as_str()).into());
+        let fault = if groups.contains(&group_id) { "is not a classic group" } else { "not found" };
+        described.error_message = Some(format!("Group {} {fault}.", group_id.as_str()).into());
     }
     described.with_group_id(group_id)
 }
@@ -55,7 +82,9 @@ pub(crate) fn list(
     let states = filter(request.states_filter.iter().map(|state| state.trim()));
     let types = filter(request.types_filter.iter().map(StrBytes::as_str));
     let wanted = |group: &ListedGroup| states(&group.group_state) && types(&group.group_type);
-    let listed = groups.values().map(ClassicGroup::listed).filter(wanted).collect();
+    let classic = groups.classic.values().map(ClassicGroup::listed);
+    let consumer = groups.consumer.values().map(|group| group.listed(context));
+    let listed = classic.chain(consumer).filter(wanted).collect();
     let response = Response::List(ListGroupsResponse::default().with_groups(listed));
     context.reply_after(context.last_batch(), caller.ticket, response);
 }

@@ -6,8 +6,10 @@
 use std::collections::BTreeMap;
 
 use clattering_protocol::messages::{GroupId, TopicName};
+use clattering_records::Timestamp;
 
-use crate::record::{CommittedOffset, GroupMetadata, OffsetKey, Record};
+use crate::consumer::ConsumerState;
+use crate::record::{CommittedOffset, ConsumerRecord, GroupMetadata, OffsetKey, Record};
 
 /// A group's offsets, by topic and partition. No topic is empty.
 pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset>>;
@@ -16,18 +18,40 @@ pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Store {
     groups: BTreeMap<GroupId, StoredGroup>,
+    /// Of all consumer groups together.
+    consumer_members: usize,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct StoredGroup {
-    /// `None` for a group that has only ever committed.
-    pub metadata: Option<GroupMetadata>,
-    pub offsets: GroupOffsets,
+struct StoredGroup {
+    /// A classic group has this, unless it has only ever committed.
+    metadata: Option<GroupMetadata>,
+    consumer: Option<Box<ConsumerState>>,
+    offsets: GroupOffsets,
 }
 
 impl Store {
-    pub(crate) fn groups(&self) -> impl Iterator<Item = (&GroupId, &StoredGroup)> {
-        self.groups.iter()
+    pub(crate) fn group_ids(&self) -> Vec<GroupId> {
+        self.groups.keys().cloned().collect()
+    }
+
+    pub(crate) fn classic(&self, group_id: &GroupId) -> Option<&GroupMetadata> {
+        self.groups.get(group_id)?.metadata.as_ref()
+    }
+
+    pub(crate) fn consumer(&self, group_id: &GroupId) -> Option<&ConsumerState> {
+        self.groups.get(group_id)?.consumer.as_deref()
+    }
+
+    pub(crate) fn consumer_members(&self) -> usize {
+        self.consumer_members
+    }
+
+    /// When a group that is stored without members lost its last one.
+    pub(crate) fn empty_since(&self, group_id: &GroupId) -> Option<Timestamp> {
+        let classic = self.classic(group_id).filter(|metadata| metadata.members.is_empty());
+        let classic = classic.map(|metadata| metadata.state_timestamp);
+        classic.or_else(|| self.consumer(group_id)?.empty_since())
     }
 
     pub(crate) fn offsets(&self, group_id: &GroupId) -> Option<&GroupOffsets> {
@@ -40,6 +64,7 @@ impl Store {
                 self.groups.entry(group_id).or_default().metadata = Some(metadata);
             }
             Record::Group(group_id, None) => self.remove_metadata(&group_id),
+            Record::Consumer(group_id, record) => self.apply_consumer(&group_id, record),
             Record::Offset(key, Some(committed)) => {
                 let offsets = &mut self.groups.entry(key.group_id).or_default().offsets;
                 offsets.entry(key.topic).or_default().insert(key.partition, committed);
@@ -51,7 +76,22 @@ impl Store {
     fn remove_metadata(&mut self, group_id: &GroupId) {
         let Some(group) = self.groups.get_mut(group_id) else { return };
         group.metadata = None;
-        if group.offsets.is_empty() {
+        self.remove_if_bare(group_id);
+    }
+
+    fn apply_consumer(&mut self, group_id: &GroupId, record: ConsumerRecord) {
+        let group = self.groups.entry(group_id.clone()).or_default();
+        let state = group.consumer.get_or_insert_default();
+        self.consumer_members -= state.members().len();
+        state.apply(record);
+        self.consumer_members += state.members().len();
+        if group.consumer.take_if(|state| state.is_gone()).is_some() {
+            self.remove_if_bare(group_id);
+        }
+    }
+
+    fn remove_if_bare(&mut self, group_id: &GroupId) {
+        if self.groups.get(group_id) == Some(&StoredGroup::default()) {
             self.groups.remove(group_id);
         }
     }

@@ -22,6 +22,24 @@ pub(crate) enum TimerKind {
     Sync,
     /// Ends the session of the member, or pending member, with this id.
     Session(StrBytes),
+    /// Ends the wait for a consumer group's member to give up partitions.
+    Revocation(StrBytes),
+    /// Ends the wait for the JoinGroup of a consumer group's classic member.
+    MemberJoin(StrBytes),
+    /// Ends the wait for the SyncGroup of a consumer group's classic member.
+    MemberSync(StrBytes),
+}
+
+impl TimerKind {
+    pub fn member_id(&self) -> Option<&StrBytes> {
+        match self {
+            Self::Join | Self::Sync => None,
+            Self::Session(id)
+            | Self::Revocation(id)
+            | Self::MemberJoin(id)
+            | Self::MemberSync(id) => Some(id),
+        }
+    }
 }
 
 /// A deadline, and a serial number to break ties.
@@ -43,6 +61,10 @@ impl Timers {
             self.queue.remove(&earlier);
         }
         self.queue.insert(slot, timer);
+    }
+
+    pub fn is_set(&self, timer: &Timer) -> bool {
+        self.slots.contains_key(timer)
     }
 
     pub fn cancel(&mut self, timer: &Timer) {

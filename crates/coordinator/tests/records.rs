@@ -13,7 +13,8 @@ use clattering_protocol::messages::offset_commit_request::{
 };
 use clattering_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use clattering_protocol::messages::{
-    GroupId, JoinGroupRequest, LeaveGroupRequest, OffsetCommitRequest, TopicName,
+    ConsumerGroupHeartbeatRequest, GroupId, JoinGroupRequest, LeaveGroupRequest,
+    OffsetCommitRequest, TopicName,
 };
 use clattering_records::{Timestamp, TopicId};
 use uuid::Uuid;
@@ -53,6 +54,50 @@ const EXPIRING_OFFSET: Hex = (
     "0001000000000000002a0000000001a2ac5c997d000001a2ac5e201d",
 );
 
+const MIGRATED_TOPIC_ID: u128 = 0x2c2e76394e0c45158eece1bcca994a48;
+const BEFORE_UPGRADE: Hex = (
+    "000200076d393731313630",
+    "00030008636f6e73756d657200000001000572616e6765002a70726f62652d38616331326262642d37623337\
+         2d343161322d396138322d653939323962623131346339000001a2ac762db400000001002a70726f62652d38\
+         616331326262642d376233372d343161322d396138322d653939323962623131346339ffff000570726f6265\
+         000a2f3132372e302e302e3100007530000075300000001d00030000000100076b393731313630ffffffff00\
+         000000ffffffffffff0000002700000000000100076b39373131363000000004000000000000000100000002\
+         00000003ffffffff",
+);
+/// The last record of each member's keys, once member `n` has joined that group.
+const MEMBERS_AFTER_UPGRADE: [Hex; 6] = [
+    (
+        "000500076d393731313630002a70726f62652d38616331326262642d376233372d343161322d396138322d65\
+         3939323962623131346339",
+        "000000000670726f62650b2f3132372e302e302e3102086b39373131363001000075300001002c0100007530\
+         020672616e67651e00030000000100076b393731313630ffffffff00000000ffffffffffff0000",
+    ),
+    (
+        "000800076d393731313630002a70726f62652d38616331326262642d376233372d343161322d396138322d65\
+         3939323962623131346339",
+        "0000000000010000000100022c2e76394e0c45158eece1bcca994a4805000000000000000100000002000000\
+         0301001105000000010000000100000001000000010100",
+    ),
+    (
+        "000500076d39373131363000016e",
+        "000000000670726f62650b2f3132372e302e302e3102086b393731313630010000ea600001000100",
+    ),
+    (
+        "000700076d393731313630002a70726f62652d38616331326262642d376233372d343161322d396138322d65\
+         3939323962623131346339",
+        "0000022c2e76394e0c45158eece1bcca994a480300000000000000010000",
+    ),
+    (
+        "000700076d39373131363000016e",
+        "0000022c2e76394e0c45158eece1bcca994a480300000002000000030000",
+    ),
+    ("000800076d39373131363000016e", "0000000000020000000002010100"),
+];
+const EPOCHS_AFTER_UPGRADE: [Hex; 2] = [
+    ("000300076d393731313630", "000000000002010008f0b0da5b91f9ed59"),
+    ("000600076d393731313630", "000000000002010008000001a2ac762dd1"),
+];
+
 fn unhex(text: &str) -> Vec<u8> {
     let digits = text.replace(' ', "");
     let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();
@@ -68,6 +113,8 @@ fn image() -> Image {
     let id = TopicId(Uuid::from_u128(TOPIC_ID));
     let overrides = Default::default();
     image.apply(Change::Topic(Topic { id, name: "co-t".into(), partitions: 3, overrides }));
+    let (id, overrides) = (TopicId(Uuid::from_u128(MIGRATED_TOPIC_ID)), Default::default());
+    image.apply(Change::Topic(Topic { id, name: "k971160".into(), partitions: 4, overrides }));
     image
 }
 
@@ -264,4 +311,33 @@ fn a_group_maps_to_the_partition_that_kafka_chose() {
     {
         assert_eq!(partition_for(group_id, 50), partition, "{group_id}");
     }
+}
+
+#[test]
+fn a_consumer_group_is_written_as_kafka_writes_it_and_read_back() {
+    let group_id = GroupId("m971160".into());
+    let request = ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(group_id.clone())
+        .with_member_id("n".into())
+        .with_rebalance_timeout_ms(60_000)
+        .with_subscribed_topic_names(Some(vec![TopicName("k971160".into())]))
+        .with_topic_partitions(Some(Vec::new()));
+    let mut ours = load(&[BEFORE_UPGRADE]);
+    let output = send(&mut ours, 0x1a2ac762dd1, 1, Request::ConsumerHeartbeat(request));
+    let last_value = |key: &str| {
+        let record = output.records.iter().rfind(|record| hex(&record.key) == key).unwrap();
+        hex(record.value.as_ref().unwrap())
+    };
+    let [group_epoch, target_epoch] = EPOCHS_AFTER_UPGRADE;
+    for (key, value) in MEMBERS_AFTER_UPGRADE.into_iter().chain([target_epoch]) {
+        assert_eq!(last_value(key), value, "{key}");
+    }
+    // The last eight bytes are a hash of the topics, which is each broker's own affair.
+    assert_eq!(last_value(group_epoch.0)[..18], group_epoch.1[..18]);
+
+    let describe = Request::DescribeConsumer { group_id, include_authorized_operations: false };
+    let mut kafkas = load(&[&MEMBERS_AFTER_UPGRADE[..], &EPOCHS_AFTER_UPGRADE].concat());
+    let [ours, kafkas] = [&mut ours, &mut kafkas]
+        .map(|coordinator| send(coordinator, 0, 1, describe.clone()).replies.remove(0).response);
+    assert_eq!(ours, kafkas);
 }

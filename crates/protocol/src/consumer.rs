@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
-use kafka_protocol::protocol::{Decodable, Message};
+use kafka_protocol::protocol::{Decodable, Encodable, Message};
 
 use crate::DecodeError;
 
@@ -14,11 +14,21 @@ pub fn assignment(bytes: &Bytes) -> Result<ConsumerProtocolAssignment, DecodeErr
     embedded(bytes)
 }
 
-/// These messages start with their version. Versions only add fields at the end, so one that is
-/// newer than ours is read as our newest.
+/// These messages start with their version.
+pub fn version(mut bytes: &[u8]) -> Result<i16, DecodeError> {
+    bytes.try_get_i16().map_err(|_| DecodeError::Malformed("it has no version".into()))
+}
+
+/// Writes a subscription or an assignment at `version`, or at the nearest that we have.
+pub fn encode<M: Encodable + Message>(message: &M, version: i16) -> Bytes {
+    let version = version.clamp(M::VERSIONS.min, M::VERSIONS.max);
+    let mut bytes = version.to_be_bytes().to_vec();
+    message.encode(&mut bytes, version).expect("topic names are short, and newer fields optional");
+    bytes.into()
+}
+
+/// Versions only add fields at the end, so one that is newer than ours is read as our newest.
 fn embedded<M: Decodable + Message>(bytes: &Bytes) -> Result<M, DecodeError> {
-    let mut body = bytes.clone();
-    let version =
-        body.try_get_i16().map_err(|_| DecodeError::Malformed("it has no version".into()))?;
-    crate::decode(&body, version.min(M::VERSIONS.max))
+    let version = version(bytes)?.min(M::VERSIONS.max);
+    crate::decode(&bytes.slice(size_of::<i16>()..), version)
 }

@@ -8,8 +8,8 @@ mod describe_configs;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
-mod group_listing;
-mod group_membership;
+mod group_admin;
+mod group_forwarding;
 mod init_producer_id;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -39,7 +39,7 @@ pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Bytes>, Hangup>>;
 pub(crate) enum Started<'a> {
     Running(Reply<'a>),
     /// Its writes are being submitted elsewhere, and no later request may start before they are.
-    Submitting(Boxed<'a, Reply<'a>>),
+    Submitting(Boxed<'a, Reply<'static>>),
 }
 
 /// All that a handler knows besides its request.
@@ -67,15 +67,15 @@ pub(crate) fn start<'a>(
         ApiKey::Fetch => answer(call, frame, fetch::handle),
         ApiKey::ListOffsets => answer(call, frame, list_offsets::handle),
         ApiKey::Metadata => answer(call, frame, metadata::handle),
-        ApiKey::OffsetCommit => answer(call, frame, group_membership::offset_commit),
+        ApiKey::OffsetCommit => answer(call, frame, group_forwarding::offset_commit),
         ApiKey::OffsetFetch => answer(call, frame, offset_fetch::handle),
         ApiKey::FindCoordinator => answer(call, frame, find_coordinator::handle),
-        ApiKey::JoinGroup => answer(call, frame, group_membership::join_group),
-        ApiKey::Heartbeat => answer(call, frame, group_membership::heartbeat),
-        ApiKey::LeaveGroup => answer(call, frame, group_membership::leave_group),
-        ApiKey::SyncGroup => answer(call, frame, group_membership::sync_group),
-        ApiKey::DescribeGroups => answer(call, frame, group_listing::describe_groups),
-        ApiKey::ListGroups => answer(call, frame, group_listing::list_groups),
+        ApiKey::JoinGroup => answer(call, frame, group_forwarding::join_group),
+        ApiKey::Heartbeat => answer(call, frame, group_forwarding::heartbeat),
+        ApiKey::LeaveGroup => answer(call, frame, group_forwarding::leave_group),
+        ApiKey::SyncGroup => answer(call, frame, group_forwarding::sync_group),
+        ApiKey::DescribeGroups => answer(call, frame, group_admin::describe_groups),
+        ApiKey::ListGroups => answer(call, frame, group_admin::list_groups),
         ApiKey::ApiVersions if !frame.api.serves(frame.version) => {
             let response = api_versions::unsupported(frame.api);
             let reply = encode_response(frame.correlation_id, 0, &response, usize::MAX)?;
@@ -92,6 +92,12 @@ pub(crate) fn start<'a>(
         }
         ApiKey::DescribeCluster => answer(call, frame, describe_cluster::handle),
         ApiKey::DescribeTopicPartitions => answer(call, frame, describe_topic_partitions::handle),
+        ApiKey::DeleteGroups => answer(call, frame, group_admin::delete_groups),
+        ApiKey::OffsetDelete => answer(call, frame, group_forwarding::offset_delete),
+        ApiKey::ConsumerGroupHeartbeat => {
+            answer(call, frame, group_forwarding::consumer_group_heartbeat)
+        }
+        ApiKey::ConsumerGroupDescribe => answer(call, frame, group_admin::consumer_group_describe),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn start<'a>(
     // Decompression can take long enough to hold up other clients' heartbeats.
     let node = node.clone();
     let submit = move || submit_all(&node, &topics, correlation_id, version, request);
-    Started::Submitting(Box::pin(async { blocking(submit).await as Reply<'a> }))
+    Started::Submitting(Box::pin(blocking(submit)))
 }
 
 fn find<'a>(

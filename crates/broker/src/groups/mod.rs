@@ -3,8 +3,11 @@
 mod shard;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
-use clattering_coordinator::{GroupConfig, Request, Response, partition_for};
+use clattering_coordinator::{
+    Assignor, GroupConfig, MigrationPolicy, Request, Response, partition_for,
+};
 use clattering_metadata::{CONSUMER_OFFSETS, Settings};
 use clattering_protocol::{Encodable, ErrorCode};
 use clattering_records::TopicId;
@@ -20,6 +23,8 @@ const MAX_GATHERED_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub(crate) struct Groups {
     hosted: RwLock<Arc<Hosted>>,
+    /// The members of all consumer groups, which share one budget of heartbeats.
+    consumer_members: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -105,6 +110,18 @@ impl Groups {
     }
 }
 
+/// Has every coordinator remove old offsets, once per check interval.
+pub(crate) async fn expire_offsets(node: Arc<Node>) {
+    loop {
+        tokio::time::sleep(node.settings.offsets_retention_check_interval).await;
+        let hosted = node.groups.hosted.read().clone();
+        for shard in &hosted.shards {
+            shard.expire(&node);
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
 fn config(settings: &Settings) -> GroupConfig {
     GroupConfig {
         min_session_timeout: settings.group_min_session_timeout,
@@ -113,5 +130,18 @@ fn config(settings: &Settings) -> GroupConfig {
         max_size: settings.group_max_size,
         offset_metadata_max_bytes: settings.offset_metadata_max_bytes,
         commit_max_bytes: settings.topic_defaults.max_message_bytes,
+        offsets_retention: settings.offsets_retention,
+        consumer_session_timeout: settings.group_consumer_session_timeout,
+        consumer_heartbeat_interval: settings.group_consumer_heartbeat_interval,
+        consumer_max_size: settings.group_consumer_max_size,
+        assignors: settings
+            .group_consumer_assignors
+            .iter()
+            .filter_map(|name| Assignor::named(name))
+            .collect(),
+        migration_policy: MigrationPolicy {
+            upgrade: settings.group_consumer_may_upgrade,
+            downgrade: settings.group_consumer_may_downgrade,
+        },
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use clattering_coordinator::{
@@ -137,6 +138,10 @@ impl Shard {
         self.operate(node, |state, now, image| state.coordinator.topics_changed(now, image));
     }
 
+    pub(super) fn expire(&self, node: &Node) {
+        self.operate(node, |state, now, image| state.coordinator.expire(now, image));
+    }
+
     pub(super) fn retire(&self, node: &Node) {
         self.retired.cancel();
         self.operate(node, |state, _, _| state.coordinator.unload());
@@ -145,8 +150,15 @@ impl Shard {
     /// Lets the coordinator act, and carries out what it asks for.
     fn operate(&self, node: &Node, act: impl FnOnce(&mut State, Timestamp, &Image)) {
         let mut state = self.state.lock();
+        let all_members = &node.groups.consumer_members;
+        let members = state.coordinator.consumer_members();
+        state.coordinator.set_members_elsewhere(all_members.load(Relaxed) - members);
         // Read under the lock, so that neither the time nor the topics ever go back.
         act(&mut state, node.clock.steady(), &node.catalog.topics().image);
+        if state.coordinator.consumer_members() != members {
+            all_members.fetch_add(state.coordinator.consumer_members(), Relaxed);
+            all_members.fetch_sub(members, Relaxed);
+        }
         let output = state.coordinator.drain();
         let mut needs_task = false;
         if let Some(batch) = output.batch {

@@ -3,7 +3,7 @@
 use clattering_protocol::messages::*;
 
 use crate::requests::*;
-use crate::support::TestBroker;
+use crate::support::{TestBroker, eventually};
 
 #[test]
 fn a_stable_group_and_its_commits_outlive_a_power_loss() {
@@ -62,4 +62,26 @@ fn groups_start_afresh_when_the_offsets_topic_is_deleted() {
     assert_eq!(connection.call(4, &heartbeat("g", "m", 1)).error_code, 16);
     connection.find_coordinator();
     assert_eq!(connection.committed("g", "t"), -1);
+}
+
+#[test]
+fn the_members_of_all_groups_share_one_budget_of_heartbeats() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    let mut interval =
+        |number| connection.call(1, &enter(&format!("g{number}"), "a")).heartbeat_interval_ms;
+    let intervals: Vec<_> = (1..=200).map(&mut interval).collect();
+    assert_eq!([intervals[0], intervals[99], intervals[199]], [250, 250, 500]);
+}
+
+#[test]
+fn offsets_expire_with_no_request_to_prompt_it() {
+    let broker = TestBroker::start_with(&[("offsets.retention.check.interval.ms", "5")]);
+    let mut connection = broker.connect();
+    connection.commit("kept", "t", 5);
+    let reply = connection.call(2, &commit("g", "t", 5).with_retention_time_ms(1));
+    assert_eq!(reply.topics[0].partitions[0].error_code, 0);
+    eventually("the expiry", || (connection.committed("g", "t") == -1).then_some(()));
+    assert_eq!(connection.committed("kept", "t"), 5);
 }

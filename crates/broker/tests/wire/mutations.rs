@@ -46,7 +46,9 @@ fn a_mutated_request_gets_a_well_formed_reply_or_a_closed_connection() {
     let mut healthy = broker.connect();
     let (mut answered, mut closed) = (0, 0);
     for (api, version) in every_version() {
-        let target = Target::create(&mut healthy, &format!("{api:?}-v{version}"));
+        // Labels lie too far apart for a mutation to turn one into a later one.
+        let label = format!("{version}-{api:?}-{version}-{version}");
+        let target = Target::create(&mut healthy, &label);
         let sample = sample(api, version, &target);
         for seed in 0..MUTANTS_PER_VERSION {
             let mutant = mutate(&sample.request, &mut Rng::with_seed(seed << 8 | version as u64));

@@ -141,6 +141,16 @@ pub fn heartbeat(group: &str, member: &str, generation: i32) -> HeartbeatRequest
         .with_generation_id(generation)
 }
 
+/// Joins a consumer group, for topic `t`.
+pub fn enter(group: &str, member: &str) -> ConsumerGroupHeartbeatRequest {
+    ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(text(group).into())
+        .with_member_id(text(member))
+        .with_rebalance_timeout_ms(600_000)
+        .with_subscribed_topic_names(Some(vec![name("t")]))
+        .with_topic_partitions(Some(Vec::new()))
+}
+
 /// A commit for partition 0, from outside the group.
 pub fn commit(group: &str, topic: &str, offset: i64) -> OffsetCommitRequest {
     use offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};

@@ -20,13 +20,26 @@ pub struct Target {
 }
 
 impl Target {
-    /// Creates a topic with a record, and a stable group with a commit.
+    /// Creates a topic with a record, and a group of each kind.
     pub fn create(connection: &mut Connection, label: &str) -> Self {
         let topic_id = connection.call(7, &create_topic(label, 1)).topics[0].topic_id;
         connection.append(label, 0, &["record"]);
         connection.commit(label, label, 1);
         let member = connection.form_group(label);
-        Self { valid: true, topic: label.into(), topic_id, group: label.into(), member }
+        let target =
+            Self { valid: true, topic: label.into(), topic_id, group: label.into(), member };
+        connection.commit(&target.idle_group(), label, 1);
+        assert_eq!(connection.call(1, &enter(&target.consumer_group(), "a")).error_code, 0);
+        target
+    }
+
+    /// It has offsets and no members.
+    fn idle_group(&self) -> GroupId {
+        text(&format!("{}-idle", self.group)).into()
+    }
+
+    fn consumer_group(&self) -> GroupId {
+        text(&format!("{}-consumer", self.group)).into()
     }
 
     pub fn invalid() -> Self {
@@ -142,6 +155,30 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             let request = DescribeGroupsRequest::default()
                 .with_groups(vec![text(group).into()])
                 .with_include_authorized_operations(version >= 3);
+            with(version, request, |reply| Some(reply.groups.first()?.error_code))
+        }
+        ApiKey::DeleteGroups => {
+            let request =
+                DeleteGroupsRequest::default().with_groups_names(vec![target.idle_group()]);
+            with(version, request, |reply| Some(reply.results.first()?.error_code))
+        }
+        ApiKey::OffsetDelete => {
+            use offset_delete_request::{OffsetDeleteRequestPartition, OffsetDeleteRequestTopic};
+            let topic = OffsetDeleteRequestTopic::default()
+                .with_name(name(topic))
+                .with_partitions(vec![OffsetDeleteRequestPartition::default()]);
+            let request = OffsetDeleteRequest::default().with_group_id(target.idle_group());
+            with(version, request.with_topics(vec![topic]), |reply| Some(reply.error_code))
+        }
+        ApiKey::ConsumerGroupHeartbeat => {
+            let regex = (version >= 1).then(|| text("t.*"));
+            let request = enter(group, "new").with_subscribed_topic_regex(regex);
+            let request = request.with_member_epoch(if target.valid { 0 } else { 1 });
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::ConsumerGroupDescribe => {
+            let request = ConsumerGroupDescribeRequest::default()
+                .with_group_ids(vec![target.consumer_group()]);
             with(version, request, |reply| Some(reply.groups.first()?.error_code))
         }
         ApiKey::ListGroups => {

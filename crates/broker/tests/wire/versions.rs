@@ -50,7 +50,10 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         (InitProducerId, _) | (FindCoordinator, 1..) | (ApiVersions, 3..) => {
             ErrorCode::InvalidRequest
         }
-        (DescribeGroups, 6..) => ErrorCode::GroupIdNotFound,
+        (DescribeGroups, 6..)
+        | (DeleteGroups | OffsetDelete | ConsumerGroupHeartbeat | ConsumerGroupDescribe, _) => {
+            ErrorCode::GroupIdNotFound
+        }
         (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
         _ => return None,
     })
@@ -62,7 +65,18 @@ fn every_version_says_not_coordinator_before_there_is_one() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     let target = Target { topic: "t".into(), ..Target::invalid() };
-    let apis = [JoinGroup, SyncGroup, Heartbeat, LeaveGroup, OffsetCommit, DescribeGroups];
+    let apis = [
+        JoinGroup,
+        SyncGroup,
+        Heartbeat,
+        LeaveGroup,
+        OffsetCommit,
+        DescribeGroups,
+        DeleteGroups,
+        OffsetDelete,
+        ConsumerGroupHeartbeat,
+        ConsumerGroupDescribe,
+    ];
     for (api, version) in every_version()
         .filter(|&(api, version)| apis.contains(&api) || api == OffsetFetch && version >= 2)
     {

@@ -10,10 +10,13 @@ use clattering_protocol::messages::join_group_response::JoinGroupResponseMember;
 use clattering_protocol::messages::{GroupId, JoinGroupRequest, JoinGroupResponse};
 use clattering_protocol::{ErrorCode, StrBytes, owned};
 
-use super::member::{Member, ParkedJoin, Terms, from_millis, identity, new_member_id};
-use super::{ClassicGroup, Groups, State, check_group_id};
+use super::member::{Member, ParkedJoin};
+use super::{ClassicGroup, State};
 use crate::api::join_protocol_name;
 use crate::context::Context;
+use crate::member::{
+    FIRST_VERSION_WITH_PENDING_MEMBERS, Terms, from_millis, identity, new_member_id,
+};
 use crate::record::MAX_STRING_BYTES;
 use crate::{Caller, Cause, CauseKind, GroupConfig, MemberIdentity, Response};
 
@@ -24,8 +27,6 @@ const NEW_MEMBER_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// The most member ids that one group hands out ahead of their use.
 const MAX_PENDING_MEMBERS: usize = 10_000;
 
-/// KIP-394
-const FIRST_VERSION_WITH_PENDING_MEMBERS: i16 = 4;
 /// KIP-814
 const FIRST_VERSION_WITH_SKIP_ASSIGNMENT: i16 = 9;
 
@@ -42,52 +43,11 @@ impl Joiner<'_> {
     }
 }
 
-pub(crate) fn join(
-    groups: &mut Groups,
-    context: &mut Context,
-    caller: &Caller,
-    request: &JoinGroupRequest,
-) {
-    if let Err(error) = try_join(groups, context, caller, request) {
-        let member_id = match error {
-            ErrorCode::GroupMaxSizeReached | ErrorCode::UnknownServerError => StrBytes::default(),
-            _ => request.member_id.clone(),
-        };
-        ParkedJoin::of(caller).refuse(context, member_id, error);
-    }
-}
-
-/// On success, the request has been answered or parked.
-fn try_join(
-    groups: &mut Groups,
-    context: &mut Context,
-    caller: &Caller,
+/// The checks that need no group.
+pub(crate) fn check_join(
+    config: &GroupConfig,
     request: &JoinGroupRequest,
 ) -> Result<(), ErrorCode> {
-    check_request(&context.config, request)?;
-    if request.member_id.is_empty() && !groups.contains_key(&request.group_id) {
-        let group = ClassicGroup::new(GroupId(owned(&request.group_id)));
-        group.store(context);
-        groups.insert(group.id.clone(), group);
-    }
-    let group = groups.get_mut(&request.group_id).ok_or(ErrorCode::UnknownMemberId)?;
-    if !group.has_room_for(&request.member_id, context.config.max_size) {
-        group.turn_away(context, &request.member_id);
-        return Err(ErrorCode::GroupMaxSizeReached);
-    }
-    if !group.shares_a_protocol_with(request) {
-        return Err(ErrorCode::InconsistentGroupProtocol);
-    }
-    let joiner = Joiner { caller, request, terms: Terms::of(request, caller.version) };
-    if request.member_id.is_empty() {
-        group.join_without_id(context, joiner)
-    } else {
-        group.join_with_id(context, joiner)
-    }
-}
-
-fn check_request(config: &GroupConfig, request: &JoinGroupRequest) -> Result<(), ErrorCode> {
-    check_group_id(&request.group_id)?;
     let allowed = config.min_session_timeout..=config.max_session_timeout;
     let session_timeout_ms = request.session_timeout_ms;
     if session_timeout_ms < 0 || !allowed.contains(&from_millis(session_timeout_ms)) {
@@ -103,6 +63,35 @@ fn check_request(config: &GroupConfig, request: &JoinGroupRequest) -> Result<(),
 }
 
 impl ClassicGroup {
+    /// A stored group that is about to get its first member.
+    pub fn create(context: &mut Context, id: &GroupId) -> Self {
+        let group = Self::new(GroupId(owned(id)));
+        group.store(context);
+        group
+    }
+
+    /// On success, the request has been answered or parked.
+    pub fn join(
+        &mut self,
+        context: &mut Context,
+        caller: &Caller,
+        request: &JoinGroupRequest,
+    ) -> Result<(), ErrorCode> {
+        if !self.has_room_for(&request.member_id, context.config.max_size) {
+            self.turn_away(context, &request.member_id);
+            return Err(ErrorCode::GroupMaxSizeReached);
+        }
+        if !self.shares_a_protocol_with(request) {
+            return Err(ErrorCode::InconsistentGroupProtocol);
+        }
+        let joiner = Joiner { caller, request, terms: Terms::of(request, caller.version) };
+        if request.member_id.is_empty() {
+            self.join_without_id(context, joiner)
+        } else {
+            self.join_with_id(context, joiner)
+        }
+    }
+
     fn has_room_for(&self, member_id: &StrBytes, max_size: usize) -> bool {
         let member = self.roster.get(member_id);
         match self.state {
@@ -168,7 +157,7 @@ impl ClassicGroup {
             // Nothing has changed, so the member has merely lost its reply.
             State::Stable | State::Completing(_) => {
                 let response = self.join_response(member_id, joiner.caller.version);
-                self.reply_when_stored(context, joiner.caller.ticket, Response::Join(response));
+                context.reply_when_stored(&self.id, joiner.caller.ticket, Response::Join(response));
                 return Ok(());
             }
             State::Empty | State::Preparing(..) => CauseKind::Joined,
@@ -273,13 +262,14 @@ impl ClassicGroup {
                 response.members.clear();
             }
         }
-        self.reply_when_stored(context, caller.ticket, Response::Join(response));
+        context.reply_when_stored(&self.id, caller.ticket, Response::Join(response));
     }
 
     /// Parks the JoinGroup of the member behind `cause` until a round completes.
     fn await_round(&mut self, context: &mut Context, caller: &Caller, cause: Cause) {
-        let member_id = &cause.member.member_id;
-        if let Some(displaced) = self.roster.park_join(member_id, ParkedJoin::of(caller)) {
+        if let Some(MemberIdentity { member_id, .. }) = &cause.member
+            && let Some(displaced) = self.roster.park_join(member_id, ParkedJoin::of(caller))
+        {
             displaced.refuse(context, member_id.clone(), ErrorCode::RebalanceInProgress);
         }
         self.rebalance(context, cause);

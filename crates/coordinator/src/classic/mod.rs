@@ -17,6 +17,7 @@
 //! | `sync` | Completing: the leader's assignment |
 //! | `session` | Heartbeats, the right to commit, and expiry |
 //! | `leave` | LeaveGroup |
+//! | `handover` | Taking over from a consumer group, and giving way to one |
 //! | `view` | The group as it is stored, described and listed |
 //!
 //! Invariants:
@@ -26,8 +27,9 @@
 //! - A request costs O(log timers), unless it starts or ends a phase or stores the group.
 //! - Only a Stable or Empty group is stored. A restart forgets a round in progress, and the
 //!   members, which are then of the wrong generation or unknown, start another.
-//! - Metadata and assignments are opaque bytes.
+//! - Metadata and assignments are opaque bytes, and are passed on as they came.
 
+mod handover;
 mod join;
 mod leave;
 mod member;
@@ -37,25 +39,16 @@ mod session;
 mod sync;
 mod view;
 
-use std::collections::BTreeMap;
-
 use clattering_protocol::messages::GroupId;
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use self::member::Member;
 use self::roster::Roster;
 use self::round::{InitialDelay, Rebalance};
 use crate::context::Context;
-use crate::record::MAX_STRING_BYTES;
 use crate::timers::{Timer, TimerKind};
-use crate::{Response, Ticket};
 
-pub(crate) use self::join::join;
-pub(crate) use self::leave::leave;
-pub(crate) use self::session::heartbeat;
-pub(crate) use self::sync::sync;
-
-pub(crate) type Groups = BTreeMap<GroupId, ClassicGroup>;
+pub(crate) use self::join::check_join;
+pub(crate) use self::member::Member;
 
 #[derive(Debug)]
 pub(crate) struct ClassicGroup {
@@ -99,6 +92,9 @@ impl ClassicGroup {
             TimerKind::Join => self.on_join_timer(context),
             TimerKind::Sync => self.on_sync_timer(context),
             TimerKind::Session(member_id) => self.on_session_timer(context, &member_id),
+            TimerKind::Revocation(_) | TimerKind::MemberJoin(_) | TimerKind::MemberSync(_) => {
+                unreachable!("a consumer group's timers end with it")
+            }
         }
     }
 
@@ -138,11 +134,6 @@ impl ClassicGroup {
         self.leader.as_ref() == Some(member_id)
     }
 
-    /// Sends a reply that shows the membership, once that is durable.
-    fn reply_when_stored(&self, context: &mut Context, ticket: Ticket, response: Response) {
-        context.reply_after(context.last_writes(&self.id).membership, ticket, response);
-    }
-
     fn timer(&self, kind: TimerKind) -> Timer {
         Timer { group_id: self.id.clone(), kind }
     }
@@ -150,18 +141,4 @@ impl ClassicGroup {
     fn session_timer(&self, member_id: &StrBytes) -> Timer {
         self.timer(TimerKind::Session(member_id.clone()))
     }
-}
-
-fn check_group_id(group_id: &GroupId) -> Result<(), ErrorCode> {
-    let valid = (1..=MAX_STRING_BYTES).contains(&group_id.len());
-    if valid { Ok(()) } else { Err(ErrorCode::InvalidGroupId) }
-}
-
-/// The group that a member's request names. No member belongs to a group that does not exist.
-fn find_group<'a>(
-    groups: &'a mut Groups,
-    group_id: &GroupId,
-) -> Result<&'a mut ClassicGroup, ErrorCode> {
-    check_group_id(group_id)?;
-    groups.get_mut(group_id).ok_or(ErrorCode::UnknownMemberId)
 }

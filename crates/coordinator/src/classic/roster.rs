@@ -8,11 +8,14 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use bytes::Bytes;
+use clattering_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use clattering_protocol::{ErrorCode, StrBytes};
 use indexmap::IndexMap;
 
-use super::member::{Member, ParkedJoin, Terms};
+use super::member::{Member, ParkedJoin};
 use crate::hash::hash_map_position;
+use crate::member::Terms;
+use crate::tally::Tally;
 use crate::{MemberIdentity, Ticket};
 
 #[derive(Debug, Default)]
@@ -24,7 +27,8 @@ pub(super) struct Roster {
     pub unsynced: HashSet<StrBytes>,
     /// The member id behind each instance id.
     instances: HashMap<StrBytes, StrBytes>,
-    supporters: Supporters,
+    /// How many members support each protocol.
+    supporters: Tally<StrBytes>,
     /// How many members have a JoinGroup parked.
     joined: usize,
 }
@@ -91,7 +95,7 @@ impl Roster {
         if let Some(instance_id) = &member.identity.instance_id {
             self.instances.insert(instance_id.clone(), member.id().clone());
         }
-        self.supporters.add(&member.terms);
+        member.terms.protocols.keys().for_each(|name| self.supporters.add(name));
         self.members.insert(member.id().clone(), member);
     }
 
@@ -101,15 +105,15 @@ impl Roster {
             self.instances.remove(instance_id);
         }
         self.unsynced.remove(member_id);
-        self.supporters.subtract(&member.terms);
+        member.terms.protocols.keys().for_each(|name| self.supporters.subtract(name));
         self.joined -= usize::from(member.parked_join.is_some());
         Some(member)
     }
 
     pub fn set_terms(&mut self, member_id: &StrBytes, terms: Terms) {
         let Some(member) = self.members.get_mut(member_id) else { return };
-        self.supporters.subtract(&member.terms);
-        self.supporters.add(&terms);
+        member.terms.protocols.keys().for_each(|name| self.supporters.subtract(name));
+        terms.protocols.keys().for_each(|name| self.supporters.add(name));
         member.terms = terms;
     }
 
@@ -131,7 +135,6 @@ impl Roster {
         self.unsynced = self.members.keys().cloned().collect();
         let joins = self.members.iter_mut().filter_map(|(member_id, member)| {
             member.is_new = false;
-            member.assignment = Bytes::new();
             member.parked_join.take().map(|join| (member_id.clone(), join))
         });
         joins.collect()
@@ -144,10 +147,13 @@ impl Roster {
         syncs.collect()
     }
 
-    /// Gives a member its assignment. One for a stranger is dropped.
-    pub fn assign(&mut self, member_id: &StrBytes, assignment: &[u8]) {
-        if let Some(member) = self.members.get_mut(member_id) {
-            member.assignment = Bytes::copy_from_slice(assignment);
+    /// Replaces every assignment. A member that is left out gets an empty one.
+    pub fn assign(&mut self, assignments: &[SyncGroupRequestAssignment]) {
+        self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
+        for assigned in assignments {
+            if let Some(member) = self.members.get_mut(&assigned.member_id) {
+                member.assignment = Bytes::copy_from_slice(&assigned.assignment);
+            }
         }
     }
 
@@ -173,30 +179,5 @@ impl Roster {
             .into_iter()
             .min_by_key(|(name, votes)| (Reverse(*votes), hash_map_position(name)));
         winner.map(|(name, _)| name.clone())
-    }
-}
-
-/// How many members support each protocol.
-#[derive(Debug, Default)]
-struct Supporters(HashMap<StrBytes, usize>);
-
-impl Supporters {
-    fn count(&self, protocol: &StrBytes) -> usize {
-        self.0.get(protocol).copied().unwrap_or(0)
-    }
-
-    fn add(&mut self, terms: &Terms) {
-        for name in terms.protocols.keys() {
-            *self.0.entry(name.clone()).or_default() += 1;
-        }
-    }
-
-    fn subtract(&mut self, terms: &Terms) {
-        for name in terms.protocols.keys() {
-            match self.0.get_mut(name) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => drop(self.0.remove(name)),
-            }
-        }
     }
 }

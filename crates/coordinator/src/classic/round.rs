@@ -13,7 +13,7 @@ use super::member::Member;
 use super::{ClassicGroup, State};
 use crate::context::Context;
 use crate::timers::TimerKind;
-use crate::{Cause, Event, MemberIdentity, Progress, Response};
+use crate::{Cause, Event, GroupKind, MemberIdentity, Progress, Response};
 
 /// The shortest extension of a round that nobody has joined, so that a rebalance timeout of zero
 /// cannot spin.
@@ -78,6 +78,7 @@ impl ClassicGroup {
         context.set_timer(self.timer(TimerKind::Join), wait);
         context.report(Event {
             group_id: self.id.clone(),
+            kind: GroupKind::Classic,
             generation: self.next_generation(),
             progress: Progress::Began,
             cause: cause.clone(),
@@ -143,7 +144,7 @@ impl ClassicGroup {
         self.state = State::Completing(rebalance);
         for (member_id, join) in self.roster.start_generation() {
             let response = Response::Join(self.join_response(&member_id, join.version));
-            self.reply_when_stored(context, join.ticket, response);
+            context.reply_when_stored(&self.id, join.ticket, response);
         }
         self.start_sessions(context);
         context.set_timer(self.timer(TimerKind::Sync), self.roster.rebalance_timeout());
@@ -170,7 +171,11 @@ impl ClassicGroup {
     ) {
         context.report(Event {
             group_id: self.id.clone(),
-            generation: self.generation,
+            kind: GroupKind::Classic,
+            generation: match self.state {
+                State::Preparing(..) => self.next_generation(),
+                _ => self.generation,
+            },
             progress: outcome(context.now - rebalance.began),
             cause: rebalance.cause.clone(),
             dropped: rebalance.dropped.clone(),

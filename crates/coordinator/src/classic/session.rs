@@ -3,28 +3,15 @@
 //! A member with a parked request cannot send heartbeats, so it does not expire, and the reply
 //! starts its session afresh. Only a new member's wait has a limit of its own.
 
-use clattering_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
+use clattering_protocol::messages::HeartbeatRequest;
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use super::{ClassicGroup, Groups, State, find_group};
-use crate::api::error_code;
+use super::{ClassicGroup, State};
 use crate::context::Context;
-use crate::{Caller, Cause, CauseKind, Response};
-
-pub(crate) fn heartbeat(
-    groups: &mut Groups,
-    context: &mut Context,
-    caller: &Caller,
-    request: &HeartbeatRequest,
-) {
-    let outcome =
-        find_group(groups, &request.group_id).and_then(|group| group.heartbeat(context, request));
-    let response = HeartbeatResponse::default().with_error_code(error_code(&outcome));
-    context.reply(caller.ticket, Response::Heartbeat(response));
-}
+use crate::{Cause, CauseKind};
 
 impl ClassicGroup {
-    fn heartbeat(
+    pub fn heartbeat(
         &self,
         context: &mut Context,
         request: &HeartbeatRequest,

@@ -6,36 +6,15 @@
 use clattering_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use super::{ClassicGroup, Groups, State, find_group};
+use super::{ClassicGroup, State};
 use crate::api::sync_error;
 use crate::context::Context;
 use crate::timers::TimerKind;
-use crate::{Caller, Cause, CauseKind, Progress, Response, Ticket};
-
-/// From this version on, a request must repeat the protocol type and name (KIP-559).
-const FIRST_VERSION_WITH_PROTOCOL: i16 = 5;
-
-pub(crate) fn sync(
-    groups: &mut Groups,
-    context: &mut Context,
-    caller: &Caller,
-    request: &SyncGroupRequest,
-) {
-    let names_protocol = request.protocol_type.is_some() && request.protocol_name.is_some();
-    let outcome = if caller.version >= FIRST_VERSION_WITH_PROTOCOL && !names_protocol {
-        Err(ErrorCode::InconsistentGroupProtocol)
-    } else {
-        find_group(groups, &request.group_id)
-            .and_then(|group| group.sync(context, caller.ticket, request))
-    };
-    if let Err(error) = outcome {
-        context.reply(caller.ticket, sync_error(error));
-    }
-}
+use crate::{Cause, CauseKind, Progress, Response, Ticket};
 
 impl ClassicGroup {
     /// On success, the request has been answered or parked.
-    fn sync(
+    pub fn sync(
         &mut self,
         context: &mut Context,
         ticket: Ticket,
@@ -66,11 +45,8 @@ impl ClassicGroup {
         Ok(())
     }
 
-    /// A member that the leader leaves out gets an empty assignment.
     fn accept_assignment(&mut self, context: &mut Context, request: &SyncGroupRequest) {
-        for assigned in &request.assignments {
-            self.roster.assign(&assigned.member_id, &assigned.assignment);
-        }
+        self.roster.assign(&request.assignments);
         if let State::Completing(rebalance) = std::mem::replace(&mut self.state, State::Stable) {
             let members = self.roster.len();
             self.report_end(context, &rebalance, |took| Progress::Stable { members, took });
@@ -88,7 +64,7 @@ impl ClassicGroup {
             .with_protocol_type(Some(self.protocol_type.clone()))
             .with_protocol_name(self.protocol.clone())
             .with_assignment(assignment.unwrap_or_default());
-        self.reply_when_stored(context, ticket, Response::Sync(response));
+        context.reply_when_stored(&self.id, ticket, Response::Sync(response));
     }
 
     /// Sends the members that await an assignment back to JoinGroup.

@@ -1,18 +1,65 @@
-//! A classic group as it is stored, described and listed.
+//! A classic group as others see it: stored, described, listed and asked.
 
-use clattering_protocol::StrBytes;
-use clattering_protocol::messages::GroupId;
+use std::collections::BTreeSet;
+
 use clattering_protocol::messages::describe_groups_response::{
     DescribedGroup, DescribedGroupMember,
 };
 use clattering_protocol::messages::list_groups_response::ListedGroup;
+use clattering_protocol::messages::{GroupId, TopicName};
+use clattering_protocol::{StrBytes, consumer};
 
-use super::member::{Member, Terms, from_millis, to_millis};
-use super::{ClassicGroup, State};
+use super::{ClassicGroup, Member, State};
 use crate::context::Context;
+use crate::member::{CONSUMER_PROTOCOL_TYPE, Terms, from_millis, to_millis};
 use crate::record::{GroupMetadata, MemberMetadata, Record};
 
 impl ClassicGroup {
+    pub fn id(&self) -> &GroupId {
+        &self.id
+    }
+
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    pub fn protocol(&self) -> Option<&StrBytes> {
+        self.protocol.as_ref()
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.roster.members()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self.state, State::Empty)
+    }
+
+    pub fn is_stable(&self) -> bool {
+        matches!(self.state, State::Stable)
+    }
+
+    /// Whether a client has been given a member id, and has yet to join with it.
+    pub fn awaits_members(&self) -> bool {
+        !self.roster.pending.is_empty()
+    }
+
+    /// Whether its members' metadata are subscriptions.
+    pub fn has_consumers(&self) -> bool {
+        self.protocol_type.as_str() == CONSUMER_PROTOCOL_TYPE
+    }
+
+    /// `None` if a member's metadata is no subscription.
+    pub fn subscribed_topics(&self) -> Option<BTreeSet<TopicName>> {
+        let mut topics = BTreeSet::new();
+        for metadata in self.members().flat_map(|member| member.terms.protocols.values()) {
+            let subscription =
+                consumer::subscription(metadata).ok().filter(|_| self.has_consumers())?;
+            topics.extend(subscription.topics.into_iter().map(TopicName));
+        }
+        Some(topics)
+    }
+
     /// Writes the group, which must be Stable or Empty.
     pub(super) fn store(&self, context: &mut Context) {
         let members = self.roster.members().map(|member| MemberMetadata {
@@ -58,7 +105,7 @@ impl ClassicGroup {
 
     /// The protocol, the metadata and the assignments are shown only while they hold.
     pub fn describe(&self) -> DescribedGroup {
-        let is_stable = matches!(self.state, State::Stable);
+        let is_stable = self.is_stable();
         let protocol = self.protocol.as_ref().filter(|_| is_stable);
         let members = self.roster.members().map(|member| {
             let assignment = is_stable.then(|| member.assignment.clone());

@@ -18,8 +18,10 @@ use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use indexmap::IndexMap;
 
 use crate::api::error_code;
-use crate::classic::{ClassicGroup, Groups};
+use crate::classic::ClassicGroup;
 use crate::context::Context;
+use crate::groups::Groups;
+use crate::partition;
 use crate::record::{CommittedOffset, MAX_STRING_BYTES, OffsetKey, Record};
 use crate::{Caller, GroupConfig, Response};
 
@@ -44,7 +46,7 @@ pub(crate) fn commit(
     let verdict = if known.is_empty() {
         Ok(())
     } else {
-        check_committer(groups, context, caller.version, request)
+        check_committer(groups, context, caller.version, request, &known)
             .and_then(|()| check_size(&context.config, request, &known))
     };
     let group_id = GroupId(owned(&request.group_id));
@@ -69,8 +71,8 @@ pub(crate) fn commit(
         }
         results.push(result);
     }
-    if wrote {
-        groups.entry(group_id).or_insert_with_key(|group_id| ClassicGroup::new(group_id.clone()));
+    if wrote && !groups.contains(&group_id) {
+        groups.classic.insert(group_id.clone(), ClassicGroup::new(group_id));
     }
     let response = OffsetCommitResponse::default().with_topics(merge(unknown, results));
     let after = context.last_batch().filter(|_| wrote);
@@ -109,9 +111,17 @@ fn check_committer(
     context: &mut Context,
     version: i16,
     request: &OffsetCommitRequest,
+    known: &[Known<'_>],
 ) -> Result<(), ErrorCode> {
     let generation = request.generation_id_or_member_epoch;
-    match groups.get(&request.group_id) {
+    if let Some(state) = context.store().consumer(&request.group_id) {
+        let partitions = known.iter().flat_map(|Known { topic, partitions, .. }| {
+            let indexes = partitions.iter().map(|asked| asked.partition_index);
+            indexes.map(|index| partition::Partition { topic: topic.id, index })
+        });
+        return state.admit_commit(&request.member_id, generation, version, partitions);
+    }
+    match groups.classic.get(&request.group_id) {
         Some(group) => {
             let instance_id = request.group_instance_id.as_ref();
             group.admit_commit(context, &request.member_id, instance_id, generation)

@@ -25,6 +25,12 @@ pub(crate) fn fetch(
     caller: &Caller,
     request: &OffsetFetchRequestGroup,
 ) {
+    if let Some(state) = context.store().consumer(&request.group_id)
+        && let Err(error) = state.admit_fetch(request.member_id.as_ref(), request.member_epoch)
+    {
+        let refusal = fail_fetch(nothing_committed(request), caller.version, error);
+        return context.reply(caller.ticket, Response::FetchOffsets(refusal));
+    }
     let none = GroupOffsets::new();
     let offsets = context.store().offsets(&request.group_id).unwrap_or(&none);
     let topics = match &request.topics {

@@ -5,35 +5,18 @@
 
 mod commit;
 mod fetch;
+mod removal;
 
-use clattering_metadata::{Image, Topic};
+use clattering_metadata::Topic;
 use clattering_records::TopicId;
 
-use crate::context::Context;
-use crate::record::{CommittedOffset, OffsetKey, Record};
+use crate::record::CommittedOffset;
 
 pub(crate) use self::commit::{commit, commit_error, fail_commit};
 pub(crate) use self::fetch::{fail_fetch, fetch, nothing_committed};
+pub(crate) use self::removal::{delete_group, delete_offsets, drop_deleted_topics, expire};
 
 /// Whether an offset that is stored under `topic`'s name is for this incarnation of it.
 fn belongs_to(committed: &CommittedOffset, topic: &Topic) -> bool {
     committed.topic_id == topic.id || committed.topic_id == TopicId::NONE
-}
-
-pub(crate) fn drop_deleted_topics(context: &mut Context, image: &Image) {
-    let mut orphans = Vec::new();
-    for (group_id, group) in context.store().groups() {
-        for (name, partitions) in &group.offsets {
-            let topic = image.topic(name);
-            for (&partition, committed) in partitions {
-                if !topic.is_some_and(|topic| belongs_to(committed, topic)) {
-                    let (group_id, topic) = (group_id.clone(), name.clone());
-                    orphans.push(OffsetKey { group_id, topic, partition });
-                }
-            }
-        }
-    }
-    for key in orphans {
-        context.write(Record::Offset(key, None));
-    }
 }

@@ -28,12 +28,20 @@ impl Writer {
         self.buffer.into()
     }
 
+    pub fn i8(&mut self, value: i8) {
+        self.buffer.put_i8(value);
+    }
+
     pub fn i32(&mut self, value: i32) {
         self.buffer.put_i32(value);
     }
 
     pub fn i64(&mut self, value: i64) {
         self.buffer.put_i64(value);
+    }
+
+    pub fn uuid(&mut self, value: Uuid) {
+        self.buffer.put_slice(value.as_bytes());
     }
 
     pub fn string(&mut self, text: &str) {
@@ -56,20 +64,30 @@ impl Writer {
         self.buffer.put_slice(bytes);
     }
 
-    pub fn array<T>(&mut self, items: &[T], write: impl Fn(&T, &mut Self)) {
+    pub fn array<I: IntoIterator<IntoIter: ExactSizeIterator>>(
+        &mut self,
+        items: I,
+        write: impl Fn(I::Item, &mut Self),
+    ) {
+        let items = items.into_iter();
         self.count(items.len());
-        items.iter().for_each(|item| write(item, self));
+        items.for_each(|item| write(item, self));
     }
 
-    /// Ends a struct with its tagged fields, in rising order. Only flexible versions have any.
-    pub fn tagged_fields(&mut self, fields: &[(usize, &[u8])]) {
+    /// Ends a struct. Only flexible versions have tagged fields.
+    pub fn no_tagged_fields(&mut self) {
         if self.flexible {
-            self.varint(fields.len());
-            for (tag, field) in fields {
-                self.varint(*tag);
-                self.varint(field.len());
-                self.buffer.put_slice(field);
-            }
+            self.varint(0);
+        }
+    }
+
+    /// Ends a struct with one tagged field.
+    pub fn tagged_field(&mut self, tag: usize, write: impl FnOnce(&mut Self)) {
+        if self.flexible {
+            let mut field = Self { buffer: Vec::new(), flexible: true };
+            write(&mut field);
+            [1, tag, field.buffer.len()].into_iter().for_each(|number| self.varint(number));
+            self.buffer.append(&mut field.buffer);
         }
     }
 
@@ -111,6 +129,10 @@ impl<'a> Reader<'a> {
         Ok((version, Self { flexible: version >= first_flexible, ..reader }))
     }
 
+    pub fn i8(&mut self) -> Result<i8> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
     pub fn i32(&mut self) -> Result<i32> {
         self.fixed().map(i32::from_be_bytes)
     }
@@ -150,15 +172,25 @@ impl<'a> Reader<'a> {
         (0..self.count()?).map(|_| read(self)).collect()
     }
 
-    /// Ends a struct, and gives `read` each tagged field. It should ignore unknown tags.
-    pub fn tagged_fields(&mut self, mut read: impl FnMut(usize, Self) -> Result<()>) -> Result<()> {
+    /// Ends a struct, and reads its tagged field `wanted`, if it has that one.
+    pub fn tagged_field<T>(
+        &mut self,
+        wanted: usize,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
         let count = if self.flexible { self.varint()? } else { 0 };
+        let mut found = None;
         for _ in 0..count {
-            let tag = self.varint()?;
-            let length = self.varint()?;
-            read(tag, Self { rest: self.take(length)?, flexible: true })?;
+            let (tag, length) = (self.varint()?, self.varint()?);
+            let field = Self { rest: self.take(length)?, flexible: true };
+            found = found.or((tag == wanted).then_some(field));
         }
-        Ok(())
+        found.as_mut().map(read).transpose()
+    }
+
+    /// Ends a struct.
+    pub fn skip_tagged_fields(&mut self) -> Result<()> {
+        self.tagged_field(0, |_| Ok(())).map(drop)
     }
 
     fn i16(&mut self) -> Result<i16> {

@@ -57,7 +57,7 @@ impl GroupMetadata {
             state_timestamp: if version >= 2 { Timestamp(reader.i64()?) } else { Timestamp::NONE },
             members: reader.array(|reader| MemberMetadata::read(reader, version))?,
         };
-        reader.tagged_fields(|_, _| Ok(()))?;
+        reader.skip_tagged_fields()?;
         Ok(metadata)
     }
 }
@@ -90,7 +90,7 @@ impl MemberMetadata {
             subscription: reader.bytes()?,
             assignment: reader.bytes()?,
         };
-        reader.tagged_fields(|_, _| Ok(()))?;
+        reader.skip_tagged_fields()?;
         Ok(member)
     }
 }

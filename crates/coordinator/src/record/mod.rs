@@ -4,6 +4,7 @@
 //! that Kafka has written can be read.
 
 mod codec;
+mod consumer;
 mod group;
 mod offset;
 
@@ -13,6 +14,10 @@ use self::codec::{Reader, Writer};
 use crate::EncodedRecord;
 
 pub(crate) use self::codec::MAX_STRING_BYTES;
+pub(crate) use self::consumer::{
+    ClassicProfile, ConsumerRecord, GroupEpoch, HeldSince, Holding, Phase, Profile, Subscription,
+    TargetEpoch,
+};
 pub(crate) use self::group::{GroupMetadata, MemberMetadata};
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
 
@@ -25,6 +30,7 @@ const GROUP_METADATA: i16 = 2;
 pub(crate) enum Record {
     Offset(OffsetKey, Option<CommittedOffset>),
     Group(GroupId, Option<GroupMetadata>),
+    Consumer(GroupId, ConsumerRecord),
 }
 
 /// Why a stored record cannot be read. Serving without it would lose state, so the load must fail.
@@ -34,6 +40,8 @@ pub enum RecordError {
     UnknownType(i16),
     #[error("the record's value has the unknown version {0}")]
     UnknownVersion(i16),
+    #[error("the record has the unknown state {0}")]
+    UnknownState(i8),
     #[error("the record ends in the middle of a field")]
     Truncated,
     #[error("the record has a field with an impossible length")]
@@ -46,7 +54,7 @@ impl Record {
     pub fn group_id(&self) -> &GroupId {
         match self {
             Self::Offset(key, _) => &key.group_id,
-            Self::Group(group_id, _) => group_id,
+            Self::Group(group_id, _) | Self::Consumer(group_id, _) => group_id,
         }
     }
 
@@ -64,6 +72,13 @@ impl Record {
                 let value = metadata.as_ref().map(GroupMetadata::encode);
                 EncodedRecord { key: key.finish(), value }
             }
+            Self::Consumer(group_id, record) => {
+                let (record_type, member_id, value) = record.encode();
+                let mut key = Writer::new(record_type, false);
+                key.string(group_id);
+                member_id.into_iter().for_each(|member_id| key.string(member_id));
+                EncodedRecord { key: key.finish(), value }
+            }
         }
     }
 
@@ -77,6 +92,10 @@ impl Record {
             GROUP_METADATA => {
                 let metadata = value.map(GroupMetadata::decode).transpose()?;
                 Ok(Self::Group(GroupId(key.string()?), metadata))
+            }
+            _ if ConsumerRecord::TYPES.contains(&record_type) => {
+                let group_id = GroupId(key.string()?);
+                Ok(Self::Consumer(group_id, ConsumerRecord::decode(record_type, &mut key, value)?))
             }
             unknown => Err(RecordError::UnknownType(unknown)),
         }

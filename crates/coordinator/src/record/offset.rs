@@ -63,27 +63,20 @@ impl CommittedOffset {
         if expires {
             writer.i64(self.expire_timestamp.0);
         }
-        writer.tagged_fields(&[(TOPIC_ID_TAG, self.topic_id.0.as_bytes())]);
+        writer.tagged_field(TOPIC_ID_TAG, |field| field.uuid(self.topic_id.0));
         writer.finish()
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, RecordError> {
         let (version, mut reader) = Reader::value(bytes, NEWEST_VERSION, FIRST_FLEXIBLE_VERSION)?;
         let expires = version == EXPIRING_VERSION;
-        let mut committed = Self {
+        Ok(Self {
             offset: Offset(reader.i64()?),
             leader_epoch: if version >= 3 { LeaderEpoch(reader.i32()?) } else { LeaderEpoch::NONE },
             metadata: reader.string()?,
             commit_timestamp: Timestamp(reader.i64()?),
             expire_timestamp: if expires { Timestamp(reader.i64()?) } else { Timestamp::NONE },
-            topic_id: TopicId::NONE,
-        };
-        reader.tagged_fields(|tag, mut field| {
-            if tag == TOPIC_ID_TAG {
-                committed.topic_id = TopicId(field.uuid()?);
-            }
-            Ok(())
-        })?;
-        Ok(committed)
+            topic_id: TopicId(reader.tagged_field(TOPIC_ID_TAG, Reader::uuid)?.unwrap_or_default()),
+        })
     }
 }

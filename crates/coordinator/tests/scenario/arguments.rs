@@ -13,9 +13,11 @@ pub struct Arguments {
     options: BTreeMap<String, String>,
 }
 
-const FLAGS: &[&str] = &["once", "unnoticed", "operations", "failing"];
+const FLAGS: &[&str] = &["once", "unnoticed", "operations", "failing", "ack", "full", "custom"];
 const OPTIONS: &[&str] = &[
     "assign",
+    "assignor",
+    "assignors",
     "client-id",
     "commit-max",
     "delay",
@@ -23,18 +25,23 @@ const OPTIONS: &[&str] = &[
     "generation",
     "group",
     "host",
+    "interval",
     "id",
     "instance",
     "max-size",
     "metadata",
     "metadata-max",
+    "owns",
+    "policy",
     "protocol",
     "protocols",
     "reason",
     "rebalance",
+    "regex",
     "retention",
     "session",
     "states",
+    "topics",
     "type",
     "types",
     "v",
@@ -93,7 +100,7 @@ pub fn text(value: &str) -> StrBytes {
 
 fn expand(value: &str) -> String {
     match value.split_once('*') {
-        Some((unit, count)) => unit.repeat(count.parse().unwrap()),
-        None => value.replace("\\n", "\n").replace("\\s", " "),
+        Some((unit, count)) if !count.is_empty() => unit.repeat(count.parse().unwrap()),
+        _ => value.replace("\\n", "\n").replace("\\s", " "),
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! | Command | Effect |
 //! |---|---|
-//! | `config delay= max-size= metadata-max= commit-max=` | Changes the settings of the next load, and restarts |
+//! | `config delay= max-size= metadata-max= commit-max= retention= interval= assignors= policy=` | Changes the settings of the next load, and restarts |
 //! | `client NAME.. OPTIONS` | Sets options for all later requests of these clients |
 //! | `stable NAME..` | Forms a group of these clients, led by the first |
 //! | `join NAME..` | JoinGroup. It is repeated on MEMBER_ID_REQUIRED unless `once` is given |
@@ -12,8 +12,14 @@
 //! | `leave NAME.. instance:ID..` | One LeaveGroup for all |
 //! | `commit NAME t/0=5..` | OffsetCommit |
 //! | `offsets t/0..` | OffsetFetch, of everything if no partition is named |
+//! | `enter NAME..` | ConsumerGroupHeartbeat at epoch 0, with `topics=t` unless `regex=` is given |
+//! | `beat NAME..` | ConsumerGroupHeartbeat with only the given fields, or all of them if `full` |
+//! | `settle NAME..` | Beats that confirm what each was told, until nothing changes; shows the log and the group |
+//! | `inspect` | ConsumerGroupDescribe |
+//! | `delete-group`, `delete-offsets t/0..`, `expire` | DeleteGroups, OffsetDelete and the check of retention |
+//! | `elsewhere COUNT` | Says how many members the broker's other coordinators have |
 //! | `describe`, `list states= types=` | DescribeGroups and ListGroups |
-//! | `topic NAME COUNT`, `delete-topic NAME` | Changes the topics; `unnoticed` tells no coordinator |
+//! | `topic NAME COUNT`, `grow NAME COUNT`, `delete-topic NAME` | Changes the topics; `unnoticed` tells no coordinator |
 //! | `wait MS` | Moves the clock from deadline to deadline |
 //! | `pending` | Shows the parked requests and the next deadline |
 //! | `unload`, `replay`, `loaded` | The steps of a fail-over |
@@ -22,9 +28,14 @@
 //! A client sends the member id and the generation that it last heard, unless `id=` or
 //! `generation=` overrules them. `v=` picks the version, and `failing` makes the write fail that
 //! the reply waits for. The group is `g`, the session timeout 10 s, the rebalance timeout 30 s.
+//!
+//! `owns=t/0,1` lists what a member owns, and `ack` says that it owns what it was last told. With
+//! `topics=`, a JoinGroup carries a real subscription; `assign=a:t/0,1;b:t/2` is a real assignment.
+//! A member of a consumer group has its name as its id, and a session timeout of 45 s.
 
 use std::time::Duration;
 
+use clattering_coordinator::{Assignor, MigrationPolicy};
 use clattering_metadata::{Change, Topic};
 use clattering_records::TopicId;
 use uuid::Uuid;
@@ -51,6 +62,15 @@ pub fn run(world: &mut World, line: &str) -> Vec<String> {
         "offsets" => requests::fetch_offsets(world, &arguments),
         "describe" => requests::describe(world, &arguments),
         "list" => requests::list(world, &arguments),
+        "enter" => names.iter().for_each(|name| requests::enter(world, name, &arguments)),
+        "beat" => names.iter().for_each(|name| requests::beat(world, name, &arguments)),
+        "settle" => return settle(world, names),
+        "inspect" => requests::inspect(world, &arguments),
+        "delete-group" => requests::delete_group(world, &arguments),
+        "delete-offsets" => requests::delete_offsets(world, &arguments),
+        "expire" => world.expire(),
+        "elsewhere" => world.set_members_elsewhere(names[0].parse().unwrap()),
+        "grow" => grow_topic(world, &arguments),
         "topic" | "delete-topic" => change_topic(world, &arguments),
         "wait" => world.wait(Duration::from_millis(names[0].parse().unwrap())),
         "pending" => world.show_pending(),
@@ -70,6 +90,18 @@ fn configure(world: &mut World, arguments: &Arguments) {
     }
     config.commit_max_bytes = arguments.parsed("commit-max").unwrap_or(config.commit_max_bytes);
     config.max_size = arguments.parsed("max-size").unwrap_or(config.max_size);
+    config.consumer_max_size = config.max_size;
+    config.consumer_heartbeat_interval = arguments.parsed("interval").map(Duration::from_millis);
+    if let Some(retention) = arguments.parsed("retention") {
+        config.offsets_retention = Duration::from_millis(retention);
+    }
+    if let Some(names) = arguments.list("assignors") {
+        config.assignors = names.into_iter().map(|name| Assignor::named(name).unwrap()).collect();
+    }
+    if let Some(policy) = arguments.get("policy") {
+        config.migration_policy =
+            MigrationPolicy { upgrade: policy == "upgrade", downgrade: policy == "downgrade" };
+    }
     config.offset_metadata_max_bytes =
         arguments.parsed("metadata-max").unwrap_or(config.offset_metadata_max_bytes);
     world.restart();
@@ -91,6 +123,21 @@ fn form_group(world: &mut World, names: &[String]) -> Vec<String> {
         [format!("join {names}"), "wait 100".into(), format!("sync {names} assign={shares}")];
     let output = steps.iter().flat_map(|step| run(world, step));
     output.filter(|line| line.contains("is stable")).collect()
+}
+
+fn settle(world: &mut World, names: &[String]) -> Vec<String> {
+    let round = format!("beat {} ack", names.join(" "));
+    let output: Vec<_> = (0..4).flat_map(|_| run(world, &round)).collect();
+    assert!(output.iter().all(|line| !line.contains("<-") || line.contains("beat: ok")));
+    let log = output.into_iter().filter(|line| line.starts_with("log:"));
+    log.chain(run(world, "inspect")).collect()
+}
+
+fn grow_topic(world: &mut World, arguments: &Arguments) {
+    let topic = Topic::clone(world.image.topic(&arguments.words[0]).unwrap());
+    let partitions = arguments.words[1].parse().unwrap();
+    world.image.apply(Change::Topic(Topic { partitions, ..topic }));
+    world.topics_changed();
 }
 
 fn change_topic(world: &mut World, arguments: &Arguments) {

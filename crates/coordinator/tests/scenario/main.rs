@@ -6,6 +6,7 @@
 
 mod arguments;
 mod commands;
+mod partitions;
 mod render;
 mod requests;
 mod world;

@@ -3,15 +3,20 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use clattering_coordinator::{BatchNumber, EncodedRecord, Response};
+use clattering_metadata::Image;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
 use clattering_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
 use clattering_protocol::messages::{
-    JoinGroupResponse, LeaveGroupResponse, ListGroupsResponse, OffsetCommitResponse,
+    ConsumerGroupHeartbeatResponse, JoinGroupResponse, LeaveGroupResponse, ListGroupsResponse,
+    OffsetCommitResponse, OffsetDeleteResponse, consumer_group_describe_response,
+    consumer_group_heartbeat_response,
 };
-use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_protocol::{ErrorCode, StrBytes, consumer};
 use regex::{Captures, Regex};
+
+use crate::partitions::{self, Listed};
 
 /// Numbers the UUIDs of member ids in order of appearance, and folds long runs of a letter.
 #[derive(Default)]
@@ -19,8 +24,12 @@ pub struct Aliases(HashMap<String, usize>);
 
 impl Aliases {
     pub fn shorten(&mut self, line: &str) -> String {
-        static UUID: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
+        static UUID: LazyLock<Regex> = LazyLock::new(|| {
+            let base64 =
+                "[-_a-zA-Z0-9]{8}[Q-T][-_a-zA-Z0-9][CGKOSWaeimquy26-][-_a-zA-Z0-9]{10}[AQgw]";
+            Regex::new(&format!("[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}|{base64}"))
+                .unwrap()
+        });
         let line = UUID.replace_all(line, |found: &Captures<'_>| {
             let next = self.0.len() + 1;
             self.0.entry(found[0].into()).or_insert(next).to_string()
@@ -46,16 +55,27 @@ fn record(record: &EncodedRecord) -> String {
     let key = &mut &record.key[..];
     let name = match key.get_i16() {
         1 => format!("offset {} {}/{}", string(key), string(key), key.get_i32()),
-        _ => format!("group {}", string(key)),
+        2 => format!("group {}", string(key)),
+        3 => format!("epoch {}", string(key)),
+        6 => format!("target epoch {}", string(key)),
+        kind => {
+            let (_group, member) = (string(key), string(key));
+            format!("{} {member}", ["member", "", "target", "holding"][kind as usize - 5])
+        }
     };
     if record.value.is_some() { name } else { format!("delete {name}") }
 }
 
-pub fn reply(client: &str, response: &Response, after: Option<BatchNumber>) -> Vec<String> {
+pub fn reply(
+    client: &str,
+    response: &Response,
+    after: Option<BatchNumber>,
+    image: &Image,
+) -> Vec<String> {
     let (api, summary, details) = match response {
         Response::Join(response) => ("join", join(response), Vec::new()),
         Response::Sync(response) => {
-            let assignment = field("assignment", &lossy(&response.assignment));
+            let assignment = field("assignment", &embedded(&response.assignment));
             ("sync", code(response.error_code) + &assignment, Vec::new())
         }
         Response::Heartbeat(response) => ("heartbeat", code(response.error_code), Vec::new()),
@@ -63,6 +83,10 @@ pub fn reply(client: &str, response: &Response, after: Option<BatchNumber>) -> V
         Response::Commit(response) => ("commit", commit(response), Vec::new()),
         Response::FetchOffsets(group) => ("offsets", code(group.error_code), offsets(group)),
         Response::Describe(group) => ("describe", describe(group), members(group)),
+        Response::ConsumerHeartbeat(response) => ("beat", beat(response, image), Vec::new()),
+        Response::DescribeConsumer(group) => ("inspect", inspect(group), inspected_members(group)),
+        Response::Delete(result) => ("delete-group", code(result.error_code), Vec::new()),
+        Response::DeleteOffsets(response) => ("delete-offsets", deletions(response), Vec::new()),
         Response::List(response) => ("list", code(response.error_code), groups(response)),
     };
     let after = after.map(|batch| format!(" (after write {})", batch.0)).unwrap_or_default();
@@ -75,7 +99,7 @@ fn join(response: &JoinGroupResponse) -> String {
         format!(
             "{}:{}",
             name(&member.member_id, &member.group_instance_id),
-            lossy(&member.metadata)
+            subscribed(&member.metadata)
         )
     });
     [
@@ -142,10 +166,80 @@ fn members(group: &DescribedGroup) -> Vec<String> {
         name(&member.member_id, &member.group_instance_id)
             + &field("client", &member.client_id)
             + &field("host", &member.client_host)
-            + &field("metadata", &lossy(&member.member_metadata))
-            + &field("assignment", &lossy(&member.member_assignment))
+            + &field("metadata", &subscribed(&member.member_metadata))
+            + &field("assignment", &embedded(&member.member_assignment))
     });
     lines.collect()
+}
+
+pub fn told(assignment: &consumer_group_heartbeat_response::Assignment, image: &Image) -> Listed {
+    let topics = assignment.topic_partitions.iter();
+    topics.map(|it| (partitions::name_of(image, it.topic_id), it.partitions.clone())).collect()
+}
+
+fn beat(response: &ConsumerGroupHeartbeatResponse, image: &Image) -> String {
+    if let Some(message) = &response.error_message {
+        return format!("{}: {message}", code(response.error_code));
+    }
+    let assignment = response.assignment.as_ref().map(|it| partitions::show(told(it, image)));
+    let is_usual = [0, 250].contains(&response.heartbeat_interval_ms);
+    code(response.error_code)
+        + &format!(" epoch={}", response.member_epoch)
+        + &field("assignment", &assignment.unwrap_or_default())
+        + &number("interval", if is_usual { -1 } else { response.heartbeat_interval_ms })
+}
+
+fn inspect(group: &consumer_group_describe_response::DescribedGroup) -> String {
+    if group.error_code != 0 {
+        return code(group.error_code)
+            + &field("message", group.error_message.as_deref().unwrap_or_default());
+    }
+    let (state, assignor) = (&group.group_state, &group.assignor_name);
+    format!(
+        "{state} epoch={} target-epoch={} {assignor}",
+        group.group_epoch, group.assignment_epoch
+    ) + &number("operations", group.authorized_operations.max(-1))
+}
+
+fn inspected_members(group: &consumer_group_describe_response::DescribedGroup) -> Vec<String> {
+    let show = |assignment: &consumer_group_describe_response::Assignment| {
+        let topics = assignment.topic_partitions.iter();
+        partitions::show(topics.map(|it| (it.topic_name.clone(), it.partitions.clone())))
+    };
+    let lines = group.members.iter().map(|member| {
+        let (has, target) = (show(&member.assignment), show(&member.target_assignment));
+        name(&member.member_id, &member.instance_id)
+            + &format!(" epoch={} has={has}", member.member_epoch)
+            + &field("target", if target == has { "" } else { &target })
+            + &field("regex", member.subscribed_topic_regex.as_deref().unwrap_or_default())
+            + if member.member_type == 0 { " classic" } else { "" }
+    });
+    lines.collect()
+}
+
+fn deletions(response: &OffsetDeleteResponse) -> String {
+    let results = response.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|result| {
+            format!(
+                " {}/{}={}",
+                topic.name.as_str(),
+                result.partition_index,
+                code(result.error_code)
+            )
+        })
+    });
+    code(response.error_code) + &joined(results, "")
+}
+
+fn embedded(assignment: &Bytes) -> String {
+    partitions::in_assignment(assignment).map_or_else(|| lossy(assignment), partitions::show)
+}
+
+fn subscribed(metadata: &Bytes) -> String {
+    match consumer::subscription(metadata) {
+        Ok(subscription) => joined(subscription.topics.iter().map(StrBytes::to_string), "+"),
+        Err(_) => lossy(metadata),
+    }
 }
 
 fn groups(response: &ListGroupsResponse) -> Vec<String> {

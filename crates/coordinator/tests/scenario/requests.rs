@@ -3,21 +3,26 @@
 use bytes::Bytes;
 use clattering_coordinator::Request;
 use clattering_protocol::StrBytes;
+use clattering_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use clattering_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use clattering_protocol::messages::leave_group_request::MemberIdentity;
 use clattering_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use clattering_protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
 use clattering_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
 use clattering_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use clattering_protocol::messages::{
-    GroupId, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, ListGroupsRequest,
-    OffsetCommitRequest, SyncGroupRequest, TopicName,
+    ConsumerGroupHeartbeatRequest, GroupId, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest,
+    ListGroupsRequest, OffsetCommitRequest, OffsetDeleteRequest, SyncGroupRequest,
 };
 
 use crate::arguments::{Arguments, text};
+use crate::partitions::{self, Listed, parse_topic};
 use crate::world::World;
 
 /// The client behind requests that come from no member.
@@ -56,9 +61,13 @@ pub fn join(world: &mut World, name: &str, arguments: &Arguments) {
     let sender = Sender::new(world, name, arguments);
     let version = sender.version(world, 0, 5, 9);
     let Sender { options, group_id, member_id, instance_id, .. } = sender;
+    let owned = owned(world, name, &options).unwrap_or_default();
+    let subscription =
+        options.list("topics").map(|topics| partitions::subscription(&topics, owned));
     let protocols = options.list("protocols").unwrap_or(vec!["range"]).into_iter().map(|item| {
         let (protocol, metadata) = item.split_once(':').unwrap_or((item, "topics"));
-        JoinGroupRequestProtocol::default().with_name(text(protocol)).with_metadata(bytes(metadata))
+        let metadata = subscription.clone().unwrap_or(bytes(metadata));
+        JoinGroupRequestProtocol::default().with_name(text(protocol)).with_metadata(metadata)
     });
     let request = JoinGroupRequest::default()
         .with_group_id(group_id)
@@ -86,11 +95,19 @@ pub fn sync(world: &mut World, name: &str, arguments: &Arguments) {
         request.protocol_type = options.text("type").or(Some("consumer".into()));
         request.protocol_name = Some(protocol).filter(|protocol| !protocol.is_empty());
     }
-    for item in options.list("assign").unwrap_or_default() {
+    let shares = options.get("assign").unwrap_or_default();
+    let is_real = shares.contains('/');
+    for item in shares.split_terminator(if is_real { ';' } else { ',' }) {
         let (owner, share) = item.split_once(':').unwrap();
+        let user_data = options.has("custom").then(|| bytes("custom"));
+        let share = if is_real {
+            partitions::assignment(partitions::parse(share), user_data)
+        } else {
+            bytes(share)
+        };
         let assignment = SyncGroupRequestAssignment::default()
             .with_member_id(world.client(owner).member_id.clone())
-            .with_assignment(bytes(share));
+            .with_assignment(share);
         request.assignments.push(assignment);
     }
     world.send(name, &options, version, Request::Sync(request));
@@ -138,7 +155,7 @@ pub fn commit(world: &mut World, arguments: &Arguments) {
     let Sender { options, group_id, member_id, instance_id, generation } = sender;
     let topics = offsets.iter().map(|word| {
         let (partitions, offset) = word.split_once('=').unwrap();
-        let (topic, indexes) = parse_partitions(partitions);
+        let (topic, indexes) = parse_topic(partitions);
         let partition = OffsetCommitRequestPartition::default()
             .with_committed_offset(offset.parse().unwrap())
             .with_committed_leader_epoch(options.parsed("epoch").unwrap_or(-1))
@@ -159,13 +176,16 @@ pub fn commit(world: &mut World, arguments: &Arguments) {
 pub fn fetch_offsets(world: &mut World, arguments: &Arguments) {
     let sender = Sender::new(world, ADMIN, arguments);
     let topics = arguments.words.iter().map(|word| {
-        let (topic, indexes) = parse_partitions(word);
+        let (topic, indexes) = parse_topic(word);
         OffsetFetchRequestTopics::default().with_name(topic).with_partition_indexes(indexes)
     });
     let topics = (!arguments.words.is_empty()).then(|| topics.collect());
     let version = sender.version(world, if topics.is_some() { 1 } else { 2 }, 1, 9);
-    let request =
-        OffsetFetchRequestGroup::default().with_group_id(sender.group_id).with_topics(topics);
+    let request = OffsetFetchRequestGroup::default()
+        .with_group_id(sender.group_id)
+        .with_member_id(arguments.text("id"))
+        .with_member_epoch(sender.generation)
+        .with_topics(topics);
     world.send(ADMIN, arguments, version, Request::FetchOffsets(request));
 }
 
@@ -186,10 +206,74 @@ pub fn list(world: &mut World, arguments: &Arguments) {
     world.send(ADMIN, arguments, version, Request::List(request));
 }
 
-/// Reads `t/0,1`.
-fn parse_partitions(word: &str) -> (TopicName, Vec<i32>) {
-    let (topic, indexes) = word.split_once('/').unwrap();
-    (TopicName(text(topic)), indexes.split(',').map(|index| index.parse().unwrap()).collect())
+pub fn enter(world: &mut World, name: &str, arguments: &Arguments) {
+    world.client(name).member_id = text(name);
+    let topics = if arguments.has("regex") { "topics=" } else { "topics=t" };
+    let defaults =
+        Arguments::parse(["generation=0", "owns=", "rebalance=30000", topics].into_iter());
+    let options = arguments.over(&world.client(name).options.over(&defaults));
+    beat(world, name, &options);
+}
+
+pub fn beat(world: &mut World, name: &str, arguments: &Arguments) {
+    let Sender { mut options, group_id, member_id, instance_id, generation } =
+        Sender::new(world, name, arguments);
+    if options.has("full") {
+        options =
+            options.over(&Arguments::parse(["ack", "rebalance=30000", "topics=t"].into_iter()));
+    }
+    let owned = owned(world, name, &options).map(|topics| {
+        let known = topics.into_iter().filter_map(|(name, indexes)| {
+            let topic = TopicPartitions::default().with_topic_id(world.image.topic(&name)?.id.0);
+            Some(topic.with_partitions(indexes))
+        });
+        known.collect()
+    });
+    let topics = options.list("topics");
+    let request = ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(group_id)
+        .with_member_id(member_id)
+        .with_member_epoch(generation)
+        .with_instance_id(instance_id)
+        .with_rebalance_timeout_ms(options.parsed("rebalance").unwrap_or(-1))
+        .with_subscribed_topic_names(
+            topics.map(|it| it.into_iter().map(|it| text(it).into()).collect()),
+        )
+        .with_subscribed_topic_regex(options.text("regex"))
+        .with_server_assignor(options.text("assignor"))
+        .with_topic_partitions(owned);
+    let version = options.parsed("v").unwrap_or(1);
+    world.send(name, &options, version, Request::ConsumerHeartbeat(request));
+}
+
+fn owned(world: &mut World, name: &str, options: &Arguments) -> Option<Listed> {
+    let told = options.has("ack").then(|| world.client(name).told.clone());
+    options.get("owns").map(partitions::parse).or(told)
+}
+
+pub fn inspect(world: &mut World, arguments: &Arguments) {
+    let group_id = Sender::new(world, ADMIN, arguments).group_id;
+    let include_authorized_operations = arguments.has("operations");
+    let request = Request::DescribeConsumer { group_id, include_authorized_operations };
+    world.send(ADMIN, arguments, world.newest_version.min(1), request);
+}
+
+pub fn delete_group(world: &mut World, arguments: &Arguments) {
+    let group_id = Sender::new(world, ADMIN, arguments).group_id;
+    world.send(ADMIN, arguments, world.newest_version.min(2), Request::Delete(group_id));
+}
+
+pub fn delete_offsets(world: &mut World, arguments: &Arguments) {
+    let topics = arguments.words.iter().map(|word| {
+        let (name, indexes) = parse_topic(word);
+        let partition = |index| OffsetDeleteRequestPartition::default().with_partition_index(index);
+        let partitions = indexes.into_iter().map(partition).collect();
+        OffsetDeleteRequestTopic::default().with_name(name).with_partitions(partitions)
+    });
+    let request = OffsetDeleteRequest::default()
+        .with_group_id(Sender::new(world, ADMIN, arguments).group_id)
+        .with_topics(topics.collect());
+    world.send(ADMIN, arguments, 0, Request::DeleteOffsets(request));
 }
 
 fn bytes(value: &str) -> Bytes {

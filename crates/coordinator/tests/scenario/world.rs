@@ -22,6 +22,7 @@ use clattering_records::Timestamp;
 
 use crate::arguments::{Arguments, text};
 use crate::commands::new_topic;
+use crate::partitions::{self, Listed};
 use crate::render::{self, Aliases};
 
 const START: Timestamp = Timestamp(1_700_000_000_000);
@@ -50,6 +51,8 @@ pub struct Client {
     pub member_id: StrBytes,
     pub generation: i32,
     pub protocol: StrBytes,
+    /// Its last assignment, if that named partitions.
+    pub told: Listed,
 }
 
 struct Sent {
@@ -63,7 +66,24 @@ impl Client {
         self.options = options.over(&self.options);
     }
 
-    fn hear(&mut self, response: &JoinGroupResponse) {
+    fn hear(&mut self, response: &Response, image: &Image) {
+        match response {
+            Response::Join(join) => self.hear_join(join),
+            Response::Sync(sync) if sync.error_code == 0 => {
+                self.told = partitions::in_assignment(&sync.assignment).unwrap_or_default();
+            }
+            Response::ConsumerHeartbeat(beat) if beat.error_code == 0 => {
+                self.member_id = beat.member_id.clone().unwrap();
+                self.generation = beat.member_epoch;
+                if let Some(assignment) = &beat.assignment {
+                    self.told = render::told(assignment, image);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn hear_join(&mut self, response: &JoinGroupResponse) {
         match ErrorCode::try_from_code(response.error_code) {
             None => {
                 self.member_id = response.member_id.clone();
@@ -111,6 +131,7 @@ impl World {
             member_id: StrBytes::default(),
             generation: -1,
             protocol: "range".into(),
+            told: Listed::new(),
         })
     }
 
@@ -145,6 +166,15 @@ impl World {
     pub fn topics_changed(&mut self) {
         self.coordinator.topics_changed(self.now, &self.image);
         self.collect();
+    }
+
+    pub fn expire(&mut self) {
+        self.coordinator.expire(self.now, &self.image);
+        self.collect();
+    }
+
+    pub fn set_members_elsewhere(&mut self, members: usize) {
+        self.coordinator.set_members_elsewhere(members);
     }
 
     pub fn unload(&mut self) {
@@ -229,10 +259,9 @@ impl World {
         assert_encodes(response.clone(), sent.version);
         assert_encodes(failed.clone(), sent.version);
         let response = if sent.write_fails && after.is_some() { failed } else { response };
-        if let Response::Join(join) = &response {
-            self.client(&sent.client).hear(join);
-        }
-        self.output.extend(render::reply(&sent.client, &response, after));
+        let image = self.image.clone();
+        self.client(&sent.client).hear(&response, &image);
+        self.output.extend(render::reply(&sent.client, &response, after, &image));
     }
 
     fn replica(&mut self) -> GroupCoordinator {
@@ -305,6 +334,10 @@ fn assert_encodes(response: Response, version: i16) {
         Response::Describe(group) => {
             check(&DescribeGroupsResponse::default().with_groups(vec![group]), version);
         }
+        Response::ConsumerHeartbeat(beat) => check(&beat, version),
+        Response::DescribeConsumer(group) => check(&group, version),
+        Response::Delete(result) => check(&result, version),
+        Response::DeleteOffsets(results) => check(&results, version),
         Response::List(list) => check(&list, version),
     }
 }

@@ -2,7 +2,8 @@
 
 use clattering_coordinator::Request;
 use clattering_protocol::messages::{
-    HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, OffsetCommitRequest, SyncGroupRequest,
+    ConsumerGroupHeartbeatRequest, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest,
+    OffsetCommitRequest, OffsetDeleteRequest, SyncGroupRequest,
 };
 
 use super::{Call, expect_response};
@@ -24,3 +25,5 @@ forward!(sync_group, SyncGroupRequest, Sync);
 forward!(heartbeat, HeartbeatRequest, Heartbeat);
 forward!(leave_group, LeaveGroupRequest, Leave);
 forward!(offset_commit, OffsetCommitRequest, Commit);
+forward!(offset_delete, OffsetDeleteRequest, DeleteOffsets);
+forward!(consumer_group_heartbeat, ConsumerGroupHeartbeatRequest, ConsumerHeartbeat);

@@ -1,0 +1,166 @@
+//! The group epoch and the targets: what every request of a member sets in motion.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use clattering_metadata::Image;
+
+use super::reconcile::{self, Report};
+use super::{ConsumerGroup, ConsumerState};
+use crate::assignor::Cohort;
+use crate::context::Context;
+use crate::partition::Partitions;
+use crate::record::{ConsumerRecord, GroupEpoch, Profile, Subscription, TargetEpoch};
+use crate::{Assignor, Cause, CauseKind, Event, GroupConfig, GroupKind, Progress};
+
+impl ConsumerGroup {
+    /// Takes in what a member says of itself, and takes it one step towards its target. Returns
+    /// whether that has changed the partitions that are assigned to it.
+    pub(super) fn update_member(
+        &mut self,
+        context: &mut Context,
+        image: &Image,
+        member: &Arc<Profile>,
+        owned: Option<&Partitions>,
+        reason: Option<&str>,
+    ) -> bool {
+        let kind = self.store_profile(context, member);
+        let resubscribed = kind == Some(CauseKind::MetadataChanged);
+        if let Some(kind) = kind {
+            self.raise_epoch(context, image, Cause::new(kind, member.identity.clone(), reason));
+        }
+        self.follow_topics(context, image);
+        self.update_targets(context, image);
+
+        let topics = || self.topics.of(&member.subscription, image).map(|topic| topic.id).collect();
+        let report = Report { owned, new_topics: resubscribed.then(topics) };
+        let id = &member.identity.member_id;
+        let state = self.state(context);
+        let mut has_changed = false;
+        if let Some(holding) = reconcile::step(state, id, &report) {
+            has_changed = !holding.assigned.keys().eq(state.holding(id).assigned.keys());
+            self.write(context, ConsumerRecord::Holding(id.clone(), Some(holding)));
+            self.watch_revocation(context, member);
+        }
+        self.keep_alive(context, image, member);
+        self.report_if_settled(context);
+        has_changed
+    }
+
+    /// Returns how the assignor's input has changed, if it has.
+    fn store_profile(&self, context: &mut Context, member: &Arc<Profile>) -> Option<CauseKind> {
+        let id = &member.identity.member_id;
+        let state = self.state(context);
+        let kind = match state.member(id) {
+            Some(old) if old == member => return None,
+            Some(old) if old.subscription != member.subscription => {
+                Some(CauseKind::MetadataChanged)
+            }
+            None if *member.subscription != Subscription::default() => Some(CauseKind::Joined),
+            _ => None,
+        };
+        let before = assignor(state, &context.config);
+        self.write(context, ConsumerRecord::Profile(id.clone(), Some(member.clone())));
+        let after = assignor(self.state(context), &context.config);
+        kind.or((before != after).then_some(CauseKind::AssignorChanged))
+    }
+
+    /// Raises the epoch if a subscribed topic has come, gone or grown.
+    pub(super) fn follow_topics(&mut self, context: &mut Context, image: &Image) {
+        if self.topics.is_current() {
+            return;
+        }
+        let state = self.state(context);
+        let kind = self.topics.refresh(state, image);
+        if self.topics.hash() != state.group_epoch().topics_hash {
+            self.raise_epoch(context, image, Cause { kind, member: None, reason: None });
+        }
+    }
+
+    pub(super) fn raise_epoch(&mut self, context: &mut Context, image: &Image, cause: Cause) {
+        self.abandon_rebalance(context);
+        let state = self.state(context);
+        self.topics.refresh(state, image);
+        let epoch = state.group_epoch().epoch.saturating_add(1);
+        let raised = GroupEpoch { epoch, topics_hash: self.topics.hash() };
+        self.write(context, ConsumerRecord::GroupEpoch(Some(raised)));
+        self.report(context, Progress::Began, cause.clone());
+        self.rebalance = Some((cause, context.now));
+    }
+
+    /// Runs the assignor if the targets are behind the group, and writes those that change.
+    pub(super) fn update_targets(&self, context: &mut Context, image: &Image) {
+        let state = self.state(context);
+        let epoch = state.group_epoch().epoch;
+        if state.target_epoch() == epoch {
+            return;
+        }
+        // Static members go by their instance ids, so that `range` is the same after a restart.
+        let mut members: Vec<_> = state.members().collect();
+        members.sort_by_key(|member| {
+            let instance_id = member.identity.instance_id.as_ref();
+            (instance_id.is_none(), instance_id)
+        });
+        let ids = || members.iter().map(|member| &member.identity.member_id);
+        let previous: Vec<_> = ids().map(|id| state.target(id)).collect();
+        let targets =
+            assignor(state, &context.config).assign(&self.cohorts(&members, image), &previous);
+        let changed = ids().zip(targets).zip(previous).filter(|((_, new), old)| new != *old);
+        let records: Vec<_> =
+            changed.map(|((id, new), _)| ConsumerRecord::Target(id.clone(), Some(new))).collect();
+        records.into_iter().for_each(|record| self.write(context, record));
+        let computed = TargetEpoch { epoch, computed: context.now };
+        self.write(context, ConsumerRecord::TargetEpoch(Some(computed)));
+    }
+
+    fn cohorts(&self, members: &[&Arc<Profile>], image: &Image) -> Vec<Cohort> {
+        let mut numbers = BTreeMap::<&Subscription, Vec<usize>>::new();
+        for (number, member) in members.iter().enumerate() {
+            numbers.entry(&member.subscription).or_default().push(number);
+        }
+        let cohorts = numbers.into_iter().map(|(subscription, members)| {
+            let topics = self.topics.of(subscription, image);
+            Cohort { topics: topics.map(|topic| (topic.id, topic.partitions)).collect(), members }
+        });
+        cohorts.collect()
+    }
+
+    pub(super) fn report_if_settled(&mut self, context: &mut Context) {
+        let state = self.state(context);
+        let members = state.members().len();
+        if let Some((cause, began)) = self.rebalance.take_if(|_| state.is_settled()) {
+            let took = context.now - began;
+            let progress = if members == 0 {
+                Progress::Empty { took }
+            } else {
+                Progress::Stable { members, took }
+            };
+            self.report(context, progress, cause);
+        }
+    }
+
+    pub(super) fn abandon_rebalance(&mut self, context: &mut Context) {
+        if let Some((cause, began)) = self.rebalance.take() {
+            self.report(context, Progress::Abandoned { took: context.now - began }, cause);
+        }
+    }
+
+    fn report(&self, context: &mut Context, progress: Progress, cause: Cause) {
+        context.report(Event {
+            group_id: self.id.clone(),
+            kind: GroupKind::Consumer,
+            generation: self.state(context).group_epoch().epoch,
+            progress,
+            cause,
+            dropped: Vec::new(),
+        });
+    }
+}
+
+/// The assignor that most members ask for, or else the broker's first.
+pub(super) fn assignor(state: &ConsumerState, config: &GroupConfig) -> Assignor {
+    let votes = |assignor: &&Assignor| state.assignor_votes.count(&assignor.name().into());
+    let winner = config.assignors.iter().min_by_key(|assignor| Reverse(votes(assignor)));
+    winner.copied().unwrap_or(Assignor::Uniform)
+}

@@ -1,0 +1,294 @@
+//! ConsumerGroupHeartbeat, by which a member joins, stays, reports its partitions and leaves.
+//!
+//! A field that is null has not changed. The checks come in Kafka's order.
+
+use std::sync::Arc;
+
+use clattering_metadata::{Image, Refusal};
+use clattering_protocol::messages::consumer_group_heartbeat_response::{
+    Assignment, TopicPartitions,
+};
+use clattering_protocol::messages::{
+    ConsumerGroupHeartbeatRequest as Request, ConsumerGroupHeartbeatResponse as Reply, GroupId,
+    TopicName,
+};
+use clattering_protocol::{ErrorCode, StrBytes, owned};
+use clattering_records::TopicId;
+
+use super::membership::{check_room, fenced_instance, remove_members};
+use super::{AWAY_EPOCH, ConsumerGroup, migration, pace, topics};
+use crate::context::Context;
+use crate::groups::Groups;
+use crate::member::{identity, to_millis};
+use crate::partition::{self, Partitions};
+use crate::record::{ConsumerRecord, Holding, MAX_STRING_BYTES, Profile};
+use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, Response};
+
+const JOIN_EPOCH: i32 = 0;
+const LEAVE_EPOCH: i32 = -1;
+/// As in Kafka 4.4, a new group starts here, and so its first member gets the epoch after.
+const FIRST_EPOCH: i32 = 1;
+
+pub(crate) fn heartbeat(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    caller: &Caller,
+    request: &Request,
+) {
+    let outcome = check_request(&context.config, caller.version, request).and_then(|()| {
+        if request.member_epoch < 0 {
+            leave(groups, context, image, request)
+        } else {
+            stay(groups, context, image, caller, request)
+        }
+    });
+    let reply = outcome.unwrap_or_else(|refusal| {
+        Reply::default()
+            .with_error_code(refusal.code.code())
+            .with_error_message(Some(refusal.message.into()))
+    });
+    let has_news = reply.error_code == 0
+        && (reply.member_epoch != request.member_epoch || reply.assignment.is_some());
+    let after = context.last_writes(&request.group_id).membership;
+    let after = after.filter(|_| has_news || context.has_written());
+    context.reply_after(after, caller.ticket, Response::ConsumerHeartbeat(reply));
+}
+
+fn check_request(config: &GroupConfig, version: i16, request: &Request) -> Result<(), Refusal> {
+    let is_blank = |text: &str| text.trim().is_empty();
+    let joins = request.member_epoch == JOIN_EPOCH;
+    let names = request.subscribed_topic_names.iter().flatten().map(|name| &name.0);
+    let mut stored = names
+        .chain([&request.group_id.0, &request.member_id])
+        .chain(request.instance_id.iter().chain(&request.rack_id))
+        .chain(&request.subscribed_topic_regex);
+    let fault = match request {
+        // From version 1 on, the client chooses its id (KIP-1082).
+        _ if is_blank(&request.member_id) && (version >= 1 || !joins) => "MemberId can't be empty.",
+        _ if is_blank(&request.group_id) => "GroupId can't be empty.",
+        Request { instance_id: Some(id), .. } if is_blank(id) => "InstanceId can't be empty.",
+        Request { rack_id: Some(id), .. } if is_blank(id) => "RackId can't be empty.",
+        Request { rebalance_timeout_ms: -1, .. } if joins => {
+            "RebalanceTimeoutMs must be provided in first request."
+        }
+        _ if joins && !request.topic_partitions.as_ref().is_some_and(Vec::is_empty) => {
+            "TopicPartitions must be empty when (re-)joining."
+        }
+        Request { subscribed_topic_names: None, subscribed_topic_regex: None, .. } if joins => {
+            "Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining."
+        }
+        Request { member_epoch: AWAY_EPOCH, instance_id: None, .. } => "InstanceId can't be null.",
+        Request { member_epoch: ..AWAY_EPOCH, .. } => "MemberEpoch is invalid.",
+        _ if stored.any(|text| text.len() > MAX_STRING_BYTES) => {
+            "A string is longer than 32767 bytes."
+        }
+        Request { server_assignor: Some(name), .. } => return check_assignor(config, name),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(ErrorCode::InvalidRequest, fault))
+}
+
+fn check_assignor(config: &GroupConfig, name: &str) -> Result<(), Refusal> {
+    let names: Vec<_> = config.assignors.iter().copied().map(Assignor::name).collect();
+    if names.contains(&name) {
+        return Ok(());
+    }
+    let names = names.join(", ");
+    let message = format!("ServerAssignor {name} is not supported. Supported assignors: {names}.");
+    Err(Refusal::new(ErrorCode::UnsupportedAssignor, message))
+}
+
+fn leave(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    request: &Request,
+) -> Result<Reply, Refusal> {
+    let group = groups.find_consumer(&request.group_id)?;
+    let state = group.state(context);
+    let member = group.identify(state, &request.member_id, request.instance_id.as_ref())?.clone();
+    if request.member_epoch == LEAVE_EPOCH {
+        let cause = Cause::new(CauseKind::Left, member.identity.clone(), None);
+        remove_members(groups, context, image, &request.group_id, &[member], cause);
+    } else {
+        group.reserve_partitions(context, &member);
+    }
+    let reply = Reply::default().with_member_epoch(request.member_epoch);
+    Ok(reply.with_member_id(Some(request.member_id.clone())))
+}
+
+fn stay(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    caller: &Caller,
+    request: &Request,
+) -> Result<Reply, Refusal> {
+    if let Some(pattern) = &request.subscribed_topic_regex {
+        topics::compile(pattern)?;
+    }
+    if !groups.consumer.contains_key(&request.group_id) {
+        create_group(groups, context, image, request)?;
+    }
+    let group = groups.find_consumer(&request.group_id)?;
+    let member_id =
+        if request.member_id.is_empty() { context.random_id() } else { owned(&request.member_id) };
+    let owned = request.topic_partitions.as_ref().map(|topics| {
+        topics
+            .iter()
+            .flat_map(|it| partition::of_topic(TopicId(it.topic_id), &it.partitions))
+            .collect()
+    });
+    let known = if request.member_epoch == JOIN_EPOCH {
+        group.admit(context, &member_id, request.instance_id.as_ref())?
+    } else {
+        let state = group.state(context);
+        let member = group.identify(state, &member_id, request.instance_id.as_ref())?;
+        check_epoch(state.holding(&member_id), request.member_epoch, owned.as_ref())?;
+        Some(member.clone())
+    };
+
+    let member = Arc::new(profile(known.as_deref(), member_id.clone(), caller, request));
+    let has_changed = group.update_member(context, image, &member, owned.as_ref(), None);
+
+    let holding = group.state(context).holding(&member_id);
+    let interval = pace::heartbeat_interval(context, image, &request.group_id, holding.phase);
+    Ok(Reply::default()
+        .with_member_id(Some(member_id))
+        .with_member_epoch(holding.epoch)
+        .with_heartbeat_interval_ms(to_millis(interval))
+        .with_assignment((has_changed || is_full(request)).then(|| assignment(holding))))
+}
+
+/// Makes a consumer group for a member that joins, out of nothing or out of a classic group.
+fn create_group(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    request: &Request,
+) -> Result<(), Refusal> {
+    let id = GroupId(owned(&request.group_id));
+    let classic = groups.classic.get(&id);
+    if request.member_epoch != JOIN_EPOCH {
+        let message = match classic {
+            Some(_) => format!("Group {} is not a consumer group.", *id),
+            None => format!("Consumer group {} not found.", *id),
+        };
+        return Err(Refusal::new(ErrorCode::GroupIdNotFound, message));
+    }
+    if classic.is_some_and(|classic| !classic.is_empty()) {
+        return migration::upgrade(groups, context, image, &id, request.instance_id.as_ref());
+    }
+    groups.dissolve(context, &id);
+    ConsumerGroup::write_new(context, &id, FIRST_EPOCH);
+    groups.consumer.insert(id.clone(), ConsumerGroup::restore(context, image, id));
+    Ok(())
+}
+
+/// The previous epoch passes if the member owns nothing that it should not: its reply was lost.
+fn check_epoch(holding: &Holding, sent: i32, owned: Option<&Partitions>) -> Result<(), Refusal> {
+    let is_assigned = |owned: &Partitions| owned.iter().all(|it| holding.assigned.contains_key(it));
+    let known = holding.epoch;
+    if sent == known
+        || sent < known && sent == holding.previous_epoch && owned.is_some_and(is_assigned)
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "The consumer group member has a {} member epoch ({sent}) than the one known by the group \
+         coordinator ({known}). The member must abandon all its partitions and rejoin.",
+        if sent > known { "greater" } else { "smaller" }
+    );
+    Err(Refusal::new(ErrorCode::FencedMemberEpoch, message))
+}
+
+impl ConsumerGroup {
+    /// Lets a member join. Returns what is known of it, or of the static member that it replaces.
+    fn admit(
+        &self,
+        context: &mut Context,
+        member_id: &StrBytes,
+        instance_id: Option<&StrBytes>,
+    ) -> Result<Option<Arc<Profile>>, Refusal> {
+        let state = self.state(context);
+        let known = state.member(member_id).cloned();
+        let Some((instance_id, holder)) =
+            instance_id.and_then(|id| Some((id, state.by_instance(id)?)))
+        else {
+            return match known {
+                Some(known) => Ok(Some(known)),
+                None => check_room(context, state.members().len()).map(|()| None),
+            };
+        };
+        let holder_id = &holder.identity.member_id;
+        // A classic member never says that it will be back, so it can always be replaced.
+        if holder.classic.is_none() && state.holding(holder_id).epoch != AWAY_EPOCH {
+            let message = format!(
+                "Static member {member_id} with instance id {instance_id} cannot join the group \
+                 because the instance id is owned by {holder_id} member."
+            );
+            return Err(Refusal::new(ErrorCode::UnreleasedInstanceId, message));
+        }
+        if known.is_some() && holder_id != member_id {
+            return Err(fenced_instance(member_id, instance_id, holder));
+        }
+        Ok(Some(self.replace_member(context, &holder.clone(), member_id)))
+    }
+
+    /// Keeps a static member's partitions for its successor, until its session ends.
+    fn reserve_partitions(&self, context: &mut Context, member: &Profile) {
+        let id = &member.identity.member_id;
+        let old = self.state(context).holding(id);
+        let holding = Holding {
+            epoch: AWAY_EPOCH,
+            previous_epoch: old.previous_epoch,
+            assigned: old.assigned.keys().map(|partition| (*partition, 0)).collect(),
+            ..Holding::default()
+        };
+        self.write(context, ConsumerRecord::Holding(id.clone(), Some(holding)));
+        self.watch_revocation(context, member);
+    }
+}
+
+/// What is `known` of a member, under what its request says.
+fn profile(known: Option<&Profile>, id: StrBytes, caller: &Caller, request: &Request) -> Profile {
+    let text = |new: &Option<StrBytes>, old: fn(&Profile) -> &Option<StrBytes>| {
+        new.as_ref().map(owned).or_else(|| old(known?).clone())
+    };
+    let mut subscription = known.map(|known| known.subscription.clone()).unwrap_or_default();
+    if let Some(names) = &request.subscribed_topic_names {
+        Arc::make_mut(&mut subscription).names =
+            names.iter().map(|name| TopicName(owned(name))).collect();
+    }
+    if let Some(regex) = &request.subscribed_topic_regex {
+        Arc::make_mut(&mut subscription).regex = owned(regex);
+    }
+    let instance_id = text(&request.instance_id, |known| &known.identity.instance_id);
+    Profile {
+        identity: identity(id, instance_id.as_ref(), caller),
+        rack_id: text(&request.rack_id, |known| &known.rack_id),
+        subscription,
+        rebalance_timeout_ms: match known {
+            Some(known) if request.rebalance_timeout_ms == -1 => known.rebalance_timeout_ms,
+            _ => request.rebalance_timeout_ms,
+        },
+        assignor: text(&request.server_assignor, |known| &known.assignor),
+        classic: None,
+    }
+}
+
+/// A client sends every field when it joins, and after an error or a lost reply.
+fn is_full(request: &Request) -> bool {
+    request.rebalance_timeout_ms != -1
+        && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
+        && request.topic_partitions.is_some()
+}
+
+fn assignment(holding: &Holding) -> Assignment {
+    let topics =
+        partition::by_topic(holding.assigned.keys()).into_iter().map(|(topic, indexes)| {
+            TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)
+        });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

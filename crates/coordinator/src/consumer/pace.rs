@@ -1,0 +1,42 @@
+//! How often members send heartbeats, which is most of the time that a rebalance takes.
+//!
+//! An interval that the operator has set is used as it is. Otherwise it is as short as a fixed
+//! budget of heartbeats for the whole broker allows.
+
+use std::time::Duration;
+
+use clattering_metadata::Image;
+use clattering_protocol::messages::GroupId;
+
+use crate::context::Context;
+use crate::record::Phase;
+
+const SHORTEST: Duration = Duration::from_millis(250);
+/// Kafka's default.
+const LONGEST: Duration = Duration::from_secs(5);
+const HEARTBEATS_PER_SECOND: u32 = 400;
+/// A member that awaits partitions asks this many times as often.
+const WAITING_HASTE: u32 = 5;
+const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
+
+pub(super) fn session_timeout(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
+    image.group_config(group_id).session_timeout.unwrap_or(context.config.consumer_session_timeout)
+}
+
+pub(super) fn heartbeat_interval(
+    context: &Context,
+    image: &Image,
+    group_id: &GroupId,
+    phase: Phase,
+) -> Duration {
+    let chosen = image.group_config(group_id).heartbeat_interval;
+    if let Some(interval) = chosen.or(context.config.consumer_heartbeat_interval) {
+        return interval;
+    }
+    let members = context.members_elsewhere + context.store().consumer_members();
+    let affordable = Duration::from_secs(members as u64) / HEARTBEATS_PER_SECOND;
+    let safe = session_timeout(context, image, group_id) / MIN_HEARTBEATS_PER_SESSION;
+    let interval = affordable.clamp(SHORTEST, LONGEST).min(safe);
+    let interval = if phase == Phase::Waiting { interval / WAITING_HASTE } else { interval };
+    interval.max(Duration::from_millis(1))
+}

@@ -1,0 +1,88 @@
+//! A consumer group as it is described and listed.
+
+use std::collections::BTreeSet;
+
+use clattering_metadata::Image;
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::TopicName;
+use clattering_protocol::messages::consumer_group_describe_response::{
+    Assignment, DescribedGroup, Member, TopicPartitions,
+};
+use clattering_protocol::messages::list_groups_response::ListedGroup;
+
+use super::epoch::assignor;
+use super::{ConsumerGroup, ConsumerState, topics};
+use crate::context::Context;
+use crate::member::CONSUMER_PROTOCOL_TYPE;
+use crate::partition::{self, Partitions, wire_name};
+
+impl ConsumerGroup {
+    pub fn describe(&self, context: &Context, image: &Image) -> DescribedGroup {
+        let state = self.state(context);
+        let members = state.members().map(|member| {
+            let id = &member.identity.member_id;
+            let holding = state.holding(id);
+            Member::default()
+                .with_member_id(id.clone())
+                .with_instance_id(member.identity.instance_id.clone())
+                .with_rack_id(member.rack_id.clone())
+                .with_member_epoch(holding.epoch)
+                .with_client_id(member.identity.client_id.clone())
+                .with_client_host(member.identity.client_host.clone())
+                .with_subscribed_topic_names(member.subscription.names.iter().cloned().collect())
+                .with_subscribed_topic_regex(Some(member.subscription.regex.clone()))
+                .with_assignment(describe_partitions(&holding.held().copied().collect(), image))
+                .with_target_assignment(describe_partitions(state.target(id), image))
+                .with_member_type(member.classic.is_none().into())
+        });
+        DescribedGroup::default()
+            .with_group_id(self.id.clone())
+            .with_group_state(state_name(state))
+            .with_group_epoch(state.group_epoch().epoch)
+            .with_assignment_epoch(state.target_epoch())
+            .with_assignor_name(assignor(state, &context.config).name().into())
+            .with_members(members.collect())
+    }
+
+    /// Topics that are subscribed by name count even while they do not exist.
+    pub fn subscribed_topics(&self, context: &Context, image: &Image) -> BTreeSet<TopicName> {
+        let mut names = BTreeSet::new();
+        for (subscription, _) in self.state(context).subscriptions.iter() {
+            names.extend(subscription.names.iter().cloned());
+            names.extend(
+                topics::matching(&subscription.regex, image).iter().map(|it| wire_name(it)),
+            );
+        }
+        names
+    }
+
+    pub fn listed(&self, context: &Context) -> ListedGroup {
+        ListedGroup::default()
+            .with_group_id(self.id.clone())
+            .with_protocol_type(CONSUMER_PROTOCOL_TYPE.into())
+            .with_group_state(state_name(self.state(context)))
+            .with_group_type("consumer".into())
+    }
+}
+
+/// Partitions of deleted topics are left out.
+fn describe_partitions(partitions: &Partitions, image: &Image) -> Assignment {
+    let topics = partition::by_topic(partitions).into_iter().filter_map(|(id, indexes)| {
+        let name = wire_name(image.topic_by_id(id)?);
+        let topic = TopicPartitions::default().with_topic_id(id.0).with_topic_name(name);
+        Some(topic.with_partitions(indexes))
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}
+
+fn state_name(state: &ConsumerState) -> StrBytes {
+    StrBytes::from_static_str(if state.members().len() == 0 {
+        "Empty"
+    } else if state.group_epoch().epoch > state.target_epoch() {
+        "Assigning"
+    } else if state.is_settled() {
+        "Stable"
+    } else {
+        "Reconciling"
+    })
+}

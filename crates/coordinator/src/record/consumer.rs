@@ -1,0 +1,297 @@
+//! Kafka's records of a consumer group (KIP-848): two for the group, and three for each member.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_protocol::StrBytes;
+use clattering_protocol::messages::TopicName;
+use clattering_records::{Timestamp, TopicId};
+use indexmap::IndexMap;
+
+use super::RecordError;
+use super::codec::{Reader, Writer};
+use crate::MemberIdentity;
+use crate::partition::{self, Partition, Partitions};
+
+const GROUP_EPOCH: i16 = 3;
+const PROFILE: i16 = 5;
+const TARGET_EPOCH: i16 = 6;
+const TARGET: i16 = 7;
+const HOLDING: i16 = 8;
+
+/// Each of these values has one version, which is flexible, and at most this one tagged field.
+const VERSION: i16 = 0;
+const TAG: usize = 0;
+
+type Result<T> = std::result::Result<T, RecordError>;
+
+/// What follows the group id in a key, and the value. `None` is a tombstone.
+#[derive(Debug)]
+pub(crate) enum ConsumerRecord {
+    GroupEpoch(Option<GroupEpoch>),
+    TargetEpoch(Option<TargetEpoch>),
+    Profile(StrBytes, Option<Arc<Profile>>),
+    /// `ConsumerGroupTargetAssignmentMember`: what the assignor wants the member to have.
+    Target(StrBytes, Option<Partitions>),
+    Holding(StrBytes, Option<Holding>),
+}
+
+/// `ConsumerGroupMetadata`. The epoch rises whenever the assignor's input changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct GroupEpoch {
+    pub epoch: i32,
+    /// Stands for the subscribed topics and their sizes at this epoch. It is 0 if there are none.
+    pub topics_hash: i64,
+}
+
+/// `ConsumerGroupTargetAssignmentMetadata`: the group epoch that the targets were computed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TargetEpoch {
+    pub epoch: i32,
+    pub computed: Timestamp,
+}
+
+/// `ConsumerGroupMemberMetadata`: what a member has said of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Profile {
+    pub identity: MemberIdentity,
+    pub rack_id: Option<StrBytes>,
+    pub subscription: Arc<Subscription>,
+    pub rebalance_timeout_ms: i32,
+    pub assignor: Option<StrBytes>,
+    /// Set if it speaks the classic protocol.
+    pub classic: Option<ClassicProfile>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Subscription {
+    pub names: BTreeSet<TopicName>,
+    /// Empty for none.
+    pub regex: StrBytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ClassicProfile {
+    pub session_timeout_ms: i32,
+    /// Its metadata for each protocol that it supports, the favourite first.
+    pub protocols: IndexMap<StrBytes, Bytes>,
+}
+
+/// `ConsumerGroupCurrentMemberAssignment`: what a member has, on its way to its target.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Holding {
+    pub epoch: i32,
+    pub previous_epoch: i32,
+    pub phase: Phase,
+    pub assigned: HeldSince,
+    /// It has been told to give these up, and has not confirmed that yet.
+    pub revoking: HeldSince,
+}
+
+/// Partitions, each with the epoch since which the member has held it (KIP-1251).
+pub(crate) type HeldSince = BTreeMap<Partition, i32>;
+
+/// The numbers are the stored ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// It has all of its target for its epoch.
+    #[default]
+    Stable = 0,
+    /// It must give up partitions before its epoch can rise.
+    Revoking = 1,
+    /// Others still hold a part of its target.
+    Waiting = 2,
+}
+
+impl ConsumerRecord {
+    pub(super) const TYPES: [i16; 5] = [GROUP_EPOCH, PROFILE, TARGET_EPOCH, TARGET, HOLDING];
+
+    /// The record type, the member id if the key has one, and the value.
+    pub(super) fn encode(&self) -> (i16, Option<&StrBytes>, Option<Bytes>) {
+        fn value<T>(value: Option<&T>, write: impl Fn(&T, &mut Writer)) -> Option<Bytes> {
+            let mut writer = Writer::new(VERSION, true);
+            write(value?, &mut writer);
+            Some(writer.finish())
+        }
+        match self {
+            Self::GroupEpoch(it) => (GROUP_EPOCH, None, value(it.as_ref(), GroupEpoch::write)),
+            Self::TargetEpoch(it) => (TARGET_EPOCH, None, value(it.as_ref(), TargetEpoch::write)),
+            Self::Profile(id, it) => (PROFILE, Some(id), value(it.as_deref(), Profile::write)),
+            Self::Target(id, it) => (TARGET, Some(id), value(it.as_ref(), write_target)),
+            Self::Holding(id, it) => (HOLDING, Some(id), value(it.as_ref(), Holding::write)),
+        }
+    }
+
+    /// `key` has been read up to the end of the group id.
+    pub(super) fn decode(kind: i16, key: &mut Reader<'_>, value: Option<&[u8]>) -> Result<Self> {
+        fn read<T>(
+            value: Option<&[u8]>,
+            read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+        ) -> Result<Option<T>> {
+            value.map(|bytes| read(&mut Reader::value(bytes, VERSION, VERSION)?.1)).transpose()
+        }
+        Ok(match kind {
+            GROUP_EPOCH => Self::GroupEpoch(read(value, GroupEpoch::read)?),
+            TARGET_EPOCH => Self::TargetEpoch(read(value, TargetEpoch::read)?),
+            PROFILE => {
+                let id = key.string()?;
+                let profile = read(value, |reader| Profile::read(id.clone(), reader))?;
+                Self::Profile(id, profile.map(Arc::new))
+            }
+            TARGET => Self::Target(key.string()?, read(value, read_target)?),
+            HOLDING => Self::Holding(key.string()?, read(value, Holding::read)?),
+            unknown => return Err(RecordError::UnknownType(unknown)),
+        })
+    }
+}
+
+impl GroupEpoch {
+    fn write(&self, writer: &mut Writer) {
+        writer.i32(self.epoch);
+        writer.tagged_field(TAG, |field| field.i64(self.topics_hash));
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let epoch = reader.i32()?;
+        Ok(Self { epoch, topics_hash: reader.tagged_field(TAG, Reader::i64)?.unwrap_or(0) })
+    }
+}
+
+impl TargetEpoch {
+    fn write(&self, writer: &mut Writer) {
+        writer.i32(self.epoch);
+        writer.tagged_field(TAG, |field| field.i64(self.computed.0));
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let epoch = reader.i32()?;
+        let computed = Timestamp(reader.tagged_field(TAG, Reader::i64)?.unwrap_or(0));
+        Ok(Self { epoch, computed })
+    }
+}
+
+impl Profile {
+    fn write(&self, writer: &mut Writer) {
+        writer.nullable_string(self.identity.instance_id.as_deref());
+        writer.nullable_string(self.rack_id.as_deref());
+        writer.string(&self.identity.client_id);
+        writer.string(&self.identity.client_host);
+        writer.array(&self.subscription.names, |name, writer| writer.string(name));
+        writer.string(&self.subscription.regex);
+        writer.i32(self.rebalance_timeout_ms);
+        writer.nullable_string(self.assignor.as_deref());
+        writer.tagged_field(TAG, |field| {
+            field.i8(self.classic.is_some().into());
+            self.classic.iter().for_each(|classic| classic.write(field));
+        });
+    }
+
+    fn read(member_id: StrBytes, reader: &mut Reader<'_>) -> Result<Self> {
+        let (instance_id, rack_id) = (reader.nullable_string()?, reader.nullable_string()?);
+        let (client_id, client_host) = (reader.string()?, reader.string()?);
+        let names = reader.array(|reader| reader.string().map(TopicName))?.into_iter().collect();
+        let regex = reader.nullable_string()?.unwrap_or_default();
+        Ok(Self {
+            identity: MemberIdentity { member_id, instance_id, client_id, client_host },
+            rack_id,
+            subscription: Arc::new(Subscription { names, regex }),
+            rebalance_timeout_ms: reader.i32()?,
+            assignor: reader.nullable_string()?,
+            classic: reader.tagged_field(TAG, ClassicProfile::read)?.flatten(),
+        })
+    }
+}
+
+impl ClassicProfile {
+    fn write(&self, writer: &mut Writer) {
+        writer.i32(self.session_timeout_ms);
+        writer.array(&self.protocols, |(name, metadata), writer| {
+            writer.string(name);
+            writer.bytes(metadata);
+            writer.no_tagged_fields();
+        });
+        writer.no_tagged_fields();
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Option<Self>> {
+        if reader.i8()? <= 0 {
+            return Ok(None);
+        }
+        let session_timeout_ms = reader.i32()?;
+        let protocols = reader.array(|reader| {
+            let protocol = (reader.string()?, reader.bytes()?);
+            reader.skip_tagged_fields().map(|()| protocol)
+        })?;
+        Ok(Some(Self { session_timeout_ms, protocols: protocols.into_iter().collect() }))
+    }
+}
+
+fn write_target(target: &Partitions, writer: &mut Writer) {
+    writer.array(&partition::by_topic(target), |(topic, indexes), writer| {
+        write_topic(*topic, indexes, writer);
+        writer.no_tagged_fields();
+    });
+    writer.no_tagged_fields();
+}
+
+fn read_target(reader: &mut Reader<'_>) -> Result<Partitions> {
+    let topics = reader.array(|reader| {
+        let partitions = read_topic(reader)?;
+        reader.skip_tagged_fields().map(|()| partitions)
+    })?;
+    Ok(topics.into_iter().flatten().collect())
+}
+
+fn write_topic(topic: TopicId, indexes: &[i32], writer: &mut Writer) {
+    writer.uuid(topic.0);
+    writer.array(indexes, |index, writer| writer.i32(*index));
+}
+
+fn read_topic(reader: &mut Reader<'_>) -> Result<Vec<Partition>> {
+    let topic = TopicId(reader.uuid()?);
+    Ok(partition::of_topic(topic, &reader.array(Reader::i32)?).collect())
+}
+
+impl Holding {
+    /// Every partition that no other member may have yet.
+    pub fn held(&self) -> impl Iterator<Item = &Partition> {
+        self.assigned.keys().chain(self.revoking.keys())
+    }
+
+    fn write(&self, writer: &mut Writer) {
+        writer.i32(self.epoch);
+        writer.i32(self.previous_epoch);
+        writer.i8(self.phase as i8);
+        for held in [&self.assigned, &self.revoking] {
+            writer.array(&partition::by_topic(held.keys()), |(topic, indexes), writer| {
+                write_topic(*topic, indexes, writer);
+                let since = |&index: &i32| held[&Partition { topic: *topic, index }];
+                writer.tagged_field(TAG, |field| {
+                    field.array(indexes, |index, field| field.i32(since(index)));
+                });
+            });
+        }
+        writer.no_tagged_fields();
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let (epoch, previous_epoch) = (reader.i32()?, reader.i32()?);
+        let phase = match reader.i8()? {
+            0 => Phase::Stable,
+            1 => Phase::Revoking,
+            2 => Phase::Waiting,
+            unknown => return Err(RecordError::UnknownState(unknown)),
+        };
+        let mut read_held = || -> Result<HeldSince> {
+            let topics = reader.array(|reader| {
+                let partitions = read_topic(reader)?;
+                let since = reader.tagged_field(TAG, |field| field.array(Reader::i32))?;
+                let since = since.unwrap_or_default().into_iter().chain(std::iter::repeat(epoch));
+                Ok(partitions.into_iter().zip(since))
+            })?;
+            Ok(topics.into_iter().flatten().collect())
+        };
+        Ok(Self { epoch, previous_epoch, phase, assigned: read_held()?, revoking: read_held()? })
+    }
+}
