@@ -1,18 +1,23 @@
 //! The changes to metadata, and their form as records of the metadata log.
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
-//! is all that a reader needs. Keys are text (`topic/ID`, `producer-ids`) and values are JSON.
+//! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
+//! `cluster-config`, `producer-ids`) and values are JSON.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Overrides, Topic, check_topic_name};
+use crate::{Overrides, Refusal, Topic, check_topic_name};
 
 const TOPIC_PREFIX: &str = "topic/";
+const GROUP_PREFIX: &str = "group-config/";
+const BROKER_PREFIX: &str = "broker-config/";
+const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
 /// One step from an [`Image`](crate::Image) to the next.
@@ -24,6 +29,16 @@ pub enum Change {
     /// Every producer id below `next` is claimed.
     ProducerIds {
         next: ProducerId,
+    },
+    /// All that a group now sets, which may be nothing.
+    GroupConfig {
+        group_id: Arc<str>,
+        overrides: Overrides,
+    },
+    /// All that a broker now sets, or without a `node_id` the cluster. It may be nothing.
+    BrokerConfig {
+        node_id: Option<i32>,
+        overrides: Overrides,
     },
 }
 
@@ -46,11 +61,22 @@ struct TopicValue {
 }
 
 #[derive(Deserialize)]
+struct ConfigValue {
+    overrides: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
 struct ProducerIdsValue {
     next: i64,
 }
 
 impl Change {
+    /// Whether it can alter what [`Settings::topic_config`](crate::Settings::topic_config) gives
+    /// for topics that it does not name.
+    pub fn affects_every_topic(&self) -> bool {
+        matches!(self, Self::BrokerConfig { .. })
+    }
+
     /// The key and the value of its record. No value is a tombstone.
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         let (key, value) = match self {
@@ -62,6 +88,14 @@ impl Change {
             }
             Self::TopicDeleted(id) => (format!("{TOPIC_PREFIX}{id}"), None),
             Self::ProducerIds { next } => (PRODUCER_IDS.into(), Some(json!({ "next": next.0 }))),
+            Self::GroupConfig { group_id, overrides } => {
+                (format!("{GROUP_PREFIX}{group_id}"), encode_config(overrides))
+            }
+            Self::BrokerConfig { node_id, overrides } => {
+                let key =
+                    node_id.map_or(CLUSTER_CONFIG.into(), |id| format!("{BROKER_PREFIX}{id}"));
+                (key, encode_config(overrides))
+            }
         };
         (key.into(), value.map(|value| value.to_string().into()))
     }
@@ -69,13 +103,42 @@ impl Change {
     /// Reads what [`Change::encode`] wrote.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, DecodeError> {
         let key = String::from_utf8_lossy(key).into_owned();
-        let decoded = match key.strip_prefix(TOPIC_PREFIX) {
-            Some(id) => decode_topic(id, value),
-            None if key == PRODUCER_IDS => decode_producer_ids(value),
-            None => return Err(DecodeError::UnknownKind { key }),
+        let decoded = if let Some(id) = key.strip_prefix(TOPIC_PREFIX) {
+            decode_topic(id, value)
+        } else if let Some(id) = key.strip_prefix(GROUP_PREFIX) {
+            decode_config(value, Overrides::parse_for_group)
+                .map(|overrides| Self::GroupConfig { group_id: id.into(), overrides })
+        } else if let Some(id) = key.strip_prefix(BROKER_PREFIX) {
+            let id = id.parse().map_err(|_| "its key holds no node id".to_owned());
+            id.and_then(|id| decode_broker(Some(id), value))
+        } else if key == CLUSTER_CONFIG {
+            decode_broker(None, value)
+        } else if key == PRODUCER_IDS {
+            decode_producer_ids(value)
+        } else {
+            return Err(DecodeError::UnknownKind { key });
         };
         decoded.map_err(|reason| DecodeError::Malformed { key, reason })
     }
+}
+
+fn encode_config(overrides: &Overrides) -> Option<serde_json::Value> {
+    (!overrides.is_empty()).then(|| json!({ "overrides": BTreeMap::from_iter(overrides.iter()) }))
+}
+
+fn decode_config(
+    value: Option<&[u8]>,
+    parse: impl Fn(BTreeMap<String, String>) -> Result<Overrides, Refusal>,
+) -> Result<Overrides, String> {
+    let Some(value) = value else { return Ok(Overrides::default()) };
+    let ConfigValue { overrides } =
+        serde_json::from_slice(value).map_err(|error| error.to_string())?;
+    parse(overrides).map_err(|refusal| refusal.to_string())
+}
+
+fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, String> {
+    let overrides = decode_config(value, Overrides::parse_for_broker)?;
+    Ok(Change::BrokerConfig { node_id, overrides })
 }
 
 fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, String> {

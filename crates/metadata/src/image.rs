@@ -11,7 +11,7 @@ use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 use crate::topic::collision_key;
 use crate::{Change, GroupSettings, Overrides, Topic};
 
-/// The topics and the producer-id counter at one point of the metadata log.
+/// The topics, the altered settings and the producer-id counter at one point of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
@@ -20,6 +20,8 @@ pub struct Image {
     collision_keys: RedBlackTreeSetSync<(String, Arc<str>)>,
     /// Only groups that set something.
     groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
+    /// By node id, where `None` holds the cluster's defaults. Only those that set something.
+    brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
     partition_count: i64,
     next_producer_id: i64,
 }
@@ -50,7 +52,7 @@ impl Image {
 
     /// What the group sets for itself. This allocates nothing.
     pub fn group_config(&self, group_id: &str) -> GroupSettings {
-        self.groups.get(group_id).map(GroupSettings::new).unwrap_or_default()
+        GroupSettings::new(self.group_overrides(group_id))
     }
 
     /// Folds one change in. Repeating it, or deleting what compaction has removed, is harmless.
@@ -59,7 +61,27 @@ impl Image {
             Change::Topic(topic) => self.insert(Arc::new(topic)),
             Change::TopicDeleted(id) => self.remove(id),
             Change::ProducerIds { next } => self.next_producer_id = next.0,
+            Change::GroupConfig { group_id, overrides } => {
+                put(&mut self.groups, group_id, overrides)
+            }
+            Change::BrokerConfig { node_id, overrides } => {
+                put(&mut self.brokers, node_id, overrides)
+            }
         }
+    }
+
+    /// The ids of the groups that set something, in order.
+    pub(crate) fn configured_groups(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.groups.keys().map(|id| &**id)
+    }
+
+    pub(crate) fn group_overrides(&self, group_id: &str) -> &Overrides {
+        self.groups.get(group_id).unwrap_or(Overrides::none())
+    }
+
+    /// Without a `node_id`, the defaults of the cluster.
+    pub(crate) fn broker_overrides(&self, node_id: Option<i32>) -> &Overrides {
+        self.brokers.get(&node_id).unwrap_or(Overrides::none())
     }
 
     /// The name of a topic that equals `name` once `.` and `_` count as the same.
@@ -86,5 +108,13 @@ impl Image {
         self.by_name.remove_mut(&topic.name);
         self.collision_keys.remove_mut(&(collision_key(&topic.name), topic.name.clone()));
         self.by_id.remove_mut(&id);
+    }
+}
+
+fn put<K: Ord>(map: &mut RedBlackTreeMapSync<K, Overrides>, key: K, overrides: Overrides) {
+    if overrides.is_empty() {
+        map.remove_mut(&key);
+    } else {
+        map.insert_mut(key, overrides);
     }
 }

@@ -12,7 +12,10 @@ mod settings;
 mod table;
 mod topic;
 
-pub use admin::{create_topics, delete_topics, describe_configs, plan_topic};
+pub use admin::{
+    alter_configs, create_partitions, create_topics, delete_topics, describe_configs,
+    incremental_alter_configs, list_config_resources, plan_topic,
+};
 pub use change::{Change, DecodeError};
 pub use image::Image;
 pub use overrides::Overrides;

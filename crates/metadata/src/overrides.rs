@@ -1,72 +1,114 @@
-//! The settings that one topic sets for itself.
+//! The settings that one topic, one group, one broker or the cluster sets for itself.
 //!
-//! Every entry is a known topic setting with a valid, already parsed value.
+//! Every value is valid for its setting and already parsed, and none is a secret.
 
 use std::collections::BTreeMap;
-
-use clattering_protocol::ErrorCode;
 
 use crate::Refusal;
 use crate::table::{self, Definition, Value};
 
-/// A topic's own settings, by their topic-level names.
+/// A resource's own settings, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Overrides(BTreeMap<&'static str, Value>);
+pub struct Overrides(BTreeMap<Box<str>, Value>);
 
 impl Overrides {
-    /// Checks names, then values, as Kafka does. Of two values for one name the later counts.
+    /// Reads a topic's settings. Of two values for one name the later counts.
     pub fn parse<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, Refusal> {
+        Self::parse_from(table::TOPIC, "topic", pairs)
+    }
+
+    /// Reads a group's settings, without holding them to the broker's bounds.
+    pub fn parse_for_group<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, Refusal> {
+        Self::parse_from(table::GROUP, "group", pairs)
+    }
+
+    /// Kafka accepts any name for a broker, as a plug-in's, and never shows its value. That value
+    /// may be a secret and nothing here reads it, so only the name is kept.
+    pub(crate) fn parse_for_broker(texts: BTreeMap<String, String>) -> Result<Self, Refusal> {
+        let values = texts.into_iter().map(|(name, text)| {
+            let value = match table::broker_or_listener_setting(&name) {
+                Some(definition) => definition.parse(&text).map_err(Refusal::invalid_request)?,
+                None => Value::Text(String::new()),
+            };
+            Ok((name.into(), value))
+        });
+        values.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Checks names, then values, as Kafka does.
+    fn parse_from<K: AsRef<str>, V: AsRef<str>>(
+        definitions: &[Definition],
+        kind: &str,
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, Refusal> {
         let mut given = BTreeMap::new();
         for (name, text) in pairs {
             let name = name.as_ref();
-            let definition = table::topic_setting(name)
-                .ok_or_else(|| invalid_config(format!("Unknown topic config name: {name}")))?;
+            let definition = definitions.iter().find(|it| it.name == name).ok_or_else(|| {
+                Refusal::invalid_config(format!("Unknown {kind} config name: {name}"))
+            })?;
             given.insert(definition.name, (definition, text));
         }
         let values = given.into_iter().map(|(name, (definition, text))| {
-            Ok((name, definition.parse(text.as_ref()).map_err(invalid_config)?))
+            Ok((name.into(), definition.parse(text.as_ref()).map_err(Refusal::invalid_config)?))
         });
         values.collect::<Result<_, _>>().map(Self)
     }
 
+    pub(crate) fn none() -> &'static Self {
+        static NONE: Overrides = Overrides(BTreeMap::new());
+        &NONE
+    }
+
     /// The names in order, each with its value as Kafka prints it.
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.0.iter().map(|(name, value)| (*name, value.to_string()))
+    pub fn iter(&self) -> impl Iterator<Item = (&str, String)> {
+        self.0.iter().map(|(name, value)| (&**name, value.to_string()))
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|name| &**name)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The length of all names and values together.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.iter().map(|(name, text)| name.len() + text.len()).sum()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }
 
-    /// Whether a description of the topic lists this setting.
+    /// Whether a description of the resource lists this setting.
     pub(crate) fn shows(&self, definition: &Definition) -> bool {
         !definition.hidden || self.0.contains_key(definition.name)
     }
 
-    /// Refuses values that are valid alone but cannot be honoured.
+    /// Refuses topic settings that are valid alone but cannot be honoured.
     pub(crate) fn check_together(&self) -> Result<(), Refusal> {
         let number = |name| self.get(name).and_then(Value::as_number);
         if let (Some(min), Some(max)) =
             (number("min.compaction.lag.ms"), number("max.compaction.lag.ms"))
             && min > max
         {
-            return Err(invalid_config(format!(
+            return Err(Refusal::invalid_config(format!(
                 "conflict topic config setting min.compaction.lag.ms ({min}) > \
                  max.compaction.lag.ms ({max})"
             )));
         }
         if self.get("remote.storage.enable") == Some(&Value::Boolean(true)) {
-            return Err(invalid_config(
+            return Err(Refusal::invalid_config(
                 "Tiered Storage functionality is disabled in the broker. Topic cannot be \
                  configured with remote log storage.",
             ));
         }
         Ok(())
     }
-}
-
-fn invalid_config(message: impl Into<String>) -> Refusal {
-    Refusal::new(ErrorCode::InvalidConfig, message)
 }

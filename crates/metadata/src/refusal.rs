@@ -20,6 +20,14 @@ impl Refusal {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         Self { code, message }
     }
+
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message)
+    }
+
+    pub(crate) fn invalid_config(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidConfig, message)
+    }
 }
 
 impl fmt::Display for Refusal {

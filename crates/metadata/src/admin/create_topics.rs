@@ -6,16 +6,15 @@ use clattering_protocol::messages::create_topics_request::CreatableTopic;
 use clattering_protocol::messages::create_topics_response::{
     CreatableTopicConfigs, CreatableTopicResult,
 };
-use clattering_protocol::messages::{BrokerId, CreateTopicsRequest, CreateTopicsResponse};
+use clattering_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::TopicId;
 
-use super::{CLUSTER_WIDE, Source, distinct, plan};
+use super::{distinct, plan};
+use crate::settings::{Layers, Source};
 use crate::table::{self, Definition};
 use crate::{Change, Image, Overrides, Refusal, Settings, Topic};
 
-/// Kafka's bound on one request: on its partitions, and again on its metadata records.
-const MAX_PER_REQUEST: i64 = 10_000;
 /// Stands for the broker's default in a partition count or a replication factor.
 const DEFAULT: i32 = -1;
 
@@ -44,7 +43,7 @@ fn decide(
 ) -> Result<(Vec<Change>, Vec<CreatableTopicResult>), Refusal> {
     let (candidates, screened_out) = screen(request);
     let asked: i64 = candidates.iter().map(|it| i64::from(partitions(settings, it).max(0))).sum();
-    check_bound(asked, "Excessively large number of partitions per request.")?;
+    plan::check_bound(asked, "Excessively large number of partitions per request.")?;
 
     let (mut changes, mut results) = (Vec::new(), Vec::new());
     let (mut existing, mut records) = (image.partition_count(), 0);
@@ -56,13 +55,13 @@ fn decide(
                 let topic = Topic { id: new_id(), name, partitions, overrides };
                 existing += i64::from(partitions);
                 records += 1 + i64::from(partitions) + topic.overrides.iter().count() as i64;
-                results.push(created(settings, wanted, &topic));
+                results.push(created(Layers::new(image, settings), wanted, &topic));
                 changes.push(Change::Topic(topic));
             }
             Err(refusal) => results.push(refused(wanted, refusal)),
         }
     }
-    check_bound(records, "Unable to perform excessively large batch operation.")?;
+    plan::check_bound(records, "Unable to perform excessively large batch operation.")?;
     results.extend(screened_out);
     Ok((changes, results))
 }
@@ -82,13 +81,6 @@ fn screen(request: &CreateTopicsRequest) -> (Vec<&CreatableTopic>, Vec<Creatable
         }
     }
     (candidates, results)
-}
-
-fn check_bound(count: i64, message: &str) -> Result<(), Refusal> {
-    if count > MAX_PER_REQUEST {
-        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
-    }
-    Ok(())
 }
 
 fn partitions(settings: &Settings, wanted: &CreatableTopic) -> i32 {
@@ -163,27 +155,12 @@ fn check_assignments(settings: &Settings, wanted: &CreatableTopic) -> Result<(),
                 format!("Found multiple manual partition assignments for partition {index}");
             return invalid(message);
         }
-        if let Some(fault) = replica_fault(settings.node_id, &assignment.broker_ids) {
-            return invalid(format!("The manual partition assignment includes {fault}."));
-        }
+        plan::check_replicas(settings, &assignment.broker_ids)?;
     }
     if !indexes.into_iter().eq(0..partitions(settings, wanted)) {
         return invalid("partitions should be a consecutive 0-based integer sequence".to_owned());
     }
     Ok(())
-}
-
-fn replica_fault(node_id: i32, replicas: &[BrokerId]) -> Option<String> {
-    let mut ids: Vec<i32> = replicas.iter().map(|id| id.0).collect();
-    ids.sort_unstable();
-    let unknown = |id| format!("broker {id}, but no such broker is registered");
-    match ids[..] {
-        [] => Some("an empty replica list".to_owned()),
-        [first, ..] if first != node_id => Some(unknown(first)),
-        [_] => None,
-        [_, second, ..] if second != node_id => Some(unknown(second)),
-        _ => Some(format!("the broker {node_id} more than once")),
-    }
 }
 
 fn refused(wanted: &CreatableTopic, refusal: Refusal) -> CreatableTopicResult {
@@ -193,7 +170,7 @@ fn refused(wanted: &CreatableTopic, refusal: Refusal) -> CreatableTopicResult {
         .with_error_message(Some(refusal.message.into()))
 }
 
-fn created(settings: &Settings, wanted: &CreatableTopic, topic: &Topic) -> CreatableTopicResult {
+fn created(layers: Layers, wanted: &CreatableTopic, topic: &Topic) -> CreatableTopicResult {
     let shown = table::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
     CreatableTopicResult::default()
         .with_name(wanted.name.clone())
@@ -201,27 +178,20 @@ fn created(settings: &Settings, wanted: &CreatableTopic, topic: &Topic) -> Creat
         .with_error_message(None)
         .with_num_partitions(topic.partitions)
         .with_replication_factor(plan::BROKERS)
-        .with_configs(Some(shown.map(|it| reported(settings, wanted, it)).collect()))
+        .with_configs(Some(shown.map(|it| reported(layers, wanted, it)).collect()))
 }
 
 /// Unlike DescribeConfigs, this reply echoes the topic's own values as they were sent.
 fn reported(
-    settings: &Settings,
+    layers: Layers,
     wanted: &CreatableTopic,
     definition: &Definition,
 ) -> CreatableTopicConfigs {
     let own = wanted.configs.iter().rfind(|config| config.name.as_str() == definition.name);
-    let inherited = settings.given.inherited(definition);
-    let source = match (own, &inherited) {
-        (Some(_), _) => Source::Topic,
-        _ if definition.name == CLUSTER_WIDE => Source::ClusterDefault,
-        (_, Some(_)) => Source::Static,
-        _ => Source::Default,
-    };
-    let value = match (own, inherited) {
-        (Some(config), _) => config.value.clone(),
-        (_, Some(value)) => Some(value.to_string().into()),
-        _ => definition.default.map(StrBytes::from_static_str),
+    let (value, source) = match (own, layers.inherited(definition)) {
+        (Some(config), _) => (config.value.clone(), Source::Topic),
+        (_, Some((value, source))) => (Some(value.to_string().into()), source),
+        _ => (definition.default.map(StrBytes::from_static_str), Source::Default),
     };
     CreatableTopicConfigs::default()
         .with_name(definition.name.into())

@@ -38,8 +38,8 @@ pub fn delete_topics(
             DISABLED_ERROR_VERSION.. => ErrorCode::TopicDeletionDisabled,
             _ => ErrorCode::InvalidRequest,
         };
-        let refusal = Refusal::new(code, "Topic deletion is disabled.");
-        (Vec::new(), targets.map(|target| refused(target.result(), refusal.clone())).collect())
+        let disabled = |target: Target| target.result().with_error_code(code.code());
+        (Vec::new(), targets.map(disabled).collect())
     };
     (changes, DeleteTopicsResponse::default().with_responses(results))
 }
@@ -62,7 +62,7 @@ fn decide(image: &Image, targets: Vec<Target>) -> (Vec<Change>, Vec<DeletableTop
         if by_name && by_id {
             // The two items share one result.
             let message = "The provided topic name maps to an ID that was already supplied.";
-            results.extend(target.name.map(|_| refused(result, invalid(message))));
+            results.extend(target.name.map(|_| refused(result, Refusal::invalid_request(message))));
         } else {
             changes.push(Change::TopicDeleted(topic.id));
             results.push(result);
@@ -74,17 +74,23 @@ fn decide(image: &Image, targets: Vec<Target>) -> (Vec<Change>, Vec<DeletableTop
 impl Target<'_> {
     fn find(self, image: &Image, repeated: bool) -> Result<&Topic, Refusal> {
         let found = match (self.name, self.id) {
-            (None, TopicId::NONE) => Err(invalid("Neither topic name nor id were specified.")),
-            (Some(_), TopicId::NONE) if repeated => Err(invalid("Duplicate topic name.")),
+            (None, TopicId::NONE) => {
+                Err(Refusal::invalid_request("Neither topic name nor id were specified."))
+            }
+            (Some(_), TopicId::NONE) if repeated => {
+                Err(Refusal::invalid_request("Duplicate topic name."))
+            }
             (Some(name), TopicId::NONE) => image.topic(name).ok_or_else(|| {
                 let message = "This server does not host this topic-partition.";
                 Refusal::new(ErrorCode::UnknownTopicOrPartition, message)
             }),
-            (None, _) if repeated => Err(invalid("Duplicate topic id.")),
+            (None, _) if repeated => Err(Refusal::invalid_request("Duplicate topic id.")),
             (None, id) => image.topic_by_id(id).ok_or_else(|| {
                 Refusal::new(ErrorCode::UnknownTopicId, "This server does not host this topic ID.")
             }),
-            (Some(_), _) => Err(invalid("You may not specify both topic name and topic id.")),
+            (Some(_), _) => {
+                Err(Refusal::invalid_request("You may not specify both topic name and topic id."))
+            }
         };
         Ok(found?)
     }
@@ -92,10 +98,6 @@ impl Target<'_> {
     fn result(self) -> DeletableTopicResult {
         DeletableTopicResult::default().with_name(self.name.cloned()).with_topic_id(self.id.0)
     }
-}
-
-fn invalid(message: &str) -> Refusal {
-    Refusal::new(ErrorCode::InvalidRequest, message)
 }
 
 fn refused(result: DeletableTopicResult, refusal: Refusal) -> DeletableTopicResult {

@@ -2,26 +2,23 @@
 //!
 //! A setting's synonyms are the values that compete for it, strongest first; the first gives its
 //! source. As in Kafka, a setting in another unit (`log.retention.hours`) supplies a topic's value
-//! without being listed as a synonym or a source.
+//! without being a synonym or a source, unless the one in milliseconds is set too.
 
+use std::collections::BTreeSet;
+
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_configs_request::DescribeConfigsResource as Resource;
 use clattering_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult as Entry, DescribeConfigsResult,
     DescribeConfigsSynonym as Synonym,
 };
 use clattering_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
-use clattering_protocol::{ErrorCode, StrBytes};
+use indexmap::IndexSet;
 
-use super::{CLUSTER_WIDE, Source};
-use crate::settings::Given;
-use crate::table::{self, Definition, Kind, Value};
+use super::resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
+use crate::settings::{CLUSTER_WIDE, Layers, Source};
+use crate::table::{self, Definition, Kind};
 use crate::{Image, Overrides, Refusal, Settings, check_topic_name};
-
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
 
 /// A few bytes of request ask for kilobytes of reply. So one reply holds no more entries than a
 /// description of every topic would, plus this many.
@@ -33,13 +30,12 @@ pub fn describe_configs(
     settings: &Settings,
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    let has_unknown_type = request.resources.iter().any(|resource| {
-        !matches!(resource.resource_type, TOPIC | BROKER | BROKER_LOGGER | CLIENT_METRICS | GROUP)
-    });
+    let has_unknown_type = !request.resources.iter().all(|it| resource::is_known(it.resource_type));
+    let layers = Layers::new(image, settings);
     let mut room = SPARE_ENTRIES + image.topics().len() * table::TOPIC.len();
     let results = request.resources.iter().map(|resource| {
         let outcome = if has_unknown_type {
-            Err(invalid(
+            Err(Refusal::invalid_request(
                 "This most likely occurs because of a request being malformed by the client \
                  library or the message was sent to an incompatible broker. See the broker logs \
                  for more details.",
@@ -48,7 +44,7 @@ pub fn describe_configs(
             let message = "The request asks for too many configs at once.";
             Err(Refusal::new(ErrorCode::PolicyViolation, message))
         } else {
-            Query { request, resource, settings }.entries(image)
+            Query { request, resource, settings, layers }.entries(image)
         };
         room = room.saturating_sub(outcome.as_ref().map_or(0, Vec::len));
         result(resource, outcome)
@@ -73,6 +69,7 @@ struct Query<'a> {
     request: &'a DescribeConfigsRequest,
     resource: &'a Resource,
     settings: &'a Settings,
+    layers: Layers<'a>,
 }
 
 impl Query<'_> {
@@ -81,17 +78,21 @@ impl Query<'_> {
             (TOPIC, name) => {
                 check_topic_name(name)?;
                 let unknown = || Refusal::new(ErrorCode::UnknownTopicOrPartition, "");
-                Ok(self.topic(&image.topic(name).ok_or_else(unknown)?.overrides))
+                let topic = image.topic(name).ok_or_else(unknown)?;
+                Ok(self.inheriting(table::TOPIC, &topic.overrides, Source::Topic))
             }
             (BROKER, "") => Ok(self.cluster_defaults()),
             (BROKER, id) => self.check_broker(id, " or empty string,").map(|()| self.broker()),
-            (BROKER_LOGGER, "") => Err(invalid("Broker id must not be empty")),
+            (BROKER_LOGGER, "") => Err(Refusal::invalid_request("Broker id must not be empty")),
             (BROKER_LOGGER, id) => self.check_broker(id, "").map(|()| Vec::new()),
             (CLIENT_METRICS, "") => {
-                Err(invalid("Client metrics subscription name must not be empty"))
+                Err(Refusal::invalid_request("Client metrics subscription name must not be empty"))
             }
-            (GROUP, "") => Err(invalid("Group name must not be empty")),
-            // Groups and client metrics have no settings of their own.
+            (GROUP, "") => Err(Refusal::invalid_request("Group name must not be empty")),
+            (GROUP, id) => {
+                Ok(self.inheriting(table::GROUP, image.group_overrides(id), Source::Group))
+            }
+            // There is no subscription to client metrics.
             _ => Ok(Vec::new()),
         }
     }
@@ -100,93 +101,123 @@ impl Query<'_> {
         let own = self.settings.node_id;
         match id.parse::<i32>() {
             Ok(asked) if asked == own => Ok(()),
-            Ok(_) => Err(invalid(format!(
+            Ok(_) => Err(Refusal::invalid_request(format!(
                 "Unexpected broker id, expected {own}{alternative} but received {id}"
             ))),
-            Err(_) => Err(invalid(format!("Broker id must be an integer, but it is: {id}"))),
+            Err(_) => Err(Refusal::invalid_request(format!(
+                "Broker id must be an integer, but it is: {id}"
+            ))),
         }
     }
 
-    fn topic(&self, overrides: &Overrides) -> Vec<Entry> {
-        let given = &self.settings.given;
-        let shown = table::TOPIC.iter().filter(|it| overrides.shows(it) && self.asks_for(it));
+    /// The entries of a topic or a group, whose own values have `source`.
+    fn inheriting(
+        &self,
+        definitions: &[Definition],
+        overrides: &Overrides,
+        source: Source,
+    ) -> Vec<Entry> {
+        let shown = definitions.iter().filter(|it| overrides.shows(it) && self.asks_for(it.name));
         let entries = shown.map(|definition| {
             let own = overrides.get(definition.name);
-            let mut synonyms =
-                Vec::from_iter(own.map(|it| synonym(definition, text(it), Source::Topic)));
-            let behind = definition.inherits.first().and_then(|it| table::broker_setting(it.0));
-            synonyms.extend(behind.into_iter().flat_map(|it| broker_synonyms(given, it)));
-            let value = own.cloned().or_else(|| given.inherited(definition));
-            self.entry(definition, value.as_ref(), synonyms)
+            let mut synonyms = Vec::from_iter(own.map(|it| synonym(definition.name, it, source)));
+            match definition.inherits.first() {
+                Some((behind, _)) => synonyms.extend(self.broker_synonyms(behind)),
+                None if source == Source::Group => synonyms.extend(default_synonym(definition)),
+                None => {}
+            }
+            let value = own.cloned().or_else(|| Some(self.layers.inherited(definition)?.0));
+            let value =
+                value.map(|it| it.to_string().into()).or(definition.default.map(Into::into));
+            self.entry(definition, synonyms).with_value(value)
         });
         entries.collect()
     }
 
     fn broker(&self) -> Vec<Entry> {
-        let given = &self.settings.given;
-        let shown = table::broker_settings()
-            .filter(|it| self.asks_for(it) && (!it.hidden || given.get(it.name).is_some()));
-        let entries = shown.map(|definition| {
-            let synonyms = broker_synonyms(given, definition).collect();
-            self.entry(definition, given.get(definition.name), synonyms)
-                .with_read_only(!definition.dynamic)
+        let Layers { broker, cluster, given } = self.layers;
+        let usual =
+            table::broker_settings().filter(|it| !it.hidden || given.get(it.name).is_some());
+        let mut names: IndexSet<&str> = usual.map(|definition| definition.name).collect();
+        names.extend(broker.names().chain(cluster.names()));
+        let shown = names.into_iter().filter(|name| self.asks_for(name));
+        shown.map(|name| self.broker_entry(name, self.broker_synonyms(name))).collect()
+    }
+
+    fn cluster_defaults(&self) -> Vec<Entry> {
+        let names: BTreeSet<_> = self.layers.cluster.names().chain([CLUSTER_WIDE]).collect();
+        let entries = names.into_iter().filter(|name| self.asks_for(name)).map(|name| {
+            let values = self.layers.values(name).filter(|it| it.1 == Source::ClusterDefault);
+            self.broker_entry(
+                name,
+                values.map(|(value, source)| synonym(name, value, source)).collect(),
+            )
         });
         entries.collect()
     }
 
-    fn cluster_defaults(&self) -> Vec<Entry> {
-        let given = &self.settings.given;
-        let shown = table::broker_setting(CLUSTER_WIDE).filter(|it| self.asks_for(it));
-        Vec::from_iter(shown.map(|definition| {
-            let synonyms = broker_synonyms(given, definition).take(1).collect();
-            self.entry(definition, given.get(definition.name), synonyms)
-        }))
+    /// The entry has the value of its first synonym. A name that is in no table may be a secret's.
+    fn broker_entry(&self, name: &str, mut synonyms: Vec<Synonym>) -> Entry {
+        let entry = match table::broker_or_listener_setting(name) {
+            Some(definition) => {
+                let value = synonyms.first().and_then(|strongest| strongest.value.clone());
+                let read_only = !definition.dynamic || definition.name != name;
+                self.entry(definition, synonyms).with_value(value).with_read_only(read_only)
+            }
+            None => {
+                synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+                self.sourced(synonyms).with_is_sensitive(true).with_read_only(true)
+            }
+        };
+        entry.with_name(name.to_owned().into())
     }
 
-    fn asks_for(&self, definition: &Definition) -> bool {
+    /// A setting without a value has no synonyms, whatever stands in for it.
+    fn broker_synonyms(&self, name: &str) -> Vec<Synonym> {
+        let mut synonyms = self.values_of(name);
+        if !synonyms.is_empty() {
+            let broker_wide = table::broker_or_listener_setting(name).filter(|it| it.name != name);
+            let weaker = broker_wide.into_iter().chain(table::fallbacks(name));
+            synonyms.extend(weaker.flat_map(|definition| self.values_of(definition.name)));
+        }
+        synonyms
+    }
+
+    fn values_of(&self, name: &str) -> Vec<Synonym> {
+        let set = self.layers.values(name).map(|(value, source)| synonym(name, value, source));
+        set.chain(table::broker_setting(name).and_then(default_synonym)).collect()
+    }
+
+    fn asks_for(&self, name: &str) -> bool {
         let keys = self.resource.configuration_keys.as_deref().unwrap_or_default();
-        keys.is_empty() || keys.iter().any(|key| key.as_str() == definition.name)
+        keys.is_empty() || keys.iter().any(|key| key.as_str() == name)
     }
 
-    /// Without a `value`, the entry has the default.
-    fn entry(
-        &self,
-        definition: &Definition,
-        value: Option<&Value>,
-        synonyms: Vec<Synonym>,
-    ) -> Entry {
+    fn entry(&self, definition: &Definition, synonyms: Vec<Synonym>) -> Entry {
         let documentation = definition.doc.filter(|_| self.request.include_documentation);
-        Entry::default()
+        self.sourced(synonyms)
             .with_name(definition.name.into())
-            .with_value(value.map(text).or(definition.default.map(Into::into)))
-            .with_config_source(synonyms.first().map_or(Source::Default as i8, |it| it.source))
             .with_is_sensitive(definition.kind == Kind::Password)
             .with_config_type(definition.kind as i8)
             .with_documentation(documentation.map(Into::into))
+    }
+
+    fn sourced(&self, synonyms: Vec<Synonym>) -> Entry {
+        Entry::default()
+            .with_value(None)
+            .with_documentation(None)
+            .with_config_source(synonyms.first().map_or(Source::Default as i8, |it| it.source))
             .with_synonyms(if self.request.include_synonyms { synonyms } else { Vec::new() })
     }
 }
 
-fn broker_synonyms(given: &Given, definition: &Definition) -> impl Iterator<Item = Synonym> {
-    let set = given.get(definition.name).map(text);
-    let default = definition.default.map(StrBytes::from_static_str);
-    let cluster_wide = set.clone().or(default.clone()).filter(|_| definition.name == CLUSTER_WIDE);
-    [(cluster_wide, Source::ClusterDefault), (set, Source::Static), (default, Source::Default)]
-        .into_iter()
-        .filter_map(|(value, source)| Some(synonym(definition, value?, source)))
+fn default_synonym(definition: &Definition) -> Option<Synonym> {
+    Some(synonym(definition.name, definition.default?, Source::Default))
 }
 
-fn synonym(definition: &Definition, value: StrBytes, source: Source) -> Synonym {
+fn synonym(name: &str, value: impl ToString, source: Source) -> Synonym {
     Synonym::default()
-        .with_name(definition.name.into())
-        .with_value(Some(value))
+        .with_name(name.to_owned().into())
+        .with_value(Some(value.to_string().into()))
         .with_source(source as i8)
-}
-
-fn text(value: &Value) -> StrBytes {
-    value.to_string().into()
-}
-
-fn invalid(message: impl Into<String>) -> Refusal {
-    Refusal::new(ErrorCode::InvalidRequest, message)
 }

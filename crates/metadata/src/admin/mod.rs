@@ -3,31 +3,26 @@
 //! Checks run in Kafka's order, so a request with several faults gets Kafka's answer. Every
 //! response encodes at every version of its API.
 
+mod alter_configs;
+mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_configs;
+mod list_config_resources;
 mod plan;
+mod resource;
 
+pub use alter_configs::{alter_configs, incremental_alter_configs};
+pub use create_partitions::create_partitions;
 pub use create_topics::create_topics;
 pub use delete_topics::delete_topics;
 pub use describe_configs::describe_configs;
+pub use list_config_resources::list_config_resources;
 pub use plan::plan_topic;
 
 use std::hash::Hash;
 
 use indexmap::IndexMap;
-
-/// Where a value comes from. The numbers are those of the wire.
-#[derive(Clone, Copy)]
-enum Source {
-    Topic = 1,
-    ClusterDefault = 3,
-    Static = 4,
-    Default = 5,
-}
-
-/// Kafka records this one setting as a default of the whole cluster, set or not (KIP-966).
-const CLUSTER_WIDE: &str = "min.insync.replicas";
 
 /// The first item of each key, in order, with whether the key came again.
 fn distinct<T, K: Hash + Eq>(

@@ -1,6 +1,7 @@
-//! The checks that every new topic passes, however it was asked for.
+//! The checks that every new topic or partition passes, however it was asked for.
 
 use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::BrokerId;
 use clattering_records::TopicId;
 
 use crate::topic::is_internal;
@@ -10,6 +11,8 @@ use crate::{
 };
 
 pub(super) const BROKERS: i16 = 1;
+/// Kafka's bound on one request: on its partitions, and again on its metadata records.
+const MAX_PER_REQUEST: i64 = 10_000;
 
 /// Plans a topic that is asked for by name alone, or with a partition count. An internal topic
 /// gets the count and the settings that Kafka gives it.
@@ -114,4 +117,31 @@ pub(super) fn check_room(settings: &Settings, existing: i64, wanted: i32) -> Res
         return Err(Refusal::new(ErrorCode::PolicyViolation, message));
     }
     Ok(())
+}
+
+pub(super) fn check_bound(count: i64, message: &str) -> Result<(), Refusal> {
+    if count > MAX_PER_REQUEST {
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
+    Ok(())
+}
+
+pub(super) fn check_replicas(settings: &Settings, replicas: &[BrokerId]) -> Result<(), Refusal> {
+    replica_fault(settings.node_id, replicas).map_or(Ok(()), |fault| {
+        let message = format!("The manual partition assignment includes {fault}.");
+        Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message))
+    })
+}
+
+fn replica_fault(node_id: i32, replicas: &[BrokerId]) -> Option<String> {
+    let mut ids: Vec<i32> = replicas.iter().map(|id| id.0).collect();
+    ids.sort_unstable();
+    let unknown = |id| format!("broker {id}, but no such broker is registered");
+    match ids[..] {
+        [] => Some("an empty replica list".to_owned()),
+        [first, ..] if first != node_id => Some(unknown(first)),
+        [_] => None,
+        [_, second, ..] if second != node_id => Some(unknown(second)),
+        _ => Some(format!("the broker {node_id} more than once")),
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::SettingError;
+use super::groups::HEARTBEAT_INTERVAL;
 use crate::table::{self, Definition, Value};
 
 /// Checked values by name. None is a secret, because every secret is a security setting.
@@ -31,7 +32,7 @@ impl Given {
     }
 
     fn add(&mut self, name: String, text: &str) -> Result<(), SettingError> {
-        let Some(definition) = table::broker_setting(&name).or_else(|| for_listener(&name)) else {
+        let Some(definition) = table::broker_or_listener_setting(&name) else {
             if !table::is_unlisted(&name) {
                 return Err(unknown(name));
             }
@@ -39,7 +40,7 @@ impl Given {
             return Ok(());
         };
         let parsed = definition.parse(&definition.respell(text));
-        if table::SECURITY.iter().any(|guard| guard.name == definition.name) {
+        if table::is_security(definition) {
             if !text.is_empty() && !parsed.is_ok_and(|it| Some(it) == definition.default_value()) {
                 return Err(SettingError::Security { name });
             }
@@ -105,23 +106,10 @@ impl Given {
         Duration::from_millis(self.number(name))
     }
 
-    /// What the topic setting `definition` takes from the broker settings that were given.
-    pub fn inherited(&self, definition: &Definition) -> Option<Value> {
-        definition.inherits.iter().find_map(|&(name, unit)| match self.get(name)? {
-            Value::Number(..0) if definition.name == "retention.ms" => Some(Value::Number(-1)),
-            Value::Number(count) => Some(Value::Number(count.saturating_mul(unit))),
-            other => Some(other.clone()),
-        })
+    /// The milliseconds of a group's timer. An unset heartbeat interval has no fixed value.
+    pub fn timer(&self, name: &str) -> Option<i64> {
+        (name != HEARTBEAT_INTERVAL || self.get(name).is_some()).then(|| self.number(name))
     }
-}
-
-/// The setting behind `listener.name.LISTENER.SETTING` or `listener.name.LISTENER.MECHANISM.SETTING`.
-fn for_listener(name: &str) -> Option<&'static Definition> {
-    let (_listener, setting) = name.strip_prefix("listener.name.")?.split_once('.')?;
-    table::broker_setting(setting).or_else(|| {
-        let (_mechanism, setting) = setting.split_once('.')?;
-        table::SECURITY.iter().find(|definition| definition.name == setting)
-    })
 }
 
 fn unknown(name: String) -> SettingError {

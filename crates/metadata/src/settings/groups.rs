@@ -32,16 +32,16 @@ impl GroupSettings {
     }
 }
 
-/// Holds each timer within its bounds. An unset heartbeat interval has no fixed value to check.
+/// Holds each timer within its bounds.
 pub(super) fn check_timers(given: &Given) -> Result<(), SettingError> {
-    let number = |name: &str| given.number::<i64>(name);
-    let is_unset = |name: &str| name == HEARTBEAT_INTERVAL && given.get(name).is_none();
-    let require = |left: &str, relation, right: &str, holds: fn(&i64, &i64) -> bool| {
-        let (low, high) = (number(left), number(right));
-        if is_unset(left) || holds(&low, &high) {
-            return Ok(());
-        }
-        Err(SettingError::Invalid(format!("{left} ({low}) must be {relation} {right} ({high})")))
+    let require = |left: &str, relation, right: &str, holds: fn(&i64, &i64) -> bool| match given
+        .timer(left)
+        .zip(given.timer(right))
+    {
+        Some((value, limit)) if !holds(&value, &limit) => Err(SettingError::Invalid(format!(
+            "{left} ({value}) must be {relation} {right} ({limit})"
+        ))),
+        _ => Ok(()),
     };
     for timer in ["heartbeat.interval.ms", "session.timeout.ms"] {
         let [min, own, max] = ["min.", "", "max."].map(|it| format!("group.consumer.{it}{timer}"));

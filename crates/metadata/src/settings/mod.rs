@@ -3,6 +3,7 @@
 mod address;
 mod given;
 mod groups;
+mod layers;
 mod listeners;
 mod topic_config;
 
@@ -11,13 +12,17 @@ use std::time::Duration;
 
 use clattering_protocol::Quoted;
 
-use crate::Topic;
 use crate::refusal::OneLine;
-use crate::table::Value;
+use crate::table::{self, Value};
+use crate::{Image, Overrides, Topic};
 pub use address::{Address, AddressError};
 pub(crate) use given::Given;
 pub use groups::GroupSettings;
+pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use topic_config::TopicConfig;
+
+pub(crate) const ZERO_RETENTION: &str =
+    "log.retention.ms must be unlimited (-1) or, greater than or equal to 1";
 
 /// Why the broker cannot start with these settings. Each displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,7 +78,7 @@ pub struct Settings {
     pub group_consumer_may_downgrade: bool,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
-    /// What a topic without overrides gets.
+    /// What a topic gets until it, or the running broker, is given other settings.
     pub topic_defaults: TopicConfig,
     pub(crate) given: Given,
 }
@@ -134,8 +139,12 @@ impl Settings {
     }
 
     /// The effective settings of `topic`. This allocates nothing.
-    pub fn topic_config(&self, topic: &Topic) -> TopicConfig {
-        self.topic_defaults.with(&topic.overrides)
+    pub fn topic_config(&self, image: &Image, topic: &Topic) -> TopicConfig {
+        let layers = Layers::new(image, self);
+        self.topic_defaults.with(|name| {
+            let altered = || layers.altered(table::topic_setting(name)?.inherits.first()?.0);
+            topic.overrides.get(name).or_else(altered)
+        })
     }
 }
 
@@ -157,12 +166,11 @@ fn log_dir(given: &Given) -> Result<Option<PathBuf>, SettingError> {
 }
 
 fn check_retention(given: &Given) -> Result<(), SettingError> {
-    let retention = crate::table::topic_setting("retention.ms").and_then(|it| given.inherited(it));
-    if retention.and_then(|value| value.as_number()) == Some(0) {
-        let message = "log.retention.ms must be unlimited (-1) or, greater than or equal to 1";
-        return Err(SettingError::Invalid(message.to_owned()));
+    let layers = Layers { broker: Overrides::none(), cluster: Overrides::none(), given };
+    match table::topic_setting("retention.ms").and_then(|it| layers.inherited(it)) {
+        Some((Value::Number(0), _)) => Err(SettingError::Invalid(ZERO_RETENTION.to_owned())),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 fn must_not_be_empty(name: &str) -> SettingError {

@@ -3,7 +3,6 @@
 use clattering_records::{Codec, Rules, TimestampType};
 
 use super::Given;
-use crate::Overrides;
 use crate::table::Value;
 
 /// The topic settings that take effect.
@@ -53,9 +52,10 @@ impl TopicConfig {
         }
     }
 
-    pub(super) fn with(self, overrides: &Overrides) -> Self {
-        let text = |name| overrides.get(name).and_then(Value::as_text);
-        let number = |name| overrides.get(name).and_then(Value::as_number);
+    /// These settings under those that `set` finds by their topic-level names.
+    pub(super) fn with<'a>(self, set: impl Fn(&str) -> Option<&'a Value>) -> Self {
+        let text = |name| set(name).and_then(Value::as_text);
+        let number = |name| set(name).and_then(Value::as_number);
         let size = |name| usize::try_from(number(name)?).ok();
         Self {
             max_message_bytes: size("max.message.bytes").unwrap_or(self.max_message_bytes),

@@ -32,6 +32,12 @@ pub enum Rule {
     GzipLevel,
     /// `*`, or a list of `PARTITION:BROKER`.
     Replicas,
+    /// `earliest`, `latest`, or `by_duration:` and an ISO 8601 duration.
+    OffsetReset,
+    /// Anything that does not start as an internal topic's name does.
+    DeadLetterTopic,
+    /// A list in which a repeat is an error.
+    DistinctTags,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,11 +46,11 @@ pub struct Definition {
     pub kind: Kind,
     pub default: Option<&'static str>,
     pub rule: Rule,
-    /// Kafka can change this broker setting while it runs.
+    /// Not read-only: this broker setting may be altered while the broker runs.
     pub dynamic: bool,
     /// Left out of descriptions unless it is set.
     pub hidden: bool,
-    /// The broker settings behind a topic setting, strongest first, each with its unit.
+    /// The broker settings behind a topic or group setting, strongest first, each with its unit.
     pub inherits: &'static [(&'static str, i64)],
     /// Present exactly when the setting takes effect.
     pub doc: Option<&'static str>,

@@ -5,9 +5,9 @@ use super::definition::*;
 pub const EFFECTIVE: &[Definition] = &[
     int("node.id").or("1").min(0).doc("The id of this broker."),
     int("broker.id").or("-1").min(-1).doc("The older name of `node.id`."),
-    list("listeners").or("PLAINTEXT://localhost:9092").dynamic().doc("Where to listen: one plaintext listener for clients. Controller listeners are left out."),
+    list("listeners").or("PLAINTEXT://localhost:9092").doc("Where to listen: one plaintext listener for clients. Controller listeners are left out."),
     list("advertised.listeners").doc("The address that clients are told to use. Unset, it is the one that they reached."),
-    string("listener.security.protocol.map").or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic().doc("The protocol of each listener name. Those in use must be `PLAINTEXT`."),
+    string("listener.security.protocol.map").or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").doc("The protocol of each listener name. Those in use must be `PLAINTEXT`."),
     list("controller.listener.names").doc("The listeners to leave out."),
     list("log.dirs").doc("The data directory. Only one may be named."),
     list("log.dir").or("clattering-data").doc("The data directory, when `log.dirs` is unset."),

@@ -1,10 +1,11 @@
-//! Every broker and topic setting: names, types, defaults and ranges.
+//! Every broker, topic and group setting: names, types, defaults and ranges.
 //!
 //! The tables are constants, so they cost nothing at start-up. To make a setting take effect, move
 //! it from `inert` to `effective`, describe it, and give it a field in `Settings`.
 
 mod definition;
 mod effective;
+mod group;
 mod inert;
 mod security;
 #[cfg(test)]
@@ -13,7 +14,8 @@ mod topic;
 mod value;
 
 pub use definition::{Definition, Kind};
-pub use security::SECURITY;
+pub use group::{Bounds, GROUP, GROUP_BOUNDS};
+use security::SECURITY;
 pub use topic::TOPIC;
 pub use value::Value;
 
@@ -25,12 +27,10 @@ const UNLISTED: &[&str] = &[
     "controlled.shutdown.retry.backoff.ms",
     "auto.include.jmx.reporter",
     "eligible.leader.replicas.enable",
-    "follower.replication.throttled.rate",
     "group.coordinator.new.enable",
     "group.share.enable",
     "inter.broker.protocol.version",
     "leader.imbalance.per.broker.percentage",
-    "leader.replication.throttled.rate",
     "log.message.downconversion.enable",
     "log.message.format.version",
     "log.message.timestamp.difference.max.ms",
@@ -38,7 +38,6 @@ const UNLISTED: &[&str] = &[
     "metrics.jmx.exclude",
     "metrics.jmx.include",
     "offsets.commit.required.acks",
-    "replica.alter.log.dirs.io.max.bytes.per.second",
     "reserved.broker.max.id",
 ];
 
@@ -59,6 +58,28 @@ pub fn broker_settings() -> impl Iterator<Item = &'static Definition> {
 
 pub fn broker_setting(name: &str) -> Option<&'static Definition> {
     broker_settings().find(|definition| definition.name == name)
+}
+
+/// Also finds the setting behind `listener.name.LISTENER.SETTING` and
+/// `listener.name.LISTENER.MECHANISM.SETTING`.
+pub fn broker_or_listener_setting(name: &str) -> Option<&'static Definition> {
+    let Some(rest) = name.strip_prefix("listener.name.") else { return broker_setting(name) };
+    let (_listener, setting) = rest.split_once('.')?;
+    broker_setting(setting).or_else(|| {
+        let (_mechanism, setting) = setting.split_once('.')?;
+        SECURITY.iter().find(|definition| definition.name == setting)
+    })
+}
+
+pub fn is_security(definition: &Definition) -> bool {
+    SECURITY.iter().any(|guard| guard.name == definition.name)
+}
+
+/// The broker settings that stand in for the broker setting `name`, strongest first.
+pub fn fallbacks(name: &str) -> impl Iterator<Item = &'static Definition> {
+    let chains = TOPIC.iter().map(|definition| definition.inherits.iter().map(|it| it.0));
+    let weaker = chains.flat_map(move |chain| chain.skip_while(move |it| *it != name).skip(1));
+    weaker.filter_map(broker_setting)
 }
 
 pub fn topic_setting(name: &str) -> Option<&'static Definition> {

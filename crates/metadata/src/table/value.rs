@@ -1,14 +1,23 @@
 //! Parsing and checking one value, with Kafka's messages.
 
 use std::fmt::{self, Display};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indexmap::IndexSet;
+use regex::bytes::Regex;
 
 use super::definition::{Definition, Kind, Rule};
 
 /// The longest string that every version of DescribeConfigs can carry.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
+static OFFSET_RESET: LazyLock<Regex> = LazyLock::new(|| {
+    let seconds = r"\d+([.,]\d{0,9})?S";
+    let time = format!(r"T(\d+H(\d+M)?({seconds})?|\d+M({seconds})?|{seconds})");
+    let pattern = format!(r"(?-u)^(earliest|latest|by_duration:(?i)\+?P(\d+D({time})?|{time}))$");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
 
 /// A checked value. It displays as Kafka prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +79,7 @@ impl Definition {
             }
             Kind::List => self.list(trimmed),
             Kind::String | Kind::Class | Kind::Password => {
-                self.check_choice(trimmed).map(|()| Value::Text(trimmed.to_owned()))
+                self.check_text(trimmed).map(|()| Value::Text(trimmed.to_owned()))
             }
         }
     }
@@ -113,6 +122,9 @@ impl Definition {
         }
         let name = self.name;
         let items = Vec::from_iter(text.split(',').map(str::trim).collect::<IndexSet<_>>());
+        if matches!(self.rule, Rule::DistinctTags) && items.len() < text.split(',').count() {
+            return Err(format!("{name} must not contain duplicate tag keys."));
+        }
         if matches!(self.rule, Rule::Replicas) {
             if items != ["*"] && !items.iter().copied().all(is_replica) {
                 let reason = format!(
@@ -124,14 +136,25 @@ impl Definition {
         } else if items.contains(&"") {
             return Err(format!("Configuration '{name}' values must not be empty."));
         }
-        items.iter().try_for_each(|item| self.check_choice(item))?;
+        items.iter().try_for_each(|item| self.check_text(item))?;
         Ok(Value::Text(items.join(",")))
     }
 
-    fn check_choice(&self, text: &str) -> Result<(), String> {
+    fn check_text(&self, text: &str) -> Result<(), String> {
+        let name = self.name;
         match self.rule {
             Rule::OneOf(choices) if !choices.contains(&text) => {
                 Err(self.invalid(text, format!("String must be one of: {}", choices.join(", "))))
+            }
+            Rule::OffsetReset if !OFFSET_RESET.is_match(text.as_bytes()) => {
+                let reason = format!(
+                    "Invalid value `{text}` for configuration {name}. The value must be either \
+                     'earliest', 'latest' or of the format 'by_duration:<PnDTnHnMn.nS>'."
+                );
+                Err(self.invalid(text, reason))
+            }
+            Rule::DeadLetterTopic if text.starts_with("__") => {
+                Err(format!("{name}: DLQ topic name must not start with '__'"))
             }
             _ => Ok(()),
         }

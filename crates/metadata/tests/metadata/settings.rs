@@ -3,7 +3,7 @@ use std::time::Duration;
 use clattering_metadata::{Address, SettingError, Settings, TopicConfig};
 use clattering_records::{Codec, TimestampType};
 
-use crate::{settings, topic, try_settings};
+use crate::{image, settings, topic, try_settings};
 
 fn error(line: &str) -> String {
     try_settings(line).unwrap_err().to_string()
@@ -208,15 +208,18 @@ fn a_topic_takes_the_brokers_defaults_unless_it_overrides_them() {
         timestamp_after_max_ms: 5,
         compacted: true,
     };
-    assert_eq!(it.topic_config(&topic(1, "a", "")), inherited);
+    assert_eq!(it.topic_config(&image([]), &topic(1, "a", "")), inherited);
 
     let overrides = "max.message.bytes=6;max.decompressed.message.bytes=7;segment.bytes=8000000;\
          compression.type=producer;message.timestamp.type=CreateTime;cleanup.policy=delete;\
          message.timestamp.before.max.ms=9;message.timestamp.after.max.ms=10";
-    let own = it.topic_config(&topic(1, "a", overrides)).rules("a", 0, true);
+    let own = it.topic_config(&image([]), &topic(1, "a", overrides)).rules("a", 0, true);
     assert_eq!((own.max_batch_bytes, own.max_decompressed_bytes), (6, 7));
     assert_eq!((own.segment_bytes, own.compression, own.compacted), (8_000_000, None, false));
     assert_eq!((own.timestamp_before_max_ms, own.timestamp_after_max_ms), (9, 10));
     assert_eq!(own.timestamp_type, TimestampType::CreateTime);
-    assert_eq!(it.topic_config(&topic(1, "a", "internal.segment.bytes=99")).segment_bytes, 99);
+    assert_eq!(
+        it.topic_config(&image([]), &topic(1, "a", "internal.segment.bytes=99")).segment_bytes,
+        99
+    );
 }

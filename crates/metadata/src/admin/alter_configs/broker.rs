@@ -1,0 +1,113 @@
+//! Altering the settings of this broker, or the defaults of the cluster.
+//!
+//! As in Kafka, a bad value is INVALID_REQUEST here, and not INVALID_CONFIG.
+
+use std::collections::BTreeMap;
+
+use clattering_protocol::ErrorCode;
+
+use super::edit::{self, Alteration, DELETE, Edit};
+use crate::settings::{CLUSTER_WIDE, Given, ZERO_RETENTION};
+use crate::table::{self, Value};
+use crate::{Change, Image, Overrides, Refusal, SettingError, Settings};
+
+/// The most bytes in the names and values of one broker, and again of the cluster.
+const MAX_BYTES: usize = 16 * 1024;
+
+pub fn alter(
+    image: &Image,
+    settings: &Settings,
+    alteration: &Alteration,
+) -> Result<Option<Change>, Refusal> {
+    let node_id = match alteration.name {
+        "" => None,
+        name => Some(check_node_id(settings, name)?),
+    };
+    let current = image.broker_overrides(node_id);
+    let texts = alteration.apply(current, list_default)?;
+    check_names(&texts, node_id).map_err(Refusal::invalid_request)?;
+    let overrides = Overrides::parse_for_broker(texts)?;
+    check_values(&settings.given, &overrides).map_err(Refusal::invalid_request)?;
+    check_cluster_wide(alteration, node_id)?;
+    if overrides.text_bytes() > MAX_BYTES {
+        let message =
+            format!("Dynamic broker configs may take at most {MAX_BYTES} bytes together.");
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
+    Ok((overrides != *current).then_some(Change::BrokerConfig { node_id, overrides }))
+}
+
+pub fn check_node_id(settings: &Settings, name: &str) -> Result<i32, Refusal> {
+    let own = settings.node_id;
+    let message = match name.parse::<i32>() {
+        Ok(asked) if asked == own => return Ok(own),
+        Ok(_) => format!("Unexpected broker id, expected {own}, but received {name}"),
+        Err(_) => format!("Node id must be an integer, but it is: {name}"),
+    };
+    Err(Refusal::invalid_request(message))
+}
+
+fn list_default(edit: &Edit) -> Result<&'static str, Refusal> {
+    let name = edit.name;
+    let definition = table::broker_setting(name)
+        .ok_or_else(|| Refusal::invalid_config(format!("Unknown config name: {name}")))?;
+    edit::list_default(definition).ok_or_else(|| {
+        let verb = edit.verb().to_ascii_lowercase();
+        Refusal::invalid_config(format!(
+            "Config value {verb} is not allowed for config key: {name}"
+        ))
+    })
+}
+
+fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result<(), String> {
+    let names = || texts.keys().map(String::as_str);
+    let read_only =
+        names().filter(|name| table::broker_setting(name).is_some_and(|it| !it.dynamic));
+    let read_only = Vec::from_iter(read_only).join(", ");
+    if !read_only.is_empty() {
+        return Err(format!("Cannot update these configs dynamically: [{read_only}]"));
+    }
+    let is_guard =
+        |name: &&str| table::broker_or_listener_setting(name).is_some_and(table::is_security);
+    if let Some(name) = names().find(is_guard) {
+        return Err(SettingError::Security { name: name.to_owned() }.to_string());
+    }
+    let per_broker = "cordoned.log.dirs";
+    if node_id.is_none() && texts.contains_key(per_broker) {
+        return Err(format!(
+            "Cannot update these configs at default cluster level, broker id must be specified: \
+             [{per_broker}]"
+        ));
+    }
+    Ok(())
+}
+
+fn check_values(given: &Given, overrides: &Overrides) -> Result<(), String> {
+    if overrides.get("log.retention.ms") == Some(&Value::Number(0)) {
+        return Err(format!("requirement failed: {ZERO_RETENTION}"));
+    }
+    for bounds in table::GROUP_BOUNDS {
+        let name = format!("group.{}", bounds.name);
+        let Some(value) = overrides.get(&name).and_then(Value::as_number) else { continue };
+        if let Some(min) = bounds.min.filter(|min| value < given.number(min)) {
+            return Err(format!("{name} must be greater than or equal to {min}"));
+        }
+        if let Some(max) = bounds.max.filter(|max| value > given.number(max)) {
+            return Err(format!("{name} must be less than or equal to {max}"));
+        }
+    }
+    Ok(())
+}
+
+/// The cluster always has a value for this setting, and no broker has its own (KIP-966).
+fn check_cluster_wide(alteration: &Alteration, node_id: Option<i32>) -> Result<(), Refusal> {
+    let edit = alteration.edits.iter().find(|edit| edit.name == CLUSTER_WIDE);
+    let removes = edit.map_or(alteration.replaces, |edit| edit.operation == DELETE);
+    let (level, verb) = match node_id {
+        Some(_) if edit.is_some() => ("Broker", "altered"),
+        None if removes => ("Cluster", "removed"),
+        _ => return Ok(()),
+    };
+    let message = format!("{level}-level {CLUSTER_WIDE} cannot be {verb} while ELR is enabled.");
+    Err(Refusal::invalid_config(message))
+}

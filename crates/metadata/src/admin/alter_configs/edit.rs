@@ -1,0 +1,99 @@
+//! What a request asks of one resource, applied to the text of its settings.
+
+use std::collections::{BTreeMap, HashSet};
+
+use indexmap::IndexSet;
+
+use crate::table::{Definition, Kind};
+use crate::{Overrides, Refusal};
+
+pub const SET: i8 = 0;
+pub const DELETE: i8 = 1;
+pub const APPEND: i8 = 2;
+pub const SUBTRACT: i8 = 3;
+
+pub struct Alteration<'a> {
+    pub kind: i8,
+    pub name: &'a str,
+    pub edits: Vec<Edit<'a>>,
+    /// Whether the settings that the edits do not name are removed.
+    pub replaces: bool,
+}
+
+pub struct Edit<'a> {
+    pub name: &'a str,
+    pub operation: i8,
+    pub value: Option<&'a str>,
+}
+
+impl Alteration<'_> {
+    pub fn check_form(&self) -> Result<(), Refusal> {
+        let mut seen = HashSet::new();
+        if !self.edits.iter().all(|edit| seen.insert(edit.name)) {
+            return Err(Refusal::invalid_request("Error due to duplicate config keys"));
+        }
+        let nulls = self.edits.iter().filter(|it| it.operation != DELETE && it.value.is_none());
+        let nulls: Vec<_> = nulls.map(|edit| edit.name).collect();
+        if !nulls.is_empty() {
+            let message = format!("Null value not supported for : {}", nulls.join(", "));
+            return Err(Refusal::invalid_request(message));
+        }
+        Ok(())
+    }
+
+    /// The settings after the edits, still unchecked. `list_default` gives what an unset list
+    /// starts from, or refuses to treat that setting as a list.
+    pub fn apply(
+        &self,
+        current: &Overrides,
+        list_default: impl Fn(&Edit) -> Result<&'static str, Refusal>,
+    ) -> Result<BTreeMap<String, String>, Refusal> {
+        let kept = current.iter().filter(|_| !self.replaces);
+        let mut texts: BTreeMap<_, _> = kept.map(|(name, text)| (name.to_owned(), text)).collect();
+        for edit in &self.edits {
+            let old = texts.remove(edit.name);
+            let new = match edit.operation {
+                SET => edit.value.unwrap_or_default().to_owned(),
+                DELETE => continue,
+                APPEND | SUBTRACT => {
+                    let default = list_default(edit)?;
+                    edit.combine(old.as_deref().unwrap_or(default))
+                }
+                other => {
+                    return Err(Refusal::invalid_request(format!(
+                        "Unknown operations type {other}"
+                    )));
+                }
+            };
+            texts.insert(edit.name.to_owned(), new);
+        }
+        Ok(texts)
+    }
+}
+
+impl Edit<'_> {
+    /// The name of an operation on a list.
+    pub fn verb(&self) -> &'static str {
+        if self.operation == APPEND { "APPEND" } else { "SUBTRACT" }
+    }
+
+    pub fn not_a_list(&self) -> Refusal {
+        let (verb, name) = (self.verb(), self.name);
+        Refusal::invalid_config(format!("Can't {verb} to key {name} because its type is not LIST."))
+    }
+
+    fn combine(&self, list: &str) -> String {
+        let (old, given) = (items(list), items(self.value.unwrap_or_default()));
+        let new = if self.operation == APPEND { &old | &given } else { &old - &given };
+        Vec::from_iter(new).join(",")
+    }
+}
+
+/// The default of `definition`, if it is a list.
+pub fn list_default(definition: &Definition) -> Option<&'static str> {
+    (definition.kind == Kind::List).then(|| definition.default.unwrap_or_default())
+}
+
+fn items(list: &str) -> IndexSet<&str> {
+    list.split(',').filter(|item| !item.is_empty()).collect()
+}
