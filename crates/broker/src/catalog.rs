@@ -84,10 +84,12 @@ impl Catalog {
             match change {
                 Change::Topic(topic) => {
                     let (name, count) = (Quoted(&topic.name), topic.partitions);
-                    tracing::info!("created topic {name} with {count} partition(s)");
+                    let verb =
+                        if before.with_id(topic.id).is_some() { "changed" } else { "created" };
+                    tracing::info!("{verb} topic {name}, which has {count} partition(s)");
                 }
                 Change::TopicDeleted(id) => self.remove_files(&before.image, id),
-                Change::ProducerIds { .. } => {}
+                _ => {}
             }
         }
     }
@@ -126,7 +128,8 @@ impl Node {
         log.forget_lost_writes();
         let receipt = log.append(self.clock.wall(), changes.iter().map(Change::encode));
         receipt.map_err(not_stored)?.wait().map_err(not_stored)?;
-        let touches_topics = changes.iter().any(|it| !matches!(it, Change::ProducerIds { .. }));
+        let touches_topics =
+            changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));
         self.catalog.publish(changes, &self.settings);
         if touches_topics {
             self.groups.follow_topics(self);

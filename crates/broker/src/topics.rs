@@ -51,20 +51,26 @@ impl TopicRef {
 impl Topics {
     /// Opens the partitions of every topic in `image`. Blocks.
     pub(crate) fn open(image: Image, store: &Store, settings: &Settings) -> Self {
-        let hosted = image.topics().map(|topic| (topic.id, host(topic, store, settings))).collect();
+        let hosted =
+            image.topics().map(|topic| (topic.id, host(topic, &image, store, settings))).collect();
         Self { image, hosted }
     }
 
     /// Takes in a change that is durable. Blocks.
     pub(crate) fn apply(&mut self, change: Change, store: &Store, settings: &Settings) {
-        let id = match &change {
-            Change::Topic(Topic { id, .. }) | Change::TopicDeleted(id) => *id,
-            Change::ProducerIds { .. } => return self.image.apply(change),
+        let touched = match &change {
+            Change::Topic(Topic { id, .. }) | Change::TopicDeleted(id) => vec![*id],
+            _ if change.affects_every_topic() => self.hosted.keys().copied().collect(),
+            _ => Vec::new(),
         };
         self.image.apply(change);
-        match self.image.topic_by_id(id) {
-            Some(topic) => self.hosted.insert_mut(id, host(topic, store, settings)),
-            None => _ = self.hosted.remove_mut(&id),
+        for id in touched {
+            match self.image.topic_by_id(id) {
+                Some(topic) => {
+                    self.hosted.insert_mut(id, host(topic, &self.image, store, settings))
+                }
+                None => _ = self.hosted.remove_mut(&id),
+            }
         }
     }
 
@@ -101,7 +107,7 @@ impl Topics {
     }
 }
 
-fn host(topic: &Arc<Topic>, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
+fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
     let role = if topic.is_internal() { Role::Coordinator } else { Role::Data };
     let open = |index| HostedPartition {
         log: store.open_partition(&topic.name, topic.id, index, role),
@@ -111,7 +117,7 @@ fn host(topic: &Arc<Topic>, store: &Store, settings: &Settings) -> Arc<HostedTop
     Arc::new(HostedTopic {
         metadata: topic.clone(),
         wire_name: StrBytes::from(topic.name.to_string()).into(),
-        config: settings.topic_config(topic),
+        config: settings.topic_config(image, topic),
         partitions: (0..topic.partitions).map(open).collect(),
     })
 }

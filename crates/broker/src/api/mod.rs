@@ -1,10 +1,7 @@
 //! The way from a request to its handler. Handlers translate; the core crates decide.
 
 mod api_versions;
-mod create_topics;
-mod delete_topics;
 mod describe_cluster;
-mod describe_configs;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -14,6 +11,7 @@ mod init_producer_id;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod metadata_admin;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
@@ -82,11 +80,11 @@ pub(crate) fn start<'a>(
             Ok(Started::Running(Box::pin(async { Ok(Some(reply)) })))
         }
         ApiKey::ApiVersions => answer(call, frame, api_versions::handle),
-        ApiKey::CreateTopics => answer(call, frame, create_topics::handle),
-        ApiKey::DeleteTopics => answer(call, frame, delete_topics::handle),
+        ApiKey::CreateTopics => answer(call, frame, metadata_admin::create_topics),
+        ApiKey::DeleteTopics => answer(call, frame, metadata_admin::delete_topics),
         ApiKey::InitProducerId => answer(call, frame, init_producer_id::handle),
         ApiKey::OffsetForLeaderEpoch => answer(call, frame, offset_for_leader_epoch::handle),
-        ApiKey::DescribeConfigs => answer(call, frame, describe_configs::handle),
+        ApiKey::DescribeConfigs => answer(call, frame, metadata_admin::describe_configs),
         ApiKey::ListPartitionReassignments => {
             answer(call, frame, list_partition_reassignments::handle)
         }
@@ -98,6 +96,12 @@ pub(crate) fn start<'a>(
             answer(call, frame, group_forwarding::consumer_group_heartbeat)
         }
         ApiKey::ConsumerGroupDescribe => answer(call, frame, group_admin::consumer_group_describe),
+        ApiKey::CreatePartitions => answer(call, frame, metadata_admin::create_partitions),
+        ApiKey::AlterConfigs => answer(call, frame, metadata_admin::alter_configs),
+        ApiKey::IncrementalAlterConfigs => {
+            answer(call, frame, metadata_admin::incremental_alter_configs)
+        }
+        ApiKey::ListConfigResources => answer(call, frame, metadata_admin::list_config_resources),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }

@@ -85,3 +85,32 @@ fn offsets_expire_with_no_request_to_prompt_it() {
     eventually("the expiry", || (connection.committed("g", "t") == -1).then_some(()));
     assert_eq!(connection.committed("kept", "t"), 5);
 }
+
+#[test]
+fn a_groups_own_timers_take_effect_and_outlive_a_power_loss() {
+    let mut broker = TestBroker::start_with(&[("group.consumer.min.session.timeout.ms", "1")]);
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    connection.configure(GROUP, "g", "consumer.heartbeat.interval.ms", "60");
+    connection.configure(GROUP, "g", "consumer.session.timeout.ms", "70");
+    broker.lose_power_and_restart();
+
+    let mut connection = broker.connect();
+    assert_eq!(connection.call(1, &enter("g", "a")).heartbeat_interval_ms, 60);
+    assert_eq!(connection.call(1, &enter("other", "a")).heartbeat_interval_ms, 250);
+    let request = ListGroupsRequest::default().with_states_filter(vec![text("Empty")]);
+    let emptied = eventually("the session's end", || connection.call(5, &request).groups.pop());
+    assert_eq!(emptied.group_id.as_str(), "g");
+}
+
+#[test]
+fn added_partitions_are_assigned_and_can_be_written() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    connection.call(1, &enter("g", "a"));
+    assert_eq!(connection.call(3, &grow_topic("t", 3)).results[0].error_code, 0);
+    let assignment = connection.call(1, &enter("g", "a")).assignment.unwrap();
+    assert_eq!(assignment.topic_partitions[0].partitions, [0, 1, 2]);
+    assert_eq!(connection.append("t", 2, &["a"]).error_code, 0);
+}

@@ -76,3 +76,14 @@ fn a_topic_made_again_under_its_old_name_starts_empty() {
     broker.lose_power_and_restart();
     assert_eq!(broker.connect().read(&longest, 0), ["new"]);
 }
+
+#[test]
+fn an_altered_limit_holds_for_the_next_write() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    let value = "x".repeat(500);
+    connection.configure(BROKER, "", "message.max.bytes", "100");
+    assert_eq!(connection.append("t", 0, &[&value]).error_code, ErrorCode::MessageTooLarge.code());
+    connection.configure(TOPIC, "t", "max.message.bytes", "1000");
+    assert_eq!(connection.append("t", 0, &[&value]).error_code, 0);
+}

@@ -5,6 +5,11 @@ use clattering_protocol::StrBytes;
 use clattering_protocol::messages::*;
 use clattering_records::{BatchBuilder, Codec, Timestamp, split};
 
+/// The types of resources that have settings.
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const GROUP: i8 = 32;
+
 pub fn text(text: &str) -> StrBytes {
     text.to_owned().into()
 }
@@ -99,6 +104,29 @@ pub fn create_topic(topic: &str, partitions: i32) -> CreateTopicsRequest {
 /// For versions up to 5.
 pub fn delete_topic(topic: &str) -> DeleteTopicsRequest {
     DeleteTopicsRequest::default().with_topic_names(vec![name(topic)])
+}
+
+pub fn grow_topic(topic: &str, partitions: i32) -> CreatePartitionsRequest {
+    let topic = create_partitions_request::CreatePartitionsTopic::default()
+        .with_name(name(topic))
+        .with_count(partitions)
+        .with_assignments(None);
+    CreatePartitionsRequest::default().with_topics(vec![topic])
+}
+
+pub fn set_config(
+    kind: i8,
+    resource: &str,
+    key: &str,
+    value: &str,
+) -> IncrementalAlterConfigsRequest {
+    use incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+    let config = AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)));
+    let resource = AlterConfigsResource::default()
+        .with_resource_type(kind)
+        .with_resource_name(text(resource))
+        .with_configs(vec![config]);
+    IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
 }
 
 pub fn init_producer() -> InitProducerIdRequest {

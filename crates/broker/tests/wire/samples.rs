@@ -223,13 +223,37 @@ fn admin_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         }
         ApiKey::DescribeConfigs => {
             let resource = describe_configs_request::DescribeConfigsResource::default()
-                .with_resource_type(2)
+                .with_resource_type(TOPIC)
                 .with_resource_name(text(topic))
                 .with_configuration_keys(None);
             let request = DescribeConfigsRequest::default()
                 .with_resources(vec![resource])
                 .with_include_synonyms(true);
             with(version, request, |reply| Some(reply.results.first()?.error_code))
+        }
+        ApiKey::CreatePartitions => {
+            with(version, grow_topic(topic, 3), |reply| Some(reply.results.first()?.error_code))
+        }
+        ApiKey::AlterConfigs => {
+            use alter_configs_request::{AlterConfigsResource, AlterableConfig};
+            let config = AlterableConfig::default()
+                .with_name(text("retention.ms"))
+                .with_value(Some(text("99999999")));
+            let resource = AlterConfigsResource::default()
+                .with_resource_type(TOPIC)
+                .with_resource_name(text(topic))
+                .with_configs(vec![config]);
+            let request = AlterConfigsRequest::default().with_resources(vec![resource]);
+            with(version, request, |reply| Some(reply.responses.first()?.error_code))
+        }
+        ApiKey::IncrementalAlterConfigs => {
+            let request = set_config(TOPIC, topic, "retention.ms", "99999999");
+            with(version, request, |reply| Some(reply.responses.first()?.error_code))
+        }
+        ApiKey::ListConfigResources => {
+            let types = vec![if target.valid { TOPIC } else { 99 }; version as usize];
+            let request = ListConfigResourcesRequest::default().with_resource_types(types);
+            with(version, request, |reply| Some(reply.error_code))
         }
         ApiKey::ListPartitionReassignments => {
             let request = ListPartitionReassignmentsRequest::default();

@@ -213,6 +213,11 @@ impl Connection {
         self.call(6, &list_offsets(topic, -1)).topics[0].partitions[0].offset
     }
 
+    pub fn configure(&mut self, kind: i8, resource: &str, key: &str, value: &str) {
+        let result = self.call(1, &set_config(kind, resource, key, value)).responses.remove(0);
+        assert_eq!((result.error_code, result.error_message), (0, None));
+    }
+
     pub fn find_coordinator(&mut self) -> FindCoordinatorResponse {
         self.call(3, &FindCoordinatorRequest::default().with_key(text("g")))
     }

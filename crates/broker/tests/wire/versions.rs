@@ -54,6 +54,9 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         | (DeleteGroups | OffsetDelete | ConsumerGroupHeartbeat | ConsumerGroupDescribe, _) => {
             ErrorCode::GroupIdNotFound
         }
+        (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,
+        (AlterConfigs | IncrementalAlterConfigs, _) => ErrorCode::InvalidTopicException,
+        (ListConfigResources, 1..) => ErrorCode::UnsupportedVersion,
         (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
         _ => return None,
     })
