@@ -1,0 +1,82 @@
+//! What a lightweight member does alike under both protocols.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::time::timeout;
+
+use super::{Group, Protocol, classic, consumer};
+use crate::ledger::MemberId;
+use crate::wire::Connection;
+
+const HURRIED_INTERVAL: Duration = Duration::from_millis(200);
+/// The default clients' `max.poll.interval.ms`.
+pub const REBALANCE_TIMEOUT_MS: i32 = 300_000;
+
+pub struct Member {
+    pub group: Arc<Group>,
+    pub connection: Connection,
+    pub rng: Rng,
+    id: MemberId,
+    owned: BTreeSet<usize>,
+    dismissal: oneshot::Receiver<()>,
+    dismissed: bool,
+}
+
+impl Member {
+    pub fn new(
+        id: MemberId,
+        group: Arc<Group>,
+        connection: Connection,
+        dismissal: oneshot::Receiver<()>,
+        rng: Rng,
+    ) -> Self {
+        Self { group, connection, rng, id, owned: BTreeSet::new(), dismissal, dismissed: false }
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let outcome = match self.group.protocol {
+            Protocol::Classic => classic::run(&mut self).await,
+            Protocol::Consumer => consumer::run(&mut self).await,
+        };
+        outcome.inspect_err(|error| self.group.ledger.spoil(self.id, &format!("{error:#}")))
+    }
+
+    pub fn owned(&self) -> &BTreeSet<usize> {
+        &self.owned
+    }
+
+    /// Takes exactly these partitions, which the group has yet to confirm.
+    pub fn own(&mut self, partitions: BTreeSet<usize>) {
+        let ledger = &self.group.ledger;
+        ledger.rest(self.id, None);
+        ledger.lose(self.id, self.owned.difference(&partitions).copied());
+        ledger.gain(self.id, partitions.difference(&self.owned).copied());
+        self.owned = partitions;
+    }
+
+    pub fn rest_at(&self, epoch: i32) {
+        self.group.ledger.rest(self.id, Some(epoch));
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.group.hurried.load(Ordering::Relaxed)
+    }
+
+    pub fn is_dismissed(&mut self) -> bool {
+        self.dismissed = self.dismissed || self.dismissal.try_recv() == Err(TryRecvError::Closed);
+        self.dismissed
+    }
+
+    /// Waits until the next heartbeat is `due`, or less if hurried. False if it must leave instead.
+    pub async fn pause(&mut self, due: Duration) -> bool {
+        let wait = if self.is_hurried() { due.min(HURRIED_INTERVAL) } else { due };
+        self.dismissed = self.dismissed || timeout(wait, &mut self.dismissal).await.is_ok();
+        !self.dismissed
+    }
+}

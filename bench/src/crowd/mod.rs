@@ -1,0 +1,149 @@
+//! Joins in a large group of lightweight members, which speak the group protocol and fetch nothing.
+//!
+//! Each member has its own connection. Any error that a rebalance does not call for, which is how
+//! an eviction shows, spoils the run.
+
+mod classic;
+mod consumer;
+mod member;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+use kafka_protocol::messages::{ApiVersionsRequest, GroupId};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use self::member::Member;
+use crate::broker::Broker;
+use crate::experiment::{Metric, Samples, random_time};
+use crate::ledger::{Ledger, MemberId};
+use crate::wire::{self, Connection, Topics};
+
+const PARTITIONS_PER_MEMBER: usize = 10;
+const JOINS: usize = 7;
+/// Kafka's `group.consumer.assignment.interval.ms`, which a join must not run into.
+const REST: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(250);
+const PAUSE_SPAN: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Classic,
+    Consumer,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 2] = [Self::Classic, Self::Consumer];
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if *self == Self::Classic { "classic" } else { "KIP-848" })
+    }
+}
+
+/// Measures single joins, one after another. The middle one finds `members` in the group.
+pub async fn joins(
+    broker: &mut Broker,
+    members: usize,
+    protocol: Protocol,
+    mut rng: Rng,
+) -> Result<Samples> {
+    let topics = broker.topics(members * PARTITIONS_PER_MEMBER).await?;
+    let name = format!("{protocol}-{members}");
+    wire::await_coordinator(&broker.address, &name).await?;
+    let mut crowd = Crowd::new(&broker.address, name, protocol, topics, rng.fork());
+    crowd.add(members - JOINS / 2).await?;
+    crowd.group.ledger.settled().await?;
+    let mut settled_at = crowd.warm_up(broker.subject.warm_up()).await?;
+    crowd.group.hurried.store(false, Ordering::Relaxed);
+    sleep(REST).await;
+
+    let mut samples = Samples::new();
+    for _ in 0..JOINS {
+        sleep(random_time(&mut rng, PAUSE, PAUSE_SPAN)).await;
+        crowd.group.ledger.confirm(settled_at)?;
+        let (cpu_before, start) = (broker.cpu_time()?, Instant::now());
+        crowd.add(1).await?;
+        settled_at = crowd.group.ledger.settled().await?;
+        samples.push((Metric::JoinCpu, (broker.cpu_time()? - cpu_before).as_secs_f64() * 1e3));
+        samples.push((Metric::JoinTime, (settled_at - start).as_secs_f64()));
+    }
+    sleep(PAUSE).await;
+    crowd.group.ledger.confirm(settled_at)?;
+    crowd.disband().await?;
+    Ok(samples)
+}
+
+/// What the members share.
+struct Group {
+    id: GroupId,
+    protocol: Protocol,
+    topics: Topics,
+    ledger: Ledger,
+    /// Members send heartbeats early while the group forms and warms up.
+    hurried: AtomicBool,
+}
+
+struct Crowd {
+    address: String,
+    group: Arc<Group>,
+    rng: Rng,
+    /// Dropping a member's sender makes it leave.
+    members: Vec<(MemberId, oneshot::Sender<()>)>,
+    tasks: JoinSet<Result<()>>,
+}
+
+impl Crowd {
+    fn new(address: &str, name: String, protocol: Protocol, topics: Topics, rng: Rng) -> Self {
+        let ledger = Ledger::new(topics.partitions());
+        let id = GroupId(name.into());
+        let group = Arc::new(Group { id, protocol, topics, ledger, hurried: true.into() });
+        Self { address: address.to_owned(), group, rng, members: Vec::new(), tasks: JoinSet::new() }
+    }
+
+    /// Connects in turn, so that no listen queue overflows, and then lets all join together.
+    async fn add(&mut self, count: usize) -> Result<()> {
+        let mut connections = Vec::new();
+        for _ in 0..count {
+            let mut connection = Connection::open(&self.address).await?;
+            let versions = connection.call(&ApiVersionsRequest::default(), 2).await?;
+            wire::check("ApiVersions", versions.error_code)?;
+            connections.push(connection);
+        }
+        for connection in connections {
+            let id = self.group.ledger.enrol();
+            let (stay, dismissal) = oneshot::channel();
+            let member =
+                Member::new(id, self.group.clone(), connection, dismissal, self.rng.fork());
+            self.tasks.spawn(member.run());
+            self.members.push((id, stay));
+        }
+        Ok(())
+    }
+
+    /// Has a member join and leave, over and over. Returns when the group last settled.
+    async fn warm_up(&mut self, duration: Duration) -> Result<Instant> {
+        let start = Instant::now();
+        while start.elapsed() < duration {
+            self.add(1).await?;
+            self.group.ledger.settled().await?;
+            let (newest, _) = self.members.pop().context("the group is empty")?;
+            self.group.ledger.dismiss(newest);
+            self.group.ledger.settled().await?;
+        }
+        self.group.ledger.settled().await
+    }
+
+    /// A broker refuses the leave of a member that it has evicted, so this checks every member.
+    async fn disband(mut self) -> Result<()> {
+        self.members.clear();
+        self.tasks.join_all().await.into_iter().collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! What can be measured on one broker, and the samples that come of it.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use crate::broker::Broker;
+use crate::crowd::{self, Protocol};
+use crate::team;
+
+/// A broker runs its experiments in this order, so that none carries a larger one's partitions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Experiment {
+    ClassicStart,
+    JoinAndLeave,
+    Crowd { members: usize, protocol: Protocol },
+}
+
+impl Experiment {
+    pub async fn run(self, broker: &mut Broker, seed: u64) -> Result<Samples> {
+        let rng = Rng::with_seed(seed);
+        match self {
+            Self::ClassicStart => team::classic_start(broker).await,
+            Self::JoinAndLeave => team::join_and_leave(broker, rng).await,
+            Self::Crowd { members, protocol } => crowd::joins(broker, members, protocol, rng).await,
+        }
+    }
+}
+
+impl fmt::Display for Experiment {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ClassicStart => write!(formatter, "ten classic members start together"),
+            Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
+            Self::Crowd { members, protocol } => {
+                write!(formatter, "joins among {members} {protocol} members")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    StartTime,
+    JoinTime,
+    LeaveTime,
+    JoinCpu,
+}
+
+impl Metric {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::StartTime | Self::JoinTime | Self::LeaveTime => "s",
+            Self::JoinCpu => "ms",
+        }
+    }
+}
+
+/// A value is in its metric's unit.
+pub type Samples = Vec<(Metric, f64)>;
+
+/// A random time from `least` up to `least + span`.
+pub fn random_time(rng: &mut Rng, least: Duration, span: Duration) -> Duration {
+    least + span.mul_f64(rng.f64())
+}

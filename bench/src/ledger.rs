@@ -1,0 +1,176 @@
+//! Who owns what in one group, as its members report it, and so when the group has settled.
+//!
+//! A member reports a loss before it tells the broker, and a gain after the broker tells it. A gain
+//! of a partition that has an owner therefore means two owners at once, and spoils the run.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::wire::PATIENCE;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberId(pub usize);
+
+#[derive(Clone)]
+pub struct Ledger(watch::Sender<State>);
+
+struct State {
+    members: BTreeMap<MemberId, Holding>,
+    enrolled: usize,
+    owners: Vec<Option<Owner>>,
+    changed_at: Instant,
+    fault: Option<String>,
+}
+
+#[derive(Default)]
+struct Holding {
+    partitions: usize,
+    /// The generation or epoch at which the member has nothing more to tell the broker.
+    resting_at: Option<i32>,
+}
+
+#[derive(Clone, Copy)]
+struct Owner {
+    member: MemberId,
+    has_read: bool,
+}
+
+impl Ledger {
+    pub fn new(partitions: usize) -> Self {
+        Self(watch::Sender::new(State {
+            members: BTreeMap::new(),
+            enrolled: 0,
+            owners: vec![None; partitions],
+            changed_at: Instant::now(),
+            fault: None,
+        }))
+    }
+
+    /// From now on the group has not settled until this new member has its share.
+    pub fn enrol(&self) -> MemberId {
+        let member = MemberId(self.0.borrow().enrolled);
+        self.change(|state| {
+            state.enrolled += 1;
+            state.members.insert(member, Holding::default());
+        });
+        member
+    }
+
+    /// From now on the group has not settled until the others have this member's share.
+    pub fn dismiss(&self, member: MemberId) {
+        self.change(|state| drop(state.members.remove(&member)));
+    }
+
+    pub fn gain(&self, member: MemberId, partitions: impl IntoIterator<Item = usize>) {
+        self.change(|state| {
+            for partition in partitions {
+                let Some(vacancy @ None) = state.owners.get_mut(partition) else {
+                    return state.spoil(member, &format!("got partition {partition}, not free"));
+                };
+                *vacancy = Some(Owner { member, has_read: false });
+                state.members.entry(member).and_modify(|holding| holding.partitions += 1);
+            }
+        });
+    }
+
+    pub fn lose(&self, member: MemberId, partitions: impl IntoIterator<Item = usize>) {
+        self.change(|state| {
+            for partition in partitions {
+                let Some(_) = state
+                    .owners
+                    .get_mut(partition)
+                    .and_then(|owner| owner.take_if(|owner| owner.member == member))
+                else {
+                    return state
+                        .spoil(member, &format!("lost partition {partition}, not its own"));
+                };
+                state.members.entry(member).and_modify(|holding| holding.partitions -= 1);
+            }
+        });
+    }
+
+    /// `None` while the member is in the middle of an exchange that changes its assignment.
+    pub fn rest(&self, member: MemberId, epoch: Option<i32>) {
+        self.change(|state| {
+            state.members.entry(member).and_modify(|holding| holding.resting_at = epoch);
+        });
+    }
+
+    pub fn read(&self, member: MemberId, partition: usize) {
+        self.0.send_if_modified(|state| match state.owners.get_mut(partition) {
+            Some(Some(owner)) if owner.member == member && !owner.has_read => {
+                owner.has_read = true;
+                true
+            }
+            _ => false,
+        });
+    }
+
+    pub fn spoil(&self, member: MemberId, fault: &str) {
+        self.change(|state| state.spoil(member, fault));
+    }
+
+    /// Waits until the group has settled, and returns the time of the report that made it so.
+    pub async fn settled(&self) -> Result<Instant> {
+        self.wait("settle", State::is_settled).await
+    }
+
+    /// Waits until the group has settled and each partition's owner has had a record from it.
+    /// Returns the time at which the group last changed.
+    pub async fn flowing(&self) -> Result<Instant> {
+        let all_read = |state: &State| state.owners.iter().flatten().all(|owner| owner.has_read);
+        self.wait("read every partition", |state| state.is_settled() && all_read(state)).await
+    }
+
+    /// Fails if the group has changed since it settled `at`.
+    pub fn confirm(&self, at: Instant) -> Result<()> {
+        if self.0.borrow().last_change()? != at {
+            bail!("the group changed again after it had settled");
+        }
+        Ok(())
+    }
+
+    async fn wait(&self, what: &str, is_done: impl Fn(&State) -> bool) -> Result<Instant> {
+        let mut changes = self.0.subscribe();
+        let done = changes.wait_for(|state| state.fault.is_some() || is_done(state));
+        let state = timeout(PATIENCE, done).await;
+        state.with_context(|| format!("the group did not {what}"))??.last_change()
+    }
+
+    fn change(&self, apply: impl FnOnce(&mut State)) {
+        self.0.send_modify(|state| {
+            apply(state);
+            state.changed_at = Instant::now();
+        });
+    }
+}
+
+impl State {
+    /// No partition has two owners, so shares that add up give each exactly one.
+    fn is_settled(&self) -> bool {
+        let Some(epoch) = self.members.values().next_back().and_then(|newest| newest.resting_at)
+        else {
+            return false;
+        };
+        let (partitions, members) = (self.owners.len(), self.members.len());
+        let fair = partitions / members..=partitions.div_ceil(members);
+        let holdings = || self.members.values();
+        holdings().all(|held| held.resting_at == Some(epoch) && fair.contains(&held.partitions))
+            && holdings().map(|held| held.partitions).sum::<usize>() == partitions
+    }
+
+    fn last_change(&self) -> Result<Instant> {
+        match &self.fault {
+            Some(fault) => bail!("{fault}"),
+            None => Ok(self.changed_at),
+        }
+    }
+
+    fn spoil(&mut self, member: MemberId, fault: &str) {
+        self.fault.get_or_insert_with(|| format!("member {}: {fault}", member.0));
+    }
+}

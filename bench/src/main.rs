@@ -1,0 +1,81 @@
+//! Measures Clattering and Apache Kafka in turn, and prints the comparison as Markdown.
+//!
+//! A [`Row`] names the figures that it shows, and an [`Experiment`] yields figures from one running
+//! broker. Only the experiments that the chosen rows need are run. A missed target is a result;
+//! only a run that proves nothing, because one of its checks failed, makes the exit status 1.
+
+mod broker;
+mod crowd;
+mod experiment;
+mod ledger;
+mod report;
+mod rows;
+mod team;
+mod wire;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::broker::{Broker, Subject};
+use crate::experiment::Experiment;
+use crate::report::Results;
+use crate::rows::Row;
+
+/// Measures Clattering beside Apache Kafka. docs/performance.md gives the method.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Args {
+    /// The rows to measure [default: all]
+    #[arg(value_name = "ROW", ignore_case = true)]
+    rows: Vec<Row>,
+    /// Seeds the phases of heartbeats and the moments of joins
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// `cargo bench` passes this, and `cargo test --all-targets` does not.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    if !args.bench {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let lines = rows::lines(&args.rows);
+    let mut plan: BTreeMap<Subject, BTreeSet<Experiment>> = BTreeMap::new();
+    for source in lines.iter().flat_map(rows::Line::sources) {
+        plan.entry(source.subject).or_default().insert(source.experiment);
+    }
+
+    // Returning at a signal drops the broker, which stops it and removes its files.
+    let mut terminate = signal(SignalKind::terminate())?;
+    let results = tokio::select! {
+        results = run(plan, args.seed) => results?,
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+    };
+    println!("{}, seed {}.\n", report::machine()?, args.seed);
+    print!("{}", results.table(&lines));
+    Ok(if results.cover(&lines) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn run(plan: BTreeMap<Subject, BTreeSet<Experiment>>, seed: u64) -> Result<Results> {
+    let mut results = Results::default();
+    for (subject, experiments) in plan {
+        eprintln!("{subject}");
+        let mut broker = Broker::start(subject)?;
+        for experiment in experiments {
+            eprintln!("  {experiment}");
+            match experiment.run(&mut broker, seed).await {
+                Ok(samples) => results.add(subject, experiment, samples),
+                Err(error) => eprintln!("    invalid: {error:#}"),
+            }
+        }
+    }
+    Ok(results)
+}
