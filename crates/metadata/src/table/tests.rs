@@ -8,7 +8,7 @@ use super::*;
 
 #[test]
 fn every_default_is_valid_and_spelled_as_it_prints() {
-    for definition in broker_settings().chain(TOPIC) {
+    for definition in broker_settings().chain(TOPIC).chain(GROUP) {
         let printed = definition.default_value().map(|value| value.to_string());
         assert_eq!(printed.as_deref(), definition.default, "{}", definition.name);
     }
@@ -30,13 +30,14 @@ fn exactly_the_effective_broker_settings_have_a_description() {
 
 #[test]
 fn every_secret_is_a_security_setting() {
-    let mut kept = effective::EFFECTIVE.iter().chain(inert::INERT).chain(TOPIC);
+    let mut kept = effective::EFFECTIVE.iter().chain(inert::INERT).chain(TOPIC).chain(GROUP);
     assert!(kept.all(|definition| definition.kind != Kind::Password));
 }
 
 #[test]
-fn a_topic_setting_agrees_with_the_broker_settings_behind_it() {
-    for definition in TOPIC.iter().filter(|definition| !definition.inherits.is_empty()) {
+fn a_topic_or_group_setting_agrees_with_the_broker_settings_behind_it() {
+    for definition in TOPIC.iter().chain(GROUP).filter(|definition| !definition.inherits.is_empty())
+    {
         let inherited = definition.inherits.iter().find_map(|&(name, unit)| {
             let behind = broker_setting(name).unwrap();
             assert_eq!(behind.doc.is_some(), definition.doc.is_some(), "{name}");
@@ -46,6 +47,17 @@ fn a_topic_setting_agrees_with_the_broker_settings_behind_it() {
             }
         });
         assert_eq!(inherited, definition.default_value(), "{}", definition.name);
+    }
+}
+
+#[test]
+fn every_bound_names_a_group_setting_and_broker_settings_that_admit_its_default() {
+    let default = |it: &Definition| it.default_value().unwrap().as_number().unwrap();
+    for Bounds { name, min, max } in GROUP_BOUNDS {
+        let own = default(GROUP.iter().find(|it| it.name == *name).unwrap());
+        let [min, max] =
+            [min, max].map(|it| it.map_or(own, |it| default(broker_setting(it).unwrap())));
+        assert!((min..=max).contains(&own), "{name}");
     }
 }
 
@@ -59,7 +71,7 @@ fn values(definition: &Definition) -> String {
     }
 }
 
-fn tables() -> [(&'static str, String); 3] {
+fn tables() -> [(&'static str, String); 7] {
     let mut broker = "| Setting | Default | Values | Meaning |\n|---|---|---|---|\n".to_owned();
     for definition in effective::EFFECTIVE {
         let default = definition.default.map(|text| format!("`{}`", text.replace(',', ", ")));
@@ -67,17 +79,36 @@ fn tables() -> [(&'static str, String); 3] {
         let (default, values) = (default.unwrap_or_default(), values(definition));
         writeln!(broker, "| `{name}` | {default} | {values} | {doc} |").unwrap();
     }
-    let mut topic = "| Setting | Default from | Values | Meaning |\n|---|---|---|---|\n".to_owned();
+    let ((topic, inert_topic), (group, inert_group)) = (inheriting(TOPIC), inheriting(GROUP));
+    [
+        ("broker settings", broker),
+        ("topic settings", topic),
+        ("inert topic settings", inert_topic),
+        ("group settings", group),
+        ("inert group settings", inert_group),
+        ("dynamic settings", dynamic(effective::EFFECTIVE)),
+        ("inert dynamic settings", dynamic(inert::INERT)),
+    ]
+}
+
+/// A table of the settings that take effect, and a list of the others.
+fn inheriting(definitions: &[Definition]) -> (String, String) {
+    let mut table = "| Setting | Default from | Values | Meaning |\n|---|---|---|---|\n".to_owned();
     let mut inert = String::new();
-    for definition in TOPIC {
+    for definition in definitions {
         let (name, values) = (definition.name, values(definition));
         let from = definition.inherits.first().map(|it| format!("`{}`", it.0)).unwrap_or_default();
         match definition.doc {
-            Some(doc) => writeln!(topic, "| `{name}` | {from} | {values} | {doc} |").unwrap(),
+            Some(doc) => writeln!(table, "| `{name}` | {from} | {values} | {doc} |").unwrap(),
             None => writeln!(inert, "- `{name}`").unwrap(),
         }
     }
-    [("broker settings", broker), ("topic settings", topic), ("inert topic settings", inert)]
+    (table, inert)
+}
+
+fn dynamic(definitions: &[Definition]) -> String {
+    let names = definitions.iter().filter(|it| it.dynamic).map(|it| format!("`{}`", it.name));
+    names.collect::<Vec<_>>().join(",\n") + "\n"
 }
 
 #[test]

@@ -234,5 +234,11 @@ fn nothing_keeps_an_internal_topic_from_being_planned() {
     let plan = |name| plan_topic(&image, &settings, name, None, id(2)).unwrap();
     let overrides = "cleanup.policy=compact;compression.type=producer;segment.bytes=104857600";
     assert_eq!(plan("__consumer_offsets"), topic(2, "__consumer_offsets", overrides));
-    assert_eq!(plan("__transaction_state").partitions, 50);
+    let overrides = "cleanup.policy=compact;compression.type=uncompressed;min.insync.replicas=1;\
+         segment.bytes=104857600;unclean.leader.election.enable=false";
+    let transactions = plan("__transaction_state");
+    assert_eq!(
+        (transactions.partitions, transactions.overrides),
+        (50, topic(2, "t", overrides).overrides)
+    );
 }

@@ -64,6 +64,6 @@ fn a_bad_target_deletes_nothing_and_gets_one_result() {
 fn disabled_deletion_gives_the_error_that_the_version_knows() {
     for (version, code) in [(2, 42), (3, 73)] {
         let outcome = run("delete.topic.enable=false", by_name(&["a"]), version);
-        assert_eq!(outcome, (vec![], vec![format!("a 0 {code} Topic deletion is disabled.")]));
+        assert_eq!(outcome, (vec![], vec![format!("a 0 {code} -")]));
     }
 }

@@ -1,4 +1,4 @@
-use clattering_metadata::describe_configs;
+use clattering_metadata::{Image, Settings, describe_configs};
 use clattering_protocol::messages::DescribeConfigsRequest;
 use clattering_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use clattering_protocol::messages::describe_configs_response::DescribeConfigsResult;
@@ -8,32 +8,47 @@ use crate::{assert_encodes, image, settings, text, topic};
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
-fn resource(kind: i8, name: &str, keys: &[&str]) -> DescribeConfigsResource {
+pub fn resource(kind: i8, name: &str, keys: &[&str]) -> DescribeConfigsResource {
     DescribeConfigsResource::default()
         .with_resource_type(kind)
         .with_resource_name(text(name))
         .with_configuration_keys(Some(keys.iter().copied().map(text).collect()))
 }
 
-fn request(resources: impl Into<Vec<DescribeConfigsResource>>) -> DescribeConfigsRequest {
+pub fn request(resources: impl Into<Vec<DescribeConfigsResource>>) -> DescribeConfigsRequest {
     DescribeConfigsRequest::default().with_resources(resources.into())
 }
 
+fn sample() -> Image {
+    image([topic(1, "t", "cleanup.policy=compact , delete,delete;min.cleanable.dirty.ratio=.0001")])
+}
+
 fn run(line: &str, request: DescribeConfigsRequest) -> Vec<DescribeConfigsResult> {
-    let overrides = "cleanup.policy=compact , delete,delete;min.cleanable.dirty.ratio=.0001";
-    let response = describe_configs(&image([topic(1, "t", overrides)]), &settings(line), &request);
+    let response = describe_configs(&sample(), &settings(line), &request);
     assert_encodes(&response, 1..=4);
     response.results
 }
 
-/// One entry as `VALUE SOURCE TYPE`, then each synonym as `SOURCE:NAME=VALUE`.
 fn entry(line: &str, kind: i8, name: &str, key: &str) -> String {
-    let results = run(line, request([resource(kind, name, &[key])]).with_include_synonyms(true));
+    entry_in(&sample(), &settings(line), kind, name, key)
+}
+
+/// One entry as `VALUE SOURCE TYPE`, then each synonym as `SOURCE:NAME=VALUE`.
+pub fn entry_in(image: &Image, settings: &Settings, kind: i8, name: &str, key: &str) -> String {
+    let request = request([resource(kind, name, &[key])]).with_include_synonyms(true);
+    let response = describe_configs(image, settings, &request);
+    assert_encodes(&response, 1..=4);
+    let results = response.results;
     let [entry] = &results[0].configs[..] else { panic!("{results:?}") };
     let value = entry.value.as_deref().unwrap_or("null");
     let mut words = vec![format!("{value} {} {}", entry.config_source, entry.config_type)];
     words.extend(entry.synonyms.iter().map(|synonym| {
-        format!("{}:{}={}", synonym.source, &*synonym.name, synonym.value.as_deref().unwrap())
+        format!(
+            "{}:{}={}",
+            synonym.source,
+            &*synonym.name,
+            synonym.value.as_deref().unwrap_or("null")
+        )
     }));
     words.join(" ")
 }

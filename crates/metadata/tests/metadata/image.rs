@@ -60,6 +60,8 @@ fn an_unreadable_record_is_an_error_that_names_it() {
     for (key, value) in [
         ("topic/x", None),
         ("producer-ids", None),
+        ("broker-config/x", None),
+        ("group-config/g", Some(r#"{"overrides":{"x":"y"}}"#)),
         (key, Some("{")),
         (key, Some(r#"{"name":"../a","overrides":{},"partitions":1}"#)),
         (key, Some(r#"{"name":"a","overrides":{"x":"y"},"partitions":1}"#)),

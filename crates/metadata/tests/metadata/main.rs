@@ -1,5 +1,7 @@
 //! The crate through its public API. Codes and messages are those of a running Kafka 4.4.
 
+mod alter_configs;
+mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_configs;

@@ -223,3 +223,78 @@ fn a_topic_takes_the_brokers_defaults_unless_it_overrides_them() {
         99
     );
 }
+
+#[test]
+fn each_field_for_kip_848_groups_and_expiry_follows_its_setting() {
+    let defaults = Settings::default();
+    assert_eq!(defaults.group_consumer_heartbeat_interval, None);
+    assert_eq!(defaults.group_consumer_assignors, ["uniform", "range"]);
+    assert_eq!(defaults.offsets_retention, Duration::from_secs(7 * 24 * 3600));
+    let it = settings(
+        "group.consumer.session.timeout.ms=46000;group.consumer.heartbeat.interval.ms=250;\
+         group.consumer.max.size=3;offsets.retention.minutes=2;offsets.retention.check.interval.ms=4;\
+         group.consumer.assignors=org.apache.kafka.coordinator.group.assignor.RangeAssignor, Uniform,range",
+    );
+    assert!(it.ignored().is_empty());
+    assert_eq!(
+        [
+            it.group_consumer_session_timeout,
+            it.offsets_retention,
+            it.offsets_retention_check_interval
+        ],
+        [46_000, 120_000, 4].map(Duration::from_millis)
+    );
+    assert_eq!(it.group_consumer_heartbeat_interval, Some(Duration::from_millis(250)));
+    assert_eq!(it.group_consumer_max_size, 3);
+    assert_eq!(it.group_consumer_assignors, ["range", "uniform"]);
+}
+
+#[test]
+fn the_migration_policy_allows_each_direction_apart() {
+    let directions =
+        |it: Settings| (it.group_consumer_may_upgrade, it.group_consumer_may_downgrade);
+    assert_eq!(directions(Settings::default()), (true, true));
+    for (policy, expected) in
+        [("Disabled", (false, false)), ("UPGRADE", (true, false)), ("downgrade", (false, true))]
+    {
+        assert_eq!(
+            directions(settings(&format!("group.consumer.migration.policy={policy}"))),
+            expected
+        );
+    }
+}
+
+#[test]
+fn group_settings_that_cannot_work_stop_the_start() {
+    for (line, ending) in [
+        ("@session.timeout.ms=44999", "greater than or equal to @min.session.timeout.ms (45000)"),
+        ("@session.timeout.ms=60001", "less than or equal to @max.session.timeout.ms (60000)"),
+        ("@heartbeat.interval.ms=49", "greater than or equal to @min.heartbeat.interval.ms (50)"),
+        (
+            "@heartbeat.interval.ms=15001",
+            "less than or equal to @max.heartbeat.interval.ms (15000)",
+        ),
+        (
+            "@max.heartbeat.interval.ms=49",
+            "greater than or equal to @min.heartbeat.interval.ms (50)",
+        ),
+        (
+            "@max.heartbeat.interval.ms=45000;@heartbeat.interval.ms=45000",
+            "less than @session.timeout.ms (45000)",
+        ),
+        ("@assignors=range,Mine", r#"names "Mine", and this broker has only uniform and range"#),
+        ("@assignors=", "must not be empty."),
+    ] {
+        let [line, ending] = [line, ending].map(|text| text.replace('@', "group.consumer."));
+        assert!(error(&line).ends_with(&ending), "{}", error(&line));
+    }
+}
+
+#[test]
+fn an_unset_heartbeat_interval_conflicts_with_nothing() {
+    let it = settings(
+        "group.consumer.min.session.timeout.ms=1;group.consumer.session.timeout.ms=100;\
+         group.consumer.min.heartbeat.interval.ms=5000",
+    );
+    assert_eq!(it.group_consumer_session_timeout, Duration::from_millis(100));
+}
