@@ -16,7 +16,7 @@ use crate::classic::{ClassicGroup, Member};
 use crate::context::Context;
 use crate::groups::Groups;
 use crate::member::{Terms, from_millis};
-use crate::partition::Partitions;
+use crate::partition::{Partitions, wire_name};
 use crate::record::{ConsumerRecord, GroupEpoch, Holding, Profile, Record};
 use crate::{Cause, GroupConfig};
 
@@ -26,6 +26,18 @@ struct Convert {
     assigned: Partitions,
     /// What it said that it owned when it last joined.
     claimed: Partitions,
+}
+
+impl Convert {
+    /// A static member inherits its assignment, whatever it subscribes to.
+    fn has_only_what_it_subscribes_to(&self, image: &Image) -> bool {
+        self.assigned.iter().all(|partition| {
+            image.topic_by_id(partition.topic).is_some_and(|topic| {
+                topic.has_partition(partition.index)
+                    && self.profile.subscription.names.contains(&wire_name(topic))
+            })
+        })
+    }
 }
 
 /// Converts a classic group for a member that joins it with this instance id.
@@ -56,7 +68,8 @@ pub(super) fn upgrade(
     }
 
     let epoch = classic.generation();
-    let was_stable = classic.is_stable();
+    let is_sound = classic.is_stable()
+        && converts.iter().all(|convert| convert.has_only_what_it_subscribes_to(image));
     groups.dissolve(context, id);
     ConsumerGroup::write_new(context, id, epoch.max(1));
     for Convert { profile, assigned: target, .. } in converts {
@@ -73,11 +86,16 @@ pub(super) fn upgrade(
     }
     let mut group = ConsumerGroup::restore(context, image, id.clone());
     group.topics.refresh(group.state(context), image);
-    // Unless the assignment is complete, the hash stays 0, which makes the next heartbeat assign.
-    if was_stable && given == group.topics.partition_count() {
-        let epoch = GroupEpoch { epoch, topics_hash: group.topics.hash() };
+    // Unless the assignment is complete, a wrong hash makes the next request assign. The stored 0
+    // will do, except that it is right when there are no topics.
+    let is_complete = is_sound && given == group.topics.partition_count();
+    let hash = group.topics.hash();
+    if is_complete || hash == 0 {
+        let epoch =
+            GroupEpoch { epoch: epoch.max(1), topics_hash: if is_complete { hash } else { 1 } };
         group.write(context, ConsumerRecord::GroupEpoch(Some(epoch)));
     }
+    group.topics_changed();
     groups.consumer.insert(id.clone(), group);
     Ok(())
 }
