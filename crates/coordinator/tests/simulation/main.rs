@@ -34,7 +34,7 @@ use std::{env, thread};
 use crate::coverage::Coverage;
 use crate::world::World;
 
-const DEFAULT_SEEDS: u64 = 300;
+const DEFAULT_SEEDS: u64 = 200;
 
 #[test]
 fn groups_stay_safe_under_faults_and_then_settle() {

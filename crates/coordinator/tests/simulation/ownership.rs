@@ -4,19 +4,26 @@
 //! A paused or cut-off client keeps its claims for ever, so rival claims are normal. A claim is
 //! *valid* if
 //!
-//! 1. the coordinator would now accept a commit of the partition, with the member id and the epoch
-//!    at which the client was last told that it has it; and
+//! 1. the coordinator would now accept the client's commit of the partition; and
 //! 2. no request of the client that lists its partitions without this one has reached the
 //!    coordinator since. A late copy of an old request counts: the protocol cannot tell it apart.
+//!
+//! That commit carries the client's current epoch, with one exception. A classic member that has
+//! missed a round, or was removed, can join again and so get an epoch that passes for partitions
+//! that have long moved on. Its claims to those count at the epoch at which it was given them.
 //!
 //! A commit is *stale* if it carries the epoch of its claim, and another member has received the
 //! partition by a later reply.
 //!
-//! Kafka's protocol allows two more things, so these are not judged. A member's current epoch
-//! passes for any partition, even one that it was never given at that epoch. And epochs can start
-//! again once a group has been empty, so a member that comes back can meet its old epoch.
+//! Kafka itself accepts such a commit in three cases, so these are not judged:
+//!
+//! - A member's current epoch passes for any partition. That matters when it has given one up and
+//!   has been kept at its epoch, to give up more.
+//! - Epochs can start again once a group has been empty, so a member that joins again can meet its
+//!   old epoch.
+//! - A static member that joins again inherits its partitions as held since an old epoch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clattering_coordinator::{Request, Response};
 use clattering_metadata::Image;
@@ -44,10 +51,14 @@ pub struct Ownership {
     told: BTreeMap<Partition, BTreeMap<StrBytes, Serial>>,
     /// When a leader last asked for that.
     proposed: BTreeMap<Partition, BTreeMap<StrBytes, Serial>>,
+    /// The claims whose clients kept them on after another member had received the partition.
+    outlived: BTreeSet<(Serial, Partition)>,
     lists: BTreeMap<ClientId, Vec<(Serial, Partitions)>>,
-    /// Each member's last join, and its newest epoch.
+    /// Each member's last join, and its last as a static member of the consumer protocol.
     joined: BTreeMap<StrBytes, Serial>,
-    epochs: BTreeMap<StrBytes, i32>,
+    inherited: BTreeMap<StrBytes, Serial>,
+    /// Each member's lists, with the epochs that they were answered with.
+    answered: BTreeMap<StrBytes, Vec<(Serial, i32, Partitions)>>,
     pub last_empty: Serial,
 }
 
@@ -75,8 +86,9 @@ impl Ownership {
 
     /// Judges a commit.
     pub fn decided(&mut self, question: &Question, answer: &Answer) -> Option<State> {
-        if let Response::ConsumerHeartbeat(reply) = &answer.response {
-            self.epochs.extend(reply.member_id.clone().map(|id| (id, reply.member_epoch)));
+        let is_accepted = message::error(&answer.response).is_none();
+        if is_accepted {
+            self.note_epoch(question, answer);
         }
         let (Request::Commit(commit), Some((partition, claim))) =
             (&question.request, &question.claim)
@@ -86,21 +98,47 @@ impl Ownership {
         if commit.generation_id_or_member_epoch != claim.epoch
             || !partition.exists_in(&answer.image)
             || self.may_meet_its_epoch_again(claim)
+            || self.inherited.get(&claim.member_id) > Some(&claim.told)
+            || self
+                .answers_since(claim)
+                .any(|(at, listed)| at == claim.epoch && !listed.contains(partition))
         {
             return None;
         }
-        let is_accepted = message::error(&answer.response).is_none();
         if is_superseded(&self.told, partition, claim) {
             assert!(!is_accepted, "a stale commit was accepted: {question}, on {claim:?}");
             return Some(State::StaleCommitRefused);
         }
-        let is_behind = self.epochs.get(&claim.member_id).is_some_and(|&it| it > claim.epoch);
+        let is_behind = self.answers_since(claim).any(|(epoch, _)| epoch > claim.epoch);
         (is_accepted && is_behind).then_some(State::CommitAcrossEpochs)
+    }
+
+    fn note_epoch(&mut self, question: &Question, answer: &Answer) {
+        let (member_id, epoch) = match (&question.request, &answer.response) {
+            (_, Response::Join(reply)) => (&reply.member_id, reply.generation_id),
+            (Request::ConsumerHeartbeat(beat), Response::ConsumerHeartbeat(reply)) => {
+                if beat.member_epoch == 0 && beat.instance_id.is_some() {
+                    self.inherited.insert(beat.member_id.clone(), answer.serial);
+                }
+                (&beat.member_id, reply.member_epoch)
+            }
+            _ => return,
+        };
+        let answered = question.listed.clone().map(|listed| (answer.serial, epoch, listed));
+        self.answered.entry(member_id.clone()).or_default().extend(answered);
+    }
+
+    fn answers_since(&self, claim: &Claim) -> impl Iterator<Item = (i32, &Partitions)> {
+        let answers = self.answered.get(&claim.member_id).into_iter().flatten().rev();
+        answers.take_while(|it| it.0 > claim.told).map(|(_, epoch, listed)| (*epoch, listed))
     }
 
     pub fn heard(&mut self, client: &Client) {
         for (partition, claim) in &client.member.claims {
             self.told.entry(*partition).or_default().insert(claim.member_id.clone(), claim.told);
+            if is_superseded(&self.told, partition, claim) {
+                self.outlived.insert((claim.told, *partition));
+            }
         }
     }
 
@@ -117,8 +155,12 @@ impl Ownership {
             // Asking for a valid claim renews a classic session, so the newest is asked only if
             // it has a valid rival.
             claims.sort_by_key(|(_, claim)| claim.told);
-            let mut is_valid =
-                |(id, claim): &&(_, &_)| self.is_valid(*id, partition, claim, broker);
+            let mut is_valid = |&&(id, claim): &&(ClientId, &Claim)| {
+                let epoch = self.epoch_of(&clients[&id], partition, claim);
+                !self.has_disowned(id, partition, claim)
+                    && !self.may_meet_its_epoch_again(claim)
+                    && broker.would_accept(&claim.member_id, epoch, partition)
+            };
             let (newest, older) = claims.split_last().unwrap();
             let valid = older.iter().filter(&mut is_valid).count();
             assert!(
@@ -129,17 +171,19 @@ impl Ownership {
         !rivals.is_empty()
     }
 
-    fn is_valid(&self, id: ClientId, of: &Partition, claim: &Claim, broker: &mut Broker) -> bool {
+    fn epoch_of(&self, client: &Client, partition: &Partition, claim: &Claim) -> i32 {
+        if !client.is_classic() {
+            return client.member.epoch;
+        }
+        let has_moved_on = is_superseded(&self.proposed, partition, claim)
+            || self.outlived.contains(&(claim.told, *partition));
+        claim.revoking_in.filter(|_| !has_moved_on).unwrap_or(claim.epoch)
+    }
+
+    fn has_disowned(&self, id: ClientId, partition: &Partition, claim: &Claim) -> bool {
         let lists = self.lists.get(&id).into_iter().flatten().rev();
         let mut later_lists = lists.take_while(|(serial, _)| *serial > claim.told);
-        // A leader takes a partition away in one generation, and gives it to another in the next.
-        // In between, it is still the old owner's.
-        let is_in_between =
-            !is_superseded(&self.proposed, of, claim) && !is_superseded(&self.told, of, claim);
-        let epoch = claim.revoking_in.filter(|_| is_in_between).unwrap_or(claim.epoch);
-        later_lists.all(|(_, listed)| listed.contains(of))
-            && !self.may_meet_its_epoch_again(claim)
-            && broker.would_accept(&claim.member_id, epoch, of)
+        later_lists.any(|(_, listed)| !listed.contains(partition))
     }
 
     fn may_meet_its_epoch_again(&self, claim: &Claim) -> bool {

@@ -107,7 +107,7 @@ impl World {
     }
 
     fn add_client(&mut self, population: &Population) {
-        if self.clients.len() < MAX_CLIENTS {
+        if self.headcount() < MAX_CLIENTS {
             let is_static = self.random.f64() < population.fixed;
             let settings = Settings {
                 kind: self.kind(population),
@@ -140,7 +140,7 @@ impl World {
 
     /// Its supervisor takes it for dead.
     fn replace_paused_client(&mut self, population: &Population) {
-        if self.clients.len() <= MAX_CLIENTS
+        if self.headcount() <= MAX_CLIENTS
             && let Some(id) = self.pause_client()
         {
             let client = self.clients.get_mut(&id).unwrap();

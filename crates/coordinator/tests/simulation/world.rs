@@ -99,6 +99,12 @@ impl World {
         self.agenda.insert((self.now + delay, number), happening);
     }
 
+    /// The clients that run, or are about to.
+    pub fn headcount(&self) -> usize {
+        let starting = self.agenda.values().filter(|it| matches!(it, Happening::Start(_)));
+        self.clients.len() + starting.count()
+    }
+
     pub fn send(&mut self, question: Question) {
         for delay in self.weather.delays(&mut self.random) {
             self.schedule(delay, Happening::Request(question.clone()));
@@ -166,7 +172,7 @@ impl World {
 
     fn step_client(&mut self, id: ClientId, answer: Option<&Answer>) {
         let client = self.clients.get_mut(&id).unwrap();
-        let before = client.member.claims.clone();
+        let (claims_before, epoch_before) = (client.member.claims.clone(), client.member.epoch);
         match answer {
             Some(answer) if client.hear(self.now, answer) => self.blind_spots.heard(answer),
             Some(_) => return,
@@ -181,7 +187,7 @@ impl World {
             if let Some(client) = self.clients.remove(&id).filter(|client| !client.is_replaced) {
                 self.schedule(RESTART_DELAY, Happening::Start(client.member.settings));
             }
-        } else if client.member.claims != before {
+        } else if client.member.claims != claims_before || client.member.epoch != epoch_before {
             let (owned, epoch) = (client.member.owned(), client.member.epoch);
             self.trace(format_args!("c{id} owns {owned:?} at {epoch}"));
             self.ownership.heard(client);
