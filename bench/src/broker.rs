@@ -12,12 +12,11 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::time::ClockId;
 use nix::unistd::Pid;
-use tempfile::TempDir;
 
 use crate::wire::{self, Topics};
 
 /// On the disk that holds the build: `/tmp` is often memory, where a sync costs nothing.
-const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 const OUR_TIMERS: [&str; 4] = [
     "group.initial.rebalance.delay.ms=50",
@@ -37,9 +36,9 @@ pub enum Subject {
 impl Subject {
     pub const ALL: [Self; 3] = [Self::Clattering, Self::Kafka, Self::KafkaWithOurTimers];
 
-    /// How long an experiment repeats its work unmeasured, so that the JVM compiles it.
-    pub fn warm_up(self) -> Duration {
-        Duration::from_secs(if self == Self::Clattering { 0 } else { 8 })
+    /// How much of an experiment's work is done unmeasured first, so that the JVM compiles it.
+    pub fn warm_up<T: Default>(self, for_kafka: T) -> T {
+        if self == Self::Clattering { T::default() } else { for_kafka }
     }
 
     /// The KIP-848 heartbeat interval that a small group is given.
@@ -80,7 +79,7 @@ fn kafka(settings: &[&str]) -> Command {
     command
 }
 
-/// A broker that is ready. Dropping it kills it and removes its files.
+/// A broker that is ready. Dropping it kills it.
 pub struct Broker {
     pub subject: Subject,
     pub address: String,
@@ -88,15 +87,14 @@ pub struct Broker {
     pid: Pid,
     launcher: Child,
     topics: BTreeMap<usize, Topics>,
-    _files: TempDir,
 }
 
 impl Broker {
-    pub fn start(subject: Subject) -> Result<Self> {
-        let files = TempDir::with_prefix_in("bench-", SCRATCH)?;
-        let log_path = files.path().join("stderr");
+    pub fn start(subject: Subject, files: &Path) -> Result<Self> {
+        fs::create_dir(files)?;
+        let log_path = files.join("stderr");
         let mut command = subject.command();
-        command.arg("--data-dir").arg(files.path().join("data"));
+        command.arg("--data-dir").arg(files.join("data"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
         let mut launcher =
             command.spawn().with_context(|| format!("running {:?}", command.get_program()))?;
@@ -113,7 +111,7 @@ impl Broker {
             }
         });
         let address = address.to_owned();
-        Ok(Self { subject, address, pid, launcher, topics: BTreeMap::new(), _files: files })
+        Ok(Self { subject, address, pid, launcher, topics: BTreeMap::new() })
     }
 
     /// The CPU time of the broker's process so far: user and system, of threads living and ended.

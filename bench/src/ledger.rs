@@ -62,7 +62,7 @@ impl Ledger {
 
     /// From now on the group has not settled until the others have this member's share.
     pub fn dismiss(&self, member: MemberId) {
-        self.change(|state| drop(state.members.remove(&member)));
+        self.change(|state| _ = state.members.remove(&member));
     }
 
     pub fn gain(&self, member: MemberId, partitions: impl IntoIterator<Item = usize>) {

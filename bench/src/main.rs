@@ -18,9 +18,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::broker::{Broker, Subject};
+use crate::broker::{Broker, SCRATCH, Subject};
 use crate::experiment::Experiment;
 use crate::report::Results;
 use crate::rows::Row;
@@ -52,7 +53,7 @@ async fn main() -> Result<ExitCode> {
         plan.entry(source.subject).or_default().insert(source.experiment);
     }
 
-    // Returning at a signal drops the broker, which stops it and removes its files.
+    // Returning at a signal drops the run, which stops its broker and removes its files.
     let mut terminate = signal(SignalKind::terminate())?;
     let results = tokio::select! {
         results = run(plan, args.seed) => results?,
@@ -65,10 +66,12 @@ async fn main() -> Result<ExitCode> {
 }
 
 async fn run(plan: BTreeMap<Subject, BTreeSet<Experiment>>, seed: u64) -> Result<Results> {
+    // Removed only at the end, so that no broker shares the disk with another's removal.
+    let files = TempDir::with_prefix_in("bench-", SCRATCH)?;
     let mut results = Results::default();
     for (subject, experiments) in plan {
         eprintln!("{subject}");
-        let mut broker = Broker::start(subject)?;
+        let mut broker = Broker::start(subject, &files.path().join(subject.to_string()))?;
         for experiment in experiments {
             eprintln!("  {experiment}");
             match experiment.run(&mut broker, seed).await {

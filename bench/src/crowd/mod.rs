@@ -27,6 +27,9 @@ use crate::wire::{self, Connection, Topics};
 
 const PARTITIONS_PER_MEMBER: usize = 10;
 const JOINS: usize = 7;
+const WARM_UP: Duration = Duration::from_secs(20);
+/// At the normal pace, since the JVM compiles much of its code again when the hurry ends.
+const WARM_UP_JOINS: usize = 1;
 /// Kafka's `group.consumer.assignment.interval.ms`, which a join must not run into.
 const REST: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(250);
@@ -59,21 +62,25 @@ pub async fn joins(
     let name = format!("{protocol}-{members}");
     wire::await_coordinator(&broker.address, &name).await?;
     let mut crowd = Crowd::new(&broker.address, name, protocol, topics, rng.fork());
-    crowd.add(members - JOINS / 2).await?;
+    let unmeasured = broker.subject.warm_up(WARM_UP_JOINS);
+    crowd.add(members - JOINS / 2 - unmeasured).await?;
     crowd.group.ledger.settled().await?;
-    let mut settled_at = crowd.warm_up(broker.subject.warm_up()).await?;
+    let mut settled_at = crowd.warm_up(broker.subject.warm_up(WARM_UP)).await?;
     crowd.group.hurried.store(false, Ordering::Relaxed);
     sleep(REST).await;
 
     let mut samples = Samples::new();
-    for _ in 0..JOINS {
+    for join in 0..unmeasured + JOINS {
         sleep(random_time(&mut rng, PAUSE, PAUSE_SPAN)).await;
         crowd.group.ledger.confirm(settled_at)?;
         let (cpu_before, start) = (broker.cpu_time()?, Instant::now());
         crowd.add(1).await?;
         settled_at = crowd.group.ledger.settled().await?;
-        samples.push((Metric::JoinCpu, (broker.cpu_time()? - cpu_before).as_secs_f64() * 1e3));
-        samples.push((Metric::JoinTime, (settled_at - start).as_secs_f64()));
+        let cpu = broker.cpu_time()? - cpu_before;
+        if join >= unmeasured {
+            samples.push((Metric::JoinCpu, cpu.as_secs_f64() * 1e3));
+            samples.push((Metric::JoinTime, (settled_at - start).as_secs_f64()));
+        }
     }
     sleep(PAUSE).await;
     crowd.group.ledger.confirm(settled_at)?;

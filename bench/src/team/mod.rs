@@ -21,30 +21,38 @@ use crate::wire;
 const MEMBERS: usize = 10;
 const PARTITIONS: usize = 60;
 const STARTS: usize = 5;
+/// A group does not wait for the one before, which may be sitting out Kafka's initial delay.
+const START_SPACING: Duration = Duration::from_millis(1250);
 /// Groups that run side by side, since nearly all of their time is spent waiting.
 const GROUPS: usize = 3;
 const ROUNDS: usize = 3;
+const WARM_UP_STARTS: usize = 6;
+const WARM_UP: Duration = Duration::from_secs(8);
 
 /// Measures ten members that start together, in a new classic group each time.
 pub async fn classic_start(broker: &mut Broker) -> Result<Samples> {
     let traffic = start_traffic(broker).await?;
-    let warm_at = Instant::now() + broker.subject.warm_up();
+    let unmeasured = broker.subject.warm_up(WARM_UP_STARTS);
+    let mut trials = Vec::new();
+    for trial in 0..unmeasured + STARTS {
+        let team = Team::new(broker, &traffic, &format!("start-{trial}"), "classic").await?;
+        trials.push(tokio::spawn(start_together(team)));
+        sleep(START_SPACING).await;
+    }
     let mut samples = Samples::new();
-    for trial in 0.. {
-        let mut team = Team::new(broker, &traffic, &format!("start-{trial}"), "classic").await?;
-        let start = Instant::now();
-        (0..MEMBERS).for_each(|_| team.add());
-        let settled_at = team.settle().await?;
-        team.disband().await?;
-        if start >= warm_at {
-            samples.push((Metric::StartTime, (settled_at - start).as_secs_f64()));
-        }
-        if samples.len() == STARTS {
-            break;
-        }
+    for trial in trials {
+        samples.push((Metric::StartTime, trial.await??.as_secs_f64()));
     }
     traffic.stop()?;
-    Ok(samples)
+    Ok(samples.split_off(unmeasured))
+}
+
+async fn start_together(mut team: Team) -> Result<Duration> {
+    let start = Instant::now();
+    (0..MEMBERS).for_each(|_| team.add());
+    let settled_at = team.settle().await?;
+    team.disband().await?;
+    Ok(settled_at - start)
 }
 
 /// Measures an eleventh member's join, and then the leave of one that brings the group back to ten.
@@ -64,7 +72,7 @@ pub async fn join_and_leave(broker: &mut Broker, mut rng: Rng) -> Result<Samples
 }
 
 async fn churn(mut team: Team, subject: Subject, mut rng: Rng) -> Result<Samples> {
-    let warm_at = Instant::now() + subject.warm_up();
+    let warm_at = Instant::now() + subject.warm_up(WARM_UP);
     let interval = subject.heartbeat_interval();
     // Members that started together would send their heartbeats together.
     for _ in 0..MEMBERS {
