@@ -42,7 +42,7 @@ struct Held {
 pub enum News {
     Received(Serial, Question),
     /// The coordinator has made this reply, which a crash may yet undo.
-    Decided(Question, Answer),
+    Decided(Box<Question>, Answer),
     Sent(Answer),
     Logged(Serial, Event),
 }
@@ -194,7 +194,7 @@ impl Broker {
         let Question { client, number, version, .. } = question;
         let answer =
             Answer { client, number, response, serial: self.serial, image: self.image.clone() };
-        self.news.push(News::Decided(question, answer.clone()));
+        self.news.push(News::Decided(Box::new(question), answer.clone()));
         self.held.push(Held { after, version, answer });
     }
 }
