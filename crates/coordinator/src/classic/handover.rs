@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_protocol::messages::{ConsumerProtocolSubscription, GroupId};
-use clattering_protocol::{ErrorCode, consumer};
+use clattering_protocol::messages::{ConsumerProtocolSubscription, GroupId, JoinGroupResponse};
+use clattering_protocol::{ErrorCode, StrBytes, consumer};
 
 use super::{ClassicGroup, Member, State};
 use crate::context::Context;
@@ -43,6 +43,18 @@ impl ClassicGroup {
             group.rebalance(context, cause);
         }
         group
+    }
+
+    /// Makes the member whose JoinGroup brought the group back its leader, and returns its reply.
+    /// Only a member that knows that it leads watches the topics for new partitions.
+    pub fn appoint_leader(
+        &mut self,
+        context: &mut Context,
+        member_id: &StrBytes,
+        version: i16,
+    ) -> JoinGroupResponse {
+        self.leader = Some(member_id.clone());
+        self.resume_static_member(context, version, &StrBytes::default(), member_id)
     }
 
     fn stand_in(&self, leaver: MemberIdentity) -> Member {

@@ -236,33 +236,35 @@ impl ClassicGroup {
         self.keep_alive(context, &member_id);
         // While Completing, the leader may be assigning to the old id, so that round is lost.
         if matches!(self.state, State::Stable) && self.roster.vote() == self.protocol {
-            self.resume_static_member(context, joiner.caller, old_id, &member_id);
+            let response =
+                self.resume_static_member(context, joiner.caller.version, old_id, &member_id);
+            context.reply_when_stored(&self.id, joiner.caller.ticket, Response::Join(response));
         } else {
             self.await_round(context, joiner.caller, cause);
         }
         Ok(())
     }
 
-    /// Lets a static member carry on in this generation. If it leads, it must not assign, since a
-    /// Stable group would pass that assignment to nobody.
-    fn resume_static_member(
+    /// Stores a static member that carries on in this generation, and returns its reply. If it
+    /// leads, it must not assign, since a Stable group would pass that assignment to nobody.
+    pub(super) fn resume_static_member(
         &self,
         context: &mut Context,
-        caller: &Caller,
+        version: i16,
         old_id: &StrBytes,
         member_id: &StrBytes,
-    ) {
+    ) -> JoinGroupResponse {
         self.store(context);
-        let mut response = self.join_response(member_id, caller.version);
+        let mut response = self.join_response(member_id, version);
         if self.is_leader(member_id) {
-            if caller.version >= FIRST_VERSION_WITH_SKIP_ASSIGNMENT {
+            if version >= FIRST_VERSION_WITH_SKIP_ASSIGNMENT {
                 response.skip_assignment = true;
             } else {
                 response.leader = old_id.clone();
                 response.members.clear();
             }
         }
-        context.reply_when_stored(&self.id, caller.ticket, Response::Join(response));
+        response
     }
 
     /// Parks the JoinGroup of the member behind `cause` until a round completes.

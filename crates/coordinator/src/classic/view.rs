@@ -23,10 +23,6 @@ impl ClassicGroup {
         self.generation
     }
 
-    pub fn protocol(&self) -> Option<&StrBytes> {
-        self.protocol.as_ref()
-    }
-
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.roster.members()
     }

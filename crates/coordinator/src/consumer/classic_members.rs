@@ -63,8 +63,13 @@ pub(crate) fn classic_join(
     // A static member has come back under the classic protocol, and no other is left to do so.
     if state.is_settled() && migration::should_downgrade(state, &context.config, &[]) {
         migration::downgrade(groups, context, image, &request.group_id, None);
-        let chosen = groups.classic.get(&request.group_id).and_then(|group| group.protocol());
-        return Ok(Response::Join(response.with_protocol_name(chosen.cloned())));
+        if let Some(group) = groups.classic.get_mut(&request.group_id) {
+            return Ok(Response::Join(group.appoint_leader(
+                context,
+                &response.member_id,
+                caller.version,
+            )));
+        }
     }
     Ok(Response::Join(response))
 }
