@@ -1,7 +1,9 @@
 //! Who owns what in one group, as its members report it, and so when the group has settled.
 //!
 //! A member reports a loss before it tells the broker, and a gain after the broker tells it. A gain
-//! of a partition that has an owner therefore means two owners at once, and spoils the run.
+//! of a partition that has an owner therefore means two owners at once. That spoils the run once
+//! the group has formed. Until then it is only shown: Kafka with librdkafka can do it when members
+//! join faster than the group settles.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -21,7 +23,8 @@ pub struct Ledger(watch::Sender<State>);
 struct State {
     members: BTreeMap<MemberId, Holding>,
     enrolled: usize,
-    owners: Vec<Option<Owner>>,
+    owners: Vec<Vec<Owner>>,
+    has_formed: bool,
     changed_at: Instant,
     fault: Option<String>,
 }
@@ -44,7 +47,8 @@ impl Ledger {
         Self(watch::Sender::new(State {
             members: BTreeMap::new(),
             enrolled: 0,
-            owners: vec![None; partitions],
+            owners: vec![Vec::new(); partitions],
+            has_formed: false,
             changed_at: Instant::now(),
             fault: None,
         }))
@@ -66,31 +70,11 @@ impl Ledger {
     }
 
     pub fn gain(&self, member: MemberId, partitions: impl IntoIterator<Item = usize>) {
-        self.change(|state| {
-            for partition in partitions {
-                let Some(vacancy @ None) = state.owners.get_mut(partition) else {
-                    return state.spoil(member, &format!("got partition {partition}, not free"));
-                };
-                *vacancy = Some(Owner { member, has_read: false });
-                state.members.entry(member).and_modify(|holding| holding.partitions += 1);
-            }
-        });
+        self.change(|state| partitions.into_iter().for_each(|number| state.gain(member, number)));
     }
 
     pub fn lose(&self, member: MemberId, partitions: impl IntoIterator<Item = usize>) {
-        self.change(|state| {
-            for partition in partitions {
-                let Some(_) = state
-                    .owners
-                    .get_mut(partition)
-                    .and_then(|owner| owner.take_if(|owner| owner.member == member))
-                else {
-                    return state
-                        .spoil(member, &format!("lost partition {partition}, not its own"));
-                };
-                state.members.entry(member).and_modify(|holding| holding.partitions -= 1);
-            }
-        });
+        self.change(|state| partitions.into_iter().for_each(|number| state.lose(member, number)));
     }
 
     /// `None` while the member is in the middle of an exchange that changes its assignment.
@@ -101,12 +85,10 @@ impl Ledger {
     }
 
     pub fn read(&self, member: MemberId, partition: usize) {
-        self.0.send_if_modified(|state| match state.owners.get_mut(partition) {
-            Some(Some(owner)) if owner.member == member && !owner.has_read => {
-                owner.has_read = true;
-                true
-            }
-            _ => false,
+        self.0.send_if_modified(|state| {
+            let mut owners = state.owners.get_mut(partition).into_iter().flatten();
+            let first_read = owners.find(|owner| owner.member == member && !owner.has_read);
+            first_read.map(|owner| owner.has_read = true).is_some()
         });
     }
 
@@ -145,12 +127,40 @@ impl Ledger {
         self.0.send_modify(|state| {
             apply(state);
             state.changed_at = Instant::now();
+            state.has_formed = state.has_formed || state.is_settled();
         });
     }
 }
 
 impl State {
-    /// No partition has two owners, so shares that add up give each exactly one.
+    fn gain(&mut self, member: MemberId, partition: usize) {
+        let Some(owners) = self.owners.get_mut(partition) else {
+            return self.spoil(member, &format!("got partition {partition}, which does not exist"));
+        };
+        let rival = owners.first().map(|owner| owner.member.0);
+        owners.push(Owner { member, has_read: false });
+        self.members.entry(member).and_modify(|holding| holding.partitions += 1);
+        if let Some(rival) = rival {
+            let overlap = format!("got partition {partition} while member {rival} owned it");
+            if self.has_formed {
+                self.spoil(member, &overlap);
+            } else {
+                eprintln!("    while the group formed, member {} {overlap}", member.0);
+            }
+        }
+    }
+
+    fn lose(&mut self, member: MemberId, partition: usize) {
+        let removed = self.owners.get_mut(partition).and_then(|owners| {
+            let place = owners.iter().position(|owner| owner.member == member)?;
+            Some(owners.remove(place))
+        });
+        if removed.is_none() {
+            return self.spoil(member, &format!("lost partition {partition}, which it lacked"));
+        }
+        self.members.entry(member).and_modify(|holding| holding.partitions -= 1);
+    }
+
     fn is_settled(&self) -> bool {
         let Some(epoch) = self.members.values().next_back().and_then(|newest| newest.resting_at)
         else {
@@ -161,6 +171,7 @@ impl State {
         let holdings = || self.members.values();
         holdings().all(|held| held.resting_at == Some(epoch) && fair.contains(&held.partitions))
             && holdings().map(|held| held.partitions).sum::<usize>() == partitions
+            && self.owners.iter().all(|owners| owners.len() == 1)
     }
 
     fn last_change(&self) -> Result<Instant> {
