@@ -2,8 +2,8 @@
 //!
 //! A member reports a loss before it tells the broker, and a gain after the broker tells it. A gain
 //! of a partition that has an owner therefore means two owners at once. That spoils the run once
-//! the group has formed. Until then it is only shown: Kafka with librdkafka can do it when members
-//! join faster than the group settles.
+//! the group has formed. Until then it is only shown: it happens with librdkafka under KIP-848, on
+//! either broker, when members join faster than the group settles.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
