@@ -127,6 +127,7 @@ impl Node {
     ) -> Result<(), Refusal> {
         log.forget_lost_writes();
         let receipt = log.append(self.clock.wall(), changes.iter().map(Change::encode));
+        log.flush();
         receipt.map_err(not_stored)?.wait().map_err(not_stored)?;
         let touches_topics =
             changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));

@@ -59,7 +59,12 @@ impl StateLog {
         self.end = self.partition.view().high_watermark;
     }
 
-    /// Submits keys and values as one batch, of which a crash keeps all or nothing.
+    pub(crate) fn flush(&self) {
+        self.partition.flush();
+    }
+
+    /// Submits keys and values as one batch, of which a crash keeps all or nothing. It is written
+    /// by the next flush.
     pub(crate) fn append(
         &mut self,
         now: Timestamp,
@@ -70,7 +75,7 @@ impl StateLog {
             builder.push(now, Some(&key), value.as_deref());
         }
         let expect_offset = Some(std::mem::replace(&mut self.end, Offset::NONE));
-        let receipt = self.partition.submit(Command::Append {
+        let receipt = self.partition.submit_lazily(Command::Append {
             batch: builder.build(),
             leader_epoch: self.epoch,
             now,

@@ -101,6 +101,13 @@ impl Context {
         self.output.batch.is_some()
     }
 
+    /// Lets the open batch wait for company, if it has only one record.
+    pub fn let_lone_record_wait(&mut self, patience: Duration) {
+        if self.output.records.len() == 1 {
+            self.output.patience = patience;
+        }
+    }
+
     /// Sends a reply that shows nothing durable.
     pub fn reply(&mut self, ticket: Ticket, response: Response) {
         self.reply_after(None, ticket, response);

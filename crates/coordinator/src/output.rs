@@ -1,5 +1,7 @@
 //! What a coordinator asks of its driver: records to append, replies to send, events to report.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use crate::{Event, Response, Ticket};
@@ -15,6 +17,8 @@ pub struct Output {
     pub batch: Option<BatchNumber>,
     /// To append as one atomic batch, after all earlier ones.
     pub records: Vec<EncodedRecord>,
+    /// How long the batch may wait for others to share its sync. Mostly it is zero.
+    pub patience: Duration,
     pub replies: Vec<Reply>,
     pub events: Vec<Event>,
 }

@@ -157,7 +157,10 @@ impl Store {
         let Some(_data_dir) = lifecycle.data_dir.take() else { return Ok(()) };
         let partitions: Vec<_> =
             self.topics.read().values().flat_map(BTreeMap::values).cloned().collect();
-        partitions.iter().for_each(|partition| partition.stop_accepting());
+        for partition in &partitions {
+            partition.stop_accepting();
+            partition.flush();
+        }
         self.shared.pool.close();
         try_all(partitions, |partition| partition.close_files())
     }

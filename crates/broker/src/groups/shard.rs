@@ -46,6 +46,8 @@ struct State {
     writes: VecDeque<(BatchNumber, Write)>,
     /// When the shard's task will wake by itself.
     alarm: Option<Timestamp>,
+    /// When the batches that wait for company must be written.
+    flush_at: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -105,6 +107,7 @@ impl Shard {
             next_ticket: 0,
             writes: VecDeque::new(),
             alarm: None,
+            flush_at: None,
         };
         let (changed, retired) = (Notify::new(), CancellationToken::new());
         let shard = Arc::new(Self { index, state: Mutex::new(state), changed, retired });
@@ -165,6 +168,12 @@ impl Shard {
             let records = output.records.into_iter().map(|record| (record.key, record.value));
             let write = state.log.append(node.clock.wall(), records);
             needs_task = state.writes.is_empty();
+            // While the broker stops, the shard's task is no longer there to flush.
+            if output.patience.is_zero() || node.stopping.is_cancelled() {
+                state.flush();
+            } else {
+                state.flush_at.get_or_insert(node.clock.steady() + output.patience);
+            }
             state.writes.push_back((batch, write.map_or(Write::Rejected, Write::Submitted)));
         }
         for reply in output.replies {
@@ -173,7 +182,7 @@ impl Shard {
                 let _ = sender.send((reply.response, state.write(reply.after)));
             }
         }
-        if let Some(deadline) = state.coordinator.next_deadline() {
+        if let Some(deadline) = state.next_deadline() {
             needs_task |= state.alarm.is_none_or(|alarm| deadline < alarm);
         }
         drop(state);
@@ -205,7 +214,7 @@ impl Shard {
         loop {
             let (alarm, oldest) = {
                 let mut state = self.state.lock();
-                state.alarm = state.coordinator.next_deadline();
+                state.alarm = state.next_deadline();
                 (state.alarm, state.writes.front().map(|(_, write)| write.clone()))
             };
             let write = oldest.as_ref().unwrap_or(&Write::Durable);
@@ -217,6 +226,7 @@ impl Shard {
                     self.state.lock().forget_durable_writes();
                 }
                 () = node.clock.sleep_until(alarm) => {
+                    self.state.lock().flush();
                     self.operate(node, |state, now, image| state.coordinator.advance(now, image));
                 }
                 () = self.changed.notified() => {}
@@ -248,6 +258,15 @@ impl Shard {
 }
 
 impl State {
+    fn next_deadline(&self) -> Option<Timestamp> {
+        self.coordinator.next_deadline().into_iter().chain(self.flush_at).min()
+    }
+
+    fn flush(&mut self) {
+        self.flush_at = None;
+        self.log.flush();
+    }
+
     /// What a reply that shows `batch` must wait for.
     fn write(&self, batch: Option<BatchNumber>) -> Write {
         let found = self.writes.binary_search_by_key(&batch, |(number, _)| Some(*number));

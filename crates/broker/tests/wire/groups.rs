@@ -114,3 +114,17 @@ fn added_partitions_are_assigned_and_can_be_written() {
     assert_eq!(assignment.topic_partitions[0].partitions, [0, 1, 2]);
     assert_eq!(connection.append("t", 2, &["a"]).error_code, 0);
 }
+
+#[test]
+fn an_epoch_that_waited_to_share_a_sync_is_durable_when_it_is_told() {
+    let mut broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    connection.call(1, &enter("g", "a"));
+    connection.call(1, &enter("g", "b").with_subscribed_topic_names(Some(vec![name("other")])));
+    let request = ConsumerGroupHeartbeatRequest::default().with_group_id(text("g").into());
+    let beat = |epoch| request.clone().with_member_id(text("a")).with_member_epoch(epoch);
+    assert_eq!(connection.call(1, &beat(2)).member_epoch, 3);
+    broker.lose_power_and_restart();
+    assert_eq!(broker.connect().call(1, &beat(3)).error_code, 0);
+}

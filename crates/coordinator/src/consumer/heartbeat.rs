@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::groups::Groups;
 use crate::member::{identity, to_millis};
 use crate::partition::{self, Partitions};
-use crate::record::{ConsumerRecord, Holding, MAX_STRING_BYTES, Profile};
+use crate::record::{ConsumerRecord, Holding, MAX_STRING_BYTES, Phase, Profile};
 use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, Response};
 
 const JOIN_EPOCH: i32 = 0;
@@ -150,15 +150,22 @@ fn stay(
     };
 
     let member = Arc::new(profile(known.as_deref(), member_id.clone(), caller, request));
+    let before = group.state(context).holding(&member_id);
+    let (was_stable, old_epoch) = (before.phase == Phase::Stable, before.epoch);
     let has_changed = group.update_member(context, image, &member, owned.as_ref(), None);
 
     let holding = group.state(context).holding(&member_id);
     let interval = pace::heartbeat_interval(context, image, &request.group_id, holding.phase);
-    Ok(Reply::default()
+    let only_epoch_rose = was_stable && !has_changed && holding.epoch > old_epoch;
+    let reply = Reply::default()
         .with_member_id(Some(member_id))
         .with_member_epoch(holding.epoch)
         .with_heartbeat_interval_ms(to_millis(interval))
-        .with_assignment((has_changed || is_full(request)).then(|| assignment(holding))))
+        .with_assignment((has_changed || is_full(request)).then(|| assignment(holding)));
+    if only_epoch_rose && request.topic_partitions.is_none() {
+        context.let_lone_record_wait(pace::patience(interval));
+    }
+    Ok(reply)
 }
 
 /// Makes a consumer group for a member that joins, out of nothing or out of a classic group.

@@ -17,6 +17,7 @@ const LONGEST: Duration = Duration::from_secs(5);
 const HEARTBEATS_PER_SECOND: u32 = 400;
 /// A member that awaits partitions asks this many times as often.
 const WAITING_HASTE: u32 = 5;
+const SYNCS_PER_INTERVAL: u32 = 50;
 const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
 
 pub(super) fn session_timeout(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
@@ -39,4 +40,12 @@ pub(super) fn heartbeat_interval(
     let interval = affordable.clamp(SHORTEST, LONGEST).min(safe);
     let interval = if phase == Phase::Waiting { interval / WAITING_HASTE } else { interval };
     interval.max(Duration::from_millis(1))
+}
+
+/// How long the record of a member that only moves to the new epoch may wait for its sync.
+///
+/// After a join to a large group, nearly every member writes such a record at its next heartbeat,
+/// and a sync for each would be most of the broker's work. No partition waits for them.
+pub(super) fn patience(interval: Duration) -> Duration {
+    interval.min(LONGEST) / SYNCS_PER_INTERVAL
 }

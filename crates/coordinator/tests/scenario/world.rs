@@ -230,7 +230,10 @@ impl World {
         } else {
             self.batches += 1;
             assert_eq!(output.batch, Some(BatchNumber(self.batches)));
-            self.output.push(render::batch(self.batches, &output.records));
+            let patience = output.patience.as_millis();
+            let waits =
+                if patience > 0 { format!(" (within {patience} ms)") } else { String::new() };
+            self.output.push(render::batch(self.batches, &output.records) + &waits);
             self.log.extend(output.records);
         }
         output.events.into_iter().for_each(|event| self.observe(event));

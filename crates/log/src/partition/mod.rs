@@ -83,11 +83,23 @@ impl Partition {
 
     /// Applies a command in memory and queues its bytes. The order of calls is the log's order.
     pub fn submit(self: &Arc<Self>, command: Command) -> Result<Receipt, Rejection> {
+        let receipt = self.submit_lazily(command);
+        self.flush();
+        receipt
+    }
+
+    /// The same, but the bytes may wait for the next [`submit`](Self::submit), [`flush`](Self::flush)
+    /// or close, to share its sync.
+    pub fn submit_lazily(&self, command: Command) -> Result<Receipt, Rejection> {
         if let Some(failure) = self.fault.as_ref().or(self.loss.get()) {
             return Err(failure.clone().into());
         }
+        self.state.lock().apply(command, &self.shared.options)
+    }
+
+    /// Has what is queued written.
+    pub fn flush(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let receipt = state.apply(command, &self.shared.options)?;
         if state.has_queued() && !state.scheduled {
             let scheduled = self.shared.pool.schedule(self.clone());
             match scheduled.during("start a thread to write", &self.address.dir) {
@@ -95,7 +107,6 @@ impl Partition {
                 Err(failure) => state.roll_back(&failure.into()),
             }
         }
-        Ok(receipt)
     }
 
     /// What readers may see now.
