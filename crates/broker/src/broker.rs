@@ -122,6 +122,6 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let store = Store::open(data_dir, store_options)?;
     let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
     let node = Arc::new(Node::new(settings, cluster_id, clock, random, catalog));
-    node.groups.follow_topics(&node);
+    node.follow_topics();
     Ok(node)
 }

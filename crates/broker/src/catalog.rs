@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use clattering_log::{Role, StorageError, Store};
+use clattering_log::{Role, Roll, StorageError, Store};
 use clattering_metadata::{
-    CLUSTER_METADATA, Change, DecodeError, Image, Refusal, Settings, plan_topic,
+    CLUSTER_METADATA, CONSUMER_OFFSETS, Change, DecodeError, Image, Refusal, Settings, plan_topic,
 };
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::{ProducerId, TopicId};
@@ -16,12 +16,12 @@ use uuid::Uuid;
 
 use crate::LoadError;
 use crate::node::{Node, blocking};
-use crate::state_log::StateLog;
+use crate::state_log::{Entry, StateLog};
 use crate::topics::{FIRST_EPOCH, Topics};
 
 /// The id that Kafka reserves for its metadata log.
 const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
-const METADATA_SEGMENT_BYTES: u64 = 8 << 20;
+const METADATA_ROLL: Roll = Roll { segment_bytes: 8 << 20 };
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 pub(crate) struct Catalog {
@@ -38,10 +38,11 @@ impl Catalog {
     pub(crate) fn load(store: Store, settings: &Settings) -> Result<Self, LoadError> {
         let partition =
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
-        let mut log = StateLog::new(partition, FIRST_EPOCH, METADATA_SEGMENT_BYTES);
+        let mut log = StateLog::new(partition, FIRST_EPOCH);
         let mut image = Image::default();
         let mut deleted = HashSet::new();
-        log.replay(|key, value| {
+        log.replay(|entry| {
+            let Entry::Record { key, value, .. } = entry else { return Ok(()) };
             let change = Change::decode(key, value)?;
             if let Change::TopicDeleted(id) = change {
                 deleted.insert(id);
@@ -126,14 +127,15 @@ impl Node {
         changes: Vec<Change>,
     ) -> Result<(), Refusal> {
         log.forget_lost_writes();
-        let receipt = log.append(self.clock.wall(), changes.iter().map(Change::encode));
+        let receipt =
+            log.append(self.clock.wall(), METADATA_ROLL, changes.iter().map(Change::encode), None);
         log.flush();
         receipt.map_err(not_stored)?.wait().map_err(not_stored)?;
         let touches_topics =
             changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));
         self.catalog.publish(changes, &self.settings);
         if touches_topics {
-            self.groups.follow_topics(self);
+            self.follow_topics();
         }
         Ok(())
     }
@@ -155,8 +157,26 @@ impl Node {
         planned.and(stored)
     }
 
+    /// Creates `__consumer_offsets` or `__transaction_state`, unless its coordinators are there.
+    pub(crate) async fn host_internal_topic(self: &Arc<Self>, name: &str) -> Result<(), Refusal> {
+        let is_hosted = if name == CONSUMER_OFFSETS {
+            self.groups.shards.are_hosted()
+        } else {
+            self.transactions.are_hosted()
+        };
+        if is_hosted {
+            return Ok(());
+        }
+        match self.create_topic(name, None).await {
+            Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
+                Err(Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// An id that no producer has had, in this run or any other.
-    pub(crate) async fn new_producer_id(self: &Arc<Self>) -> Result<ProducerId, Refusal> {
+    pub(crate) async fn new_producer_id(self: &Arc<Self>) -> Result<ProducerId, ErrorCode> {
         let mut unused = self.catalog.producer_ids.lock().await;
         if unused.is_empty() {
             let (stored, block) = self
@@ -166,7 +186,8 @@ impl Node {
                     (vec![Change::ProducerIds { next: ProducerId(next) }], first..next)
                 })
                 .await;
-            stored?;
+            // Kafka's own answer while it has no block of ids. Clients try again.
+            stored.map_err(|_| ErrorCode::CoordinatorLoadInProgress)?;
             *unused = block;
         }
         unused.start += 1;

@@ -18,7 +18,7 @@ use clattering_protocol::{DecodeError, EncodeError, Frame, FrameBuffer};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::api::{self, Boxed, Reply, Started};
+use crate::api::{self, Boxed, Reply, Started, Submission};
 use crate::client::Client;
 use crate::node::Node;
 
@@ -130,7 +130,7 @@ impl Connection<'_> {
 struct InFlight<'a> {
     replies: VecDeque<(usize, Reply<'a>)>,
     /// The newest, until it has its place in the log.
-    submitting: Option<(usize, Boxed<'a, Reply<'static>>)>,
+    submitting: Option<(usize, Boxed<'a, Submission>)>,
     api: Option<ApiKey>,
     bytes: usize,
 }
@@ -163,7 +163,7 @@ impl<'a> InFlight<'a> {
     async fn next_reply(&mut self) -> Result<Option<Bytes>, Hangup> {
         poll_fn(|context| {
             if let Some((bytes, submitting)) = &mut self.submitting
-                && let Poll::Ready(reply) = submitting.as_mut().poll(context)
+                && let Poll::Ready(Submission(reply)) = submitting.as_mut().poll(context)
             {
                 self.replies.push_back((*bytes, reply));
                 self.submitting = None;

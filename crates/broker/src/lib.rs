@@ -1,8 +1,8 @@
 //! Listeners, connections and request handlers. An implementation detail of `clattering`.
 //!
 //! A request goes from `listener` through `connection` to its file in `api`, which translates it
-//! for a partition, the `catalog` of topics or the `groups`. Those two drive the metadata and
-//! coordinator crates: they give them the time, and make their records durable.
+//! for a partition, the `catalog` of topics, the `groups` or the `transactions`. The catalog and the
+//! `driver` give the metadata and coordinator crates the time, and make their records durable.
 
 mod api;
 mod broker;
@@ -10,11 +10,13 @@ mod catalog;
 mod client;
 mod clock;
 mod connection;
+mod driver;
 mod groups;
 mod listener;
 mod node;
 mod state_log;
 mod topics;
+mod transactions;
 
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clock::Clock;

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::Clock;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
+use crate::transactions::Transactions;
 
 pub(crate) struct Node {
     pub id: BrokerId,
@@ -23,6 +24,7 @@ pub(crate) struct Node {
     pub random: Random,
     pub catalog: Catalog,
     pub groups: Groups,
+    pub transactions: Transactions,
     /// Asks each task to finish what it has begun.
     pub stopping: CancellationToken,
     /// Ends each task wherever it is.
@@ -48,10 +50,18 @@ impl Node {
             random,
             catalog,
             groups: Groups::default(),
+            transactions: Transactions::default(),
             stopping: stopped.child_token(),
             stopped,
             tasks: TaskTracker::new(),
         }
+    }
+
+    /// Lets the coordinators catch up with the catalog. Calls must not overlap. Blocks.
+    pub(crate) fn follow_topics(self: &Arc<Self>) {
+        // Groups first: a transaction that is being ended may have a marker for them.
+        self.groups.follow_topics(self);
+        self.transactions.follow_topic(self);
     }
 
     /// Room for the largest fetch, whose first batch may come on top of its limit.

@@ -8,8 +8,11 @@ use std::error::Error;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_log::{Command, Partition, ReadError, Receipt, Rejection};
-use clattering_records::{BatchBuilder, Codec, LeaderEpoch, Offset, Timestamp};
+use clattering_coordinator::TransactionPart;
+use clattering_log::{Command, Partition, ReadError, Receipt, Rejection, Roll};
+use clattering_records::{
+    BatchBuilder, Codec, LeaderEpoch, Marker, Offset, Producer, ProducerId, Timestamp,
+};
 
 /// Stored state that cannot be read back.
 #[derive(Debug, thiserror::Error)]
@@ -20,23 +23,33 @@ pub enum LoadError {
     Record { offset: Offset, cause: String },
 }
 
+/// What a replay finds.
+pub(crate) enum Entry<'a> {
+    Record {
+        key: &'a [u8],
+        value: Option<&'a [u8]>,
+        /// The producer whose transaction it belongs to.
+        transaction: Option<ProducerId>,
+    },
+    Marker(Marker),
+}
+
 #[derive(Clone)]
 pub(crate) struct StateLog {
     partition: Arc<Partition>,
     epoch: LeaderEpoch,
-    segment_bytes: u64,
     end: Offset,
 }
 
 impl StateLog {
-    pub(crate) fn new(partition: Arc<Partition>, epoch: LeaderEpoch, segment_bytes: u64) -> Self {
-        Self { partition, epoch, segment_bytes, end: Offset::NONE }
+    pub(crate) fn new(partition: Arc<Partition>, epoch: LeaderEpoch) -> Self {
+        Self { partition, epoch, end: Offset::NONE }
     }
 
-    /// Gives each record's key and value to `fold`, and is then ready to append. Blocks.
+    /// Gives each entry to `fold`, and is then ready to append. Blocks.
     pub(crate) fn replay<E: Error>(
         &mut self,
-        mut fold: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>,
+        mut fold: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<(), LoadError> {
         for batch in self.partition.replay() {
             let batch = batch?;
@@ -44,10 +57,17 @@ impl StateLog {
                 offset: batch.base_offset(),
                 cause: cause.to_string(),
             };
+            if batch.is_control() {
+                let marker = batch.marker().map(Entry::Marker);
+                marker.map_or(Ok(()), &mut fold).map_err(|cause| fault(&cause))?;
+                continue;
+            }
+            let transaction = batch.producer().map(|producer| producer.id);
             for record in batch.records() {
                 let record = record.map_err(|cause| fault(&cause))?;
-                fold(record.key.as_deref().unwrap_or_default(), record.value.as_deref())
-                    .map_err(|cause| fault(&cause))?;
+                let (key, value) =
+                    (record.key.as_deref().unwrap_or_default(), record.value.as_deref());
+                fold(Entry::Record { key, value, transaction }).map_err(|cause| fault(&cause))?;
             }
         }
         self.forget_lost_writes();
@@ -68,19 +88,32 @@ impl StateLog {
     pub(crate) fn append(
         &mut self,
         now: Timestamp,
+        roll: Roll,
         records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
+        transaction: Option<TransactionPart>,
     ) -> Result<Receipt, Rejection> {
-        let mut builder = BatchBuilder::new(Codec::None);
-        for (key, value) in records {
-            builder.push(now, Some(&key), value.as_deref());
-        }
+        let build = |mut builder: BatchBuilder| {
+            records
+                .into_iter()
+                .for_each(|(key, value)| builder.push(now, Some(&key), value.as_deref()));
+            builder.build()
+        };
+        let builder = BatchBuilder::new(Codec::None);
+        let batch = match transaction {
+            None => build(builder),
+            Some(TransactionPart::Records(it)) => {
+                build(builder.producer(Producer::without_sequence(it.id, it.epoch)).transactional())
+            }
+            Some(TransactionPart::End(marker)) => marker.to_batch(now),
+        };
         let expect_offset = Some(std::mem::replace(&mut self.end, Offset::NONE));
         let receipt = self.partition.submit_lazily(Command::Append {
-            batch: builder.build(),
+            batch,
             leader_epoch: self.epoch,
             now,
             expect_offset,
-            segment_bytes: self.segment_bytes,
+            roll,
+            guard: None,
         })?;
         self.end = receipt.next_offset;
         Ok(receipt)

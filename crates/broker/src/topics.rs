@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clattering_log::{Partition, ReadError, Role, Store};
+use clattering_log::{Partition, ReadError, Rejection, Role, Roll, Store, WriteError};
 use clattering_metadata::{Change, Image, Settings, Topic, TopicConfig};
 use clattering_protocol::messages::{BrokerId, TopicName};
 use clattering_protocol::{ErrorCode, StrBytes};
@@ -123,6 +123,10 @@ fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -
 }
 
 impl HostedTopic {
+    pub(crate) fn roll(&self) -> Roll {
+        Roll { segment_bytes: self.config.segment_bytes as u64 }
+    }
+
     /// Each partition with its index.
     pub(crate) fn partitions(&self) -> impl Iterator<Item = (i32, &HostedPartition)> {
         (0..).zip(&self.partitions)
@@ -163,5 +167,28 @@ pub(crate) fn read_error_code(error: ReadError) -> ErrorCode {
             tracing::error!("{cause}");
             ErrorCode::KafkaStorageError
         }
+    }
+}
+
+pub(crate) fn rejection_code(rejection: &Rejection) -> ErrorCode {
+    match rejection {
+        Rejection::InvalidProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
+        Rejection::OutOfOrderSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
+        Rejection::TransactionEnded(_) | Rejection::OutsideTransaction(_) => {
+            ErrorCode::InvalidTxnState
+        }
+        Rejection::CoordinatorFenced { .. } => ErrorCode::TransactionCoordinatorFenced,
+        Rejection::EmptyBatch => ErrorCode::InvalidRecord,
+        Rejection::Deleted => ErrorCode::UnknownTopicOrPartition,
+        Rejection::Backlog => ErrorCode::RequestTimedOut,
+        Rejection::Closed | Rejection::UnexpectedOffset { .. } => ErrorCode::NotLeaderOrFollower,
+        Rejection::Storage(_) => ErrorCode::KafkaStorageError,
+    }
+}
+
+pub(crate) fn write_error_code(error: &WriteError) -> ErrorCode {
+    match error {
+        WriteError::Deleted => ErrorCode::UnknownTopicOrPartition,
+        WriteError::Storage(_) => ErrorCode::KafkaStorageError,
     }
 }

@@ -17,7 +17,9 @@ use clattering_protocol::messages::{
 };
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use crate::offsets;
+use clattering_records::Marker;
+
+use crate::{Incarnation, offsets};
 
 /// The driver's name for one request. Each ticket gets exactly one reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,7 +44,15 @@ pub enum Request {
     Leave(LeaveGroupRequest),
     Commit(OffsetCommitRequest),
     /// One group of an OffsetFetch, in this form below version 8 too.
-    FetchOffsets(OffsetFetchRequestGroup),
+    FetchOffsets {
+        group: OffsetFetchRequestGroup,
+        /// Refuses to show an offset that an open transaction may change (KIP-447).
+        require_stable: bool,
+    },
+    /// A TxnOffsetCommit, in this form, from a producer whose transaction includes this partition.
+    CommitInTransaction(OffsetCommitRequest, Incarnation),
+    /// Writes a marker, which commits or drops the offsets of a transaction.
+    EndTransaction(Marker),
     /// One group of a DescribeGroups.
     Describe {
         group_id: GroupId,
@@ -68,8 +78,10 @@ pub enum Response {
     Sync(SyncGroupResponse),
     Heartbeat(HeartbeatResponse),
     Leave(LeaveGroupResponse),
+    /// Also for `CommitInTransaction`.
     Commit(OffsetCommitResponse),
     FetchOffsets(OffsetFetchResponseGroup),
+    EndTransaction(Result<(), ErrorCode>),
     Describe(DescribedGroup),
     ConsumerHeartbeat(ConsumerGroupHeartbeatResponse),
     DescribeConsumer(DescribedConsumerGroup),
@@ -79,21 +91,23 @@ pub enum Response {
 }
 
 impl Request {
-    /// The group whose coordinator must get this request. ListGroups names none.
+    /// The group whose coordinator must get this request. Two kinds name none.
     pub fn group_id(&self) -> Option<&GroupId> {
         match self {
             Self::Join(request) => Some(&request.group_id),
             Self::Sync(request) => Some(&request.group_id),
             Self::Heartbeat(request) => Some(&request.group_id),
             Self::Leave(request) => Some(&request.group_id),
-            Self::Commit(request) => Some(&request.group_id),
-            Self::FetchOffsets(request) => Some(&request.group_id),
+            Self::Commit(request) | Self::CommitInTransaction(request, _) => {
+                Some(&request.group_id)
+            }
+            Self::FetchOffsets { group, .. } => Some(&group.group_id),
             Self::ConsumerHeartbeat(request) => Some(&request.group_id),
             Self::DeleteOffsets(request) => Some(&request.group_id),
             Self::Describe { group_id, .. }
             | Self::DescribeConsumer { group_id, .. }
             | Self::Delete(group_id) => Some(group_id),
-            Self::List(_) => None,
+            Self::List(_) | Self::EndTransaction(_) => None,
         }
     }
 
@@ -108,10 +122,12 @@ impl Request {
             }
             Self::Heartbeat(_) => heartbeat_error(error),
             Self::Leave(_) => leave_error(error),
-            Self::Commit(request) => Response::Commit(offsets::commit_error(request, error)),
-            Self::FetchOffsets(request) => {
-                Response::FetchOffsets(offsets::nothing_committed(request))
-                    .into_error(version, error)
+            Self::Commit(request) | Self::CommitInTransaction(request, _) => {
+                Response::Commit(offsets::commit_error(request, error))
+            }
+            Self::EndTransaction(_) => Response::EndTransaction(Err(error)),
+            Self::FetchOffsets { group, .. } => {
+                Response::FetchOffsets(offsets::nothing_committed(group)).into_error(version, error)
             }
             Self::Describe { group_id, .. } => describe_error(group_id.clone(), error),
             Self::ConsumerHeartbeat(_) => consumer_heartbeat_error(error),
@@ -135,6 +151,7 @@ impl Response {
             Self::Heartbeat(_) => heartbeat_error(error),
             Self::Leave(_) => leave_error(error),
             Self::Commit(response) => Self::Commit(offsets::fail_commit(response, error)),
+            Self::EndTransaction(_) => Self::EndTransaction(Err(error)),
             Self::FetchOffsets(response) => {
                 Self::FetchOffsets(offsets::fail_fetch(response, version, error))
             }

@@ -4,17 +4,19 @@
 //! holds what the log will not.
 
 use std::collections::HashMap;
-use std::mem;
 use std::time::Duration;
 
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
-use clattering_records::{Timestamp, TopicId};
+use clattering_records::{Marker, Timestamp, TopicId};
 use uuid::Uuid;
 
-use crate::record::Record;
+use crate::output::Outbox;
+use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::timers::{Timer, Timers};
-use crate::{BatchNumber, Event, GroupConfig, Output, Reply, Response, Store, Ticket};
+use crate::{
+    BatchNumber, Event, GroupConfig, Incarnation, Output, Response, Store, Ticket, TransactionPart,
+};
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -25,8 +27,7 @@ pub(crate) struct Context {
     pub members_elsewhere: usize,
     random: fastrand::Rng,
     store: Store,
-    output: Output,
-    last_batch: Option<BatchNumber>,
+    outbox: Outbox<Response, Event>,
     last_writes: HashMap<GroupId, LastWrites>,
     /// Stands in for the entries of deleted groups.
     last_deletion: Option<BatchNumber>,
@@ -49,8 +50,7 @@ impl Context {
             members_elsewhere: 0,
             random: fastrand::Rng::with_seed(seed),
             store: Store::default(),
-            output: Output::default(),
-            last_batch: None,
+            outbox: Outbox::default(),
             last_writes: HashMap::new(),
             last_deletion: None,
         }
@@ -65,24 +65,48 @@ impl Context {
         self.store.apply(record);
     }
 
+    pub fn replay_marker(&mut self, marker: Marker) {
+        self.store.end_transaction(marker.producer_id, marker.commit);
+    }
+
     /// Folds in a new record, and adds it to the open batch.
     pub fn write(&mut self, record: Record) {
-        if self.output.batch.is_none() {
-            self.last_batch = Some(BatchNumber(self.last_batch.map_or(1, |last| last.0 + 1)));
-            self.output.batch = self.last_batch;
-        }
-        let before = self.last_writes(record.group_id());
-        let writes = self.last_writes.entry(record.group_id().clone()).or_insert(before);
+        let batch = Some(self.outbox.write(record.encode()));
+        let writes = self.last_writes_mut(record.group_id());
         match record {
-            Record::Group(..) | Record::Consumer(..) => writes.membership = self.last_batch,
-            Record::Offset(..) => writes.offsets = self.last_batch,
+            Record::Group(..) | Record::Consumer(..) => writes.membership = batch,
+            Record::Offset(..) | Record::Pending(..) => writes.offsets = batch,
         }
-        self.output.records.push(record.encode());
         self.store.apply(record);
     }
 
+    /// The same for an offset in a transaction. One batch holds those of one producer only.
+    pub fn write_pending(
+        &mut self,
+        producer: Incarnation,
+        key: OffsetKey,
+        offset: CommittedOffset,
+    ) {
+        self.outbox.join_transaction(TransactionPart::Records(producer));
+        self.write(Record::Pending(producer.id, key, offset));
+    }
+
+    /// Folds in a new marker, which is a batch of its own.
+    pub fn end_transaction(&mut self, marker: Marker) -> BatchNumber {
+        let batch = self.outbox.join_transaction(TransactionPart::End(marker));
+        for group_id in self.store.end_transaction(marker.producer_id, marker.commit) {
+            self.last_writes_mut(&group_id).offsets = Some(batch);
+        }
+        batch
+    }
+
+    fn last_writes_mut(&mut self, group_id: &GroupId) -> &mut LastWrites {
+        let before = self.last_writes(group_id);
+        self.last_writes.entry(group_id.clone()).or_insert(before)
+    }
+
     pub fn last_batch(&self) -> Option<BatchNumber> {
-        self.last_batch
+        self.outbox.last_batch()
     }
 
     pub fn last_writes(&self, group_id: &GroupId) -> LastWrites {
@@ -93,19 +117,17 @@ impl Context {
     /// For a group that has just been deleted.
     pub fn forget_writes(&mut self, group_id: &GroupId) {
         self.last_writes.remove(group_id);
-        self.last_deletion = self.last_batch;
+        self.last_deletion = self.last_batch();
     }
 
     /// Whether any record has been written since the last drain.
     pub fn has_written(&self) -> bool {
-        self.output.batch.is_some()
+        self.outbox.has_written()
     }
 
     /// Lets the open batch wait for company, if it has only one record.
     pub fn let_lone_record_wait(&mut self, patience: Duration) {
-        if self.output.records.len() == 1 {
-            self.output.patience = patience;
-        }
+        self.outbox.let_lone_record_wait(patience);
     }
 
     /// Sends a reply that shows nothing durable.
@@ -119,11 +141,11 @@ impl Context {
     }
 
     pub fn reply_after(&mut self, after: Option<BatchNumber>, ticket: Ticket, response: Response) {
-        self.output.replies.push(Reply { ticket, response, after });
+        self.outbox.reply(after, ticket, response);
     }
 
     pub fn report(&mut self, event: Event) {
-        self.output.events.push(event);
+        self.outbox.report(event);
     }
 
     pub fn set_timer(&mut self, timer: Timer, delay: Duration) {
@@ -140,6 +162,6 @@ impl Context {
     }
 
     pub fn drain(&mut self) -> Output {
-        mem::take(&mut self.output)
+        self.outbox.drain()
     }
 }

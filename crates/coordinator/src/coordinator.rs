@@ -4,8 +4,7 @@
 //! While the coordinator is active, its groups are exactly those of its [`Store`].
 
 use clattering_metadata::Image;
-use clattering_protocol::ErrorCode;
-use clattering_records::Timestamp;
+use clattering_records::{Marker, ProducerId, Timestamp};
 
 use crate::api::{delete_offsets_error, deleted};
 use crate::classic::ClassicGroup;
@@ -13,6 +12,7 @@ use crate::consumer::{self, ConsumerGroup};
 use crate::context::Context;
 use crate::groups::Groups;
 use crate::record::Record;
+use crate::status::Status;
 use crate::timers::{Timer, Timers};
 use crate::{Caller, GroupConfig, Output, RecordError, Request, Response, Store, listing, offsets};
 
@@ -27,13 +27,6 @@ pub struct GroupCoordinator {
     status: Status,
     groups: Groups,
     context: Context,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
-    Loading,
-    Active,
-    Unloaded,
 }
 
 impl GroupCoordinator {
@@ -51,6 +44,27 @@ impl GroupCoordinator {
         assert_eq!(self.status, Status::Loading, "records are replayed only while loading");
         self.context.replay(Record::decode(key, value)?);
         Ok(())
+    }
+
+    /// The same for a record that `producer` wrote in a transaction.
+    pub fn replay_pending(
+        &mut self,
+        producer: ProducerId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), RecordError> {
+        match Record::decode(key, value)? {
+            Record::Offset(key, Some(offset)) => {
+                self.context.replay(Record::Pending(producer, key, offset))
+            }
+            _ => return Err(RecordError::NotAnOffset),
+        }
+        Ok(())
+    }
+
+    /// The same for the marker that ended a transaction.
+    pub fn replay_marker(&mut self, marker: Marker) {
+        self.context.replay_marker(marker);
     }
 
     /// Starts to serve. Every member gets a full session timeout, so no group has to rebalance.
@@ -88,12 +102,7 @@ impl GroupCoordinator {
     pub fn handle(&mut self, now: Timestamp, image: &Image, caller: Caller, request: Request) {
         let Self { status, groups, context } = self;
         context.now = now;
-        let refusal = match status {
-            Status::Loading => Some(ErrorCode::CoordinatorLoadInProgress),
-            Status::Active => None,
-            Status::Unloaded => Some(ErrorCode::NotCoordinator),
-        };
-        if let Some(error) = refusal {
+        if let Err(error) = status.check() {
             return context.reply(caller.ticket, request.error_response(caller.version, error));
         }
         match request {
@@ -104,8 +113,19 @@ impl GroupCoordinator {
             Request::ConsumerHeartbeat(request) => {
                 consumer::heartbeat(groups, context, image, &caller, &request);
             }
-            Request::Commit(request) => offsets::commit(groups, context, image, &caller, &request),
-            Request::FetchOffsets(request) => offsets::fetch(context, image, &caller, &request),
+            Request::Commit(request) => {
+                offsets::commit(groups, context, image, &caller, &request, None)
+            }
+            Request::CommitInTransaction(request, producer) => {
+                offsets::commit(groups, context, image, &caller, &request, Some(producer));
+            }
+            Request::EndTransaction(marker) => {
+                let after = context.end_transaction(marker);
+                context.reply_after(Some(after), caller.ticket, Response::EndTransaction(Ok(())));
+            }
+            Request::FetchOffsets { group, require_stable } => {
+                offsets::fetch(context, image, &caller, &group, require_stable);
+            }
             Request::Describe { group_id, include_authorized_operations } => {
                 listing::describe(groups, context, &caller, group_id, include_authorized_operations)
             }

@@ -1,7 +1,8 @@
-//! Consumer groups and their offsets, as state machines without I/O.
+//! Consumer groups, their offsets and transactions, as state machines without I/O.
 //!
-//! A [`GroupCoordinator`] holds the groups of one partition of `__consumer_offsets`. Requests and
-//! the time go in; records, replies, events and the next deadline come out.
+//! A [`GroupCoordinator`] holds the groups of one partition of `__consumer_offsets`, and a
+//! [`TransactionCoordinator`] one of `__transaction_state`. Requests and the time go in;
+//! records, replies, events and the next deadline come out.
 //!
 //! This crate is an implementation detail of `clattering`.
 
@@ -20,10 +21,13 @@ mod member;
 mod offsets;
 mod output;
 mod partition;
+mod pattern;
 mod record;
+mod status;
 mod store;
 mod tally;
 mod timers;
+mod transaction;
 
 pub use api::{Caller, Request, Response, Ticket};
 pub use assignor::Assignor;
@@ -31,6 +35,10 @@ pub use config::{GroupConfig, MigrationPolicy};
 pub use coordinator::GroupCoordinator;
 pub use event::{Cause, CauseKind, Event, GroupKind, MemberIdentity, Progress};
 pub use hash::partition_for;
-pub use output::{BatchNumber, EncodedRecord, Output, Reply};
+pub use output::{BatchNumber, EncodedRecord, Output, Reply, TransactionPart};
 pub use record::RecordError;
 pub use store::Store;
+pub use transaction::{
+    Ending, Incarnation, PartitionSet, TransactionConfig, TransactionCoordinator, TransactionEvent,
+    TransactionRequest, TransactionResponse,
+};

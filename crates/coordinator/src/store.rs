@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use clattering_protocol::messages::{GroupId, TopicName};
-use clattering_records::Timestamp;
+use clattering_records::{ProducerId, Timestamp};
 
 use crate::consumer::ConsumerState;
+use crate::offsets::PendingOffsets;
 use crate::record::{CommittedOffset, ConsumerRecord, GroupMetadata, OffsetKey, Record};
 
 /// A group's offsets, by topic and partition. No topic is empty.
@@ -18,6 +19,7 @@ pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Store {
     groups: BTreeMap<GroupId, StoredGroup>,
+    pending: PendingOffsets,
     /// Of all consumer groups together.
     consumer_members: usize,
 }
@@ -43,6 +45,10 @@ impl Store {
         self.groups.get(group_id)?.consumer.as_deref()
     }
 
+    pub(crate) fn pending(&self) -> &PendingOffsets {
+        &self.pending
+    }
+
     pub(crate) fn consumer_members(&self) -> usize {
         self.consumer_members
     }
@@ -65,12 +71,34 @@ impl Store {
             }
             Record::Group(group_id, None) => self.remove_metadata(&group_id),
             Record::Consumer(group_id, record) => self.apply_consumer(&group_id, record),
-            Record::Offset(key, Some(committed)) => {
-                let offsets = &mut self.groups.entry(key.group_id).or_default().offsets;
-                offsets.entry(key.topic).or_default().insert(key.partition, committed);
+            Record::Offset(key, committed) => {
+                self.pending.overtake(&key);
+                match committed {
+                    Some(committed) => self.set_offset(key, committed),
+                    None => self.remove_offset(&key),
+                }
             }
-            Record::Offset(key, None) => self.remove_offset(&key),
+            Record::Pending(producer, key, offset) => {
+                self.groups.entry(key.group_id.clone()).or_default();
+                self.pending.add(producer, key, offset);
+            }
         }
+    }
+
+    /// Commits or drops a producer's offsets, and returns the groups that they were for.
+    pub(crate) fn end_transaction(&mut self, producer: ProducerId, commit: bool) -> Vec<GroupId> {
+        let mut group_ids = Vec::new();
+        for (key, committed) in self.pending.end(producer, commit) {
+            group_ids.push(key.group_id.clone());
+            committed.into_iter().for_each(|committed| self.set_offset(key.clone(), committed));
+        }
+        group_ids.dedup();
+        group_ids
+    }
+
+    fn set_offset(&mut self, key: OffsetKey, committed: CommittedOffset) {
+        let offsets = &mut self.groups.entry(key.group_id).or_default().offsets;
+        offsets.entry(key.topic).or_default().insert(key.partition, committed);
     }
 
     fn remove_metadata(&mut self, group_id: &GroupId) {
@@ -91,7 +119,9 @@ impl Store {
     }
 
     fn remove_if_bare(&mut self, group_id: &GroupId) {
-        if self.groups.get(group_id) == Some(&StoredGroup::default()) {
+        if self.groups.get(group_id) == Some(&StoredGroup::default())
+            && self.pending.of_group(group_id).next().is_none()
+        {
             self.groups.remove(group_id);
         }
     }

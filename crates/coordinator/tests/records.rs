@@ -174,7 +174,14 @@ fn describe(records: &[Hex]) -> DescribedGroup {
 fn offsets(records: &[Hex]) -> Vec<(i64, i32, String)> {
     let request =
         OffsetFetchRequestGroup::default().with_group_id(GroupId("co-g".into())).with_topics(None);
-    let reply = send(&mut load(records), 0, 9, Request::FetchOffsets(request)).replies.remove(0);
+    let reply = send(
+        &mut load(records),
+        0,
+        9,
+        Request::FetchOffsets { group: request, require_stable: false },
+    )
+    .replies
+    .remove(0);
     let Response::FetchOffsets(group) = reply.response else { panic!("{reply:?}") };
     let found = group.topics.into_iter().flat_map(|topic| topic.partitions).map(|found| {
         (found.committed_offset, found.committed_leader_epoch, found.metadata.unwrap().to_string())

@@ -14,10 +14,11 @@ use crate::index::Index;
 use crate::ledger::{Ledger, Segment};
 use crate::producers::Producers;
 use crate::summed::{self, Decoder, Encoder};
+use crate::transactions::Transactions;
 use crate::{Fs, StorageError};
 
 pub(crate) const FILE: &str = "checkpoint";
-const TAG: &[u8; 8] = b"CLTCKP01";
+const TAG: &[u8; 8] = b"CLTCKP02";
 
 pub(crate) fn encode(ledger: &Ledger) -> Vec<u8> {
     let mut out = Encoder::new(TAG);
@@ -25,6 +26,7 @@ pub(crate) fn encode(ledger: &Ledger) -> Vec<u8> {
     ledger.segments.last().and_then(|last| last.index.clone()).unwrap_or_default().encode(&mut out);
     out.put_list(ledger.epochs.iter(), |out, (epoch, start)| out.put([epoch.0.into(), start.0]));
     ledger.producers.encode(&mut out);
+    ledger.transactions.encode(&mut out);
     out.finish()
 }
 
@@ -68,5 +70,10 @@ fn decode(input: &mut Decoder<'_>) -> Option<Ledger> {
         let [epoch, start] = input.take()?;
         Some((LeaderEpoch(epoch.try_into().ok()?), Offset(start)))
     })?;
-    Some(Ledger { segments, epochs, producers: Producers::decode(input)? })
+    Some(Ledger {
+        segments,
+        epochs,
+        producers: Producers::decode(input)?,
+        transactions: Transactions::decode(input)?,
+    })
 }

@@ -2,6 +2,8 @@
 
 use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp};
 
+use crate::TransactionGuard;
+
 /// A change to a partition. It carries the time and the settings that decide its effect, so that
 /// applying it reads no clock and no metadata.
 #[derive(Clone, Debug)]
@@ -14,7 +16,15 @@ pub enum Command {
         now: Timestamp,
         /// Rejects the append unless the batch would get this offset.
         expect_offset: Option<Offset>,
-        /// The batch starts a new segment if it would take the last one beyond this size.
-        segment_bytes: u64,
+        roll: Roll,
+        /// For a client's transactional batch.
+        guard: Option<TransactionGuard>,
     },
+}
+
+/// When a batch starts a new segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Roll {
+    /// If it would take the last one beyond this size.
+    pub segment_bytes: u64,
 }

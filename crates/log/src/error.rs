@@ -45,6 +45,15 @@ pub enum Rejection {
     /// `OUT_OF_ORDER_SEQUENCE_NUMBER`, with no message.
     #[error("producer {producer} sent sequence {sent}, but {expected} is next")]
     OutOfOrderSequence { producer: ProducerId, sent: i32, expected: i32 },
+    /// `INVALID_TXN_STATE`.
+    #[error("the transaction of producer {0} has ended")]
+    TransactionEnded(ProducerId),
+    /// `INVALID_TXN_STATE`.
+    #[error("producer {0} wrote outside its open transaction")]
+    OutsideTransaction(ProducerId),
+    /// `TRANSACTION_COORDINATOR_FENCED`.
+    #[error("the marker has coordinator epoch {sent}, but {current} has been seen")]
+    CoordinatorFenced { sent: i32, current: i32 },
     /// An earlier write was lost. Replay the partition before writing again.
     #[error("the log ends at offset {actual}, not at {expected}")]
     UnexpectedOffset { expected: Offset, actual: Offset },

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
-use clattering_records::{BatchHeader, LeaderEpoch, Offset, Timestamp};
+use clattering_records::{Batch, BatchHeader, LeaderEpoch, Offset, Timestamp};
 
 use crate::index::Index;
 use crate::producers::Producers;
+use crate::transactions::Transactions;
 
 /// The part of a partition that readers may see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,16 @@ pub struct View {
     /// Grows by the size of each published batch. Only differences mean anything, and only
     /// within one run.
     pub end_position: u64,
+    /// Where `last_stable` lies on that scale.
+    pub stable_position: u64,
+}
+
+impl View {
+    /// What a `read_committed` reader may see of this view.
+    #[must_use]
+    pub fn committed(self) -> Self {
+        Self { high_watermark: self.last_stable, end_position: self.stable_position, ..self }
+    }
 }
 
 #[derive(Clone)]
@@ -70,6 +81,7 @@ pub(crate) struct Ledger {
     /// Each epoch that wrote something, with its first offset. Both rise.
     pub epochs: Vec<(LeaderEpoch, Offset)>,
     pub producers: Producers,
+    pub transactions: Transactions,
 }
 
 impl Ledger {
@@ -81,8 +93,9 @@ impl Ledger {
     }
 
     /// Takes in the next batch, which lies in the segment that starts at `segment`.
-    pub fn fold(&mut self, segment: Offset, batch: &BatchHeader, now: Timestamp) {
+    pub fn fold(&mut self, segment: Offset, batch: &Batch, now: Timestamp) {
         self.enter_segment(segment);
+        let position = self.view().end_position;
         if let Some(segment) = self.segments.last_mut() {
             segment.extend(batch);
         }
@@ -90,7 +103,17 @@ impl Ledger {
             self.epochs.push((batch.leader_epoch(), batch.base_offset()));
         }
         if let Some(producer) = batch.producer() {
-            self.producers.enrol(producer).record(producer, batch, now);
+            let state = self.producers.enrol(producer);
+            let was_open_since = state.open_since;
+            state.record(producer, batch, now);
+            match (was_open_since, state.open_since) {
+                (None, Some(first)) => self.transactions.begin(first, position),
+                (Some(first), None) => {
+                    let commit = batch.marker().is_some_and(|marker| marker.commit);
+                    self.transactions.end(producer.id, first, batch.base_offset(), commit);
+                }
+                _ => {}
+            }
         }
     }
 
@@ -101,11 +124,15 @@ impl Ledger {
     pub fn view(&self) -> View {
         let last = self.segments.last();
         let end = last.map_or(Offset(0), |last| last.next_offset);
+        let end_position = last.map_or(0, |last| last.start_position + last.size);
+        let (last_stable, stable_position) =
+            self.transactions.first_open().unwrap_or((end, end_position));
         View {
             log_start: self.segments.first().map_or(end, |first| first.base),
             high_watermark: end,
-            last_stable: end,
-            end_position: last.map_or(0, |last| last.start_position + last.size),
+            last_stable,
+            end_position,
+            stable_position,
         }
     }
 

@@ -23,12 +23,15 @@ mod receipt;
 mod recovery;
 mod store;
 mod summed;
+mod transactions;
 
-pub use command::Command;
+pub use command::{Command, Roll};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{ReadError, Rejection, StorageError, WriteError};
 pub use fs::{DiskFs, File, Fs, MemoryFs, Operation};
 pub use ledger::View;
 pub use partition::{Located, Partition, ReadLimit, Role, TimestampMatch, Watch};
+pub use producers::{ActiveProducer, TransactionGuard};
 pub use receipt::Receipt;
 pub use store::{Store, StoreOptions};
+pub use transactions::Aborted;

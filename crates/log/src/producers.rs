@@ -1,15 +1,40 @@
-//! Idempotent producers (KIP-98): their epochs, their sequences and their last five batches.
+//! Idempotent producers (KIP-98): their epochs, their sequences, their last five batches and their
+//! open transactions.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use clattering_records::{BatchHeader, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
+use clattering_records::{Batch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
 
 use crate::Rejection;
 use crate::summed::{Decoder, Encoder};
 
 /// As many as a producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
+
+/// A producer's standing on a partition, taken before its coordinator is asked whether the
+/// partition is in its transaction. If a marker has come since, that answer is out of date, and a
+/// write would open a transaction that nobody ends (KIP-890).
+#[derive(Clone, Copy, Debug)]
+pub struct TransactionGuard {
+    /// The producer has a transaction open here, so the coordinator need not be asked.
+    pub is_open: bool,
+    /// Set it for a producer whose epoch rises with each transaction. Its earlier batches cannot
+    /// have expired, so it must start at sequence 0.
+    pub starts_at_zero: bool,
+    last_marker: Offset,
+}
+
+/// A producer as DescribeProducers shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ActiveProducer {
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
+    pub last_sequence: i32,
+    pub last_timestamp: Timestamp,
+    pub coordinator_epoch: i32,
+    pub open_since: Option<Offset>,
+}
 
 /// A batch that its producer may send again.
 #[derive(Clone, Copy)]
@@ -30,6 +55,14 @@ pub(crate) struct ProducerState {
     last_active: Timestamp,
     /// Of the current epoch, oldest first.
     recent: VecDeque<Remembered>,
+    /// The offset after its last batch of any kind, and that batch's time.
+    pub next_offset: Offset,
+    last_timestamp: Timestamp,
+    /// The first offset of its open transaction.
+    pub open_since: Option<Offset>,
+    /// The offset of its last marker, and the coordinator's epoch in that.
+    last_marker: Offset,
+    coordinator_epoch: i32,
 }
 
 impl ProducerState {
@@ -37,28 +70,42 @@ impl ProducerState {
     pub fn expecting(first: Producer) -> Self {
         Self {
             epoch: first.epoch,
-            next_sequence: first.base_sequence,
+            next_sequence: first.base_sequence.max(0),
             last_active: Timestamp::NONE,
             recent: VecDeque::new(),
+            next_offset: Offset::NONE,
+            last_timestamp: Timestamp::NONE,
+            open_since: None,
+            last_marker: Offset::NONE,
+            coordinator_epoch: -1,
         }
-    }
-
-    /// The offset after the producer's last batch.
-    pub fn next_offset(&self) -> Option<Offset> {
-        self.recent.back().map(|batch| batch.next_offset)
     }
 
     /// Takes in a batch that has its place in the log.
-    pub fn record(&mut self, producer: Producer, batch: &BatchHeader, now: Timestamp) {
+    pub fn record(&mut self, producer: Producer, batch: &Batch, now: Timestamp) {
         if producer.epoch != self.epoch {
             self.recent.clear();
+            (self.epoch, self.next_sequence) = (producer.epoch, 0);
         }
+        (self.next_offset, self.last_timestamp) = (batch.next_offset(), batch.max_timestamp());
+        self.last_active = now;
+        if let Some(marker) = batch.marker() {
+            (self.last_marker, self.coordinator_epoch) =
+                (batch.base_offset(), marker.coordinator_epoch);
+            self.open_since = None;
+        } else if batch.is_transactional() && !batch.is_control() {
+            self.open_since.get_or_insert(batch.base_offset());
+        }
+        if producer.base_sequence >= 0 {
+            self.remember(producer, batch);
+        }
+    }
+
+    fn remember(&mut self, producer: Producer, batch: &Batch) {
         if self.recent.len() >= REMEMBERED_BATCHES {
             self.recent.pop_front();
         }
-        self.epoch = producer.epoch;
         self.next_sequence = batch.last_sequence().wrapping_add(1) & i32::MAX;
-        self.last_active = now;
         self.recent.push_back(Remembered {
             first_sequence: producer.base_sequence,
             last_sequence: batch.last_sequence(),
@@ -69,30 +116,70 @@ impl ProducerState {
     }
 }
 
+pub(crate) fn guard(state: Option<&ProducerState>, epoch: ProducerEpoch) -> TransactionGuard {
+    TransactionGuard {
+        is_open: state.is_some_and(|state| state.epoch == epoch && state.open_since.is_some()),
+        starts_at_zero: false,
+        last_marker: state.map_or(Offset::NONE, |state| state.last_marker),
+    }
+}
+
+/// Refuses a producer that has been fenced, or whose transaction has ended since `guard`.
+pub(crate) fn check_standing(
+    state: Option<&ProducerState>,
+    id: ProducerId,
+    epoch: ProducerEpoch,
+    guard: Option<TransactionGuard>,
+) -> Result<(), Rejection> {
+    let current = state.map_or(ProducerEpoch::NONE, |state| state.epoch);
+    if epoch < current {
+        return Err(Rejection::InvalidProducerEpoch { producer: id, sent: epoch, current });
+    }
+    if guard.zip(state).is_some_and(|(guard, state)| state.last_marker > guard.last_marker) {
+        return Err(Rejection::TransactionEnded(id));
+    }
+    Ok(())
+}
+
 /// Decides on a producer's batch: `None` if it is the next one, or else the batch that it repeats.
 ///
 /// An unknown producer may start at any sequence, since its earlier batches may have expired.
 pub(crate) fn check(
     state: Option<&ProducerState>,
     producer: Producer,
-    batch: &BatchHeader,
+    batch: &Batch,
+    guard: Option<TransactionGuard>,
 ) -> Result<Option<Remembered>, Rejection> {
     let Producer { id, epoch, base_sequence } = producer;
-    let current = state.map_or(ProducerEpoch::NONE, |state| state.epoch);
-    if epoch < current {
-        return Err(Rejection::InvalidProducerEpoch { producer: id, sent: epoch, current });
+    check_standing(state, id, epoch, guard)?;
+    let out_of_order =
+        |expected| Rejection::OutOfOrderSequence { producer: id, sent: base_sequence, expected };
+    let Some(state) = state else {
+        let is_late = base_sequence > 0 && guard.is_some_and(|guard| guard.starts_at_zero);
+        return if is_late { Err(out_of_order(0)) } else { Ok(None) };
+    };
+    if let Some(marker) = batch.marker().filter(|it| it.coordinator_epoch < state.coordinator_epoch)
+    {
+        let (sent, current) = (marker.coordinator_epoch, state.coordinator_epoch);
+        return Err(Rejection::CoordinatorFenced { sent, current });
     }
-    let Some(state) = state else { return Ok(None) };
+    // Only a coordinator writes without a sequence.
+    if base_sequence < 0 {
+        return Ok(None);
+    }
     let sequences = (base_sequence, batch.last_sequence());
     let repeats = |old: &&Remembered| (old.first_sequence, old.last_sequence) == sequences;
-    if epoch == current
+    if epoch == state.epoch
         && let Some(original) = state.recent.iter().find(repeats)
     {
         return Ok(Some(*original));
     }
-    let expected = if epoch == current { state.next_sequence } else { 0 };
-    if base_sequence != expected && current != ProducerEpoch::NONE {
-        return Err(Rejection::OutOfOrderSequence { producer: id, sent: base_sequence, expected });
+    let expected = if epoch == state.epoch { state.next_sequence } else { 0 };
+    if base_sequence != expected && state.epoch != ProducerEpoch::NONE {
+        return Err(out_of_order(expected));
+    }
+    if state.open_since.is_some() && !batch.is_transactional() {
+        return Err(Rejection::OutsideTransaction(id));
     }
     Ok(None)
 }
@@ -110,19 +197,41 @@ impl Producers {
         self.0.entry(first.id).or_insert_with(|| ProducerState::expecting(first))
     }
 
-    /// Forgets the producers that have been idle for `max_idle`.
+    /// Forgets the producers that have been idle for `max_idle`, unless a transaction is open.
     pub fn expire(&mut self, now: Timestamp, max_idle: Duration) {
         self.0.retain(|_, state| {
             if state.last_active == Timestamp::NONE {
                 state.last_active = now;
             }
-            now - state.last_active < max_idle
+            now - state.last_active < max_idle || state.open_since.is_some()
         });
+    }
+
+    /// Those that have written something, in the order of their ids.
+    pub fn active(&self) -> Vec<ActiveProducer> {
+        let written = self.0.iter().filter(|(_, state)| state.next_offset != Offset::NONE);
+        let active = written.map(|(&id, state)| ActiveProducer {
+            id,
+            epoch: state.epoch,
+            last_sequence: state.recent.back().map_or(-1, |batch| batch.last_sequence),
+            last_timestamp: state.last_timestamp,
+            coordinator_epoch: state.coordinator_epoch,
+            open_since: state.open_since,
+        });
+        let mut active: Vec<_> = active.collect();
+        active.sort_by_key(|producer| producer.id);
+        active
     }
 
     pub fn encode(&self, out: &mut Encoder) {
         out.put_list(self.0.iter(), |out, (id, state)| {
             out.put([id.0, state.epoch.0.into(), state.next_sequence.into(), state.last_active.0]);
+            out.put([
+                state.next_offset.0,
+                state.last_timestamp.0,
+                state.open_since.unwrap_or(Offset::NONE).0,
+            ]);
+            out.put([state.last_marker.0, state.coordinator_epoch.into()]);
             out.put_list(state.recent.iter(), |out, batch| {
                 out.put([batch.first_sequence.into(), batch.last_sequence.into()]);
                 out.put([batch.base_offset.0, batch.next_offset.0, batch.max_timestamp.0]);
@@ -133,7 +242,14 @@ impl Producers {
     pub fn decode(input: &mut Decoder<'_>) -> Option<Self> {
         let producers = input.take_list(|input| {
             let [id, epoch, next_sequence, last_active] = input.take()?;
+            let [next_offset, last_timestamp, open_since, last_marker, coordinator_epoch] =
+                input.take()?;
             let state = ProducerState {
+                next_offset: Offset(next_offset),
+                last_timestamp: Timestamp(last_timestamp),
+                open_since: (open_since >= 0).then_some(Offset(open_since)),
+                last_marker: Offset(last_marker),
+                coordinator_epoch: coordinator_epoch.try_into().ok()?,
                 epoch: ProducerEpoch(epoch.try_into().ok()?),
                 next_sequence: next_sequence.try_into().ok()?,
                 last_active: Timestamp(last_active),

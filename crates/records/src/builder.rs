@@ -37,8 +37,12 @@ impl BatchBuilder {
     }
 
     #[must_use]
-    pub fn transactional(mut self) -> Self {
-        self.header.flags |= TRANSACTIONAL_BIT;
+    pub fn transactional(self) -> Self {
+        self.flagged(TRANSACTIONAL_BIT)
+    }
+
+    pub(crate) fn flagged(mut self, flags: i16) -> Self {
+        self.header.flags |= flags;
         self
     }
 

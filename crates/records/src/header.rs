@@ -17,7 +17,7 @@ pub(crate) const MAGIC: i8 = 2;
 pub(crate) const CODEC_BITS: i16 = 0b111;
 pub(crate) const LOG_APPEND_TIME_BIT: i16 = 1 << 3;
 pub(crate) const TRANSACTIONAL_BIT: i16 = 1 << 4;
-const CONTROL_BIT: i16 = 1 << 5;
+pub(crate) const CONTROL_BIT: i16 = 1 << 5;
 
 /// Whose clock a record's timestamp comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,11 @@ pub struct Producer {
 impl Producer {
     pub(crate) const NONE: Self =
         Self { id: ProducerId::NONE, epoch: ProducerEpoch::NONE, base_sequence: -1 };
+
+    /// The mark on a batch that a coordinator writes on a producer's behalf.
+    pub fn without_sequence(id: ProducerId, epoch: ProducerEpoch) -> Self {
+        Self { id, epoch, ..Self::NONE }
+    }
 }
 
 /// All that is known of a batch without reading its records.

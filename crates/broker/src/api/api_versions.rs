@@ -1,17 +1,38 @@
 //! ApiVersions: which APIs and versions are served.
 
-use clattering_protocol::messages::api_versions_response::ApiVersion;
+use clattering_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use clattering_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use clattering_protocol::{APIS, Api, ErrorCode};
 
 use super::Call;
+
+/// KIP-848 and KIP-890. A client that sees the latter no longer sends AddPartitionsToTxn.
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
 pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let software = [&request.client_software_name, &request.client_software_version];
     if call.version >= 3 && !software.iter().all(|text| is_software_label(text)) {
         return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
     }
-    ApiVersionsResponse::default().with_api_keys(APIS.iter().copied().map(versions).collect())
+    let supported = FEATURES.map(|(name, level)| {
+        SupportedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version(level)
+            .with_max_version(level)
+    });
+    let finalized = FEATURES.map(|(name, level)| {
+        FinalizedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version_level(level)
+            .with_max_version_level(level)
+    });
+    ApiVersionsResponse::default()
+        .with_api_keys(APIS.iter().copied().map(versions).collect())
+        .with_supported_features(supported.into())
+        .with_finalized_features(finalized.into())
+        .with_finalized_features_epoch(0)
 }
 
 /// The answer to a version newer than ours. It goes out as v0, which every client can read.

@@ -1,6 +1,6 @@
-//! FindCoordinator. The first call for a group creates `__consumer_offsets`.
+//! FindCoordinator. The first call for each kind of key creates its internal topic.
 
-use clattering_metadata::{CONSUMER_OFFSETS, Refusal};
+use clattering_metadata::{CONSUMER_OFFSETS, Refusal, TRANSACTION_STATE};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::find_coordinator_response::Coordinator;
 use clattering_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
@@ -44,14 +44,8 @@ pub(super) async fn handle(
 async fn prepare(call: &Call<'_>, key_type: i8) -> Result<(), Refusal> {
     let invalid = |message| Err(Refusal::new(ErrorCode::InvalidRequest, message));
     match key_type {
-        GROUP if call.node.groups.are_hosted() => Ok(()),
-        GROUP => match call.node.create_topic(CONSUMER_OFFSETS, None).await {
-            Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
-                Err(Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
-            }
-            _ => Ok(()),
-        },
-        TRANSACTION => invalid("This broker does not serve transactions."),
+        GROUP => call.node.host_internal_topic(CONSUMER_OFFSETS).await,
+        TRANSACTION => call.node.host_internal_topic(TRANSACTION_STATE).await,
         SHARE => invalid("This broker does not serve share groups."),
         _ => invalid("There is no such type of coordinator."),
     }

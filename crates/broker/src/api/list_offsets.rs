@@ -1,6 +1,6 @@
 //! ListOffsets: the ends of a partition, and look-up by time.
 
-use clattering_log::{Partition, ReadError, TimestampMatch};
+use clattering_log::{Partition, ReadError, TimestampMatch, View};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use clattering_protocol::messages::list_offsets_response::{
@@ -10,7 +10,7 @@ use clattering_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use clattering_records::{LeaderEpoch, Offset, Timestamp};
 use indexmap::IndexMap;
 
-use super::Call;
+use super::{Call, READ_COMMITTED};
 use crate::node::blocking;
 use crate::topics::{HostedPartition, TopicRef, Topics, read_error_code};
 
@@ -24,7 +24,9 @@ pub(super) async fn handle(call: Call<'_>, request: ListOffsetsRequest) -> ListO
     let topics = call.node.catalog.topics();
     let mut response = ListOffsetsResponse::default();
     for topic in request.topics {
-        response.topics.push(answer_topic(&topics, topic, call.version).await);
+        response
+            .topics
+            .push(answer_topic(&topics, topic, call.version, request.isolation_level).await);
     }
     response
 }
@@ -33,6 +35,7 @@ async fn answer_topic(
     topics: &Topics,
     topic: ListOffsetsTopic,
     version: i16,
+    isolation_level: i8,
 ) -> ListOffsetsTopicResponse {
     // A partition that is named twice gets one refusal.
     let mut distinct = IndexMap::new();
@@ -46,7 +49,7 @@ async fn answer_topic(
     let mut partitions = Vec::new();
     for (index, asked) in distinct {
         let found = match asked {
-            Some(asked) => find(topics, &name, asked, version).await,
+            Some(asked) => find(topics, &name, asked, version, isolation_level).await,
             None => Err(ErrorCode::InvalidRequest),
         };
         let response = ListOffsetsPartitionResponse::default().with_partition_index(index);
@@ -67,6 +70,7 @@ async fn find(
     topic: &TopicRef,
     asked: &ListOffsetsPartition,
     version: i16,
+    isolation_level: i8,
 ) -> Result<Option<TimestampMatch>, ErrorCode> {
     let partition = topics.find(topic)?.partition(asked.partition_index)?;
     let is_served = match asked.timestamp {
@@ -81,6 +85,7 @@ async fn find(
     }
     partition.check_leader(LeaderEpoch(asked.current_leader_epoch))?;
     let view = partition.log.view();
+    let view = if isolation_level == READ_COMMITTED { view.committed() } else { view };
     let at = |offset: Offset, leader_epoch| {
         Ok(Some(TimestampMatch { offset, timestamp: Timestamp::NONE, leader_epoch }))
     };
@@ -90,15 +95,17 @@ async fn find(
             at(view.log_start, partition.log.epoch_at(view.log_start).unwrap_or(partition.epoch))
         }
         LATEST_TIERED => Ok(None),
-        MAX_TIMESTAMP => search(partition, Partition::find_max_timestamp).await,
-        time => search(partition, move |log| log.find_timestamp(Timestamp(time))).await,
+        MAX_TIMESTAMP => search(partition, view, Partition::find_max_timestamp).await,
+        time => search(partition, view, move |log| log.find_timestamp(Timestamp(time))).await,
     }
 }
 
 async fn search(
     partition: &HostedPartition,
+    view: View,
     find: impl FnOnce(&Partition) -> Result<Option<TimestampMatch>, ReadError> + Send + 'static,
 ) -> Result<Option<TimestampMatch>, ErrorCode> {
     let log = partition.log.clone();
-    blocking(move || find(&log)).await.map_err(read_error_code)
+    let found = blocking(move || find(&log)).await.map_err(read_error_code)?;
+    Ok(found.filter(|found| found.offset < view.high_watermark))
 }

@@ -2,6 +2,7 @@
 
 mod api_versions;
 mod describe_cluster;
+mod describe_producers;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -16,6 +17,9 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
+mod transaction_admin;
+mod transaction_control;
+mod txn_offset_commit;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -28,6 +32,10 @@ use crate::client::Client;
 use crate::connection::Hangup;
 use crate::node::Node;
 
+/// The isolation levels of Fetch and ListOffsets.
+const READ_UNCOMMITTED: i8 = 0;
+const READ_COMMITTED: i8 = 1;
+
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// The encoded reply to a request that has started, if it gets one.
@@ -37,8 +45,11 @@ pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Bytes>, Hangup>>;
 pub(crate) enum Started<'a> {
     Running(Reply<'a>),
     /// Its writes are being submitted elsewhere, and no later request may start before they are.
-    Submitting(Boxed<'a, Reply<'static>>),
+    Submitting(Boxed<'a, Submission>),
 }
+
+/// The reply to a request whose writes have their places.
+pub(crate) struct Submission(pub Reply<'static>);
 
 /// All that a handler knows besides its request.
 pub(crate) struct Call<'a> {
@@ -61,7 +72,7 @@ pub(crate) fn start<'a>(
 ) -> Result<Started<'a>, Hangup> {
     let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
     match frame.api.key {
-        ApiKey::Produce => Ok(produce::start(&call, frame.correlation_id, frame.decode()?)),
+        ApiKey::Produce => Ok(produce::start(call, frame.correlation_id, frame.decode()?)),
         ApiKey::Fetch => answer(call, frame, fetch::handle),
         ApiKey::ListOffsets => answer(call, frame, list_offsets::handle),
         ApiKey::Metadata => answer(call, frame, metadata::handle),
@@ -102,6 +113,14 @@ pub(crate) fn start<'a>(
             answer(call, frame, metadata_admin::incremental_alter_configs)
         }
         ApiKey::ListConfigResources => answer(call, frame, metadata_admin::list_config_resources),
+        ApiKey::AddPartitionsToTxn => answer(call, frame, transaction_control::add_partitions),
+        ApiKey::AddOffsetsToTxn => answer(call, frame, transaction_control::add_offsets),
+        ApiKey::EndTxn => answer(call, frame, transaction_control::end),
+        ApiKey::TxnOffsetCommit => answer(call, frame, txn_offset_commit::handle),
+        ApiKey::WriteTxnMarkers => answer(call, frame, transaction_admin::write_markers),
+        ApiKey::DescribeTransactions => answer(call, frame, transaction_admin::describe),
+        ApiKey::ListTransactions => answer(call, frame, transaction_admin::list),
+        ApiKey::DescribeProducers => answer(call, frame, describe_producers::handle),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }

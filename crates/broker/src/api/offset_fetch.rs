@@ -14,14 +14,15 @@ use super::{Call, expect_response};
 pub(super) async fn handle(call: Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let response = OffsetFetchResponse::default();
     let unwrap = |response| expect_response!(FetchOffsets, response);
+    let fetch = |group| Request::FetchOffsets { group, require_stable: request.require_stable };
     if call.version >= 8 {
-        let requests = request.groups.into_iter().map(Request::FetchOffsets);
+        let requests = request.groups.into_iter().map(fetch);
         return response.with_groups(call.node.groups.ask_each(&call, requests, unwrap).await);
     }
     let topics = request.topics.map(|topics| topics.into_iter().map(to_new_layout).collect());
     let group =
         OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
-    let group = unwrap(call.node.groups.submit(&call, Request::FetchOffsets(group)).await);
+    let group = unwrap(call.node.groups.submit(&call, fetch(group)).await);
     response
         .with_error_code(group.error_code)
         .with_topics(group.topics.into_iter().map(to_old_layout).collect())

@@ -120,7 +120,7 @@ impl ClassicGroup {
     }
 
     /// The member behind a request, if it belongs to this generation.
-    fn current_member(
+    pub fn current_member(
         &self,
         member_id: &StrBytes,
         instance_id: Option<&StrBytes>,

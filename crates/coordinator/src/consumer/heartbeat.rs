@@ -16,13 +16,13 @@ use clattering_protocol::{ErrorCode, StrBytes, owned};
 use clattering_records::TopicId;
 
 use super::membership::{check_room, fenced_instance, remove_members};
-use super::{AWAY_EPOCH, ConsumerGroup, migration, pace, topics};
+use super::{AWAY_EPOCH, ConsumerGroup, migration, pace};
 use crate::context::Context;
 use crate::groups::Groups;
 use crate::member::{identity, to_millis};
 use crate::partition::{self, Partitions};
 use crate::record::{ConsumerRecord, Holding, MAX_STRING_BYTES, Phase, Profile};
-use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, Response};
+use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, Response, pattern};
 
 const JOIN_EPOCH: i32 = 0;
 const LEAVE_EPOCH: i32 = -1;
@@ -126,7 +126,12 @@ fn stay(
     request: &Request,
 ) -> Result<Reply, Refusal> {
     if let Some(pattern) = &request.subscribed_topic_regex {
-        topics::compile(pattern)?;
+        pattern::compile(pattern).map_err(|reason| {
+            let message = format!(
+                "SubscribedTopicRegex `{pattern}` is not a valid regular expression: {reason}."
+            );
+            Refusal::new(ErrorCode::InvalidRegularExpression, message)
+        })?;
     }
     if !groups.consumer.contains_key(&request.group_id) {
         create_group(groups, context, image, request)?;

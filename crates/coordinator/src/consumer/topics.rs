@@ -4,17 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use clattering_metadata::{Image, Refusal, Topic};
-use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_metadata::{Image, Topic};
+use clattering_protocol::StrBytes;
 use clattering_records::TopicId;
-use regex::bytes::{Regex, RegexBuilder};
 
 use super::ConsumerState;
-use crate::CauseKind;
 use crate::record::Subscription;
-
-/// Bounds the memory of a compiled regex, and the time that one match can take.
-const MAX_REGEX_BYTES: usize = 1 << 20;
+use crate::{CauseKind, pattern};
 
 /// The topics that a group subscribes to, as last seen.
 #[derive(Debug, Default)]
@@ -99,42 +95,6 @@ pub(super) fn matching(pattern: &str, image: &Image) -> Vec<Arc<Topic>> {
         return Vec::new();
     }
     // A stored pattern compiled when it was accepted.
-    let Ok(regex) = compile(pattern) else { return Vec::new() };
+    let Ok(regex) = pattern::compile(pattern) else { return Vec::new() };
     image.topics().filter(|topic| regex.is_match(topic.name.as_bytes())).cloned().collect()
-}
-
-/// Compiles a pattern in RE2's syntax, which must match the whole of a name.
-pub(super) fn compile(pattern: &str) -> Result<Regex, Refusal> {
-    // Names are ASCII, as RE2's `\w` and `\d` are.
-    let build =
-        |text: &str| RegexBuilder::new(text).unicode(false).size_limit(MAX_REGEX_BYTES).build();
-    let unquoted = expand_quotes(pattern);
-    // On its own first: `a)(b` would pass inside the group.
-    build(&unquoted).and_then(|_| build(&format!("^(?:{unquoted})$"))).map_err(|error| {
-        let error = error.to_string();
-        let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        let message = format!(
-            "SubscribedTopicRegex `{pattern}` is not a valid regular expression: {}.",
-            reason.trim_end_matches('.')
-        );
-        Refusal::new(ErrorCode::InvalidRegularExpression, message)
-    })
-}
-
-/// Spells out `\Q...\E`, which Java's `Pattern.quote` writes and the `regex` crate lacks.
-fn expand_quotes(mut pattern: &str) -> String {
-    let mut expanded = String::new();
-    while let Some((plain, escaped)) = pattern.split_once('\\') {
-        expanded += plain;
-        if let Some(quoted) = escaped.strip_prefix('Q') {
-            let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
-            expanded += &regex::escape(literal);
-            pattern = rest;
-        } else {
-            let (letter, rest) = escaped.split_at(escaped.ceil_char_boundary(1));
-            expanded.extend(["\\", letter]);
-            pattern = rest;
-        }
-    }
-    expanded + pattern
 }

@@ -1,4 +1,4 @@
-//! OffsetCommit.
+//! OffsetCommit and TxnOffsetCommit.
 //!
 //! As in Kafka, unknown topics and partitions are refused before the group is asked, and they come
 //! first in the reply. All other partitions share the group's verdict and one batch.
@@ -23,7 +23,7 @@ use crate::context::Context;
 use crate::groups::Groups;
 use crate::partition;
 use crate::record::{CommittedOffset, MAX_STRING_BYTES, OffsetKey, Record};
-use crate::{Caller, GroupConfig, Response};
+use crate::{Caller, GroupConfig, Incarnation, Response};
 
 /// What one offset takes in a batch, apart from its group id, topic name and metadata.
 const RECORD_OVERHEAD_BYTES: usize = 60;
@@ -41,14 +41,15 @@ pub(crate) fn commit(
     image: &Image,
     caller: &Caller,
     request: &OffsetCommitRequest,
+    producer: Option<Incarnation>,
 ) {
     let (known, unknown) = sort_out(image, request);
-    let verdict = if known.is_empty() {
-        Ok(())
-    } else {
-        check_committer(groups, context, caller.version, request, &known)
-            .and_then(|()| check_size(&context.config, request, &known))
+    let verdict = match producer {
+        _ if known.is_empty() => Ok(()),
+        Some(_) => check_transactional_committer(groups, context, request, &known),
+        None => check_committer(groups, context, caller.version, request, &known),
     };
+    let verdict = verdict.and_then(|()| check_size(&context.config, request, &known));
     let group_id = GroupId(owned(&request.group_id));
     let mut results = Vec::new();
     let mut wrote = false;
@@ -64,7 +65,10 @@ pub(crate) fn commit(
                     partition: partition.partition_index,
                 };
                 let value = to_store(context.now, request.retention_time_ms, topic, partition);
-                context.write(Record::Offset(key, Some(value)));
+                match producer {
+                    Some(producer) => context.write_pending(producer, key, value),
+                    None => context.write(Record::Offset(key, Some(value))),
+                }
                 wrote = true;
             }
             result.partitions.push(partition_result(partition, outcome));
@@ -131,6 +135,33 @@ fn check_committer(
         None if generation < 0 => Ok(()),
         None if version >= 9 => Err(ErrorCode::GroupIdNotFound),
         None => Err(ErrorCode::IllegalGeneration),
+    }
+}
+
+/// A producer need not name a member. If it does, that fences a zombie consumer (KIP-447), but a
+/// rebalance in progress is no obstacle.
+fn check_transactional_committer(
+    groups: &Groups,
+    context: &mut Context,
+    request: &OffsetCommitRequest,
+    known: &[Known<'_>],
+) -> Result<(), ErrorCode> {
+    let OffsetCommitRequest { group_id, member_id, group_instance_id, .. } = request;
+    let generation = request.generation_id_or_member_epoch;
+    let is_anonymous = generation < 0 && member_id.is_empty() && group_instance_id.is_none();
+    match groups.classic.get(group_id) {
+        _ if is_anonymous && groups.contains(group_id) => Ok(()),
+        Some(group) if generation >= 0 || !group.is_empty() => {
+            group.current_member(member_id, group_instance_id.as_ref(), generation).map(drop)
+        }
+        _ => check_committer(groups, context, i16::MAX, request, known).map_err(
+            |error| match error {
+                ErrorCode::StaleMemberEpoch | ErrorCode::GroupIdNotFound => {
+                    ErrorCode::IllegalGeneration
+                }
+                other => other,
+            },
+        ),
     }
 }
 

@@ -24,6 +24,7 @@ pub(crate) fn fetch(
     image: &Image,
     caller: &Caller,
     request: &OffsetFetchRequestGroup,
+    require_stable: bool,
 ) {
     if let Some(state) = context.store().consumer(&request.group_id)
         && let Err(error) = state.admit_fetch(request.member_id.as_ref(), request.member_epoch)
@@ -33,10 +34,18 @@ pub(crate) fn fetch(
     }
     let none = GroupOffsets::new();
     let offsets = context.store().offsets(&request.group_id).unwrap_or(&none);
-    let topics = match &request.topics {
+    let mut topics: Vec<_> = match &request.topics {
         Some(topics) => topics.iter().map(|topic| fetch_topic(offsets, image, topic)).collect(),
         None => fetch_all(offsets, image),
     };
+    for TopicResult { name, partitions, .. } in topics.iter_mut().filter(|_| require_stable) {
+        for result in partitions {
+            if context.store().pending().contains(&request.group_id, name, result.partition_index) {
+                let error = ErrorCode::UnstableOffsetCommit.code();
+                *result = not_found(result.partition_index).with_error_code(error);
+            }
+        }
+    }
     let response = Response::FetchOffsets(group_result(request, topics));
     context.reply_after(context.last_writes(&request.group_id).offsets, caller.ticket, response);
 }

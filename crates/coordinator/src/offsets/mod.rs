@@ -5,6 +5,7 @@
 
 mod commit;
 mod fetch;
+mod pending;
 mod removal;
 
 use clattering_metadata::Topic;
@@ -14,6 +15,7 @@ use crate::record::CommittedOffset;
 
 pub(crate) use self::commit::{commit, commit_error, fail_commit};
 pub(crate) use self::fetch::{fail_fetch, fetch, nothing_committed};
+pub(crate) use self::pending::PendingOffsets;
 pub(crate) use self::removal::{delete_group, delete_offsets, drop_deleted_topics, expire};
 
 /// Whether an offset that is stored under `topic`'s name is for this incarnation of it.

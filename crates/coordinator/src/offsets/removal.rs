@@ -89,21 +89,29 @@ pub(crate) fn drop_deleted_topics(context: &mut Context, image: &Image) {
 
 /// Removes the offsets whose retention is over, and then each group that has nothing left.
 ///
-/// Retention counts from the commit or from when the group became empty, whichever came later.
+/// What an open transaction may change stays. Retention counts from the commit or from when the group became empty, whichever came later.
 pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) {
     let (now, retention) = (context.now, context.config.offsets_retention);
     for id in context.store().group_ids() {
         let subscribed = subscribed(groups, context, image, &id);
         let empty_since = context.store().empty_since(&id).unwrap_or(Timestamp::NONE);
-        remove_where(context, &id, |name, _, committed| {
+        let pending = context.store().pending().of_group(&id);
+        let pending: BTreeSet<_> =
+            pending.map(|(key, _)| (key.topic.clone(), key.partition)).collect();
+        remove_where(context, &id, |name, index, committed| {
             let expiry = match committed.expire_timestamp {
                 Timestamp::NONE => committed.commit_timestamp.max(empty_since) + retention,
                 chosen => chosen,
             };
-            now >= expiry && !is_in_use(&subscribed, name)
+            now >= expiry
+                && !is_in_use(&subscribed, name)
+                && !pending.contains(&(name.clone(), index))
         });
         let is_awaited = groups.classic.get(&id).is_some_and(|group| group.awaits_members());
-        if !is_awaited && context.store().offsets(&id).is_none_or(|offsets| offsets.is_empty()) {
+        if !is_awaited
+            && pending.is_empty()
+            && context.store().offsets(&id).is_none_or(|offsets| offsets.is_empty())
+        {
             // It is refused if the group has members.
             let _ = delete_group(groups, context, &id);
         }
@@ -127,11 +135,13 @@ fn remove_where(
     is_doomed: impl Fn(&TopicName, i32, &CommittedOffset) -> bool,
 ) {
     let Some(offsets) = context.store().offsets(id) else { return };
-    let mut keys = Vec::new();
+    let pending = context.store().pending().of_group(id);
+    let pending = pending.filter(|(key, offset)| is_doomed(&key.topic, key.partition, offset));
+    let mut keys: BTreeSet<_> = pending.map(|(key, _)| key.clone()).collect();
     for (topic, partitions) in offsets {
         for (&partition, committed) in partitions {
             if is_doomed(topic, partition, committed) {
-                keys.push(OffsetKey { group_id: id.clone(), topic: topic.clone(), partition });
+                keys.insert(OffsetKey { group_id: id.clone(), topic: topic.clone(), partition });
             }
         }
     }

@@ -32,6 +32,10 @@ impl Writer {
         self.buffer.put_i8(value);
     }
 
+    pub fn i16(&mut self, value: i16) {
+        self.buffer.put_i16(value);
+    }
+
     pub fn i32(&mut self, value: i32) {
         self.buffer.put_i32(value);
     }
@@ -74,21 +78,26 @@ impl Writer {
         items.for_each(|item| write(item, self));
     }
 
-    /// Ends a struct. Only flexible versions have tagged fields.
-    pub fn no_tagged_fields(&mut self) {
+    /// Ends a struct with these tags and fields, in rising order. Only flexible versions have any.
+    pub fn tagged_fields(&mut self, fields: Vec<(usize, Vec<u8>)>) {
         if self.flexible {
-            self.varint(0);
+            self.varint(fields.len());
+            for (tag, mut field) in fields {
+                self.varint(tag);
+                self.varint(field.len());
+                self.buffer.append(&mut field);
+            }
         }
     }
 
-    /// Ends a struct with one tagged field.
+    pub fn no_tagged_fields(&mut self) {
+        self.tagged_fields(Vec::new());
+    }
+
     pub fn tagged_field(&mut self, tag: usize, write: impl FnOnce(&mut Self)) {
-        if self.flexible {
-            let mut field = Self { buffer: Vec::new(), flexible: true };
-            write(&mut field);
-            [1, tag, field.buffer.len()].into_iter().for_each(|number| self.varint(number));
-            self.buffer.append(&mut field.buffer);
-        }
+        let mut field = Self { buffer: Vec::new(), flexible: true };
+        write(&mut field);
+        self.tagged_fields(vec![(tag, field.buffer)]);
     }
 
     fn count(&mut self, count: usize) {
@@ -108,6 +117,7 @@ impl Writer {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Reader<'a> {
     rest: &'a [u8],
     flexible: bool,
@@ -193,7 +203,7 @@ impl<'a> Reader<'a> {
         self.tagged_field(0, |_| Ok(())).map(drop)
     }
 
-    fn i16(&mut self) -> Result<i16> {
+    pub fn i16(&mut self) -> Result<i16> {
         self.fixed().map(i16::from_be_bytes)
     }
 

@@ -1,4 +1,4 @@
-//! The records of `__consumer_offsets`, byte for byte as Kafka writes them.
+//! The records of `__consumer_offsets` and `__transaction_state`, in Kafka's formats.
 //!
 //! A key starts with its record type and a value with its version, each an int16. Every version
 //! that Kafka has written can be read.
@@ -7,8 +7,10 @@ mod codec;
 mod consumer;
 mod group;
 mod offset;
+mod transaction;
 
 use clattering_protocol::messages::GroupId;
+use clattering_records::ProducerId;
 
 use self::codec::{Reader, Writer};
 use crate::EncodedRecord;
@@ -20,6 +22,7 @@ pub(crate) use self::consumer::{
 };
 pub(crate) use self::group::{GroupMetadata, MemberMetadata};
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
+pub(crate) use self::transaction::{Stage, Transaction};
 
 const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
@@ -29,6 +32,8 @@ const GROUP_METADATA: i16 = 2;
 #[derive(Debug)]
 pub(crate) enum Record {
     Offset(OffsetKey, Option<CommittedOffset>),
+    /// An offset in a transaction. Its batch, not the record, names the producer.
+    Pending(ProducerId, OffsetKey, CommittedOffset),
     Group(GroupId, Option<GroupMetadata>),
     Consumer(GroupId, ConsumerRecord),
 }
@@ -42,6 +47,8 @@ pub enum RecordError {
     UnknownVersion(i16),
     #[error("the record has the unknown state {0}")]
     UnknownState(i8),
+    #[error("a transaction holds a record that is no offset")]
+    NotAnOffset,
     #[error("the record ends in the middle of a field")]
     Truncated,
     #[error("the record has a field with an impossible length")]
@@ -53,19 +60,20 @@ pub enum RecordError {
 impl Record {
     pub fn group_id(&self) -> &GroupId {
         match self {
-            Self::Offset(key, _) => &key.group_id,
+            Self::Offset(key, _) | Self::Pending(_, key, _) => &key.group_id,
             Self::Group(group_id, _) | Self::Consumer(group_id, _) => group_id,
         }
     }
 
     pub fn encode(&self) -> EncodedRecord {
+        let offset = |offset_key: &OffsetKey, committed: Option<&CommittedOffset>| {
+            let mut key = Writer::new(OFFSET_COMMIT, false);
+            offset_key.write(&mut key);
+            EncodedRecord { key: key.finish(), value: committed.map(CommittedOffset::encode) }
+        };
         match self {
-            Self::Offset(offset_key, committed) => {
-                let mut key = Writer::new(OFFSET_COMMIT, false);
-                offset_key.write(&mut key);
-                let value = committed.as_ref().map(CommittedOffset::encode);
-                EncodedRecord { key: key.finish(), value }
-            }
+            Self::Offset(key, committed) => offset(key, committed.as_ref()),
+            Self::Pending(_, key, committed) => offset(key, Some(committed)),
             Self::Group(group_id, metadata) => {
                 let mut key = Writer::new(GROUP_METADATA, false);
                 key.string(group_id);

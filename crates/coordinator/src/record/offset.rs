@@ -14,7 +14,7 @@ const NEWEST_VERSION: i16 = 4;
 const FIRST_FLEXIBLE_VERSION: i16 = 4;
 const TOPIC_ID_TAG: usize = 0;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OffsetKey {
     pub group_id: GroupId,
     pub topic: TopicName,

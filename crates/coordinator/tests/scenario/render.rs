@@ -87,6 +87,7 @@ pub fn reply(
         Response::DescribeConsumer(group) => ("inspect", inspect(group), inspected_members(group)),
         Response::Delete(result) => ("delete-group", code(result.error_code), Vec::new()),
         Response::DeleteOffsets(response) => ("delete-offsets", deletions(response), Vec::new()),
+        Response::EndTransaction(outcome) => ("marker", format!("{outcome:?}"), Vec::new()),
         Response::List(response) => ("list", code(response.error_code), groups(response)),
     };
     let after = after.map(|batch| format!(" (after write {})", batch.0)).unwrap_or_default();

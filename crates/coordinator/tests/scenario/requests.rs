@@ -186,7 +186,12 @@ pub fn fetch_offsets(world: &mut World, arguments: &Arguments) {
         .with_member_id(arguments.text("id"))
         .with_member_epoch(sender.generation)
         .with_topics(topics);
-    world.send(ADMIN, arguments, version, Request::FetchOffsets(request));
+    world.send(
+        ADMIN,
+        arguments,
+        version,
+        Request::FetchOffsets { group: request, require_stable: arguments.has("stable") },
+    );
 }
 
 pub fn describe(world: &mut World, arguments: &Arguments) {

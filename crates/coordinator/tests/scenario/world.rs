@@ -341,6 +341,7 @@ fn assert_encodes(response: Response, version: i16) {
         Response::DescribeConsumer(group) => check(&group, version),
         Response::Delete(result) => check(&result, version),
         Response::DeleteOffsets(results) => check(&results, version),
+        Response::EndTransaction(_) => {}
         Response::List(list) => check(&list, version),
     }
 }

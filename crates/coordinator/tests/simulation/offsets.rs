@@ -55,7 +55,7 @@ impl Offsets {
 
 fn fetch(broker: &mut Broker) -> BTreeMap<Partition, i64> {
     let all = OffsetFetchRequestGroup::default().with_group_id(message::group_id());
-    let request = Request::FetchOffsets(all.with_topics(None));
+    let request = Request::FetchOffsets { group: all.with_topics(None), require_stable: false };
     let Response::FetchOffsets(group) = broker.inspect(FETCH_VERSION, request) else {
         unreachable!("a reply is of its request's kind");
     };

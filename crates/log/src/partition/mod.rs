@@ -7,10 +7,11 @@ mod read;
 mod state;
 mod write;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clattering_records::{LeaderEpoch, Offset, TopicId};
+use clattering_records::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::error;
@@ -24,7 +25,10 @@ use crate::error::During;
 use crate::file_cache::{Loss, SegmentFile};
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
-use crate::{Command, File, Receipt, Rejection, StorageError, View, WriteError};
+use crate::{
+    Aborted, ActiveProducer, Command, File, Receipt, Rejection, StorageError, TransactionGuard,
+    View, WriteError, producers,
+};
 
 /// What a partition holds, which decides how its writes are treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,6 +147,30 @@ impl Partition {
         current: LeaderEpoch,
     ) -> Option<(LeaderEpoch, Offset)> {
         self.state.lock().ledger.end_of_epoch(asked, current)
+    }
+
+    /// To be taken before the producer's coordinator is asked, and to go with its batch.
+    pub fn transaction_guard(&self, id: ProducerId, epoch: ProducerEpoch) -> TransactionGuard {
+        producers::guard(self.state.lock().producer(id), epoch)
+    }
+
+    /// Whether a batch that a coordinator writes for this producer would be taken now.
+    pub fn check_transaction(
+        &self,
+        id: ProducerId,
+        epoch: ProducerEpoch,
+        guard: Option<TransactionGuard>,
+    ) -> Result<(), Rejection> {
+        producers::check_standing(self.state.lock().producer(id), id, epoch, guard)
+    }
+
+    pub fn active_producers(&self) -> Vec<ActiveProducer> {
+        self.state.lock().ledger.producers.active()
+    }
+
+    /// The aborted transactions that overlap `offsets`, which must lie below the last stable one.
+    pub fn aborted_in(&self, offsets: Range<Offset>) -> Vec<Aborted> {
+        self.state.lock().ledger.transactions.aborted_in(offsets)
     }
 
     pub(crate) fn role(&self) -> Role {

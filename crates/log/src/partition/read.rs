@@ -80,14 +80,29 @@ impl Partition {
     /// Finds the batches from the one that holds `from`, or the next one if `from` lies in a gap.
     /// Blocks, unless `from` is the high watermark or out of range.
     pub fn locate(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {
+        self.locate_within(from, limit, |view| view)
+    }
+
+    /// The same, below the last stable offset. `position` then counts towards `stable_position`.
+    pub fn locate_committed(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {
+        self.locate_within(from, limit, View::committed)
+    }
+
+    fn locate_within(
+        &self,
+        from: Offset,
+        limit: ReadLimit,
+        narrow: fn(View) -> View,
+    ) -> Result<Located, ReadError> {
         let view = self.readable_view()?;
         if from < view.log_start || from > view.high_watermark {
             return Err(ReadError::OffsetOutOfRange(view));
         }
-        let mut located = Located { view, position: view.end_position, ranges: Vec::new() };
+        let shown = narrow(view);
+        let mut located = Located { view, position: shown.end_position, ranges: Vec::new() };
         let mut next = from;
         while located.ranges.len() < MAX_SEGMENTS_PER_READ
-            && let Some(readable) = self.next_segment(next, view, |_| true)?
+            && let Some(readable) = self.next_segment(next, shown, |_| true)?
         {
             let mut budget = limit.max_bytes.saturating_sub(located.size()) as u64;
             let mut start = 0;

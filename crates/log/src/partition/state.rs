@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use crate::ledger::{Ledger, Tail};
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
-use crate::{Command, Receipt, Rejection, StoreOptions, WriteError};
+use crate::{Command, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -99,7 +99,7 @@ impl State {
             Status::Closed => return Err(Rejection::Closed),
             Status::Deleted => return Err(Rejection::Deleted),
         }
-        let Command::Append { batch, leader_epoch, now, expect_offset, segment_bytes } = command;
+        let Command::Append { batch, leader_epoch, now, expect_offset, roll, guard } = command;
         let actual = self.ahead.next_offset;
         if let Some(expected) = expect_offset.filter(|&expected| expected != actual) {
             return Err(Rejection::UnexpectedOffset { expected, actual });
@@ -110,7 +110,8 @@ impl State {
         }
         self.expire_producers(now, options.producer_expiry);
         if let Some(producer) = batch.producer()
-            && let Some(original) = producers::check(self.producer(producer.id), producer, &batch)?
+            && let Some(original) =
+                producers::check(self.producer(producer.id), producer, &batch, guard)?
         {
             return Ok(self.repeat(original));
         }
@@ -118,7 +119,7 @@ impl State {
             self.hold_place_of(&batch);
             return Err(Rejection::Backlog);
         }
-        Ok(self.append(batch, now, segment_bytes))
+        Ok(self.append(batch, now, roll))
     }
 
     fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
@@ -128,7 +129,7 @@ impl State {
         }
     }
 
-    fn producer(&self, id: ProducerId) -> Option<&ProducerState> {
+    pub fn producer(&self, id: ProducerId) -> Option<&ProducerState> {
         self.ahead.producers.get(&id).or_else(|| self.ledger.producers.get(id))
     }
 
@@ -157,12 +158,12 @@ impl State {
         }
     }
 
-    fn append(&mut self, batch: Batch, now: Timestamp, segment_bytes: u64) -> Receipt {
+    fn append(&mut self, batch: Batch, now: Timestamp, roll: Roll) -> Receipt {
         if let Some(producer) = batch.producer() {
             self.producer_ahead(producer).record(producer, &batch, now);
         }
         let size = batch.size() as u64;
-        let has_room = |tail: &Tail| tail.size == 0 || tail.size + size <= segment_bytes;
+        let has_room = |tail: &Tail| tail.size == 0 || tail.size + size <= roll.segment_bytes;
         let fresh = Tail { base: batch.base_offset(), size: 0 };
         let tail = self.ahead.tail.filter(has_room).unwrap_or(fresh);
         self.ahead.tail = Some(Tail { size: tail.size + size, ..tail });
@@ -208,8 +209,8 @@ impl State {
             self.ledger.fold(*segment, batch, *now);
             self.ahead.bytes -= batch.size();
         }
-        let published = Some(self.ledger.view().high_watermark);
-        self.ahead.producers.retain(|_, producer| producer.next_offset() > published);
+        let published = self.ledger.view().high_watermark;
+        self.ahead.producers.retain(|_, producer| producer.next_offset > published);
         round.completion.complete(Ok(()));
         self.wake_watchers();
     }

@@ -78,7 +78,14 @@ impl Rig {
 
 pub fn append(batch: Batch, segment_bytes: u64) -> Command {
     let (leader_epoch, now) = (LeaderEpoch(0), Timestamp(0));
-    Command::Append { batch, leader_epoch, now, expect_offset: None, segment_bytes }
+    Command::Append {
+        batch,
+        leader_epoch,
+        now,
+        expect_offset: None,
+        roll: Roll { segment_bytes },
+        guard: None,
+    }
 }
 
 pub fn values(partition: &Partition) -> Vec<String> {

@@ -20,7 +20,8 @@ fn append_at(offset: i64, value: &str) -> Command {
         leader_epoch,
         now,
         expect_offset,
-        segment_bytes: 1 << 20,
+        roll: Roll { segment_bytes: 1 << 20 },
+        guard: None,
     }
 }
 

@@ -7,14 +7,14 @@ use clattering_log::{Partition, ReadError, ReadLimit, View, Watch};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::FetchRequest;
 use clattering_protocol::messages::fetch_request::FetchPartition;
-use clattering_protocol::messages::fetch_response::{EpochEndOffset, PartitionData};
-use clattering_records::{LeaderEpoch, Offset};
+use clattering_protocol::messages::fetch_response::{
+    AbortedTransaction, EpochEndOffset, PartitionData,
+};
+use clattering_records::{BatchHeader, LeaderEpoch, Offset};
 use tokio::sync::Notify;
 
+use crate::api::{READ_COMMITTED, READ_UNCOMMITTED};
 use crate::topics::{HostedPartition, read_error_code};
-
-const READ_UNCOMMITTED: i8 = 0;
-const READ_COMMITTED: i8 = 1;
 
 pub(super) enum Source {
     Log(Reader),
@@ -91,8 +91,10 @@ impl Source {
     pub(super) fn read_without_disk(&self) -> Option<Read> {
         let Self::Log(reader) = self else { return Some(self.read(0, false)) };
         let view = reader.log.view();
-        (reader.offset == view.high_watermark && !reader.log.is_deleted())
-            .then(|| reader.found(view, view.end_position, Bytes::new()))
+        let shown = reader.shown(view);
+        ((shown.high_watermark..=view.high_watermark).contains(&reader.offset)
+            && !reader.log.is_deleted())
+        .then(|| reader.found(view, shown.end_position, Bytes::new()))
     }
 
     /// Blocks. With `at_least_one`, the first batch comes even if it is over the limits (KIP-74).
@@ -110,7 +112,7 @@ impl Source {
     /// How many bytes a second read would count towards `min_bytes`. `None` ends the wait.
     pub(super) fn available(&self, earlier: &Read) -> Option<u64> {
         let Self::Log(reader) = self else { return None };
-        let stored = reader.log.view().end_position.saturating_sub(earlier.position?);
+        let stored = reader.shown(reader.log.view()).end_position.saturating_sub(earlier.position?);
         let limit = reader.max_bytes.max(earlier.size()).max(1) as u64;
         (!reader.log.is_deleted()).then_some(stored.min(limit))
     }
@@ -122,17 +124,37 @@ impl Source {
 }
 
 impl Reader {
+    fn shown(&self, view: View) -> View {
+        if self.read_committed { view.committed() } else { view }
+    }
+
     fn read(&self, room: usize, at_least_one: bool) -> Result<Read, ReadError> {
         let limit = ReadLimit { max_bytes: self.max_bytes.min(room), at_least_one };
-        let located = self.log.locate(self.offset, limit)?;
+        let locate =
+            if self.read_committed { Partition::locate_committed } else { Partition::locate };
+        let located = locate(&self.log, self.offset, limit)?;
         Ok(self.found(located.view, located.position, located.read()?))
     }
 
     fn found(&self, view: View, position: u64, records: Bytes) -> Read {
-        let data = watermarks(view)
-            .with_records(Some(records))
-            .with_aborted_transactions(self.read_committed.then(Vec::new));
+        let aborted = self.read_committed.then(|| self.aborted_in(&records));
+        let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
         Read { data, position: Some(position) }
+    }
+
+    fn aborted_in(&self, mut records: &[u8]) -> Vec<AbortedTransaction> {
+        let mut end = None;
+        while let Ok(header) = BatchHeader::parse(records) {
+            end = Some(header.next_offset());
+            records = records.get(header.size()..).unwrap_or_default();
+        }
+        let aborted = end.into_iter().flat_map(|end| self.log.aborted_in(self.offset..end));
+        let listed = aborted.map(|aborted| {
+            AbortedTransaction::default()
+                .with_producer_id(aborted.producer.0.into())
+                .with_first_offset(aborted.first_offset.0)
+        });
+        listed.collect()
     }
 }
 

@@ -1,6 +1,8 @@
 //! Produce. Every batch is submitted before the next request starts; only the reply waits.
 
-use clattering_log::{Command, Receipt, Rejection, WriteError};
+mod permits;
+
+use clattering_log::{Command, Receipt, Rejection};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use clattering_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
@@ -9,10 +11,11 @@ use clattering_protocol::messages::{ProduceRequest, ProduceResponse};
 use clattering_protocol::{ErrorCode, StrBytes, encode_response};
 use clattering_records::{BatchHeader, Codec, Offset, Refusal, RefusalKind, admit};
 
-use super::{Call, Reply, Started};
+use self::permits::Permits;
+use super::{Call, Reply, Started, Submission};
 use crate::connection::Hangup;
 use crate::node::{Node, blocking};
-use crate::topics::{HostedTopic, TopicRef, Topics};
+use crate::topics::{HostedTopic, TopicRef, Topics, rejection_code, write_error_code};
 
 /// A few compressed bytes can hold a great many faulty records.
 const MAX_RECORD_ERRORS_PER_REQUEST: usize = 10_000;
@@ -21,19 +24,31 @@ const MAX_RECORD_ERRORS_PER_REQUEST: usize = 10_000;
 type Submitted = Result<Receipt, Box<PartitionProduceResponse>>;
 
 pub(super) fn start<'a>(
-    call: &Call<'a>,
+    call: Call<'a>,
     correlation_id: i32,
     request: ProduceRequest,
 ) -> Started<'a> {
     let (node, version) = (call.node, call.version);
     let topics = node.catalog.topics();
-    if !request.topic_data.iter().any(|data| needs_a_codec(&topics, version, data)) {
-        return Started::Running(submit_all(node, &topics, correlation_id, version, request));
+    let mut permits = Permits::take(&topics, version, &request);
+    let is_costly = request.topic_data.iter().any(|data| needs_a_codec(&topics, version, data));
+    if !is_costly && permits.are_complete() {
+        return Started::Running(submit_all(
+            node,
+            &topics,
+            &permits,
+            correlation_id,
+            version,
+            request,
+        ));
     }
-    // Decompression can take long enough to hold up other clients' heartbeats.
     let node = node.clone();
-    let submit = move || submit_all(&node, &topics, correlation_id, version, request);
-    Started::Submitting(Box::pin(blocking(submit)))
+    Started::Submitting(Box::pin(async move {
+        permits.complete(&call, request.transactional_id.as_ref()).await;
+        let submit = move || submit_all(&node, &topics, &permits, correlation_id, version, request);
+        // Decompression can take long enough to hold up other clients' heartbeats.
+        Submission(if is_costly { blocking(submit).await } else { submit() })
+    }))
 }
 
 fn find<'a>(
@@ -54,12 +69,13 @@ fn needs_a_codec(topics: &Topics, version: i16, data: &TopicProduceData) -> bool
 fn submit_all(
     node: &Node,
     topics: &Topics,
+    permits: &Permits,
     correlation_id: i32,
     version: i16,
     request: ProduceRequest,
 ) -> Reply<'static> {
     let (acks, max_bytes) = (request.acks, node.max_response_bytes());
-    let mut submitter = Submitter { node, version, acks, record_errors: 0 };
+    let mut submitter = Submitter { node, permits, version, acks, record_errors: 0 };
     let submit_topic = |data: TopicProduceData| {
         let topic = find(topics, version, &data);
         let partitions = data.partition_data.into_iter().map(|partition| {
@@ -95,6 +111,7 @@ fn submit_all(
 /// Submits the batches of one request.
 struct Submitter<'a> {
     node: &'a Node,
+    permits: &'a Permits,
     version: i16,
     acks: i16,
     /// How many the response lists so far.
@@ -127,15 +144,14 @@ impl Submitter<'_> {
                 self.record_errors += refusal.record_errors.len();
                 refused(refusal, log_start())
             })?;
-        if batch.is_transactional() {
-            return Err(failure(ErrorCode::TransactionalIdAuthorizationFailed));
-        }
+        let guard = self.permits.guard(topic, data.index, &batch)?;
         let append = Command::Append {
             batch,
             leader_epoch: partition.epoch,
             now,
             expect_offset: None,
-            segment_bytes: topic.config.segment_bytes as u64,
+            roll: topic.roll(),
+            guard,
         };
         partition.log.submit(append).map_err(|rejection| rejected(&rejection, log_start()))
     }
@@ -151,8 +167,7 @@ async fn outcome(submitted: Submitted) -> PartitionProduceResponse {
             .with_base_offset(receipt.base_offset.0)
             .with_log_append_time_ms(receipt.log_append_time.0)
             .with_log_start_offset(receipt.log_start.0),
-        Err(WriteError::Deleted) => *failure(ErrorCode::UnknownTopicOrPartition),
-        Err(WriteError::Storage(_)) => *failure(ErrorCode::KafkaStorageError),
+        Err(error) => *failure(write_error_code(&error)),
     }
 }
 
@@ -183,16 +198,10 @@ fn refused(refusal: Refusal, log_start: Offset) -> Box<PartitionProduceResponse>
 }
 
 fn rejected(rejection: &Rejection, log_start: Offset) -> Box<PartitionProduceResponse> {
-    let with_log_start = |error| Box::new(failure(error).with_log_start_offset(log_start.0));
-    match rejection {
-        Rejection::InvalidProducerEpoch { .. } => with_log_start(ErrorCode::InvalidProducerEpoch),
-        Rejection::OutOfOrderSequence { .. } => with_log_start(ErrorCode::OutOfOrderSequenceNumber),
-        Rejection::EmptyBatch => with_log_start(ErrorCode::InvalidRecord),
-        Rejection::Deleted => failure(ErrorCode::UnknownTopicOrPartition),
-        Rejection::Backlog => failure(ErrorCode::RequestTimedOut),
-        Rejection::Closed | Rejection::UnexpectedOffset { .. } => {
-            failure(ErrorCode::NotLeaderOrFollower)
-        }
-        Rejection::Storage(_) => failure(ErrorCode::KafkaStorageError),
+    let mut response = failure(rejection_code(rejection));
+    use Rejection::{Backlog, Closed, Deleted, Storage};
+    if !matches!(rejection, Backlog | Closed | Deleted | Storage(_)) {
+        response.log_start_offset = log_start.0;
     }
+    response
 }

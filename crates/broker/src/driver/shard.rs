@@ -6,41 +6,41 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use clattering_coordinator::{
-    BatchNumber, Caller, Event, GroupCoordinator, Progress, Request, Response, Ticket,
-};
-use clattering_log::Receipt;
-use clattering_metadata::{CONSUMER_OFFSETS, Image};
-use clattering_protocol::ErrorCode;
+use clattering_coordinator::{BatchNumber, Ticket};
+use clattering_log::{Partition, Receipt};
+use clattering_metadata::Image;
 use clattering_records::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::Call;
+use super::Coordinator;
 use crate::node::{Node, blocking};
 use crate::state_log::StateLog;
+use crate::topics::HostedPartition;
 
 /// The least time between two loads, so that a full disk does not keep the broker busy.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 /// A load can fail for a passing reason, such as a lack of file descriptors.
 const FAILED_LOAD_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) struct Shard {
-    index: i32,
-    state: Mutex<State>,
+pub(crate) struct Shard<C: Coordinator> {
+    pub index: i32,
+    pub partition: Arc<Partition>,
+    state: Mutex<State<C>>,
     /// Tells the shard's task of an earlier deadline, or of a write to watch.
     changed: Notify,
     retired: CancellationToken,
 }
 
-struct State {
-    coordinator: GroupCoordinator,
+struct State<C: Coordinator> {
+    coordinator: C,
+    /// Counts the coordinators that the shard has had.
+    tenure: u64,
     log: StateLog,
-    unanswered: HashMap<Ticket, oneshot::Sender<(Response, Write)>>,
+    unanswered: HashMap<Ticket, oneshot::Sender<(C::Response, Write)>>,
     next_ticket: u64,
     /// The batches that are not known to be durable, oldest first.
     writes: VecDeque<(BatchNumber, Write)>,
@@ -51,14 +51,14 @@ struct State {
 }
 
 #[derive(Clone)]
-enum Write {
+pub(crate) enum Write {
     Durable,
     Submitted(Receipt),
     Rejected,
 }
 
 impl Write {
-    async fn succeeds(&self) -> bool {
+    pub(crate) async fn succeeds(&self) -> bool {
         match self {
             Self::Durable => true,
             Self::Submitted(receipt) => receipt.durable().await.is_ok(),
@@ -68,49 +68,66 @@ impl Write {
 }
 
 /// A reply on its way.
-pub(super) struct Answer {
-    reply: oneshot::Receiver<(Response, Write)>,
-    /// What a request that can be parked gets if its client leaves first.
-    on_leaving: Option<Response>,
-}
+pub(crate) struct Answer<R>(oneshot::Receiver<(R, Write)>);
 
-impl Answer {
-    pub(super) fn ready(response: Response) -> Self {
+impl<R> Answer<R> {
+    pub(crate) fn ready(response: R) -> Self {
         let (sender, reply) = oneshot::channel();
         let _ = sender.send((response, Write::Durable));
-        Self { reply, on_leaving: None }
+        Self(reply)
     }
 
-    pub(super) async fn response(self, version: i16, leaving: &CancellationToken) -> Response {
+    /// The reply, as `Err` if what it shows was lost. `None` if the request is parked, and
+    /// `leaving` ends the wait.
+    pub(crate) async fn get(self, leaving: &CancellationToken) -> Option<Result<R, R>> {
         let (response, write) = tokio::select! {
             biased;
-            Ok(reply) = self.reply => reply,
-            () = leaving.cancelled() => {
-                return self.on_leaving.expect("only JoinGroup and SyncGroup are parked");
-            }
+            Ok(reply) = self.0 => reply,
+            () = leaving.cancelled() => return None,
         };
-        if write.succeeds().await {
-            response
-        } else {
-            response.into_error(version, ErrorCode::NotCoordinator)
-        }
+        Some(if write.succeeds().await { Ok(response) } else { Err(response) })
     }
 }
 
-impl Shard {
+/// A way back to the coordinator that an event came from.
+pub(crate) struct Tenure<C: Coordinator> {
+    shard: Arc<Shard<C>>,
+    number: u64,
+}
+
+impl<C: Coordinator> Tenure<C> {
+    /// Does nothing if the shard has been loaded anew since.
+    pub(crate) fn operate<T>(
+        &self,
+        node: &Arc<Node>,
+        act: impl FnOnce(&mut C, Timestamp) -> T,
+    ) -> Option<T> {
+        self.shard.change(node, |state, now, _| {
+            (state.tenure == self.number).then(|| act(&mut state.coordinator, now))
+        })
+    }
+}
+
+impl<C: Coordinator> Shard<C> {
     /// Loads the coordinator and starts its task. Blocks.
-    pub(super) fn start(node: &Arc<Node>, index: i32, log: StateLog) -> Arc<Self> {
+    pub(super) fn start(node: &Arc<Node>, index: i32, partition: &HostedPartition) -> Arc<Self> {
         let state = State {
-            coordinator: new_coordinator(node),
-            log,
+            coordinator: C::new(node),
+            tenure: 0,
+            log: StateLog::new(partition.log.clone(), partition.epoch),
             unanswered: HashMap::new(),
             next_ticket: 0,
             writes: VecDeque::new(),
             alarm: None,
             flush_at: None,
         };
-        let (changed, retired) = (Notify::new(), CancellationToken::new());
-        let shard = Arc::new(Self { index, state: Mutex::new(state), changed, retired });
+        let shard = Arc::new(Self {
+            index,
+            partition: partition.log.clone(),
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            retired: CancellationToken::new(),
+        });
         let loaded = shard.load(node);
         node.spawn_background(|node| {
             shard.retired.clone().run_until_cancelled_owned(shard.clone().run(node, loaded))
@@ -118,55 +135,61 @@ impl Shard {
         shard
     }
 
-    pub(super) fn submit(&self, call: &Call<'_>, request: Request) -> Answer {
-        let on_leaving = matches!(request, Request::Join(_) | Request::Sync(_))
-            .then(|| request.error_response(call.version, ErrorCode::NotCoordinator));
-        let (sender, reply) = oneshot::channel();
-        self.operate(call.node, |state, now, image| {
+    /// Lets `handle` give the coordinator a request under a new ticket, or else answer it itself.
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        handle: impl FnOnce(&mut C, Timestamp, &Image, Ticket) -> Option<C::Response>,
+    ) -> Answer<C::Response> {
+        self.change(node, |state, now, image| {
             let ticket = Ticket(state.next_ticket);
             state.next_ticket += 1;
+            if let Some(response) = handle(&mut state.coordinator, now, image, ticket) {
+                return Answer::ready(response);
+            }
+            let (sender, reply) = oneshot::channel();
             state.unanswered.insert(ticket, sender);
-            let caller = Caller {
-                ticket,
-                version: call.version,
-                client_id: call.client_id.clone(),
-                client_host: call.client.peer.ip().to_canonical(),
-            };
-            state.coordinator.handle(now, image, caller, request);
-        });
-        Answer { reply, on_leaving }
+            Answer(reply)
+        })
     }
 
-    pub(super) fn topics_changed(&self, node: &Node) {
-        self.operate(node, |state, now, image| state.coordinator.topics_changed(now, image));
+    pub(crate) fn operate(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        act: impl FnOnce(&mut C, Timestamp, &Image),
+    ) {
+        self.change(node, |state, now, image| act(&mut state.coordinator, now, image));
     }
 
-    pub(super) fn expire(&self, node: &Node) {
-        self.operate(node, |state, now, image| state.coordinator.expire(now, image));
-    }
-
-    pub(super) fn retire(&self, node: &Node) {
+    pub(super) fn retire(self: &Arc<Self>, node: &Arc<Node>) {
         self.retired.cancel();
-        self.operate(node, |state, _, _| state.coordinator.unload());
+        self.unload(node);
+    }
+
+    fn unload(self: &Arc<Self>, node: &Arc<Node>) {
+        self.change(node, |state, _, _| {
+            state.coordinator.unload();
+            state.tenure += 1;
+        });
     }
 
     /// Lets the coordinator act, and carries out what it asks for.
-    fn operate(&self, node: &Node, act: impl FnOnce(&mut State, Timestamp, &Image)) {
+    fn change<T>(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        act: impl FnOnce(&mut State<C>, Timestamp, &Image) -> T,
+    ) -> T {
         let mut state = self.state.lock();
-        let all_members = &node.groups.consumer_members;
-        let members = state.coordinator.consumer_members();
-        state.coordinator.set_members_elsewhere(all_members.load(Relaxed) - members);
         // Read under the lock, so that neither the time nor the topics ever go back.
-        act(&mut state, node.clock.steady(), &node.catalog.topics().image);
-        if state.coordinator.consumer_members() != members {
-            all_members.fetch_add(state.coordinator.consumer_members(), Relaxed);
-            all_members.fetch_sub(members, Relaxed);
-        }
+        let topics = node.catalog.topics();
+        let outcome = act(&mut state, node.clock.steady(), &topics.image);
         let output = state.coordinator.drain();
         let mut needs_task = false;
         if let Some(batch) = output.batch {
             let records = output.records.into_iter().map(|record| (record.key, record.value));
-            let write = state.log.append(node.clock.wall(), records);
+            let write = topics.named(C::TOPIC).and_then(|topic| {
+                state.log.append(node.clock.wall(), topic.roll(), records, output.transaction).ok()
+            });
             needs_task = state.writes.is_empty();
             // While the broker stops, the shard's task is no longer there to flush.
             if output.patience.is_zero() || node.stopping.is_cancelled() {
@@ -185,11 +208,17 @@ impl Shard {
         if let Some(deadline) = state.next_deadline() {
             needs_task |= state.alarm.is_none_or(|alarm| deadline < alarm);
         }
+        let awaited: Vec<_> =
+            output.events.iter().map(|it| state.write(C::awaited_by(it))).collect();
+        let number = state.tenure;
         drop(state);
         if needs_task {
             self.changed.notify_one();
         }
-        output.events.iter().for_each(log_event);
+        for (event, awaited) in output.events.into_iter().zip(awaited) {
+            C::act_on(event, awaited, Tenure { shard: self.clone(), number }, node);
+        }
+        outcome
     }
 
     async fn run(self: Arc<Self>, node: Arc<Node>, mut loaded: bool) {
@@ -197,9 +226,9 @@ impl Shard {
         loop {
             if loaded {
                 self.serve_until_a_write_is_lost(&node).await;
-                self.operate(&node, |state, _, _| state.coordinator.unload());
-                self.operate(&node, |state, _, _| {
-                    state.coordinator = new_coordinator(&node);
+                self.unload(&node);
+                self.change(&node, |state, _, _| {
+                    state.coordinator = C::new(&node);
                     state.writes.clear();
                 });
             }
@@ -210,7 +239,7 @@ impl Shard {
         }
     }
 
-    async fn serve_until_a_write_is_lost(&self, node: &Node) {
+    async fn serve_until_a_write_is_lost(self: &Arc<Self>, node: &Arc<Node>) {
         loop {
             let (alarm, oldest) = {
                 let mut state = self.state.lock();
@@ -219,35 +248,32 @@ impl Shard {
             };
             let write = oldest.as_ref().unwrap_or(&Write::Durable);
             tokio::select! {
-                succeeded = write.succeeds(), if oldest.is_some() => {
-                    if !succeeded {
-                        break;
-                    }
-                    self.state.lock().forget_durable_writes();
-                }
-                () = node.clock.sleep_until(alarm) => {
-                    self.state.lock().flush();
-                    self.operate(node, |state, now, image| state.coordinator.advance(now, image));
-                }
-                () = self.changed.notified() => {}
+                            succeeded = write.succeeds(), if oldest.is_some() => {
+                                if !succeeded {
+                                    break;
+                                }
+                                self.state.lock().forget_durable_writes();
+                            }
+                            () = node.clock.sleep_until(alarm) => {
+             self.state.lock().flush();
+             self.operate(node, C::advance);
             }
+                            () = self.changed.notified() => {}
+                        }
         }
-        tracing::error!(
-            "a write to {CONSUMER_OFFSETS}-{} failed; reloading its groups",
-            self.index
-        );
+        tracing::error!("a write to {}-{} failed; reloading its coordinator", C::TOPIC, self.index);
     }
 
     /// Replays the log into a new coordinator, and says whether that worked. Until it has, the
     /// one in place tells clients to try again. Blocks.
-    fn load(&self, node: &Node) -> bool {
-        let mut coordinator = new_coordinator(node);
+    fn load(self: &Arc<Self>, node: &Arc<Node>) -> bool {
+        let mut coordinator = C::new(node);
         let mut log = self.state.lock().log.clone();
-        if let Err(cause) = log.replay(|key, value| coordinator.replay(key, value)) {
-            tracing::error!("the groups of {CONSUMER_OFFSETS}-{} are offline: {cause}", self.index);
+        if let Err(cause) = log.replay(|entry| coordinator.replay(entry)) {
+            tracing::error!("the coordinator of {}-{} is offline: {cause}", C::TOPIC, self.index);
             return false;
         }
-        self.operate(node, |state, now, image| {
+        self.change(node, |state, now, image| {
             if !self.retired.is_cancelled() {
                 coordinator.loaded(now, image);
                 (state.coordinator, state.log) = (coordinator, log);
@@ -257,7 +283,7 @@ impl Shard {
     }
 }
 
-impl State {
+impl<C: Coordinator> State<C> {
     fn next_deadline(&self) -> Option<Timestamp> {
         self.coordinator.next_deadline().into_iter().chain(self.flush_at).min()
     }
@@ -279,18 +305,5 @@ impl State {
         {
             self.writes.pop_front();
         }
-    }
-}
-
-fn new_coordinator(node: &Node) -> GroupCoordinator {
-    GroupCoordinator::new(super::config(&node.settings), node.random.seed())
-}
-
-/// A rebalance gets one line, at its end.
-fn log_event(event: &Event) {
-    if event.progress == Progress::Began {
-        tracing::debug!("rebalance: {event}");
-    } else {
-        tracing::info!("rebalance: {event}");
     }
 }

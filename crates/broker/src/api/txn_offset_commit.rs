@@ -1,0 +1,111 @@
+//! TxnOffsetCommit: an OffsetCommit that counts once its transaction commits.
+
+use clattering_coordinator::{Incarnation, Request};
+use clattering_log::TransactionGuard;
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use clattering_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use clattering_protocol::messages::{
+    OffsetCommitRequest, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
+
+use super::transaction_control::{incarnation, offsets_partition};
+use super::{Call, expect_response};
+use crate::groups::{self, GroupShard};
+use crate::transactions;
+
+const FIRST_VERSION_WITH_ABORTABLE_ERROR: i16 = 4;
+/// Under KIP-890 the commit adds its partition to the transaction by itself.
+const FIRST_ENLISTING_VERSION: i16 = 5;
+
+pub(super) async fn handle(
+    call: Call<'_>,
+    request: TxnOffsetCommitRequest,
+) -> TxnOffsetCommitResponse {
+    let producer = incarnation(request.producer_id, request.producer_epoch);
+    let verified = verify(&call, &request, producer).await;
+    let commit = plain_commit(request);
+    let response = match verified {
+        Ok((shard, guard)) => {
+            groups::commit_in_transaction(&call, shard, commit, producer, guard).await
+        }
+        Err(error) => Request::Commit(commit).error_response(call.version, error),
+    };
+    let known = call.node.catalog.topics();
+    let topics = expect_response!(Commit, response).topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|result| {
+            let index = result.partition_index;
+            let exists =
+                known.named(&topic.name).is_some_and(|it| it.metadata.has_partition(index));
+            let is_unknown = !exists && result.error_code != 0;
+            TxnOffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(
+                if is_unknown {
+                    ErrorCode::UnknownTopicOrPartition.code()
+                } else {
+                    result.error_code
+                },
+            )
+        });
+        TxnOffsetCommitResponseTopic::default()
+            .with_partitions(partitions.collect())
+            .with_name(topic.name)
+    });
+    TxnOffsetCommitResponse::default().with_topics(topics.collect())
+}
+
+/// Makes sure that the group's partition is in the transaction, so that it will get a marker.
+async fn verify(
+    call: &Call<'_>,
+    request: &TxnOffsetCommitRequest,
+    producer: Incarnation,
+) -> Result<(GroupShard, TransactionGuard), ErrorCode> {
+    if request.group_id.is_empty() {
+        return Err(ErrorCode::InvalidGroupId);
+    }
+    let shard = call.node.groups.shards.of(&request.group_id).ok_or(ErrorCode::NotCoordinator)?;
+    let guard = shard.partition.transaction_guard(producer.id, producer.epoch);
+    if guard.is_open {
+        return Ok((shard, guard));
+    }
+    let (partition, verify_only) =
+        (offsets_partition(shard.index), call.version < FIRST_ENLISTING_VERSION);
+    match transactions::enlist(call, &request.transactional_id, producer, partition, verify_only)
+        .await
+    {
+        Ok(missing) if missing.is_empty() => Ok((shard, guard)),
+        Ok(_) if call.version >= FIRST_VERSION_WITH_ABORTABLE_ERROR => {
+            Err(ErrorCode::TransactionAbortable)
+        }
+        Ok(_) => Err(ErrorCode::InvalidTxnState),
+        Err(ErrorCode::ProducerFenced) => Err(ErrorCode::InvalidProducerEpoch),
+        Err(error) if error.is_retriable() || error == ErrorCode::ConcurrentTransactions => {
+            Err(ErrorCode::CoordinatorNotAvailable)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn plain_commit(request: TxnOffsetCommitRequest) -> OffsetCommitRequest {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.into_iter().map(|partition| {
+            OffsetCommitRequestPartition::default()
+                .with_partition_index(partition.partition_index)
+                .with_committed_offset(partition.committed_offset)
+                .with_committed_leader_epoch(partition.committed_leader_epoch)
+                .with_committed_metadata(partition.committed_metadata)
+        });
+        OffsetCommitRequestTopic::default()
+            .with_name(topic.name)
+            .with_partitions(partitions.collect())
+    });
+    OffsetCommitRequest::default()
+        .with_group_id(request.group_id)
+        .with_generation_id_or_member_epoch(request.generation_id)
+        .with_member_id(request.member_id)
+        .with_group_instance_id(request.group_instance_id)
+        .with_topics(topics.collect())
+}

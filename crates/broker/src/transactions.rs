@@ -1,0 +1,232 @@
+//! The transaction coordinators: the way to them, and the writing of their markers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_coordinator::{
+    BatchNumber, Ending, Incarnation, Output, PartitionSet, RecordError, Response,
+    TransactionConfig, TransactionCoordinator, TransactionEvent, TransactionRequest as Request,
+    TransactionResponse,
+};
+use clattering_log::Command;
+use clattering_metadata::{CONSUMER_OFFSETS, Image, TRANSACTION_STATE};
+use clattering_protocol::{ErrorCode, Quoted, StrBytes};
+use clattering_records::{Marker, ProducerId, Timestamp};
+
+use crate::api::{Boxed, Call};
+use crate::driver::{Coordinator, Shard, Shards, Tenure, Write};
+use crate::groups;
+use crate::node::Node;
+use crate::state_log::Entry;
+use crate::topics::{FIRST_EPOCH, rejection_code, write_error_code};
+
+/// The pause before markers are written again, after the disk has refused one.
+const MARKER_RETRY: Duration = Duration::from_millis(500);
+
+pub(crate) type Transactions = Shards<TransactionCoordinator>;
+
+/// Gives a request to the coordinator of its transactional id.
+pub(crate) async fn ask(
+    call: &Call<'_>,
+    request: Request,
+) -> Result<TransactionResponse, ErrorCode> {
+    let id = request.transactional_id().filter(|id| !id.is_empty());
+    let shard = call.node.transactions.of(id.ok_or(ErrorCode::InvalidRequest)?);
+    ask_shard(call, &shard.ok_or(ErrorCode::NotCoordinator)?, request).await
+}
+
+pub(crate) async fn ask_shard(
+    call: &Call<'_>,
+    shard: &Arc<Shard<TransactionCoordinator>>,
+    request: Request,
+) -> Result<TransactionResponse, ErrorCode> {
+    let answer = shard.submit(call.node, |coordinator, now, _, ticket| {
+        coordinator.handle(now, ticket, request);
+        None
+    });
+    match answer.get(&call.client.leaving).await {
+        Some(Ok(TransactionResponse::Refused(error))) => Err(error),
+        Some(Ok(response)) => Ok(response),
+        Some(Err(_)) | None => Err(ErrorCode::NotCoordinator),
+    }
+}
+
+/// For the requests that may need an unused producer id. Returns who the producer is now.
+pub(crate) async fn renew(
+    call: &Call<'_>,
+    request: impl Fn(Option<ProducerId>) -> Request,
+) -> Result<Incarnation, ErrorCode> {
+    let mut response = ask(call, request(None)).await?;
+    if response == TransactionResponse::NeedsProducerId {
+        response = ask(call, request(Some(call.node.new_producer_id().await?))).await?;
+    }
+    match response {
+        TransactionResponse::Continue(producer) => Ok(producer),
+        other => unreachable!("a producer was answered with {other:?}"),
+    }
+}
+
+/// Adds partitions to a transaction, or checks that they are in it. Returns those that are not.
+pub(crate) async fn enlist(
+    call: &Call<'_>,
+    id: &StrBytes,
+    producer: Incarnation,
+    partitions: PartitionSet,
+    verify_only: bool,
+) -> Result<PartitionSet, ErrorCode> {
+    match ask(call, Request::Enlist { id: id.clone(), producer, partitions, verify_only }).await? {
+        TransactionResponse::Missing(missing) => Ok(missing),
+        other => unreachable!("partitions were answered with {other:?}"),
+    }
+}
+
+/// Submits a marker at once. The result waits until it is durable.
+pub(crate) fn write_marker(
+    node: &Arc<Node>,
+    topic: &str,
+    index: i32,
+    marker: Marker,
+) -> Boxed<'static, Result<(), ErrorCode>> {
+    let submit = || -> Result<Boxed<'static, _>, ErrorCode> {
+        let topics = node.catalog.topics();
+        let topic = topics.named(topic).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        let partition = topic.partition(index)?;
+        if &*topic.metadata.name == CONSUMER_OFFSETS {
+            let shards = node.groups.shards.all();
+            let shard = shards.get(index as usize).ok_or(ErrorCode::NotCoordinator)?;
+            let (answer, stopped) =
+                (groups::end_transaction(node, shard, marker), node.stopped.clone());
+            return Ok(Box::pin(async move {
+                match answer.get(&stopped).await {
+                    Some(Ok(Response::EndTransaction(outcome))) => outcome,
+                    _ => Err(ErrorCode::NotCoordinator),
+                }
+            }));
+        }
+        if topic.metadata.is_internal() {
+            return Err(ErrorCode::InvalidTopicException);
+        }
+        let now = node.clock.wall();
+        let append = Command::Append {
+            batch: marker.to_batch(now),
+            leader_epoch: partition.epoch,
+            now,
+            expect_offset: None,
+            roll: topic.roll(),
+            guard: None,
+        };
+        let receipt =
+            partition.log.submit(append).map_err(|rejection| rejection_code(&rejection))?;
+        Ok(Box::pin(
+            async move { receipt.durable().await.map_err(|error| write_error_code(&error)) },
+        ))
+    };
+    submit().unwrap_or_else(|error| Box::pin(async move { Err(error) }))
+}
+
+/// Writes a transaction's markers, however long that takes, and then lets it complete.
+async fn finish(
+    node: Arc<Node>,
+    tenure: Tenure<TransactionCoordinator>,
+    decision: Write,
+    ending: Ending,
+) -> Option<()> {
+    decision.succeeds().await.then_some(())?;
+    let marker = Marker {
+        producer_id: ending.producer.id,
+        producer_epoch: ending.producer.epoch,
+        commit: ending.commit,
+        coordinator_epoch: FIRST_EPOCH.0,
+    };
+    let topics = ending.partitions.iter();
+    let mut unmarked: Vec<_> = topics
+        .flat_map(|(topic, indexes)| indexes.iter().map(|&index| (topic.as_str(), index)))
+        .collect();
+    loop {
+        // Under the coordinator's lock: after a reload, this marker could end a later transaction.
+        let writes = tenure.operate(&node, |_, _| {
+            let write =
+                |(topic, index)| ((topic, index), write_marker(&node, topic, index, marker));
+            unmarked.drain(..).map(write).collect::<Vec<_>>()
+        })?;
+        for (partition, write) in writes {
+            // A deleted topic needs no marker, and one that a later epoch has reached takes none.
+            use ErrorCode::{
+                InvalidProducerEpoch, TransactionCoordinatorFenced, UnknownTopicOrPartition,
+            };
+            match write.await {
+                Ok(())
+                | Err(
+                    UnknownTopicOrPartition | InvalidProducerEpoch | TransactionCoordinatorFenced,
+                ) => {}
+                Err(_) => unmarked.push(partition),
+            }
+        }
+        if unmarked.is_empty() {
+            return tenure
+                .operate(&node, |coordinator, now| coordinator.markers_written(now, &ending.id));
+        }
+        tokio::time::sleep(MARKER_RETRY).await;
+    }
+}
+
+impl Coordinator for TransactionCoordinator {
+    const TOPIC: &'static str = TRANSACTION_STATE;
+    type Response = TransactionResponse;
+    type Event = TransactionEvent;
+
+    fn new(node: &Node) -> Self {
+        Self::new(TransactionConfig {
+            max_timeout: node.settings.transaction_max_timeout,
+            id_expiry: node.settings.transactional_id_expiration,
+        })
+    }
+
+    fn replay(&mut self, entry: Entry<'_>) -> Result<(), RecordError> {
+        match entry {
+            Entry::Record { key, value, .. } => self.replay(key, value),
+            Entry::Marker(_) => Ok(()),
+        }
+    }
+
+    fn loaded(&mut self, now: Timestamp, _: &Image) {
+        self.loaded(now);
+    }
+
+    fn unload(&mut self) {
+        self.unload();
+    }
+
+    fn advance(&mut self, now: Timestamp, _: &Image) {
+        self.advance(now);
+    }
+
+    fn next_deadline(&self) -> Option<Timestamp> {
+        self.next_deadline()
+    }
+
+    fn drain(&mut self) -> Output<TransactionResponse, TransactionEvent> {
+        self.drain()
+    }
+
+    fn awaited_by(event: &TransactionEvent) -> Option<BatchNumber> {
+        match event {
+            TransactionEvent::Ending(ending) => ending.after,
+            TransactionEvent::TimedOut { .. } => None,
+        }
+    }
+
+    fn act_on(event: TransactionEvent, decision: Write, tenure: Tenure<Self>, node: &Arc<Node>) {
+        match event {
+            TransactionEvent::Ending(ending) => {
+                node.spawn_background(|node| finish(node, tenure, decision, ending));
+            }
+            TransactionEvent::TimedOut { id, timeout } => {
+                let (id, timeout) = (Quoted(&id), timeout.as_millis());
+                tracing::info!(
+                    "aborting the transaction of {id}, which has been open for {timeout} ms"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The transactions of a partition: which are open, and which were aborted.
+//!
+//! The first open one bounds what `read_committed` may see. Below that bound, a reader is told of
+//! the aborted ones, and skips their batches by itself.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use clattering_records::{Offset, ProducerId};
+
+use crate::summed::{Decoder, Encoder};
+
+/// The batches of this producer from `first_offset` up to its marker do not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Aborted {
+    pub producer: ProducerId,
+    pub first_offset: Offset,
+    pub marker_offset: Offset,
+    /// The last stable offset just after the marker. No later abort began before it.
+    stable_after: Offset,
+}
+
+#[derive(Default)]
+pub(crate) struct Transactions {
+    /// The first offset of each, and where that batch lies on the scale of a view's positions.
+    open: BTreeMap<Offset, u64>,
+    /// In the order of their markers.
+    aborted: Vec<Aborted>,
+}
+
+impl Transactions {
+    pub fn begin(&mut self, first_offset: Offset, position: u64) {
+        self.open.insert(first_offset, position);
+    }
+
+    pub fn end(
+        &mut self,
+        producer: ProducerId,
+        first_offset: Offset,
+        marker_offset: Offset,
+        commit: bool,
+    ) {
+        self.open.remove(&first_offset);
+        if !commit {
+            let stable_after = self.first_open().map_or(marker_offset + 1, |(offset, _)| offset);
+            self.aborted.push(Aborted { producer, first_offset, marker_offset, stable_after });
+        }
+    }
+
+    /// The offset and the position at which the oldest open transaction begins.
+    pub fn first_open(&self) -> Option<(Offset, u64)> {
+        self.open.first_key_value().map(|(offset, position)| (*offset, *position))
+    }
+
+    /// The aborted transactions that overlap `offsets`.
+    pub fn aborted_in(&self, offsets: Range<Offset>) -> Vec<Aborted> {
+        let ended_before = self.aborted.partition_point(|it| it.marker_offset < offsets.start);
+        let later = &self.aborted[ended_before..];
+        let last_candidate = later.partition_point(|it| it.stable_after < offsets.end);
+        let candidates = later.iter().take(last_candidate + 1);
+        candidates.filter(|it| it.first_offset < offsets.end).copied().collect()
+    }
+
+    pub fn encode(&self, out: &mut Encoder) {
+        out.put_list(self.open.iter(), |out, (offset, position)| {
+            out.put([offset.0, *position as i64])
+        });
+        out.put_list(self.aborted.iter(), |out, it| {
+            out.put([it.producer.0, it.first_offset.0, it.marker_offset.0, it.stable_after.0]);
+        });
+    }
+
+    pub fn decode(input: &mut Decoder<'_>) -> Option<Self> {
+        let open = input.take_list(|input| {
+            let [offset, position] = input.take()?;
+            Some((Offset(offset), position.try_into().ok()?))
+        })?;
+        let aborted = input.take_list(|input| {
+            let [producer] = input.take()?;
+            let [first_offset, marker_offset, stable_after] = input.take()?.map(Offset);
+            Some(Aborted {
+                producer: ProducerId(producer),
+                first_offset,
+                marker_offset,
+                stable_after,
+            })
+        })?;
+        Some(Self { open, aborted })
+    }
+}
