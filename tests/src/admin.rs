@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rdkafka::admin::{AdminClient, AdminOptions, ConfigEntry, NewTopic, ResourceSpecifier};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigEntry, NewPartitions, NewTopic, ResourceSpecifier,
+};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -46,6 +48,25 @@ impl Admin {
     pub fn delete_topic(&self, topic: &str) -> Result<(), RDKafkaErrorCode> {
         let results = pollster::block_on(self.client.delete_topics(&[topic], &options()));
         only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    pub fn delete_group(&self, group: &str) -> Result<(), RDKafkaErrorCode> {
+        let results = pollster::block_on(self.client.delete_groups(&[group], &options()));
+        only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    /// Raises a topic's number of partitions to `count`.
+    pub fn add_partitions(&self, topic: &str, count: usize) -> Result<(), RDKafkaErrorCode> {
+        let request = NewPartitions::new(topic, count);
+        let results = pollster::block_on(self.client.create_partitions([&request], &options()));
+        only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    /// Commits an offset for each partition of `topic`, from outside a group that has no members.
+    pub fn commit(&self, group: &str, topic: &str, offset: i64) {
+        let mut offsets = self.all_partitions(topic);
+        offsets.set_all_offsets(Offset::Offset(offset)).unwrap();
+        self.consumer(group).commit(&offsets, CommitMode::Sync).expect("the commit is accepted");
     }
 
     /// Every setting of a topic or a broker, by name.
@@ -143,7 +164,7 @@ impl Admin {
         list
     }
 
-    /// A consumer that neither joins `group` nor commits for it.
+    /// A consumer that does not join `group`, and commits only when told to.
     fn consumer(&self, group: &str) -> BaseConsumer {
         let settings = [
             ("group.id", group),

@@ -19,9 +19,14 @@ pub fn command() -> Command {
     command
 }
 
-fn build() -> Result<PathBuf, String> {
+/// Cargo's `TARGET/PROFILE`.
+pub(crate) fn profile_dir() -> PathBuf {
     let test = env::current_exe().expect("the test knows its own path");
-    let profile_dir = test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps");
+    test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps").to_owned()
+}
+
+fn build() -> Result<PathBuf, String> {
+    let profile_dir = profile_dir();
     let target_dir = profile_dir.parent().expect("a test runs from TARGET/PROFILE/deps");
     let profile = profile_dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
 

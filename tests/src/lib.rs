@@ -6,6 +6,9 @@
 mod admin;
 mod binary;
 mod broker;
+mod group_member;
+#[cfg(feature = "stock-tools")]
+mod java_member;
 mod member;
 mod process;
 mod producer;
@@ -17,7 +20,10 @@ mod wait;
 pub use admin::{Admin, GroupDescription, MemberDescription};
 pub use binary::command as clattering;
 pub use broker::{Broker, BrokerBuilder};
-pub use member::{Callback, Member, MemberBuilder, Partitions, partitions, wait_for_shares};
+pub use group_member::{Callback, GroupMember, Partitions, partitions, wait_for_shares};
+#[cfg(feature = "stock-tools")]
+pub use java_member::JavaMember;
+pub use member::{Member, MemberBuilder};
 pub use process::Process;
 pub use producer::{Producer, delivered};
 pub use record::{Record, numbered, values};

@@ -3,35 +3,23 @@
 //! Its settings are librdkafka's, but for quick heartbeats and fetches, CRC checks and
 //! `auto.offset.reset=earliest`. Dropping it closes it, which leaves the group.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientConfig, ClientContext, Offset, Statistics, TopicPartitionList};
 
 use crate::broker::client_config;
-use crate::{Record, wait_until};
+use crate::group_member::History;
+use crate::{Callback, GroupMember, Partitions, Settings, wait_until};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(50);
-
-/// Topic names with partition numbers.
-pub type Partitions = BTreeSet<(String, i32)>;
-
-pub fn partitions(list: &[(&str, i32)]) -> Partitions {
-    list.iter().map(|&(topic, partition)| (topic.to_owned(), partition)).collect()
-}
-
-/// One call of a member's rebalance callback.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Callback {
-    Assigned(Partitions),
-    Revoked(Partitions),
-    Failed(KafkaError),
-}
 
 pub struct MemberBuilder(ClientConfig);
 
@@ -41,10 +29,14 @@ impl MemberBuilder {
         self
     }
 
+    pub fn set_all(self, settings: Settings) -> Self {
+        settings.iter().fold(self, |builder, (key, value)| builder.set(key, value))
+    }
+
     /// Joins the group.
     pub fn subscribe(self, topics: &[&str]) -> Member {
         let member = self.start();
-        member.consumer.subscribe(topics).expect("the subscription is valid");
+        member.subscribe(topics);
         member
     }
 
@@ -56,21 +48,27 @@ impl MemberBuilder {
         member
     }
 
-    fn start(self) -> Member {
+    fn start(mut self) -> Member {
+        // Under KIP-848 the broker sets the interval, and the client refuses to have one.
+        if self.0.get("group.protocol") == Some("consumer") {
+            self.0.remove("heartbeat.interval.ms");
+        }
+        self.0.set("debug", "protocol").set_log_level(RDKafkaLogLevel::Debug);
         let consumer = self.0.create_with_context(Recorder::default());
         let consumer = Arc::new(consumer.expect("the consumer's settings are valid"));
-        let closing = Arc::new(AtomicBool::new(false));
+        // With no room in the channel, an order is sent only when the poller takes it.
+        let (orders, inbox) = mpsc::sync_channel(0);
         let poller = thread::spawn({
-            let (consumer, closing) = (Arc::clone(&consumer), Arc::clone(&closing));
-            move || poll_until(&closing, &consumer)
+            let consumer = Arc::clone(&consumer);
+            move || run_poller(&inbox, &consumer)
         });
-        Member { consumer, closing, poller: Some(poller) }
+        Member { consumer, orders, poller: Some(poller) }
     }
 }
 
 pub struct Member {
     consumer: Arc<BaseConsumer<Recorder>>,
-    closing: Arc<AtomicBool>,
+    orders: SyncSender<Order>,
     poller: Option<JoinHandle<()>>,
 }
 
@@ -88,45 +86,14 @@ impl Member {
         MemberBuilder(client_config(address, &settings))
     }
 
-    /// The records received so far, in the order of their arrival.
-    pub fn records(&self) -> Vec<Record> {
-        self.history().records.clone()
-    }
-
-    /// Waits for at least `count` records in all, and returns every one.
-    #[track_caller]
-    pub fn wait_for_records(&self, count: usize) -> Vec<Record> {
-        let received = || self.history().records.len();
-        wait_until(&format!("{count} records"), received, |received| *received >= count);
-        self.records()
-    }
-
-    /// The offset after the last record received, for each partition of `topic` that gave one.
-    pub fn positions(&self, topic: &str) -> BTreeMap<i32, i64> {
-        let mut positions = BTreeMap::new();
-        for record in self.history().records.iter().filter(|record| record.topic == topic) {
-            positions.insert(record.partition, record.offset + 1);
-        }
-        positions
-    }
-
-    /// The partitions that rebalances have left it with.
-    pub fn owned(&self) -> Partitions {
-        self.history().owned.clone()
-    }
-
-    pub fn callbacks(&self) -> Vec<Callback> {
-        self.history().callbacks.clone()
-    }
-
     /// The errors that polling has returned.
     pub fn errors(&self) -> Vec<KafkaError> {
-        self.history().errors.clone()
+        self.consumer.context().errors.lock().unwrap().clone()
     }
 
     /// How many requests of one API, such as `Fetch`, it had sent at its last statistics report.
     pub fn requests(&self, api: &str) -> i64 {
-        self.history().requests.get(api).copied().unwrap_or(0)
+        self.tally().requests.get(api).copied().unwrap_or(0)
     }
 
     /// Waits until it reports `count` more requests of `api`. This shows that it had its chance to
@@ -134,8 +101,8 @@ impl Member {
     #[track_caller]
     pub fn wait_for_more_requests(&self, api: &str, count: i64) {
         // The latest report may be old, and so may one that waits in the queue.
-        let reports = self.history().reports + 2;
-        wait_until("fresh statistics", || self.history().reports, |seen| *seen >= reports);
+        let reports = self.tally().reports + 2;
+        wait_until("fresh statistics", || self.tally().reports, |seen| *seen >= reports);
         let target = self.requests(api) + count;
         let what = format!("{target} {api} requests");
         wait_until(&what, || self.requests(api), |sent| *sent >= target);
@@ -159,38 +126,55 @@ impl Member {
         &self.consumer
     }
 
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.consumer.context().tally.lock().unwrap()
+    }
+
+    fn order(&self, order: Order) {
+        self.orders.send(order).expect("the member is open");
+    }
+}
+
+impl GroupMember for Member {
     fn history(&self) -> MutexGuard<'_, History> {
         self.consumer.context().history()
+    }
+
+    fn subscribe(&self, topics: &[&str]) {
+        self.consumer.subscribe(topics).expect("the subscription is valid");
+    }
+
+    fn subscribe_matching(&self, regex: &str) {
+        self.subscribe(&[&format!("^{regex}")]);
+    }
+
+    fn stall(&self) {
+        self.order(Order::Stall);
+    }
+
+    fn poll_again(&self) {
+        self.order(Order::Poll);
+    }
+
+    fn close(&mut self) {
+        if let Some(poller) = self.poller.take() {
+            self.order(Order::Close);
+            wait_until("a member to close", || poller.is_finished(), |closed| *closed);
+            poller.join().expect("polling does not panic");
+        }
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        self.closing.store(true, Ordering::Relaxed);
-        let polled = self.poller.take().map(JoinHandle::join);
         if thread::panicking() {
-            let History { callbacks, errors, .. } = &*self.history();
-            eprintln!("--- a member had the callbacks {callbacks:?} and the errors {errors:?}");
+            self.history().show();
             // Closing waits on the broker, which a failed test may have left dead.
             std::mem::forget(Arc::clone(&self.consumer));
         } else {
-            polled.transpose().expect("polling does not panic");
+            self.close();
         }
     }
-}
-
-/// Waits until each member owns its number of partitions, and no partition has two owners.
-#[track_caller]
-pub fn wait_for_shares(shares: &[(&Member, usize)]) {
-    let sizes: Vec<_> = shares.iter().map(|(_, size)| *size).collect();
-    wait_until(
-        &format!("disjoint assignments of sizes {sizes:?}"),
-        || shares.iter().map(|(member, _)| member.owned()).collect::<Vec<_>>(),
-        |owned| {
-            owned.iter().map(Partitions::len).eq(sizes.iter().copied())
-                && BTreeSet::from_iter(owned.iter().flatten()).len() == sizes.iter().sum::<usize>()
-        },
-    );
 }
 
 fn position(topic: &str, partition: i32, offset: Offset) -> TopicPartitionList {
@@ -199,62 +183,107 @@ fn position(topic: &str, partition: i32, offset: Offset) -> TopicPartitionList {
     list
 }
 
-fn poll_until(closing: &AtomicBool, consumer: &BaseConsumer<Recorder>) {
-    while !closing.load(Ordering::Relaxed) {
-        match consumer.poll(POLL_TIMEOUT) {
-            Some(Ok(message)) => consumer.context().history().records.push(message.into()),
-            Some(Err(error)) => consumer.context().history().errors.push(error),
-            None => {}
+enum Order {
+    Poll,
+    Stall,
+    Close,
+}
+
+fn run_poller(inbox: &Receiver<Order>, consumer: &BaseConsumer<Recorder>) {
+    let mut next = Ok(Order::Poll);
+    loop {
+        next = match next {
+            Ok(Order::Poll) | Err(TryRecvError::Empty) => {
+                poll(consumer);
+                inbox.try_recv()
+            }
+            Ok(Order::Stall) => inbox.recv().map_err(TryRecvError::from),
+            Ok(Order::Close) => return close(consumer),
+            Err(TryRecvError::Disconnected) => return,
+        };
+    }
+}
+
+/// Dropping the consumer would close it too, but may commit past records that it discards.
+fn close(consumer: &BaseConsumer<Recorder>) {
+    // After a fatal error there is nothing to close.
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() {
+            poll(consumer);
         }
     }
 }
 
+fn poll(consumer: &BaseConsumer<Recorder>) {
+    let recorder = consumer.context();
+    match consumer.poll(POLL_TIMEOUT) {
+        Some(Ok(message)) => recorder.history().records.push(message.into()),
+        Some(Err(error)) => recorder.note_error(error),
+        None => {}
+    }
+}
+
+/// What the statistics say.
 #[derive(Default)]
-struct History {
-    records: Vec<Record>,
-    errors: Vec<KafkaError>,
-    callbacks: Vec<Callback>,
-    owned: Partitions,
+struct Tally {
     requests: HashMap<String, i64>,
     reports: usize,
 }
 
 #[derive(Default)]
-struct Recorder(Mutex<History>);
+struct Recorder {
+    history: Mutex<History>,
+    errors: Mutex<Vec<KafkaError>>,
+    tally: Mutex<Tally>,
+    /// The client forgets that its assignment was lost as it gives it up.
+    losing: AtomicBool,
+}
 
 impl Recorder {
     fn history(&self) -> MutexGuard<'_, History> {
-        self.0.lock().unwrap()
+        self.history.lock().unwrap()
+    }
+
+    fn note_error(&self, error: KafkaError) {
+        self.history().error_messages.push(error.to_string());
+        self.errors.lock().unwrap().push(error);
     }
 }
 
 impl ClientContext for Recorder {
-    fn stats(&self, statistics: Statistics) {
-        let mut history = self.history();
-        history.reports += 1;
-        history.requests.clear();
-        for (api, count) in statistics.brokers.into_values().flat_map(|broker| broker.req) {
-            *history.requests.entry(api).or_default() += count;
+    /// The statistics leave out KIP-848's heartbeats, so they are counted here.
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "RECV" && message.contains("HeartbeatResponse") {
+            self.history().heartbeats += 1;
         }
+    }
+
+    fn stats(&self, statistics: Statistics) {
+        let mut requests = HashMap::<String, i64>::new();
+        for (api, count) in statistics.brokers.into_values().flat_map(|broker| broker.req) {
+            *requests.entry(api).or_default() += count;
+        }
+        let mut tally = self.tally.lock().unwrap();
+        *tally = Tally { requests, reports: tally.reports + 1 };
     }
 }
 
 impl ConsumerContext for Recorder {
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, _: &Rebalance<'_>) {
+        self.losing.store(consumer.assignment_lost(), Ordering::Relaxed);
+    }
+
     fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let named = |list: &TopicPartitionList| -> Partitions {
             list.elements().iter().map(|item| (item.topic().to_owned(), item.partition())).collect()
         };
+        let losing = self.losing.load(Ordering::Relaxed);
         let callback = match rebalance {
             Rebalance::Assign(list) => Callback::Assigned(named(list)),
+            Rebalance::Revoke(list) if losing => Callback::Lost(named(list)),
             Rebalance::Revoke(list) => Callback::Revoked(named(list)),
-            Rebalance::Error(error) => Callback::Failed(error.clone()),
+            Rebalance::Error(error) => return self.note_error(error.clone()),
         };
-        let mut history = self.history();
-        match &callback {
-            Callback::Assigned(gained) => history.owned.extend(gained.iter().cloned()),
-            Callback::Revoked(lost) => history.owned.retain(|partition| !lost.contains(partition)),
-            Callback::Failed(_) => history.owned.clear(),
-        }
-        history.callbacks.push(callback);
+        self.history().note(callback);
     }
 }

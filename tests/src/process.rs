@@ -34,9 +34,27 @@ impl Process {
         self.stdout.lines()
     }
 
+    /// The lines of standard output since the last such call.
+    pub fn take_stdout(&self) -> Vec<String> {
+        std::mem::take(&mut self.stdout.lines.lock().unwrap())
+    }
+
     /// The lines of standard error so far.
     pub fn stderr(&self) -> Vec<String> {
         self.stderr.lines()
+    }
+
+    /// For a test that is failing.
+    pub fn show_stderr(&self) {
+        let lines = self.stderr();
+        let tail = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
+        eprintln!("--- standard error of {} ends with:\n{}", self.name, tail.join("\n"));
+    }
+
+    /// Writes a line to standard input, which stays open.
+    pub fn send_line(&mut self, line: &str) {
+        let stdin = self.child.stdin.as_mut().expect("standard input is open");
+        writeln!(stdin, "{line}").expect("the process reads its input");
     }
 
     /// Writes `input` to standard input, and closes that.
@@ -99,9 +117,7 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if thread::panicking() {
-            let lines = self.stderr();
-            let tail = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
-            eprintln!("--- standard error of {} ends with:\n{}", self.name, tail.join("\n"));
+            self.show_stderr();
         }
     }
 }

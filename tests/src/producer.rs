@@ -16,7 +16,11 @@ impl Producer {
     }
 
     pub fn with(broker: &Broker, settings: Settings) -> Self {
-        let mut config = client_config(broker.address(), settings);
+        Self::at(broker.address(), settings)
+    }
+
+    pub fn at(address: &str, settings: Settings) -> Self {
+        let mut config = client_config(address, settings);
         config.set("message.timeout.ms", PATIENCE.as_millis().to_string());
         Self(config.create().expect("the producer's settings are valid"))
     }

@@ -1,18 +1,21 @@
-//! Apache Kafka's own command-line tools, run through `scripts/kafka`.
+//! Apache Kafka's own tools and the programs in `tests/java`, run through `scripts/kafka`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::{Broker, Process, binary};
 
+const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
+
 /// The first run may download the jars: let it do so once, outside any test's time limit.
-static JARS: LazyLock<Result<(), String>> = LazyLock::new(|| {
-    let output = script().arg("classpath").output().map_err(|error| error.to_string())?;
-    let complaint = String::from_utf8_lossy(&output.stderr).into_owned();
-    if output.status.success() { Ok(()) } else { Err(complaint) }
-});
+static JARS: LazyLock<Result<String, String>> =
+    LazyLock::new(|| output_of(script().arg("classpath")));
+
+static CLASSES: LazyLock<Result<PathBuf, String>> = LazyLock::new(compile_java_programs);
 
 pub struct Tool {
     name: String,
@@ -28,6 +31,15 @@ impl Tool {
         let mut command = script();
         command.args(command_line.split_whitespace());
         Self { name: format!("kafka-{command_line}"), command }
+    }
+
+    /// A class of `tests/java` and its arguments, separated by spaces.
+    pub fn java(command_line: &str) -> Self {
+        let classes = CLASSES.as_ref().unwrap_or_else(|complaint| panic!("{complaint}"));
+        let mut command = script();
+        command.arg("run-class").args(command_line.split_whitespace());
+        command.env("CLASSPATH", classes).env("KAFKA_OPTS", QUICK_START);
+        Self { name: command_line.to_owned(), command }
     }
 
     /// As [`Tool::new`], with the broker's `--bootstrap-server`.
@@ -51,6 +63,14 @@ impl Tool {
         self.run_with_input("")
     }
 
+    /// For a run that reports a refusal: returns standard output and then standard error.
+    #[track_caller]
+    pub fn run_to_any_end(self) -> Vec<String> {
+        let mut process = self.spawn();
+        process.wait();
+        [process.stdout(), process.stderr()].concat()
+    }
+
     /// As [`Tool::run`], with `input` on standard input.
     #[track_caller]
     pub fn run_with_input(self, input: &str) -> Vec<String> {
@@ -66,6 +86,24 @@ impl Tool {
 
 fn script() -> Command {
     Command::new(binary::checkout().join("scripts/kafka"))
+}
+
+fn output_of(command: &mut Command) -> Result<String, String> {
+    let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+/// The compiler is also the programs' linter.
+fn compile_java_programs() -> Result<PathBuf, String> {
+    let classes = binary::profile_dir().join("java-classes");
+    let sources = fs::read_dir(binary::checkout().join("tests/java")).expect("it can be listed");
+    let sources = sources.map(|entry| entry.expect("it can be listed").path());
+    let mut javac = Command::new("javac");
+    javac.arg(format!("-J{QUICK_START}")).args(["-Xlint:all", "-Werror", "-proc:none"]);
+    javac.args(["-cp", JARS.as_ref()?, "-d"]).arg(&classes);
+    javac.args(sources.filter(|path| path.extension() == Some("java".as_ref())));
+    output_of(&mut javac).map(|_| classes)
 }
 
 /// A table's cells by their column's heading.

@@ -1,8 +1,8 @@
 //! Committed offsets, and where a member starts without one.
 
 use clattering_tests::{
-    Admin, Broker, Member, MemberBuilder, Producer, numbered, values, wait_for, wait_for_shares,
-    wait_until,
+    Admin, Broker, GroupMember, Member, MemberBuilder, Producer, numbered, values, wait_for,
+    wait_for_shares, wait_until,
 };
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use clattering_tests::{
-    Admin, Broker, Member, Producer, Record, delivered, wait_for, wait_for_shares, wait_until,
+    Admin, Broker, GroupMember, Member, Producer, Record, delivered, wait_for, wait_for_shares,
+    wait_until,
 };
 use rdkafka::producer::{DeliveryFuture, FutureRecord};
 
@@ -167,7 +168,7 @@ fn every_acknowledged_record_and_commit_survives_kills_under_load_once() {
         let member = Member::builder(broker.address(), GROUP).set("enable.auto.commit", "false");
         Arc::new(member.subscribe(&[TOPIC]))
     });
-    wait_for_shares(&[(&members[0], 2), (&members[1], 2)]);
+    wait_for_shares(&[(&*members[0], 2), (&*members[1], 2)]);
 
     let load = Arc::new(Load::default());
     let running = StopOnDrop(&load);

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use clattering_tests::{
-    Broker, Member, MemberBuilder, PATIENCE, Producer, numbered, values, wait_until,
+    Broker, GroupMember, Member, MemberBuilder, PATIENCE, Producer, numbered, values, wait_until,
 };
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;

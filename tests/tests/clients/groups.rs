@@ -1,8 +1,8 @@
 //! How classic groups share partitions and records.
 
 use clattering_tests::{
-    Admin, Broker, Callback, Member, MemberBuilder, Partitions, Producer, numbered, partitions,
-    values, wait_for, wait_for_shares,
+    Admin, Broker, Callback, GroupMember, Member, MemberBuilder, Partitions, Producer, numbered,
+    partitions, values, wait_for, wait_for_shares,
 };
 
 fn member(broker: &Broker, group: &str) -> MemberBuilder {

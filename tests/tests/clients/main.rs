@@ -4,9 +4,11 @@ mod admin;
 mod command_line;
 mod commits;
 mod crash;
+mod doomed;
 mod fetching;
 mod groups;
 mod producing;
+mod protocols;
 mod rebalances;
 mod restart;
 #[cfg(feature = "stock-tools")]

@@ -1,39 +1,13 @@
 //! Members that join, leave and die, and what the log says about it.
 
-use std::env;
-use std::io::{self, Read};
-use std::process::Command;
-
 use clattering_tests::{
-    Admin, Broker, Member, Process, Producer, numbered, values, wait_for_shares, wait_until,
+    Admin, Broker, GroupMember, Member, Producer, numbered, values, wait_for_shares, wait_until,
 };
 
-/// Holds a broker's address when this test program runs again as a member that is to be killed.
-const DOOMED_MEMBER: &str = "DOOMED_MEMBER_BOOTSTRAP";
+use crate::doomed;
 
 fn start_broker() -> Broker {
     Broker::builder().topic("t", 2).set("group.min.session.timeout.ms", "1000").start()
-}
-
-fn spawn_doomed_member(broker: &Broker) -> Process {
-    let test = "rebalances::a_killed_members_successor_resumes_at_its_last_commit";
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", test, "--nocapture"]).env(DOOMED_MEMBER, broker.address());
-    Process::spawn("the doomed member", &mut command)
-}
-
-/// Reads ten records of one partition, commits six, and stays in the group.
-fn act_as_doomed_member(address: &str) {
-    let member = Member::builder(address, "g")
-        .set("client.id", "doomed")
-        .set("session.timeout.ms", "4000")
-        .set("enable.auto.commit", "false")
-        .subscribe(&["t"]);
-    let partition = member.wait_for_records(10)[0].partition;
-    member.commit("t", partition, 6).unwrap();
-    println!("\ncommitted partition {partition}");
-    // Standard input closes when the parent ends, so this process cannot outlive it.
-    io::stdin().read_to_end(&mut Vec::new()).unwrap();
 }
 
 /// Waits for the log's line about the `number`th rebalance, which must hold each of `words`.
@@ -50,17 +24,20 @@ fn assert_logged_rebalance(broker: &Broker, number: usize, words: &[&str]) {
 
 #[test]
 fn a_killed_members_successor_resumes_at_its_last_commit() {
-    if let Ok(address) = env::var(DOOMED_MEMBER) {
-        return act_as_doomed_member(&address);
+    if doomed::act_if_asked() {
+        return;
     }
     let broker = start_broker();
     let successor = Member::builder(broker.address(), "g").subscribe(&["t"]);
     wait_for_shares(&[(&successor, 2)]);
-    let mut doomed = spawn_doomed_member(&broker);
+    let settings =
+        [("client.id", "doomed"), ("session.timeout.ms", "4000"), ("enable.auto.commit", "false")];
+    let mut doomed = doomed::spawn(broker.address(), "g", &settings, "t");
     wait_for_shares(&[(&successor, 1)]);
 
     let partition = 1 - successor.owned().first().unwrap().1;
     Producer::new(&broker).fill("t", partition, 0..10);
+    doomed.send_line("commit");
     assert_eq!(doomed.wait_for_line("committed partition "), partition.to_string());
     doomed.kill();
 

@@ -1,6 +1,8 @@
 //! What a broker remembers when it starts again, after a clean stop and after `kill -9`.
 
-use clattering_tests::{Admin, Broker, Member, Producer, numbered, values, wait_for_shares};
+use clattering_tests::{
+    Admin, Broker, GroupMember, Member, Producer, numbered, values, wait_for_shares,
+};
 use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
 
 fn a_stable_group_goes_on_without_a_rebalance(end: fn(&mut Broker)) {
@@ -23,7 +25,7 @@ fn a_stable_group_goes_on_without_a_rebalance(end: fn(&mut Broker)) {
         let records = member.wait_for_records(10);
         let partition = records[0].partition;
         assert_eq!(values(&records), numbered("t", partition, 0..10));
-        member.wait_for_more_requests("Heartbeat", 3);
+        member.wait_for_heartbeats();
         assert_eq!(member.commit("t", partition, 10), Ok(()));
     }
     assert_eq!(members.each_ref().map(Member::callbacks), callbacks);

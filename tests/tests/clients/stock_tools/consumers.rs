@@ -1,8 +1,8 @@
 //! The console producer, console consumers in a group, and `kafka-consumer-groups`.
 
-use clattering_tests::{
-    Admin, Broker, GroupDescription, Process, Producer, Row, Tool, table, wait_for,
-};
+use clattering_tests::{Admin, Broker, GroupDescription, Process, Producer, Tool, wait_for};
+
+use super::{describe, sorted};
 
 /// Java's partitioner puts two of these keys in each of three partitions.
 const INPUT: &str = "alice:tea\nbob:coffee\ndave:juice\nfrank:milk\ncarol:water\nerin:cocoa\n";
@@ -30,21 +30,6 @@ fn spawn_member(broker: &Broker, client_id: &str) -> Process {
          --command-property heartbeat.interval.ms=100 --command-property auto.commit.interval.ms=100"
     );
     consumer(broker, &args).spawn()
-}
-
-fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort();
-    items
-}
-
-/// Group `g` as `kafka-consumer-groups --describe` shows it: the named columns of each row.
-#[track_caller]
-fn describe(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
-    let output =
-        Tool::against(broker, &format!("consumer-groups --describe --group g {args}")).run();
-    let cells =
-        |row: &Row| columns.iter().map(|column| &*row[*column]).collect::<Vec<_>>().join(" ");
-    sorted(table(&output).iter().map(cells).collect())
 }
 
 /// Checks `--members --verbose` against each member's partition, in the order of the client ids.
@@ -121,4 +106,19 @@ fn three_consumers_own_a_partition_each_and_a_fourth_idles_until_one_stops() {
     Producer::new(&broker).fill("orders", 2, 2..3);
     wait_for("what the fourth prints", || d.stdout(), ["null\torders/2@2"]);
     assert_eq!([a.stdout(), b.stdout(), c.stdout()], PRINTED_BY_PARTITION);
+}
+
+#[test]
+fn a_console_consumer_of_each_protocol_resumes_where_the_other_stopped() {
+    let broker = Broker::builder().topic("orders", 1).start();
+    Producer::new(&broker).fill("orders", 0, 0..6);
+    let read_two = |protocol| {
+        let args =
+            format!("--group g --max-messages 2 --command-property group.protocol={protocol}");
+        consumer(&broker, &args).run()
+    };
+
+    assert_eq!(read_two("consumer"), ["null\torders/0@0", "null\torders/0@1"]);
+    assert_eq!(read_two("classic"), ["null\torders/0@2", "null\torders/0@3"]);
+    assert_eq!(read_two("consumer"), ["null\torders/0@4", "null\torders/0@5"]);
 }

@@ -1,9 +1,9 @@
 //! `kafka-dump-log` on the broker's own files.
 
-use clattering_tests::{Admin, Broker, Member, Producer, Tool};
+use clattering_tests::{Admin, Broker, GroupMember, Member, Producer, Tool};
 use rdkafka::producer::FutureRecord;
 
-fn dump(broker: &Broker, topic: &str, partition: i32, args: &str) -> Vec<String> {
+pub fn dump(broker: &Broker, topic: &str, partition: i32, args: &str) -> Vec<String> {
     let files = broker.segments(topic, partition);
     let files: Vec<_> = files.iter().map(|file| file.to_str().unwrap()).collect();
     Tool::new(&format!("dump-log {args} --files")).arg(files.join(",")).run()

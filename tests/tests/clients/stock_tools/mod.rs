@@ -3,4 +3,42 @@
 
 mod consumers;
 mod dump_log;
+mod group_admin;
+mod group_records;
+mod reset_offsets;
 mod topics;
+
+use clattering_tests::{Broker, Member, MemberBuilder, Row, Tool, table};
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}
+
+#[track_caller]
+fn assert_says(output: &[String], parts: &[&str]) {
+    let says = |line: &String| parts.iter().all(|part| line.contains(part));
+    assert!(output.iter().any(says), "no line has all of {parts:?} in {output:#?}");
+}
+
+fn consumer_groups(broker: &Broker, args: &str) -> Tool {
+    Tool::against(broker, &format!("consumer-groups {args}"))
+}
+
+/// The named columns of each row of a table, sorted.
+#[track_caller]
+fn rows(output: &[String], columns: &[&str]) -> Vec<String> {
+    let cells =
+        |row: &Row| columns.iter().map(|column| &*row[*column]).collect::<Vec<_>>().join(" ");
+    sorted(table(output).iter().map(cells).collect())
+}
+
+/// Group `g` as `kafka-consumer-groups --describe` shows it.
+#[track_caller]
+fn describe(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
+    rows(&consumer_groups(broker, &format!("--describe --group g {args}")).run(), columns)
+}
+
+fn member(broker: &Broker, group: &str, protocol: &str) -> MemberBuilder {
+    Member::builder(broker.address(), group).set("group.protocol", protocol)
+}
