@@ -1,6 +1,8 @@
 //! Real clients against the real binary. This is one test program, so it is linked only once.
 
 mod admin;
+#[cfg(feature = "stock-tools")]
+mod applications;
 mod command_line;
 mod commits;
 mod crash;
@@ -13,3 +15,4 @@ mod rebalances;
 mod restart;
 #[cfg(feature = "stock-tools")]
 mod stock_tools;
+mod transactions;
