@@ -1,32 +1,35 @@
 //! A saved [`Ledger`], which spares recovery from reading the batches that it covers.
 //!
-//! It covers only synced bytes, and those never change, so any checkpoint that is whole is true.
-//! An old one merely leaves more to read. That is why there is no clean-shutdown marker.
+//! It covers only synced bytes, and no file that it names is removed or replaced until a newer
+//! checkpoint or the log start says so durably. So any checkpoint that is whole is true, and an old
+//! one merely leaves more to read. That is why there is no clean-shutdown marker.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use clattering_records::{LeaderEpoch, Offset, Timestamp};
+use clattering_records::{LeaderEpoch, Offset};
 
 use crate::error::During;
 use crate::fs::write_whole;
 use crate::index::Index;
-use crate::ledger::{Ledger, Segment};
+use crate::ledger::Ledger;
 use crate::producers::Producers;
+use crate::segment::Segment;
 use crate::summed::{self, Decoder, Encoder};
 use crate::transactions::Transactions;
 use crate::{Fs, StorageError};
 
 pub(crate) const FILE: &str = "checkpoint";
-const TAG: &[u8; 8] = b"CLTCKP02";
+const TAG: &[u8; 8] = b"CLTCKP03";
 
 pub(crate) fn encode(ledger: &Ledger) -> Vec<u8> {
     let mut out = Encoder::new(TAG);
-    out.put_list(ledger.segments.iter(), |out, segment| out.put(segment.summary()));
+    out.put_list(ledger.segments.iter(), |out, segment| segment.encode(out));
     ledger.segments.last().and_then(|last| last.index.clone()).unwrap_or_default().encode(&mut out);
     out.put_list(ledger.epochs.iter(), |out, (epoch, start)| out.put([epoch.0.into(), start.0]));
     ledger.producers.encode(&mut out);
     ledger.transactions.encode(&mut out);
+    out.put([ledger.clean_end.0]);
     out.finish()
 }
 
@@ -51,20 +54,7 @@ pub(crate) fn load(fs: &dyn Fs, dir: &Path) -> Result<Option<Ledger>, StorageErr
 }
 
 fn decode(input: &mut Decoder<'_>) -> Option<Ledger> {
-    let mut end_position = 0_u64;
-    let mut segments: Vec<Segment> = input.take_list(|input| {
-        let [base, next_offset, size, max_timestamp] = input.take()?;
-        let (start_position, size) = (end_position, size.try_into().ok()?);
-        end_position = start_position.checked_add(size)?;
-        Some(Segment {
-            base: Offset(base),
-            next_offset: Offset(next_offset),
-            size,
-            max_timestamp: Timestamp(max_timestamp),
-            start_position,
-            index: None,
-        })
-    })?;
+    let mut segments: Vec<Segment> = input.take_list(Segment::decode)?;
     segments.last_mut()?.index = Some(Arc::new(Index::decode(input)?));
     let epochs = input.take_list(|input| {
         let [epoch, start] = input.take()?;
@@ -75,5 +65,7 @@ fn decode(input: &mut Decoder<'_>) -> Option<Ledger> {
         epochs,
         producers: Producers::decode(input)?,
         transactions: Transactions::decode(input)?,
+        clean_end: input.take().map(|[end]| Offset(end))?,
+        start: Offset(0),
     })
 }

@@ -1,5 +1,7 @@
 //! The changes that can be made to a partition.
 
+use std::time::Duration;
+
 use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp};
 
 use crate::TransactionGuard;
@@ -27,4 +29,6 @@ pub enum Command {
 pub struct Roll {
     /// If it would take the last one beyond this size.
     pub segment_bytes: u64,
+    /// If its timestamp is more than this after that of the last segment's first batch.
+    pub segment_age: Duration,
 }

@@ -23,21 +23,58 @@ const DELETED: &str = "deleted";
 /// Ends the name of a directory that had to make way for a new topic of the same name.
 const STRAY: &str = "stray";
 
+pub(crate) const SEGMENT: &str = "log";
+pub(crate) const INDEX: &str = "idx";
+/// An empty file whose name is the log start, so that a full disk can still take it.
+pub(crate) const START: &str = "start";
+/// A segment that compaction writes, until it takes the place of the original.
+pub(crate) const DRAFT: &str = "cleaned";
+
 pub(crate) fn segment_path(dir: &Path, base: Offset) -> PathBuf {
-    dir.join(format!("{:020}.log", base.0))
+    dir.join(format!("{:020}.{SEGMENT}", base.0))
+}
+
+pub(crate) fn start_path(dir: &Path, start: Offset) -> PathBuf {
+    segment_path(dir, start).with_extension(START)
+}
+
+pub(crate) fn draft_path(dir: &Path, base: Offset, generation: i64) -> PathBuf {
+    segment_path(dir, base).with_extension(format!("{generation}.{DRAFT}"))
+}
+
+/// A file that is named after an offset.
+pub(crate) struct Numbered {
+    pub offset: Offset,
+    pub path: PathBuf,
+}
+
+impl Numbered {
+    pub fn is(&self, kind: &str) -> bool {
+        self.path.extension().is_some_and(|extension| extension == kind)
+    }
+}
+
+/// The numbered files in `dir`, in order.
+pub(crate) fn numbered(fs: &dyn Fs, dir: &Path) -> Result<Vec<Numbered>, StorageError> {
+    let parse = |name: &String| {
+        let (digits, kind) = name.split_once('.')?;
+        let is_ours = [SEGMENT, INDEX, START].contains(&kind)
+            || kind
+                .split_once('.')
+                .is_some_and(|(number, kind)| is_number(number) && kind == DRAFT);
+        let offset = Offset(digits.parse().ok()?);
+        (is_ours && digits.len() == 20 && is_number(digits))
+            .then(|| Numbered { offset, path: dir.join(name) })
+    };
+    let names = if_present(fs.list(dir)).during("list", dir)?.unwrap_or_default();
+    let mut files: Vec<Numbered> = names.iter().filter_map(parse).collect();
+    files.sort_unstable_by_key(|file| file.offset);
+    Ok(files)
 }
 
 /// The base offsets of the segments in `dir`, in order.
 pub(crate) fn segments(fs: &dyn Fs, dir: &Path) -> Result<Vec<Offset>, StorageError> {
-    let base = |name: &String| {
-        let digits =
-            name.strip_suffix(".log").filter(|stem| stem.len() == 20 && is_number(stem))?;
-        digits.parse().ok().map(Offset)
-    };
-    let names = if_present(fs.list(dir)).during("list", dir)?.unwrap_or_default();
-    let mut bases: Vec<Offset> = names.iter().filter_map(base).collect();
-    bases.sort_unstable();
-    Ok(bases)
+    Ok(numbered(fs, dir)?.iter().filter(|file| file.is(SEGMENT)).map(|file| file.offset).collect())
 }
 
 pub(crate) fn is_partition_name(name: &str) -> bool {

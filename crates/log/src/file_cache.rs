@@ -4,6 +4,7 @@
 //! lock. A dirty file is synced first, since only an open file hears that its write-back failed.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -99,9 +100,9 @@ impl FileCache {
         file
     }
 
-    /// Lets go of a partition's files from the base offset `from` on, without syncing them.
-    pub fn discard(&self, serial: u64, from: Offset) {
-        let range = (serial, from)..=(serial, Offset(i64::MAX));
+    /// Lets go of a partition's files whose base offsets lie in `bases`, without syncing them.
+    pub fn discard(&self, serial: u64, bases: Range<Offset>) {
+        let range = (serial, bases.start)..(serial, bases.end);
         let removed: Vec<_> = self.entries.lock().files.extract_if(range, |_, _| true).collect();
         for (_, (file, _)) in removed {
             file.dirty.store(false, Ordering::Release);

@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use clattering_records::{Offset, Timestamp};
 use parking_lot::RwLock;
 
-use crate::directory::segment_path;
+use crate::directory::{INDEX, segment_path};
 use crate::fs::write_whole;
-use crate::ledger::Segment;
+use crate::segment::Segment;
 use crate::summed::{self, Decoder, Encoder};
 use crate::{Fs, StorageError};
 
 const INTERVAL_BYTES: u64 = 32 * 1024;
-const TAG: &[u8; 8] = b"CLTIDX01";
+const TAG: &[u8; 8] = b"CLTIDX02";
 
 /// Marks the start of a batch. No field falls from one entry to the next.
 #[derive(Clone, Copy)]
@@ -91,5 +91,5 @@ impl Index {
 }
 
 fn index_path(dir: &Path, segment: &Segment) -> PathBuf {
-    segment_path(dir, segment.base).with_extension("idx")
+    segment_path(dir, segment.base).with_extension(INDEX)
 }

@@ -3,12 +3,12 @@
 //! Live writes and recovery both build it with [`Ledger::fold`], so a restart cannot disagree with
 //! the process before it.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use clattering_records::{Batch, BatchHeader, LeaderEpoch, Offset, Timestamp};
+use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp};
 
-use crate::index::Index;
 use crate::producers::Producers;
+use crate::segment::{Segment, Tail};
 use crate::transactions::Transactions;
 
 /// The part of a partition that readers may see.
@@ -34,47 +34,6 @@ impl View {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Segment {
-    pub base: Offset,
-    pub next_offset: Offset,
-    pub size: u64,
-    pub max_timestamp: Timestamp,
-    /// Where it starts on the scale of [`View::end_position`].
-    pub start_position: u64,
-    /// `None` once the segment is sealed and its index is on disk.
-    pub index: Option<Arc<Index>>,
-}
-
-impl Segment {
-    pub fn empty(base: Offset, start_position: u64) -> Self {
-        let (max_timestamp, index) = (Timestamp::NONE, Some(Arc::default()));
-        Self { base, next_offset: base, size: 0, max_timestamp, start_position, index }
-    }
-
-    pub fn extend(&mut self, batch: &BatchHeader) {
-        if let Some(index) = &self.index {
-            index.note(self.size, batch.base_offset(), self.max_timestamp);
-        }
-        self.size += batch.size() as u64;
-        self.next_offset = batch.next_offset();
-        self.max_timestamp = self.max_timestamp.max(batch.max_timestamp());
-    }
-
-    /// What indexes and checkpoints record of a segment.
-    pub fn summary(&self) -> [i64; 4] {
-        [self.base.0, self.next_offset.0, self.size as i64, self.max_timestamp.0]
-    }
-}
-
-/// The end of the last segment.
-#[derive(Clone, Copy)]
-pub(crate) struct Tail {
-    pub base: Offset,
-    pub size: u64,
-}
-
-#[derive(Default)]
 pub(crate) struct Ledger {
     /// In order. Empty until the first write; all but the last are sealed.
     pub segments: Vec<Segment>,
@@ -82,6 +41,23 @@ pub(crate) struct Ledger {
     pub epochs: Vec<(LeaderEpoch, Offset)>,
     pub producers: Producers,
     pub transactions: Transactions,
+    /// Records below this have been deleted, though a segment may still hold them.
+    pub start: Offset,
+    /// Below this, compaction has left each key at most once.
+    pub clean_end: Offset,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self {
+            segments: Vec::new(),
+            epochs: Vec::new(),
+            producers: Producers::default(),
+            transactions: Transactions::default(),
+            start: Offset(0),
+            clean_end: Offset(0),
+        }
+    }
 }
 
 impl Ledger {
@@ -97,7 +73,7 @@ impl Ledger {
         self.enter_segment(segment);
         let position = self.view().end_position;
         if let Some(segment) = self.segments.last_mut() {
-            segment.extend(batch);
+            segment.extend(batch, now);
         }
         if batch.leader_epoch() > self.epochs.last().map_or(LeaderEpoch::NONE, |last| last.0) {
             self.epochs.push((batch.leader_epoch(), batch.base_offset()));
@@ -117,8 +93,46 @@ impl Ledger {
         }
     }
 
+    /// Deletes the records below `start`, and forgets what only they needed.
+    pub fn advance_start(&mut self, start: Offset) {
+        self.start = self.start.max(start);
+        self.transactions.forget_below(self.start);
+        let begun = self.epochs.partition_point(|&(_, first)| first <= self.start);
+        self.epochs.drain(..begun.saturating_sub(1));
+        if let Some((_, first)) = self.epochs.first_mut() {
+            *first = self.start.max(*first);
+        }
+    }
+
+    /// How many sealed segments lie wholly below `offset`.
+    pub fn sealed_below(&self, offset: Offset) -> usize {
+        self.segments.partition_point(|each| each.base <= offset).saturating_sub(1)
+    }
+
+    /// Puts `cleaned` in place of the sealed segments whose bases lie in `replaced`. Later
+    /// segments keep their positions, so a waiting reader's count of bytes stays true.
+    pub fn swap(&mut self, replaced: Range<Offset>, cleaned: Segment) {
+        let place = |base| self.segments.partition_point(|each| each.base < base);
+        let (first, end) = (place(replaced.start), place(replaced.end));
+        let mut position = self.segments[end].start_position;
+        self.segments.splice(first..end, [cleaned]);
+        for segment in self.segments[..=first].iter_mut().rev() {
+            position = position.saturating_sub(segment.size);
+            segment.start_position = position;
+        }
+    }
+
+    /// Whether the segments may no longer tell all that the ledger knows.
+    pub fn has_lost_batches(&self) -> bool {
+        self.start > Offset(0) || self.segments.iter().any(|each| each.generation > 0)
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|each| each.size).sum()
+    }
+
     pub fn tail(&self) -> Option<Tail> {
-        self.segments.last().map(|last| Tail { base: last.base, size: last.size })
+        self.segments.last().map(Segment::tail)
     }
 
     pub fn view(&self) -> View {
@@ -127,12 +141,14 @@ impl Ledger {
         let end_position = last.map_or(0, |last| last.start_position + last.size);
         let (last_stable, stable_position) =
             self.transactions.first_open().unwrap_or((end, end_position));
+        let first = self.segments.first();
+        let log_start = first.map_or(end, |first| first.base.max(self.start));
         View {
-            log_start: self.segments.first().map_or(end, |first| first.base),
+            log_start,
             high_watermark: end,
-            last_stable,
+            last_stable: last_stable.max(log_start),
             end_position,
-            stable_position,
+            stable_position: stable_position.max(first.map_or(0, |first| first.start_position)),
         }
     }
 

@@ -7,6 +7,7 @@
 //! Calls that touch the disk say that they block. All others are safe on an async thread.
 
 mod checkpoint;
+mod cleaner;
 mod command;
 mod cursor;
 mod data_dir;
@@ -15,12 +16,14 @@ mod error;
 mod file_cache;
 mod fs;
 mod index;
+mod key_map;
 mod ledger;
 mod partition;
 mod pool;
 mod producers;
 mod receipt;
 mod recovery;
+mod segment;
 mod store;
 mod summed;
 mod transactions;
@@ -30,7 +33,9 @@ pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{ReadError, Rejection, StorageError, WriteError};
 pub use fs::{DiskFs, File, Fs, MemoryFs, Operation};
 pub use ledger::View;
-pub use partition::{Located, Partition, ReadLimit, Role, TimestampMatch, Watch};
+pub use partition::{
+    Compaction, Located, Partition, ReadLimit, Retention, Role, TimestampMatch, Watch,
+};
 pub use producers::{ActiveProducer, TransactionGuard};
 pub use receipt::Receipt;
 pub use store::{Store, StoreOptions};

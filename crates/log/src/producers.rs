@@ -101,6 +101,12 @@ impl ProducerState {
         }
     }
 
+    /// Whether `batch` is the one that tells its epoch, or the one that tells its sequence.
+    pub fn is_last(&self, batch: &Batch) -> bool {
+        let end = batch.next_offset();
+        self.next_offset == end || self.recent.back().is_some_and(|last| last.next_offset == end)
+    }
+
     fn remember(&mut self, producer: Producer, batch: &Batch) {
         if self.recent.len() >= REMEMBERED_BATCHES {
             self.recent.pop_front();

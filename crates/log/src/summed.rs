@@ -1,7 +1,7 @@
 //! The encoding of indexes and checkpoints: big-endian 64-bit numbers, then their CRC-32C.
 //!
-//! These files only save time. One that is missing, torn or of another version reads as absent,
-//! and is rebuilt from the segments.
+//! A file that is missing, torn or of another version reads as absent, and is rebuilt from the
+//! segments.
 
 use std::path::Path;
 

@@ -47,6 +47,17 @@ impl Transactions {
         }
     }
 
+    /// Forgets the aborted transactions that ended below `start`.
+    pub fn forget_below(&mut self, start: Offset) {
+        self.aborted.drain(..self.aborted.partition_point(|it| it.marker_offset < start));
+    }
+
+    /// Forgets the aborted transactions of these markers, which are in order. A reader that was
+    /// told of one without its marker would skip the producer's later transactions too.
+    pub fn forget_markers(&mut self, markers: &[Offset]) {
+        self.aborted.retain(|it| markers.binary_search(&it.marker_offset).is_err());
+    }
+
     /// The offset and the position at which the oldest open transaction begins.
     pub fn first_open(&self) -> Option<(Offset, u64)> {
         self.open.first_key_value().map(|(offset, position)| (*offset, *position))

@@ -1,7 +1,10 @@
 //! Writes batches.
 
-use crate::header::TRANSACTIONAL_BIT;
-use crate::{Batch, BatchHeader, Codec, Header, LeaderEpoch, Offset, Producer, Timestamp};
+use crate::header::{DELETE_HORIZON_BIT, TRANSACTIONAL_BIT};
+use crate::{
+    Batch, BatchHeader, Codec, Header, LeaderEpoch, Offset, Producer, Record, Timestamp,
+    TimestampType,
+};
 
 /// Collects records into one batch, whose base offset is 0 until a log places it.
 #[derive(Debug)]
@@ -62,12 +65,22 @@ impl BatchBuilder {
         }
         self.header.max_timestamp = self.header.max_timestamp.max(timestamp);
         self.header.last_offset_delta += 1;
-        self.header.record_count += 1;
+        self.encode(self.header.last_offset_delta.into(), timestamp, key, value, headers);
+    }
 
+    fn encode(
+        &mut self,
+        offset_delta: i64,
+        timestamp: Timestamp,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[Header],
+    ) {
+        self.header.record_count += 1;
         let record = &mut self.scratch;
         record.push(0);
         put_varint(record, timestamp.0.wrapping_sub(self.header.base_timestamp.0));
-        put_varint(record, self.header.last_offset_delta.into());
+        put_varint(record, offset_delta);
         put_field(record, key);
         put_field(record, value);
         put_varint(record, headers.len() as i64);
@@ -91,6 +104,48 @@ impl BatchBuilder {
     /// Compresses the records and computes the checksum. No log accepts an empty batch.
     pub fn build(self) -> Batch {
         Batch::seal(self.header, self.header.codec.compress(self.body).into())
+    }
+}
+
+/// Rewrites a stored batch with some of its records. The result spans the same offsets and
+/// sequence numbers, even if it is empty.
+#[derive(Debug)]
+pub struct BatchRewriter(BatchBuilder);
+
+impl BatchRewriter {
+    pub fn new(original: &BatchHeader, delete_horizon: Option<Timestamp>) -> Self {
+        let flag = if delete_horizon.is_some() { DELETE_HORIZON_BIT } else { 0 };
+        let header = BatchHeader {
+            flags: original.flags & !DELETE_HORIZON_BIT | flag,
+            base_timestamp: delete_horizon.unwrap_or(Timestamp::NONE),
+            record_count: 0,
+            ..*original
+        };
+        Self(BatchBuilder { header, body: Vec::new(), scratch: Vec::new() })
+    }
+
+    /// Takes the original's records in their order.
+    pub fn keep(&mut self, record: &Record) {
+        let Record { offset, timestamp, key, value, headers } = record;
+        let header = &mut self.0.header;
+        let is_first = header.record_count == 0;
+        if is_first && header.delete_horizon().is_none() {
+            header.base_timestamp = *timestamp;
+        }
+        if header.timestamp_type() == TimestampType::CreateTime
+            && (is_first || *timestamp > header.max_timestamp)
+        {
+            header.max_timestamp = *timestamp;
+        }
+        let offset_delta = offset.0.wrapping_sub(header.base_offset.0);
+        self.0.encode(offset_delta, *timestamp, key.as_deref(), value.as_deref(), headers);
+    }
+
+    pub fn build(mut self) -> Batch {
+        if self.0.is_empty() {
+            self.0.header.codec = Codec::None;
+        }
+        self.0.build()
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) const CODEC_BITS: i16 = 0b111;
 pub(crate) const LOG_APPEND_TIME_BIT: i16 = 1 << 3;
 pub(crate) const TRANSACTIONAL_BIT: i16 = 1 << 4;
 pub(crate) const CONTROL_BIT: i16 = 1 << 5;
+pub(crate) const DELETE_HORIZON_BIT: i16 = 1 << 6;
 
 /// Whose clock a record's timestamp comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +167,11 @@ impl BatchHeader {
 
     pub fn is_control(&self) -> bool {
         self.flags & CONTROL_BIT != 0
+    }
+
+    /// When compaction may remove the batch's tombstones, or its marker (KIP-534).
+    pub fn delete_horizon(&self) -> Option<Timestamp> {
+        (self.flags & DELETE_HORIZON_BIT != 0).then_some(self.base_timestamp)
     }
 
     /// The idempotent producer that wrote the batch, if one did.

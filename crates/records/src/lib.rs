@@ -20,7 +20,7 @@ mod snappy;
 
 pub use admit::{Rules, admit};
 pub use batch::{Batch, split};
-pub use builder::BatchBuilder;
+pub use builder::{BatchBuilder, BatchRewriter};
 pub use codec::Codec;
 pub use error::BatchError;
 pub use header::{BatchHeader, Producer, TimestampType};

@@ -1,23 +1,32 @@
 //! One partition.
 //!
-//! It has two locks. `state` guards what is in memory, and is never held across I/O. `disk` is
-//! held by whoever changes the files, and is taken first.
+//! Its locks are taken in this order. `upkeep` is held through retention or compaction. `layout` is
+//! shared by reads, and held alone for the instant in which records leave the ledger. `disk` is
+//! held by whoever changes the files. `state` guards what is in memory, and is never held across
+//! I/O. Appends need only the last two.
 
+mod compact;
 mod read;
+mod retain;
 mod state;
+mod upkeep;
 mod write;
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use clattering_records::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tracing::error;
 
+pub use compact::Compaction;
 pub use read::{Located, ReadLimit, TimestampMatch};
+pub use retain::Retention;
 use state::{State, Status};
+use upkeep::Upkeep;
 use write::Disk;
 
 use crate::directory::{self, segment_path};
@@ -58,6 +67,10 @@ pub struct Partition {
     loss: Loss,
     state: Mutex<State>,
     disk: Mutex<Disk>,
+    layout: RwLock<()>,
+    upkeep: Mutex<Upkeep>,
+    /// How many are under way.
+    replays: AtomicU32,
 }
 
 impl Partition {
@@ -81,8 +94,20 @@ impl Partition {
         }
         let recovered = recovered.unwrap_or_default();
         let disk = Mutex::new(Disk::after(&recovered));
+        let upkeep = Mutex::new(Upkeep { litter: recovered.litter });
         let state = Mutex::new(State::new(recovered.ledger));
-        Self { shared, address, role, fault, loss: Loss::default(), state, disk }
+        Self {
+            shared,
+            address,
+            role,
+            fault,
+            loss: Loss::default(),
+            state,
+            disk,
+            layout: RwLock::default(),
+            upkeep,
+            replays: AtomicU32::new(0),
+        }
     }
 
     /// Applies a command in memory and queues its bytes. The order of calls is the log's order.
@@ -116,6 +141,11 @@ impl Partition {
     /// What readers may see now.
     pub fn view(&self) -> View {
         self.state.lock().ledger.view()
+    }
+
+    /// The size of the segments.
+    pub fn size_bytes(&self) -> u64 {
+        self.state.lock().ledger.size_bytes()
     }
 
     /// Calls `notify_one` whenever the view changes or the topic is deleted, until the result is
@@ -169,6 +199,7 @@ impl Partition {
     }
 
     /// The aborted transactions that overlap `offsets`, which must lie below the last stable one.
+    /// A reader needs [`Located::aborted`], as this list may have shrunk since its read.
     pub fn aborted_in(&self, offsets: Range<Offset>) -> Vec<Aborted> {
         self.state.lock().ledger.transactions.aborted_in(offsets)
     }
@@ -206,7 +237,7 @@ impl Partition {
     }
 
     fn discard_open_files(&self) {
-        self.shared.files.discard(self.address.serial, Offset(0));
+        self.shared.files.discard(self.address.serial, Offset(0)..Offset(i64::MAX));
     }
 }
 

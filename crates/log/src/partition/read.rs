@@ -1,7 +1,9 @@
-//! Reads. They block, hold no lock across I/O, and see only what one [`View`] published.
+//! Reads. They block, hold no lock that appends need across I/O, and see only what one [`View`]
+//! published. No segment is removed or replaced while one is searched.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
 use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp, split};
@@ -13,8 +15,8 @@ use crate::cursor::{Cursor, SCAN_WINDOW_BYTES, SEEK_WINDOW_BYTES};
 use crate::error::During;
 use crate::file_cache::SegmentFile;
 use crate::index::Index;
-use crate::ledger::Segment;
-use crate::{ReadError, StorageError, View};
+use crate::segment::Segment;
+use crate::{Aborted, ReadError, StorageError, View};
 
 /// Bounds the files that one read holds open.
 const MAX_SEGMENTS_PER_READ: usize = 16;
@@ -34,6 +36,8 @@ pub struct Located {
     /// Where the wanted batch starts or will start. A later view has `end_position - position`
     /// bytes for this reader, whatever the limit was.
     pub position: u64,
+    /// From `locate_committed`: the aborted transactions that overlap the batches.
+    pub aborted: Vec<Aborted>,
     ranges: Vec<(Arc<SegmentFile>, Range<u64>)>,
 }
 
@@ -76,30 +80,54 @@ impl Readable {
     }
 }
 
+/// Counts as one until it is dropped.
+struct Counted<'a>(&'a AtomicU32);
+
+impl<'a> Counted<'a> {
+    fn among(count: &'a AtomicU32) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
 impl Partition {
     /// Finds the batches from the one that holds `from`, or the next one if `from` lies in a gap.
     /// Blocks, unless `from` is the high watermark or out of range.
     pub fn locate(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {
-        self.locate_within(from, limit, |view| view)
+        let _layout = self.layout.read();
+        Ok(self.locate_within(from, limit, |view| view)?.0)
     }
 
     /// The same, below the last stable offset. `position` then counts towards `stable_position`.
     pub fn locate_committed(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {
-        self.locate_within(from, limit, View::committed)
+        let _layout = self.layout.read();
+        let (mut located, end) = self.locate_within(from, limit, View::committed)?;
+        if located.size() > 0 {
+            located.aborted = self.aborted_in(from..end);
+        }
+        Ok(located)
     }
 
+    /// Also gives the offset at which the next read would go on.
     fn locate_within(
         &self,
         from: Offset,
         limit: ReadLimit,
         narrow: fn(View) -> View,
-    ) -> Result<Located, ReadError> {
+    ) -> Result<(Located, Offset), ReadError> {
         let view = self.readable_view()?;
         if from < view.log_start || from > view.high_watermark {
             return Err(ReadError::OffsetOutOfRange(view));
         }
         let shown = narrow(view);
-        let mut located = Located { view, position: shown.end_position, ranges: Vec::new() };
+        let mut located =
+            Located { view, position: shown.end_position, aborted: Vec::new(), ranges: Vec::new() };
         let mut next = from;
         while located.ranges.len() < MAX_SEGMENTS_PER_READ
             && let Some(readable) = self.next_segment(next, shown, |_| true)?
@@ -114,24 +142,30 @@ impl Partition {
                     budget = budget.max(first.end - first.start);
                 }
             }
-            let end = self.last_boundary(&readable, start, start.saturating_add(budget))?;
+            let (end, left_out) =
+                self.last_boundary(&readable, start, start.saturating_add(budget))?;
             if end > start {
                 located.ranges.push((readable.file, start..end));
             }
-            if end < readable.segment.size {
+            next = left_out.unwrap_or(readable.segment.next_offset);
+            if left_out.is_some() {
                 break;
             }
-            next = readable.segment.next_offset;
         }
-        Ok(located)
+        Ok((located, next.min(shown.high_watermark)))
     }
 
     /// Every published batch, in order and with its checksum verified. A failure is the last item.
-    /// Each step may block.
+    /// Each step may block. The first batch may begin below the log start.
+    ///
+    /// Compaction gives way until the iterator is dropped. It could otherwise remove a tombstone
+    /// or a marker ahead, after the records that it settles have been read.
     pub fn replay(&self) -> impl Iterator<Item = Result<Batch, ReadError>> + '_ {
-        let mut next = Some(self.view().log_start);
+        let (under_way, start) = (Counted::among(&self.replays), self.view().log_start);
+        let mut next = Some(start);
         let mut chunk = split(Bytes::new());
         std::iter::from_fn(move || {
+            let _held = &under_way;
             let offset = next.take()?;
             let batch = match chunk.next() {
                 Some(batch) => batch,
@@ -144,7 +178,8 @@ impl Partition {
                 }
             };
             let checked = batch.map_err(|fault| fault.to_string()).and_then(|batch| {
-                let in_order = batch.base_offset() >= offset && batch.next_offset() > offset;
+                let in_order = (batch.base_offset() >= offset || offset == start)
+                    && batch.next_offset() > offset;
                 if in_order { Ok(batch) } else { Err("a batch is out of order".to_owned()) }
             });
             next = checked.as_ref().ok().map(|batch| batch.next_offset());
@@ -162,12 +197,17 @@ impl Partition {
 
     /// The first record whose timestamp is `target` or later. Blocks.
     pub fn find_timestamp(&self, target: Timestamp) -> Result<Option<TimestampMatch>, ReadError> {
-        let view = self.readable_view()?;
+        let _layout = self.layout.read();
+        self.find_in(self.readable_view()?, target)
+    }
+
+    fn find_in(&self, view: View, target: Timestamp) -> Result<Option<TimestampMatch>, ReadError> {
         let mut next = view.log_start;
         while let Some(readable) =
             self.next_segment(next, view, |segment| segment.max_timestamp >= target)?
         {
-            let start = self.index(&readable)?.before_time(target);
+            let index = self.index(&readable)?;
+            let start = index.before_time(target).max(index.before_offset(view.log_start));
             let cursor = readable.cursor(start, SEEK_WINDOW_BYTES);
             if let Some(found) = first_at_time(cursor, target, view.log_start)? {
                 return Ok(Some(found));
@@ -179,12 +219,24 @@ impl Partition {
 
     /// The first record with the largest timestamp (KIP-734), even if that is -1. Blocks.
     pub fn find_max_timestamp(&self) -> Result<Option<TimestampMatch>, ReadError> {
-        self.readable_view()?;
-        let newest = self.state.lock().ledger.segments.iter().map(|each| each.max_timestamp).max();
-        self.find_timestamp(newest.unwrap_or(Timestamp::NONE))
+        let _layout = self.layout.read();
+        let (start, whole) = {
+            let ledger = &self.state.lock().ledger;
+            let start = ledger.view().log_start;
+            let whole = ledger.segments.iter().filter(|each| each.base >= start);
+            (start, whole.map(|each| each.max_timestamp).max())
+        };
+        let view = self.readable_view()?;
+        let mut newest = whole.unwrap_or(Timestamp::NONE);
+        let is_cut = |each: &Segment| each.base < start && each.max_timestamp > newest;
+        if let Some(cut) = self.next_segment(start, view, is_cut)? {
+            let cursor = cut.cursor(self.index(&cut)?.before_offset(start), SCAN_WINDOW_BYTES);
+            newest = newest.max(newest_from(cursor, start)?);
+        }
+        self.find_in(view, newest)
     }
 
-    fn readable_view(&self) -> Result<View, ReadError> {
+    pub(super) fn readable_view(&self) -> Result<View, ReadError> {
         let state = self.state.lock();
         match &self.fault {
             _ if state.status == Status::Deleted => Err(ReadError::Deleted),
@@ -205,7 +257,7 @@ impl Partition {
             let later = &segments[segments.partition_point(|each| each.next_offset <= from)..];
             later.iter().find(|each| each.size > 0 && wanted(each)).cloned()
         };
-        let shown = |each: &Segment| each.start_position < view.end_position;
+        let shown = |each: &Segment| each.base < view.high_watermark;
         let Some(mut segment) = found.filter(|each| from < view.high_watermark && shown(each))
         else {
             return Ok(None);
@@ -213,7 +265,7 @@ impl Partition {
         if segment.next_offset > view.high_watermark {
             segment.size = view.end_position - segment.start_position;
         }
-        let file = self.open_segment(segment.base);
+        let file = segment.draft.clone().map_or_else(|| self.open_segment(segment.base), Ok);
         // If the topic was deleted meanwhile, the path may have led to its successor's file.
         if self.is_deleted() {
             self.discard_open_files();
@@ -230,15 +282,21 @@ impl Partition {
         Ok(cursor.position()..cursor.position() + header.size() as u64)
     }
 
-    /// The last position from `start` up to `limit` at which a batch ends.
-    fn last_boundary(&self, readable: &Readable, start: u64, limit: u64) -> Result<u64, ReadError> {
+    /// The last position from `start` up to `limit` at which a batch ends, and the offset of the
+    /// batch that follows there.
+    fn last_boundary(
+        &self,
+        readable: &Readable,
+        start: u64,
+        limit: u64,
+    ) -> Result<(u64, Option<Offset>), ReadError> {
         if limit >= readable.segment.size {
-            return Ok(readable.segment.size);
+            return Ok((readable.segment.size, None));
         }
         let near = self.index(readable)?.before_position(limit).max(start);
         let mut cursor = readable.cursor(near, SEEK_WINDOW_BYTES);
-        cursor.seek(|_, end| end > limit)?;
-        Ok(cursor.position())
+        let left_out = cursor.seek(|_, end| end > limit)?;
+        Ok((cursor.position(), left_out.map(|header| header.base_offset())))
     }
 
     fn index(&self, readable: &Readable) -> Result<Arc<Index>, ReadError> {
@@ -264,7 +322,7 @@ impl Partition {
         let mut rebuilt = Segment::empty(sealed.segment.base, 0);
         let mut cursor = sealed.cursor(0, SCAN_WINDOW_BYTES);
         while let Some(batch) = cursor.batch()? {
-            rebuilt.extend(&batch);
+            rebuilt.extend(&batch, Timestamp::NONE);
             cursor.skip(&batch);
         }
         let index = rebuilt.index.unwrap_or_default();
@@ -276,6 +334,27 @@ impl Partition {
         }
         Ok(index)
     }
+}
+
+/// The largest timestamp of the records from `from` on.
+fn newest_from(mut cursor: Cursor<'_>, from: Offset) -> Result<Timestamp, StorageError> {
+    let mut newest = Timestamp::NONE;
+    while let Some(header) =
+        cursor.seek(|header, _| header.next_offset() > from && header.record_count() > 0)?
+    {
+        if header.base_offset() >= from {
+            newest = newest.max(header.max_timestamp());
+        } else if let Some(batch) = cursor.batch()? {
+            for record in batch.records() {
+                let record = record.map_err(|fault| cursor.damage(fault))?;
+                if record.offset >= from {
+                    newest = newest.max(record.timestamp);
+                }
+            }
+        }
+        cursor.skip(&header);
+    }
+    Ok(newest)
 }
 
 fn first_at_time(

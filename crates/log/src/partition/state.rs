@@ -11,9 +11,10 @@ use std::time::Duration;
 use clattering_records::{Batch, Offset, Producer, ProducerId, Timestamp, TimestampType};
 use tokio::sync::Notify;
 
-use crate::ledger::{Ledger, Tail};
+use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
+use crate::segment::{Tail, date_of};
 use crate::{Command, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
@@ -122,7 +123,7 @@ impl State {
         Ok(self.append(batch, now, roll))
     }
 
-    fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
+    pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
         if now >= self.next_expiry_check {
             self.ledger.producers.expire(now, max_idle);
             self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);
@@ -163,9 +164,14 @@ impl State {
             self.producer_ahead(producer).record(producer, &batch, now);
         }
         let size = batch.size() as u64;
-        let has_room = |tail: &Tail| tail.size == 0 || tail.size + size <= roll.segment_bytes;
-        let fresh = Tail { base: batch.base_offset(), size: 0 };
-        let tail = self.ahead.tail.filter(has_room).unwrap_or(fresh);
+        let date = date_of(&batch, now);
+        let goes_on = |tail: &Tail| {
+            tail.size > 0
+                && tail.size + size <= roll.segment_bytes
+                && date - tail.first_date <= roll.segment_age
+        };
+        let fresh = Tail { base: batch.base_offset(), size: 0, first_date: date };
+        let tail = self.ahead.tail.filter(goes_on).unwrap_or(fresh);
         self.ahead.tail = Some(Tail { size: tail.size + size, ..tail });
         self.ahead.next_offset = batch.next_offset();
         self.ahead.bytes += batch.size();
@@ -190,6 +196,26 @@ impl State {
             let published = self.ledger.producers.get(producer.id).cloned();
             published.unwrap_or_else(|| ProducerState::expecting(producer))
         })
+    }
+
+    /// Seals the last segment, and sends the batches that were queued for it to a new one. No
+    /// round may be under way.
+    pub fn roll(&mut self) {
+        let Some(sealed) = self.ledger.tail() else { return };
+        let base = self.ledger.view().high_watermark;
+        self.ledger.enter_segment(base);
+        let mut tail = Tail { base, size: 0, first_date: Timestamp::NONE };
+        let queued = self.queued.iter_mut().flat_map(|round| &mut round.entries);
+        for entry in queued.filter(|entry| entry.segment == sealed.base) {
+            if tail.size == 0 {
+                tail.first_date = date_of(&entry.batch, entry.now);
+            }
+            tail.size += entry.batch.size() as u64;
+            entry.segment = base;
+        }
+        if self.ahead.tail.is_some_and(|ahead| ahead.base == sealed.base) {
+            self.ahead.tail = Some(tail);
+        }
     }
 
     pub fn has_queued(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Everything that changes a partition's files.
+//! Appends to a partition's files, and its checkpoints.
 //!
 //! The files hold the published batches and, after a failure, perhaps some debris beyond them.
 //! Debris is cut before anything else is written. Bytes whose sync failed are never published:
@@ -15,8 +15,8 @@ use super::{Address, Partition, Role};
 use crate::directory::{self, segment_path};
 use crate::error::During;
 use crate::file_cache::SegmentFile;
-use crate::ledger::{Segment, Tail};
 use crate::recovery::Recovered;
+use crate::segment::{Segment, Tail};
 use crate::{StorageError, checkpoint};
 
 /// What is known of the files.
@@ -25,13 +25,15 @@ pub(super) struct Disk {
     /// The directory exists, and durably names this topic.
     claimed: bool,
     /// The directory has been synced since the start. A killed process may not have done that.
-    names_synced: bool,
+    pub names_synced: bool,
     /// The last segment has published bytes that are not synced.
     unsynced: bool,
     /// A failed round may have left bytes or segments beyond the published end.
     debris: bool,
     /// The ledger has moved on since the checkpoint.
-    checkpoint_behind: bool,
+    pub checkpoint_behind: bool,
+    /// The checkpoint covers every sealed segment.
+    pub sealed_checkpointed: bool,
     /// The last round failed, and that has been logged.
     failing: bool,
 }
@@ -39,7 +41,12 @@ pub(super) struct Disk {
 impl Disk {
     pub fn after(recovered: &Recovered) -> Self {
         let claimed = recovered.ledger.tail().is_some();
-        Self { claimed, checkpoint_behind: recovered.beyond_checkpoint, ..Self::default() }
+        Self {
+            claimed,
+            checkpoint_behind: recovered.beyond_checkpoint,
+            sealed_checkpointed: recovered.sealed_checkpointed,
+            ..Self::default()
+        }
     }
 }
 
@@ -101,6 +108,24 @@ impl Partition {
         Ok(())
     }
 
+    /// Seals the last segment, unless it is empty, and starts an empty one.
+    pub(super) fn roll(&self, disk: &mut Disk) -> Result<(), StorageError> {
+        let (tail, end) = {
+            let ledger = &self.state.lock().ledger;
+            (ledger.tail(), ledger.view().high_watermark)
+        };
+        if tail.is_none_or(|tail| tail.size == 0) {
+            return Ok(());
+        }
+        self.cut_debris(disk, tail)?;
+        self.sync_published(disk, tail)?;
+        disk.debris = true;
+        self.create_segment(end)?;
+        (disk.debris, disk.checkpoint_behind, disk.sealed_checkpointed) = (false, true, false);
+        self.state.lock().roll();
+        self.save_checkpoint(disk, true)
+    }
+
     fn create_segment(&self, base: Offset) -> Result<Arc<SegmentFile>, StorageError> {
         let (fs, dir) = (&self.shared.fs, &self.address.dir);
         let path = segment_path(dir, base);
@@ -121,7 +146,11 @@ impl Partition {
         outcome.and_then(|()| self.check_no_loss())
     }
 
-    fn sync_published(&self, disk: &mut Disk, tail: Option<Tail>) -> Result<(), StorageError> {
+    pub(super) fn sync_published(
+        &self,
+        disk: &mut Disk,
+        tail: Option<Tail>,
+    ) -> Result<(), StorageError> {
         match tail {
             Some(tail) if disk.unsynced => self.sync(disk, &*self.open_segment(tail.base)?),
             _ => self.check_no_loss(),
@@ -140,6 +169,7 @@ impl Partition {
             segments.len() > 1 && segments.last().map(|last| last.base) != before.map(|t| t.base)
         };
         disk.checkpoint_behind = true;
+        disk.sealed_checkpointed &= !has_sealed;
         if std::mem::take(&mut disk.failing) {
             info!("writes to {:?} succeed again", self.address.dir);
         }
@@ -171,7 +201,7 @@ impl Partition {
         }
         let (fs, dir) = (&*self.shared.fs, &self.address.dir);
         let first_unpublished = tail.map_or(Offset(0), |tail| tail.base + 1);
-        self.shared.files.discard(self.address.serial, first_unpublished);
+        self.shared.files.discard(self.address.serial, first_unpublished..Offset(i64::MAX));
         // An earlier attempt may have removed a segment without syncing that.
         fs.sync_dir(dir).during("sync", dir)?;
         let bases = directory::segments(fs, dir)?;
@@ -189,25 +219,26 @@ impl Partition {
     }
 
     /// Moves the indexes of sealed segments from memory to disk, and saves the ledger.
-    fn save_checkpoint(&self, disk: &mut Disk, sync: bool) -> Result<(), StorageError> {
+    pub(super) fn save_checkpoint(&self, disk: &mut Disk, sync: bool) -> Result<(), StorageError> {
         let (fs, dir) = (&*self.shared.fs, &self.address.dir);
         let (tail, encoded, sealed) = {
             let ledger = &self.state.lock().ledger;
-            let sealed = ledger.segments.iter().enumerate().rev().skip(1);
-            let in_memory = sealed.filter(|(_, segment)| segment.index.is_some());
-            let sealed: Vec<(usize, Segment)> =
-                in_memory.map(|(number, segment)| (number, segment.clone())).collect();
+            let sealed = ledger.segments.iter().rev().skip(1);
+            let sealed: Vec<Segment> =
+                sealed.filter(|each| each.index.is_some()).cloned().collect();
             (ledger.tail(), checkpoint::encode(ledger), sealed)
         };
         self.sync_published(disk, tail)?;
-        for (number, segment) in sealed {
+        for segment in sealed {
             if let Some(index) = &segment.index {
                 index.save(fs, dir, &segment)?;
-                self.state.lock().ledger.segments[number].index = None;
+                let segments = &mut self.state.lock().ledger.segments;
+                let same = segments.iter_mut().rfind(|each| each.summary() == segment.summary());
+                same.into_iter().for_each(|each| each.index = None);
             }
         }
         checkpoint::save(fs, dir, &encoded, sync)?;
-        disk.checkpoint_behind = false;
+        (disk.checkpoint_behind, disk.sealed_checkpointed) = (false, true);
         Ok(())
     }
 
@@ -219,10 +250,12 @@ impl Partition {
         }
         let tail = self.state.lock().ledger.tail();
         let outcome = self.sync_published(disk, tail).and(self.cut_debris(disk, tail));
-        // Unsynced, since a sync for each of thousands of partitions would make stopping slow.
+        // Unsynced if the segments can stand in for it, since a sync for each of thousands of
+        // partitions would make stopping slow.
+        let sync = self.state.lock().ledger.has_lost_batches();
         if outcome.is_ok()
             && disk.checkpoint_behind
-            && let Err(failure) = self.save_checkpoint(disk, false)
+            && let Err(failure) = self.save_checkpoint(disk, sync)
         {
             warn!("{failure}; recovery will have more to read");
         }

@@ -102,7 +102,7 @@ fn each_epoch_ends_where_the_next_begins() {
             leader_epoch: LeaderEpoch(epoch),
             now: Timestamp(0),
             expect_offset: None,
-            roll: Roll { segment_bytes: 1 << 20 },
+            roll: Roll { segment_bytes: 1 << 20, segment_age: std::time::Duration::MAX },
             guard: None,
         };
         rig.partition.submit(command).unwrap().wait().unwrap();

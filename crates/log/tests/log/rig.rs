@@ -83,7 +83,7 @@ pub fn append(batch: Batch, segment_bytes: u64) -> Command {
         leader_epoch,
         now,
         expect_offset: None,
-        roll: Roll { segment_bytes },
+        roll: Roll { segment_bytes, segment_age: std::time::Duration::MAX },
         guard: None,
     }
 }

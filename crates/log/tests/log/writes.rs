@@ -20,7 +20,7 @@ fn append_at(offset: i64, value: &str) -> Command {
         leader_epoch,
         now,
         expect_offset,
-        roll: Roll { segment_bytes: 1 << 20 },
+        roll: Roll { segment_bytes: 1 << 20, segment_age: std::time::Duration::MAX },
         guard: None,
     }
 }
