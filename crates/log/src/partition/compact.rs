@@ -127,6 +127,7 @@ impl Round<'_> {
         }
         disk.checkpoint_behind = true;
         self.partition.save_checkpoint(disk, true)?;
+        self.partition.sync_names()?;
         Ok(reached)
     }
 

@@ -1,5 +1,8 @@
 //! The log crate, through its public API.
 
+mod cleanup_model;
+mod compaction;
+mod consumer;
 mod crashes;
 mod data_dir;
 mod deletion;
@@ -7,5 +10,7 @@ mod model;
 mod producers;
 mod reads;
 mod recovery;
+mod retention;
 mod rig;
+mod transactions;
 mod writes;

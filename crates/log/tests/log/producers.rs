@@ -96,7 +96,7 @@ fn an_expired_producer_may_go_on_at_any_sequence() {
             leader_epoch: LeaderEpoch(0),
             now: Timestamp(minute * 60_000),
             expect_offset: None,
-            roll: Roll { segment_bytes: 1 << 20, segment_age: std::time::Duration::MAX },
+            roll: Roll { segment_bytes: 1 << 20, segment_age: Duration::MAX },
             guard: None,
         })
     };

@@ -1,6 +1,7 @@
 //! Reads that the model does not cover: bounds, gaps, epochs, races and real files.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_log::*;
 use clattering_records::{BatchBuilder, Codec, LeaderEpoch, Offset, Timestamp, split};
@@ -102,7 +103,7 @@ fn each_epoch_ends_where_the_next_begins() {
             leader_epoch: LeaderEpoch(epoch),
             now: Timestamp(0),
             expect_offset: None,
-            roll: Roll { segment_bytes: 1 << 20, segment_age: std::time::Duration::MAX },
+            roll: Roll { segment_bytes: 1 << 20, segment_age: Duration::MAX },
             guard: None,
         };
         rig.partition.submit(command).unwrap().wait().unwrap();

@@ -4,6 +4,7 @@ use std::io::{self, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use clattering_log::*;
 use clattering_records::*;
@@ -83,7 +84,7 @@ pub fn append(batch: Batch, segment_bytes: u64) -> Command {
         leader_epoch,
         now,
         expect_offset: None,
-        roll: Roll { segment_bytes, segment_age: std::time::Duration::MAX },
+        roll: Roll { segment_bytes, segment_age: Duration::MAX },
         guard: None,
     }
 }
@@ -185,4 +186,48 @@ impl SyncGate {
     pub fn fail(self) {
         self.verdicts.send(Err(io::Error::other("the disk failed"))).unwrap();
     }
+}
+
+pub const KEEP_ALL: Retention = Retention { max_age: None, max_bytes: None };
+/// Cleans whatever is dirty, the last segment included once the clock has passed its first batch.
+pub const EAGER: Compaction = Compaction {
+    delete_retention: Duration::from_millis(100),
+    min_lag: Duration::ZERO,
+    max_lag: Duration::ZERO,
+    min_dirty_ratio: 0.0,
+    segment_bytes: 1 << 30,
+    memory_bytes: 1 << 20,
+};
+
+/// One record, written `key=value`, or `key` alone for a tombstone.
+pub fn keyed(record: &str, time: i64) -> Batch {
+    with_record(BatchBuilder::new(Codec::None), record, time)
+}
+
+pub fn transactional(id: i64, base_sequence: i32, record: &str) -> Batch {
+    let producer = Producer { id: ProducerId(id), epoch: ProducerEpoch(0), base_sequence };
+    with_record(BatchBuilder::new(Codec::None).producer(producer).transactional(), record, 1)
+}
+
+fn with_record(mut builder: BatchBuilder, record: &str, time: i64) -> Batch {
+    let mut parts = record.split('=').map(str::as_bytes);
+    builder.push(Timestamp(time), parts.next(), parts.next());
+    builder.build()
+}
+
+pub fn marker(id: i64, commit: bool) -> Batch {
+    let (producer_id, producer_epoch) = (ProducerId(id), ProducerEpoch(0));
+    Marker { producer_id, producer_epoch, commit, coordinator_epoch: 1 }.to_batch(Timestamp(1))
+}
+
+/// The base offsets of the segments on the disk.
+pub fn segment_bases(fs: &MemoryFs) -> Vec<i64> {
+    let names = names(fs, "/data/t-0");
+    names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect()
+}
+
+/// The log start and the high watermark.
+pub fn bounds(rig: &Rig) -> (i64, i64) {
+    let view = rig.partition.view();
+    (view.log_start.0, view.high_watermark.0)
 }

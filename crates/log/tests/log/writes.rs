@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use clattering_log::*;
 use clattering_records::{BatchBuilder, Codec, LeaderEpoch, Offset, Timestamp};
@@ -20,7 +21,7 @@ fn append_at(offset: i64, value: &str) -> Command {
         leader_epoch,
         now,
         expect_offset,
-        roll: Roll { segment_bytes: 1 << 20, segment_age: std::time::Duration::MAX },
+        roll: Roll { segment_bytes: 1 << 20, segment_age: Duration::MAX },
         guard: None,
     }
 }
