@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rdkafka::producer::future_producer::Delivery;
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
 
 use crate::broker::client_config;
 use crate::{Broker, PATIENCE, Settings, numbered};
@@ -23,6 +23,26 @@ impl Producer {
         let mut config = client_config(address, settings);
         config.set("message.timeout.ms", PATIENCE.as_millis().to_string());
         Self(config.create().expect("the producer's settings are valid"))
+    }
+
+    /// Has fenced any earlier producer with this id, and has no open transaction.
+    #[track_caller]
+    pub fn transactional(broker: &Broker, id: &str) -> Self {
+        let settings = [
+            ("transactional.id", id),
+            ("transaction.timeout.ms", "600000"),
+            // Once it has bootstrapped again, librdkafka waits on the group coordinator's old
+            // handle, and never sends TxnOffsetCommit.
+            ("metadata.recovery.strategy", "none"),
+        ];
+        let producer = Self::with(broker, &settings);
+        producer.0.init_transactions(PATIENCE).expect("the producer gets an id");
+        producer
+    }
+
+    /// The client itself, for calls that need no helper.
+    pub fn client(&self) -> &FutureProducer {
+        &self.0
     }
 
     /// Queues a record. [`delivered`] waits for its acknowledgement.

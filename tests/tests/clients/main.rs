@@ -3,6 +3,7 @@
 mod admin;
 #[cfg(feature = "stock-tools")]
 mod applications;
+mod cleanup;
 mod command_line;
 mod commits;
 mod crash;

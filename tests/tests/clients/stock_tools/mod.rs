@@ -1,12 +1,15 @@
 //! Apache Kafka's own tools, unmodified. Each run starts a JVM, so these tests wait with
 //! librdkafka, and run a tool only when its answer is settled.
 
+mod configs;
 mod consumers;
 mod dump_log;
 mod group_admin;
 mod group_records;
+mod logs;
 mod reset_offsets;
 mod topics;
+mod transactions;
 
 use clattering_tests::{Broker, Member, MemberBuilder, Row, Tool, table};
 
