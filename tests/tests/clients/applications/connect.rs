@@ -40,10 +40,11 @@ task.shutdown.graceful.timeout.ms=60000
 struct Files(TempDir);
 
 impl Files {
-    fn new(broker: &Broker) -> Self {
+    fn new(broker: &Broker, settings: &str) -> Self {
         let dir = TempDir::with_prefix("clattering-connect-").unwrap();
         let address = broker.address();
-        let settings = format!("{SETTINGS}bootstrap.servers={address}\ngroup.id={CLUSTER}\n");
+        let settings =
+            format!("{SETTINGS}bootstrap.servers={address}\ngroup.id={CLUSTER}\n{settings}");
         fs::write(dir.path().join("worker.properties"), settings).unwrap();
         Self(dir)
     }
@@ -113,12 +114,18 @@ fn wait_for_balance(workers: &[Process]) {
 /// Checks that the topic holds each file's `count` lines, and that the sink got each one once.
 #[track_caller]
 fn expect_delivery(admin: &Admin, workers: &[Process], count: i64) {
-    let committed = || admin.committed("connect-sink", TOPIC);
-    wait_for("the sink's offsets", committed, [Some(count); PARTITIONS as usize]);
     let mut lines: Vec<_> =
         (0..PARTITIONS).flat_map(|partition| numbered(TOPIC, partition, 0..count)).collect();
-    assert_eq!(values(&admin.read_all(TOPIC)), lines);
+    let copied = |records: &Vec<_>| records.len() >= lines.len();
+    let records = wait_until("the source's records", || admin.read_all(TOPIC), copied);
+    assert_eq!(values(&records), lines);
 
+    // Transaction markers take offsets too, so `count` is not the offset to wait for.
+    wait_until(
+        "the sink to commit past every record",
+        || admin.committed("connect-sink", TOPIC),
+        |next| records.iter().all(|record| next[record.partition as usize] > Some(record.offset)),
+    );
     let received = || {
         let output = workers.iter().flat_map(Process::stdout);
         let mut received: Vec<_> =
@@ -130,11 +137,10 @@ fn expect_delivery(admin: &Admin, workers: &[Process], count: i64) {
     wait_for("the sink's records", received, lines);
 }
 
-#[test]
-fn workers_move_data_rebalance_and_resume_from_their_stored_state() {
+fn move_data_rebalance_and_resume(settings: &str) {
     let mut broker = super::broker().topic(TOPIC, PARTITIONS).start();
     let admin = Admin::new(&broker);
-    let files = Files::new(&broker);
+    let files = Files::new(&broker, settings);
     files.fill(10);
 
     let mut workers = vec![files.start_worker(), files.start_worker()];
@@ -165,4 +171,15 @@ fn workers_move_data_rebalance_and_resume_from_their_stored_state() {
     workers.extend([files.start_worker(), files.start_worker()]);
     wait_for_balance(&workers[2..]);
     expect_delivery(&Admin::new(&broker), &workers, 30);
+}
+
+#[test]
+fn workers_move_data_rebalance_and_resume_from_their_stored_state() {
+    move_data_rebalance_and_resume("");
+}
+
+/// Under KIP-618 the source's tasks and the leader write in transactions.
+#[test]
+fn workers_with_exactly_once_sources_move_data_rebalance_and_resume() {
+    move_data_rebalance_and_resume("exactly.once.source.support=enabled");
 }
