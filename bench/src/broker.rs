@@ -10,6 +10,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
@@ -86,15 +87,17 @@ pub struct Broker {
     /// The process that serves. For Kafka that is the JVM, and `launcher` is the script around it.
     pid: Pid,
     launcher: Child,
+    data: PathBuf,
     topics: BTreeMap<usize, Topics>,
 }
 
 impl Broker {
     pub fn start(subject: Subject, files: &Path) -> Result<Self> {
-        fs::create_dir(files)?;
+        fs::create_dir_all(files)?;
         let log_path = files.join("stderr");
         let mut command = subject.command();
-        command.arg("--data-dir").arg(files.join("data"));
+        let data = files.join("data");
+        command.arg("--data-dir").arg(&data);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
         let mut launcher =
             command.spawn().with_context(|| format!("running {:?}", command.get_program()))?;
@@ -111,7 +114,7 @@ impl Broker {
             }
         });
         let address = address.to_owned();
-        Ok(Self { subject, address, pid, launcher, topics: BTreeMap::new() })
+        Ok(Self { subject, address, pid, launcher, data, topics: BTreeMap::new() })
     }
 
     /// The CPU time of the broker's process so far: user and system, of threads living and ended.
@@ -119,6 +122,22 @@ impl Broker {
         // What `clock_getcpuclockid` returns on Linux. A call to it would not compile on macOS.
         let clock = ClockId::from_raw((!self.pid.as_raw() << 3 | 2) as _);
         Ok(clock.now().context("reading the broker's CPU clock")?.into())
+    }
+
+    pub fn resident_bytes(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
+        let kibibytes: u64 = word_after("VmRSS:", &status).context("no VmRSS")?.parse()?;
+        Ok(kibibytes << 10)
+    }
+
+    /// Gives a broker that starts on `files` the data that a `kill -9` would leave now, and
+    /// returns its size.
+    pub fn copy_data(&self, files: &Path) -> Result<u64> {
+        kill(self.pid, Signal::SIGSTOP)?;
+        waitpid(self.pid, Some(WaitPidFlag::WUNTRACED))?;
+        let copied = copy_tree(&self.data, &files.join("data"));
+        kill(self.pid, Signal::SIGCONT)?;
+        copied
     }
 
     /// Topics with this many partitions in all, which are created at the first call.
@@ -138,6 +157,18 @@ impl Drop for Broker {
             let _ = self.launcher.wait();
         }
     }
+}
+
+/// Syncs the copies, so that a restart does not pay for writing them.
+fn copy_tree(from: &Path, to: &Path) -> Result<u64> {
+    if from.is_file() {
+        let bytes = fs::copy(from, to)?;
+        File::open(to)?.sync_all()?;
+        return Ok(bytes);
+    }
+    fs::create_dir(to)?;
+    let names = fs::read_dir(from)?.map(|entry| entry.map(|entry| entry.file_name()));
+    names.map(|name| name.map(|name| copy_tree(&from.join(&name), &to.join(&name)))?).sum()
 }
 
 fn word_after<'a>(marker: &str, text: &'a str) -> Option<&'a str> {

@@ -8,13 +8,14 @@ use fastrand::Rng;
 
 use crate::broker::Broker;
 use crate::crowd::{self, Protocol};
-use crate::team;
+use crate::{commits, team};
 
 /// A broker runs its experiments in this order, so that none carries a larger one's partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Experiment {
     ClassicStart,
     JoinAndLeave,
+    MillionCommits { nth: i64 },
     Crowd { members: usize, protocol: Protocol },
 }
 
@@ -24,6 +25,7 @@ impl Experiment {
         match self {
             Self::ClassicStart => team::classic_start(broker).await,
             Self::JoinAndLeave => team::join_and_leave(broker, rng).await,
+            Self::MillionCommits { nth } => commits::million(broker, nth).await,
             Self::Crowd { members, protocol } => crowd::joins(broker, members, protocol, rng).await,
         }
     }
@@ -34,6 +36,7 @@ impl fmt::Display for Experiment {
         match self {
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
+            Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
             Self::Crowd { members, protocol } => {
                 write!(formatter, "joins among {members} {protocol} members")
             }
@@ -47,12 +50,16 @@ pub enum Metric {
     JoinTime,
     LeaveTime,
     JoinCpu,
+    Disk,
+    Memory,
+    RestartTime,
 }
 
 impl Metric {
     pub fn unit(self) -> &'static str {
         match self {
-            Self::StartTime | Self::JoinTime | Self::LeaveTime => "s",
+            Self::StartTime | Self::JoinTime | Self::LeaveTime | Self::RestartTime => "s",
+            Self::Disk | Self::Memory => "MB",
             Self::JoinCpu => "ms",
         }
     }

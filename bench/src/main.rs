@@ -5,6 +5,7 @@
 //! only a run that proves nothing, because one of its checks failed, makes the exit status 1.
 
 mod broker;
+mod commits;
 mod crowd;
 mod experiment;
 mod ledger;

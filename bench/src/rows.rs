@@ -19,6 +19,8 @@ pub enum Row {
     LargeGroup,
     /// Clattering's CPU per join, from 100 members to 1,000
     GroupGrowth,
+    /// Clattering's disk use, memory and restart time, from one million commits to the next
+    Commits,
 }
 
 /// Where a figure comes from.
@@ -71,6 +73,11 @@ impl Row {
             ],
             Self::LargeGroup => Protocol::ALL.into_iter().flat_map(large_group).collect(),
             Self::GroupGrowth => Protocol::ALL.map(group_growth).into(),
+            Self::Commits => vec![
+                levels_off("Disk use", Metric::Disk),
+                levels_off("Memory", Metric::Memory),
+                levels_off("Restart time", Metric::RestartTime),
+            ],
         }
     }
 }
@@ -98,5 +105,17 @@ fn group_growth(protocol: Protocol) -> Line {
         metric: Metric::JoinCpu,
         baseline: Source { subject: Subject::Clattering, experiment: crowd(SMALL_CROWD) },
         limit: (LARGE_CROWD / SMALL_CROWD) as f64,
+    }
+}
+
+/// What grew in proportion to the commits would have a ratio near 3.
+fn levels_off(title: &str, metric: Metric) -> Line {
+    let million = |nth| Experiment::MillionCommits { nth };
+    Line {
+        title: format!("{title}, first → second million commits"),
+        experiment: million(2),
+        metric,
+        baseline: Source { subject: Subject::Clattering, experiment: million(1) },
+        limit: 1.25,
     }
 }
