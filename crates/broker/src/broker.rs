@@ -12,7 +12,7 @@ use clattering_protocol::{ErrorCode, Quoted};
 
 use crate::catalog::Catalog;
 use crate::node::{Node, Random, blocking};
-use crate::{Clock, Listener, LoadError, groups};
+use crate::{Clock, Listener, LoadError, groups, housekeeping};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
@@ -65,6 +65,7 @@ impl Broker {
             broker.create(topic).await?;
         }
         broker.node.spawn_background(groups::expire_offsets);
+        broker.node.spawn_background(housekeeping::run);
         listener.serve(&broker.node);
         Ok(broker)
     }
@@ -114,14 +115,16 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id: None };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
     let cluster_id = data_dir.cluster_id().to_owned();
+    let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
     let store_options = StoreOptions {
         flush_on_ack: settings.log_flush_on_ack,
         max_open_files,
+        producer_expiry: settings.producer_id_expiration,
         ..StoreOptions::default()
     };
     let store = Store::open(data_dir, store_options)?;
     let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
-    let node = Arc::new(Node::new(settings, cluster_id, clock, random, catalog));
+    let node = Arc::new(Node::new(settings, cluster_id, path, clock, random, catalog));
     node.follow_topics();
     Ok(node)
 }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-use clattering_log::{Role, Roll, StorageError, Store};
+use clattering_log::{Partition, Role, Roll, StorageError, Store};
 use clattering_metadata::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, Change, DecodeError, Image, Refusal, Settings, plan_topic,
 };
@@ -17,15 +18,16 @@ use uuid::Uuid;
 use crate::LoadError;
 use crate::node::{Node, blocking};
 use crate::state_log::{Entry, StateLog};
-use crate::topics::{FIRST_EPOCH, Topics};
+use crate::topics::{FIRST_EPOCH, STATE_SEGMENT_BYTES, Topics};
 
 /// The id that Kafka reserves for its metadata log.
 const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
-const METADATA_ROLL: Roll = Roll { segment_bytes: 8 << 20 };
+const METADATA_ROLL: Roll = Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 pub(crate) struct Catalog {
     store: Arc<Store>,
+    pub metadata_log: Arc<Partition>,
     topics: RwLock<Arc<Topics>>,
     /// Held from a change's decision until all its effects are in place.
     log: Arc<Mutex<StateLog>>,
@@ -38,7 +40,7 @@ impl Catalog {
     pub(crate) fn load(store: Store, settings: &Settings) -> Result<Self, LoadError> {
         let partition =
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
-        let mut log = StateLog::new(partition, FIRST_EPOCH);
+        let mut log = StateLog::new(partition.clone(), FIRST_EPOCH);
         let mut image = Image::default();
         let mut deleted = HashSet::new();
         log.replay(|entry| {
@@ -56,6 +58,7 @@ impl Catalog {
         }
         Ok(Self {
             store: Arc::new(store),
+            metadata_log: partition,
             topics: RwLock::new(Arc::new(topics)),
             log: Arc::new(Mutex::new(log)),
             producer_ids: Mutex::default(),

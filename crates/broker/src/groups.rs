@@ -10,7 +10,7 @@ use clattering_coordinator::{
     MigrationPolicy, Output, Progress, RecordError, Request, Response, Ticket,
 };
 use clattering_log::TransactionGuard;
-use clattering_metadata::{CONSUMER_OFFSETS, Image, Settings};
+use clattering_metadata::{CONSUMER_OFFSETS, Image};
 use clattering_protocol::messages::OffsetCommitRequest;
 use clattering_protocol::{Encodable, ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp};
@@ -184,7 +184,7 @@ impl Coordinator for Counted {
     type Event = Event;
 
     fn new(node: &Node) -> Self {
-        let inner = GroupCoordinator::new(config(&node.settings), node.random.seed());
+        let inner = GroupCoordinator::new(config(node), node.random.seed());
         Self { inner, own: 0, all: node.groups.consumer_members.clone() }
     }
 
@@ -240,14 +240,15 @@ impl Coordinator for Counted {
     }
 }
 
-fn config(settings: &Settings) -> GroupConfig {
+fn config(node: &Node) -> GroupConfig {
+    let settings = &node.settings;
     GroupConfig {
         min_session_timeout: settings.group_min_session_timeout,
         max_session_timeout: settings.group_max_session_timeout,
         initial_rebalance_delay: settings.group_initial_rebalance_delay,
         max_size: settings.group_max_size,
         offset_metadata_max_bytes: settings.offset_metadata_max_bytes,
-        commit_max_bytes: settings.topic_defaults.max_message_bytes,
+        commit_max_bytes: settings.topic_defaults(&node.catalog.topics().image).max_message_bytes,
         offsets_retention: settings.offsets_retention,
         consumer_session_timeout: settings.group_consumer_session_timeout,
         consumer_heartbeat_interval: settings.group_consumer_heartbeat_interval,

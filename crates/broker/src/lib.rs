@@ -12,6 +12,7 @@ mod clock;
 mod connection;
 mod driver;
 mod groups;
+mod housekeeping;
 mod listener;
 mod node;
 mod state_log;

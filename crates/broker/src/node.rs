@@ -1,5 +1,6 @@
 //! What the connections and tasks of one broker share.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clattering_metadata::Settings;
@@ -20,6 +21,7 @@ pub(crate) struct Node {
     pub cluster_id: StrBytes,
     pub rack: Option<StrBytes>,
     pub settings: Settings,
+    pub data_dir: PathBuf,
     pub clock: Clock,
     pub random: Random,
     pub catalog: Catalog,
@@ -36,6 +38,7 @@ impl Node {
     pub(crate) fn new(
         settings: Settings,
         cluster_id: String,
+        data_dir: PathBuf,
         clock: Clock,
         random: Random,
         catalog: Catalog,
@@ -46,6 +49,7 @@ impl Node {
             cluster_id: cluster_id.into(),
             rack: settings.broker_rack.clone().map(StrBytes::from),
             settings,
+            data_dir,
             clock,
             random,
             catalog,

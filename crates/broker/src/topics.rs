@@ -13,6 +13,10 @@ use uuid::Uuid;
 /// One node leads every partition from its creation on.
 pub(crate) const FIRST_EPOCH: LeaderEpoch = LeaderEpoch(0);
 
+/// The largest segment of a log that the broker replays at each start. The last segment is never
+/// compacted, so this bounds the time that a start takes.
+pub(crate) const STATE_SEGMENT_BYTES: u64 = 4 << 20;
+
 /// Cheap to clone. A request works on one snapshot from start to end.
 #[derive(Clone, Default)]
 pub(crate) struct Topics {
@@ -124,7 +128,9 @@ fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -
 
 impl HostedTopic {
     pub(crate) fn roll(&self) -> Roll {
-        Roll { segment_bytes: self.config.segment_bytes as u64 }
+        let TopicConfig { segment_bytes, segment_age, .. } = self.config;
+        let limit = if self.metadata.is_internal() { STATE_SEGMENT_BYTES } else { u64::MAX };
+        Roll { segment_bytes: limit.min(segment_bytes as u64), segment_age }
     }
 
     /// Each partition with its index.

@@ -1,8 +1,11 @@
 //! The way from a request to its handler. Handlers translate; the core crates decide.
 
 mod api_versions;
+mod delete_records;
 mod describe_cluster;
+mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -121,6 +124,9 @@ pub(crate) fn start<'a>(
         ApiKey::DescribeTransactions => answer(call, frame, transaction_admin::describe),
         ApiKey::ListTransactions => answer(call, frame, transaction_admin::list),
         ApiKey::DescribeProducers => answer(call, frame, describe_producers::handle),
+        ApiKey::DeleteRecords => answer(call, frame, delete_records::handle),
+        ApiKey::DescribeLogDirs => answer(call, frame, describe_log_dirs::handle),
+        ApiKey::DescribeQuorum => answer(call, frame, describe_quorum::handle),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }

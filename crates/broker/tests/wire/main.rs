@@ -1,5 +1,6 @@
 //! Raw requests against a broker in this process. Expected values are Apache Kafka's answers.
 
+mod cleanup;
 mod connections;
 mod disk_faults;
 mod fetch;
@@ -11,4 +12,5 @@ mod produce;
 mod requests;
 mod samples;
 mod support;
+mod transactions;
 mod versions;

@@ -106,6 +106,14 @@ pub fn delete_topic(topic: &str) -> DeleteTopicsRequest {
     DeleteTopicsRequest::default().with_topic_names(vec![name(topic)])
 }
 
+pub fn delete_records(topic: &str, before: i64) -> DeleteRecordsRequest {
+    use delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+    let partition = DeleteRecordsPartition::default().with_offset(before);
+    let topic =
+        DeleteRecordsTopic::default().with_name(name(topic)).with_partitions(vec![partition]);
+    DeleteRecordsRequest::default().with_topics(vec![topic])
+}
+
 pub fn grow_topic(topic: &str, partitions: i32) -> CreatePartitionsRequest {
     let topic = create_partitions_request::CreatePartitionsTopic::default()
         .with_name(name(topic))

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use crate::requests::*;
 use crate::support::{Connection, decode_response, encode_request};
+use crate::transactions::Writer;
 
 /// What a sample names.
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub struct Target {
     /// A stable group, if the target is valid, and its only member.
     pub group: String,
     pub member: String,
+    /// Its transaction is open, and includes the group.
+    pub writer: Writer,
 }
 
 impl Target {
@@ -26,8 +29,16 @@ impl Target {
         connection.append(label, 0, &["record"]);
         connection.commit(label, label, 1);
         let member = connection.form_group(label);
-        let target =
-            Self { valid: true, topic: label.into(), topic_id, group: label.into(), member };
+        let writer = Writer::start(connection, label, false);
+        connection.call(3, &writer.add_offsets_request(label));
+        let target = Self {
+            valid: true,
+            topic: label.into(),
+            topic_id,
+            group: label.into(),
+            member,
+            writer,
+        };
         connection.commit(&target.idle_group(), label, 1);
         assert_eq!(connection.call(1, &enter(&target.consumer_group(), "a")).error_code, 0);
         target
@@ -49,6 +60,7 @@ impl Target {
             topic_id: Uuid::from_u128(77),
             group: "no such group".into(),
             member: "nobody".into(),
+            writer: Writer::unknown(),
         }
     }
 }
@@ -73,6 +85,7 @@ where
 pub fn sample(api: ApiKey, version: i16, target: &Target) -> Sample {
     data_sample(api, version, target)
         .or_else(|| group_sample(api, version, target))
+        .or_else(|| transaction_sample(api, version, target))
         .or_else(|| admin_sample(api, version, target))
         .unwrap_or_else(|| panic!("{api:?} is served, so it needs a sample"))
 }
@@ -102,6 +115,23 @@ fn data_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         ApiKey::OffsetForLeaderEpoch => with(version, epoch_end(topic, 0), |reply| {
             Some(reply.topics.first()?.partitions.first()?.error_code)
         }),
+        ApiKey::DeleteRecords => with(version, delete_records(topic, -1), |reply| {
+            Some(reply.topics.first()?.partitions.first()?.error_code)
+        }),
+        ApiKey::DescribeLogDirs => {
+            with(version, DescribeLogDirsRequest::default().with_topics(None), |reply| {
+                Some(reply.results.first()?.error_code)
+            })
+        }
+        ApiKey::DescribeQuorum => {
+            use describe_quorum_request::{PartitionData, TopicData};
+            let topic = TopicData::default()
+                .with_topic_name(name(if target.valid { "__cluster_metadata" } else { topic }))
+                .with_partitions(vec![PartitionData::default()]);
+            with(version, DescribeQuorumRequest::default().with_topics(vec![topic]), |reply| {
+                Some(reply.topics.first()?.partitions.first()?.error_code)
+            })
+        }
         ApiKey::InitProducerId => {
             let id = (!target.valid).then(|| text("").into());
             with(version, init_producer().with_transactional_id(id), |reply| Some(reply.error_code))
@@ -183,6 +213,56 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         }
         ApiKey::ListGroups => {
             with(version, ListGroupsRequest::default(), |reply| Some(reply.error_code))
+        }
+        _ => return None,
+    })
+}
+
+fn transaction_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let Target { topic, group, writer, .. } = target;
+    Some(match api {
+        ApiKey::AddPartitionsToTxn => with(version, writer.add_request(version, topic), |reply| {
+            let batched = reply.results_by_transaction.first().map(|it| &it.topic_results);
+            let topics = batched.unwrap_or(&reply.results_by_topic_v3_and_below);
+            Some(topics.first()?.results_by_partition.first()?.partition_error_code)
+        }),
+        ApiKey::AddOffsetsToTxn => {
+            with(version, writer.add_offsets_request(group), |reply| Some(reply.error_code))
+        }
+        ApiKey::EndTxn => with(version, writer.end_request(true), |reply| Some(reply.error_code)),
+        ApiKey::TxnOffsetCommit => with(version, writer.commit_request(group, topic, 1), |reply| {
+            Some(reply.topics.first()?.partitions.first()?.error_code)
+        }),
+        ApiKey::WriteTxnMarkers => {
+            use write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+            let topic = WritableTxnMarkerTopic::default()
+                .with_name(name(topic))
+                .with_partition_indexes(vec![0]);
+            let marker =
+                WritableTxnMarker::default().with_producer_id(writer.id).with_topics(vec![topic]);
+            with(version, WriteTxnMarkersRequest::default().with_markers(vec![marker]), |reply| {
+                Some(reply.markers.first()?.topics.first()?.partitions.first()?.error_code)
+            })
+        }
+        ApiKey::DescribeProducers => {
+            let topic = describe_producers_request::TopicRequest::default().with_name(name(topic));
+            let topics = vec![topic.with_partition_indexes(vec![0])];
+            with(version, DescribeProducersRequest::default().with_topics(topics), |reply| {
+                Some(reply.topics.first()?.partitions.first()?.error_code)
+            })
+        }
+        ApiKey::DescribeTransactions => {
+            let ids = vec![writer.transactional_id()];
+            with(
+                version,
+                DescribeTransactionsRequest::default().with_transactional_ids(ids),
+                |reply| Some(reply.transaction_states.first()?.error_code),
+            )
+        }
+        ApiKey::ListTransactions => {
+            let pattern = (version >= 2).then(|| text(if target.valid { "L.*" } else { "[" }));
+            let request = ListTransactionsRequest::default().with_transactional_id_pattern(pattern);
+            with(version, request, |reply| Some(reply.error_code))
         }
         _ => return None,
     })

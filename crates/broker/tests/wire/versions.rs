@@ -27,7 +27,7 @@ fn every_version_succeeds() {
 fn every_version_fails_with_kafkas_error() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
-    connection.find_coordinator();
+    Target::create(&mut connection, "unrelated");
     for (api, version) in every_version() {
         let sample = sample(api, version, &Target::invalid());
         let reply = connection.exchange(&sample.request);
@@ -57,6 +57,14 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,
         (AlterConfigs | IncrementalAlterConfigs, _) => ErrorCode::InvalidTopicException,
         (ListConfigResources, 1..) => ErrorCode::UnsupportedVersion,
+        (
+            DeleteRecords | DescribeQuorum | AddPartitionsToTxn | TxnOffsetCommit | WriteTxnMarkers,
+            _,
+        ) => ErrorCode::UnknownTopicOrPartition,
+        (AddOffsetsToTxn | EndTxn, _) => ErrorCode::InvalidProducerIdMapping,
+        (DescribeProducers, _) => ErrorCode::InvalidTopicException,
+        (DescribeTransactions, _) => ErrorCode::TransactionalIdNotFound,
+        (ListTransactions, 2..) => ErrorCode::InvalidRegularExpression,
         (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
         _ => return None,
     })

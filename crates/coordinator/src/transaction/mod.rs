@@ -183,11 +183,6 @@ impl TransactionCoordinator {
         self.outbox.drain()
     }
 
-    /// Whether both would know the same after a restart.
-    pub fn stores_the_same_as(&self, other: &Self) -> bool {
-        self.transactions == other.transactions
-    }
-
     fn apply(&mut self, id: StrBytes, transaction: Option<Transaction>) {
         match transaction {
             Some(transaction) => self.transactions.insert(id, transaction),

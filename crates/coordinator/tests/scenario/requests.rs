@@ -190,7 +190,7 @@ pub fn fetch_offsets(world: &mut World, arguments: &Arguments) {
         ADMIN,
         arguments,
         version,
-        Request::FetchOffsets { group: request, require_stable: arguments.has("stable") },
+        Request::FetchOffsets { group: request, require_stable: false },
     );
 }
 

@@ -34,11 +34,6 @@ impl<'a> Layers<'a> {
         }
     }
 
-    /// The value that was altered while the broker ran, if any.
-    pub fn altered(self, name: &str) -> Option<&'a Value> {
-        self.broker.get(name).or_else(|| self.cluster.get(name))
-    }
-
     /// The values that are set for `name`, strongest first.
     pub fn values(self, name: &str) -> impl Iterator<Item = (Value, Source)> + use<> {
         let recorded = || (name == CLUSTER_WIDE).then(|| self.given.effective(name))?;

@@ -80,8 +80,9 @@ pub struct Settings {
     pub group_consumer_may_downgrade: bool,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
-    /// What a topic gets until it, or the running broker, is given other settings.
-    pub topic_defaults: TopicConfig,
+    pub log_initial_task_delay: Duration,
+    pub log_retention_check_interval: Duration,
+    pub producer_id_expiration: Duration,
     pub(crate) given: Given,
 }
 
@@ -132,7 +133,9 @@ impl Settings {
                 given.number::<u64>("offsets.retention.minutes") * 60,
             ),
             offsets_retention_check_interval: given.millis("offsets.retention.check.interval.ms"),
-            topic_defaults: TopicConfig::defaults(&given),
+            log_initial_task_delay: given.millis("log.initial.task.delay.ms"),
+            log_retention_check_interval: given.millis("log.retention.check.interval.ms"),
+            producer_id_expiration: given.millis("producer.id.expiration.ms"),
             given,
         })
     }
@@ -142,13 +145,42 @@ impl Settings {
         self.given.ignored()
     }
 
-    /// The effective settings of `topic`. This allocates nothing.
+    /// The effective settings of `topic`.
     pub fn topic_config(&self, image: &Image, topic: &Topic) -> TopicConfig {
+        self.under(image, &topic.overrides)
+    }
+
+    /// What a topic without settings of its own gets.
+    pub fn topic_defaults(&self, image: &Image) -> TopicConfig {
+        self.under(image, &Overrides::default())
+    }
+
+    fn under(&self, image: &Image, overrides: &Overrides) -> TopicConfig {
         let layers = Layers::new(image, self);
-        self.topic_defaults.with(|name| {
-            let altered = || layers.altered(table::topic_setting(name)?.inherits.first()?.0);
-            topic.overrides.get(name).or_else(altered)
+        TopicConfig::new(|name| {
+            let definition = table::topic_setting(name)?;
+            let inherited = || Some(layers.inherited(definition)?.0);
+            overrides.get(name).cloned().or_else(inherited).or_else(|| definition.default_value())
         })
+    }
+
+    /// `log.cleaner.backoff.ms`, which can be altered while the broker runs.
+    pub fn cleaner_backoff(&self, image: &Image) -> Duration {
+        self.current(image, "log.cleaner.backoff.ms")
+            .and_then(|it| it.as_millis())
+            .unwrap_or_default()
+    }
+
+    /// `log.cleaner.dedupe.buffer.size`, which can be too.
+    pub fn cleaner_memory_bytes(&self, image: &Image) -> usize {
+        let bytes =
+            self.current(image, "log.cleaner.dedupe.buffer.size").and_then(|it| it.as_number());
+        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or_default()
+    }
+
+    fn current(&self, image: &Image, name: &str) -> Option<table::Value> {
+        let set = Layers::new(image, self).values(name).next();
+        set.map(|(value, _)| value).or_else(|| self.given.effective(name))
     }
 }
 

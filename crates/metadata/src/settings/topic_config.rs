@@ -1,16 +1,18 @@
 //! The typed settings of one topic: the broker's defaults under the topic's overrides.
 
+use std::time::Duration;
+
 use clattering_records::{Codec, Rules, TimestampType};
 
-use super::Given;
 use crate::table::Value;
 
 /// The topic settings that take effect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TopicConfig {
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
     pub segment_bytes: usize,
+    pub segment_age: Duration,
     /// `compression.type`, where `None` is `producer`.
     pub compression: Option<Codec>,
     pub timestamp_type: TimestampType,
@@ -18,6 +20,14 @@ pub struct TopicConfig {
     pub timestamp_after_max_ms: i64,
     /// Whether `cleanup.policy` includes `compact`.
     pub compacted: bool,
+    /// Whether `cleanup.policy` includes `delete`, without which retention has no effect.
+    pub deletes: bool,
+    pub retention_age: Option<Duration>,
+    pub retention_bytes: Option<u64>,
+    pub delete_retention: Duration,
+    pub min_compaction_lag: Duration,
+    pub max_compaction_lag: Duration,
+    pub min_dirty_ratio: f64,
 }
 
 impl TopicConfig {
@@ -38,40 +48,33 @@ impl TopicConfig {
         }
     }
 
-    pub(super) fn defaults(given: &Given) -> Self {
-        let text = |name| given.effective(name).map(|value| value.to_string()).unwrap_or_default();
-        Self {
-            max_message_bytes: given.number("message.max.bytes"),
-            max_decompressed_message_bytes: given.number("max.decompressed.message.bytes"),
-            segment_bytes: given.number("log.segment.bytes"),
-            compression: codec(&text("compression.type")),
-            timestamp_type: timestamp_type(&text("log.message.timestamp.type")),
-            timestamp_before_max_ms: given.number("log.message.timestamp.before.max.ms"),
-            timestamp_after_max_ms: given.number("log.message.timestamp.after.max.ms"),
-            compacted: compacts(&text("log.cleanup.policy")),
-        }
-    }
-
-    /// These settings under those that `set` finds by their topic-level names.
-    pub(super) fn with<'a>(self, set: impl Fn(&str) -> Option<&'a Value>) -> Self {
-        let text = |name| set(name).and_then(Value::as_text);
-        let number = |name| set(name).and_then(Value::as_number);
+    /// `value` finds a setting by its topic-level name.
+    pub(super) fn new(value: impl Fn(&str) -> Option<Value>) -> Self {
+        let text = |name| value(name).map(|value| value.to_string()).unwrap_or_default();
+        let number = |name| value(name)?.as_number();
         let size = |name| usize::try_from(number(name)?).ok();
+        let millis = |name| value(name)?.as_millis();
+        let has_policy = |wanted| text("cleanup.policy").split(',').any(|policy| policy == wanted);
         Self {
-            max_message_bytes: size("max.message.bytes").unwrap_or(self.max_message_bytes),
+            max_message_bytes: size("max.message.bytes").unwrap_or_default(),
             max_decompressed_message_bytes: size("max.decompressed.message.bytes")
-                .unwrap_or(self.max_decompressed_message_bytes),
+                .unwrap_or_default(),
             segment_bytes: size("internal.segment.bytes")
-                .or_else(|| size("segment.bytes"))
-                .unwrap_or(self.segment_bytes),
-            compression: text("compression.type").map_or(self.compression, codec),
-            timestamp_type: text("message.timestamp.type")
-                .map_or(self.timestamp_type, timestamp_type),
-            timestamp_before_max_ms: number("message.timestamp.before.max.ms")
-                .unwrap_or(self.timestamp_before_max_ms),
-            timestamp_after_max_ms: number("message.timestamp.after.max.ms")
-                .unwrap_or(self.timestamp_after_max_ms),
-            compacted: text("cleanup.policy").map_or(self.compacted, compacts),
+                .or(size("segment.bytes"))
+                .unwrap_or_default(),
+            segment_age: millis("segment.ms").unwrap_or(Duration::MAX),
+            compression: codec(&text("compression.type")),
+            timestamp_type: timestamp_type(&text("message.timestamp.type")),
+            timestamp_before_max_ms: number("message.timestamp.before.max.ms").unwrap_or(i64::MAX),
+            timestamp_after_max_ms: number("message.timestamp.after.max.ms").unwrap_or(i64::MAX),
+            compacted: has_policy("compact"),
+            deletes: has_policy("delete"),
+            retention_age: millis("retention.ms"),
+            retention_bytes: number("retention.bytes").and_then(|bytes| bytes.try_into().ok()),
+            delete_retention: millis("delete.retention.ms").unwrap_or_default(),
+            min_compaction_lag: millis("min.compaction.lag.ms").unwrap_or_default(),
+            max_compaction_lag: millis("max.compaction.lag.ms").unwrap_or(Duration::MAX),
+            min_dirty_ratio: text("min.cleanable.dirty.ratio").parse().unwrap_or_default(),
         }
     }
 }
@@ -89,8 +92,4 @@ fn codec(name: &str) -> Option<Codec> {
 
 fn timestamp_type(name: &str) -> TimestampType {
     if name == "LogAppendTime" { TimestampType::LogAppendTime } else { TimestampType::CreateTime }
-}
-
-fn compacts(policies: &str) -> bool {
-    policies.split(',').any(|policy| policy == "compact")
 }

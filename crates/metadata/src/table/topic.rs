@@ -7,7 +7,7 @@ pub const TOPIC: &[Definition] = &[
         .or("delete")
         .one_of(&["compact", "delete"])
         .inherits(&[("log.cleanup.policy", 1)])
-        .doc("With `compact`, records without a key are refused. No record is removed."),
+        .doc("`delete` removes old segments, and `compact` keeps the last record of each key and refuses records without one."),
     int("compression.gzip.level")
         .or("-1")
         .rule(Rule::GzipLevel)
@@ -25,7 +25,8 @@ pub const TOPIC: &[Definition] = &[
     long("delete.retention.ms")
         .or("86400000")
         .min(0)
-        .inherits(&[("log.cleaner.delete.retention.ms", 1)]),
+        .inherits(&[("log.cleaner.delete.retention.ms", 1)])
+        .doc("How long a tombstone stays after it was first compacted."),
     boolean("errors.deadletterqueue.group.enable").or("false"),
     long("file.delete.delay.ms").or("60000").min(0).inherits(&[("log.segment.delete.delay.ms", 1)]),
     long("flush.messages").or(LONG_MAX).min(1).inherits(&[("log.flush.interval.messages", 1)]),
@@ -45,7 +46,8 @@ pub const TOPIC: &[Definition] = &[
     long("max.compaction.lag.ms")
         .or(LONG_MAX)
         .min(1)
-        .inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]),
+        .inherits(&[("log.cleaner.max.compaction.lag.ms", 1)])
+        .doc("How long a record may wait before it is compacted."),
     int("max.decompressed.message.bytes")
         .or("134217728")
         .between(1, 2_147_483_639)
@@ -74,11 +76,13 @@ pub const TOPIC: &[Definition] = &[
     double("min.cleanable.dirty.ratio")
         .or("0.5")
         .rule(Rule::Fraction)
-        .inherits(&[("log.cleaner.min.cleanable.ratio", 1)]),
+        .inherits(&[("log.cleaner.min.cleanable.ratio", 1)])
+        .doc("The share of a partition that must be new before it is compacted."),
     long("min.compaction.lag.ms")
         .or("0")
         .min(0)
-        .inherits(&[("log.cleaner.min.compaction.lag.ms", 1)]),
+        .inherits(&[("log.cleaner.min.compaction.lag.ms", 1)])
+        .doc("How long a record is safe from compaction."),
     int("min.insync.replicas").or("1").min(1).inherits(&[("min.insync.replicas", 1)]).doc(
         "As in Kafka it counts only up to the number of replicas, so one node always meets it.",
     ),
@@ -88,12 +92,13 @@ pub const TOPIC: &[Definition] = &[
     boolean("remote.log.copy.disable").or("false"),
     boolean("remote.log.delete.on.disable").or("false"),
     boolean("remote.storage.enable").or("false"),
-    long("retention.bytes").or("-1").inherits(&[("log.retention.bytes", 1)]),
+    long("retention.bytes").or("-1").inherits(&[("log.retention.bytes", 1)])
+        .doc("The size beyond which a partition loses its oldest segments; -1 for no limit."),
     long("retention.ms").or("604800000").min(-1).inherits(&[
         ("log.retention.ms", 1),
         ("log.retention.minutes", MINUTE),
         ("log.retention.hours", HOUR),
-    ]),
+    ]).doc("How long a segment is kept after its newest record; -1 for ever."),
     int("segment.bytes")
         .or("1073741824")
         .min(1_048_576)
@@ -107,7 +112,8 @@ pub const TOPIC: &[Definition] = &[
     long("segment.ms")
         .or("604800000")
         .min(1)
-        .inherits(&[("log.roll.ms", 1), ("log.roll.hours", HOUR)]),
+        .inherits(&[("log.roll.ms", 1), ("log.roll.hours", HOUR)])
+        .doc("The age at which a partition starts a new segment file."),
     boolean("unclean.leader.election.enable")
         .or("false")
         .inherits(&[("unclean.leader.election.enable", 1)]),

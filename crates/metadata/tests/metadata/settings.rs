@@ -60,8 +60,8 @@ fn spaces_line_ends_and_letter_case_do_not_matter() {
          controller.listener.names=Controller;log.dirs= a , a ;log.dir=b",
     );
     assert_eq!((it.num_partitions, it.delete_topic_enable), (3, false));
-    assert_eq!(it.topic_defaults.compression, Some(Codec::Gzip));
-    assert!(it.topic_defaults.compacted);
+    assert_eq!(it.topic_defaults(&Default::default()).compression, Some(Codec::Gzip));
+    assert!(it.topic_defaults(&Default::default()).compacted);
     assert_eq!((it.listener, it.log_dir), (address("h", 1), Some("a".into())));
 }
 
@@ -77,7 +77,7 @@ fn a_stock_kafka_file_starts_and_lists_what_has_no_effect() {
     );
     assert_eq!(
         it.ignored().join(" "),
-        "process.roles controller.quorum.voters inter.broker.listener.name log.retention.hours"
+        "process.roles controller.quorum.voters inter.broker.listener.name"
     );
     assert_eq!(it.listener, address("", 9092));
     assert_eq!(it.advertised_listener, address("localhost", 9092));
@@ -196,7 +196,9 @@ fn a_topic_takes_the_brokers_defaults_unless_it_overrides_them() {
     let it = settings(
         "message.max.bytes=1;max.decompressed.message.bytes=2;log.segment.bytes=3000000;\
          compression.type=zstd;log.message.timestamp.type=LogAppendTime;log.cleanup.policy=compact;\
-         log.message.timestamp.before.max.ms=4;log.message.timestamp.after.max.ms=5",
+         log.message.timestamp.before.max.ms=4;log.message.timestamp.after.max.ms=5;\
+         log.roll.hours=1;log.retention.minutes=2;log.retention.bytes=6;log.cleaner.delete.retention.ms=7;\
+         log.cleaner.min.compaction.lag.ms=8;log.cleaner.max.compaction.lag.ms=9;log.cleaner.min.cleanable.ratio=0.25",
     );
     let inherited = TopicConfig {
         max_message_bytes: 1,
@@ -207,6 +209,14 @@ fn a_topic_takes_the_brokers_defaults_unless_it_overrides_them() {
         timestamp_before_max_ms: 4,
         timestamp_after_max_ms: 5,
         compacted: true,
+        deletes: false,
+        segment_age: Duration::from_secs(3600),
+        retention_age: Some(Duration::from_secs(120)),
+        retention_bytes: Some(6),
+        delete_retention: Duration::from_millis(7),
+        min_compaction_lag: Duration::from_millis(8),
+        max_compaction_lag: Duration::from_millis(9),
+        min_dirty_ratio: 0.25,
     };
     assert_eq!(it.topic_config(&image([]), &topic(1, "a", "")), inherited);
 
@@ -297,4 +307,16 @@ fn an_unset_heartbeat_interval_conflicts_with_nothing() {
          group.consumer.min.heartbeat.interval.ms=5000",
     );
     assert_eq!(it.group_consumer_session_timeout, Duration::from_millis(100));
+}
+
+#[test]
+fn what_nobody_sets_has_kafkas_default() {
+    let (it, week) = (Settings::default(), Duration::from_secs(7 * 24 * 3600));
+    let topic = it.topic_defaults(&image([]));
+    assert_eq!((topic.max_message_bytes, topic.segment_bytes), (1_048_588, 1 << 30));
+    assert_eq!((topic.deletes, topic.compacted, topic.min_dirty_ratio), (true, false, 0.5));
+    assert_eq!((topic.segment_age, topic.retention_age), (week, Some(week)));
+    assert_eq!((topic.retention_bytes, topic.delete_retention), (None, week / 7));
+    assert_eq!(it.cleaner_backoff(&image([])), Duration::from_secs(15));
+    assert_eq!(it.cleaner_memory_bytes(&image([])), 128 << 20);
 }

@@ -10,7 +10,7 @@ use clattering_protocol::messages::fetch_request::FetchPartition;
 use clattering_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, PartitionData,
 };
-use clattering_records::{BatchHeader, LeaderEpoch, Offset};
+use clattering_records::{LeaderEpoch, Offset};
 use tokio::sync::Notify;
 
 use crate::api::{READ_COMMITTED, READ_UNCOMMITTED};
@@ -94,7 +94,7 @@ impl Source {
         let shown = reader.shown(view);
         ((shown.high_watermark..=view.high_watermark).contains(&reader.offset)
             && !reader.log.is_deleted())
-        .then(|| reader.found(view, shown.end_position, Bytes::new()))
+        .then(|| reader.found(view, shown.end_position, Bytes::new(), Vec::new()))
     }
 
     /// Blocks. With `at_least_one`, the first batch comes even if it is over the limits (KIP-74).
@@ -133,28 +133,24 @@ impl Reader {
         let locate =
             if self.read_committed { Partition::locate_committed } else { Partition::locate };
         let located = locate(&self.log, self.offset, limit)?;
-        Ok(self.found(located.view, located.position, located.read()?))
-    }
-
-    fn found(&self, view: View, position: u64, records: Bytes) -> Read {
-        let aborted = self.read_committed.then(|| self.aborted_in(&records));
-        let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read { data, position: Some(position) }
-    }
-
-    fn aborted_in(&self, mut records: &[u8]) -> Vec<AbortedTransaction> {
-        let mut end = None;
-        while let Ok(header) = BatchHeader::parse(records) {
-            end = Some(header.next_offset());
-            records = records.get(header.size()..).unwrap_or_default();
-        }
-        let aborted = end.into_iter().flat_map(|end| self.log.aborted_in(self.offset..end));
-        let listed = aborted.map(|aborted| {
+        let aborted = located.aborted.iter().map(|aborted| {
             AbortedTransaction::default()
                 .with_producer_id(aborted.producer.0.into())
                 .with_first_offset(aborted.first_offset.0)
         });
-        listed.collect()
+        Ok(self.found(located.view, located.position, located.read()?, aborted.collect()))
+    }
+
+    fn found(
+        &self,
+        view: View,
+        position: u64,
+        records: Bytes,
+        aborted: Vec<AbortedTransaction>,
+    ) -> Read {
+        let aborted = self.read_committed.then_some(aborted);
+        let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
+        Read { data, position: Some(position) }
     }
 }
 

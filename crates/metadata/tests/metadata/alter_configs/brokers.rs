@@ -17,7 +17,7 @@ fn every_default_behind_a_topic_setting_takes_effect_as_it_does_at_the_start() {
     for target in [BROKER, CLUSTER] {
         let mut broker = Broker::new("");
         assert_eq!(broker.alter(target, line), OK);
-        assert_eq!(config(&broker), settings(line).topic_defaults);
+        assert_eq!(config(&broker), settings(line).topic_defaults(&Default::default()));
     }
 }
 
@@ -46,7 +46,7 @@ fn what_another_node_id_set_does_not_count() {
     let mut broker = Broker::new("");
     broker.expect(BROKER, "message.max.bytes=1 => 0 -");
     broker.settings = settings("node.id=2");
-    assert_eq!(config(&broker), broker.settings.topic_defaults);
+    assert_eq!(config(&broker), broker.settings.topic_defaults(&Default::default()));
 }
 
 #[test]

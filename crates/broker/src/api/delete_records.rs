@@ -1,0 +1,58 @@
+//! DeleteRecords: moves the start of a partition forwards, for good.
+
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::delete_records_request::DeleteRecordsPartition;
+use clattering_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use clattering_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use clattering_records::Offset;
+
+use super::Call;
+use crate::node::blocking;
+use crate::topics::{Topics, read_error_code};
+
+const HIGH_WATERMARK: i64 = -1;
+
+pub(super) async fn handle(call: Call<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
+    let topics = call.node.catalog.topics();
+    let mut response = DeleteRecordsResponse::default();
+    for topic in request.topics {
+        let mut results = Vec::new();
+        for asked in &topic.partitions {
+            let result =
+                DeleteRecordsPartitionResult::default().with_partition_index(asked.partition_index);
+            results.push(match delete(&topics, &topic.name, asked).await {
+                Ok(start) => result.with_low_watermark(start.0),
+                Err(error) => {
+                    result.with_low_watermark(Offset::NONE.0).with_error_code(error.code())
+                }
+            });
+        }
+        response.topics.push(
+            DeleteRecordsTopicResult::default().with_name(topic.name).with_partitions(results),
+        );
+    }
+    response
+}
+
+async fn delete(
+    topics: &Topics,
+    name: &str,
+    asked: &DeleteRecordsPartition,
+) -> Result<Offset, ErrorCode> {
+    let topic = topics.named(name).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    let log = topic.partition(asked.partition_index)?.log.clone();
+    if topic.metadata.is_internal() {
+        return Err(ErrorCode::InvalidTopicException);
+    }
+    if topic.config.compacted && !topic.config.deletes {
+        return Err(ErrorCode::PolicyViolation);
+    }
+    let before = match asked.offset {
+        HIGH_WATERMARK => log.view().high_watermark,
+        ..HIGH_WATERMARK => return Err(ErrorCode::OffsetOutOfRange),
+        offset => Offset(offset),
+    };
+    blocking(move || log.delete_records(before)).await.map_err(read_error_code)
+}

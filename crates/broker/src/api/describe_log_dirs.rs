@@ -1,0 +1,47 @@
+//! DescribeLogDirs: the size of each partition, in the one data directory.
+
+use std::collections::HashSet;
+
+use clattering_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use clattering_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+
+use super::Call;
+use crate::node::blocking;
+
+pub(super) async fn handle(
+    call: Call<'_>,
+    request: DescribeLogDirsRequest,
+) -> DescribeLogDirsResponse {
+    let wanted: Option<HashSet<_>> = request.topics.as_ref().map(|topics| {
+        topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (&it.topic, index))).collect()
+    });
+    let topics = call.node.catalog.topics();
+    let described = topics.all().filter_map(|topic| {
+        let is_wanted =
+            |index| wanted.as_ref().is_none_or(|it| it.contains(&(&topic.wire_name, index)));
+        let partitions =
+            topic.partitions().filter(|(index, _)| is_wanted(*index)).map(|(index, partition)| {
+                let size = partition.log.size_bytes().cast_signed();
+                DescribeLogDirsPartition::default()
+                    .with_partition_index(index)
+                    .with_partition_size(size)
+            });
+        let described = DescribeLogDirsTopic::default().with_partitions(partitions.collect());
+        (!described.partitions.is_empty()).then(|| described.with_name(topic.wire_name.clone()))
+    });
+    let result = DescribeLogDirsResult::default().with_topics(described.collect());
+    let dir = call.node.data_dir.clone();
+    let result = result.with_log_dir(dir.to_string_lossy().into_owned().into());
+    let result = match blocking(move || rustix::fs::statvfs(dir)).await {
+        Ok(volume) => {
+            let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize).cast_signed();
+            result
+                .with_total_bytes(bytes(volume.f_blocks))
+                .with_usable_bytes(bytes(volume.f_bavail))
+        }
+        Err(_) => result,
+    };
+    DescribeLogDirsResponse::default().with_results(vec![result])
+}

@@ -1,0 +1,86 @@
+//! Retention and compaction. They run in the background, one partition at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_log::{Compaction, Retention, StorageError};
+use clattering_metadata::{CLUSTER_METADATA, TopicConfig};
+
+use crate::node::{Node, blocking};
+use crate::topics::STATE_SEGMENT_BYTES;
+
+/// So that a backoff of 0 does not keep an idle broker busy.
+const MIN_BACKOFF: Duration = Duration::from_millis(10);
+/// A deleted topic's tombstone tells the next start which leftover files it may remove.
+const METADATA_DELETE_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+pub(crate) async fn run(node: Arc<Node>) {
+    let backoff = || node.settings.cleaner_backoff(&node.catalog.topics().image).max(MIN_BACKOFF);
+    let mut retention_due = node.clock.steady() + node.settings.log_initial_task_delay;
+    let mut compaction_due = node.clock.steady() + backoff();
+    loop {
+        node.clock.sleep_until(Some(retention_due.min(compaction_due))).await;
+        let worker = node.clone();
+        if retention_due <= compaction_due {
+            blocking(move || apply_retention(&worker)).await;
+            retention_due = node.clock.steady() + node.settings.log_retention_check_interval;
+        } else {
+            blocking(move || compact(&worker)).await;
+            compaction_due = node.clock.steady() + backoff();
+        }
+    }
+}
+
+/// Every partition gets a turn, since this also forgets idle producers. Blocks.
+fn apply_retention(node: &Node) {
+    let topics = node.catalog.topics();
+    for topic in topics.all().take_while(|_| !node.stopping.is_cancelled()) {
+        let config = &topic.config;
+        let retention = Retention {
+            max_age: config.retention_age.filter(|_| config.deletes),
+            max_bytes: config.retention_bytes.filter(|_| config.deletes),
+        };
+        for (index, partition) in topic.partitions() {
+            let outcome = partition.log.apply_retention(node.clock.wall(), retention);
+            report("retention", &topic.metadata.name, index, outcome);
+        }
+    }
+}
+
+/// Blocks.
+fn compact(node: &Node) {
+    let topics = node.catalog.topics();
+    let memory_bytes = node.settings.cleaner_memory_bytes(&topics.image);
+    let stop = || node.stopping.is_cancelled();
+    let metadata = Compaction {
+        delete_retention: METADATA_DELETE_RETENTION,
+        min_lag: Duration::ZERO,
+        max_lag: Duration::MAX,
+        min_dirty_ratio: 0.5,
+        segment_bytes: STATE_SEGMENT_BYTES,
+        memory_bytes,
+    };
+    let outcome = node.catalog.metadata_log.compact(node.clock.wall(), metadata, &stop);
+    report("compaction", CLUSTER_METADATA, 0, outcome);
+    for topic in topics.all().filter(|topic| topic.config.compacted).take_while(|_| !stop()) {
+        let TopicConfig { delete_retention, min_dirty_ratio, .. } = topic.config;
+        let compaction = Compaction {
+            delete_retention,
+            min_lag: topic.config.min_compaction_lag,
+            max_lag: topic.config.max_compaction_lag,
+            min_dirty_ratio,
+            segment_bytes: topic.roll().segment_bytes,
+            memory_bytes,
+        };
+        for (index, partition) in topic.partitions() {
+            let outcome = partition.log.compact(node.clock.wall(), compaction, &stop);
+            report("compaction", &topic.metadata.name, index, outcome);
+        }
+    }
+}
+
+fn report(work: &str, topic: &str, index: i32, outcome: Result<(), StorageError>) {
+    if let Err(cause) = outcome {
+        tracing::warn!("{work} of {topic}-{index} failed, and will be tried again: {cause}");
+    }
+}
