@@ -33,10 +33,12 @@ pub(crate) trait Coordinator: Send + Sized + 'static {
     fn act_on(event: Self::Event, awaited: Write, tenure: Tenure<Self>, node: &Arc<Node>);
 }
 
+type ShardList<C> = Arc<[Arc<Shard<C>>]>;
+
 /// The coordinators of one kind.
 pub(crate) struct Shards<C: Coordinator> {
     /// The id is `None` until a client first looks for a coordinator, which creates the topic.
-    hosted: RwLock<(Option<TopicId>, Arc<[Arc<Shard<C>>]>)>,
+    hosted: RwLock<(Option<TopicId>, ShardList<C>)>,
 }
 
 impl<C: Coordinator> Default for Shards<C> {
@@ -51,7 +53,7 @@ impl<C: Coordinator> Shards<C> {
     }
 
     /// In the order of their partitions.
-    pub(crate) fn all(&self) -> Arc<[Arc<Shard<C>>]> {
+    pub(crate) fn all(&self) -> ShardList<C> {
         self.hosted.read().1.clone()
     }
 
