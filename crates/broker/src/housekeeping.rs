@@ -1,4 +1,4 @@
-//! Retention and compaction. They run in the background, one partition at a time.
+//! Retention and compaction. Each runs in the background, one partition at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,19 +15,18 @@ const MIN_BACKOFF: Duration = Duration::from_millis(10);
 const METADATA_DELETE_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) async fn run(node: Arc<Node>) {
+    let mut first_delay = Some(node.settings.log_initial_task_delay);
+    let interval = || first_delay.take().unwrap_or(node.settings.log_retention_check_interval);
     let backoff = || node.settings.cleaner_backoff(&node.catalog.topics().image).max(MIN_BACKOFF);
-    let mut retention_due = node.clock.steady() + node.settings.log_initial_task_delay;
-    let mut compaction_due = node.clock.steady() + backoff();
+    // Side by side, so that a long compaction does not let the disk fill.
+    tokio::join!(repeat(&node, interval, apply_retention), repeat(&node, backoff, compact));
+}
+
+async fn repeat(node: &Arc<Node>, mut pause: impl FnMut() -> Duration, work: fn(&Node)) {
     loop {
-        node.clock.sleep_until(Some(retention_due.min(compaction_due))).await;
-        let worker = node.clone();
-        if retention_due <= compaction_due {
-            blocking(move || apply_retention(&worker)).await;
-            retention_due = node.clock.steady() + node.settings.log_retention_check_interval;
-        } else {
-            blocking(move || compact(&worker)).await;
-            compaction_due = node.clock.steady() + backoff();
-        }
+        node.clock.sleep_until(Some(node.clock.steady() + pause())).await;
+        let node = node.clone();
+        blocking(move || work(&node)).await;
     }
 }
 

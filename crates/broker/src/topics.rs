@@ -118,10 +118,15 @@ fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -
         leader: settings.node_id.into(),
         epoch: FIRST_EPOCH,
     };
+    let mut config = settings.topic_config(image, topic);
+    if topic.is_internal() {
+        // Retention would delete live state, and the loss would show only after a restart.
+        (config.compacted, config.deletes) = (true, false);
+    }
     Arc::new(HostedTopic {
         metadata: topic.clone(),
         wire_name: StrBytes::from(topic.name.to_string()).into(),
-        config: settings.topic_config(image, topic),
+        config,
         partitions: (0..topic.partitions).map(open).collect(),
     })
 }

@@ -151,14 +151,9 @@ async fn finish(
         })?;
         for (partition, write) in writes {
             // A deleted topic needs no marker, and one that a later epoch has reached takes none.
-            use ErrorCode::{
-                InvalidProducerEpoch, TransactionCoordinatorFenced, UnknownTopicOrPartition,
-            };
+            use ErrorCode::{InvalidProducerEpoch, UnknownTopicOrPartition};
             match write.await {
-                Ok(())
-                | Err(
-                    UnknownTopicOrPartition | InvalidProducerEpoch | TransactionCoordinatorFenced,
-                ) => {}
+                Ok(()) | Err(UnknownTopicOrPartition | InvalidProducerEpoch) => {}
                 Err(_) => unmarked.push(partition),
             }
         }

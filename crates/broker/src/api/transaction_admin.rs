@@ -15,6 +15,7 @@ use clattering_records::{Marker, ProducerEpoch, ProducerId};
 use indexmap::IndexSet;
 
 use super::Call;
+use crate::topics::FIRST_EPOCH;
 use crate::transactions;
 
 pub(super) async fn list(
@@ -70,7 +71,8 @@ async fn write_marker(call: &Call<'_>, request: WritableTxnMarker) -> WritableTx
         producer_id: ProducerId(request.producer_id.0),
         producer_epoch: ProducerEpoch(request.producer_epoch),
         commit: request.transaction_result,
-        coordinator_epoch: request.coordinator_epoch,
+        // A later one than the broker has would fence its own markers from the partition.
+        coordinator_epoch: FIRST_EPOCH.0,
     };
     let mut result = WritableTxnMarkerResult::default().with_producer_id(request.producer_id);
     for topic in request.topics {

@@ -103,3 +103,20 @@ fn commits_take_bounded_room_and_are_all_there_after_compaction() {
     assert_eq!(connection.committed("g", "t"), 999);
     assert_eq!(connection.call(4, &heartbeat("g", &member, 1)).error_code, 0);
 }
+
+#[test]
+fn retention_spares_commits_whatever_the_settings_of_their_topic() {
+    let mut broker = TestBroker::start_with(&EAGER);
+    let connection = &mut broker.connect();
+    connection.find_coordinator();
+    connection.call(8, &commit("g", "t", 7));
+    connection.configure(TOPIC, "__consumer_offsets", "cleanup.policy", "delete");
+    connection.configure(TOPIC, "__consumer_offsets", "retention.bytes", "0");
+    // Three rounds of retention touch `t`, so the second has seen every topic.
+    for end in 1..=3 {
+        connection.append("t", 0, &["a"]);
+        eventually("retention", || (start_offset(connection) == end).then_some(()));
+    }
+    broker.lose_power_and_restart();
+    assert_eq!(broker.connect().committed("g", "t"), 7);
+}

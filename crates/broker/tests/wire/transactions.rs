@@ -435,3 +435,29 @@ fn an_unused_transactional_id_expires() {
         (state(connection, "x") == Err(TransactionalIdNotFound)).then_some(())
     });
 }
+
+#[test]
+fn an_operators_marker_cannot_fence_the_brokers_own() {
+    use write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+    under_each_protocol(|_broker, mut connection, mut writer| {
+        let connection = &mut connection;
+        let topic = |topic, count| {
+            WritableTxnMarkerTopic::default()
+                .with_name(name(topic))
+                .with_partition_indexes((0..count).collect())
+        };
+        let marker = WritableTxnMarker::default()
+            .with_producer_id(writer.id)
+            .with_producer_epoch(writer.epoch)
+            .with_coordinator_epoch(5)
+            .with_topics(vec![topic("t", 1), topic("__consumer_offsets", 50)]);
+        connection.call(1, &WriteTxnMarkersRequest::default().with_markers(vec![marker]));
+        assert_eq!(connection.end_offset("t"), 1);
+
+        writer.write(connection, "kept").unwrap();
+        writer.offset(connection, 7);
+        writer.end(connection, true).unwrap();
+        assert_eq!(committed_values(connection), ["kept"]);
+        assert_eq!(stable_offset(connection), Ok(7));
+    });
+}
