@@ -76,8 +76,14 @@ impl FrameBuffer {
 
     /// Where to put received bytes. A request that has begun fits whole.
     pub fn room(&mut self) -> &mut BytesMut {
-        let wanted = if self.missing_bytes > 0 { self.missing_bytes } else { READ_BYTES };
-        self.bytes.reserve(wanted);
+        if self.missing_bytes > 0 {
+            self.bytes.reserve(self.missing_bytes);
+        } else if !self.bytes.try_reclaim(READ_BYTES)
+            && self.bytes.capacity() - self.bytes.len() < READ_BYTES / 8
+        {
+            // Only now: a parked request shares the buffer, and should not cost a new one.
+            self.bytes.reserve(READ_BYTES);
+        }
         &mut self.bytes
     }
 
