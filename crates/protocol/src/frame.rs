@@ -13,7 +13,7 @@ use crate::{Api, DecodeError, EncodeError, guard, produce};
 const SIZE_BYTES: usize = 4;
 /// The API key, its version, the correlation id and the length of the client id.
 const MIN_HEADER_BYTES: usize = 10;
-/// The least room that a read from the socket is offered.
+/// The room that is made for a read from the socket, when no request has begun.
 const READ_BYTES: usize = 4096;
 
 /// One request, with its header read and its body still encoded.
