@@ -12,6 +12,7 @@ mod ledger;
 mod report;
 mod rows;
 mod team;
+mod traffic;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -89,6 +89,11 @@ impl Topics {
         topic * self.size + partition as usize
     }
 
+    /// The topic and the partition that a number stands for.
+    pub fn place(&self, number: usize) -> (&str, i32) {
+        (&self.names[number / self.size], (number % self.size) as i32)
+    }
+
     /// The partitions among `numbers` of the topic at position `topic`.
     pub fn select(&self, topic: usize, numbers: impl IntoIterator<Item = usize>) -> Vec<i32> {
         let within = numbers.into_iter().filter(|number| number / self.size == topic);
@@ -125,6 +130,13 @@ pub async fn create_topics(address: &str, partitions: usize) -> Result<Topics> {
     Ok(topics)
 }
 
+/// The sum of the partitions' end offsets.
+pub async fn records_stored(address: &str, topics: &Topics) -> Result<i64> {
+    let reply = Connection::open(address).await?.call(&end_offsets(topics), 7).await?;
+    let ends = reply.topics.iter().flat_map(|topic| &topic.partitions);
+    ends.map(|end| check("ListOffsets", end.error_code).map(|()| end.offset)).sum()
+}
+
 fn end_offsets(topics: &Topics) -> ListOffsetsRequest {
     let end = ListOffsetsPartition::default().with_timestamp(LATEST_OFFSET);
     let ends = (0..topics.size as i32).map(|index| end.clone().with_partition_index(index));
@@ -147,7 +159,7 @@ pub async fn await_coordinator(address: &str, group: &str) -> Result<()> {
     .await
 }
 
-async fn retry(what: &str, mut is_ready: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+pub async fn retry(what: &str, mut is_ready: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     while !is_ready().await? {
         ensure!(Instant::now() < deadline, "gave up waiting for {what}");

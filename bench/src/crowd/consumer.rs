@@ -31,7 +31,7 @@ pub async fn run(member: &mut Member) -> Result<()> {
         let reply = heartbeat(member, &request).await?;
         request = bare.clone().with_member_epoch(reply.member_epoch);
         let given = reply.assignment.map(|given| assigned(&member.group.topics, &given));
-        if let Some(partitions) = given.transpose()?.filter(|given| given != member.owned()) {
+        if let Some(partitions) = given.transpose()?.filter(|given| *given != *member.owned()) {
             member.own(partitions);
             request.topic_partitions = Some(acknowledgement(member));
             resting_at = None;

@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Group, Protocol, classic, consumer};
+use super::{Group, Protocol, classic, consumer, reader};
 use crate::ledger::MemberId;
 use crate::wire::Connection;
 
@@ -23,7 +24,7 @@ pub struct Member {
     pub connection: Connection,
     pub rng: Rng,
     id: MemberId,
-    owned: BTreeSet<usize>,
+    owned: watch::Sender<BTreeSet<usize>>,
     dismissal: oneshot::Receiver<()>,
     dismissed: bool,
 }
@@ -36,28 +37,41 @@ impl Member {
         dismissal: oneshot::Receiver<()>,
         rng: Rng,
     ) -> Self {
-        Self { group, connection, rng, id, owned: BTreeSet::new(), dismissal, dismissed: false }
+        Self {
+            group,
+            connection,
+            rng,
+            id,
+            owned: watch::Sender::default(),
+            dismissal,
+            dismissed: false,
+        }
     }
 
-    pub async fn run(mut self) -> Result<()> {
-        let outcome = match self.group.protocol {
-            Protocol::Classic => classic::run(&mut self).await,
-            Protocol::Consumer => consumer::run(&mut self).await,
+    pub async fn run(mut self, address: String) -> Result<()> {
+        let (id, group) = (self.id, self.group.clone());
+        let reading = reader::run(group.clone(), address, self.owned.subscribe());
+        let belonging = async move {
+            match self.group.protocol {
+                Protocol::Classic => classic::run(&mut self).await,
+                Protocol::Consumer => consumer::run(&mut self).await,
+            }
         };
-        outcome.inspect_err(|error| self.group.ledger.spoil(self.id, &format!("{error:#}")))
+        let outcome = tokio::try_join!(belonging, reading).map(drop);
+        outcome.inspect_err(|error| group.ledger.spoil(id, &format!("{error:#}")))
     }
 
-    pub fn owned(&self) -> &BTreeSet<usize> {
-        &self.owned
+    pub fn owned(&self) -> watch::Ref<'_, BTreeSet<usize>> {
+        self.owned.borrow()
     }
 
     /// Takes exactly these partitions, which the group has yet to confirm.
     pub fn own(&mut self, partitions: BTreeSet<usize>) {
         let ledger = &self.group.ledger;
         ledger.rest(self.id, None);
-        ledger.lose(self.id, self.owned.difference(&partitions).copied());
-        ledger.gain(self.id, partitions.difference(&self.owned).copied());
-        self.owned = partitions;
+        ledger.lose(self.id, self.owned().difference(&partitions).copied());
+        ledger.gain(self.id, partitions.difference(&self.owned()).copied());
+        self.owned.send_replace(partitions);
     }
 
     pub fn rest_at(&self, epoch: i32) {

@@ -1,11 +1,12 @@
-//! Joins in a large group of lightweight members, which speak the group protocol and fetch nothing.
+//! Joins in a large group of lightweight members, which read a default producer's records.
 //!
-//! Each member has its own connection. Any error that a rebalance does not call for, which is how
+//! Each member has two connections. Any error that a rebalance does not call for, which is how
 //! an eviction shows, spoils the run.
 
 mod classic;
 mod consumer;
 mod member;
+mod reader;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,9 +21,11 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::member::Member;
+use self::reader::Positions;
 use crate::broker::Broker;
 use crate::experiment::{Metric, Samples, random_time};
 use crate::ledger::{Ledger, MemberId};
+use crate::traffic::Traffic;
 use crate::wire::{self, Connection, Topics};
 
 const PARTITIONS_PER_MEMBER: usize = 10;
@@ -61,6 +64,7 @@ pub async fn joins(
     let topics = broker.topics(members * PARTITIONS_PER_MEMBER).await?;
     let name = format!("{protocol}-{members}");
     wire::await_coordinator(&broker.address, &name).await?;
+    let traffic = Traffic::start(&broker.address, &topics)?;
     let mut crowd = Crowd::new(&broker.address, name, protocol, topics, rng.fork());
     let unmeasured = broker.subject.warm_up(WARM_UP_JOINS);
     crowd.add(members - JOINS / 2 - unmeasured).await?;
@@ -84,6 +88,8 @@ pub async fn joins(
     }
     sleep(PAUSE).await;
     crowd.group.ledger.confirm(settled_at)?;
+    traffic.stop()?;
+    crowd.read_to_the_end().await?;
     crowd.disband().await?;
     Ok(samples)
 }
@@ -94,6 +100,7 @@ struct Group {
     protocol: Protocol,
     topics: Topics,
     ledger: Ledger,
+    positions: Positions,
     /// Members send heartbeats early while the group forms and warms up.
     hurried: AtomicBool,
 }
@@ -111,7 +118,9 @@ impl Crowd {
     fn new(address: &str, name: String, protocol: Protocol, topics: Topics, rng: Rng) -> Self {
         let ledger = Ledger::new(topics.partitions());
         let id = GroupId(name.into());
-        let group = Arc::new(Group { id, protocol, topics, ledger, hurried: true.into() });
+        let positions = Positions::new(topics.partitions());
+        let group =
+            Arc::new(Group { id, protocol, topics, ledger, positions, hurried: true.into() });
         Self { address: address.to_owned(), group, rng, members: Vec::new(), tasks: JoinSet::new() }
     }
 
@@ -129,7 +138,7 @@ impl Crowd {
             let (stay, dismissal) = oneshot::channel();
             let member =
                 Member::new(id, self.group.clone(), connection, dismissal, self.rng.fork());
-            self.tasks.spawn(member.run());
+            self.tasks.spawn(member.run(self.address.clone()));
             self.members.push((id, stay));
         }
         Ok(())
@@ -146,6 +155,12 @@ impl Crowd {
             self.group.ledger.settled().await?;
         }
         self.group.ledger.settled().await
+    }
+
+    async fn read_to_the_end(&self) -> Result<()> {
+        let stored = wire::records_stored(&self.address, &self.group.topics).await?;
+        let read = || self.group.positions.records_read();
+        wire::retry("the members to read every record", async || Ok(read() == stored)).await
     }
 
     /// A broker refuses the leave of a member that it has evicted, so this checks every member.

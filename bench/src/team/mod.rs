@@ -1,7 +1,6 @@
 //! Rebalances in groups of ten librdkafka consumers with default settings, while records flow.
 
 mod consumer;
-mod traffic;
 
 use std::time::{Duration, Instant};
 
@@ -12,10 +11,10 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::consumer::Consumer;
-use self::traffic::Traffic;
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples, random_time};
 use crate::ledger::Ledger;
+use crate::traffic::Traffic;
 use crate::wire;
 
 const MEMBERS: usize = 10;
@@ -106,7 +105,7 @@ async fn round(team: &mut Team, interval: Duration, rng: &mut Rng) -> Result<Sam
 
 async fn start_traffic(broker: &mut Broker) -> Result<Traffic> {
     let topics = broker.topics(PARTITIONS).await?;
-    Traffic::start(&broker.address, &topics.names[0], PARTITIONS)
+    Traffic::start(&broker.address, &topics)
 }
 
 struct Team {
@@ -122,7 +121,7 @@ impl Team {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &broker.address);
         config.set("group.id", group).set("group.protocol", protocol);
-        let topic = traffic.topic.clone();
+        let topic = traffic.topics.names[0].to_string();
         Ok(Self { config, topic, ledger: Ledger::new(PARTITIONS), members: Vec::new() })
     }
 

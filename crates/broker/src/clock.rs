@@ -33,6 +33,15 @@ impl Clock {
         self.started_at + self.started.elapsed()
     }
 
+    /// Waits for `duration` and up to a 32nd more, so that waits which end close together share
+    /// one wake-up.
+    pub(crate) async fn sleep_roughly(&self, duration: Duration) {
+        let step_ms = 1 << (duration.as_millis() / 32).clamp(1, 64).ilog2();
+        let end_ms = (self.started.elapsed() + duration).as_millis() as u64 + 1;
+        let end = Duration::from_millis(end_ms.next_multiple_of(step_ms));
+        tokio::time::sleep_until(self.started + end).await;
+    }
+
     /// Waits until [`Clock::steady`] reaches the deadline, or for ever without one.
     pub(crate) async fn sleep_until(&self, deadline: Option<Timestamp>) {
         match deadline.and_then(|deadline| self.started.checked_add(deadline - self.started_at)) {

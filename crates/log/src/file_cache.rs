@@ -68,7 +68,24 @@ pub(crate) struct FileCache {
 struct Entries {
     /// Each file, and the tick of its last use.
     files: BTreeMap<FileKey, (Arc<SegmentFile>, u64)>,
+    by_last_use: BTreeMap<u64, FileKey>,
     tick: u64,
+}
+
+impl Entries {
+    /// Returns the file that this one replaces.
+    fn put(&mut self, key: FileKey, file: Arc<SegmentFile>) -> Option<Arc<SegmentFile>> {
+        self.tick += 1;
+        self.by_last_use.insert(self.tick, key);
+        let (replaced, last_use) = self.files.insert(key, (file, self.tick))?;
+        self.by_last_use.remove(&last_use);
+        Some(replaced)
+    }
+
+    fn take_oldest(&mut self) -> Option<Arc<SegmentFile>> {
+        let (_, key) = self.by_last_use.pop_first()?;
+        Some(self.files.remove(&key)?.0)
+    }
 }
 
 impl FileCache {
@@ -77,23 +94,18 @@ impl FileCache {
     }
 
     pub fn get(&self, key: FileKey) -> Option<Arc<SegmentFile>> {
-        let Entries { files, tick } = &mut *self.entries.lock();
-        let (file, last_use) = files.get_mut(&key)?;
-        *tick += 1;
-        *last_use = *tick;
-        Some(file.clone())
+        let mut entries = self.entries.lock();
+        let file = entries.files.get(&key)?.0.clone();
+        entries.put(key, file)
     }
 
     /// Adds a file, and lets go of the least recently used one if there are too many.
     pub fn insert(&self, key: FileKey, file: SegmentFile) -> Arc<SegmentFile> {
         let file = Arc::new(file);
         let mut entries = self.entries.lock();
-        let Entries { files, tick } = &mut *entries;
-        *tick += 1;
-        let mut evicted = files.insert(key, (file.clone(), *tick));
-        if files.len() > self.capacity {
-            let oldest = files.iter().min_by_key(|(_, (_, last_use))| *last_use);
-            evicted = oldest.map(|(&key, _)| key).and_then(|key| files.remove(&key));
+        let mut evicted = entries.put(key, file.clone());
+        if entries.files.len() > self.capacity {
+            evicted = entries.take_oldest();
         }
         drop(entries);
         drop(evicted);
@@ -103,7 +115,10 @@ impl FileCache {
     /// Lets go of a partition's files whose base offsets lie in `bases`, without syncing them.
     pub fn discard(&self, serial: u64, bases: Range<Offset>) {
         let range = (serial, bases.start)..(serial, bases.end);
-        let removed: Vec<_> = self.entries.lock().files.extract_if(range, |_, _| true).collect();
+        let mut entries = self.entries.lock();
+        let removed: Vec<_> = entries.files.extract_if(range, |_, _| true).collect();
+        removed.iter().for_each(|(_, (_, last_use))| _ = entries.by_last_use.remove(last_use));
+        drop(entries);
         for (_, (file, _)) in removed {
             file.dirty.store(false, Ordering::Release);
         }

@@ -248,18 +248,18 @@ impl<C: Coordinator> Shard<C> {
             };
             let write = oldest.as_ref().unwrap_or(&Write::Durable);
             tokio::select! {
-                            succeeded = write.succeeds(), if oldest.is_some() => {
-                                if !succeeded {
-                                    break;
-                                }
-                                self.state.lock().forget_durable_writes();
-                            }
-                            () = node.clock.sleep_until(alarm) => {
-             self.state.lock().flush();
-             self.operate(node, C::advance);
+                succeeded = write.succeeds(), if oldest.is_some() => {
+                    if !succeeded {
+                        break;
+                    }
+                    self.state.lock().forget_durable_writes();
+                }
+                () = node.clock.sleep_until(alarm) => {
+                    self.state.lock().flush();
+                    self.operate(node, C::advance);
+                }
+                () = self.changed.notified() => {}
             }
-                            () = self.changed.notified() => {}
-                        }
         }
         tracing::error!("a write to {}-{} failed; reloading its coordinator", C::TOPIC, self.index);
     }

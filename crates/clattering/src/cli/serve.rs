@@ -14,6 +14,8 @@ use super::ServeArgs;
 
 /// The most that the broker plans with, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
+/// For reads and decompression. Further work waits its turn.
+const MAX_DISK_THREADS: usize = 16;
 const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
@@ -26,7 +28,9 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
         .init();
     let settings = args.settings()?;
     raise_open_file_limit();
-    tokio::runtime::Runtime::new().context("cannot start threads")?.block_on(serve(args, settings))
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
+    runtime.context("cannot start threads")?.block_on(serve(args, settings))
 }
 
 async fn serve(args: ServeArgs, settings: Settings) -> anyhow::Result<()> {

@@ -4,6 +4,7 @@
 
 mod source;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,9 @@ use crate::topics::TopicRef;
 /// The epochs of a request that opens a session, and of one that wants none.
 const FULL_FETCH_EPOCHS: [i32; 2] = [0, -1];
 
+/// Up to this much is read on the reactor, if it was written while the fetch waited.
+const MAX_FRESH_BYTES: u64 = 64 << 10;
+
 /// What a request asks for, in its order. Of two mentions of a partition the later counts.
 struct Plan {
     sources: IndexMap<(TopicRef, i32), Source>,
@@ -34,17 +38,31 @@ pub(super) async fn handle(call: Call<'_>, request: FetchRequest) -> FetchRespon
     let plan = Arc::new(Plan::new(&call, &request));
     let min_bytes = u64::try_from(request.min_bytes).unwrap_or(0).min(plan.max_bytes as u64);
     let max_wait = Duration::from_millis(u64::try_from(request.max_wait_ms).unwrap_or(0));
-
-    let mut reads = plan.read().await;
-    if !max_wait.is_zero() && !reads.is_empty() && !plan.is_satisfied(&reads, min_bytes) {
-        tokio::select! {
-            () = plan.wait(&reads, min_bytes) => {}
-            () = tokio::time::sleep(max_wait) => {}
-            () = call.client.impatience() => {}
-        }
-        reads = plan.read().await;
+    if max_wait.is_zero() || plan.sources.is_empty() {
+        return plan.response(plan.read().await);
     }
-    plan.response(reads)
+
+    // The watches come first, so that the reads hold for as long as there is no signal.
+    let written = Arc::new(Notify::new());
+    let _watches: Vec<_> = plan.sources.values().map(|source| source.watch(&written)).collect();
+    let reads = plan.read().await;
+    let mut is_stale = false;
+    let filled = async {
+        while plan.available(&reads).is_some_and(|bytes| bytes < min_bytes) {
+            written.notified().await;
+            is_stale = true;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = filled => {}
+        () = call.node.clock.sleep_roughly(max_wait) => {}
+        () = call.client.impatience() => {}
+    }
+    // A write may have come between the reads and the first look at what is available.
+    let filled_by_reads = reads.iter().map(Read::size).sum::<usize>() as u64 >= min_bytes;
+    is_stale |= !filled_by_reads && pin!(written.notified()).enable();
+    plan.response(if is_stale { plan.read_again(&reads).await } else { reads })
 }
 
 impl Plan {
@@ -75,28 +93,28 @@ impl Plan {
         blocking(move || plan.read_from_disk()).await
     }
 
+    /// What has only just been written is in the page cache, and not worth a change of thread.
+    async fn read_again(self: &Arc<Self>, earlier: &[Read]) -> Vec<Read> {
+        let unread = self.sources.values().zip(earlier).map(|(source, read)| source.unread(read));
+        let is_fresh = earlier.iter().all(|read| read.is_at_the_end)
+            && unread.sum::<Option<u64>>().is_some_and(|bytes| bytes <= MAX_FRESH_BYTES);
+        if is_fresh { self.read_from_disk() } else { self.read().await }
+    }
+
     fn read_from_disk(&self) -> Vec<Read> {
         let mut filled = 0;
         let read = |source: &Source| {
-            let read = source.read(self.max_bytes.saturating_sub(filled), filled == 0);
+            let room = self.max_bytes.saturating_sub(filled);
+            let read = source.read_without_disk().unwrap_or_else(|| source.read(room, filled == 0));
             filled += read.size();
             read
         };
         self.sources.values().map(read).collect()
     }
 
-    fn is_satisfied(&self, reads: &[Read], min_bytes: u64) -> bool {
-        let available =
-            self.sources.values().zip(reads).map(|(source, read)| source.available(read));
-        available.sum::<Option<u64>>().is_none_or(|bytes| bytes >= min_bytes)
-    }
-
-    async fn wait(&self, reads: &[Read], min_bytes: u64) {
-        let written = Arc::new(Notify::new());
-        let _watches: Vec<_> = self.sources.values().map(|source| source.watch(&written)).collect();
-        while !self.is_satisfied(reads, min_bytes) {
-            written.notified().await;
-        }
+    /// The bytes that count towards `min_bytes`. `None` ends the wait.
+    fn available(&self, reads: &[Read]) -> Option<u64> {
+        self.sources.values().zip(reads).map(|(source, read)| source.available(read)).sum()
     }
 
     fn response(&self, reads: Vec<Read>) -> FetchResponse {

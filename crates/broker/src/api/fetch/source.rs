@@ -34,6 +34,8 @@ pub(super) struct Read {
     pub data: PartitionData,
     /// Where in the log the read began. `None` if the client must hear of it at once.
     position: Option<u64>,
+    /// The log had nothing to show from there on.
+    pub is_at_the_end: bool,
 }
 
 impl Source {
@@ -106,15 +108,21 @@ impl Source {
                 Err(error) => failure(read_error_code(error)),
             },
         };
-        Read { data, position: None }
+        Read { data, position: None, is_at_the_end: false }
     }
 
     /// How many bytes a second read would count towards `min_bytes`. `None` ends the wait.
     pub(super) fn available(&self, earlier: &Read) -> Option<u64> {
         let Self::Log(reader) = self else { return None };
-        let stored = reader.shown(reader.log.view()).end_position.saturating_sub(earlier.position?);
         let limit = reader.max_bytes.max(earlier.size()).max(1) as u64;
-        (!reader.log.is_deleted()).then_some(stored.min(limit))
+        Some(self.unread(earlier)?.min(limit))
+    }
+
+    /// The bytes that the log has now from where an earlier read began.
+    pub(super) fn unread(&self, earlier: &Read) -> Option<u64> {
+        let Self::Log(reader) = self else { return None };
+        let stored = reader.shown(reader.log.view()).end_position.saturating_sub(earlier.position?);
+        (!reader.log.is_deleted()).then_some(stored)
     }
 
     pub(super) fn watch(&self, waker: &Arc<Notify>) -> Option<Watch> {
@@ -150,7 +158,11 @@ impl Reader {
     ) -> Read {
         let aborted = self.read_committed.then_some(aborted);
         let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read { data, position: Some(position) }
+        Read {
+            data,
+            position: Some(position),
+            is_at_the_end: position == self.shown(view).end_position,
+        }
     }
 }
 

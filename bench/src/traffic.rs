@@ -10,29 +10,32 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::wire::PATIENCE;
+use crate::wire::{PATIENCE, Topics};
 
 const RECORD_INTERVAL: Duration = Duration::from_millis(4);
 const VALUE: [u8; 100] = [b'x'; 100];
 
 pub struct Traffic {
-    pub topic: String,
+    pub topics: Topics,
     /// Dropping this ends the traffic.
     go_on: mpsc::Sender<()>,
     writer: JoinHandle<Result<()>>,
 }
 
 impl Traffic {
-    pub fn start(address: &str, topic: &str, partitions: usize) -> Result<Self> {
+    /// Returns once every partition has a record, so that no measurement includes a first write.
+    pub fn start(address: &str, topics: &Topics) -> Result<Self> {
         let producer = ClientConfig::new()
             .set("bootstrap.servers", address)
             .create_with_context(FirstFailure::default())?;
+        (0..topics.partitions()).try_for_each(|number| send(&producer, topics, number))?;
+        producer.flush(PATIENCE)?;
         let (go_on, ended) = mpsc::channel();
         let writer = thread::spawn({
-            let topic = topic.to_owned();
-            move || write(&producer, &topic, partitions as i32, &ended)
+            let topics = topics.clone();
+            move || write(&producer, &topics, &ended)
         });
-        Ok(Self { topic: topic.to_owned(), go_on, writer })
+        Ok(Self { topics: topics.clone(), go_on, writer })
     }
 
     /// Fails unless every record was acknowledged.
@@ -42,17 +45,21 @@ impl Traffic {
     }
 }
 
+fn send(producer: &ThreadedProducer<FirstFailure>, topics: &Topics, number: usize) -> Result<()> {
+    let (topic, partition) = topics.place(number);
+    let record = BaseRecord::<(), _>::to(topic).partition(partition).payload(&VALUE);
+    Ok(producer.send(record).map_err(|(error, _)| error)?)
+}
+
 fn write(
     producer: &ThreadedProducer<FirstFailure>,
-    topic: &str,
-    partitions: i32,
+    topics: &Topics,
     ended: &mpsc::Receiver<()>,
 ) -> Result<()> {
     let mut due = Instant::now();
-    let in_turn = (0..partitions).cycle();
-    for partition in in_turn.take_while(|_| ended.try_recv() == Err(TryRecvError::Empty)) {
-        let record = BaseRecord::<(), _>::to(topic).partition(partition).payload(&VALUE);
-        producer.send(record).map_err(|(error, _)| error)?;
+    let in_turn = (0..topics.partitions()).cycle();
+    for number in in_turn.take_while(|_| ended.try_recv() == Err(TryRecvError::Empty)) {
+        send(producer, topics, number)?;
         due += RECORD_INTERVAL;
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
