@@ -71,8 +71,8 @@ fn the_members_of_all_groups_share_one_budget_of_heartbeats() {
     connection.find_coordinator();
     let mut interval =
         |number| connection.call(1, &enter(&format!("g{number}"), "a")).heartbeat_interval_ms;
-    let intervals: Vec<_> = (1..=200).map(&mut interval).collect();
-    assert_eq!([intervals[0], intervals[99], intervals[199]], [250, 250, 500]);
+    let intervals: Vec<_> = (1..=500).map(&mut interval).collect();
+    assert_eq!([intervals[0], intervals[249], intervals[499]], [250, 250, 500]);
 }
 
 #[test]

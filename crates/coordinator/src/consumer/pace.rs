@@ -14,7 +14,7 @@ use crate::record::Phase;
 const SHORTEST: Duration = Duration::from_millis(250);
 /// Kafka's default.
 const LONGEST: Duration = Duration::from_secs(5);
-const HEARTBEATS_PER_SECOND: u32 = 400;
+const HEARTBEATS_PER_SECOND: u32 = 1000;
 /// A member that awaits partitions asks this many times as often.
 const WAITING_HASTE: u32 = 5;
 const SYNCS_PER_INTERVAL: u32 = 50;
