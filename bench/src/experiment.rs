@@ -8,11 +8,12 @@ use fastrand::Rng;
 
 use crate::broker::Broker;
 use crate::crowd::{self, Protocol};
-use crate::{commits, team};
+use crate::{commits, embedded, team};
 
 /// A broker runs its experiments in this order, so that none carries a larger one's partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Experiment {
+    EmbeddedStarts,
     ClassicStart,
     JoinAndLeave,
     MillionCommits { nth: i64 },
@@ -23,6 +24,7 @@ impl Experiment {
     pub async fn run(self, broker: &mut Broker, seed: u64) -> Result<Samples> {
         let rng = Rng::with_seed(seed);
         match self {
+            Self::EmbeddedStarts => embedded::starts(),
             Self::ClassicStart => team::classic_start(broker).await,
             Self::JoinAndLeave => team::join_and_leave(broker, rng).await,
             Self::MillionCommits { nth } => commits::million(broker, nth).await,
@@ -34,6 +36,7 @@ impl Experiment {
 impl fmt::Display for Experiment {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::EmbeddedStarts => write!(formatter, "embedded brokers start"),
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
             Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
@@ -46,6 +49,7 @@ impl fmt::Display for Experiment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
+    EmbeddedStart,
     StartTime,
     JoinTime,
     LeaveTime,
@@ -60,7 +64,7 @@ impl Metric {
         match self {
             Self::StartTime | Self::JoinTime | Self::LeaveTime | Self::RestartTime => "s",
             Self::Disk | Self::Memory => "MB",
-            Self::JoinCpu => "ms",
+            Self::JoinCpu | Self::EmbeddedStart => "ms",
         }
     }
 }

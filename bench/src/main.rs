@@ -7,6 +7,7 @@
 mod broker;
 mod commits;
 mod crowd;
+mod embedded;
 mod experiment;
 mod ledger;
 mod report;

@@ -57,7 +57,11 @@ impl Results {
             Some(_) => "**missed**",
         };
         let target = format!("≤ {}", rounded(line.limit));
-        cells.extend([ratio.map(rounded).unwrap_or_default(), target, verdict.to_owned()]);
+        cells.extend(match line.baseline {
+            Some(_) => [ratio.map(rounded).unwrap_or_default(), target],
+            None => [String::new(), format!("{target} {}", line.metric.unit())],
+        });
+        cells.push(verdict.to_owned());
         cells
     }
 
@@ -72,7 +76,8 @@ impl Results {
 
     fn ratio(&self, line: &Line) -> Option<f64> {
         let ours = self.0.get(&(line.source(Subject::Clattering), line.metric))?;
-        Some(median(ours) / median(self.0.get(&(line.baseline, line.metric))?))
+        let Some(baseline) = line.baseline else { return Some(median(ours)) };
+        Some(median(ours) / median(self.0.get(&(baseline, line.metric))?))
     }
 }
 

@@ -21,6 +21,8 @@ pub enum Row {
     GroupGrowth,
     /// Clattering's disk use, memory and restart time, from one million commits to the next
     Commits,
+    /// The start of a broker inside a test
+    Embedded,
 }
 
 /// Where a figure comes from.
@@ -30,12 +32,13 @@ pub struct Source {
     pub experiment: Experiment,
 }
 
-/// Its target is met if Clattering's median is at most `limit` times that of `baseline`.
+/// Its target is met if Clattering's median is at most `limit` times that of `baseline`, or
+/// without one, at most `limit` in the metric's unit.
 pub struct Line {
     pub title: String,
     pub experiment: Experiment,
     pub metric: Metric,
-    pub baseline: Source,
+    pub baseline: Option<Source>,
     pub limit: f64,
 }
 
@@ -46,9 +49,11 @@ impl Line {
 
     /// The figures that the line shows.
     pub fn sources(&self) -> Vec<Source> {
-        match self.baseline.subject {
-            Subject::Clattering => vec![self.baseline, self.source(Subject::Clattering)],
-            _ => Subject::ALL.map(|subject| self.source(subject)).into(),
+        let ours = self.source(Subject::Clattering);
+        match self.baseline {
+            None => vec![ours],
+            Some(baseline) if baseline.subject == ours.subject => vec![baseline, ours],
+            Some(_) => Subject::ALL.map(|subject| self.source(subject)).into(),
         }
     }
 }
@@ -73,6 +78,13 @@ impl Row {
             ],
             Self::LargeGroup => Protocol::ALL.into_iter().flat_map(large_group).collect(),
             Self::GroupGrowth => Protocol::ALL.map(group_growth).into(),
+            Self::Embedded => vec![Line {
+                title: "Start of an embedded broker".to_owned(),
+                experiment: Experiment::EmbeddedStarts,
+                metric: Metric::EmbeddedStart,
+                baseline: None,
+                limit: 5.0,
+            }],
             Self::Commits => vec![
                 levels_off("Disk use", Metric::Disk),
                 levels_off("Memory", Metric::Memory),
@@ -83,7 +95,7 @@ impl Row {
 }
 
 fn beside_kafka(title: &str, experiment: Experiment, metric: Metric, limit: f64) -> Line {
-    let baseline = Source { subject: Subject::Kafka, experiment };
+    let baseline = Some(Source { subject: Subject::Kafka, experiment });
     Line { title: title.to_owned(), experiment, metric, baseline, limit }
 }
 
@@ -103,7 +115,7 @@ fn group_growth(protocol: Protocol) -> Line {
         title: format!("CPU per join, {SMALL_CROWD} → {LARGE_CROWD} {protocol} members"),
         experiment: crowd(LARGE_CROWD),
         metric: Metric::JoinCpu,
-        baseline: Source { subject: Subject::Clattering, experiment: crowd(SMALL_CROWD) },
+        baseline: Some(Source { subject: Subject::Clattering, experiment: crowd(SMALL_CROWD) }),
         limit: (LARGE_CROWD / SMALL_CROWD) as f64,
     }
 }
@@ -115,7 +127,7 @@ fn levels_off(title: &str, metric: Metric) -> Line {
         title: format!("{title}, first → second million commits"),
         experiment: million(2),
         metric,
-        baseline: Source { subject: Subject::Clattering, experiment: million(1) },
+        baseline: Some(Source { subject: Subject::Clattering, experiment: million(1) }),
         limit: 1.25,
     }
 }

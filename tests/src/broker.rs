@@ -8,7 +8,7 @@ use std::thread;
 use rdkafka::ClientConfig;
 use tempfile::TempDir;
 
-use crate::{Process, Settings, binary};
+use crate::{Http, Process, Settings, binary};
 
 #[derive(Clone, Default)]
 pub struct BrokerBuilder {
@@ -24,6 +24,11 @@ impl BrokerBuilder {
 
     pub fn set(mut self, key: &str, value: &str) -> Self {
         self.args.extend(["--set".to_owned(), format!("{key}={value}")]);
+        self
+    }
+
+    pub fn arg(mut self, arg: &str) -> Self {
+        self.args.push(arg.to_owned());
         self
     }
 
@@ -44,7 +49,7 @@ impl BrokerBuilder {
 
     fn launch(&self, listen: &str, dir: &Path) -> (Process, String) {
         let mut command = binary::command();
-        command.args(["--listen", listen]).args(&self.args);
+        command.args(["--listen", listen, "--http", "127.0.0.1:0"]).args(&self.args);
         if self.durable {
             command.arg("--data-dir").arg(dir);
         } else {
@@ -74,6 +79,12 @@ impl Broker {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn http(&self) -> Http {
+        let ready = self.process.wait_for_line("ready ");
+        let address = ready.split(' ').find_map(|pair| pair.strip_prefix("http="));
+        Http(address.expect("the ready line names it").to_owned())
     }
 
     /// The log lines of every run so far.

@@ -7,6 +7,7 @@ mod admin;
 mod binary;
 mod broker;
 mod group_member;
+mod http;
 #[cfg(feature = "stock-tools")]
 mod java_member;
 mod member;
@@ -21,6 +22,7 @@ pub use admin::{Admin, GroupDescription, MemberDescription};
 pub use binary::command as clattering;
 pub use broker::{Broker, BrokerBuilder};
 pub use group_member::{Callback, GroupMember, Partitions, partitions, wait_for_shares};
+pub use http::Http;
 #[cfg(feature = "stock-tools")]
 pub use java_member::JavaMember;
 pub use member::{Member, MemberBuilder};
@@ -28,7 +30,7 @@ pub use process::Process;
 pub use producer::{Producer, delivered};
 pub use record::{Record, numbered, values};
 #[cfg(feature = "stock-tools")]
-pub use tool::{Row, Tool, table};
+pub use tool::{Row, Tool, python, table};
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// Client settings under librdkafka's names.

@@ -84,6 +84,13 @@ impl Tool {
     }
 }
 
+/// Python with the packages of `tests/requirements.txt`, which are installed by then.
+pub fn python() -> Command {
+    let script = || Command::new(binary::checkout().join("scripts/python"));
+    output_of(script().arg("--version")).unwrap_or_else(|complaint| panic!("{complaint}"));
+    script()
+}
+
 fn script() -> Command {
     Command::new(binary::checkout().join("scripts/kafka"))
 }

@@ -1,33 +1,61 @@
 //! Starting and stopping a broker.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_log::{
-    DataDir, DataDirError, Fs, Identity, Mode, StorageError, Store, StoreOptions,
+    DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
 use clattering_metadata::{Refusal, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
 
 use crate::catalog::Catalog;
 use crate::node::{Node, Random, blocking};
-use crate::{Clock, Listener, LoadError, groups, housekeeping};
+use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-/// All that a broker takes from its surroundings, apart from its listener.
+/// All that a broker takes from its surroundings, apart from its listeners.
+#[derive(Clone)]
 pub struct Options {
     pub settings: Settings,
     pub fs: Arc<dyn Fs>,
     pub data_dir: PathBuf,
+    /// `None` takes that of the data directory, or a new one.
+    pub cluster_id: Option<String>,
+    pub faults: Arc<Faults>,
     pub clock: Clock,
     /// The source of every id, so it must differ between runs.
     pub seed: u64,
     pub topics: Vec<InitialTopic>,
     /// How many segment files may stay open while nothing uses them.
     pub max_open_files: usize,
+}
+
+impl Options {
+    /// With the system's clock and chance, and no topics or faults.
+    pub fn on_disk(settings: Settings, fs: DiskFs, data_dir: PathBuf) -> Self {
+        Self {
+            settings,
+            fs: Arc::new(fs),
+            data_dir,
+            cluster_id: None,
+            faults: Arc::default(),
+            clock: Clock::system(),
+            seed: RandomState::new().hash_one(()),
+            topics: Vec::new(),
+            max_open_files: StoreOptions::default().max_open_files,
+        }
+    }
+
+    /// The same, with a seed of its own.
+    pub fn for_another_run(&mut self) -> Self {
+        self.seed = fastrand::Rng::with_seed(self.seed).u64(..);
+        self.clone()
+    }
 }
 
 /// A topic that is created at the start unless it exists.
@@ -57,8 +85,8 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Recovers the data directory, then serves on `listener`.
-    pub async fn start(listener: Listener, mut options: Options) -> Result<Self, StartError> {
+    /// Recovers the data directory, then serves on `listeners`.
+    pub async fn start(listeners: Listeners, mut options: Options) -> Result<Self, StartError> {
         let topics = std::mem::take(&mut options.topics);
         let broker = Self { node: blocking(move || recover(options)).await? };
         for topic in topics {
@@ -66,8 +94,12 @@ impl Broker {
         }
         broker.node.spawn_background(groups::expire_offsets);
         broker.node.spawn_background(housekeeping::run);
-        listener.serve(&broker.node);
+        listeners.serve(&broker.node);
         Ok(broker)
+    }
+
+    pub fn control(&self) -> Control {
+        Control { node: self.node.clone() }
     }
 
     async fn create(
@@ -110,9 +142,10 @@ impl Drop for Broker {
 
 /// Blocks.
 fn recover(options: Options) -> Result<Arc<Node>, StartError> {
-    let Options { settings, fs, data_dir, clock, seed, max_open_files, .. } = options;
+    let Options { settings, fs, data_dir, cluster_id, faults, clock, seed, max_open_files, .. } =
+        options;
     let random = Random::new(seed);
-    let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id: None };
+    let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
     let cluster_id = data_dir.cluster_id().to_owned();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
@@ -124,7 +157,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     };
     let store = Store::open(data_dir, store_options)?;
     let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
-    let node = Arc::new(Node::new(settings, cluster_id, path, clock, random, catalog));
+    let node = Arc::new(Node::new(settings, cluster_id, path, clock, random, faults, catalog));
     node.follow_topics();
     Ok(node)
 }

@@ -38,6 +38,8 @@ pub(crate) enum Hangup {
     Response(#[from] EncodeError),
     #[error("a produce with acks=0 failed with {0}, and there is no reply to say so")]
     UnacknowledgedFailure(clattering_protocol::ErrorCode),
+    #[error("a fault was injected")]
+    Injected,
     #[error(transparent)]
     Socket(#[from] io::Error),
 }
@@ -154,6 +156,10 @@ impl<'a> InFlight<'a> {
         self.bytes += frame.body_bytes();
         match started {
             Started::Running(reply) => self.replies.push_back((frame.body_bytes(), reply)),
+            Started::Alone(reply) => {
+                self.api = None;
+                self.replies.push_back((frame.body_bytes(), reply));
+            }
             Started::Submitting(reply) => self.submitting = Some((frame.body_bytes(), reply)),
         }
     }

@@ -173,7 +173,7 @@ pub(crate) async fn expire_offsets(node: Arc<Node>) {
 
 /// A coordinator whose members are counted among the broker's.
 pub(crate) struct Counted {
-    inner: GroupCoordinator,
+    pub inner: GroupCoordinator,
     own: usize,
     all: Arc<AtomicUsize>,
 }

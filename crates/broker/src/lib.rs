@@ -10,7 +10,9 @@ mod catalog;
 mod client;
 mod clock;
 mod connection;
+mod control;
 mod driver;
+mod faults;
 mod groups;
 mod housekeeping;
 mod listener;
@@ -21,5 +23,7 @@ mod transactions;
 
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clock::Clock;
-pub use listener::Listener;
+pub use control::{Chunk, Control, GroupReport, NewRecord, PartitionReport};
+pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
+pub use listener::{BindError, Listeners, reachable};
 pub use state_log::LoadError;

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_metadata::Address;
+use clattering_metadata::{Address, ListenerSettings, Settings};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::client::Client;
@@ -17,22 +17,56 @@ const BACKLOG: u32 = 4096;
 /// The pause after a failed accept. Without it, a lack of descriptors would spin.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
+/// The bound ports, in the order of the settings.
+#[derive(Debug)]
+pub struct Listeners(Vec<Listener>);
+
 /// A bound port, on each address of its host.
 #[derive(Debug)]
-pub struct Listener {
+struct Listener {
     sockets: Vec<TcpListener>,
     bound: SocketAddr,
     advertised: Option<Address>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {cause}")]
+pub struct BindError {
+    address: Address,
+    cause: io::Error,
+}
+
+impl Listeners {
+    pub fn bind(settings: &Settings) -> Result<Self, BindError> {
+        let bound = settings.listeners.iter().map(|it| {
+            Listener::bind(it).map_err(|cause| BindError { address: it.address.clone(), cause })
+        });
+        Ok(Self(bound.collect::<Result<_, _>>()?))
+    }
+
+    /// For each, an address at which a client on this machine can connect.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.0.iter().map(|listener| reachable(listener.bound)).collect()
+    }
+
+    /// Accepts connections until the broker stops.
+    pub(crate) fn serve(self, node: &Arc<Node>) {
+        for Listener { sockets, advertised, .. } in self.0 {
+            for socket in sockets {
+                node.spawn_background(|node| accept(node, socket, advertised.clone()));
+            }
+        }
+    }
+}
+
 impl Listener {
-    /// Binds `address`. Without `advertised`, each client is told the address that it reached.
-    pub fn bind(address: &Address, advertised: Option<Address>) -> io::Result<Self> {
+    fn bind(ListenerSettings { address, advertised }: &ListenerSettings) -> io::Result<Self> {
         let mut port = address.port;
         let mut sockets = Vec::new();
         let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
-        for ip in resolve(&address.host)? {
-            match listen(SocketAddr::new(ip, port)) {
+        let ips = resolve(&address.host)?;
+        for &ip in &ips {
+            match listen(SocketAddr::new(ip, port), ips.len() > 1) {
                 Ok(socket) => {
                     port = socket.local_addr()?.port();
                     sockets.push(socket);
@@ -43,25 +77,18 @@ impl Listener {
             }
         }
         let bound = sockets.first().ok_or(failure)?.local_addr()?;
-        Ok(Self { sockets, bound, advertised })
+        Ok(Self { sockets, bound, advertised: advertised.clone() })
     }
+}
 
-    /// An address at which a client on this machine can connect.
-    pub fn bootstrap(&self) -> SocketAddr {
-        let ip = match self.bound.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            ip => ip,
-        };
-        SocketAddr::new(ip, self.bound.port())
-    }
-
-    /// Accepts connections until the broker stops.
-    pub(crate) fn serve(self, node: &Arc<Node>) {
-        for socket in self.sockets {
-            node.spawn_background(|node| accept(node, socket, self.advertised.clone()));
-        }
-    }
+/// Where a client on this machine finds a socket that is bound to `bound`.
+pub fn reachable(bound: SocketAddr) -> SocketAddr {
+    let ip = match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, bound.port())
 }
 
 fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
@@ -69,16 +96,21 @@ fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     if host.eq_ignore_ascii_case("localhost") {
         return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
     }
-    let host = if host.is_empty() { "0.0.0.0" } else { host };
+    if host.is_empty() {
+        return Ok(vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()]);
+    }
     let mut ips: Vec<_> = (host, 0).to_socket_addrs()?.map(|address| address.ip()).collect();
     ips.sort();
     ips.dedup();
     Ok(ips)
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+fn listen(address: SocketAddr, is_one_of_several: bool) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    if address.is_ipv6() && is_one_of_several {
+        rustix::net::sockopt::set_ipv6_v6only(&socket, true)?;
+    }
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -109,10 +141,11 @@ async fn welcome(
 ) {
     // These fail only if the client has already gone.
     let (Ok(reached), Ok(())) = (socket.local_addr(), socket.set_nodelay(true)) else { return };
-    let broker_address = advertised.unwrap_or_else(|| Address {
-        host: reached.ip().to_canonical().to_string(),
-        port: reached.port(),
-    });
+    let mut broker_address =
+        advertised.unwrap_or(Address { host: String::new(), port: reached.port() });
+    if broker_address.host.is_empty() {
+        broker_address.host = reached.ip().to_canonical().to_string();
+    }
     let client = Client::new(peer, broker_address, node.stopping.child_token());
     connection::serve(&node, &client, socket).await;
 }

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::Clock;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::transactions::Transactions;
+use crate::{Clock, Faults};
 
 pub(crate) struct Node {
     pub id: BrokerId,
@@ -24,6 +24,7 @@ pub(crate) struct Node {
     pub data_dir: PathBuf,
     pub clock: Clock,
     pub random: Random,
+    pub faults: Arc<Faults>,
     pub catalog: Catalog,
     pub groups: Groups,
     pub transactions: Transactions,
@@ -41,6 +42,7 @@ impl Node {
         data_dir: PathBuf,
         clock: Clock,
         random: Random,
+        faults: Arc<Faults>,
         catalog: Catalog,
     ) -> Self {
         let stopped = CancellationToken::new();
@@ -52,6 +54,7 @@ impl Node {
             data_dir,
             clock,
             random,
+            faults,
             catalog,
             groups: Groups::default(),
             transactions: Transactions::default(),

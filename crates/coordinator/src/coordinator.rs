@@ -4,6 +4,7 @@
 //! While the coordinator is active, its groups are exactly those of its [`Store`].
 
 use clattering_metadata::Image;
+use clattering_protocol::messages::GroupId;
 use clattering_records::{Marker, ProducerId, Timestamp};
 
 use crate::api::{delete_offsets_error, deleted};
@@ -14,7 +15,10 @@ use crate::groups::Groups;
 use crate::record::Record;
 use crate::status::Status;
 use crate::timers::{Timer, Timers};
-use crate::{Caller, GroupConfig, Output, RecordError, Request, Response, Store, listing, offsets};
+use crate::{
+    Caller, GroupConfig, GroupView, InterventionError, MemberIdentity, Output, RecordError,
+    Request, Response, Store, inspection, intervention, listing, offsets,
+};
 
 /// The groups and offsets of one partition of `__consumer_offsets`.
 ///
@@ -178,6 +182,33 @@ impl GroupCoordinator {
             self.context.now = now;
             offsets::expire(&mut self.groups, &mut self.context, image);
         }
+    }
+
+    /// `None` unless it serves a group with this id.
+    pub fn inspect(&self, image: &Image, id: &GroupId) -> Option<GroupView> {
+        inspection::inspect(&self.groups, &self.context, image, id)
+    }
+
+    /// Removes each member that has `name` as its member id, instance id or client id.
+    pub fn evict(
+        &mut self,
+        now: Timestamp,
+        image: &Image,
+        id: &GroupId,
+        name: &str,
+    ) -> Result<Vec<MemberIdentity>, InterventionError> {
+        self.context.now = now;
+        intervention::evict(&mut self.groups, &mut self.context, image, id, name)
+    }
+
+    pub fn force_rebalance(
+        &mut self,
+        now: Timestamp,
+        image: &Image,
+        id: &GroupId,
+    ) -> Result<(), InterventionError> {
+        self.context.now = now;
+        intervention::force_rebalance(&mut self.groups, &mut self.context, image, id)
     }
 
     /// How many members of consumer groups it serves.

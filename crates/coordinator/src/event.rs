@@ -54,7 +54,7 @@ pub enum Progress {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub kind: CauseKind,
-    /// `None` for a change of the topics.
+    /// `None` for a change of the topics, and for a forced rebalance.
     pub member: Option<MemberIdentity>,
     /// The client's own words (KIP-800).
     pub reason: Option<StrBytes>,
@@ -88,6 +88,8 @@ pub enum CauseKind {
     TopicDeleted(Arc<str>),
     /// The subscribed topics are not those that the group was stored with.
     TopicsChanged,
+    /// A test asked for it.
+    Forced,
 }
 
 /// The names by which people know a member.
@@ -180,6 +182,7 @@ impl fmt::Display for CauseKind {
             Self::PartitionsAdded(name) => write!(f, "topic {} got more partitions", Quoted(name)),
             Self::TopicDeleted(name) => write!(f, "topic {} was deleted", Quoted(name)),
             Self::TopicsChanged => f.write_str("its topics changed"),
+            Self::Forced => f.write_str("it was forced on demand"),
         }
     }
 }

@@ -3,14 +3,23 @@
 
 use std::collections::BTreeSet;
 
-use clattering_metadata::Topic;
+use clattering_metadata::{Image, Topic};
 use clattering_protocol::messages::TopicName;
 use clattering_records::TopicId;
+
+use crate::NamedPartition;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Partition {
     pub topic: TopicId,
     pub index: i32,
+}
+
+impl Partition {
+    /// `None` if its topic has been deleted.
+    pub fn named(&self, image: &Image) -> Option<NamedPartition> {
+        Some((image.topic_by_id(self.topic)?.name.clone(), self.index))
+    }
 }
 
 pub(crate) type Partitions = BTreeSet<Partition>;

@@ -20,5 +20,8 @@ pub use change::{Change, DecodeError};
 pub use image::Image;
 pub use overrides::Overrides;
 pub use refusal::Refusal;
-pub use settings::{Address, AddressError, GroupSettings, SettingError, Settings, TopicConfig};
+pub use settings::{
+    Address, AddressError, Environment, GroupSettings, ListenerSettings, SettingError, Settings,
+    TopicConfig, ignored_warning,
+};
 pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};

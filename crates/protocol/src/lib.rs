@@ -19,4 +19,4 @@ pub use guard::decode;
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use kafka_protocol::messages;
 pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-pub use text::{Quoted, owned};
+pub use text::{Count, Quoted, owned};

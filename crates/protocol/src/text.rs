@@ -18,3 +18,13 @@ impl fmt::Display for Quoted<'_> {
         write!(f, "{:?}", self.0)
     }
 }
+
+/// Shows a number with its noun, in the plural unless it is 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Count<T>(pub T, pub &'static str);
+
+impl<T: fmt::Display + PartialEq + From<u8>> fmt::Display for Count<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == T::from(1) { "" } else { "s" })
+    }
+}

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 fn serve(dir: &TempDir, args: &[&str]) -> Command {
     let mut command = clattering();
     command.current_dir(dir).env("TMPDIR", dir.path()).env("CLATTERING_LISTEN", "127.0.0.1:0");
-    command.args(args);
+    command.env("CLATTERING_HTTP", "off").args(args);
     command
 }
 

@@ -28,8 +28,15 @@ pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVe
             .with_min_version_level(level)
             .with_max_version_level(level)
     });
+    let advertised = APIS.iter().filter_map(|api| {
+        let (mut served, allowed) =
+            (versions(*api), call.node.faults.versions(api.key, &call.client_id));
+        served.min_version = served.min_version.max(*allowed.start());
+        served.max_version = served.max_version.min(*allowed.end());
+        (served.min_version <= served.max_version).then_some(served)
+    });
     ApiVersionsResponse::default()
-        .with_api_keys(APIS.iter().copied().map(versions).collect())
+        .with_api_keys(advertised.collect())
         .with_supported_features(supported.into())
         .with_finalized_features(finalized.into())
         .with_finalized_features_epoch(0)

@@ -29,10 +29,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use clattering_protocol::messages::ApiKey;
-use clattering_protocol::{DecodeError, Frame, Request, StrBytes, encode_response};
+use clattering_protocol::{DecodeError, Frame, StrBytes, encode_response};
 
 use crate::client::Client;
 use crate::connection::Hangup;
+use crate::faults::Shape;
 use crate::node::Node;
 
 /// The isolation levels of Fetch and ListOffsets.
@@ -49,12 +50,15 @@ pub(crate) enum Started<'a> {
     Running(Reply<'a>),
     /// Its writes are being submitted elsewhere, and no later request may start before they are.
     Submitting(Boxed<'a, Submission>),
+    /// It has met a fault. It begins once those before it are answered, and none may pass it.
+    Alone(Reply<'a>),
 }
 
 /// The reply to a request whose writes have their places.
 pub(crate) struct Submission(pub Reply<'static>);
 
 /// All that a handler knows besides its request.
+#[derive(Clone)]
 pub(crate) struct Call<'a> {
     pub node: &'a Arc<Node>,
     pub client: &'a Client,
@@ -131,17 +135,22 @@ pub(crate) fn start<'a>(
     }
 }
 
-fn answer<'a, R: Request, F: Future<Output = R::Response> + Send + 'a>(
+fn answer<'a, R: Shape<Response: Send> + 'a, F: Future<Output = R::Response> + Send + 'a>(
     call: Call<'a>,
     frame: &Frame,
-    handler: impl FnOnce(Call<'a>, R) -> F,
+    handler: impl Fn(Call<'a>, R) -> F + Send + 'a,
 ) -> Result<Started<'a>, Hangup> {
     let (correlation_id, version) = (frame.correlation_id, frame.version);
     let max_bytes = call.node.max_response_bytes();
-    let response = handler(call, frame.decode()?);
-    Ok(Started::Running(Box::pin(async move {
-        Ok(Some(encode_response(correlation_id, version, &response.await, max_bytes)?))
-    })))
+    let encode =
+        move |response| Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?));
+    let request = frame.decode()?;
+    if let Some(strike) = call.node.faults.strike(&call, &request) {
+        let response = strike.serve(call, request, handler);
+        return Ok(Started::Alone(Box::pin(async move { encode(response.await?) })));
+    }
+    let response = handler(call, request);
+    Ok(Started::Running(Box::pin(async move { encode(response.await) })))
 }
 
 /// Takes the expected variant out of a coordinator's response.

@@ -153,12 +153,12 @@ impl<C: Coordinator> Shard<C> {
         })
     }
 
-    pub(crate) fn operate(
+    pub(crate) fn operate<T>(
         self: &Arc<Self>,
         node: &Arc<Node>,
-        act: impl FnOnce(&mut C, Timestamp, &Image),
-    ) {
-        self.change(node, |state, now, image| act(&mut state.coordinator, now, image));
+        act: impl FnOnce(&mut C, Timestamp, &Image) -> T,
+    ) -> T {
+        self.change(node, |state, now, image| act(&mut state.coordinator, now, image))
     }
 
     pub(super) fn retire(self: &Arc<Self>, node: &Arc<Node>) {

@@ -3,6 +3,7 @@
 mod cleanup;
 mod connections;
 mod disk_faults;
+mod faults;
 mod fetch;
 mod groups;
 mod large_replies;

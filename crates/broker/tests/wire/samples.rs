@@ -179,7 +179,9 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             })
         }
         ApiKey::OffsetFetch => with(version, offset_fetch(version, group, topic), |reply| {
-            Some(reply.groups.first().map_or(reply.error_code, |one| one.error_code))
+            let whole = reply.groups.first().map_or(reply.error_code, |one| one.error_code);
+            let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+            partitions.map(|it| it.error_code).chain([whole]).max()
         }),
         ApiKey::DescribeGroups => {
             let request = DescribeGroupsRequest::default()

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use clattering_broker::{Broker, Clock, InitialTopic, Listener, Options};
+use clattering_broker::{Broker, Clock, Faults, InitialTopic, Listeners, Options};
 use clattering_log::MemoryFs;
-use clattering_metadata::{Address, Settings};
+use clattering_metadata::Settings;
 use clattering_protocol::messages::*;
 use clattering_protocol::{Decodable, HeaderVersion, Request};
 use kafka_protocol::protocol::encode_request_header_into_buffer;
@@ -26,6 +26,7 @@ static PANICKED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// It starts with the topic `t`, of two partitions.
 pub struct TestBroker {
     pub disk: MemoryFs,
+    pub faults: Arc<Faults>,
     settings: Settings,
     running: Option<(Broker, SocketAddr)>,
     thread_name: String,
@@ -39,13 +40,15 @@ impl TestBroker {
 
     pub fn start_with(settings: &[(&str, &str)]) -> Self {
         record_panics();
-        let quick = [("group.initial.rebalance.delay.ms", "0")];
+        let quick =
+            [("group.initial.rebalance.delay.ms", "0"), ("listeners", "PLAINTEXT://127.0.0.1:0")];
         let settings = Settings::new(quick.iter().chain(settings).copied()).unwrap();
         let thread_name = format!("broker-{}", fastrand::u64(..));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(2).thread_name(&thread_name).enable_all().build();
         let (disk, runtime) = (MemoryFs::default(), runtime.unwrap());
-        let mut broker = Self { disk, settings, running: None, thread_name, runtime };
+        let mut broker =
+            Self { disk, faults: Arc::default(), settings, running: None, thread_name, runtime };
         broker.boot();
         broker
     }
@@ -55,16 +58,17 @@ impl TestBroker {
             settings: self.settings.clone(),
             fs: Arc::new(self.disk.clone()),
             data_dir: "data".into(),
+            cluster_id: None,
+            faults: self.faults.clone(),
             clock: Clock::system(),
             seed: fastrand::u64(..),
             topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
             max_open_files: 16,
         };
         self.running = Some(self.runtime.block_on(async {
-            let listener = Listener::bind(&Address { host: "127.0.0.1".into(), port: 0 }, None);
-            let listener = listener.unwrap();
-            let address = listener.bootstrap();
-            (Broker::start(listener, options).await.unwrap(), address)
+            let listeners = Listeners::bind(&self.settings).unwrap();
+            let address = listeners.addresses()[0];
+            (Broker::start(listeners, options).await.unwrap(), address)
         }));
     }
 

@@ -1,5 +1,6 @@
 //! The command line. Each failure ends as one line on standard error.
 
+mod http;
 mod serve;
 mod serve_args;
 
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Run a broker (the default)
     Serve(ServeArgs),
+    /// Exit with 0 if the broker is ready, and else with 1
+    Health(http::HealthArgs),
 }
 
 pub fn run() -> ExitCode {
@@ -33,6 +36,7 @@ pub fn run() -> ExitCode {
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
+        Command::Health(args) => http::health(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

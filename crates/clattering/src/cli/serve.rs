@@ -1,16 +1,18 @@
 //! `clattering serve`: one broker, until Ctrl-C or SIGTERM.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::Arc;
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
-use clattering_broker::{Broker, Clock, Listener, Options};
+use clattering_broker::{Broker, Listeners, Options};
+use clattering_console::{Access, Console};
 use clattering_log::DiskFs;
-use clattering_metadata::{Address, Settings};
+use clattering_metadata::ignored_warning;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
-use super::ServeArgs;
+use super::http::{self, Http};
+use super::serve_args::{Configuration, ServeArgs};
 
 /// The most that the broker plans with, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
@@ -26,22 +28,32 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
         .with_target(false)
         .log_internal_errors(false)
         .init();
-    let settings = args.settings()?;
+    let configuration = args.configuration()?;
     raise_open_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
-    runtime.context("cannot start threads")?.block_on(serve(args, settings))
+    runtime.context("cannot start threads")?.block_on(serve(args, configuration))
 }
 
-async fn serve(args: ServeArgs, settings: Settings) -> anyhow::Result<()> {
+async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<()> {
+    let Configuration { settings, cluster_id, ignored } = configuration;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
 
-    let default_address = || Address { host: "localhost".to_owned(), port: 9092 };
-    let address = settings.listener.clone().unwrap_or_else(default_address);
-    let listener = Listener::bind(&address, settings.advertised_listener.clone())
-        .with_context(|| format!("cannot listen on {address}"))?;
-    let bootstrap = listener.bootstrap();
+    let listeners = Listeners::bind(&settings)?;
+    let addresses: Vec<_> = listeners.addresses().iter().map(ToString::to_string).collect();
+    let mut ready = format!("ready bootstrap={}", addresses[0]);
+    // HTTP comes first, so that a probe can tell a long recovery from a dead process.
+    let control = watch::Sender::new(None);
+    if let Some(console) = bind_http(args.http.as_ref()).await? {
+        ready += &format!(" http={}", console.address());
+        tokio::spawn(
+            console.serve(Access { broker: control.subscribe(), allows_faults: args.faults }),
+        );
+    }
+    if addresses.len() > 1 {
+        ready += &format!(" listeners={}", addresses.join(","));
+    }
 
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("clattering-"));
     let scratch = scratch.transpose().context("cannot make a temporary directory")?;
@@ -49,35 +61,46 @@ async fn serve(args: ServeArgs, settings: Settings) -> anyhow::Result<()> {
         Some(scratch) => (DiskFs::NEVER_SYNCED, scratch.path().to_owned()),
         None => (DiskFs::DURABLE, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into())),
     };
-
-    let ignored = settings.ignored().join(", ");
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_DESCRIPTORS);
     let options = Options {
-        settings,
-        fs: Arc::new(fs),
-        data_dir: data_dir.clone(),
-        clock: Clock::system(),
-        seed: fastrand::u64(..),
+        cluster_id,
         topics: args.topics(),
         // Most descriptors are left for connections.
-        max_open_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_DESCRIPTORS)
-            as usize
-            / 4,
+        max_open_files: descriptors as usize / 4,
+        ..Options::on_disk(settings, fs, data_dir.clone())
     };
-    let broker = Broker::start(listener, options).await?;
-    if !ignored.is_empty() {
-        tracing::warn!("these settings have no effect here: {}", ignored.escape_debug());
+    let broker = Broker::start(listeners, options).await?;
+    control.send_replace(Some(broker.control()));
+    if let Some(warning) = ignored_warning(&ignored) {
+        tracing::warn!("{warning}");
     }
-    tracing::info!("serving on {bootstrap}, with data in {data_dir:?}");
+    tracing::info!("serving on {}, with data in {data_dir:?}", addresses.join(" and "));
     // Whoever closed standard output does not need the line, and may still want the broker.
-    let _ = writeln!(io::stdout(), "ready bootstrap={bootstrap}");
+    let _ = writeln!(io::stdout(), "{ready}");
 
     tokio::select! {
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
+    control.send_replace(None);
     broker.stop().await.context("the stop was not clean, so the next start will recover")?;
     tracing::info!("stopped");
     Ok(())
+}
+
+async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {
+    let address = match choice {
+        Some(Http::Off) => return Ok(None),
+        Some(Http::At(address)) => address,
+        None => &http::loopback(http::DEFAULT_PORT),
+    };
+    let console = match Console::bind(address).await {
+        Err(cause) if choice.is_none() && cause.kind() == ErrorKind::AddrInUse => {
+            Console::bind(&http::loopback(0)).await
+        }
+        other => other,
+    };
+    Ok(Some(console.with_context(|| format!("cannot serve HTTP on {address}"))?))
 }
 
 /// Takes what the system allows, as the JVM does. The broker also works within the lower limit.

@@ -1,6 +1,7 @@
 //! The flags of `serve`, and the settings that they add up to.
 
 use std::cmp::Ordering;
+use std::env;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,11 @@ use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use clap::{ArgMatches, Args};
 use clattering_broker::InitialTopic;
-use clattering_metadata::{Address, Settings};
+use clattering_metadata::{Address, Environment, Settings};
 use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
+
+use super::http::Http;
 
 /// An item of a list. A blank one, as after a last separator, is `None`.
 type Item<T> = Option<T>;
@@ -49,9 +52,29 @@ pub struct ServeArgs {
     #[arg(long, env = "CLATTERING_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// Read KAFKA_* variables and CLUSTER_ID as Kafka's images do; they override --config
+    #[arg(long, env = "CLATTERING_KAFKA_ENV", value_parser = BoolishValueParser::new())]
+    kafka_env: bool,
+
+    /// Where to serve HTTP, or off [default: 127.0.0.1:9644, or a free port if that is taken]
+    #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
+    pub http: Option<Http>,
+
+    /// Let HTTP clients inject faults
+    #[arg(long, env = "CLATTERING_FAULTS", value_parser = BoolishValueParser::new())]
+    pub faults: bool,
+
     /// How much to log: off, error, warn, info or debug
     #[arg(long, env = "CLATTERING_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: LevelFilter,
+}
+
+/// What the file, the variables and the flags add up to.
+pub struct Configuration {
+    pub settings: Settings,
+    pub cluster_id: Option<String>,
+    /// The settings and variables that have no effect.
+    pub ignored: Vec<String>,
 }
 
 impl ServeArgs {
@@ -73,20 +96,26 @@ impl ServeArgs {
         self.topic.iter().flatten().cloned().collect()
     }
 
-    pub fn settings(&self) -> anyhow::Result<Settings> {
-        let mut pairs = match &self.config {
+    pub fn configuration(&self) -> anyhow::Result<Configuration> {
+        let file = match &self.config {
             Some(path) => read_properties(path).with_context(|| format!("cannot read {path:?}"))?,
             None => Vec::new(),
         };
-        pairs.extend(self.set.iter().flatten().cloned());
-        let mut settings = Settings::new(pairs)?;
+        let variables = env::vars_os().filter(|_| self.kafka_env).map(|(name, value)| {
+            (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
+        });
+        let environment = Environment::new(variables)?;
+        let flags = self.set.iter().flatten().cloned();
+        let mut settings = Settings::new(environment.over(file).into_iter().chain(flags))?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
         }
-        settings.listener = self.listen.clone().or(settings.listener);
-        settings.advertised_listener = self.advertise.clone().or(settings.advertised_listener);
+        let first = &mut settings.listeners[0];
+        first.address = self.listen.clone().unwrap_or(first.address.clone());
+        first.advertised = self.advertise.clone().or(first.advertised.take());
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
-        Ok(settings)
+        let ignored = [settings.ignored(), &environment.ignored].concat();
+        Ok(Configuration { settings, cluster_id: environment.cluster_id, ignored })
     }
 }
 

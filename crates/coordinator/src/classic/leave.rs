@@ -1,7 +1,7 @@
 //! LeaveGroup. Each member of a request gets its own result, and together they cause one round.
 
-use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::leave_group_request::MemberIdentity as Leaver;
+use clattering_protocol::{ErrorCode, StrBytes};
 
 use super::{ClassicGroup, State};
 use crate::context::Context;
@@ -27,6 +27,18 @@ impl ClassicGroup {
             self.rebalance(context, cause);
         }
         outcomes
+    }
+
+    pub fn evict<'a>(
+        &mut self,
+        context: &mut Context,
+        ids: impl Iterator<Item = &'a StrBytes>,
+        cause: Cause,
+    ) {
+        for id in ids {
+            self.remove_member(context, id, ErrorCode::UnknownMemberId);
+        }
+        self.rebalance(context, cause);
     }
 
     fn remove_leaver(

@@ -50,7 +50,7 @@ impl InitialDelay {
 
 impl ClassicGroup {
     /// Reacts to a change of the members: starts a round, or adds to the one in progress.
-    pub(super) fn rebalance(&mut self, context: &mut Context, cause: Cause) {
+    pub fn rebalance(&mut self, context: &mut Context, cause: Cause) {
         if !matches!(self.state, State::Preparing(..)) {
             self.begin_round(context, cause);
         }

@@ -1,6 +1,7 @@
 //! A classic group as others see it: stored, described, listed and asked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use clattering_protocol::messages::describe_groups_response::{
     DescribedGroup, DescribedGroupMember,
@@ -13,6 +14,7 @@ use super::{ClassicGroup, Member, State};
 use crate::context::Context;
 use crate::member::{CONSUMER_PROTOCOL_TYPE, Terms, from_millis, to_millis};
 use crate::record::{GroupMetadata, MemberMetadata, Record};
+use crate::{GroupKind, GroupView, MemberView, NamedPartition};
 
 impl ClassicGroup {
     pub fn id(&self) -> &GroupId {
@@ -119,6 +121,38 @@ impl ClassicGroup {
             .with_protocol_type(self.protocol_type.clone())
             .with_protocol_data(protocol.cloned().unwrap_or_default())
             .with_members(members.collect())
+    }
+
+    /// During a round, members are shown with the partitions that they had before it.
+    pub fn inspect(&self) -> GroupView {
+        let members = self.roster.members().map(|member| {
+            let mut metadata = member.terms.protocols.values().filter(|_| self.has_consumers());
+            let subscription = metadata.next().and_then(|it| consumer::subscription(it).ok());
+            let topics = subscription.iter().flat_map(|it| &it.topics).map(|it| it.as_str().into());
+            MemberView {
+                identity: member.identity.clone(),
+                topics: Arc::new(topics.collect()),
+                partitions: self.partitions_of(member),
+            }
+        });
+        GroupView {
+            kind: GroupKind::Classic,
+            state: self.state_name(),
+            generation: self.generation,
+            assignor: self.protocol.clone(),
+            members: members.collect(),
+            commits: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn partitions_of(&self, member: &Member) -> Vec<NamedPartition> {
+        let assignment = self.has_consumers().then(|| consumer::assignment(&member.assignment));
+        let topics = assignment.into_iter().flatten().flat_map(|it| it.assigned_partitions);
+        let named = topics.flat_map(|topic| {
+            let name = Arc::<str>::from(topic.topic.as_str());
+            topic.partitions.into_iter().map(move |index| (name.clone(), index))
+        });
+        named.collect()
     }
 
     pub fn listed(&self) -> ListedGroup {

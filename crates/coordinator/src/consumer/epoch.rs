@@ -78,7 +78,7 @@ impl ConsumerGroup {
         }
     }
 
-    pub(super) fn raise_epoch(&mut self, context: &mut Context, image: &Image, cause: Cause) {
+    pub fn raise_epoch(&mut self, context: &mut Context, image: &Image, cause: Cause) {
         self.abandon_rebalance(context);
         let state = self.state(context);
         self.topics.refresh(state, image);

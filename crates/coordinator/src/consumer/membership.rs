@@ -112,7 +112,7 @@ pub(super) fn check_room(context: &Context, members: usize) -> Result<(), Refusa
 }
 
 /// Removes members, whose partitions are then free. The first of them is behind `cause`.
-pub(super) fn remove_members(
+pub(crate) fn remove_members(
     groups: &mut Groups,
     context: &mut Context,
     image: &Image,

@@ -57,7 +57,7 @@ pub(crate) use self::classic_members::{
     classic_heartbeat, classic_join, classic_leave, classic_sync,
 };
 pub(crate) use self::heartbeat::heartbeat;
-pub(crate) use self::membership::on_timer;
+pub(crate) use self::membership::{on_timer, remove_members};
 pub(crate) use self::state::ConsumerState;
 
 /// The member epoch of a static member that has left, and whose partitions wait for it.

@@ -1,6 +1,7 @@
 //! A consumer group as it is described and listed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use clattering_metadata::Image;
 use clattering_protocol::StrBytes;
@@ -15,6 +16,7 @@ use super::{ConsumerGroup, ConsumerState, topics};
 use crate::context::Context;
 use crate::member::CONSUMER_PROTOCOL_TYPE;
 use crate::partition::{self, Partitions, wire_name};
+use crate::{GroupKind, GroupView, MemberView};
 
 impl ConsumerGroup {
     pub fn describe(&self, context: &Context, image: &Image) -> DescribedGroup {
@@ -54,6 +56,33 @@ impl ConsumerGroup {
             );
         }
         names
+    }
+
+    pub fn inspect(&self, context: &Context, image: &Image) -> GroupView {
+        let state = self.state(context);
+        let subscriptions = state.subscriptions.iter().map(|(subscription, _)| {
+            let named = subscription.names.iter().map(|name| name.as_str().into());
+            let matched = topics::matching(&subscription.regex, image);
+            let all = named.chain(matched.iter().map(|topic| topic.name.clone()));
+            (subscription, Arc::new(all.collect()))
+        });
+        let topics: BTreeMap<_, _> = subscriptions.collect();
+        let members = state.members().map(|member| {
+            let held = state.holding(&member.identity.member_id).held();
+            MemberView {
+                identity: member.identity.clone(),
+                topics: topics.get(&member.subscription).cloned().unwrap_or_default(),
+                partitions: held.filter_map(|partition| partition.named(image)).collect(),
+            }
+        });
+        GroupView {
+            kind: GroupKind::Consumer,
+            state: state_name(state),
+            generation: state.group_epoch().epoch,
+            assignor: Some(assignor(state, &context.config).name().into()),
+            members: members.collect(),
+            commits: BTreeMap::new(),
+        }
     }
 
     pub fn listed(&self, context: &Context) -> ListedGroup {

@@ -1,4 +1,4 @@
-//! Finds the one listener for clients in Kafka's four listener settings.
+//! Finds the listeners for clients in Kafka's four listener settings.
 //!
 //! A listener that asks for TLS or a login stops the start, even a controller's.
 
@@ -8,9 +8,9 @@ use clattering_protocol::Quoted;
 
 use super::{Address, Given, SettingError, must_not_be_empty};
 
-const LISTENERS: &str = "listeners";
-const ADVERTISED: &str = "advertised.listeners";
-const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+pub(super) const LISTENERS: &str = "listeners";
+pub(super) const ADVERTISED: &str = "advertised.listeners";
+pub(super) const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const PLAINTEXT: &str = "PLAINTEXT";
 const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
@@ -20,17 +20,28 @@ struct Listener {
     address: Address,
 }
 
-/// Where to listen and what to advertise, as far as each was given.
-pub fn for_clients(given: &Given) -> Result<(Option<Address>, Option<Address>), SettingError> {
+/// One listener for clients.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListenerSettings {
+    pub address: Address,
+    /// Its port is never 0. With no host, or with none at all, a client is told what it reached.
+    pub advertised: Option<Address>,
+}
+
+pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError> {
     let roles = Roles::new(given)?;
-    let bound = roles.client_listener(given, LISTENERS)?;
-    let advertised = roles.client_listener(given, ADVERTISED)?;
-    if let Some(advertised) = &advertised {
-        check_advertised(advertised, bound.as_ref())?;
+    let mut bound = roles.client_listeners(given, LISTENERS)?;
+    let advertised = roles.client_listeners(given, ADVERTISED)?;
+    if bound.is_empty() {
+        let name = advertised.first().map_or(PLAINTEXT, |first| &first.name).to_owned();
+        bound.push(Listener { name, address: Address { host: "localhost".into(), port: 9092 } });
     }
-    // Without a host there is nothing better to advertise than the address that a client reached.
-    let advertised = advertised.filter(|listener| !listener.address.host.is_empty());
-    Ok((bound.map(|listener| listener.address), advertised.map(|listener| listener.address)))
+    advertised.iter().try_for_each(|listener| check_advertised(listener, &bound))?;
+    let listeners = bound.into_iter().map(|Listener { name, address }| {
+        let advertised = advertised.iter().find(|listener| listener.name == name);
+        ListenerSettings { address, advertised: advertised.map(|it| it.address.clone()) }
+    });
+    Ok(listeners.collect())
 }
 
 /// What the listener names stand for, all in upper case.
@@ -59,34 +70,36 @@ impl Roles {
         Ok(Self { protocols, controllers: items("controller.listener.names").collect() })
     }
 
-    fn client_listener(
+    fn client_listeners(
         &self,
         given: &Given,
         setting: &str,
-    ) -> Result<Option<Listener>, SettingError> {
-        let Some(list) = given.text(setting) else { return Ok(None) };
+    ) -> Result<Vec<Listener>, SettingError> {
+        let Some(list) = given.text(setting) else { return Ok(Vec::new()) };
         if list.is_empty() {
             return Err(must_not_be_empty(setting));
         }
-        let mut listeners = Vec::new();
-        for item in list.split(',') {
+        let mut listeners: Vec<Listener> = Vec::new();
+        for item in list.split(',').filter(|item| !item.is_empty()) {
             let listener = parse_listener(item).ok_or_else(|| {
                 let item = Quoted(item);
                 SettingError::Invalid(format!("{setting}: {item} is not NAME://HOST:PORT"))
             })?;
             self.check_plaintext(setting, &listener.name)?;
+            if listeners.iter().any(|earlier| earlier.name == listener.name) {
+                let name = Quoted(&listener.name);
+                return Err(SettingError::Invalid(format!("{setting} names {name} twice")));
+            }
             if !self.controllers.contains(&listener.name) {
                 listeners.push(listener);
             }
         }
-        let fault = match listeners.len() {
-            0 if setting == LISTENERS => "no listener for clients",
-            0 | 1 => return Ok(listeners.pop()),
-            _ => "several listeners for clients",
-        };
-        Err(SettingError::Invalid(format!(
-            "{setting} names {fault} ({list}), and this broker serves exactly one"
-        )))
+        if listeners.is_empty() && setting == LISTENERS {
+            return Err(SettingError::Invalid(format!(
+                "{setting} names none for clients ({list})"
+            )));
+        }
+        Ok(listeners)
     }
 
     fn check_plaintext(&self, setting: &str, name: &str) -> Result<(), SettingError> {
@@ -114,13 +127,13 @@ fn parse_listener(text: &str) -> Option<Listener> {
     (!name.is_empty()).then(|| Listener { name: name.to_ascii_uppercase(), address })
 }
 
-fn check_advertised(advertised: &Listener, bound: Option<&Listener>) -> Result<(), SettingError> {
+fn check_advertised(advertised: &Listener, bound: &[Listener]) -> Result<(), SettingError> {
     let Listener { name, address: Address { host, port } } = advertised;
     let fault = if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
         format!("cannot use the nonroutable meta-address {host}. Use a routable IP address.")
     } else if *port == 0 {
         "cannot use port 0, which no client can reach".to_owned()
-    } else if bound.is_some_and(|bound| bound.name != *name) {
+    } else if bound.iter().all(|bound| bound.name != *name) {
         format!("names {name}, which is not in {LISTENERS}")
     } else {
         return Ok(());

@@ -1,6 +1,7 @@
 //! The broker's settings, checked once at start-up.
 
 mod address;
+mod environment;
 mod given;
 mod groups;
 mod layers;
@@ -16,9 +17,11 @@ use crate::refusal::OneLine;
 use crate::table::{self, Value};
 use crate::{Image, Overrides, Topic};
 pub use address::{Address, AddressError};
+pub use environment::Environment;
 pub(crate) use given::Given;
 pub use groups::GroupSettings;
 pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
+pub use listeners::ListenerSettings;
 pub use topic_config::TopicConfig;
 
 pub(crate) const ZERO_RETENTION: &str =
@@ -45,10 +48,8 @@ pub enum SettingError {
 pub struct Settings {
     /// `node.id`, or `broker.id`.
     pub node_id: i32,
-    /// The listener for clients, if `listeners` is set.
-    pub listener: Option<Address>,
-    /// What `advertised.listeners` says for that listener. Its host is never empty, nor its port 0.
-    pub advertised_listener: Option<Address>,
+    /// Those for clients, of which there is at least one.
+    pub listeners: Vec<ListenerSettings>,
     /// `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,
@@ -93,14 +94,13 @@ impl Settings {
     ) -> Result<Self, SettingError> {
         let mut given = Given::parse(pairs)?;
         let node_id = given.unify_node_id()?;
-        let (listener, advertised_listener) = listeners::for_clients(&given)?;
+        let listeners = listeners::for_clients(&given)?;
         check_retention(&given)?;
         groups::check_timers(&given)?;
         let migration = given.text("group.consumer.migration.policy").unwrap_or("bidirectional");
         Ok(Self {
             node_id,
-            listener,
-            advertised_listener,
+            listeners,
             log_dir: log_dir(&given)?,
             broker_rack: given.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
             num_partitions: given.number("num.partitions"),
@@ -188,6 +188,13 @@ impl Default for Settings {
     fn default() -> Self {
         Self::new::<&str, &str>([]).expect("the defaults are valid")
     }
+}
+
+/// The one line that names the settings without effect, if there are any.
+pub fn ignored_warning(names: &[String]) -> Option<String> {
+    let list = names.join(", ");
+    (!names.is_empty())
+        .then(|| format!("these settings have no effect here: {}", list.escape_debug()))
 }
 
 fn log_dir(given: &Given) -> Result<Option<PathBuf>, SettingError> {

@@ -9,15 +9,11 @@ fn error(line: &str) -> String {
     try_settings(line).unwrap_err().to_string()
 }
 
-fn address(host: &str, port: u16) -> Option<Address> {
-    Some(Address { host: host.into(), port })
-}
-
 #[test]
 fn without_settings_the_binary_chooses_the_places_and_writes_are_synced() {
     let defaults = Settings::default();
     assert!(defaults.ignored().is_empty());
-    assert_eq!((defaults.listener, defaults.advertised_listener), (None, None));
+    assert_eq!(listeners(&defaults), ["localhost:9092"]);
     assert_eq!((defaults.log_dir, defaults.broker_rack, defaults.node_id), (None, None, 1));
     assert!(defaults.log_flush_on_ack && !defaults.replication_factor_lenient);
     assert_eq!(defaults.group_initial_rebalance_delay, Duration::from_millis(50));
@@ -62,7 +58,8 @@ fn spaces_line_ends_and_letter_case_do_not_matter() {
     assert_eq!((it.num_partitions, it.delete_topic_enable), (3, false));
     assert_eq!(it.topic_defaults(&Default::default()).compression, Some(Codec::Gzip));
     assert!(it.topic_defaults(&Default::default()).compacted);
-    assert_eq!((it.listener, it.log_dir), (address("h", 1), Some("a".into())));
+    assert_eq!(listeners(&it), ["h:1"]);
+    assert_eq!(it.log_dir, Some("a".into()));
 }
 
 #[test]
@@ -79,8 +76,7 @@ fn a_stock_kafka_file_starts_and_lists_what_has_no_effect() {
         it.ignored().join(" "),
         "process.roles controller.quorum.voters inter.broker.listener.name"
     );
-    assert_eq!(it.listener, address("", 9092));
-    assert_eq!(it.advertised_listener, address("localhost", 9092));
+    assert_eq!(listeners(&it), [":9092 as localhost:9092"]);
 }
 
 #[test]
@@ -126,8 +122,8 @@ fn a_bad_value_gets_one_clear_line() {
         ("listeners=", "'listeners' must not be empty."),
         ("listeners=PLAINTEXT://x", r#""PLAINTEXT://x" is not NAME://HOST:PORT"#),
         ("listeners=A://:1", "add A:PLAINTEXT to listener.security.protocol.map"),
-        ("listeners=PLAINTEXT://:1,PLAINTEXT://:2", "this broker serves exactly one"),
-        ("listeners=C://:1;controller.listener.names=C", "this broker serves exactly one"),
+        ("listeners=PLAINTEXT://:1,PLAINTEXT://:2", "names \"PLAINTEXT\" twice"),
+        ("listeners=C://:1;controller.listener.names=C", "names none for clients (C://:1)"),
         ("listener.security.protocol.map=A:TLS", "PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:1", "Use a routable IP address."),
         ("advertised.listeners=PLAINTEXT://[::]:1", "Use a routable IP address."),
@@ -176,13 +172,17 @@ fn a_security_setting_that_asks_for_nothing_is_ignored() {
 }
 
 #[test]
-fn an_advertised_listener_without_a_host_is_not_advertised() {
-    assert_eq!(settings("advertised.listeners=PLAINTEXT://:9092").advertised_listener, None);
+fn each_listener_is_advertised_under_its_own_name() {
+    let it = settings(
+        "listeners=A://:1,B://h:2,C://:3;advertised.listeners=c://:30,a://x:10,;\
+         listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT,C:PLAINTEXT",
+    );
+    assert_eq!(listeners(&it), [":1 as x:10", "h:2", ":3 as :30"]);
 }
 
 #[test]
 fn an_address_reads_as_it_prints() {
-    assert_eq!("[::1]:0".parse().ok(), address("::1", 0));
+    assert_eq!("[::1]:0".parse().ok(), Some(Address { host: "::1".into(), port: 0 }));
     for text in ["[::1]:0", ":9092", "a-b.example:65535"] {
         assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
     }
@@ -319,4 +319,12 @@ fn what_nobody_sets_has_kafkas_default() {
     assert_eq!((topic.retention_bytes, topic.delete_retention), (None, week / 7));
     assert_eq!(it.cleaner_backoff(&image([])), Duration::from_secs(15));
     assert_eq!(it.cleaner_memory_bytes(&image([])), 128 << 20);
+}
+
+pub fn listeners(settings: &Settings) -> Vec<String> {
+    let shown = settings.listeners.iter().map(|listener| match &listener.advertised {
+        Some(advertised) => format!("{} as {advertised}", listener.address),
+        None => listener.address.to_string(),
+    });
+    shown.collect()
 }

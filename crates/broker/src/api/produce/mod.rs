@@ -2,6 +2,7 @@
 
 mod permits;
 
+use bytes::Bytes;
 use clattering_log::{Command, Receipt, Rejection};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use clattering_protocol::messages::produce_response::{
@@ -29,26 +30,78 @@ pub(super) fn start<'a>(
     request: ProduceRequest,
 ) -> Started<'a> {
     let (node, version) = (call.node, call.version);
-    let topics = node.catalog.topics();
-    let mut permits = Permits::take(&topics, version, &request);
-    let is_costly = request.topic_data.iter().any(|data| needs_a_codec(&topics, version, data));
-    if !is_costly && permits.are_complete() {
-        return Started::Running(submit_all(
-            node,
-            &topics,
-            &permits,
-            correlation_id,
-            version,
-            request,
-        ));
+    let acknowledgement = Acknowledgement {
+        correlation_id,
+        version,
+        acks: request.acks,
+        max_bytes: node.max_response_bytes(),
+    };
+    if let Some(strike) = node.faults.strike(&call, &request) {
+        let response = strike.serve(call, request, |call, request| async {
+            submit_when_permitted(call, request).await.await
+        });
+        return Started::Alone(Box::pin(async move { acknowledgement.encode(&response.await?) }));
     }
-    let node = node.clone();
+    let topics = node.catalog.topics();
+    let permits = Permits::take(&topics, version, &request);
+    if permits.are_complete() && !is_costly(&topics, version, &request) {
+        let response = submit_all(node, &topics, &permits, version, request);
+        return Started::Running(acknowledgement.after(response));
+    }
     Started::Submitting(Box::pin(async move {
-        permits.complete(&call, request.transactional_id.as_ref()).await;
-        let submit = move || submit_all(&node, &topics, &permits, correlation_id, version, request);
-        // Decompression can take long enough to hold up other clients' heartbeats.
-        Submission(if is_costly { blocking(submit).await } else { submit() })
+        Submission(acknowledgement.after(submit_when_permitted(call, request).await))
     }))
+}
+
+async fn submit_when_permitted(
+    call: Call<'_>,
+    request: ProduceRequest,
+) -> impl Future<Output = ProduceResponse> + use<> {
+    let (node, version, topics) = (call.node.clone(), call.version, call.node.catalog.topics());
+    let mut permits = Permits::take(&topics, version, &request);
+    permits.complete(&call, request.transactional_id.as_ref()).await;
+    let is_costly = is_costly(&topics, version, &request);
+    let submit = move || submit_all(&node, &topics, &permits, version, request);
+    if is_costly { blocking(submit).await } else { submit() }
+}
+
+/// Decompression can take long enough to hold up other clients' heartbeats.
+fn is_costly(topics: &Topics, version: i16, request: &ProduceRequest) -> bool {
+    request.topic_data.iter().any(|data| needs_a_codec(topics, version, data))
+}
+
+/// How a request is to be answered.
+struct Acknowledgement {
+    correlation_id: i32,
+    version: i16,
+    acks: i16,
+    max_bytes: usize,
+}
+
+impl Acknowledgement {
+    /// Even with acks=0 this waits for the disk, which is what holds a fast producer back.
+    fn after(
+        self,
+        response: impl Future<Output = ProduceResponse> + Send + 'static,
+    ) -> Reply<'static> {
+        Box::pin(async move { self.encode(&response.await) })
+    }
+
+    fn encode(&self, response: &ProduceResponse) -> Result<Option<Bytes>, Hangup> {
+        if self.acks != 0 {
+            return Ok(Some(encode_response(
+                self.correlation_id,
+                self.version,
+                response,
+                self.max_bytes,
+            )?));
+        }
+        let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
+        match partitions.find_map(|partition| ErrorCode::try_from_code(partition.error_code)) {
+            Some(error) => Err(Hangup::UnacknowledgedFailure(error)),
+            None => Ok(None),
+        }
+    }
 }
 
 fn find<'a>(
@@ -70,12 +123,10 @@ fn submit_all(
     node: &Node,
     topics: &Topics,
     permits: &Permits,
-    correlation_id: i32,
     version: i16,
     request: ProduceRequest,
-) -> Reply<'static> {
-    let (acks, max_bytes) = (request.acks, node.max_response_bytes());
-    let mut submitter = Submitter { node, permits, version, acks, record_errors: 0 };
+) -> impl Future<Output = ProduceResponse> + use<> {
+    let mut submitter = Submitter { node, permits, version, acks: request.acks, record_errors: 0 };
     let submit_topic = |data: TopicProduceData| {
         let topic = find(topics, version, &data);
         let partitions = data.partition_data.into_iter().map(|partition| {
@@ -88,8 +139,7 @@ fn submit_all(
     };
     let submitted: Vec<_> = request.topic_data.into_iter().map(submit_topic).collect();
 
-    // Even with acks=0 this waits for the disk, which is what holds a fast producer back.
-    Box::pin(async move {
+    async move {
         let mut response = ProduceResponse::default();
         for (mut topic, partitions) in submitted {
             for (index, submitted) in partitions {
@@ -97,15 +147,8 @@ fn submit_all(
             }
             response.responses.push(topic);
         }
-        if acks != 0 {
-            return Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?));
-        }
-        let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
-        match partitions.find_map(|partition| ErrorCode::try_from_code(partition.error_code)) {
-            Some(error) => Err(Hangup::UnacknowledgedFailure(error)),
-            None => Ok(None),
-        }
-    })
+        response
+    }
 }
 
 /// Submits the batches of one request.

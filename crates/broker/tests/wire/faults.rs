@@ -1,0 +1,137 @@
+//! Faults on demand, request by request.
+
+use clattering_broker::{ErrorName, FaultSpec, When};
+use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};
+
+use crate::requests::*;
+use crate::samples::{Target, sample};
+use crate::support::{TestBroker, encode_request, eventually};
+use crate::versions::every_version;
+
+const REQUEST_TIMED_OUT: i16 = 7;
+
+fn error(api: &str, code: i16) -> FaultSpec {
+    FaultSpec { api: Some(api.into()), error: Some(ErrorName::Code(code)), ..FaultSpec::default() }
+}
+
+fn once(spec: FaultSpec) -> FaultSpec {
+    FaultSpec { count: Some(1), ..spec }
+}
+
+#[test]
+fn every_version_can_be_made_to_fail_and_then_succeeds() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    for (api, version) in every_version() {
+        let target = Target::create(&mut connection, &format!("{api:?}-v{version}"));
+        let sample = sample(api, version, &target);
+        broker.faults.add(once(error(&format!("{api:?}"), REQUEST_TIMED_OUT))).unwrap();
+        let [struck, spared] =
+            [1, 2].map(|_| connection.exchange(&sample.request).and_then(&sample.error_in));
+        assert_eq!((struck, spared), (Some(REQUEST_TIMED_OUT), Some(0)), "{api:?} v{version}");
+    }
+}
+
+#[test]
+fn an_error_takes_the_place_of_the_effect_unless_it_comes_after() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    for (when, end) in [(When::Before, 0), (When::After, 1)] {
+        broker.faults.add(once(FaultSpec { when, ..error("Produce", 19) })).unwrap();
+        assert_eq!(connection.append("t", 0, &["v"]).error_code, 19);
+        assert_eq!(connection.end_offset("t"), end);
+    }
+}
+
+#[test]
+fn a_disconnect_comes_before_or_after_the_effect() {
+    let broker = TestBroker::start();
+    for (when, end) in [(When::Before, 0), (When::After, 1)] {
+        broker
+            .faults
+            .add(once(FaultSpec { when, disconnect: true, ..FaultSpec::default() }))
+            .unwrap();
+        assert_eq!(
+            broker.connect().exchange(&encode_request(9, &produce("t", 0, batch(&["v"])))),
+            None
+        );
+        assert_eq!(broker.connect().end_offset("t"), end);
+    }
+}
+
+#[test]
+fn a_partitions_fault_spares_the_rest_of_its_request() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.append("t", 0, &["v"]);
+    let fault = FaultSpec { topic: Some("t".into()), partition: Some(1), ..error("Fetch", 6) };
+    broker.faults.add(fault).unwrap();
+    assert_eq!(connection.read("t", 0), ["v"]);
+    let reply = connection.call(12, &fetch("t", &[(0, 0), (1, 0)])).responses.remove(0);
+    let outcomes =
+        reply.partitions.iter().map(|it| (it.partition_index, it.error_code, values(it).len()));
+    assert_eq!(Vec::from_iter(outcomes), [(1, 6, 0), (0, 0, 1)]);
+    assert_eq!(broker.faults.list()[0].hits, 1);
+}
+
+#[test]
+fn a_groups_fault_spares_other_groups() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    broker.faults.add(FaultSpec { group: Some("a".into()), ..error("OffsetCommit", 27) }).unwrap();
+    assert_eq!(["a", "b"].map(|group| connection.try_commit(group, "t", 1)), [27, 0]);
+}
+
+#[test]
+fn a_partition_can_be_left_without_a_leader() {
+    let broker = TestBroker::start();
+    let fault = FaultSpec { topic: Some("t".into()), partition: Some(1), ..error("Metadata", 5) };
+    broker.faults.add(fault).unwrap();
+    let reply = broker.connect().call(12, &metadata(&["t"]));
+    let leaders = reply.topics[0].partitions.iter().map(|it| (it.error_code, it.leader_id.0));
+    assert_eq!((Vec::from_iter(leaders), reply.brokers.len()), (vec![(0, 1), (5, -1)], 1));
+}
+
+#[test]
+fn counted_faults_strike_in_the_order_given_also_on_pipelined_requests() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    [19, 0, 7]
+        .into_iter()
+        .for_each(|code| _ = broker.faults.add(once(error("Produce", code))).unwrap());
+    ["a", "b", "c", "d"].iter().for_each(|it| connection.send(9, &produce("t", 0, batch(&[it]))));
+    let replies =
+        [0; 4].map(|_| connection.receive::<clattering_protocol::messages::ProduceRequest>(9));
+    assert_eq!(replies.map(|it| it.responses[0].partition_responses[0].error_code), [19, 0, 7, 0]);
+    assert_eq!(connection.read("t", 0), ["b", "d"]);
+}
+
+#[test]
+fn a_delay_holds_up_only_its_connection_and_not_a_stop() {
+    let mut broker = TestBroker::start();
+    let mut held = broker.connect();
+    broker
+        .faults
+        .add(once(FaultSpec { delay_ms: Some(3_600_000), ..FaultSpec::default() }))
+        .unwrap();
+    held.send(9, &produce("t", 0, batch(&["v"])));
+    eventually("the delay", || (broker.faults.list()[0].hits == 1).then_some(()));
+    assert_eq!((broker.connect().end_offset("t"), held.has_reply()), (0, false));
+    broker.stop();
+    assert_eq!(held.receive_frame(), None);
+}
+
+#[test]
+fn advertised_versions_can_be_narrowed_and_an_api_hidden() {
+    let broker = TestBroker::start();
+    for (api, max_version) in [("Produce", 7), ("Fetch", -1)] {
+        let fault = FaultSpec {
+            api: Some(api.into()),
+            max_version: Some(max_version),
+            ..FaultSpec::default()
+        };
+        broker.faults.add(fault).unwrap();
+    }
+    let apis = broker.connect().call(0, &ApiVersionsRequest::default()).api_keys;
+    assert_eq!((apis[0].max_version, apis[1].api_key), (7, ApiKey::ListOffsets as i16));
+}

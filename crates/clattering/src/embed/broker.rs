@@ -1,0 +1,153 @@
+//! The handle of an embedded broker, and its life: start, stop, restart, drop.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use clattering_broker::{Control, Faults, Listeners, Options};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::net::TcpSocket;
+use tokio::sync::watch;
+
+use super::host::Host;
+use super::{Builder, Error, ErrorKind};
+
+/// A broker in this process. Dropping it stops it, and frees its port, threads and files.
+///
+/// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait).
+pub struct Broker {
+    bootstrap: String,
+    http_address: Option<SocketAddr>,
+    life: Mutex<Life>,
+    pub(super) faults: Arc<Faults>,
+    /// `None` while it is stopped.
+    pub(super) control: watch::Sender<Option<Control>>,
+    pub(super) host: Host,
+    /// Last, so that it goes once nothing writes to it.
+    _scratch: Option<TempDir>,
+}
+
+struct Life {
+    options: Options,
+    running: Option<clattering_broker::Broker>,
+    addresses: Vec<SocketAddr>,
+    /// Bound and not listening, so that a stopped broker's ports refuse clients and stay its own.
+    placeholders: Vec<TcpSocket>,
+}
+
+impl Broker {
+    /// Starts a broker on a free loopback port, with temporary data.
+    pub fn start() -> Result<Self, Error> {
+        Self::builder().start()
+    }
+
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// `HOST:PORT`, for a client's `bootstrap.servers`.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// Where HTTP is served, if the builder asked for that.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http_address
+    }
+
+    /// Closes every connection and refuses new ones. The data and the faults are kept.
+    pub fn stop(&self) -> Result<(), Error> {
+        self.halt(&mut self.life.lock())
+    }
+
+    /// Stops the broker if it runs, and starts it again on the same address and data.
+    pub fn restart(&self) -> Result<(), Error> {
+        let mut life = self.life.lock();
+        self.halt(&mut life)?;
+        self.boot(&mut life)
+    }
+
+    pub(super) fn launch(options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
+        let (addresses, placeholders) = Default::default();
+        let mut broker = Self {
+            bootstrap: String::new(),
+            http_address: None,
+            faults: options.faults.clone(),
+            life: Mutex::new(Life { options, running: None, addresses, placeholders }),
+            control: watch::Sender::new(None),
+            host: Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?,
+            _scratch: scratch,
+        };
+        broker.restart()?;
+        broker.bootstrap = broker.life.get_mut().addresses[0].to_string();
+        Ok(broker)
+    }
+
+    #[cfg(feature = "console")]
+    pub(super) fn with_http(mut self) -> Result<Self, Error> {
+        use clattering_console::{Access, Console};
+        let access = Access { broker: self.control.subscribe(), allows_faults: true };
+        let served = self.host.run(async {
+            let loopback = clattering_metadata::Address { host: "127.0.0.1".into(), port: 0 };
+            let console = Console::bind(&loopback).await.map_err(Error::setup)?;
+            let address = console.address();
+            tokio::spawn(console.serve(access));
+            Ok(address)
+        });
+        self.http_address = Some(served?);
+        Ok(self)
+    }
+
+    pub(super) fn control(&self) -> Result<Control, Error> {
+        let control = self.control.borrow().clone();
+        control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
+    }
+
+    fn boot(&self, life: &mut Life) -> Result<(), Error> {
+        let options = life.options.for_another_run();
+        life.placeholders.clear();
+        let (running, addresses) = self.host.run(async move {
+            let listeners = Listeners::bind(&options.settings).map_err(Error::setup)?;
+            let addresses = listeners.addresses();
+            let running = clattering_broker::Broker::start(listeners, options).await;
+            Ok((running.map_err(Error::setup)?, addresses))
+        })?;
+        for (listener, bound) in life.options.settings.listeners.iter_mut().zip(&addresses) {
+            listener.address.port = bound.port();
+        }
+        // A restart must not bring back a topic that was deleted.
+        life.options.topics.clear();
+        self.control.send_replace(Some(running.control()));
+        (life.running, life.addresses) = (Some(running), addresses);
+        Ok(())
+    }
+
+    fn halt(&self, life: &mut Life) -> Result<(), Error> {
+        let Some(running) = life.running.take() else { return Ok(()) };
+        self.control.send_replace(None);
+        let outcome = self.host.run(running.stop());
+        life.placeholders = life.addresses.iter().filter_map(placeholder).collect();
+        outcome.map_err(Error::setup)
+    }
+}
+
+/// Without one, the restart still works unless something else takes the port.
+fn placeholder(address: &SocketAddr) -> Option<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.ok()?;
+    socket.set_reuseaddr(true).and_then(|()| socket.bind(*address)).ok().map(|()| socket)
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if let Err(cause) = self.stop() {
+            tracing::error!("the stop was not clean: {cause}");
+        }
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("bootstrap", &self.bootstrap).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+//! The choices that are made before a broker starts.
+
+use std::path::PathBuf;
+
+use clattering_broker::{InitialTopic, Options};
+use clattering_log::DiskFs;
+use clattering_metadata::Settings;
+use tempfile::TempDir;
+
+use super::{Broker, Error};
+
+/// What differs from the binary: a free port, and minimums that allow tests short timers.
+const PRESETS: [(&str, &str); 4] = [
+    ("listeners", "PLAINTEXT://127.0.0.1:0"),
+    ("group.min.session.timeout.ms", "100"),
+    ("group.consumer.min.session.timeout.ms", "100"),
+    ("group.consumer.min.heartbeat.interval.ms", "10"),
+];
+/// A hundred brokers may share one process's descriptors.
+const MAX_OPEN_FILES: usize = 32;
+
+/// Describes a [`Broker`]. Nothing is checked before [`start`](Self::start).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    topics: Vec<InitialTopic>,
+    settings: Vec<(String, String)>,
+    data_dir: Option<PathBuf>,
+    #[cfg(feature = "console")]
+    has_http: bool,
+}
+
+impl Builder {
+    /// A topic that exists once the broker has started.
+    pub fn topic(mut self, name: impl Into<String>, partitions: i32) -> Self {
+        self.topics.push(InitialTopic { name: name.into(), partitions: Some(partitions) });
+        self
+    }
+
+    /// A broker setting, under Kafka's name.
+    pub fn set(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Keeps the data here, synced, and leaves it in place. Without this, the data is in a
+    /// temporary directory that is never synced and goes with the broker.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(path.into());
+        self
+    }
+
+    /// Also serves HTTP, faults included, on a free loopback port: [`Broker::http_address`].
+    #[cfg(feature = "console")]
+    pub fn http(mut self) -> Self {
+        self.has_http = true;
+        self
+    }
+
+    /// Returns once the broker serves.
+    pub fn start(self) -> Result<Broker, Error> {
+        let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let settings = Settings::new(PRESETS.into_iter().chain(given)).map_err(Error::setup)?;
+        if let Some(warning) = clattering_metadata::ignored_warning(settings.ignored()) {
+            tracing::warn!("{warning}");
+        }
+        let (scratch, options) = match self.data_dir.or(settings.log_dir.clone()) {
+            Some(path) => (None, Options::on_disk(settings, DiskFs::DURABLE, path)),
+            None => {
+                let scratch = TempDir::with_prefix("clattering-").map_err(Error::setup)?;
+                let path = scratch.path().to_owned();
+                (Some(scratch), Options::on_disk(settings, DiskFs::NEVER_SYNCED, path))
+            }
+        };
+        let options = Options { topics: self.topics, max_open_files: MAX_OPEN_FILES, ..options };
+        let broker = Broker::launch(options, scratch)?;
+        #[cfg(feature = "console")]
+        if self.has_http {
+            return broker.with_http();
+        }
+        Ok(broker)
+    }
+}

@@ -1,0 +1,115 @@
+//! Faults on demand.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use clattering_broker::{ErrorName, FaultSpec, When};
+
+use super::{Broker, Error};
+
+/// Something for requests to meet, once it is given to [`Broker::inject`].
+///
+/// Unless it is narrowed, it meets every request, until it is cleared.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Fault(FaultSpec);
+
+/// Names an injected [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultId(u64);
+
+impl Fault {
+    /// Answers with a Kafka error, such as `NOT_ENOUGH_REPLICAS`.
+    pub fn error(name: impl Into<String>) -> Self {
+        Self(FaultSpec { error: Some(ErrorName::Name(name.into())), ..FaultSpec::default() })
+    }
+
+    /// Closes the connection, with no reply.
+    pub fn disconnect() -> Self {
+        Self(FaultSpec { disconnect: true, ..FaultSpec::default() })
+    }
+
+    /// Holds the request up, and with it those behind it on its connection.
+    pub fn delay(delay: Duration) -> Self {
+        Self(FaultSpec::default()).delayed(delay)
+    }
+
+    /// Tells clients that connect from now on of only these versions of `api`. An empty range
+    /// hides it.
+    pub fn versions(api: impl Into<String>, versions: RangeInclusive<i16>) -> Self {
+        let (min_version, max_version) = (Some(*versions.start()), Some(*versions.end()));
+        Self(FaultSpec { min_version, max_version, ..FaultSpec::default() }).api(api)
+    }
+
+    /// Only requests of this API, such as `Produce`.
+    pub fn api(self, name: impl Into<String>) -> Self {
+        Self(FaultSpec { api: Some(name.into()), ..self.0 })
+    }
+
+    /// Only requests that name this topic.
+    pub fn topic(self, name: impl Into<String>) -> Self {
+        Self(FaultSpec { topic: Some(name.into()), ..self.0 })
+    }
+
+    /// Only this partition of the [`topic`](Self::topic).
+    pub fn partition(self, partition: i32) -> Self {
+        Self(FaultSpec { partition: Some(partition), ..self.0 })
+    }
+
+    /// Only requests that name this group.
+    pub fn group(self, id: impl Into<String>) -> Self {
+        Self(FaultSpec { group: Some(id.into()), ..self.0 })
+    }
+
+    /// Only requests from clients with this `client.id`.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self(FaultSpec { client_id: Some(id.into()), ..self.0 })
+    }
+
+    /// Only the next `count` requests.
+    pub fn count(self, count: u64) -> Self {
+        Self(FaultSpec { count: Some(count), ..self.0 })
+    }
+
+    /// Comes after the request has taken effect, and not before.
+    pub fn after_effect(self) -> Self {
+        Self(FaultSpec { when: When::After, ..self.0 })
+    }
+
+    /// Lets an error or a disconnect come only after `delay`.
+    pub fn delayed(self, delay: Duration) -> Self {
+        let delay_ms = Some(delay.as_millis().try_into().unwrap_or(u64::MAX));
+        Self(FaultSpec { delay_ms, ..self.0 })
+    }
+}
+
+impl Broker {
+    /// An unknown API or error is refused, with the valid choices.
+    pub fn inject(&self, fault: Fault) -> Result<FaultId, Error> {
+        Ok(FaultId(self.faults.add(fault.0).map_err(Error::refused)?.id))
+    }
+
+    /// How many requests have met a fault, or 0 once it is cleared.
+    pub fn hits(&self, fault: FaultId) -> u64 {
+        self.faults.list().iter().find(|it| it.id == fault.0).map_or(0, |it| it.hits)
+    }
+
+    pub fn clear_fault(&self, fault: FaultId) {
+        self.faults.clear(Some(fault.0));
+    }
+
+    pub fn clear_faults(&self) {
+        self.faults.clear(None);
+    }
+
+    /// Removes from `group` each member whose member id, instance id or client id is `member`.
+    /// The member finds out at its next request.
+    pub fn evict(&self, group: &str, member: &str) -> Result<(), Error> {
+        self.control()?.evict(group, member).map(drop).map_err(Error::refused)
+    }
+
+    /// Makes a classic group rejoin, or raises a KIP-848 group's epoch.
+    pub fn rebalance(&self, group: &str) -> Result<(), Error> {
+        self.control()?.force_rebalance(group).map_err(Error::refused)
+    }
+}

@@ -1,0 +1,64 @@
+//! A look at a group.
+
+use clattering_broker::GroupReport;
+
+use super::{Broker, Error};
+
+/// A group at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Group {
+    /// As Kafka spells it, such as `Stable` or `Empty`.
+    pub state: String,
+    /// The generation, or under KIP-848 the group's epoch.
+    pub generation: i32,
+    pub members: Vec<Member>,
+    /// The offsets after its commits, in all the partitions that it subscribes to or has commits
+    /// for. A partition without a commit counts in full.
+    pub lag: i64,
+    commits: Vec<(String, i32, i64)>,
+}
+
+/// A member of a [`Group`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Member {
+    pub member_id: String,
+    pub client_id: String,
+    pub instance_id: Option<String>,
+    /// Topics with partition numbers.
+    pub partitions: Vec<(String, i32)>,
+}
+
+impl Group {
+    /// The committed offset, which is the next one to read.
+    pub fn committed(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.commits.iter().find(|it| it.0 == topic && it.1 == partition).map(|it| it.2)
+    }
+
+    fn new(report: &GroupReport) -> Self {
+        let view = &report.view;
+        let members = view.members.iter().map(|member| Member {
+            member_id: member.identity.member_id.to_string(),
+            client_id: member.identity.client_id.to_string(),
+            instance_id: member.identity.instance_id.as_ref().map(ToString::to_string),
+            partitions: member.partitions.iter().map(|it| (it.0.to_string(), it.1)).collect(),
+        });
+        let commits = view.commits.iter().map(|(key, it)| (key.0.to_string(), key.1, it.offset.0));
+        Self {
+            state: view.state.to_string(),
+            generation: view.generation,
+            members: members.collect(),
+            lag: report.lag(),
+            commits: commits.collect(),
+        }
+    }
+}
+
+impl Broker {
+    /// Fails if there is no such group.
+    pub fn group(&self, id: &str) -> Result<Group, Error> {
+        let report = self.control()?.group(id);
+        Ok(Group::new(&report.ok_or_else(|| Error::refused(format!("there is no group {id:?}")))?))
+    }
+}

@@ -1,0 +1,20 @@
+//! The embedding API. Each file adds the methods of [`Broker`] that go with its types.
+
+mod broker;
+mod builder;
+mod clients;
+mod error;
+mod faults;
+mod groups;
+mod host;
+mod records;
+mod wait;
+
+pub use broker::Broker;
+pub use builder::Builder;
+pub use clients::Protocol;
+pub use error::{Error, ErrorKind};
+pub use faults::{Fault, FaultId};
+pub use groups::{Group, Member};
+pub use records::{NewRecord, Record};
+pub use wait::Until;

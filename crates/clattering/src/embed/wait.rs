@@ -1,0 +1,132 @@
+//! Waiting for a group to reach a state.
+
+use std::time::Duration;
+
+use clattering_broker::{Control, GroupReport};
+use clattering_protocol::Count;
+use tokio::time::Instant;
+
+use super::{Broker, Error, ErrorKind};
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(5);
+/// How many members or partitions a message names.
+const MAX_NAMED: usize = 10;
+
+/// A condition for [`Broker::wait`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Until {
+    group: String,
+    goal: Goal,
+    patience: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Goal {
+    Members(usize),
+    NoLag,
+}
+
+impl Until {
+    /// The group has exactly `members` members, and no rebalance is under way.
+    pub fn stable(group: impl Into<String>, members: usize) -> Self {
+        Self { group: group.into(), goal: Goal::Members(members), patience: DEFAULT_PATIENCE }
+    }
+
+    /// The group has committed past every record of its topics. Transaction markers and aborted
+    /// records do not count.
+    pub fn no_lag(group: impl Into<String>) -> Self {
+        Self { group: group.into(), goal: Goal::NoLag, patience: DEFAULT_PATIENCE }
+    }
+
+    /// How long to wait. The default is 30 s.
+    pub fn within(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// What stands in the way, if anything.
+    async fn obstacle(&self, control: Option<Control>) -> Option<String> {
+        let Some(control) = control else { return Some("the broker is stopped".into()) };
+        match (control.group(&self.group), self.goal) {
+            (None, Goal::Members(0)) => None,
+            (None, _) => Some("there is no such group".into()),
+            (Some(report), Goal::Members(count)) => {
+                let is_met = report.view.members.len() == count && report.is_settled();
+                (!is_met).then(|| membership(&report))
+            }
+            (Some(report), Goal::NoLag) => {
+                Some(format!("{}; {}", membership(&report), backlog(&control, &report).await?))
+            }
+        }
+    }
+
+    fn timed_out(&self, obstacle: &str) -> Error {
+        let Self { group, goal, patience } = self;
+        let goal = match goal {
+            Goal::Members(count) => format!("be stable with {}", Count(*count, "member")),
+            Goal::NoLag => "have no lag".to_owned(),
+        };
+        let message = format!("waited {patience:?} for the group {group:?} to {goal}: {obstacle}");
+        Error::new(ErrorKind::TimedOut, message)
+    }
+}
+
+fn membership(report: &GroupReport) -> String {
+    let view = &report.view;
+    let members = view.members.iter().take(MAX_NAMED).map(|member| {
+        format!(", {} with {}", member.identity, Count(member.partitions.len(), "partition"))
+    });
+    let count = Count(view.members.len(), "member");
+    format!("it is {} with {count}{}", view.state, String::from_iter(members))
+}
+
+async fn backlog(control: &Control, report: &GroupReport) -> Option<String> {
+    if report.partitions.is_empty() {
+        return Some("it has no commit, and subscribes to no topic that exists".into());
+    }
+    let mut behind = Vec::new();
+    for (key @ (topic, index), partition) in &report.partitions {
+        let is_open = partition.log.last_stable < partition.log.high_watermark;
+        if is_open || control.oldest_unread(key, partition).await.is_some() {
+            let commit = partition.commit.map(|commit| format!("the commit {}", commit.offset.0));
+            let (commit, end) =
+                (commit.unwrap_or("no commit".into()), partition.log.high_watermark.0);
+            let open = if is_open { " in an open transaction" } else { "" };
+            behind.push(format!("{topic}-{index} has {commit} and ends at {end}{open}"));
+        }
+        if behind.len() == MAX_NAMED {
+            break;
+        }
+    }
+    (!behind.is_empty()).then(|| behind.join(", "))
+}
+
+impl Broker {
+    /// Blocks until the condition holds. If it does not in time, the error says what was seen.
+    pub fn wait(&self, until: Until) -> Result<(), Error> {
+        self.host.run(self.watch(until))
+    }
+
+    /// The same for async tests, whose clients may need this thread meanwhile. Any executor will do.
+    pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
+        self.host.spawn(self.watch(until)).await
+    }
+
+    fn watch(&self, until: Until) -> impl Future<Output = Result<(), Error>> + use<> {
+        let broker = self.control.subscribe();
+        async move {
+            let started = Instant::now();
+            loop {
+                let control = broker.borrow().clone();
+                match until.obstacle(control).await {
+                    None => return Ok(()),
+                    Some(it) if started.elapsed() >= until.patience => {
+                        return Err(until.timed_out(&it));
+                    }
+                    Some(_) => tokio::time::sleep(PAUSE).await,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Faults on demand. These are the only routes that change anything.
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::{delete, get, post};
+use axum::{Json, Router};
+use clattering_broker::FaultStatus;
+use clattering_coordinator::InterventionError;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Access, Body, Failure, InPath, Ready, parse};
+
+pub(super) fn routes(access: &Access) -> Router<Access> {
+    Router::new()
+        .route("/api/faults", get(list).post(add).delete(clear_all))
+        .route("/api/faults/{id}", delete(clear))
+        .route("/api/groups/{group}/evict", post(evict))
+        .route("/api/groups/{group}/rebalance", post(rebalance))
+        .route_layer(from_fn_with_state(access.allows_faults, admit))
+}
+
+async fn admit(
+    State(allowed): State<bool>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Failure> {
+    if !allowed {
+        return Err(Failure::new(StatusCode::FORBIDDEN, "start the broker with --faults for this"));
+    }
+    Ok(next.run(request).await)
+}
+
+async fn list(Ready(broker): Ready) -> Json<Vec<FaultStatus>> {
+    Json(broker.faults().list())
+}
+
+async fn add(Ready(broker): Ready, body: Body) -> Result<Json<FaultStatus>, Failure> {
+    let added = broker.faults().add(parse(body)?);
+    added.map(Json).map_err(|refusal| Failure::new(StatusCode::BAD_REQUEST, refusal))
+}
+
+async fn clear_all(Ready(broker): Ready) -> Json<Value> {
+    broker.faults().clear(None);
+    Json(json!({}))
+}
+
+async fn clear(Ready(broker): Ready, id: InPath<u64>) -> Result<Json<Value>, Failure> {
+    if !broker.faults().clear(Some(*id?)) {
+        return Err(Failure::new(StatusCode::NOT_FOUND, "no fault has this id"));
+    }
+    Ok(Json(json!({})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Eviction {
+    member: String,
+}
+
+async fn evict(
+    Ready(broker): Ready,
+    group: InPath<String>,
+    body: Body,
+) -> Result<Json<Value>, Failure> {
+    let evicted = broker.evict(&group?, &parse::<Eviction>(body)?.member)?;
+    let ids: Vec<_> = evicted.iter().map(|member| member.member_id.as_str()).collect();
+    Ok(Json(json!({ "evicted": ids })))
+}
+
+async fn rebalance(Ready(broker): Ready, group: InPath<String>) -> Result<Json<Value>, Failure> {
+    broker.force_rebalance(&group?)?;
+    Ok(Json(json!({})))
+}
+
+impl From<InterventionError> for Failure {
+    fn from(refusal: InterventionError) -> Self {
+        Self::new(StatusCode::NOT_FOUND, refusal)
+    }
+}

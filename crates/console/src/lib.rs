@@ -1,0 +1,11 @@
+//! The broker's HTTP interface. An implementation detail of `clattering`.
+//!
+//! A request goes from `server` through `guard` to its route in `api`, which sees the broker only
+//! as a [`Control`](clattering_broker::Control).
+
+mod api;
+mod guard;
+mod server;
+
+pub use api::Access;
+pub use server::Console;

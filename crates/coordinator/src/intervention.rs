@@ -1,0 +1,82 @@
+//! What a test can do to a group on demand: evict a member, and force a rebalance.
+
+use clattering_metadata::Image;
+use clattering_protocol::messages::GroupId;
+use clattering_protocol::{Quoted, StrBytes};
+
+use crate::context::Context;
+use crate::groups::Groups;
+use crate::inspection::inspect;
+use crate::{Cause, CauseKind, MemberIdentity, consumer};
+
+/// How many members a refusal names.
+const MAX_NAMED: usize = 20;
+
+/// Why a group was left as it is.
+#[derive(Debug, thiserror::Error)]
+pub enum InterventionError {
+    #[error("the group {} has no members", Quoted(.0))]
+    NoMembers(StrBytes),
+    #[error(
+        "no member has the member id, instance id or client id {}; there is {known}",
+        Quoted(name)
+    )]
+    NoSuchMember { name: String, known: String },
+}
+
+/// Removes each member that has `name` as its member id, instance id or client id.
+pub(crate) fn evict(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    id: &GroupId,
+    name: &str,
+) -> Result<Vec<MemberIdentity>, InterventionError> {
+    let is_named = |member: &MemberIdentity| {
+        let mut names =
+            [&member.member_id, &member.client_id].into_iter().chain(&member.instance_id);
+        names.any(|known| known.as_str() == name)
+    };
+    let (evicted, others): (Vec<_>, Vec<_>) =
+        members(groups, context, image, id)?.into_iter().partition(is_named);
+    let Some(first) = evicted.first() else {
+        let known: Vec<_> = others.iter().take(MAX_NAMED).map(ToString::to_string).collect();
+        return Err(InterventionError::NoSuchMember { name: name.into(), known: known.join(", ") });
+    };
+    let cause = Cause::new(CauseKind::Removed, first.clone(), None);
+    let ids = evicted.iter().map(|member| &member.member_id);
+    if let Some(group) = groups.classic.get_mut(id) {
+        group.evict(context, ids, cause);
+    } else if let Some(state) = context.store().consumer(id) {
+        let leavers: Vec<_> = ids.filter_map(|id| state.member(id).cloned()).collect();
+        consumer::remove_members(groups, context, image, id, &leavers, cause);
+    }
+    Ok(evicted)
+}
+
+pub(crate) fn force_rebalance(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    id: &GroupId,
+) -> Result<(), InterventionError> {
+    members(groups, context, image, id)?;
+    let cause = Cause { kind: CauseKind::Forced, member: None, reason: None };
+    if let Some(group) = groups.classic.get_mut(id) {
+        group.rebalance(context, cause);
+    } else if let Some(group) = groups.consumer.get_mut(id) {
+        group.raise_epoch(context, image, cause);
+    }
+    Ok(())
+}
+
+fn members(
+    groups: &Groups,
+    context: &Context,
+    image: &Image,
+    id: &GroupId,
+) -> Result<Vec<MemberIdentity>, InterventionError> {
+    let view = inspect(groups, context, image, id).filter(|view| !view.members.is_empty());
+    let view = view.ok_or_else(|| InterventionError::NoMembers(id.0.clone()))?;
+    Ok(view.members.into_iter().map(|member| member.identity).collect())
+}

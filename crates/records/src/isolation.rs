@@ -1,0 +1,36 @@
+//! Which batches a `read_committed` reader is shown (KIP-98).
+
+use std::collections::HashSet;
+
+use crate::{Batch, Offset, ProducerId};
+
+/// Follows the aborted transactions that a read lists, through that read's batches.
+#[derive(Debug)]
+pub struct Isolation {
+    /// Those that have not begun yet, the next one last.
+    ahead: Vec<(Offset, ProducerId)>,
+    aborting: HashSet<ProducerId>,
+}
+
+impl Isolation {
+    /// Takes the first offset and the producer of each aborted transaction.
+    pub fn new(aborted: impl IntoIterator<Item = (Offset, ProducerId)>) -> Self {
+        let mut ahead: Vec<_> = aborted.into_iter().collect();
+        ahead.sort_by_key(|(first, _)| std::cmp::Reverse(*first));
+        Self { ahead, aborting: HashSet::new() }
+    }
+
+    /// Whether the next batch is neither aborted nor a marker.
+    pub fn shows(&mut self, batch: &Batch) -> bool {
+        while let Some((_, producer)) =
+            self.ahead.pop_if(|(first, _)| *first <= batch.last_offset())
+        {
+            self.aborting.insert(producer);
+        }
+        if let Some(marker) = batch.marker().filter(|marker| !marker.commit) {
+            self.aborting.remove(&marker.producer_id);
+        }
+        let producer = batch.producer().filter(|_| batch.is_transactional());
+        !batch.is_control() && producer.is_none_or(|producer| !self.aborting.contains(&producer.id))
+    }
+}

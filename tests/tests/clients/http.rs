@@ -1,0 +1,127 @@
+//! The HTTP port: probes, its guards, and faults.
+
+use std::net::TcpListener;
+
+use clattering_tests::{Broker, Process, clattering};
+
+#[test]
+fn the_probes_and_the_health_command_follow_the_broker() {
+    let mut broker = Broker::builder().start();
+    assert_eq!(broker.http().send("GET /health", &[], ""), (200, "ok\n".into()));
+    assert_eq!(broker.http().send("GET /ready", &[], ""), (200, "ready\n".into()));
+    let address = broker.http().0.clone();
+    let health = || clattering().arg("health").env("CLATTERING_HTTP", &address).output().unwrap();
+    assert!(health().status.success());
+    broker.stop();
+    assert_eq!(health().status.code(), Some(1));
+}
+
+#[test]
+fn a_broker_that_does_not_serve_is_alive_and_not_ready() {
+    let broker = clattering::Broker::builder().http().start().unwrap();
+    let http = clattering_tests::Http(broker.http_address().unwrap().to_string());
+    broker.stop().unwrap();
+    assert_eq!(
+        (http.send("GET /health", &[], "").0, http.send("GET /ready", &[], "").0),
+        (200, 503)
+    );
+    broker.restart().unwrap();
+    assert_eq!(http.send("GET /ready", &[], "").0, 200);
+}
+
+#[test]
+fn a_taken_default_port_is_avoided_and_a_taken_chosen_one_is_an_error() {
+    let serve = |more: &[&str]| {
+        let mut command = clattering();
+        Process::spawn(
+            "a broker",
+            command.args(["--ephemeral", "--listen", "127.0.0.1:0"]).args(more),
+        )
+    };
+    let mut brokers = [serve(&[]), serve(&[])];
+    let ready = brokers.each_ref().map(|it| it.wait_for_line("ready "));
+    let [first, second] =
+        ready.each_ref().map(|line| line.split_once(" http=127.0.0.1:").unwrap().1);
+    assert_ne!(first, second);
+    assert!(brokers.iter_mut().all(|broker| broker.terminate().success()));
+
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut refused = serve(&["--http", &taken.local_addr().unwrap().to_string()]);
+    assert_eq!(refused.wait().code(), Some(1));
+    assert!(refused.stderr()[0].contains("cannot serve HTTP on 127.0.0.1:"));
+}
+
+#[test]
+fn other_origins_and_foreign_host_names_are_refused() {
+    let broker = Broker::builder().arg("--faults").start();
+    let own = format!("http://{}", broker.http().0);
+    let cases: [(&[_], u16); 11] = [
+        (&[("Origin", &*own)], 200),
+        (&[("Host", "LocalHost:1")], 200),
+        (&[("Host", "[::1]:1")], 200),
+        (&[("Sec-Fetch-Site", "same-origin")], 200),
+        (&[("Origin", "http://site.example")], 403),
+        (&[("Origin", "http://127.0.0.1:1")], 403),
+        (&[("Origin", "null")], 403),
+        (&[("Sec-Fetch-Site", "cross-site")], 403),
+        (&[("Sec-Fetch-Site", "same-site"), ("Sec-Fetch-Dest", "document")], 403),
+        (&[("Host", "site.example"), ("Origin", "http://site.example")], 403),
+        (&[("Host", "localhost.site.example")], 403),
+    ];
+    for (headers, status) in cases {
+        assert_eq!(broker.http().send("DELETE /api/faults", headers, "").0, status, "{headers:?}");
+    }
+}
+
+#[test]
+fn faults_are_off_by_default() {
+    let broker = Broker::builder().start();
+    for request in [
+        "POST /api/faults",
+        "DELETE /api/faults",
+        "POST /api/groups/g/evict",
+        "POST /api/groups/g/rebalance",
+    ] {
+        let (status, body) = broker.http().send(request, &[], "{}");
+        assert!(status == 403 && body.contains("--faults"), "{request} gave {status} {body}");
+    }
+}
+
+#[test]
+fn a_bad_fault_is_refused_with_its_cause() {
+    let broker = Broker::builder().arg("--faults").start();
+    let cases = [
+        (r#"{"api": "Prodce", "disconnect": true}"#, "choose from Produce, Fetch, "),
+        (r#"{"error": "OOPS"}"#, "OFFSET_OUT_OF_RANGE, CORRUPT_MESSAGE"),
+        (r#"{"eror": "NONE"}"#, "unknown field `eror`, expected one of `api`"),
+        (r#"{"api": "Produce", "group": "g", "delay_ms": 1}"#, "cannot be chosen by group"),
+        (r#"{"api": "Produce"}"#, "a fault is one of"),
+        ("{", "EOF while parsing"),
+    ];
+    for (fault, cause) in cases {
+        let (status, body) = broker.http().send("POST /api/faults", &[], fault);
+        assert!(status == 400 && body.contains(cause), "{fault} gave {status} {body}");
+    }
+    assert_eq!(broker.http().json("GET /api/faults", ""), serde_json::json!([]));
+}
+
+#[test]
+fn one_fault_can_be_cleared_by_its_id() {
+    let broker = Broker::builder().arg("--faults").start();
+    let [first, second] =
+        [1, 2].map(|_| broker.http().json("POST /api/faults", r#"{"delay_ms": 1}"#));
+    let clear = format!("DELETE /api/faults/{}", first["id"]);
+    broker.http().json(&clear, "");
+    assert_eq!(broker.http().json("GET /api/faults", ""), serde_json::json!([second]));
+    assert_eq!(broker.http().send(&clear, &[], "").0, 404);
+}
+
+#[test]
+#[cfg(feature = "stock-tools")]
+fn the_pytest_example_passes() {
+    let mut pytest = clattering_tests::python();
+    pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "../examples/pytest"]);
+    let mut pytest =
+        Process::spawn("pytest", pytest.env("CLATTERING_BIN", clattering().get_program()));
+    assert!(pytest.wait().success(), "{}", pytest.stdout().join("\n"));
+}
