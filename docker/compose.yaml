@@ -1,11 +1,17 @@
 # A broker, a producer and a group of consumers. From the root of the checkout:
 #   docker compose -f docker/compose.yaml up --build
-# Then, in a second terminal, change the group's size and watch the broker tell why it rebalances:
+# Then, in a second terminal, change the group's size and watch it at http://localhost:9644/:
 #   docker compose -f docker/compose.yaml up --detach --no-recreate --scale consumer=4
 name: clattering
 
+# These use the broker's image, which is built before they start.
 x-client: &client
-  image: apache/kafka:4.4.0
+  image: clattering
+  pull_policy: never
+  healthcheck:
+    disable: true
+  environment:
+    CLATTERING_BOOTSTRAP_SERVER: broker:19092
   init: true
   depends_on:
     broker:
@@ -35,15 +41,11 @@ services:
       - -c
       - >-
         for ((n = 1; ; n++)); do echo "customer-$$((n % 12)):order $$n"; sleep 1; done |
-        /opt/kafka/bin/kafka-console-producer.sh --bootstrap-server broker:19092 --topic orders
-        --reader-property parse.key=true --reader-property key.separator=:
+        clattering produce orders --key-separator :
 
   consumer:
     <<: *client
-    command: >-
-      /opt/kafka/bin/kafka-console-consumer.sh --bootstrap-server broker:19092 --topic orders
-      --group packers --from-beginning
-      --formatter-property print.partition=true --formatter-property print.key=true
+    command: consume orders --group packers --from-beginning --key-separator =
     deploy:
       replicas: 2
 

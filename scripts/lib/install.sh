@@ -45,6 +45,25 @@ need_kafka_tools() {
   "${root:?}/scripts/kafka" classpath >/dev/null
 }
 
+need_chromium() {
+  have chromium || install_packages chromium "--cask chromium"
+}
+
+need_node() {
+  have npm || install_packages "nodejs npm" node
+}
+
+# Debian's package would also start a server, so it is only unpacked.
+need_promtool() {
+  local prefix=${cache:?}/prometheus
+  export PATH=$PATH:$prefix/usr/bin
+  have promtool && return
+  have apt-get || install_packages prometheus prometheus
+  apt-cache show prometheus >/dev/null 2>&1 || install_packages dpkg dpkg
+  mkdir -p "$prefix"
+  (cd "$prefix" && apt-get download -q prometheus && dpkg --extract prometheus_*.deb . && rm prometheus_*.deb)
+}
+
 need_shellcheck() {
   have shellcheck || install_packages shellcheck shellcheck
 }

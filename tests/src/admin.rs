@@ -36,8 +36,12 @@ pub struct Admin {
 
 impl Admin {
     pub fn new(broker: &Broker) -> Self {
-        let client = client_config(broker.address(), &[]).create().expect("the settings are valid");
-        Self { address: broker.address().to_owned(), client }
+        Self::at(broker.address())
+    }
+
+    pub fn at(address: &str) -> Self {
+        let client = client_config(address, &[]).create().expect("the settings are valid");
+        Self { address: address.to_owned(), client }
     }
 
     pub fn create_topic(&self, topic: &NewTopic) -> Result<(), RDKafkaErrorCode> {
@@ -48,6 +52,14 @@ impl Admin {
     pub fn delete_topic(&self, topic: &str) -> Result<(), RDKafkaErrorCode> {
         let results = pollster::block_on(self.client.delete_topics(&[topic], &options()));
         only(results).map(drop).map_err(|(_, code)| code)
+    }
+
+    /// Replaces all the settings of a topic with this one.
+    pub fn set_topic_config(&self, topic: &str, key: &str, value: &str) {
+        let change =
+            rdkafka::admin::AlterConfig::new(ResourceSpecifier::Topic(topic)).set(key, value);
+        only(pollster::block_on(self.client.alter_configs([&change], &options())))
+            .expect("it is valid");
     }
 
     pub fn delete_group(&self, group: &str) -> Result<(), RDKafkaErrorCode> {

@@ -8,7 +8,7 @@ use std::thread;
 use rdkafka::ClientConfig;
 use tempfile::TempDir;
 
-use crate::{Http, Process, Settings, binary};
+use crate::{Cli, Http, Process, Settings, binary};
 
 #[derive(Clone, Default)]
 pub struct BrokerBuilder {
@@ -79,6 +79,10 @@ impl Broker {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn cli(&self) -> Cli {
+        Cli(self.address.clone())
     }
 
     pub fn http(&self) -> Http {

@@ -6,6 +6,7 @@
 mod admin;
 mod binary;
 mod broker;
+mod cli;
 mod group_member;
 mod http;
 #[cfg(feature = "stock-tools")]
@@ -21,6 +22,7 @@ mod wait;
 pub use admin::{Admin, GroupDescription, MemberDescription};
 pub use binary::command as clattering;
 pub use broker::{Broker, BrokerBuilder};
+pub use cli::{Cli, Outcome};
 pub use group_member::{Callback, GroupMember, Partitions, partitions, wait_for_shares};
 pub use http::Http;
 #[cfg(feature = "stock-tools")]
@@ -30,7 +32,7 @@ pub use process::Process;
 pub use producer::{Producer, delivered};
 pub use record::{Record, numbered, values};
 #[cfg(feature = "stock-tools")]
-pub use tool::{Row, Tool, python, table};
+pub use tool::{Row, Tool, pytest, table};
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// Client settings under librdkafka's names.

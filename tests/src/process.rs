@@ -60,7 +60,8 @@ impl Process {
     /// Writes `input` to standard input, and closes that.
     pub fn feed(&mut self, input: &str) {
         let mut stdin = self.child.stdin.take().expect("standard input is open");
-        stdin.write_all(input.as_bytes()).expect("the process reads its input");
+        // A process that fails may not read it, and its exit code tells more.
+        let _ = stdin.write_all(input.as_bytes());
     }
 
     /// Returns the first line of standard output that starts with `prefix`, less the prefix.

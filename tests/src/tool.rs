@@ -84,11 +84,18 @@ impl Tool {
     }
 }
 
-/// Python with the packages of `tests/requirements.txt`, which are installed by then.
-pub fn python() -> Command {
-    let script = || Command::new(binary::checkout().join("scripts/python"));
-    output_of(script().arg("--version")).unwrap_or_else(|complaint| panic!("{complaint}"));
-    script()
+/// Runs the Python tests in `directory`, which is relative to this package.
+#[track_caller]
+pub fn pytest(directory: &str) {
+    let mut python = Command::new(binary::checkout().join("scripts/python"));
+    python.args(["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", directory]);
+    let output =
+        python.env("CLATTERING_BIN", binary::command().get_program()).output().expect("it runs");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
 }
 
 fn script() -> Command {

@@ -1,6 +1,7 @@
 //! Starting and stopping a broker.
 
 use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +11,10 @@ use clattering_log::{
 };
 use clattering_metadata::{Refusal, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
+use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
+use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
 use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping};
 
@@ -27,6 +30,8 @@ pub struct Options {
     /// `None` takes that of the data directory, or a new one.
     pub cluster_id: Option<String>,
     pub faults: Arc<Faults>,
+    /// Where HTTP is bound, for our command line to find.
+    pub http_address: Option<SocketAddr>,
     pub clock: Clock,
     /// The source of every id, so it must differ between runs.
     pub seed: u64,
@@ -44,6 +49,7 @@ impl Options {
             data_dir,
             cluster_id: None,
             faults: Arc::default(),
+            http_address: None,
             clock: Clock::system(),
             seed: RandomState::new().hash_one(()),
             topics: Vec::new(),
@@ -142,22 +148,41 @@ impl Drop for Broker {
 
 /// Blocks.
 fn recover(options: Options) -> Result<Arc<Node>, StartError> {
-    let Options { settings, fs, data_dir, cluster_id, faults, clock, seed, max_open_files, .. } =
+    let Options { settings, fs, data_dir, cluster_id, faults, http_address, clock, seed, .. } =
         options;
-    let random = Random::new(seed);
+    let (random, meters) = (Random::new(seed), Meters::new());
     let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
-    let cluster_id = data_dir.cluster_id().to_owned();
+    let cluster_id = data_dir.cluster_id().to_owned().into();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
+    let syncs = meters.syncs.clone();
     let store_options = StoreOptions {
         flush_on_ack: settings.log_flush_on_ack,
-        max_open_files,
+        max_open_files: options.max_open_files,
         producer_expiry: settings.producer_id_expiration,
+        on_sync: Arc::new(move |took| syncs.observe(took.as_secs_f64())),
         ..StoreOptions::default()
     };
     let store = Store::open(data_dir, store_options)?;
-    let catalog = Catalog::load(store, &settings).map_err(StartError::Metadata)?;
-    let node = Arc::new(Node::new(settings, cluster_id, path, clock, random, faults, catalog));
+    let stopped = CancellationToken::new();
+    let node = Arc::new(Node {
+        catalog: Catalog::load(store, &settings).map_err(StartError::Metadata)?,
+        id: settings.node_id.into(),
+        cluster_id,
+        rack: settings.broker_rack.clone().map(Into::into),
+        settings,
+        data_dir: path,
+        http_address,
+        clock,
+        random,
+        faults,
+        meters,
+        groups: Default::default(),
+        transactions: Default::default(),
+        stopping: stopped.child_token(),
+        stopped,
+        tasks: Default::default(),
+    });
     node.follow_topics();
     Ok(node)
 }

@@ -11,6 +11,7 @@ use std::io::{self, IoSlice};
 use std::mem;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use clattering_protocol::messages::ApiKey;
@@ -20,6 +21,7 @@ use tokio::net::TcpStream;
 
 use crate::api::{self, Boxed, Reply, Started, Submission};
 use crate::client::Client;
+use crate::meters::Meters;
 use crate::node::Node;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -54,7 +56,10 @@ pub(crate) async fn serve(node: &Arc<Node>, client: &Client, socket: TcpStream) 
         in_flight: InFlight::default(),
         unsent: Unsent::default(),
     };
-    match connection.run(socket).await {
+    node.meters.connections.inc();
+    let outcome = connection.run(socket).await;
+    node.meters.connections.dec();
+    match outcome {
         Ok(()) => {}
         Err(Hangup::Socket(cause)) => tracing::debug!("lost {}: {cause}", client.peer),
         Err(cause) => tracing::warn!("closing the connection from {}: {cause}", client.peer),
@@ -97,17 +102,20 @@ impl Connection<'_> {
                 .send_if_modified(|crowded| mem::replace(crowded, !has_room) == has_room);
             tokio::select! {
                 biased;
-                reply = self.in_flight.next_reply(), if self.unsent.bytes < MAX_BYTES_UNSENT => {
+                reply = self.in_flight.next_reply(&self.node.meters), if self.unsent.bytes < MAX_BYTES_UNSENT => {
                     match reply {
                         Ok(reply) => self.unsent.extend(reply),
                         Err(cause) => (refusal, self.in_flight) = (Err(cause), InFlight::default()),
                     }
                 }
-                written = self.unsent.write(&mut writer), if !self.unsent.is_empty() => written?,
+                written = self.unsent.write(&mut writer), if !self.unsent.is_empty() => {
+                    self.node.meters.sent_bytes.inc_by(written? as u64);
+                }
                 () = &mut leaving, if reading => reading = false,
                 read = async { reader.read_buf(self.received.room()).await }, if reading && has_room => {
-                    if read? == 0 {
-                        self.client.leaving.cancel();
+                    match read? {
+                        0 => self.client.leaving.cancel(),
+                        bytes => self.node.meters.received_bytes.inc_by(bytes as u64),
                     }
                 }
             }
@@ -122,17 +130,26 @@ impl Connection<'_> {
             let Some(frame) = self.waiting.take_if(|frame| self.in_flight.admits(frame)) else {
                 return Ok(());
             };
-            self.in_flight.push(&frame, api::start(self.node, self.client, &frame)?);
+            let entry =
+                Entry { api: frame.api.key, bytes: frame.body_bytes(), started: Instant::now() };
+            self.in_flight.push(entry, api::start(self.node, self.client, &frame)?);
         }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    api: ApiKey,
+    bytes: usize,
+    started: Instant,
 }
 
 /// Started requests, oldest first. They are all of one API.
 #[derive(Default)]
 struct InFlight<'a> {
-    replies: VecDeque<(usize, Reply<'a>)>,
+    replies: VecDeque<(Entry, Reply<'a>)>,
     /// The newest, until it has its place in the log.
-    submitting: Option<(usize, Boxed<'a, Submission>)>,
+    submitting: Option<(Entry, Boxed<'a, Submission>)>,
     api: Option<ApiKey>,
     bytes: usize,
 }
@@ -151,33 +168,32 @@ impl<'a> InFlight<'a> {
                 && self.bytes < MAX_BYTES_IN_FLIGHT
     }
 
-    fn push(&mut self, frame: &Frame, started: Started<'a>) {
-        self.api = Some(frame.api.key);
-        self.bytes += frame.body_bytes();
+    fn push(&mut self, entry: Entry, started: Started<'a>) {
+        self.api = Some(entry.api).filter(|_| !matches!(started, Started::Alone(_)));
+        self.bytes += entry.bytes;
         match started {
-            Started::Running(reply) => self.replies.push_back((frame.body_bytes(), reply)),
-            Started::Alone(reply) => {
-                self.api = None;
-                self.replies.push_back((frame.body_bytes(), reply));
+            Started::Running(reply) | Started::Alone(reply) => {
+                self.replies.push_back((entry, reply))
             }
-            Started::Submitting(reply) => self.submitting = Some((frame.body_bytes(), reply)),
+            Started::Submitting(reply) => self.submitting = Some((entry, reply)),
         }
     }
 
     /// The outcome of the oldest request. It also ends, with no reply, when a request has been
     /// submitted, and never while there is none.
-    async fn next_reply(&mut self) -> Result<Option<Bytes>, Hangup> {
+    async fn next_reply(&mut self, meters: &Meters) -> Result<Option<Bytes>, Hangup> {
         poll_fn(|context| {
-            if let Some((bytes, submitting)) = &mut self.submitting
+            if let Some((entry, submitting)) = &mut self.submitting
                 && let Poll::Ready(Submission(reply)) = submitting.as_mut().poll(context)
             {
-                self.replies.push_back((*bytes, reply));
+                self.replies.push_back((*entry, reply));
                 self.submitting = None;
                 return Poll::Ready(Ok(None));
             }
-            let Some((bytes, reply)) = self.replies.front_mut() else { return Poll::Pending };
+            let Some((entry, reply)) = self.replies.front_mut() else { return Poll::Pending };
             let outcome = std::task::ready!(reply.as_mut().poll(context));
-            self.bytes -= *bytes;
+            meters.count_request(entry.api, entry.started.elapsed());
+            self.bytes -= entry.bytes;
             self.replies.pop_front();
             Poll::Ready(outcome)
         })
@@ -202,10 +218,11 @@ impl Unsent {
         self.replies.extend(reply);
     }
 
-    async fn write(&mut self, socket: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    async fn write(&mut self, socket: &mut (impl AsyncWrite + Unpin)) -> io::Result<usize> {
         let replies = self.replies.iter().take(MAX_REPLIES_PER_WRITE);
         let slices: Vec<_> = replies.map(|reply| IoSlice::new(reply)).collect();
-        let mut written = socket.write_vectored(&slices).await?;
+        let total = socket.write_vectored(&slices).await?;
+        let mut written = total;
         self.bytes -= written;
         while let Some(reply) = self.replies.pop_front_if(|reply| reply.len() <= written) {
             written -= reply.len();
@@ -213,6 +230,6 @@ impl Unsent {
         if let Some(reply) = self.replies.front_mut() {
             reply.advance(written);
         }
-        Ok(())
+        Ok(total)
     }
 }

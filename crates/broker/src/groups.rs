@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clattering_coordinator::{
-    Assignor, BatchNumber, Caller, Event, GroupConfig, GroupCoordinator, Incarnation,
+    Assignor, BatchNumber, Caller, Event, GroupConfig, GroupCoordinator, History, Incarnation,
     MigrationPolicy, Output, Progress, RecordError, Request, Response, Ticket,
 };
 use clattering_log::TransactionGuard;
@@ -14,10 +14,13 @@ use clattering_metadata::{CONSUMER_OFFSETS, Image};
 use clattering_protocol::messages::OffsetCommitRequest;
 use clattering_protocol::{Encodable, ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp};
+use parking_lot::Mutex;
 
 use crate::api::Call;
 use crate::driver::{Answer, Coordinator, Shard, Shards, Tenure, Write};
+use crate::inquiries::Inquiries;
 use crate::node::Node;
+use crate::rebalances;
 use crate::state_log::Entry;
 use crate::topics::rejection_code;
 
@@ -28,6 +31,9 @@ pub(crate) struct Groups {
     pub shards: Shards<Counted>,
     /// The members of all consumer groups, which share one budget of heartbeats.
     consumer_members: Arc<AtomicUsize>,
+    /// Taken after a shard's lock, if with one.
+    pub history: Arc<Mutex<History>>,
+    pub inquiries: Inquiries,
 }
 
 pub(crate) type GroupShard = Arc<Shard<Counted>>;
@@ -47,6 +53,7 @@ impl Groups {
         call: &Call<'a>,
         request: Request,
     ) -> impl Future<Output = Response> + use<'a> {
+        rebalances::watch_leaver(call, &request);
         ask(call, request.group_id().and_then(|id| self.shards.of(id)), request, |_| Ok(()))
     }
 
@@ -171,11 +178,12 @@ pub(crate) async fn expire_offsets(node: Arc<Node>) {
     }
 }
 
-/// A coordinator whose members are counted among the broker's.
+/// A coordinator whose members and rebalances are counted among the broker's.
 pub(crate) struct Counted {
     pub inner: GroupCoordinator,
     own: usize,
     all: Arc<AtomicUsize>,
+    history: Arc<Mutex<History>>,
 }
 
 impl Coordinator for Counted {
@@ -185,7 +193,12 @@ impl Coordinator for Counted {
 
     fn new(node: &Node) -> Self {
         let inner = GroupCoordinator::new(config(node), node.random.seed());
-        Self { inner, own: 0, all: node.groups.consumer_members.clone() }
+        Self {
+            inner,
+            own: 0,
+            all: node.groups.consumer_members.clone(),
+            history: node.groups.history.clone(),
+        }
     }
 
     fn replay(&mut self, entry: Entry<'_>) -> Result<(), RecordError> {
@@ -203,6 +216,9 @@ impl Coordinator for Counted {
 
     fn loaded(&mut self, now: Timestamp, image: &Image) {
         self.inner.loaded(now, image);
+        for id in self.inner.group_ids() {
+            self.history.lock().resume(now, image, id, self.inner.members(image, id));
+        }
     }
 
     fn unload(&mut self) {
@@ -217,13 +233,26 @@ impl Coordinator for Counted {
         self.inner.next_deadline()
     }
 
-    fn drain(&mut self) -> Output {
+    fn drain(&mut self, now: Timestamp, image: &Image) -> Output {
         let before = std::mem::replace(&mut self.own, self.inner.consumer_members());
         if before != self.own {
             self.all.fetch_add(self.own, Relaxed);
             self.all.fetch_sub(before, Relaxed);
         }
-        self.inner.drain()
+        for (group, member) in self.inner.take_restarts() {
+            self.history.lock().note_restart(now, &group, member);
+        }
+        let mut output = self.inner.drain();
+        if !output.events.is_empty() {
+            output.events = rebalances::record(
+                &mut self.history.lock(),
+                now,
+                image,
+                &self.inner,
+                output.events,
+            );
+        }
+        output
     }
 
     fn awaited_by(_: &Event) -> Option<BatchNumber> {
@@ -231,7 +260,8 @@ impl Coordinator for Counted {
     }
 
     /// A rebalance gets one line, at its end.
-    fn act_on(event: Event, _: Write, _: Tenure<Self>, _: &Arc<Node>) {
+    fn act_on(event: Event, _: Write, _: Tenure<Self>, node: &Arc<Node>) {
+        node.meters.count_rebalance(&event);
         if event.progress == Progress::Began {
             tracing::debug!("rebalance: {event}");
         } else {

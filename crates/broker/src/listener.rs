@@ -44,9 +44,9 @@ impl Listeners {
         Ok(Self(bound.collect::<Result<_, _>>()?))
     }
 
-    /// For each, an address at which a client on this machine can connect.
+    /// For each, the first address that it is bound to.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        self.0.iter().map(|listener| reachable(listener.bound)).collect()
+        self.0.iter().map(|listener| listener.bound).collect()
     }
 
     /// Accepts connections until the broker stops.
@@ -147,5 +147,6 @@ async fn welcome(
         broker_address.host = reached.ip().to_canonical().to_string();
     }
     let client = Client::new(peer, broker_address, node.stopping.child_token());
+    let _gone = client.leaving.drop_guard_ref();
     connection::serve(&node, &client, socket).await;
 }

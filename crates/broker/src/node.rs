@@ -1,5 +1,6 @@
 //! What the connections and tasks of one broker share.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::catalog::Catalog;
 use crate::groups::Groups;
+use crate::meters::Meters;
 use crate::transactions::Transactions;
 use crate::{Clock, Faults};
 
@@ -22,9 +24,11 @@ pub(crate) struct Node {
     pub rack: Option<StrBytes>,
     pub settings: Settings,
     pub data_dir: PathBuf,
+    pub http_address: Option<SocketAddr>,
     pub clock: Clock,
     pub random: Random,
     pub faults: Arc<Faults>,
+    pub meters: Meters,
     pub catalog: Catalog,
     pub groups: Groups,
     pub transactions: Transactions,
@@ -36,34 +40,6 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) fn new(
-        settings: Settings,
-        cluster_id: String,
-        data_dir: PathBuf,
-        clock: Clock,
-        random: Random,
-        faults: Arc<Faults>,
-        catalog: Catalog,
-    ) -> Self {
-        let stopped = CancellationToken::new();
-        Self {
-            id: settings.node_id.into(),
-            cluster_id: cluster_id.into(),
-            rack: settings.broker_rack.clone().map(StrBytes::from),
-            settings,
-            data_dir,
-            clock,
-            random,
-            faults,
-            catalog,
-            groups: Groups::default(),
-            transactions: Transactions::default(),
-            stopping: stopped.child_token(),
-            stopped,
-            tasks: TaskTracker::new(),
-        }
-    }
-
     /// Lets the coordinators catch up with the catalog. Calls must not overlap. Blocks.
     pub(crate) fn follow_topics(self: &Arc<Self>) {
         // Groups first: a transaction that is being ended may have a marker for them.

@@ -200,7 +200,7 @@ impl Coordinator for TransactionCoordinator {
         self.next_deadline()
     }
 
-    fn drain(&mut self) -> Output<TransactionResponse, TransactionEvent> {
+    fn drain(&mut self, _: Timestamp, _: &Image) -> Output<TransactionResponse, TransactionEvent> {
         self.drain()
     }
 

@@ -4,8 +4,13 @@
 //! as a [`Control`](clattering_broker::Control).
 
 mod api;
+mod doctor;
 mod guard;
+mod metrics;
+mod page;
 mod server;
+mod story;
+mod words;
 
 pub use api::Access;
 pub use server::Console;

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::middleware::from_fn_with_state;
-use clattering_broker::reachable;
 use clattering_metadata::Address;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -37,9 +36,8 @@ impl Console {
         Ok(Self { bound: listener.local_addr()?, listener })
     }
 
-    /// Where a client on this machine can connect.
     pub fn address(&self) -> SocketAddr {
-        reachable(self.bound)
+        self.bound
     }
 
     /// Never ends. Dropping it closes the port and every connection.

@@ -11,11 +11,13 @@ use clattering_protocol::messages::GroupId;
 use clattering_records::{Marker, Timestamp, TopicId};
 use uuid::Uuid;
 
+use crate::offsets::Repeats;
 use crate::output::Outbox;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::timers::{Timer, Timers};
 use crate::{
-    BatchNumber, Event, GroupConfig, Incarnation, Output, Response, Store, Ticket, TransactionPart,
+    BatchNumber, Event, GroupConfig, Incarnation, MemberIdentity, Output, Response, Store, Ticket,
+    TransactionPart,
 };
 
 #[derive(Debug)]
@@ -31,6 +33,9 @@ pub(crate) struct Context {
     last_writes: HashMap<GroupId, LastWrites>,
     /// Stands in for the entries of deleted groups.
     last_deletion: Option<BatchNumber>,
+    /// The static members that have come back since the last drain.
+    pub restarts: Vec<(GroupId, MemberIdentity)>,
+    pub repeats: Repeats,
 }
 
 /// The batches that last changed a group. They are kept apart so that a rebalance does not wait
@@ -53,6 +58,8 @@ impl Context {
             outbox: Outbox::default(),
             last_writes: HashMap::new(),
             last_deletion: None,
+            restarts: Vec::new(),
+            repeats: Repeats::default(),
         }
     }
 
@@ -76,6 +83,9 @@ impl Context {
         match record {
             Record::Group(..) | Record::Consumer(..) => writes.membership = batch,
             Record::Offset(..) | Record::Pending(..) => writes.offsets = batch,
+        }
+        if let Record::Offset(key, new) = &record {
+            self.repeats.note(key, self.store.offset(key), new.as_ref());
         }
         self.store.apply(record);
     }
@@ -148,6 +158,10 @@ impl Context {
         self.outbox.report(event);
     }
 
+    pub fn note_restart(&mut self, group_id: &GroupId, member: &MemberIdentity) {
+        self.restarts.push((group_id.clone(), member.clone()));
+    }
+
     pub fn set_timer(&mut self, timer: Timer, delay: Duration) {
         self.timers.set(timer, self.now + delay);
     }
@@ -162,6 +176,7 @@ impl Context {
     }
 
     pub fn drain(&mut self) -> Output {
+        self.restarts.clear();
         self.outbox.drain()
     }
 }

@@ -16,8 +16,8 @@ use crate::record::Record;
 use crate::status::Status;
 use crate::timers::{Timer, Timers};
 use crate::{
-    Caller, GroupConfig, GroupView, InterventionError, MemberIdentity, Output, RecordError,
-    Request, Response, Store, inspection, intervention, listing, offsets,
+    Caller, GroupConfig, GroupView, InterventionError, MemberIdentity, MemberView, Output,
+    RecordError, Request, Response, Store, inspection, intervention, listing, offsets,
 };
 
 /// The groups and offsets of one partition of `__consumer_offsets`.
@@ -187,6 +187,20 @@ impl GroupCoordinator {
     /// `None` unless it serves a group with this id.
     pub fn inspect(&self, image: &Image, id: &GroupId) -> Option<GroupView> {
         inspection::inspect(&self.groups, &self.context, image, id)
+    }
+
+    pub fn members(&self, image: &Image, id: &GroupId) -> Vec<MemberView> {
+        let view = inspection::without_commits(&self.groups, &self.context, image, id);
+        view.map(|view| view.members).unwrap_or_default()
+    }
+
+    pub fn group_ids(&self) -> impl Iterator<Item = &GroupId> {
+        self.groups.classic.keys().chain(self.groups.consumer.keys())
+    }
+
+    /// The static members that have come back since the last drain, which may have caused no event.
+    pub fn take_restarts(&mut self) -> Vec<(GroupId, MemberIdentity)> {
+        std::mem::take(&mut self.context.restarts)
     }
 
     /// Removes each member that has `name` as its member id, instance id or client id.

@@ -4,11 +4,13 @@
 //! the coordinator is unloaded first. `Display` writes one line, whatever text clients have sent.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_protocol::messages::GroupId;
-use clattering_protocol::{Quoted, StrBytes};
+use clattering_protocol::{Count, Quoted};
+use clattering_records::Timestamp;
+
+use crate::{Cause, CauseKind, MemberIdentity};
 
 /// A step of one rebalance.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,8 +21,45 @@ pub struct Event {
     pub generation: i32,
     pub progress: Progress,
     pub cause: Cause,
-    /// The members that it waited for in vain, and removed.
-    pub dropped: Vec<MemberIdentity>,
+    /// The members that it waited for in vain, and removed, each with what it ran out of.
+    pub dropped: Vec<(MemberIdentity, CauseKind)>,
+    pub timing: Timing,
+}
+
+/// Where the time of a rebalance went. It is empty at the beginning.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Timing {
+    /// In their order, and without gaps.
+    pub phases: Vec<(&'static str, Duration)>,
+    /// The member that it waited for longest.
+    pub slowest: Option<(MemberIdentity, Duration)>,
+}
+
+impl Timing {
+    /// Takes each phase with its end, and each member that was waited for with that wait.
+    pub(crate) fn new<'a>(
+        mut began: Timestamp,
+        ends: impl IntoIterator<Item = (&'static str, Timestamp)>,
+        waits: impl IntoIterator<Item = (&'a MemberIdentity, Duration)>,
+    ) -> Self {
+        let phases =
+            ends.into_iter().map(|(name, end)| (name, end - std::mem::replace(&mut began, end)));
+        let slowest = waits.into_iter().max_by_key(|(_, wait)| *wait);
+        Self {
+            phases: phases.collect(),
+            slowest: slowest.map(|(member, wait)| (member.clone(), wait)),
+        }
+    }
+
+    pub(crate) fn total(&self) -> Duration {
+        self.phases.iter().map(|(_, took)| *took).sum()
+    }
+
+    pub(crate) fn append(&mut self, later: Self) {
+        self.phases.extend(later.phases);
+        self.slowest =
+            self.slowest.take().into_iter().chain(later.slowest).max_by_key(|(_, wait)| *wait);
+    }
 }
 
 /// The protocol by which a group rebalances.
@@ -50,81 +89,35 @@ pub enum Progress {
     },
 }
 
-/// What set a rebalance off.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
-    pub kind: CauseKind,
-    /// `None` for a change of the topics, and for a forced rebalance.
-    pub member: Option<MemberIdentity>,
-    /// The client's own words (KIP-800).
-    pub reason: Option<StrBytes>,
-}
+impl Progress {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Began => "forming",
+            Self::Stable { .. } => "stable",
+            Self::Empty { .. } => "empty",
+            Self::Abandoned { .. } => "abandoned",
+        }
+    }
 
-/// What the member behind a rebalance did or failed to do, or what happened to a topic.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CauseKind {
-    Joined,
-    Left,
-    /// An administrator removed it.
-    Removed,
-    /// No heartbeat came within this session timeout.
-    SessionExpired(Duration),
-    /// No SyncGroup came within the rebalance timeout.
-    SyncMissed,
-    /// It joined again with other protocols or metadata, such as a new subscription.
-    MetadataChanged,
-    /// The leader joined again, which is how it asks for a new assignment.
-    LeaderRejoined,
-    /// A static member came back, and the assignment could not simply be handed on.
-    Restarted,
-    /// It did not give up partitions within this rebalance timeout.
-    RevocationMissed(Duration),
-    /// It was told to send JoinGroup, and did not within this rebalance timeout.
-    JoinMissed(Duration),
-    /// Its choice of a server-side assignor has changed the group's.
-    AssignorChanged,
-    TopicCreated(Arc<str>),
-    PartitionsAdded(Arc<str>),
-    TopicDeleted(Arc<str>),
-    /// The subscribed topics are not those that the group was stored with.
-    TopicsChanged,
-    /// A test asked for it.
-    Forced,
-}
-
-/// The names by which people know a member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MemberIdentity {
-    pub member_id: StrBytes,
-    /// Set for a static member (KIP-345).
-    pub instance_id: Option<StrBytes>,
-    pub client_id: StrBytes,
-    /// In Kafka's spelling, such as `/127.0.0.1`.
-    pub client_host: StrBytes,
-}
-
-impl Cause {
-    const MAX_REASON_BYTES: usize = 255;
-    /// What every Java client says when it joins.
-    const ROUTINE_REASON: &str = "need to re-join with the given member-id";
-
-    pub(crate) fn new(kind: CauseKind, member: MemberIdentity, reason: Option<&str>) -> Self {
-        let reason = reason
-            .filter(|text| !text.is_empty() && !text.starts_with(Self::ROUTINE_REASON))
-            .map(|text| text[..text.floor_char_boundary(Self::MAX_REASON_BYTES)].to_owned().into());
-        Self { kind, member: Some(member), reason }
+    pub fn took(self) -> Option<Duration> {
+        match self {
+            Self::Began => None,
+            Self::Stable { took, .. } | Self::Empty { took } | Self::Abandoned { took } => {
+                Some(took)
+            }
+        }
     }
 }
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { group_id, kind, generation, progress, cause, dropped } = self;
+        let Self { group_id, kind, generation, progress, cause, dropped, .. } = self;
         let counter = if *kind == GroupKind::Classic { "generation" } else { "epoch" };
         write!(f, "group {} {counter} {generation} {progress}: {cause}", Quoted(group_id))?;
         match dropped.as_slice() {
             [] => Ok(()),
-            [only] => write!(f, "; {only} did not rejoin in time"),
-            [first, rest @ ..] => {
+            [(only, _)] => write!(f, "; {only} did not rejoin in time"),
+            [(first, _), rest @ ..] => {
                 write!(f, "; {first} and {} more did not rejoin in time", rest.len())
             }
         }
@@ -136,64 +129,15 @@ impl fmt::Display for Progress {
         match *self {
             Self::Began => f.write_str("is forming"),
             Self::Stable { members, took } => {
-                let noun = if members == 1 { "member" } else { "members" };
-                write!(f, "is stable with {members} {noun} after {} ms", took.as_millis())
+                write!(
+                    f,
+                    "is stable with {} after {} ms",
+                    Count(members, "member"),
+                    took.as_millis()
+                )
             }
             Self::Empty { took } => write!(f, "is empty after {} ms", took.as_millis()),
             Self::Abandoned { took } => write!(f, "was abandoned after {} ms", took.as_millis()),
         }
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(member) = &self.member {
-            write!(f, "{member} ")?;
-        }
-        self.kind.fmt(f)?;
-        match &self.reason {
-            Some(reason) => write!(f, ", saying {}", Quoted(reason)),
-            None => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for CauseKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Joined => f.write_str("joined"),
-            Self::Left => f.write_str("left"),
-            Self::Removed => f.write_str("was removed by an administrator"),
-            Self::SessionExpired(timeout) => {
-                write!(f, "sent no heartbeat for {} ms", timeout.as_millis())
-            }
-            Self::SyncMissed => f.write_str("sent no SyncGroup within the rebalance timeout"),
-            Self::MetadataChanged => f.write_str("changed its subscription or metadata"),
-            Self::LeaderRejoined => f.write_str("rejoined as the leader"),
-            Self::Restarted => f.write_str("restarted"),
-            Self::RevocationMissed(timeout) => {
-                write!(f, "did not give up its partitions within {} ms", timeout.as_millis())
-            }
-            Self::JoinMissed(timeout) => {
-                write!(f, "did not rejoin within {} ms", timeout.as_millis())
-            }
-            Self::AssignorChanged => f.write_str("asked for another assignor"),
-            Self::TopicCreated(name) => write!(f, "topic {} was created", Quoted(name)),
-            Self::PartitionsAdded(name) => write!(f, "topic {} got more partitions", Quoted(name)),
-            Self::TopicDeleted(name) => write!(f, "topic {} was deleted", Quoted(name)),
-            Self::TopicsChanged => f.write_str("its topics changed"),
-            Self::Forced => f.write_str("it was forced on demand"),
-        }
-    }
-}
-
-impl fmt::Display for MemberIdentity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "member {} (", Quoted(&self.member_id))?;
-        if let Some(instance_id) = &self.instance_id {
-            write!(f, "instance {}, ", Quoted(instance_id))?;
-        }
-        let host = self.client_host.trim_start_matches('/').escape_debug();
-        write!(f, "client {} at {host})", Quoted(&self.client_id))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_metadata::Image;
 use clattering_protocol::StrBytes;
@@ -10,6 +11,7 @@ use clattering_records::{Offset, Timestamp};
 
 use crate::context::Context;
 use crate::groups::Groups;
+use crate::record::OffsetKey;
 use crate::{GroupKind, MemberIdentity};
 
 /// A topic's name and a partition's index.
@@ -36,12 +38,15 @@ pub struct MemberView {
     /// Those that it names, whether they exist or not, and those that its regex matches.
     pub topics: Arc<BTreeSet<Arc<str>>>,
     pub partitions: Vec<NamedPartition>,
+    /// Its rebalance timeout, for which consumers give their `max.poll.interval.ms`.
+    pub poll_interval: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Commit {
     pub offset: Offset,
-    pub at: Timestamp,
+    /// When this offset was first committed.
+    pub since: Timestamp,
 }
 
 pub(crate) fn inspect(
@@ -50,16 +55,27 @@ pub(crate) fn inspect(
     image: &Image,
     id: &GroupId,
 ) -> Option<GroupView> {
-    let mut view = match groups.classic.get(id) {
-        Some(group) => group.inspect(),
-        None => groups.consumer.get(id)?.inspect(context, image),
-    };
+    let mut view = without_commits(groups, context, image, id)?;
     for (topic, partitions) in context.store().offsets(id).into_iter().flatten() {
-        let topic = Arc::<str>::from(topic.as_str());
-        view.commits.extend(partitions.iter().map(|(index, committed)| {
-            let commit = Commit { offset: committed.offset, at: committed.commit_timestamp };
-            ((topic.clone(), *index), commit)
+        let name = Arc::<str>::from(topic.as_str());
+        view.commits.extend(partitions.iter().map(|(&partition, committed)| {
+            let key = OffsetKey { group_id: id.clone(), topic: topic.clone(), partition };
+            let commit =
+                Commit { offset: committed.offset, since: context.repeats.since(&key, committed) };
+            ((name.clone(), partition), commit)
         }));
     }
     Some(view)
+}
+
+pub(crate) fn without_commits(
+    groups: &Groups,
+    context: &Context,
+    image: &Image,
+    id: &GroupId,
+) -> Option<GroupView> {
+    match groups.classic.get(id) {
+        Some(group) => Some(group.inspect()),
+        None => Some(groups.consumer.get(id)?.inspect(context, image)),
+    }
 }

@@ -6,7 +6,7 @@ use clattering_protocol::{Quoted, StrBytes};
 
 use crate::context::Context;
 use crate::groups::Groups;
-use crate::inspection::inspect;
+use crate::inspection::without_commits;
 use crate::{Cause, CauseKind, MemberIdentity, consumer};
 
 /// How many members a refusal names.
@@ -61,7 +61,7 @@ pub(crate) fn force_rebalance(
     id: &GroupId,
 ) -> Result<(), InterventionError> {
     members(groups, context, image, id)?;
-    let cause = Cause { kind: CauseKind::Forced, member: None, reason: None };
+    let cause = Cause::impersonal(CauseKind::Forced);
     if let Some(group) = groups.classic.get_mut(id) {
         group.rebalance(context, cause);
     } else if let Some(group) = groups.consumer.get_mut(id) {
@@ -76,7 +76,7 @@ fn members(
     image: &Image,
     id: &GroupId,
 ) -> Result<Vec<MemberIdentity>, InterventionError> {
-    let view = inspect(groups, context, image, id).filter(|view| !view.members.is_empty());
+    let view = without_commits(groups, context, image, id).filter(|view| !view.members.is_empty());
     let view = view.ok_or_else(|| InterventionError::NoMembers(id.0.clone()))?;
     Ok(view.members.into_iter().map(|member| member.identity).collect())
 }

@@ -8,6 +8,7 @@
 
 mod api;
 mod assignor;
+mod cause;
 mod classic;
 mod config;
 mod consumer;
@@ -16,6 +17,7 @@ mod coordinator;
 mod event;
 mod groups;
 mod hash;
+mod history;
 mod inspection;
 mod intervention;
 mod listing;
@@ -33,16 +35,18 @@ mod transaction;
 
 pub use api::{Caller, Request, Response, Ticket};
 pub use assignor::Assignor;
+pub use cause::{Cause, CauseKind, MemberIdentity};
 pub use config::{GroupConfig, MigrationPolicy};
 pub use coordinator::GroupCoordinator;
-pub use event::{Cause, CauseKind, Event, GroupKind, MemberIdentity, Progress};
+pub use event::{Event, GroupKind, Progress, Timing};
 pub use hash::partition_for;
+pub use history::{Departure, History, Move, Past, Rebalance};
 pub use inspection::{Commit, GroupView, MemberView, NamedPartition};
 pub use intervention::InterventionError;
 pub use output::{BatchNumber, EncodedRecord, Output, Reply, TransactionPart};
 pub use record::RecordError;
 pub use store::Store;
 pub use transaction::{
-    Ending, Incarnation, PartitionSet, TransactionConfig, TransactionCoordinator, TransactionEvent,
-    TransactionRequest, TransactionResponse,
+    Ending, Incarnation, OpenTransaction, PartitionSet, TransactionConfig, TransactionCoordinator,
+    TransactionEvent, TransactionRequest, TransactionResponse,
 };

@@ -64,6 +64,10 @@ impl Store {
         self.groups.get(group_id).map(|group| &group.offsets)
     }
 
+    pub(crate) fn offset(&self, key: &OffsetKey) -> Option<&CommittedOffset> {
+        self.offsets(&key.group_id)?.get(&key.topic)?.get(&key.partition)
+    }
+
     pub(crate) fn apply(&mut self, record: Record) {
         match record {
             Record::Group(group_id, Some(metadata)) => {

@@ -16,7 +16,7 @@ use crate::pool::Pool;
 use crate::{DataDir, Fs, Partition, Role, StorageError};
 
 /// Settings for a whole store.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct StoreOptions {
     /// Whether a write is synced before it is published and acknowledged.
     pub flush_on_ack: bool,
@@ -27,6 +27,8 @@ pub struct StoreOptions {
     pub max_backlog_bytes: usize,
     /// `producer.id.expiration.ms`.
     pub producer_expiry: Duration,
+    /// Is told how long each sync of written records took.
+    pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
 }
 
 impl Default for StoreOptions {
@@ -38,6 +40,7 @@ impl Default for StoreOptions {
             max_open_files: 128,
             max_backlog_bytes: 256 << 20,
             producer_expiry: Duration::from_secs(24 * 60 * 60),
+            on_sync: Arc::new(drop),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Why a request was refused.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-use clattering_protocol::ErrorCode;
+use clattering_protocol::{ErrorCode, Printable};
 
 /// Messages quote the client's text, and must still fit a 16-bit string on the wire.
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -32,18 +32,6 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        OneLine(&self.message).fmt(f)
-    }
-}
-
-/// Shows a sentence that holds a user's text, with whatever is not printable escaped.
-pub(crate) struct OneLine<'a>(pub &'a str);
-
-impl fmt::Display for OneLine<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| match character {
-            '"' | '\'' | '\\' => f.write_char(character),
-            _ => character.escape_debug().fmt(f),
-        })
+        Printable::of(&self.message).fmt(f)
     }
 }

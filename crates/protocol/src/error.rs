@@ -31,3 +31,15 @@ impl EncodeError {
         Self(cause.to_string())
     }
 }
+
+/// An error code's name, as Kafka's protocol guide spells it.
+pub fn error_name(code: i16) -> Option<String> {
+    let error = match crate::ErrorCode::try_from_code(code) {
+        None => return Some("NONE".to_owned()),
+        Some(crate::ErrorCode::Unknown(_)) => return None,
+        Some(error) => format!("{error:?}"),
+    };
+    let words =
+        error.chars().flat_map(|it| it.is_uppercase().then_some('_').into_iter().chain([it]));
+    Some(words.skip(1).collect::<String>().to_uppercase())
+}

@@ -13,10 +13,15 @@ mod scan;
 mod text;
 
 pub use apis::{APIS, Api};
-pub use error::{DecodeError, EncodeError};
+pub use error::{DecodeError, EncodeError, error_name};
 pub use frame::{Frame, FrameBuffer, encode_response};
 pub use guard::decode;
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use kafka_protocol::messages;
 pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-pub use text::{Count, Quoted, owned};
+pub use text::{Count, Printable, Quoted, is_hidden, owned};
+
+/// The name that our command line gives in ApiVersions. Only it is sent [`HTTP_ADDRESS_TAG`].
+pub const COMMAND_LINE_SOFTWARE: &str = "clattering";
+/// A tagged field of the ApiVersions response, far above Kafka's own: where HTTP is bound.
+pub const HTTP_ADDRESS_TAG: i32 = 9644;

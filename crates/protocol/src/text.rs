@@ -1,6 +1,6 @@
 //! Keeping and showing text that a client chose.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use kafka_protocol::protocol::StrBytes;
 
@@ -27,4 +27,35 @@ impl<T: fmt::Display + PartialEq + From<u8>> fmt::Display for Count<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}{}", self.0, self.1, if self.0 == T::from(1) { "" } else { "s" })
     }
+}
+
+/// Shows bytes on one line: text as it is, and whatever a terminal would act on escaped.
+#[derive(Clone, Copy, Debug)]
+pub struct Printable<'a>(pub &'a [u8]);
+
+impl<'a> Printable<'a> {
+    pub fn of(text: &'a str) -> Self {
+        Self(text.as_bytes())
+    }
+}
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                if is_hidden(character) {
+                    character.escape_debug().fmt(f)
+                } else {
+                    f.write_char(character)
+                }?;
+            }
+            chunk.invalid().escape_ascii().fmt(f)?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether it controls a terminal, breaks a line or reorders the text around it.
+pub fn is_hidden(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -92,6 +92,16 @@ impl BatchBuilder {
         self.body.append(record);
     }
 
+    /// More than a record of these parts can add to a batch.
+    pub fn most_bytes(key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header]) -> usize {
+        const FRAMING_BYTES: usize = 32;
+        let pair = |key: Option<&[u8]>, value: Option<&[u8]>| {
+            FRAMING_BYTES + key.into_iter().chain(value).map(<[u8]>::len).sum::<usize>()
+        };
+        pair(key, value)
+            + headers.iter().map(|it| pair(Some(&it.key), it.value.as_deref())).sum::<usize>()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.header.record_count == 0
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{Batch, Offset, ProducerId};
+use crate::{Batch, BatchError, Offset, ProducerId, Record};
 
 /// Follows the aborted transactions that a read lists, through that read's batches.
 #[derive(Debug)]
@@ -20,8 +20,17 @@ impl Isolation {
         Self { ahead, aborting: HashSet::new() }
     }
 
-    /// Whether the next batch is neither aborted nor a marker.
-    pub fn shows(&mut self, batch: &Batch) -> bool {
+    /// The records of the next batch from offset `from` on, unless it is aborted or a marker.
+    pub fn records(
+        &mut self,
+        batch: &Batch,
+        from: Offset,
+    ) -> impl Iterator<Item = Result<Record, BatchError>> + use<> {
+        let records = self.shows(batch).then(|| batch.records()).into_iter().flatten();
+        records.filter(move |record| !record.as_ref().is_ok_and(|record| record.offset < from))
+    }
+
+    fn shows(&mut self, batch: &Batch) -> bool {
         while let Some((_, producer)) =
             self.ahead.pop_if(|(first, _)| *first <= batch.last_offset())
         {

@@ -134,7 +134,7 @@ fn aborted_records_are_not_read_back_and_are_no_lag() {
     reader.wait_for_records(1);
     reader.commit("t", 0, 1).unwrap();
     wait(&broker, Until::no_lag("g"));
-    assert_eq!(broker.group("g").unwrap().lag, 3);
+    assert_eq!(broker.group("g").unwrap().lag, Some(3));
 }
 
 #[test]
@@ -181,6 +181,16 @@ fn a_wait_that_times_out_says_what_it_saw() {
         "{message}"
     );
     assert!(seen(Until::no_lag("g")).ends_with("t-0 has no commit and ends at 2"));
+}
+
+#[test]
+fn a_partition_that_was_never_read_is_lag_after_the_members_have_gone() {
+    let broker = Broker::builder().topic("t", 2).start().unwrap();
+    broker.produce("t", ["read", "unread"]).unwrap();
+    clattering_tests::Cli(broker.bootstrap().into())
+        .run("groups reset-offsets g --topic t:0 --to-latest --execute");
+    let error = broker.wait(Until::no_lag("g").within(Duration::ZERO)).unwrap_err();
+    assert!(error.to_string().ends_with("; t-1 has no commit and ends at 1"), "{error}");
 }
 
 #[test]

@@ -119,9 +119,5 @@ fn one_fault_can_be_cleared_by_its_id() {
 #[test]
 #[cfg(feature = "stock-tools")]
 fn the_pytest_example_passes() {
-    let mut pytest = clattering_tests::python();
-    pytest.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", "../examples/pytest"]);
-    let mut pytest =
-        Process::spawn("pytest", pytest.env("CLATTERING_BIN", clattering().get_program()));
-    assert!(pytest.wait().success(), "{}", pytest.stdout().join("\n"));
+    clattering_tests::pytest("../examples/pytest");
 }

@@ -1,10 +1,14 @@
 //! Real clients against the real binary. This is one test program, so it is linked only once.
 
+#[macro_use]
+mod each_client;
+
 mod admin;
 #[cfg(feature = "stock-tools")]
 mod applications;
 mod cleanup;
 mod command_line;
+mod commands;
 mod commits;
 mod crash;
 mod doomed;
@@ -14,6 +18,7 @@ mod faults;
 mod fetching;
 mod groups;
 mod http;
+mod insight;
 mod producing;
 mod protocols;
 mod rebalances;

@@ -4,7 +4,7 @@ use clattering_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
 };
 use clattering_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use clattering_protocol::{APIS, Api, ErrorCode};
+use clattering_protocol::{APIS, Api, COMMAND_LINE_SOFTWARE, ErrorCode, HTTP_ADDRESS_TAG};
 
 use super::Call;
 
@@ -35,7 +35,14 @@ pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVe
         served.max_version = served.max_version.min(*allowed.end());
         (served.min_version <= served.max_version).then_some(served)
     });
+    let http = call
+        .node
+        .http_address
+        .filter(|_| request.client_software_name.as_str() == COMMAND_LINE_SOFTWARE);
     ApiVersionsResponse::default()
+        .with_unknown_tagged_fields(
+            http.map(|it| (HTTP_ADDRESS_TAG, it.to_string().into())).into_iter().collect(),
+        )
         .with_api_keys(advertised.collect())
         .with_supported_features(supported.into())
         .with_finalized_features(finalized.into())

@@ -15,6 +15,10 @@ pub(super) async fn handle(
     call: Call<'_>,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
+    if let (GROUP, [] | [_]) = (request.key_type, &*request.coordinator_keys) {
+        let id = request.coordinator_keys.first().unwrap_or(&request.key);
+        call.node.groups.inquiries.note_group(&call, id);
+    }
     let found = match prepare(&call, request.key_type).await {
         Ok(()) => Coordinator::default()
             .with_node_id(call.node.id)

@@ -44,7 +44,11 @@ pub(super) async fn delete_groups(
     let deletions: Vec<_> = distinct.into_iter().map(submit).collect();
     let mut response = DeleteGroupsResponse::default();
     for deletion in deletions {
-        response.results.push(expect_response!(Delete, deletion.await));
+        let result = expect_response!(Delete, deletion.await);
+        if result.error_code == 0 {
+            call.node.groups.history.lock().forget(&result.group_id);
+        }
+        response.results.push(result);
     }
     response
 }

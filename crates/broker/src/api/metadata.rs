@@ -18,6 +18,7 @@ use crate::topics::{HostedTopic, TopicRef, Topics};
 
 /// Bounds one batch of the metadata log. A client gets the rest when it asks again.
 const MAX_CREATIONS_PER_REQUEST: usize = 10_000;
+const MAX_MISSES_NOTED: usize = 4;
 
 pub(super) async fn handle(call: Call<'_>, request: MetadataRequest) -> MetadataResponse {
     let asked = request.topics.filter(|topics| !topics.is_empty() || call.version > 0);
@@ -38,6 +39,14 @@ pub(super) async fn handle(call: Call<'_>, request: MetadataRequest) -> Metadata
         Some(wanted) => wanted.into_iter().map(|topic| look_up(&topics, topic)).collect(),
         None => topics.all().map(|topic| describe(topic)).collect(),
     };
+    // Unlike producers, consumers by default ask for no topic to be created.
+    if !request.allow_auto_topic_creation {
+        let missing =
+            described.iter().filter(|it| it.error_code != 0).filter_map(|it| it.name.as_ref());
+        missing
+            .take(MAX_MISSES_NOTED)
+            .for_each(|name| call.node.groups.inquiries.note_missing_topic(&call, name));
+    }
     for topic in described.iter_mut().filter(|topic| topic.name.is_some()) {
         topic.topic_authorized_operations =
             operations::if_asked(request.include_topic_authorized_operations, operations::TOPIC);

@@ -1,9 +1,11 @@
 //! Groups beside the partitions that they read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
 
 use clattering_coordinator::{
-    Commit, GroupCoordinator, GroupView, InterventionError, MemberIdentity, NamedPartition,
+    Commit, GroupCoordinator, GroupView, InterventionError, MemberIdentity, NamedPartition, Past,
 };
 use clattering_log::View;
 use clattering_metadata::Image;
@@ -17,7 +19,9 @@ const COOPERATIVE: &str = "cooperative-sticky";
 
 pub struct GroupReport {
     pub view: GroupView,
-    /// Each partition that exists, and that the group subscribes to or has a commit for.
+    /// To compare with the times of its commits and its past.
+    pub now: Timestamp,
+    /// Each partition of the topics that the group subscribes to or has a commit in.
     pub partitions: BTreeMap<NamedPartition, PartitionReport>,
 }
 
@@ -27,12 +31,34 @@ pub struct PartitionReport {
     pub is_subscribed: bool,
     /// A place in the list of members.
     pub owner: Option<usize>,
+    /// Unknown until [`Control::date_backlog`] has got to it.
+    pub backlog: Backlog,
+}
+
+/// The committed records that a group has yet to read. Markers and aborted records are none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Backlog {
+    None,
+    Unknown,
+    /// The first of them is this old, by its own timestamp.
+    Waiting(Duration),
+}
+
+impl Backlog {
+    /// The lag in time.
+    pub fn age(self) -> Option<Duration> {
+        match self {
+            Self::None => Some(Duration::ZERO),
+            Self::Unknown => None,
+            Self::Waiting(age) => Some(age),
+        }
+    }
 }
 
 impl PartitionReport {
-    /// The offsets after the commit. Without one, all that the partition has.
-    pub fn lag(&self) -> i64 {
-        self.log.high_watermark.0.saturating_sub(self.position().0).max(0)
+    /// As `kafka-consumer-groups` counts it.
+    pub fn lag(&self) -> Option<i64> {
+        Some(self.log.high_watermark.0.saturating_sub(self.commit?.offset.0))
     }
 
     fn position(&self) -> Offset {
@@ -49,26 +75,64 @@ impl GroupReport {
         self.view.members.is_empty() || self.view.state.as_str() == "Stable" && !is_midway
     }
 
-    pub fn lag(&self) -> i64 {
-        self.partitions.values().map(PartitionReport::lag).fold(0, i64::saturating_add)
+    /// Of the partitions that have a commit, if any has.
+    pub fn lag(&self) -> Option<i64> {
+        self.partitions.values().filter_map(PartitionReport::lag).reduce(i64::saturating_add)
+    }
+
+    /// The oldest among them.
+    pub fn backlog(&self) -> Option<Backlog> {
+        self.partitions.values().filter(|it| it.commit.is_some()).map(|it| it.backlog).max()
     }
 }
 
 impl Control {
+    /// In order.
+    pub fn group_ids(&self) -> BTreeSet<String> {
+        let mut ids = BTreeSet::new();
+        for shard in self.node.groups.shards.all().iter() {
+            shard.operate(&self.node, |it, _, _| {
+                ids.extend(it.inner.group_ids().map(|id| id.to_string()))
+            });
+        }
+        ids
+    }
+
+    /// Topics that do not exist, each with the id of a client of the group that has asked for it.
+    pub fn missed_topics(&self, id: &str) -> BTreeSet<(String, String)> {
+        let mut missed = self.node.groups.inquiries.missed_by(self.node.clock.steady(), id);
+        missed.retain(|(topic, _)| self.hosted(topic).is_err());
+        missed
+    }
+
+    pub fn past(&self, id: &str) -> Past {
+        self.node.groups.history.lock().of(&GroupId(id.to_owned().into()))
+    }
+
     pub fn group(&self, id: &str) -> Option<GroupReport> {
         let view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
         let topics = self.node.catalog.topics();
         let subscribed: BTreeSet<_> = view.members.iter().flat_map(|it| it.topics.iter()).collect();
-        let mut wanted: BTreeSet<_> = view.commits.keys().cloned().collect();
-        for topic in subscribed.iter().filter_map(|name| topics.image.topic(name)) {
-            wanted.extend((0..topic.partitions).map(|index| (topic.name.clone(), index)));
-        }
-        let reports = wanted.into_iter().filter_map(|key| {
+        let names: BTreeSet<_> =
+            view.commits.keys().map(|(topic, _)| topic).chain(subscribed.iter().copied()).collect();
+        let existing = names.into_iter().filter_map(|name| topics.image.topic(name));
+        let wanted = existing
+            .flat_map(|topic| (0..topic.partitions).map(|index| (topic.name.clone(), index)));
+        let reports = wanted.filter_map(|key| {
             let log = topics.named(&key.0)?.partition(key.1).ok()?.log.view();
             let (commit, is_subscribed) =
                 (view.commits.get(&key).copied(), subscribed.contains(&key.0));
-            Some((key, PartitionReport { log, commit, is_subscribed, owner: None }))
+            Some((
+                key,
+                PartitionReport {
+                    log,
+                    commit,
+                    is_subscribed,
+                    owner: None,
+                    backlog: Backlog::Unknown,
+                },
+            ))
         });
         let mut partitions: BTreeMap<_, _> = reports.collect();
         for (place, member) in view.members.iter().enumerate() {
@@ -76,24 +140,28 @@ impl Control {
                 partitions.entry(owned.clone()).and_modify(|it| it.owner = Some(place));
             }
         }
-        Some(GroupReport { view, partitions })
+        Some(GroupReport { view, now: self.node.clock.steady(), partitions })
     }
 
-    /// The timestamp of the first record that the group has yet to read.
-    pub async fn oldest_unread(
-        &self,
-        (topic, index): &NamedPartition,
-        partition: &PartitionReport,
-    ) -> Option<Timestamp> {
-        let mut from = partition.position();
-        while from < partition.log.last_stable {
-            let chunk = self.read(topic, *index, from, 1).await.ok()?;
-            if !chunk.records.is_empty() || chunk.next <= from {
-                return chunk.records.first().map(|record| record.timestamp);
+    /// Reads the first unread record of each partition, the most behind first, until `deadline`. Blocks.
+    pub fn date_backlog(&self, report: &mut GroupReport, deadline: Instant) {
+        let mut partitions: Vec<_> = report.partitions.iter_mut().collect();
+        partitions.sort_by_key(|(_, it)| std::cmp::Reverse(it.lag()));
+        for ((topic, index), partition) in partitions {
+            let mut backlog = Backlog::None;
+            let date = |record: clattering_records::Record| {
+                let age = self.wall_time() - record.timestamp;
+                backlog =
+                    if record.timestamp.0 < 0 { Backlog::Unknown } else { Backlog::Waiting(age) };
+                ControlFlow::Break(())
+            };
+            let from = partition.position();
+            if from >= partition.log.last_stable
+                || Instant::now() < deadline && self.read(topic, *index, from, date).is_ok()
+            {
+                partition.backlog = backlog;
             }
-            from = chunk.next;
         }
-        None
     }
 
     /// Removes each member that has `name` as its member id, instance id or client id.

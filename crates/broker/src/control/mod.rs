@@ -2,16 +2,22 @@
 
 mod groups;
 mod records;
+mod topics;
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use clattering_metadata::Refusal;
+use clattering_protocol::{ErrorCode, Quoted};
+use clattering_records::Timestamp;
+use prometheus::proto::MetricFamily;
 
 use crate::Faults;
 use crate::node::Node;
 
-pub use self::groups::{GroupReport, PartitionReport};
-pub use self::records::{Chunk, NewRecord};
+pub use self::groups::{Backlog, GroupReport, PartitionReport};
+pub use self::records::NewRecord;
+pub use self::topics::TopicReport;
 
 /// Cheap to clone. Its async methods must run on the broker's runtime.
 #[derive(Clone)]
@@ -20,12 +26,30 @@ pub struct Control {
 }
 
 impl Control {
+    pub fn cluster_id(&self) -> &str {
+        &self.node.cluster_id
+    }
+
+    /// The time to compare with records' timestamps.
+    pub fn wall_time(&self) -> Timestamp {
+        self.node.clock.wall()
+    }
+
     pub fn faults(&self) -> &Faults {
         &self.node.faults
     }
 
-    /// `None` takes `num.partitions`.
-    pub async fn create_topic(&self, name: &str, partitions: Option<i32>) -> Result<(), Refusal> {
-        self.node.create_topic(name, partitions).await
+    pub fn meters(&self) -> Vec<MetricFamily> {
+        self.node.meters.registry.gather()
     }
+
+    /// What the data directory's volume has left. Blocks.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let volume = rustix::fs::statvfs(&self.node.data_dir).ok()?;
+        Some(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+}
+
+fn failure(code: ErrorCode, topic: &str, cause: impl Display) -> Refusal {
+    Refusal::new(code, format!("topic {}: {cause}", Quoted(topic)))
 }

@@ -1,24 +1,22 @@
 //! Writing and reading records, under the rules that a client would meet.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use clattering_log::{Command, Partition, ReadError, ReadLimit, View};
+use clattering_log::{Command, Partition, ReadError, ReadLimit};
 use clattering_metadata::Refusal;
-use clattering_protocol::{ErrorCode, Quoted};
+use clattering_protocol::ErrorCode;
 use clattering_records::{
     BatchBuilder, Codec, Header, Isolation, Offset, Record, Timestamp, admit, partition_for_key,
     split,
 };
 
-use super::Control;
-use crate::node::blocking;
+use super::{Control, failure};
 use crate::topics::HostedTopic;
 
 const BATCH_BYTES: usize = 64 << 10;
-/// More than the lengths and deltas of a record, or of one header, can take.
-const FRAMING_BYTES: usize = 32;
+const READ_BYTES: usize = 1 << 20;
 
 /// A record to write.
 #[derive(Clone, Debug, Default)]
@@ -30,32 +28,10 @@ pub struct NewRecord {
     pub headers: Vec<Header>,
 }
 
-impl NewRecord {
-    fn most_bytes(&self) -> usize {
-        let headers = self.headers.iter().map(|header| {
-            FRAMING_BYTES + header.key.len() + header.value.as_ref().map_or(0, |value| value.len())
-        });
-        let fields = self.key.iter().chain(&self.value).map(Vec::len);
-        FRAMING_BYTES + fields.chain(headers).sum::<usize>()
-    }
-}
-
-/// What one read gave.
-pub struct Chunk {
-    pub records: Vec<Record>,
-    /// Where to go on. It is the last stable offset once there is no more.
-    pub next: Offset,
-}
-
 impl Control {
-    /// What each partition of a topic shows.
-    pub fn partitions(&self, topic: &str) -> Result<Vec<View>, Refusal> {
-        Ok(self.topic(topic)?.partitions().map(|(_, partition)| partition.log.view()).collect())
-    }
-
     /// A record without a partition goes by its key, or else to the next partition in turn.
     pub async fn append(&self, name: &str, records: Vec<NewRecord>) -> Result<(), Refusal> {
-        if self.topic(name).is_err() && self.node.settings.auto_create_topics_enable {
+        if self.hosted(name).is_err() && self.node.settings.auto_create_topics_enable {
             match self.create_topic(name, None).await {
                 Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
                     return Err(refusal);
@@ -63,7 +39,7 @@ impl Control {
                 _ => {}
             }
         }
-        let topic = self.topic(name)?;
+        let topic = self.hosted(name)?;
         if topic.metadata.is_internal() {
             return Err(failure(ErrorCode::InvalidTopicException, name, "it is internal"));
         }
@@ -76,7 +52,17 @@ impl Control {
             log_of(&topic, index)?;
             let queue = batches.entry(index).or_default();
             let batch = match queue.last_mut() {
-                Some(last) if last.size() + record.most_bytes() <= limit => last,
+                Some(last)
+                    if last.size()
+                        + BatchBuilder::most_bytes(
+                            record.key.as_deref(),
+                            record.value.as_deref(),
+                            &record.headers,
+                        )
+                        <= limit =>
+                {
+                    last
+                }
                 _ => queue.push_mut(BatchBuilder::new(Codec::None)),
             };
             let NewRecord { timestamp, key, value, headers, .. } = record;
@@ -96,22 +82,17 @@ impl Control {
         Ok(())
     }
 
-    /// Reads about `max_bytes` of stored batches, as a `read_committed` consumer would.
-    pub async fn read(
+    /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start
+    /// outside the partition is moved into it. Blocks.
+    pub fn read(
         &self,
         topic: &str,
         index: i32,
         from: Offset,
-        max_bytes: usize,
-    ) -> Result<Chunk, Refusal> {
-        let log = log_of(&*self.topic(topic)?, index)?;
-        let read = blocking(move || read(&log, from, max_bytes)).await;
-        read.map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
-    }
-
-    fn topic(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {
-        let found = self.node.catalog.topics().named(name).cloned();
-        found.ok_or_else(|| failure(ErrorCode::UnknownTopicOrPartition, name, "it does not exist"))
+        visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Refusal> {
+        let log = log_of(&*self.hosted(topic)?, index)?;
+        read(&log, from, visit).map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
     }
 }
 
@@ -136,37 +117,43 @@ async fn write(
     Ok(receipt.durable().await?)
 }
 
-/// Blocks. A start that retention has passed is moved up.
-fn read(log: &Partition, mut from: Offset, max_bytes: usize) -> Result<Chunk, Cause> {
-    let located = loop {
-        match log.locate_committed(from, ReadLimit { max_bytes, at_least_one: true }) {
-            Err(ReadError::OffsetOutOfRange(view)) => {
-                from = from.clamp(view.log_start, view.high_watermark);
+fn read(
+    log: &Partition,
+    mut from: Offset,
+    mut visit: impl FnMut(Record) -> ControlFlow<()>,
+) -> Result<(), Cause> {
+    // Most callers want only the first record.
+    let (end, mut max_bytes) = (log.view().last_stable, 1);
+    while from < end {
+        let located = match log.locate_committed(from, ReadLimit { max_bytes, at_least_one: true })
+        {
+            Err(ReadError::OffsetOutOfRange(view)) if from < view.log_start => {
+                from = view.log_start;
+                continue;
             }
-            located => break located?,
+            located => located?,
+        };
+        if located.size() == 0 {
+            break;
         }
-    };
-    let mut isolation =
-        Isolation::new(located.aborted.iter().map(|it| (it.first_offset, it.producer)));
-    let mut chunk = Chunk { records: Vec::new(), next: located.view.last_stable };
-    for batch in split(located.read()?) {
-        let batch = batch?;
-        chunk.next = batch.next_offset();
-        if isolation.shows(&batch) {
-            for record in batch.records() {
-                chunk.records.extend(Some(record?).filter(|record| record.offset >= from));
+        let mut isolation =
+            Isolation::new(located.aborted.iter().map(|it| (it.first_offset, it.producer)));
+        for batch in split(located.read()?) {
+            let batch = batch?;
+            for record in isolation.records(&batch, from) {
+                if visit(record?).is_break() {
+                    return Ok(());
+                }
             }
+            from = batch.next_offset();
         }
+        max_bytes = READ_BYTES;
     }
-    Ok(chunk)
+    Ok(())
 }
 
 fn log_of(topic: &HostedTopic, index: i32) -> Result<Arc<Partition>, Refusal> {
     let missing =
         |code| failure(code, &topic.metadata.name, format!("it has no partition {index}"));
     Ok(topic.partition(index).map_err(missing)?.log.clone())
-}
-
-fn failure(code: ErrorCode, topic: &str, cause: impl Display) -> Refusal {
-    Refusal::new(code, format!("topic {}: {cause}", Quoted(topic)))
 }

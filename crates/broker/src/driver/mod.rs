@@ -26,7 +26,7 @@ pub(crate) trait Coordinator: Send + Sized + 'static {
     fn unload(&mut self);
     fn advance(&mut self, now: Timestamp, image: &Image);
     fn next_deadline(&self) -> Option<Timestamp>;
-    fn drain(&mut self) -> Output<Self::Response, Self::Event>;
+    fn drain(&mut self, now: Timestamp, image: &Image) -> Output<Self::Response, Self::Event>;
 
     /// The batch that must be durable before `event` is acted on.
     fn awaited_by(event: &Self::Event) -> Option<BatchNumber>;

@@ -182,8 +182,9 @@ impl<C: Coordinator> Shard<C> {
         let mut state = self.state.lock();
         // Read under the lock, so that neither the time nor the topics ever go back.
         let topics = node.catalog.topics();
-        let outcome = act(&mut state, node.clock.steady(), &topics.image);
-        let output = state.coordinator.drain();
+        let now = node.clock.steady();
+        let outcome = act(&mut state, now, &topics.image);
+        let output = state.coordinator.drain(now, &topics.image);
         let mut needs_task = false;
         if let Some(batch) = output.batch {
             let records = output.records.into_iter().map(|record| (record.key, record.value));

@@ -86,7 +86,7 @@ impl Faults {
         entries.len() < before
     }
 
-    /// Counts the faults that `request` meets: every plain delay, and the oldest of the others.
+    /// Counts the faults that `request` meets: every plain delay, and for each part the oldest other.
     pub(crate) fn strike<R: Shape>(&self, call: &Call<'_>, request: &R) -> Option<Strike> {
         if !self.is_armed.load(Ordering::Acquire) {
             return None;
@@ -95,11 +95,16 @@ impl Faults {
         let mut strike: Option<Strike> = None;
         for (status, fault) in &mut self.list.lock().entries {
             let is_eligible = match fault.effect {
-                Effect::Delay => true,
-                Effect::Error(_) | Effect::Disconnect => !strike.as_ref().is_some_and(Strike::ends),
+                Effect::Error(code) => request.can_show(call.version, code),
+                Effect::Delay | Effect::Disconnect => true,
                 Effect::Versions(..) => false,
             };
-            if is_eligible && !status.is_spent() && fault.aims_at(R::KEY, &call.client_id) {
+            let is_preempted = strike.as_ref().is_some_and(|strike| strike.preempts(fault));
+            if is_eligible
+                && !is_preempted
+                && !status.is_spent()
+                && fault.aims_at(R::KEY, &call.client_id)
+            {
                 let selection = fault.selection.among(&topics);
                 if selection.is_everything() || request.is_named_by(&selection) {
                     status.hits += 1;

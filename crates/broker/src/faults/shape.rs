@@ -64,6 +64,15 @@ impl Selection {
         self.group.is_none() && self.topic.is_none()
     }
 
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+            a.is_none() || b.is_none() || a == b
+        }
+        agree(&self.group, &other.group)
+            && agree(&self.topic, &other.topic)
+            && agree(&self.partition, &other.partition)
+    }
+
     pub(super) fn has_group(&self) -> bool {
         self.group.is_some()
     }
@@ -84,6 +93,11 @@ impl Selection {
 pub(crate) trait Shape: Request + Clone + Send + Sync {
     /// Whether `selection` covers any part of this request.
     fn is_named_by(&self, selection: &Selection) -> bool;
+
+    /// Whether its reply has a place for this error.
+    fn can_show(&self, _version: i16, _code: i16) -> bool {
+        true
+    }
 
     /// The reply in which every part has failed with `code`.
     fn refusal(&self, version: i16, code: i16) -> Self::Response;

@@ -1,12 +1,12 @@
 //! The [`Shape`] of every served API.
 
 use bytes::Bytes;
-use clattering_protocol::StrBytes;
 use clattering_protocol::messages::ApiKey::{self, *};
 use clattering_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use clattering_protocol::messages::add_partitions_to_txn_response::AddPartitionsToTxnTopicResult;
 use clattering_protocol::messages::describe_log_dirs_response::DescribeLogDirsResult;
 use clattering_protocol::messages::*;
+use clattering_protocol::{ErrorCode, StrBytes};
 use uuid::Uuid;
 
 use super::shape::{Part, Selection, Shape, added, by_item, by_partition, whole};
@@ -118,7 +118,7 @@ fn named(name: Option<&TopicName>, id: Uuid) -> Part<'_> {
 }
 
 /// The reply must still name the brokers, and may be about topics that the request does not name.
-/// So the request is served without creating any, and the errors are put in afterwards.
+/// So it is always served, and the errors are put in afterwards.
 impl Shape for MetadataRequest {
     fn is_named_by(&self, selection: &Selection) -> bool {
         self.topics.as_ref().map_or(!selection.has_group(), |topics| {
@@ -126,17 +126,44 @@ impl Shape for MetadataRequest {
         })
     }
 
-    /// Only carries the code to `merge`.
-    fn refusal(&self, _: i16, code: i16) -> MetadataResponse {
-        MetadataResponse::default().with_error_code(code)
+    fn can_show(&self, version: i16, code: i16) -> bool {
+        if code == ErrorCode::RebootstrapRequired.code() {
+            return version >= 13;
+        }
+        version == 0 || self.topics.as_ref().is_none_or(|topics| !topics.is_empty())
     }
 
-    fn divide(self, _: &Selection) -> (Self, Option<Self>) {
-        (self.clone(), Some(self.with_allow_auto_topic_creation(false)))
+    /// It also carries the code to `merge`.
+    fn refusal(&self, _: i16, code: i16) -> MetadataResponse {
+        let mut reply = MetadataResponse::default().with_error_code(code);
+        for topic in self.topics.iter().flatten() {
+            let it = added(&mut reply.topics);
+            (it.name, it.topic_id, it.error_code) = (topic.name.clone(), topic.topic_id, code);
+        }
+        reply
+    }
+
+    /// A topic that fails whole is not created.
+    fn divide(mut self, selection: &Selection) -> (Self, Option<Self>) {
+        let topics = self.topics.iter_mut();
+        let failing = topics.flat_map(|all| {
+            all.extract_if(.., |it| selection.covers(named(it.name.as_ref(), it.topic_id)))
+        });
+        let failing = Some(failing.collect());
+        (self.clone().with_topics(failing), Some(self))
     }
 
     fn merge(reply: &mut MetadataResponse, served: MetadataResponse, selection: &Selection) {
-        let code = std::mem::replace(reply, served).error_code;
+        let MetadataResponse { error_code: code, topics: mut refused, .. } =
+            std::mem::replace(reply, served);
+        if code == ErrorCode::RebootstrapRequired.code() {
+            reply.error_code = code;
+        }
+        // At version 0, a request that is left without topics asks for all.
+        refused.retain(|it| {
+            it.name.is_none() || reply.topics.iter().all(|served| served.name != it.name)
+        });
+        reply.topics.extend(refused);
         let topics = reply.topics.iter_mut();
         for topic in topics.filter(|it| selection.touches(named(it.name.as_ref(), it.topic_id))) {
             let Some(index) = selection.partition else {

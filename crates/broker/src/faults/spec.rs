@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clattering_protocol::messages::ApiKey;
-use clattering_protocol::{APIS, ErrorCode, Quoted};
+use clattering_protocol::{APIS, Quoted, error_name};
 use serde::{Deserialize, Serialize};
 
 use super::shape::Selection;
@@ -153,18 +153,6 @@ fn error_code(error: &ErrorName) -> Result<i16, FaultError> {
         ErrorName::Code(code) => choose("error", &code.to_string(), names),
         ErrorName::Name(name) => choose("error", name, names),
     }
-}
-
-/// As Kafka's protocol guide spells it.
-fn error_name(code: i16) -> Option<String> {
-    let error = match ErrorCode::try_from_code(code) {
-        None => return Some("NONE".to_owned()),
-        Some(ErrorCode::Unknown(_)) => return None,
-        Some(error) => format!("{error:?}"),
-    };
-    let words =
-        error.chars().flat_map(|it| it.is_uppercase().then_some('_').into_iter().chain([it]));
-    Some(words.skip(1).collect::<String>().to_uppercase())
 }
 
 /// Letter case, spaces and underscores do not matter.

@@ -12,13 +12,14 @@ use crate::connection::Hangup;
 pub(crate) struct Strike {
     delay_before: Duration,
     delay_after: Duration,
-    ending: Option<(Effect, When, Selection)>,
+    /// The errors and disconnects, of which no two are for the same part.
+    endings: Vec<(Effect, When, Selection)>,
 }
 
 impl Strike {
-    /// Whether it has an error or a disconnect, of which a request gets only one.
-    pub(super) fn ends(&self) -> bool {
-        self.ending.is_some()
+    pub(super) fn preempts(&self, fault: &Fault) -> bool {
+        let mut taken = self.endings.iter().map(|(_, _, selection)| selection);
+        !matches!(fault.effect, Effect::Delay) && taken.any(|it| it.overlaps(&fault.selection))
     }
 
     pub(super) fn add(&mut self, fault: &Fault, selection: Selection) {
@@ -27,7 +28,7 @@ impl Strike {
             When::After => self.delay_after += fault.delay,
         }
         if !matches!(fault.effect, Effect::Delay) {
-            self.ending = Some((fault.effect, fault.when, selection));
+            self.endings.push((fault.effect, fault.when, selection));
         }
     }
 
@@ -39,34 +40,40 @@ impl Strike {
         handler: impl Fn(Call<'a>, R) -> F,
     ) -> Result<R::Response, Hangup> {
         self.pause(&call, When::Before).await?;
-        let response = match &self.ending {
-            Some((Effect::Error(code), when, selection)) if *code != 0 => {
-                let (failing, rest) = request.divide(selection);
-                let mut response = failing.refusal(call.version, *code);
-                if *when == When::After {
-                    handler(call.clone(), failing).await;
-                }
-                if let Some(rest) = rest {
-                    R::merge(&mut response, handler(call.clone(), rest).await, selection);
-                }
-                response
+        let (mut rest, mut refusals) = (Some(request), Vec::new());
+        for (effect, when, selection) in &self.endings {
+            let Effect::Error(code @ (..=-1 | 1..)) = *effect else { continue };
+            let Some((failing, others)) = rest.take().map(|it| it.divide(selection)) else { break };
+            refusals.push((failing.refusal(call.version, code), selection));
+            if *when == When::After {
+                handler(call.clone(), failing).await;
             }
-            _ => handler(call.clone(), request).await,
+            rest = others;
+        }
+        let mut response = match rest {
+            Some(rest) => handler(call.clone(), rest).await,
+            None => refusals.pop().expect("only a refusal takes a request's parts").0,
         };
+        for (mut refusal, selection) in refusals.into_iter().rev() {
+            R::merge(&mut refusal, response, selection);
+            response = refusal;
+        }
         self.pause(&call, When::After).await?;
         Ok(response)
     }
 
-    /// A delay ends with the connection, so that none outlasts its client or holds up a stop.
+    /// A delay is cut short when its client leaves, so that none outlasts it or holds up a stop.
     async fn pause(&self, call: &Call<'_>, moment: When) -> Result<(), Hangup> {
         let delay = if moment == When::Before { self.delay_before } else { self.delay_after };
         if !delay.is_zero() {
-            let paused = call.client.leaving.run_until_cancelled(tokio::time::sleep(delay)).await;
-            paused.ok_or(Hangup::Injected)?;
+            call.client.leaving.run_until_cancelled(tokio::time::sleep(delay)).await;
         }
-        match self.ending {
-            Some((Effect::Disconnect, when, _)) if when == moment => Err(Hangup::Injected),
-            _ => Ok(()),
+        let mut endings = self.endings.iter();
+        match endings
+            .any(|(effect, when, _)| matches!(effect, Effect::Disconnect) && *when == moment)
+        {
+            true => Err(Hangup::Injected),
+            false => Ok(()),
         }
     }
 }

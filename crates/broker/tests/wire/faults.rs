@@ -118,7 +118,7 @@ fn a_delay_holds_up_only_its_connection_and_not_a_stop() {
     eventually("the delay", || (broker.faults.list()[0].hits == 1).then_some(()));
     assert_eq!((broker.connect().end_offset("t"), held.has_reply()), (0, false));
     broker.stop();
-    assert_eq!(held.receive_frame(), None);
+    assert!(held.receive_frame().is_some());
 }
 
 #[test]
@@ -134,4 +134,52 @@ fn advertised_versions_can_be_narrowed_and_an_api_hidden() {
     }
     let apis = broker.connect().call(0, &ApiVersionsRequest::default()).api_keys;
     assert_eq!((apis[0].max_version, apis[1].api_key), (7, ApiKey::ListOffsets as i16));
+}
+
+#[test]
+fn faults_for_different_topics_all_strike_and_the_rest_is_served() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    for (topic, code) in [("a", 29), ("b", 5), ("b", 7)] {
+        broker
+            .faults
+            .add(once(FaultSpec { topic: Some(topic.into()), ..error("Metadata", code) }))
+            .unwrap();
+    }
+    let mut codes = || {
+        let request = metadata(&["a", "b", "new"]).with_allow_auto_topic_creation(true);
+        let mut topics = connection.call(12, &request).topics;
+        topics.sort_by_key(|it| it.name.clone());
+        Vec::from_iter(topics.iter().map(|it| it.error_code))
+    };
+    assert_eq!([codes(), codes(), codes()], [[29, 5, 0], [0, 7, 0], [0, 0, 0]]);
+}
+
+#[test]
+fn a_metadata_fault_is_spent_only_on_a_reply_that_can_show_it() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    [5, 129]
+        .into_iter()
+        .for_each(|code| _ = broker.faults.add(once(error("Metadata", code))).unwrap());
+    assert_eq!(
+        [12, 13].map(|version| connection.call(version, &metadata(&[])).error_code),
+        [0, 129]
+    );
+    assert_eq!(connection.call(12, &metadata(&["t"])).topics[0].error_code, 5);
+}
+
+#[test]
+fn a_delay_loses_nothing_of_a_client_that_leaves() {
+    let broker = TestBroker::start();
+    let delay = FaultSpec {
+        api: Some("Produce".into()),
+        delay_ms: Some(3_600_000),
+        ..FaultSpec::default()
+    };
+    broker.faults.add(delay).unwrap();
+    let mut hasty = broker.connect();
+    (0..3).for_each(|_| hasty.send(9, &produce("t", 0, batch(&["v"])).with_acks(0)));
+    drop(hasty);
+    eventually("the records", || (broker.connect().end_offset("t") == 3).then_some(()));
 }

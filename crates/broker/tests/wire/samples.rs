@@ -129,7 +129,10 @@ fn data_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
                 .with_topic_name(name(if target.valid { "__cluster_metadata" } else { topic }))
                 .with_partitions(vec![PartitionData::default()]);
             with(version, DescribeQuorumRequest::default().with_topics(vec![topic]), |reply| {
-                Some(reply.topics.first()?.partitions.first()?.error_code)
+                let partition = reply.topics.first().and_then(|topic| topic.partitions.first());
+                partition
+                    .map(|it| it.error_code)
+                    .or((reply.error_code != 0).then_some(reply.error_code))
             })
         }
         ApiKey::InitProducerId => {

@@ -59,6 +59,7 @@ impl TestBroker {
             fs: Arc::new(self.disk.clone()),
             data_dir: "data".into(),
             cluster_id: None,
+            http_address: None,
             faults: self.faults.clone(),
             clock: Clock::system(),
             seed: fastrand::u64(..),

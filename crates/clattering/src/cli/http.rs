@@ -3,13 +3,18 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use clattering_broker::reachable;
 use clattering_metadata::{Address, AddressError};
+use serde_json::Value;
+
+use super::args::Server;
+use super::output::cell;
 
 pub const DEFAULT_PORT: u16 = 9644;
 const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: u64 = 256 << 20;
 
 /// `HOST:PORT` or `off`.
 #[derive(Clone)]
@@ -42,22 +47,84 @@ pub struct HealthArgs {
 }
 
 pub fn health(args: HealthArgs) -> anyhow::Result<()> {
-    match args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT))) {
-        Http::Off => bail!("this needs the broker's HTTP port, which is off"),
-        Http::At(address) => get(&address, "/ready").map(drop),
+    args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT))).api()?.get("/ready").map(drop)
+}
+
+#[derive(Args)]
+pub struct HttpArg {
+    /// The broker's HTTP address [default: the one that the broker gives]
+    #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
+    http: Option<Http>,
+}
+
+impl HttpArg {
+    pub fn find(&self, server: &Server) -> anyhow::Result<Api> {
+        if let Some(http) = &self.http {
+            return http.api();
+        }
+        let mut client = server.connect()?;
+        let address = client
+            .http_address()
+            .context("this needs a Clattering broker whose HTTP port is on")?;
+        let api = Api::at(address.to_string());
+        let cluster =
+            api.json("/api/cluster").context("name the broker's HTTP address with --http")?;
+        // Behind a port mapping, that port may be another broker's.
+        ensure!(
+            cluster["id"] == client.cluster_id()?,
+            "{address} belongs to another broker; name the right one with --http"
+        );
+        Ok(api)
     }
 }
 
-/// The body of a successful reply. `address` may be the one that the broker binds.
-fn get(address: &Address, path: &str) -> anyhow::Result<String> {
-    let address = match address.to_string().parse() {
-        Ok(bound) => reachable(bound).to_string(),
-        Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
-        Err(_) => address.to_string(),
-    };
-    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT));
-    let agent = config.max_redirects(0).build().new_agent();
-    let url = format!("http://{address}{path}");
-    let body = agent.get(&url).call().and_then(|mut reply| reply.body_mut().read_to_string());
-    body.with_context(|| format!("cannot get {url}"))
+impl Http {
+    /// The address may be the one that the broker binds.
+    fn api(&self) -> anyhow::Result<Api> {
+        let Self::At(address) = self else {
+            bail!("this needs the broker's HTTP port, which is off")
+        };
+        Ok(Api::at(match address.to_string().parse() {
+            Ok(bound) => reachable(bound).to_string(),
+            Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
+            Err(_) => address.to_string(),
+        }))
+    }
+}
+
+pub struct Api {
+    address: String,
+    agent: ureq::Agent,
+}
+
+impl Api {
+    pub fn at(address: String) -> Self {
+        let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT));
+        let config = config.max_redirects(0).max_idle_connections(0).http_status_as_error(false);
+        Self { address, agent: config.build().new_agent() }
+    }
+
+    pub fn json(&self, path: &str) -> anyhow::Result<Value> {
+        serde_json::from_str(&self.get(path)?)
+            .with_context(|| format!("{} does not answer in JSON", self.address))
+    }
+
+    fn get(&self, path: &str) -> anyhow::Result<String> {
+        let address = &self.address;
+        let reply =
+            self.agent.get(format!("http://{address}{path}")).call().and_then(|mut reply| {
+                Ok((
+                    reply.status(),
+                    reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?,
+                ))
+            });
+        let (status, body) = reply.with_context(|| format!("cannot reach HTTP at {address}"))?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        match serde_json::from_str::<Value>(&body).ok().as_ref().and_then(|it| it.get("error")) {
+            Some(message) => bail!("{}", cell(message)),
+            None => bail!("{address} answered {status}"),
+        }
+    }
 }

@@ -1,8 +1,15 @@
 //! The command line. Each failure ends as one line on standard error.
 
+mod args;
+mod consume;
+mod demo;
+mod groups;
 mod http;
+mod output;
+mod produce;
 mod serve;
 mod serve_args;
+mod topics;
 
 use std::env;
 use std::io::{self, Write};
@@ -10,7 +17,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::output::ClosedPipe;
 use self::serve_args::ServeArgs;
+
+/// The exit code of a doctor that has found something.
+const AILING: u8 = 3;
 
 /// A broker that speaks Kafka's wire protocol, built around consumer groups.
 #[derive(Parser)]
@@ -26,8 +37,20 @@ struct Cli {
 enum Command {
     /// Run a broker (the default)
     Serve(ServeArgs),
+    /// Run a broker with a group whose members come and go, and tell each rebalance
+    Demo(demo::DemoArgs),
+    /// List, create, describe and delete topics
+    Topics(topics::TopicsArgs),
+    /// See what groups do and why, and manage them
+    Groups(groups::GroupsArgs),
+    /// Write each line of standard input as a record
+    Produce(produce::ProduceArgs),
+    /// Print the records of a topic
+    Consume(consume::ConsumeArgs),
     /// Exit with 0 if the broker is ready, and else with 1
     Health(http::HealthArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn run() -> ExitCode {
@@ -36,10 +59,22 @@ pub fn run() -> ExitCode {
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
+        Command::Demo(args) => demo::run(args),
+        Command::Topics(args) => topics::run(args),
+        Command::Groups(args) => groups::run(args),
+        Command::Produce(args) => produce::run(args),
+        Command::Consume(args) => consume::run(args),
         Command::Health(args) => http::health(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "clattering", &mut script);
+            output::print(script)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<groups::Ailing>() => AILING.into(),
         Err(error) => {
             // With standard error closed, the exit code is all that can be said.
             let _ = writeln!(io::stderr(), "error: {error:#}");

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
-use clattering_broker::{Broker, Listeners, Options};
+use clattering_broker::{Broker, Listeners, Options, reachable};
 use clattering_console::{Access, Console};
 use clattering_log::DiskFs;
 use clattering_metadata::ignored_warning;
@@ -41,12 +41,16 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     let mut terminate = signal(SignalKind::terminate())?;
 
     let listeners = Listeners::bind(&settings)?;
-    let addresses: Vec<_> = listeners.addresses().iter().map(ToString::to_string).collect();
+    let addresses: Vec<_> =
+        listeners.addresses().into_iter().map(|it| reachable(it).to_string()).collect();
+    let bound: Vec<_> = listeners.addresses().iter().map(ToString::to_string).collect();
     let mut ready = format!("ready bootstrap={}", addresses[0]);
     // HTTP comes first, so that a probe can tell a long recovery from a dead process.
     let control = watch::Sender::new(None);
-    if let Some(console) = bind_http(args.http.as_ref()).await? {
-        ready += &format!(" http={}", console.address());
+    let console = bind_http(args.http.as_ref()).await?;
+    let http_address = console.as_ref().map(Console::address);
+    if let Some(console) = console {
+        ready += &format!(" http={}", reachable(console.address()));
         tokio::spawn(
             console.serve(Access { broker: control.subscribe(), allows_faults: args.faults }),
         );
@@ -64,6 +68,7 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_DESCRIPTORS);
     let options = Options {
         cluster_id,
+        http_address,
         topics: args.topics(),
         // Most descriptors are left for connections.
         max_open_files: descriptors as usize / 4,
@@ -74,7 +79,10 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     if let Some(warning) = ignored_warning(&ignored) {
         tracing::warn!("{warning}");
     }
-    tracing::info!("serving on {}, with data in {data_dir:?}", addresses.join(" and "));
+    tracing::info!("serving on {}, with data in {data_dir:?}", bound.join(" and "));
+    if let Some(address) = http_address {
+        tracing::info!("see the groups at http://{}/", reachable(address));
+    }
     // Whoever closed standard output does not need the line, and may still want the broker.
     let _ = writeln!(io::stdout(), "{ready}");
 

@@ -106,7 +106,7 @@ impl ServeArgs {
         });
         let environment = Environment::new(variables)?;
         let flags = self.set.iter().flatten().cloned();
-        let mut settings = Settings::new(environment.over(file).into_iter().chain(flags))?;
+        let mut settings = Settings::new(environment.over(file)?.into_iter().chain(flags))?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
         }

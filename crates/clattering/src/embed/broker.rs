@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use clattering_broker::{Control, Faults, Listeners, Options};
+use clattering_broker::{Clock, Control, Faults, Listeners, Options, reachable};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -68,9 +68,10 @@ impl Broker {
         self.boot(&mut life)
     }
 
-    pub(super) fn launch(options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
+    /// One that has not started yet.
+    pub(super) fn new(options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
         let (addresses, placeholders) = Default::default();
-        let mut broker = Self {
+        Ok(Self {
             bootstrap: String::new(),
             http_address: None,
             faults: options.faults.clone(),
@@ -78,10 +79,13 @@ impl Broker {
             control: watch::Sender::new(None),
             host: Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?,
             _scratch: scratch,
-        };
-        broker.restart()?;
-        broker.bootstrap = broker.life.get_mut().addresses[0].to_string();
-        Ok(broker)
+        })
+    }
+
+    pub(super) fn launch(mut self) -> Result<Self, Error> {
+        self.restart()?;
+        self.bootstrap = reachable(self.life.get_mut().addresses[0]).to_string();
+        Ok(self)
     }
 
     #[cfg(feature = "console")]
@@ -96,6 +100,7 @@ impl Broker {
             Ok(address)
         });
         self.http_address = Some(served?);
+        self.life.get_mut().options.http_address = self.http_address;
         Ok(self)
     }
 
@@ -104,10 +109,21 @@ impl Broker {
         control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
     }
 
+    /// Runs `act` on the broker's thread, which has the broker's clock.
+    pub(super) fn on_host<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(Control) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let control = self.control()?;
+        Ok(self.host.run(async { act(control) }))
+    }
+
     fn boot(&self, life: &mut Life) -> Result<(), Error> {
         let options = life.options.for_another_run();
         life.placeholders.clear();
         let (running, addresses) = self.host.run(async move {
+            // The caller's runtime may have paused its clock.
+            let options = Options { clock: Clock::system(), ..options };
             let listeners = Listeners::bind(&options.settings).map_err(Error::setup)?;
             let addresses = listeners.addresses();
             let running = clattering_broker::Broker::start(listeners, options).await;

@@ -73,11 +73,9 @@ impl Builder {
             }
         };
         let options = Options { topics: self.topics, max_open_files: MAX_OPEN_FILES, ..options };
-        let broker = Broker::launch(options, scratch)?;
+        let broker = Broker::new(options, scratch)?;
         #[cfg(feature = "console")]
-        if self.has_http {
-            return broker.with_http();
-        }
-        Ok(broker)
+        let broker = if self.has_http { broker.with_http()? } else { broker };
+        broker.launch()
     }
 }

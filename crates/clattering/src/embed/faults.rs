@@ -105,11 +105,15 @@ impl Broker {
     /// Removes from `group` each member whose member id, instance id or client id is `member`.
     /// The member finds out at its next request.
     pub fn evict(&self, group: &str, member: &str) -> Result<(), Error> {
-        self.control()?.evict(group, member).map(drop).map_err(Error::refused)
+        let (group, member) = (group.to_owned(), member.to_owned());
+        self.on_host(move |control| control.evict(&group, &member))?
+            .map(drop)
+            .map_err(Error::refused)
     }
 
     /// Makes a classic group rejoin, or raises a KIP-848 group's epoch.
     pub fn rebalance(&self, group: &str) -> Result<(), Error> {
-        self.control()?.force_rebalance(group).map_err(Error::refused)
+        let group = group.to_owned();
+        self.on_host(move |control| control.force_rebalance(&group))?.map_err(Error::refused)
     }
 }

@@ -13,9 +13,8 @@ pub struct Group {
     /// The generation, or under KIP-848 the group's epoch.
     pub generation: i32,
     pub members: Vec<Member>,
-    /// The offsets after its commits, in all the partitions that it subscribes to or has commits
-    /// for. A partition without a commit counts in full.
-    pub lag: i64,
+    /// The offsets after its commits, or `None` if it has no commit.
+    pub lag: Option<i64>,
     commits: Vec<(String, i32, i64)>,
 }
 
@@ -58,7 +57,8 @@ impl Group {
 impl Broker {
     /// Fails if there is no such group.
     pub fn group(&self, id: &str) -> Result<Group, Error> {
-        let report = self.control()?.group(id);
+        let name = id.to_owned();
+        let report = self.on_host(move |control| control.group(&name))?;
         Ok(Group::new(&report.ok_or_else(|| Error::refused(format!("there is no group {id:?}")))?))
     }
 }

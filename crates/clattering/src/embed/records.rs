@@ -1,12 +1,11 @@
 //! Topics, seeding them, and reading them back.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
-use clattering_records::{Header, Timestamp};
+use clattering_records::{Header, Offset, Timestamp};
 
 use super::{Broker, Error};
-
-const READ_BYTES: usize = 1 << 20;
 
 /// A record for [`Broker::produce`], which also takes a value or a `(key, value)` in its place.
 #[derive(Clone, Debug)]
@@ -127,22 +126,14 @@ impl Broker {
 
     /// All that a `read_committed` consumer would get now, by partition and then offset.
     pub fn records(&self, topic: &str) -> Result<Vec<Record>, Error> {
-        let (control, topic) = (self.control()?, topic.to_owned());
-        self.host.run(async move {
-            let mut records = Vec::new();
-            for (index, view) in (0..).zip(control.partitions(&topic).map_err(Error::refused)?) {
-                let mut next = view.log_start;
-                while next < view.last_stable {
-                    let chunk = control.read(&topic, index, next, READ_BYTES).await;
-                    let chunk = chunk.map_err(Error::refused)?;
-                    records.extend(chunk.records.into_iter().map(|it| Record::new(index, it)));
-                    if chunk.next <= next {
-                        break;
-                    }
-                    next = chunk.next;
-                }
-            }
-            Ok(records)
-        })
+        let (control, mut records) = (self.control()?, Vec::new());
+        for index in 0..control.topic(topic).map_err(Error::refused)?.metadata.partitions {
+            let keep = |record| {
+                records.push(Record::new(index, record));
+                ControlFlow::Continue(())
+            };
+            control.read(topic, index, Offset(0), keep).map_err(Error::refused)?;
+        }
+        Ok(records)
     }
 }

@@ -1,15 +1,15 @@
 //! Waiting for a group to reach a state.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use clattering_broker::{Control, GroupReport};
+use clattering_broker::{Backlog, Control, GroupReport};
 use clattering_protocol::Count;
-use tokio::time::Instant;
 
 use super::{Broker, Error, ErrorKind};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(5);
+const DATING_TIME: Duration = Duration::from_millis(100);
 /// How many members or partitions a message names.
 const MAX_NAMED: usize = 10;
 
@@ -46,7 +46,7 @@ impl Until {
     }
 
     /// What stands in the way, if anything.
-    async fn obstacle(&self, control: Option<Control>) -> Option<String> {
+    fn obstacle(&self, control: Option<Control>) -> Option<String> {
         let Some(control) = control else { return Some("the broker is stopped".into()) };
         match (control.group(&self.group), self.goal) {
             (None, Goal::Members(0)) => None,
@@ -55,8 +55,9 @@ impl Until {
                 let is_met = report.view.members.len() == count && report.is_settled();
                 (!is_met).then(|| membership(&report))
             }
-            (Some(report), Goal::NoLag) => {
-                Some(format!("{}; {}", membership(&report), backlog(&control, &report).await?))
+            (Some(mut report), Goal::NoLag) => {
+                control.date_backlog(&mut report, Instant::now() + DATING_TIME);
+                Some(format!("{}; {}", membership(&report), backlog(&report)?))
             }
         }
     }
@@ -81,14 +82,14 @@ fn membership(report: &GroupReport) -> String {
     format!("it is {} with {count}{}", view.state, String::from_iter(members))
 }
 
-async fn backlog(control: &Control, report: &GroupReport) -> Option<String> {
+fn backlog(report: &GroupReport) -> Option<String> {
     if report.partitions.is_empty() {
         return Some("it has no commit, and subscribes to no topic that exists".into());
     }
     let mut behind = Vec::new();
-    for (key @ (topic, index), partition) in &report.partitions {
+    for ((topic, index), partition) in &report.partitions {
         let is_open = partition.log.last_stable < partition.log.high_watermark;
-        if is_open || control.oldest_unread(key, partition).await.is_some() {
+        if is_open || partition.backlog != Backlog::None {
             let commit = partition.commit.map(|commit| format!("the commit {}", commit.offset.0));
             let (commit, end) =
                 (commit.unwrap_or("no commit".into()), partition.log.high_watermark.0);
@@ -119,7 +120,7 @@ impl Broker {
             let started = Instant::now();
             loop {
                 let control = broker.borrow().clone();
-                match until.obstacle(control).await {
+                match until.obstacle(control) {
                     None => return Ok(()),
                     Some(it) if started.elapsed() >= until.patience => {
                         return Err(until.timed_out(&it));

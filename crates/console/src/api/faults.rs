@@ -33,21 +33,21 @@ async fn admit(
     Ok(next.run(request).await)
 }
 
-async fn list(Ready(broker): Ready) -> Json<Vec<FaultStatus>> {
+async fn list(Ready(broker, _): Ready) -> Json<Vec<FaultStatus>> {
     Json(broker.faults().list())
 }
 
-async fn add(Ready(broker): Ready, body: Body) -> Result<Json<FaultStatus>, Failure> {
+async fn add(Ready(broker, _): Ready, body: Body) -> Result<Json<FaultStatus>, Failure> {
     let added = broker.faults().add(parse(body)?);
     added.map(Json).map_err(|refusal| Failure::new(StatusCode::BAD_REQUEST, refusal))
 }
 
-async fn clear_all(Ready(broker): Ready) -> Json<Value> {
+async fn clear_all(Ready(broker, _): Ready) -> Json<Value> {
     broker.faults().clear(None);
     Json(json!({}))
 }
 
-async fn clear(Ready(broker): Ready, id: InPath<u64>) -> Result<Json<Value>, Failure> {
+async fn clear(Ready(broker, _): Ready, id: InPath<u64>) -> Result<Json<Value>, Failure> {
     if !broker.faults().clear(Some(*id?)) {
         return Err(Failure::new(StatusCode::NOT_FOUND, "no fault has this id"));
     }
@@ -61,7 +61,7 @@ struct Eviction {
 }
 
 async fn evict(
-    Ready(broker): Ready,
+    Ready(broker, _): Ready,
     group: InPath<String>,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
@@ -70,7 +70,7 @@ async fn evict(
     Ok(Json(json!({ "evicted": ids })))
 }
 
-async fn rebalance(Ready(broker): Ready, group: InPath<String>) -> Result<Json<Value>, Failure> {
+async fn rebalance(Ready(broker, _): Ready, group: InPath<String>) -> Result<Json<Value>, Failure> {
     broker.force_rebalance(&group?)?;
     Ok(Json(json!({})))
 }

@@ -1,23 +1,31 @@
 //! The routes. Every failure is JSON: `{"error": "..."}`.
 
 mod faults;
+mod groups;
+mod topics;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, PathRejection};
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use clattering_broker::Control;
 use serde::de::DeserializeOwned;
-use serde_json::json;
-use tokio::sync::watch;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, watch};
+
+use crate::{metrics, page};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
+/// Looking at the broker takes threads from the pool that its fetches use.
+const MAX_LOOKS: usize = 2;
 
 /// What HTTP clients can reach.
 #[derive(Clone)]
@@ -31,23 +39,60 @@ pub(crate) fn routes(access: Access) -> Router {
     Router::new()
         .route("/health", get(async || "ok\n"))
         .route("/ready", get(async |_: Ready| "ready\n"))
+        .route("/metrics", get(scrape))
+        .route("/api/cluster", get(cluster))
         .merge(faults::routes(&access))
+        .merge(groups::routes())
+        .merge(topics::routes())
+        .merge(page::routes())
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(Extension(Arc::new(Semaphore::new(MAX_LOOKS))))
         .with_state(access)
 }
 
+async fn scrape(broker: Ready) -> Answer {
+    let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
+    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    broker
+        .look(move |broker| Ok((kind, metrics::scrape(broker).map_err(failure)?).into_response()))
+        .await
+}
+
+async fn cluster(Ready(broker, _): Ready) -> Json<Value> {
+    Json(json!({ "id": broker.cluster_id(), "version": env!("CARGO_PKG_VERSION") }))
+}
+
+type Answer = Result<Response, Failure>;
+
 /// The broker, for a route that needs it to be serving.
-struct Ready(Control);
+struct Ready(Control, Arc<Semaphore>);
+
+impl Ready {
+    /// Runs work that may block or take long.
+    async fn look(self, work: impl FnOnce(&Control) -> Answer + Send + 'static) -> Answer {
+        let turn = self.1.acquire_owned().await;
+        let done = tokio::task::spawn_blocking(move || (work(&self.0), turn).0).await;
+        done.map_err(|cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
+    }
+
+    async fn answer(
+        self,
+        work: impl FnOnce(&Control) -> Result<Value, Failure> + Send + 'static,
+    ) -> Answer {
+        self.look(|broker| Ok(Json(work(broker)?).into_response())).await
+    }
+}
 
 impl FromRequestParts<Access> for Ready {
     type Rejection = Failure;
 
-    async fn from_request_parts(_: &mut Parts, access: &Access) -> Result<Self, Failure> {
-        let control = access.broker.borrow().clone().map(Self);
+    async fn from_request_parts(parts: &mut Parts, access: &Access) -> Result<Self, Failure> {
+        let control = access.broker.borrow().clone().zip(parts.extensions.get().cloned());
+        let control = control.map(|(control, turns)| Self(control, turns));
         control.ok_or(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the broker is not serving"))
     }
 }
@@ -74,6 +119,14 @@ impl From<PathRejection> for Failure {
 
 /// The parameters in a route's path.
 type InPath<T> = Result<axum::extract::Path<T>, PathRejection>;
+
+impl From<QueryRejection> for Failure {
+    fn from(rejection: QueryRejection) -> Self {
+        Self(rejection.status(), rejection.body_text())
+    }
+}
+
+type InQuery<T> = Result<axum::extract::Query<T>, QueryRejection>;
 
 type Body = Result<Bytes, BytesRejection>;
 

@@ -225,6 +225,7 @@ impl ClassicGroup {
         let old = old.ok_or(ErrorCode::UnknownMemberId)?;
         // As in Kafka, the client id and the host stay those of the first holder.
         let identity = MemberIdentity { member_id: member_id.clone(), ..old.identity };
+        context.note_restart(&self.id, &identity);
         let cause = joiner.cause(CauseKind::Restarted, identity.clone());
         self.roster.insert(Member::new(identity, joiner.terms, old.assignment));
         if owes_sync {

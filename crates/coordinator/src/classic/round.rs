@@ -12,8 +12,9 @@ use clattering_records::Timestamp;
 use super::member::Member;
 use super::{ClassicGroup, State};
 use crate::context::Context;
+use crate::member::Terms;
 use crate::timers::TimerKind;
-use crate::{Cause, Event, GroupKind, MemberIdentity, Progress, Response};
+use crate::{Cause, CauseKind, Event, GroupKind, MemberIdentity, Progress, Response, Timing};
 
 /// The shortest extension of a round that nobody has joined, so that a rebalance timeout of zero
 /// cannot spin.
@@ -24,7 +25,10 @@ const MIN_EXTENSION: Duration = Duration::from_secs(1);
 pub(super) struct Rebalance {
     cause: Cause,
     began: Timestamp,
-    dropped: Vec<MemberIdentity>,
+    dropped: Vec<(MemberIdentity, CauseKind)>,
+    /// The last member that the barrier heard of, and when.
+    last_awaited: Option<(MemberIdentity, Timestamp)>,
+    joined: Option<Timestamp>,
 }
 
 /// The wait of an Empty group's first member for others that start with it (KIP-134).
@@ -51,8 +55,16 @@ impl InitialDelay {
 impl ClassicGroup {
     /// Reacts to a change of the members: starts a round, or adds to the one in progress.
     pub fn rebalance(&mut self, context: &mut Context, cause: Cause) {
-        if !matches!(self.state, State::Preparing(..)) {
+        let is_preparing = matches!(self.state, State::Preparing(..));
+        let awaited = cause
+            .member
+            .clone()
+            .filter(|it| is_preparing || self.roster.get(&it.member_id).is_some());
+        if !is_preparing {
             self.begin_round(context, cause);
+        }
+        if let (State::Preparing(rebalance, _), Some(member)) = (&mut self.state, awaited) {
+            rebalance.last_awaited = Some((member, context.now));
         }
         self.check_barrier(context);
     }
@@ -83,8 +95,15 @@ impl ClassicGroup {
             progress: Progress::Began,
             cause: cause.clone(),
             dropped: Vec::new(),
+            timing: Timing::default(),
         });
-        let rebalance = Rebalance { cause, began: context.now, dropped: Vec::new() };
+        let rebalance = Rebalance {
+            cause,
+            began: context.now,
+            dropped: Vec::new(),
+            last_awaited: None,
+            joined: None,
+        };
         self.state = State::Preparing(rebalance, initial_delay);
     }
 
@@ -105,7 +124,9 @@ impl ClassicGroup {
         let is_late_and_dynamic =
             |member: &Member| member.parked_join.is_none() && member.identity.instance_id.is_none();
         for member_id in self.roster.ids_where(is_late_and_dynamic) {
-            self.drop_member(context, &member_id);
+            self.drop_member(context, &member_id, |terms| {
+                CauseKind::JoinMissed(terms.rebalance_timeout)
+            });
         }
         if self.roster.joined() == 0 && !self.roster.is_empty() {
             let extension = self.roster.rebalance_timeout().max(MIN_EXTENSION);
@@ -119,18 +140,21 @@ impl ClassicGroup {
         &mut self,
         context: &mut Context,
         member_id: &StrBytes,
-    ) -> Option<Member> {
+        why: fn(&Terms) -> CauseKind,
+    ) -> Option<Cause> {
         let member = self.remove_member(context, member_id, ErrorCode::UnknownMemberId)?;
+        let kind = why(&member.terms);
         if let State::Preparing(rebalance, _) = &mut self.state
             && !member.is_new
         {
-            rebalance.dropped.push(member.identity.clone());
+            rebalance.dropped.push((member.identity.clone(), kind.clone()));
+            rebalance.last_awaited = Some((member.identity.clone(), context.now));
         }
-        Some(member)
+        Some(Cause::new(kind, member.identity, None))
     }
 
     fn complete_round(&mut self, context: &mut Context) {
-        let State::Preparing(rebalance, _) = mem::replace(&mut self.state, State::Empty) else {
+        let State::Preparing(mut rebalance, _) = mem::replace(&mut self.state, State::Empty) else {
             unreachable!("only a Preparing group has a round to complete");
         };
         context.timers.cancel(&self.timer(TimerKind::Join));
@@ -141,6 +165,7 @@ impl ClassicGroup {
             self.store(context);
             return self.report_end(context, &rebalance, |took| Progress::Empty { took });
         }
+        rebalance.joined = Some(context.now);
         self.state = State::Completing(rebalance);
         for (member_id, join) in self.roster.start_generation() {
             let response = Response::Join(self.join_response(&member_id, join.version));
@@ -169,6 +194,14 @@ impl ClassicGroup {
         rebalance: &Rebalance,
         outcome: impl FnOnce(Duration) -> Progress,
     ) {
+        let Rebalance { began, joined, last_awaited, .. } = rebalance;
+        let ends = [("join", joined.unwrap_or(context.now))].into_iter();
+        let ends = ends.chain(joined.map(|_| ("assign", context.now)));
+        let joiner = last_awaited.as_ref().map(|(member, at)| (member, *at - *began));
+        let leader = self.leader.as_ref().and_then(|id| self.roster.get(id));
+        let leader =
+            leader.zip(*joined).map(|(leader, since)| (&leader.identity, context.now - since));
+        let timing = Timing::new(*began, ends, leader.into_iter().chain(joiner));
         context.report(Event {
             group_id: self.id.clone(),
             kind: GroupKind::Classic,
@@ -179,6 +212,7 @@ impl ClassicGroup {
             progress: outcome(context.now - rebalance.began),
             cause: rebalance.cause.clone(),
             dropped: rebalance.dropped.clone(),
+            timing,
         });
     }
 }

@@ -7,8 +7,8 @@ use clattering_protocol::messages::HeartbeatRequest;
 use clattering_protocol::{ErrorCode, StrBytes};
 
 use super::{ClassicGroup, State};
+use crate::CauseKind;
 use crate::context::Context;
-use crate::{Cause, CauseKind};
 
 impl ClassicGroup {
     pub fn heartbeat(
@@ -66,9 +66,10 @@ impl ClassicGroup {
         if self.roster.get(member_id).is_some_and(|member| member.is_parked() && !member.is_new) {
             return;
         }
-        if let Some(member) = self.drop_member(context, member_id) {
-            let kind = CauseKind::SessionExpired(member.terms.session_timeout);
-            self.rebalance(context, Cause::new(kind, member.identity, None));
+        if let Some(cause) = self.drop_member(context, member_id, |terms| {
+            CauseKind::SessionExpired(terms.session_timeout)
+        }) {
+            self.rebalance(context, cause);
         }
     }
 }

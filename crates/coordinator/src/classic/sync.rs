@@ -10,7 +10,7 @@ use super::{ClassicGroup, State};
 use crate::api::sync_error;
 use crate::context::Context;
 use crate::timers::TimerKind;
-use crate::{Cause, CauseKind, Progress, Response, Ticket};
+use crate::{CauseKind, Progress, Response, Ticket};
 
 impl ClassicGroup {
     /// On success, the request has been answered or parked.
@@ -80,14 +80,14 @@ impl ClassicGroup {
         let late = self.roster.ids_where(|member| self.roster.unsynced.contains(member.id()));
         let mut culprit = None;
         for member_id in late {
-            let removed = self.drop_member(context, &member_id);
+            let removed = self.drop_member(context, &member_id, |_| CauseKind::SyncMissed);
             // If the leader is among them, it is the one that held everybody up.
             if culprit.is_none() || self.is_leader(&member_id) {
                 culprit = removed;
             }
         }
-        if let Some(member) = culprit {
-            self.rebalance(context, Cause::new(CauseKind::SyncMissed, member.identity, None));
+        if let Some(cause) = culprit {
+            self.rebalance(context, cause);
         }
     }
 }

@@ -133,6 +133,7 @@ impl ClassicGroup {
                 identity: member.identity.clone(),
                 topics: Arc::new(topics.collect()),
                 partitions: self.partitions_of(member),
+                poll_interval: member.terms.rebalance_timeout,
             }
         });
         GroupView {

@@ -12,7 +12,7 @@ use crate::assignor::Cohort;
 use crate::context::Context;
 use crate::partition::Partitions;
 use crate::record::{ConsumerRecord, GroupEpoch, Profile, Subscription, TargetEpoch};
-use crate::{Assignor, Cause, CauseKind, Event, GroupConfig, GroupKind, Progress};
+use crate::{Assignor, Cause, CauseKind, GroupConfig};
 
 impl ConsumerGroup {
     /// Takes in what a member says of itself, and takes it one step towards its target. Returns
@@ -32,6 +32,7 @@ impl ConsumerGroup {
         }
         self.follow_topics(context, image);
         self.update_targets(context, image);
+        self.rebalance.iter_mut().for_each(|it| it.note_targets(context.now));
 
         let topics = || self.topics.of(&member.subscription, image).map(|topic| topic.id).collect();
         let report = Report { owned, new_topics: resubscribed.then(topics) };
@@ -40,6 +41,9 @@ impl ConsumerGroup {
         let mut has_changed = false;
         if let Some(holding) = reconcile::step(state, id, &report) {
             has_changed = !holding.assigned.keys().eq(state.holding(id).assigned.keys());
+            if let Some(rebalance) = &mut self.rebalance {
+                rebalance.note_step(context.now, &member.identity, state.holding(id), &holding);
+            }
             self.write(context, ConsumerRecord::Holding(id.clone(), Some(holding)));
             self.watch_revocation(context, member);
         }
@@ -74,7 +78,7 @@ impl ConsumerGroup {
         let state = self.state(context);
         let kind = self.topics.refresh(state, image);
         if self.topics.hash() != state.group_epoch().topics_hash {
-            self.raise_epoch(context, image, Cause { kind, member: None, reason: None });
+            self.raise_epoch(context, image, Cause::impersonal(kind));
         }
     }
 
@@ -85,8 +89,7 @@ impl ConsumerGroup {
         let epoch = state.group_epoch().epoch.saturating_add(1);
         let raised = GroupEpoch { epoch, topics_hash: self.topics.hash() };
         self.write(context, ConsumerRecord::GroupEpoch(Some(raised)));
-        self.report(context, Progress::Began, cause.clone());
-        self.rebalance = Some((cause, context.now));
+        self.begin_rebalance(context, cause);
     }
 
     /// Runs the assignor if the targets are behind the group, and writes those that change.
@@ -124,37 +127,6 @@ impl ConsumerGroup {
             Cohort { topics: topics.map(|topic| (topic.id, topic.partitions)).collect(), members }
         });
         cohorts.collect()
-    }
-
-    pub(super) fn report_if_settled(&mut self, context: &mut Context) {
-        let state = self.state(context);
-        let members = state.members().len();
-        if let Some((cause, began)) = self.rebalance.take_if(|_| state.is_settled()) {
-            let took = context.now - began;
-            let progress = if members == 0 {
-                Progress::Empty { took }
-            } else {
-                Progress::Stable { members, took }
-            };
-            self.report(context, progress, cause);
-        }
-    }
-
-    pub(super) fn abandon_rebalance(&mut self, context: &mut Context) {
-        if let Some((cause, began)) = self.rebalance.take() {
-            self.report(context, Progress::Abandoned { took: context.now - began }, cause);
-        }
-    }
-
-    fn report(&self, context: &mut Context, progress: Progress, cause: Cause) {
-        context.report(Event {
-            group_id: self.id.clone(),
-            kind: GroupKind::Consumer,
-            generation: self.state(context).group_epoch().epoch,
-            progress,
-            cause,
-            dropped: Vec::new(),
-        });
     }
 }
 

@@ -49,6 +49,7 @@ impl ConsumerGroup {
         let target = state.target(old_id).clone();
         let holding = Holding { epoch: 0, previous_epoch: 0, ..state.holding(old_id).clone() };
         let identity = MemberIdentity { member_id: member_id.clone(), ..old.identity.clone() };
+        context.note_restart(&self.id, &identity);
         let member = Arc::new(Profile { identity, ..old.clone() });
         self.erase_member(context, old_id);
         self.write(context, ConsumerRecord::Profile(member_id.clone(), Some(member.clone())));

@@ -14,6 +14,7 @@
 //! | `membership` | Who a request is from; replacing and removing members; their timers |
 //! | `epoch` | Raising the group epoch, and computing targets |
 //! | `reconcile` | One member's next step towards its target |
+//! | `progress` | Timing and reporting a rebalance |
 //! | `topics` | From subscriptions to topics |
 //! | `classic_members` | JoinGroup, SyncGroup, Heartbeat and LeaveGroup, while a group migrates |
 //! | `migration`, `embedded` | Turning a classic group into a consumer group, and back |
@@ -37,6 +38,7 @@ mod heartbeat;
 mod membership;
 mod migration;
 mod pace;
+mod progress;
 mod reconcile;
 mod state;
 mod topics;
@@ -45,10 +47,9 @@ mod view;
 use clattering_metadata::Image;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
-use clattering_records::Timestamp;
 
+use self::progress::Rebalance;
 use self::topics::Topics;
-use crate::Cause;
 use crate::context::Context;
 use crate::record::{ConsumerRecord, GroupEpoch, Record, TargetEpoch};
 use crate::timers::{Timer, TimerKind};
@@ -68,8 +69,8 @@ const AWAY_EPOCH: i32 = -2;
 pub(crate) struct ConsumerGroup {
     id: GroupId,
     topics: Topics,
-    /// The cause and the start of the group epoch, until every member has reached it.
-    rebalance: Option<(Cause, Timestamp)>,
+    /// Until every member has reached the group epoch.
+    rebalance: Option<Rebalance>,
 }
 
 impl ConsumerGroup {

@@ -14,7 +14,7 @@ use clattering_protocol::messages::list_groups_response::ListedGroup;
 use super::epoch::assignor;
 use super::{ConsumerGroup, ConsumerState, topics};
 use crate::context::Context;
-use crate::member::CONSUMER_PROTOCOL_TYPE;
+use crate::member::{CONSUMER_PROTOCOL_TYPE, from_millis};
 use crate::partition::{self, Partitions, wire_name};
 use crate::{GroupKind, GroupView, MemberView};
 
@@ -73,6 +73,7 @@ impl ConsumerGroup {
                 identity: member.identity.clone(),
                 topics: topics.get(&member.subscription).cloned().unwrap_or_default(),
                 partitions: held.filter_map(|partition| partition.named(image)).collect(),
+                poll_interval: from_millis(member.rebalance_timeout_ms),
             }
         });
         GroupView {

@@ -43,6 +43,7 @@ use crate::{BatchNumber, Output, RecordError, Ticket};
 pub use self::api::{
     Ending, Incarnation, PartitionSet, TransactionEvent, TransactionRequest, TransactionResponse,
 };
+pub use self::view::OpenTransaction;
 
 /// The broker settings that govern transactions.
 #[derive(Clone, Debug)]

@@ -8,15 +8,36 @@ use clattering_protocol::messages::{
     ListTransactionsRequest, ListTransactionsResponse, list_transactions_response,
 };
 use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_records::{ProducerId, Timestamp};
 
 use super::{TransactionCoordinator, TransactionResponse};
+use crate::member::from_millis;
 use crate::pattern;
 use crate::record::{Stage, Transaction};
 
 /// Kafka has these states too, though no transaction is ever seen in them.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
 
+pub struct OpenTransaction {
+    pub id: StrBytes,
+    pub age: Duration,
+    pub timeout: Duration,
+}
+
 impl TransactionCoordinator {
+    /// It visits every transactional id.
+    pub fn open_of(&self, now: Timestamp, producer: ProducerId) -> Option<OpenTransaction> {
+        let (id, it) = self
+            .transactions
+            .iter()
+            .find(|(_, it)| it.producer.id == producer && it.stage == Stage::Ongoing)?;
+        Some(OpenTransaction {
+            id: id.clone(),
+            age: now - it.started,
+            timeout: from_millis(it.timeout_ms),
+        })
+    }
+
     pub(super) fn describe(&self, id: &StrBytes) -> Result<TransactionResponse, ErrorCode> {
         let transaction = self.transactions.get(id).ok_or(ErrorCode::TransactionalIdNotFound)?;
         let topics = transaction.partitions.iter().map(|(topic, indexes)| {

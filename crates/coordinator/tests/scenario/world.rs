@@ -250,7 +250,12 @@ impl World {
         } else {
             assert_eq!(
                 open,
-                Some(Event { progress: Progress::Began, dropped: Vec::new(), ..event })
+                Some(Event {
+                    progress: Progress::Began,
+                    dropped: Vec::new(),
+                    timing: Default::default(),
+                    ..event
+                })
             );
         }
     }

@@ -6,6 +6,7 @@
 
 use std::io::IoSlice;
 use std::sync::Arc;
+use std::time::Instant;
 
 use clattering_records::Offset;
 use tracing::{error, info, warn};
@@ -135,7 +136,9 @@ impl Partition {
     }
 
     fn sync(&self, disk: &mut Disk, file: &SegmentFile) -> Result<(), StorageError> {
+        let started = Instant::now();
         let outcome = file.sync();
+        (self.shared.options.on_sync)(started.elapsed());
         if let Err(failure) = &outcome
             && disk.unsynced
             && self.loss.set(failure.clone()).is_ok()

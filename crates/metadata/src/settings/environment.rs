@@ -5,14 +5,17 @@
 
 use std::collections::BTreeMap;
 
-use super::SettingError;
 use super::listeners::{ADVERTISED, LISTENERS, PROTOCOL_MAP};
+use super::{Given, SettingError, listeners};
 use crate::table;
 
 const CLUSTER_ID_VARIABLES: [&str; 3] =
     ["CLUSTER_ID", "KAFKA_CLUSTER_ID", "KAFKA_KRAFT_CLUSTER_ID"];
-const SECURITY_WORDS: &str = "acl acls auth authentication authorizer certificate jaas keystore \
-    password passwords sasl security ssl tls truststore user users";
+const SECURITY_WORDS: &str = "acl acls auth authentication authorization authorizer certificate jaas \
+    kerberos keystore keytab oauth oauthbearer password passwords sasl scram security ssl tls truststore user users";
+/// Loggers and Kubernetes' service links, which may be named after anything.
+const HARMLESS: [&str; 5] = ["log4j", "event.logger", "service.host", "service.port", ".port"];
+const CONTROLLER_NAMES: &str = "controller.listener.names";
 /// The JVM option that names a file of users and passwords.
 const JAAS_OPTION: &str = "java.security.auth.login.config";
 
@@ -23,6 +26,8 @@ pub struct Environment {
     /// The variables that are no settings.
     pub ignored: Vec<String>,
     settings: BTreeMap<String, String>,
+    /// Bitnami's image listens on 9092, whatever it advertises.
+    is_bitnami: bool,
 }
 
 impl Environment {
@@ -47,6 +52,7 @@ impl Environment {
         }
         let Some(name) = setting_name(&variable) else { return Ok(()) };
         if table::broker_or_listener_setting(&name).is_some() || table::is_unlisted(&name) {
+            self.is_bitnami |= variable.starts_with("KAFKA_CFG_");
             self.settings.insert(name, value.to_owned());
         } else if looks_like_security(&name, value) {
             return Err(SettingError::Security { name: variable });
@@ -58,22 +64,59 @@ impl Environment {
 
     /// The settings of a file, and then those of the variables.
     ///
-    /// Variables that give listeners replace all that the file says of them. Where they only say
-    /// what to advertise, each listener is bound on every interface, as in the images.
-    pub fn over(&self, mut file: Vec<(String, String)>) -> Vec<(String, String)> {
-        let advertised = self.settings.get(ADVERTISED);
-        if advertised.is_some() || self.settings.contains_key(LISTENERS) {
-            // A listener of the file that asks for a login must not be dropped in silence.
-            let protects = |text: &str| ["SSL", "SASL"].iter().any(|it| text.contains(it));
-            file.retain(|(name, value)| match name.trim().to_ascii_lowercase().as_str() {
-                PROTOCOL_MAP => protects(&value.to_ascii_uppercase()),
-                name => ![LISTENERS, ADVERTISED].contains(&name),
-            });
+    /// Variables that give listeners replace all that the file says of them.
+    pub fn over(&self, file: Vec<(String, String)>) -> Result<Vec<(String, String)>, SettingError> {
+        let mut file: Vec<_> = file
+            .into_iter()
+            .map(|(name, value)| (name.trim().to_ascii_lowercase(), value))
+            .collect();
+        let of_file = |wanted| {
+            file.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.trim().to_owned())
+        };
+        let mut variables = self.settings.clone();
+        if let Some(advertised) = self.settings.get(ADVERTISED) {
+            let derived = self.listeners_for(advertised, &of_file(LISTENERS).unwrap_or_default());
+            variables.entry(LISTENERS.into()).or_insert(derived);
         }
-        file.extend(advertised.map(|list| (LISTENERS.to_owned(), on_every_interface(list))));
-        file.extend(self.settings.clone());
-        file
+        let Some(list) = variables.get(LISTENERS) else {
+            if let (Some(own), Some(kept)) =
+                (variables.get_mut(PROTOCOL_MAP), of_file(PROTOCOL_MAP))
+            {
+                *own = format!("{kept},{own}");
+            }
+            return Ok(file.into_iter().chain(variables).collect());
+        };
+        // The images preset this name.
+        if list.contains("CONTROLLER://") && of_file(CONTROLLER_NAMES).is_none() {
+            variables.entry(CONTROLLER_NAMES.into()).or_insert("CONTROLLER".into());
+        }
+        // What asks for a login must not be replaced in silence.
+        if let Err(refusal @ SettingError::Security { .. }) =
+            Given::parse(file.iter().cloned()).and_then(|given| listeners::for_clients(&given))
+        {
+            return Err(refusal);
+        }
+        file.retain(|(name, _)| ![LISTENERS, ADVERTISED].contains(&name.as_str()));
+        Ok(file.into_iter().chain(variables).collect())
     }
+
+    /// Each is bound on every interface, as in the images, unless the file gives it a host.
+    fn listeners_for(&self, advertised: &str, of_file: &str) -> String {
+        let bound = advertised.split(',').map(|listener| {
+            let Some((name, _, port)) = parts(listener) else { return listener.to_owned() };
+            let same =
+                of_file.split(',').filter_map(parts).find(|it| it.0.eq_ignore_ascii_case(name));
+            let port = if self.is_bitnami && !advertised.contains(',') { "9092" } else { port };
+            format!("{name}://{}:{port}", same.map_or("", |(_, host, _)| host))
+        });
+        bound.collect::<Vec<_>>().join(",")
+    }
+}
+
+/// A listener's name, host and port.
+fn parts(listener: &str) -> Option<(&str, &str, &str)> {
+    let (name, address) = listener.trim().split_once("://")?;
+    address.rsplit_once(':').map(|(host, port)| (name, host, port))
 }
 
 /// One underscore stands for a dot, two for an underscore and three for a hyphen.
@@ -82,18 +125,11 @@ fn setting_name(variable: &str) -> Option<String> {
     Some(spelled.to_ascii_lowercase().replace('_', ".").replace("...", "-").replace("..", "_"))
 }
 
-fn looks_like_security(name: &str, value: &str) -> bool {
+/// For a name that is none of Apache Kafka's settings.
+pub(super) fn looks_like_security(name: &str, value: &str) -> bool {
     let is_security_word = |word| SECURITY_WORDS.split(' ').any(|known| known == word);
-    value.contains(JAAS_OPTION)
-        || name.split('.').any(is_security_word) && !value.eq_ignore_ascii_case("PLAINTEXT")
-}
-
-fn on_every_interface(advertised: &str) -> String {
-    let bound = advertised.split(',').map(|listener| {
-        match listener.split_once("://").zip(listener.rsplit_once(':')) {
-            Some(((name, _), (_, port))) => format!("{name}://:{port}"),
-            None => listener.to_owned(),
-        }
-    });
-    bound.collect::<Vec<_>>().join(",")
+    let asks_for_nothing =
+        ["plaintext", "none", "false", "no"].contains(&value.to_ascii_lowercase().as_str());
+    let is_harmless = asks_for_nothing || HARMLESS.iter().any(|part| name.contains(part));
+    value.contains(JAAS_OPTION) || name.split('.').any(is_security_word) && !is_harmless
 }

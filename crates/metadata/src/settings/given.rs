@@ -6,6 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::SettingError;
+use super::environment::looks_like_security;
 use super::groups::HEARTBEAT_INTERVAL;
 use crate::table::{self, Definition, Value};
 
@@ -33,7 +34,11 @@ impl Given {
 
     fn add(&mut self, name: String, text: &str) -> Result<(), SettingError> {
         let Some(definition) = table::broker_or_listener_setting(&name) else {
-            if !table::is_unlisted(&name) {
+            let is_confluents = name.starts_with("confluent.");
+            if is_confluents && looks_like_security(&name, text) {
+                return Err(SettingError::Security { name });
+            }
+            if !is_confluents && !table::is_unlisted(&name) {
                 return Err(unknown(name));
             }
             self.ignored.push(name);
@@ -48,6 +53,10 @@ impl Given {
             return Ok(());
         }
         let value = parsed.map_err(SettingError::Invalid)?;
+        // With its overrides, this is a list of the hosts that may connect.
+        if definition.name == "max.connections.per.ip" && value == Value::Number(0) {
+            return Err(SettingError::Security { name });
+        }
         let is_broker_wide = name == definition.name;
         if is_broker_wide {
             self.values.insert(definition.name, value);

@@ -80,7 +80,7 @@ impl Roles {
             return Err(must_not_be_empty(setting));
         }
         let mut listeners: Vec<Listener> = Vec::new();
-        for item in list.split(',').filter(|item| !item.is_empty()) {
+        for item in list.split(',') {
             let listener = parse_listener(item).ok_or_else(|| {
                 let item = Quoted(item);
                 SettingError::Invalid(format!("{setting}: {item} is not NAME://HOST:PORT"))

@@ -11,9 +11,8 @@ mod topic_config;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clattering_protocol::Quoted;
+use clattering_protocol::{Printable, Quoted};
 
-use crate::refusal::OneLine;
 use crate::table::{self, Value};
 use crate::{Image, Overrides, Topic};
 pub use address::{Address, AddressError};
@@ -39,7 +38,7 @@ pub enum SettingError {
         Quoted(name)
     )]
     Security { name: String },
-    #[error("{}", OneLine(.0))]
+    #[error("{}", Printable::of(.0))]
     Invalid(String),
 }
 

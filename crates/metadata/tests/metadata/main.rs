@@ -5,6 +5,7 @@ mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_configs;
+mod environment;
 mod image;
 mod settings;
 

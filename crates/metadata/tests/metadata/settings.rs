@@ -174,7 +174,7 @@ fn a_security_setting_that_asks_for_nothing_is_ignored() {
 #[test]
 fn each_listener_is_advertised_under_its_own_name() {
     let it = settings(
-        "listeners=A://:1,B://h:2,C://:3;advertised.listeners=c://:30,a://x:10,;\
+        "listeners=A://:1,B://h:2,C://:3;advertised.listeners=c://:30,a://x:10;\
          listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT,C:PLAINTEXT",
     );
     assert_eq!(listeners(&it), [":1 as x:10", "h:2", ":3 as :30"]);

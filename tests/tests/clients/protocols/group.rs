@@ -78,7 +78,11 @@ pub struct Group {
 
 impl Group {
     pub fn new(broker: &Broker, protocol: Protocol) -> Self {
-        Self { address: broker.address().to_owned(), protocol }
+        Self::at(broker.address(), protocol)
+    }
+
+    pub fn at(address: &str, protocol: Protocol) -> Self {
+        Self { address: address.to_owned(), protocol }
     }
 
     pub fn join(&self, client: Client, settings: Settings) -> AnyMember {

@@ -1,32 +1,7 @@
 //! Groups under each protocol, with Java members, librdkafka members, and both in one group.
 
-/// Makes a test of `scenario(clients, argument)` for each mix of clients and each named argument.
-macro_rules! with_each_client {
-    ($scenario:ident: $($name:ident = $argument:expr),+ $(,)?) => {
-        mod $scenario {
-            with_each_client!(librdkafka [Librdkafka] $scenario $($name $argument),+);
-            #[cfg(feature = "stock-tools")]
-            with_each_client!(java [Java] $scenario $($name $argument),+);
-            #[cfg(feature = "stock-tools")]
-            with_each_client!(mixed [Java, Librdkafka] $scenario $($name $argument),+);
-        }
-    };
-    ($mix:ident [$($client:ident),+] $scenario:ident $($name:ident $argument:expr),+) => {
-        mod $mix {
-            use super::super::*;
-            const CLIENTS: Clients = Clients(&[$(crate::protocols::group::Client::$client),+]);
-            $(
-                #[test]
-                fn $name() {
-                    $scenario(CLIENTS, $argument);
-                }
-            )+
-        }
-    };
-}
-
 mod assignors;
-mod group;
+pub mod group;
 mod membership;
 mod migration;
 mod triggers;

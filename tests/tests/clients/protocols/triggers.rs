@@ -1,7 +1,8 @@
 //! Every cause of a rebalance, one after another in one group.
 //!
 //! Two members stay throughout. After each trigger every partition has one owner and delivers, and
-//! unless the protocol is eager, those two have given up only what they no longer own.
+//! unless the protocol is eager, those two have given up only what they no longer own. And `groups why`
+//! names the cause.
 
 use clattering_tests::{Admin, Broker, Callback, Process, wait_for_shares, wait_until};
 use rdkafka::admin::{NewTopic, TopicReplication};
@@ -10,6 +11,7 @@ use super::group::{
     AnyMember, Client, Clients, Group, Mark, Protocol, TOPIC, all_of, assert_no_errors, divides,
     shares,
 };
+use crate::insight::Witness;
 
 /// Two, three and four members can share these evenly.
 const ORDERS: (&str, i32) = (TOPIC, 12);
@@ -36,12 +38,13 @@ fn every_trigger_hands_partitions_on(clients: Clients, protocol: Protocol) {
     // Before it rebalances, Java retries an automatic commit for a deleted topic for as long as
     // `max.poll.interval.ms`. It does so with Apache Kafka too.
     let members = group.join_many(clients, STAYERS, &[("enable.auto.commit", "false")]);
-    let mut walk = Walk { clients, protocol, admin: Admin::new(&broker), members, group };
+    let witness = Witness::new(broker.cli(), broker.http());
+    let mut walk = Walk { clients, protocol, admin: Admin::new(&broker), members, group, witness };
     walk.settle(&[ORDERS]);
 
     for client in clients.each() {
         walk.step("a member joins", |walk| walk.member_joins(client));
-        walk.step("it overruns max.poll.interval.ms", Walk::member_overruns);
+        walk.step("it overruns max.poll.interval.ms", |walk| walk.member_overruns(client));
         walk.step("it polls again", Walk::member_polls_again);
         walk.step("it leaves", Walk::member_leaves);
     }
@@ -76,6 +79,7 @@ struct Walk {
     /// The stayers come first.
     members: Vec<AnyMember>,
     group: Group,
+    witness: Witness,
 }
 
 impl Walk {
@@ -108,11 +112,19 @@ impl Walk {
     fn member_joins(&mut self, client: Client) {
         self.members.push(self.group.join(client, &self.impatient_settings()));
         self.settle(&[ORDERS]);
+        self.witness.expect("member-joined", "joined.");
     }
 
-    fn member_overruns(&mut self) {
+    fn member_overruns(&mut self, client: Client) {
         self.members[STAYERS].stall();
         self.group.settle(&self.members[..STAYERS], &[ORDERS]);
+        if matches!((client, self.protocol), (Client::Librdkafka, Protocol::Kip848)) {
+            let details =
+                self.witness.expect("session-timeout", "no heartbeat")["details"].to_string();
+            return assert!(details.contains("overran max.poll.interval.ms in silence"));
+        }
+        self.witness
+            .expect("poll-timeout", "did not poll within its max.poll.interval.ms of 5000.");
     }
 
     fn member_polls_again(&mut self) {
@@ -126,6 +138,7 @@ impl Walk {
     fn member_leaves(&mut self) {
         self.members.truncate(STAYERS);
         self.settle(&[ORDERS]);
+        self.witness.expect("member-left", "left.");
     }
 
     fn processes_join(&mut self) -> Vec<Process> {
@@ -139,6 +152,7 @@ impl Walk {
     fn processes_die(&mut self, doomed: &mut [Process]) {
         doomed.iter_mut().for_each(Process::kill);
         self.settle(&[ORDERS]);
+        self.witness.expect("session-timeout", "sent no heartbeat for 5000 ms.");
     }
 
     /// While only one member wants the new topic, each assignor has its own idea of fairness.
@@ -151,16 +165,19 @@ impl Walk {
             |shares| divides(shares, &all) && shares[0].is_superset(&audit),
         );
         self.group.assert_delivers(&self.members);
+        self.witness.expect("subscription-changed", r#"changed its subscription, adding "audit"."#);
     }
 
     fn other_subscription_grows(&mut self) {
         self.members[1].subscribe(&[ORDERS.0, AUDIT.0]);
         self.settle(&[ORDERS, AUDIT]);
+        self.witness.expect("subscription-changed", r#"adding "audit"."#);
     }
 
     fn named_topic_is_deleted(&mut self) {
         self.admin.delete_topic(AUDIT.0).unwrap();
         self.settle(&[ORDERS]);
+        self.expect_topic("topic-deleted", r#"The topic "audit" was deleted"#);
     }
 
     /// This is no step, as Java leaves the group to change the kind of its subscription.
@@ -174,16 +191,25 @@ impl Walk {
         self.create_topic("old-orders", 2);
         self.create_topic("orders-eu", 2);
         self.settle(&[ORDERS, ("orders-us", 2), ("orders-eu", 2)]);
+        self.expect_topic("topic-created", r#"The topic "orders-eu" was created"#);
     }
 
     fn partitions_are_added(&mut self) {
         self.admin.add_partitions("orders-eu", 6).unwrap();
         self.settle(&[ORDERS, ("orders-us", 2), ("orders-eu", 6)]);
+        self.expect_topic("partitions-added", r#"The topic "orders-eu" got more partitions"#);
     }
 
     fn matching_topic_is_deleted(&mut self) {
         self.admin.delete_topic("orders-eu").unwrap();
         self.settle(&[ORDERS, ("orders-us", 2)]);
+    }
+
+    /// Under the classic protocol, the members watch the topics and do not say what they saw.
+    #[track_caller]
+    fn expect_topic(&mut self, kind: &str, words: &str) {
+        let cause = self.witness.expect(kind, words)["cause"].take();
+        assert_eq!(cause["inferred"], self.protocol != Protocol::Kip848);
     }
 
     fn create_topic(&self, name: &str, partitions: i32) {

@@ -1,0 +1,97 @@
+//! Arguments that several client commands take.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use clattering_client::{Client, Membership};
+use clattering_records::Timestamp;
+use jiff::{SignedDuration, civil, tz::TimeZone};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+#[derive(Args)]
+pub struct Server {
+    /// The broker, or several separated by commas
+    #[arg(long, short, global = true, env = "CLATTERING_BOOTSTRAP_SERVER")]
+    #[arg(value_name = "HOST:PORT", default_value = "localhost:9092")]
+    bootstrap_server: String,
+
+    /// The name by which the broker knows this client
+    #[arg(long, global = true, value_name = "ID", default_value = "clattering")]
+    client_id: String,
+}
+
+impl Server {
+    pub fn connect(&self) -> anyhow::Result<Client> {
+        Ok(Client::connect(&self.bootstrap_server, &self.client_id)?)
+    }
+}
+
+/// A name that stands alone, or after a flag as in Kafka's tools.
+macro_rules! name {
+    ($name:ident, $flag:literal, $value:literal, $help:literal) => {
+        #[derive(Args)]
+        #[group(required = true, multiple = false)]
+        pub struct $name {
+            #[arg(value_name = $value, help = $help)]
+            alone: Option<String>,
+            #[arg(long = $flag, value_name = $value, help = "The same, as Kafka's tools take it")]
+            flagged: Option<String>,
+        }
+
+        impl $name {
+            pub fn get(&self) -> &str {
+                self.alone.as_deref().or(self.flagged.as_deref()).unwrap_or_default()
+            }
+        }
+    };
+}
+name!(TopicName, "topic", "TOPIC", "The topic's name");
+name!(GroupId, "group", "GROUP", "The group's id");
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GroupProtocol {
+    Classic,
+    /// KIP-848
+    Consumer,
+}
+
+impl GroupProtocol {
+    /// Under KIP-848 the session timeout is the broker's to choose.
+    pub fn join(self, group: &str, session_timeout: Duration) -> Membership {
+        let protocol = match self {
+            Self::Classic => clattering_client::Protocol::Classic { session_timeout },
+            Self::Consumer => clattering_client::Protocol::Consumer,
+        };
+        Membership::new(group, protocol)
+    }
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let text = text.trim();
+    let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
+    let ago =
+        || jiff::Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.abs()).ok();
+    let moment = || text.parse().ok().or_else(|| Some(local()?.timestamp())).or_else(ago);
+    let millis = text.parse().ok().or_else(|| moment().map(jiff::Timestamp::as_millisecond));
+    millis.map(Timestamp).ok_or(
+        "expected a time (2026-03-01T09:30, with Z or an offset unless it is local), a time ago (10m, 2h), \
+         or milliseconds since 1970",
+    )
+}
+
+/// Set by Ctrl-C or SIGTERM. A second one ends the process at once.
+pub fn stop_flag() -> anyhow::Result<Arc<AtomicBool>> {
+    let flag = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}

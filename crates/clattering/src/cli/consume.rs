@@ -1,0 +1,185 @@
+//! `clattering consume`: one line for each record.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::{Args, value_parser};
+use clattering_client::{Consumer, Partition, Position, Run, Source};
+use clattering_protocol::Printable;
+use clattering_records::{Offset, Record, Timestamp};
+use serde_json::{Value, json};
+
+use super::args::{self, GroupProtocol, Server, TopicName};
+use super::output;
+
+const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+
+#[derive(Args)]
+pub struct ConsumeArgs {
+    #[command(flatten)]
+    topic: TopicName,
+
+    /// Share the topic with this group's members, and go on from its commits
+    #[arg(long, short, conflicts_with = "partition")]
+    group: Option<String>,
+
+    /// The protocol by which to join it
+    #[arg(
+        long,
+        value_name = "PROTOCOL",
+        default_value = "classic",
+        ignore_case = true,
+        requires = "group"
+    )]
+    group_protocol: GroupProtocol,
+
+    /// Read only this partition
+    #[arg(long, short, value_name = "N")]
+    partition: Option<i32>,
+
+    #[command(flatten)]
+    start: Start,
+
+    /// Stop after so many records
+    #[arg(long, short = 'n', value_name = "N")]
+    max_messages: Option<usize>,
+
+    /// Stop once no record has come for this long
+    #[arg(long, value_name = "MS")]
+    timeout_ms: Option<u64>,
+
+    /// Also print the records of open and aborted transactions
+    #[arg(long)]
+    read_uncommitted: bool,
+
+    /// Print the key and this before each value; \t is a tab
+    #[arg(long, short = 'K', value_name = "TEXT", conflicts_with = "json")]
+    key_separator: Option<String>,
+
+    /// Print each record as JSON, with its partition, offset, time and headers
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+struct Start {
+    /// Start at the first record, and not after the last; a group's commits override this
+    #[arg(long)]
+    from_beginning: bool,
+    /// Start at this offset, or the nearest that exists
+    #[arg(long, short, value_parser = value_parser!(i64).range(0..), conflicts_with = "group")]
+    offset: Option<i64>,
+    /// Start at a time: 2026-03-01T09:30, or 10m for ten minutes ago
+    #[arg(long, value_name = "TIME", value_parser = args::time, conflicts_with = "group")]
+    from_time: Option<Timestamp>,
+}
+
+pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
+    let source = match (&args.group, args.partition) {
+        (Some(group), _) => Source::Group(args.group_protocol.join(group, SESSION_TIMEOUT)),
+        (None, Some(index)) => Source::Partition(index),
+        (None, None) => Source::All,
+    };
+    let start = match args.start {
+        Start { from_beginning: true, .. } => Position::Earliest,
+        Start { offset: Some(offset), .. } => Position::Offset(Offset(offset)),
+        Start { from_time: Some(time), .. } => Position::Time(time),
+        _ => Position::Latest,
+    };
+    let mut consumer = Consumer::new(
+        args.server.connect()?,
+        args.topic.get(),
+        source,
+        start,
+        !args.read_uncommitted,
+    )?;
+    let outcome = print_records(&args, &mut consumer);
+    match outcome {
+        // The broker is what failed, so a commit would only wait for it again.
+        Err(failure) if failure.is::<clattering_client::Error>() => Err(failure),
+        _ => consumer.close().map_err(Into::into).and(outcome),
+    }
+}
+
+fn print_records(args: &ConsumeArgs, consumer: &mut Consumer) -> anyhow::Result<()> {
+    // Only a member has something to finish.
+    let stop = if args.group.is_some() { args::stop_flag()? } else { Default::default() };
+    let layout = Layout {
+        is_json: args.json,
+        is_terminal: io::stdout().is_terminal(),
+        key_separator: args.key_separator.as_ref().map(|text| text.replace("\\t", "\t")),
+    };
+    let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
+    while wanted > 0 && !stop.load(Ordering::Relaxed) {
+        let runs = consumer.poll()?;
+        let mut text = Vec::new();
+        for Run { partition, records } in &runs {
+            let (shown, rest) = records.split_at(wanted.min(records.len()));
+            shown.iter().try_for_each(|record| layout.write(&mut text, partition, record))?;
+            rest.first().inspect(|next| consumer.put_back(partition, next.offset));
+            wanted -= shown.len();
+        }
+        output::print(text).inspect_err(|_| {
+            runs.iter().for_each(|run| consumer.put_back(&run.partition, run.records[0].offset));
+        })?;
+        if !runs.is_empty() {
+            last_record = Instant::now();
+        } else if args
+            .timeout_ms
+            .is_some_and(|limit| last_record.elapsed() >= Duration::from_millis(limit))
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+struct Layout {
+    is_json: bool,
+    /// A pipe or a file gets the bytes as they are.
+    is_terminal: bool,
+    key_separator: Option<String>,
+}
+
+impl Layout {
+    fn write(&self, text: &mut Vec<u8>, partition: &Partition, record: &Record) -> io::Result<()> {
+        if self.is_json {
+            return text.write_all(output::json_line(&as_json(partition, record)).as_bytes());
+        }
+        let key = self.key_separator.as_deref().map(|separator| (&record.key, separator));
+        for (field, end) in key.into_iter().chain([(&record.value, "\n")]) {
+            match field.as_deref().unwrap_or(b"null") {
+                bytes if self.is_terminal => write!(text, "{}", Printable(bytes))?,
+                bytes => text.extend(bytes),
+            }
+            text.extend(end.bytes());
+        }
+        Ok(())
+    }
+}
+
+fn as_json((topic, index): &Partition, record: &Record) -> Value {
+    let field = |bytes: &[u8]| {
+        str::from_utf8(bytes)
+            .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
+    };
+    let headers = record
+        .headers
+        .iter()
+        .map(|it| json!({ "key": field(&it.key), "value": it.value.as_deref().map(field) }));
+    json!({
+        "topic": topic,
+        "partition": index,
+        "offset": record.offset.0,
+        "timestamp_ms": record.timestamp.0,
+        "key": record.key.as_deref().map(field),
+        "value": record.value.as_deref().map(field),
+        "headers": Value::from_iter(headers),
+    })
+}

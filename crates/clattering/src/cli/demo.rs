@@ -1,0 +1,164 @@
+//! `clattering demo`: a broker, a producer, and a group whose members come and go.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender, TryRecvError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Args, value_parser};
+use clattering::Broker;
+use clattering_client::{Client, Consumer, Position, Source};
+
+use super::args::{self, GroupProtocol};
+use super::groups::explain;
+use super::http::Api;
+use super::output::{each, print};
+
+const TOPIC: &str = "sightings";
+const PARTITIONS: i32 = 6;
+const GROUP: &str = "watchers";
+const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
+const TICK: Duration = Duration::from_millis(50);
+const BIRDS: [&str; 8] =
+    ["jackdaw", "rook", "magpie", "jay", "raven", "chough", "crow", "nutcracker"];
+
+#[derive(Clone, Copy)]
+enum Act {
+    Join,
+    Close,
+    Crash,
+}
+
+/// One round, which ends as it began, with no members.
+const SCRIPT: [(Act, &str, &str); 8] = [
+    (Act::Join, "ash", "starts, and has the topic to itself"),
+    (Act::Join, "birch", "starts, so ash must share"),
+    (Act::Join, "cedar", "starts"),
+    (Act::Close, "birch", "shuts down, and says so"),
+    (Act::Join, "elm", "starts"),
+    (Act::Crash, "ash", "crashes; its partitions fall behind until its session times out"),
+    (Act::Close, "cedar", "shuts down"),
+    (Act::Close, "elm", "shuts down too; the group keeps its commits, and its lag grows"),
+];
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// How the group rebalances
+    #[arg(long, value_name = "PROTOCOL", default_value = "consumer", ignore_case = true)]
+    group_protocol: GroupProtocol,
+
+    /// The pause after each step
+    #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u64).range(..=3600))]
+    pause: u64,
+
+    /// Stop after so many rounds [default: at Ctrl-C]
+    #[arg(long, value_name = "N")]
+    rounds: Option<usize>,
+}
+
+struct Demo {
+    broker: Broker,
+    api: Api,
+    stop: Arc<AtomicBool>,
+    /// Dropping a member's sender makes it crash.
+    members: HashMap<&'static str, (Sender<()>, JoinHandle<anyhow::Result<()>>)>,
+    sightings: usize,
+    last_told: u64,
+}
+
+pub fn run(args: DemoArgs) -> anyhow::Result<()> {
+    let builder = Broker::builder().topic(TOPIC, PARTITIONS).http();
+    let broker =
+        builder.set("group.consumer.session.timeout.ms", SESSION_TIMEOUT.as_millis()).start()?;
+    let (http, bootstrap) = (broker.http_address().context("HTTP is off")?, broker.bootstrap());
+    print(format!(
+        "A broker is running at {bootstrap}, with a producer that writes to the {PARTITIONS} partitions of \"{TOPIC}\".\n\
+         Watch the group at http://{http}/#/groups/{GROUP}\n\
+         Join it with: clattering consume {TOPIC} --group {GROUP} --bootstrap-server {bootstrap}\n\
+         Ctrl-C ends the demo.\n"
+    ))?;
+    let (api, stop) = (Api::at(http.to_string()), args::stop_flag()?);
+    let mut demo = Demo { broker, api, stop, members: HashMap::new(), sightings: 0, last_told: 0 };
+    let steps = args.rounds.map_or(usize::MAX, |rounds| rounds.saturating_mul(SCRIPT.len()));
+    for (act, name, words) in SCRIPT.into_iter().cycle().take(steps) {
+        if demo.stop.load(Ordering::Relaxed) {
+            break;
+        }
+        print(format!("\n==> {name} {words}.\n"))?;
+        demo.perform(act, name, args.group_protocol)?;
+        demo.narrate(Duration::from_secs(args.pause))?;
+    }
+    Ok(())
+}
+
+impl Demo {
+    fn perform(
+        &mut self,
+        act: Act,
+        name: &'static str,
+        protocol: GroupProtocol,
+    ) -> anyhow::Result<()> {
+        if let Some((close, thread)) = self.members.remove(name) {
+            if matches!(act, Act::Close) {
+                close.send(())?;
+            }
+            drop(close);
+            return thread.join().map_err(|_| anyhow!("{name} panicked"))?;
+        }
+        let source = Source::Group(protocol.join(GROUP, SESSION_TIMEOUT));
+        let client = Client::connect(self.broker.bootstrap(), name)?;
+        let mut consumer = Consumer::new(client, TOPIC, source, Position::Earliest, true)?;
+        let (close, orders) = mpsc::channel();
+        let thread = thread::spawn(move || {
+            loop {
+                match orders.try_recv() {
+                    Ok(()) => return Ok(consumer.close()?),
+                    Err(TryRecvError::Disconnected) => return Ok(()),
+                    Err(TryRecvError::Empty) => drop(consumer.poll()?),
+                }
+            }
+        });
+        self.members.insert(name, (close, thread));
+        Ok(())
+    }
+
+    /// Produces, and tells each rebalance, until one has been told and the pause is over.
+    fn narrate(&mut self, pause: Duration) -> anyhow::Result<()> {
+        let mut told_at = None;
+        while told_at.is_none_or(|at: Instant| at.elapsed() < pause)
+            && !self.stop.load(Ordering::Relaxed)
+        {
+            let birds = (self.sightings..self.sightings + 2).map(|number| {
+                let record = clattering::NewRecord::new(format!(
+                    "{} no. {number}",
+                    BIRDS[number % BIRDS.len()]
+                ));
+                record.partition((number % PARTITIONS as usize) as i32)
+            });
+            self.broker.produce(TOPIC, birds)?;
+            self.sightings += 2;
+            thread::sleep(TICK);
+            if let Some((_, (_, thread))) =
+                self.members.extract_if(|_, (_, thread)| thread.is_finished()).next()
+            {
+                bail!("a member ended by itself: {:?}", thread.join().ok().and_then(Result::err));
+            }
+            if self.broker.group(GROUP).is_err() {
+                continue;
+            }
+            for rebalance in
+                each(&explain::ask(&self.api, GROUP, "/rebalances?last=5&max_moved=0")?)
+            {
+                if let Some(id) = rebalance["id"].as_u64().filter(|id| *id > self.last_told) {
+                    print(explain::story(rebalance))?;
+                    self.last_told = id;
+                    told_at.get_or_insert_with(Instant::now);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! `groups list` and `groups describe`, which need only Kafka's protocol.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clattering_client::{Client, Group, Position};
+use clattering_protocol::{Count, Quoted};
+use clattering_records::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::output::{Report, progress, table};
+
+pub fn list(client: &mut Client) -> anyhow::Result<Report> {
+    let groups = client.groups()?.into_iter();
+    let json = groups
+        .map(|it| json!({ "group": it.id, "protocol": it.protocol, "state": it.state }))
+        .collect();
+    Ok(Report { text: table(&json, &["group", "protocol", "state"]), json })
+}
+
+pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
+    let group = client.group(id)?;
+    let partitions = partitions(client, &group)?;
+    let lag = partitions.iter().filter_map(|it| it["lag"].as_i64()).reduce(i64::saturating_add);
+    let Group { summary, assignor, members } = group;
+    let mut text = format!(
+        "Group {} is {} with {}",
+        Quoted(id),
+        summary.state,
+        Count(members.len(), "member")
+    );
+    text += &lag.map_or(" and no commits.\n".into(), |lag| format!(" and a lag of {lag}.\n"));
+    let members = members.into_iter().map(|it| {
+        json!({
+            "member_id": it.member_id,
+            "client_id": it.client_id,
+            "instance_id": it.instance_id,
+            "host": it.host,
+            "partitions": it.partitions.len(),
+        })
+    });
+    let (members, partitions) = (Value::from_iter(members), Value::from(partitions));
+    let member_fields = ["member_id", "client_id", "instance_id", "host", "partitions"];
+    let partition_fields =
+        ["topic", "partition", "committed_offset", "end_offset", "lag", "lag_seconds", "member_id"];
+    for (list, fields) in [(&partitions, &partition_fields[..]), (&members, &member_fields)] {
+        if !list[0].is_null() {
+            text += &format!("\n{}", table(list, fields));
+        }
+    }
+    let json = json!({
+        "group": id,
+        "protocol": summary.protocol,
+        "state": summary.state,
+        "assignor": assignor,
+        "lag": lag,
+        "members": members,
+        "partitions": partitions,
+    });
+    Ok(Report { json, text })
+}
+
+fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> {
+    let commits = client.committed(&group.summary.id, false)?;
+    let owned = group
+        .members
+        .iter()
+        .flat_map(|it| it.partitions.iter().map(move |partition| (partition, it)));
+    let owners: BTreeMap<_, _> = owned.collect();
+    // A classic member may still hold partitions of a deleted topic.
+    let existing: BTreeSet<_> =
+        client.topics()?.iter().flat_map(|topic| topic.all_partitions()).collect();
+    let wanted =
+        existing.into_iter().filter(|it| commits.contains_key(it) || owners.contains_key(it));
+    let ends = client.offsets(&Vec::from_iter(wanted), Position::Latest)?;
+    let progress = progress("partitions");
+    let described = progress.wrap_iter(ends.iter()).map(|(partition, end)| {
+        let commit = commits.get(partition).copied();
+        let mut seconds = commit.map(|_| 0.0);
+        if let Some(commit) = commit.filter(|commit| commit < end) {
+            let from = client.nearest([(partition.clone(), commit)].into())?[partition];
+            let now = Timestamp(jiff::Timestamp::now().as_millisecond());
+            let age = |oldest: Timestamp| {
+                (oldest.0 >= 0).then(|| (now - oldest).as_millis() as f64 / 1000.0)
+            };
+            seconds = client.next_timestamp(partition, from)?.map_or(seconds, age);
+        }
+        Ok(json!({
+            "topic": partition.0,
+            "partition": partition.1,
+            "committed_offset": commit.map(|commit| commit.0),
+            "end_offset": end.0,
+            "lag": commit.map(|commit| end.0 - commit.0),
+            "lag_seconds": seconds,
+            "member_id": owners.get(partition).map(|owner| &owner.member_id),
+        }))
+    });
+    described.collect()
+}

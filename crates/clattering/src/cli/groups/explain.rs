@@ -1,0 +1,57 @@
+//! `groups why` and `groups doctor`. The broker finds the words, and these lay them out.
+
+use clattering_protocol::{Count, Quoted};
+use jiff::tz::TimeZone;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::cli::http::Api;
+use crate::cli::output::{Report, cell, each};
+
+pub fn ask(api: &Api, group: &str, question: &str) -> anyhow::Result<Value> {
+    api.json(&format!("/api/groups/{}{question}", utf8_percent_encode(group, NON_ALPHANUMERIC)))
+}
+
+pub fn why(api: &Api, group: &str, last: usize) -> anyhow::Result<Report> {
+    let json = ask(api, group, &format!("/rebalances?last={last}"))?;
+    let under_way = ask(api, group, "")?["rebalancing"].take();
+    let stories: Vec<_> =
+        each(&json).chain(Some(&under_way).filter(|it| !it.is_null())).map(story).collect();
+    let text = match stories.is_empty() {
+        true => format!(
+            "No rebalance of group {} is on record since the broker started.\n",
+            Quoted(group)
+        ),
+        false => stories.join("\n"),
+    };
+    Ok(Report { json, text })
+}
+
+pub fn story(rebalance: &Value) -> String {
+    let began =
+        rebalance["started_ms"].as_i64().and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
+    let began = began.unwrap_or_default().to_zoned(TimeZone::system());
+    let details = each(&rebalance["details"]).map(|line| format!("    {}\n", cell(line)));
+    format!(
+        "{}  {}\n{}",
+        began.strftime("%F %T"),
+        cell(&rebalance["summary"]),
+        String::from_iter(details)
+    )
+}
+
+pub fn doctor(api: &Api, group: &str, patience_seconds: u64) -> anyhow::Result<Report> {
+    let json = ask(api, group, &format!("/doctor?patience_seconds={patience_seconds}"))?;
+    let mut text = match each(&json["findings"]).count() {
+        0 => format!("Nothing is wrong with group {}.\n", Quoted(group)),
+        count => format!("Group {} has {}.\n", Quoted(group), Count(count, "finding")),
+    };
+    for (list, label) in [("findings", ""), ("notes", "Note: ")] {
+        for finding in each(&json[list]) {
+            let [summary, evidence, remedy] =
+                ["summary", "evidence", "remedy"].map(|it| cell(&finding[it]));
+            text += &format!("\n{label}{summary}\n    {evidence}\n    {remedy}\n");
+        }
+    }
+    Ok(Report { json, text })
+}

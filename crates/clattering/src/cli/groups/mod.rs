@@ -1,0 +1,105 @@
+//! `clattering groups`.
+
+mod describe;
+pub mod explain;
+mod reset;
+
+use std::fmt;
+
+use clap::{Args, Subcommand};
+use clattering_protocol::Quoted;
+use serde_json::json;
+
+use super::args::{GroupId, Server};
+use super::http::HttpArg;
+use super::output::{Format, Report, Watch, each};
+
+#[derive(Args)]
+pub struct GroupsArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the groups
+    List(Watch),
+    /// Show a group's members, commits and lag
+    Describe {
+        #[command(flatten)]
+        group: GroupId,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Tell why a group rebalanced, what that waited for, and what moved
+    Why {
+        #[command(flatten)]
+        group: GroupId,
+        /// Only the last so many rebalances
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        last: usize,
+        #[command(flatten)]
+        http: HttpArg,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Name what is wrong with a group, and how to mend it; exit with 3 if anything is
+    Doctor {
+        #[command(flatten)]
+        group: GroupId,
+        /// How long a partition may stand still; an open transaction gets a third of it
+        #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+        patience: u64,
+        #[command(flatten)]
+        http: HttpArg,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Move the commits of a group that has no members; a dry run unless --execute
+    ResetOffsets(reset::ResetArgs),
+    /// Delete a group that has no members, and its commits
+    Delete(GroupId),
+}
+
+/// The doctor has found something, and has said so.
+#[derive(Debug)]
+pub struct Ailing;
+
+impl fmt::Display for Ailing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the doctor has findings")
+    }
+}
+
+pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<()> {
+    match action {
+        Action::List(watch) => {
+            let mut client = server.connect()?;
+            watch.show(&format, || describe::list(&mut client)).map(drop)
+        }
+        Action::Describe { group, watch } => {
+            let mut client = server.connect()?;
+            watch.show(&format, || describe::describe(&mut client, group.get())).map(drop)
+        }
+        Action::Why { group, last, http, watch } => {
+            let api = http.find(&server)?;
+            watch.show(&format, || explain::why(&api, group.get(), last)).map(drop)
+        }
+        Action::Doctor { group, patience, http, watch } => {
+            let api = http.find(&server)?;
+            let report = watch.show(&format, || explain::doctor(&api, group.get(), patience))?;
+            anyhow::ensure!(each(&report.json["findings"]).next().is_none(), Ailing);
+            Ok(())
+        }
+        Action::ResetOffsets(args) => format.show(&reset::run(&mut server.connect()?, &args)?),
+        Action::Delete(group) => {
+            server.connect()?.delete_group(group.get())?;
+            let text = format!("Deleted group {}.\n", Quoted(group.get()));
+            format.show(&Report { json: json!({ "group": group.get() }), text })
+        }
+    }
+}

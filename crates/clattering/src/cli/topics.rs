@@ -1,0 +1,126 @@
+//! `clattering topics`.
+
+use clap::{Args, Subcommand, value_parser};
+use clattering_client::{Client, Position};
+use clattering_protocol::{Count, Printable, Quoted};
+use serde_json::{Value, json};
+
+use super::args::{self, Server, TopicName};
+use super::output::{Format, Report, Watch, table};
+
+#[derive(Args)]
+pub struct TopicsArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the topics
+    List {
+        /// Also list the broker's own
+        #[arg(long)]
+        internal: bool,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Create a topic
+    Create {
+        #[command(flatten)]
+        topic: TopicName,
+        /// How many partitions [default: the broker's num.partitions]
+        #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+        partitions: Option<i32>,
+        /// How many replicas [default: the broker's default.replication.factor]
+        #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+        replication_factor: Option<i16>,
+        /// A setting of the topic; repeat it
+        #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair)]
+        config: Vec<(String, String)>,
+    },
+    /// Show a topic's settings and partitions
+    Describe {
+        #[command(flatten)]
+        topic: TopicName,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Delete a topic and its records
+    Delete(TopicName),
+}
+
+pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<()> {
+    let mut client = server.connect()?;
+    match action {
+        Action::List { internal, watch } => {
+            watch.show(&format, || list(&mut client, internal)).map(drop)
+        }
+        Action::Describe { topic, watch } => {
+            watch.show(&format, || describe(&mut client, topic.get())).map(drop)
+        }
+        Action::Create { topic, partitions, replication_factor, config } => {
+            let count =
+                client.create_topic(topic.get(), partitions, replication_factor, &config)?;
+            let text = format!(
+                "Created topic {} with {}.\n",
+                Quoted(topic.get()),
+                Count(count, "partition")
+            );
+            format
+                .show(&Report { json: json!({ "topic": topic.get(), "partitions": count }), text })
+        }
+        Action::Delete(topic) => {
+            client.delete_topic(topic.get())?;
+            let text = format!("Deleted topic {}.\n", Quoted(topic.get()));
+            format.show(&Report { json: json!({ "topic": topic.get() }), text })
+        }
+    }
+}
+
+fn list(client: &mut Client, has_internal: bool) -> anyhow::Result<Report> {
+    let topics = client.topics()?.into_iter().filter(|topic| has_internal || !topic.is_internal);
+    let json = Value::from_iter(topics.map(|topic| {
+        let replicas = topic.partitions.first().map(|first| first.all.len());
+        json!({ "topic": topic.name, "partitions": topic.partitions.len(), "replicas": replicas })
+    }));
+    Ok(Report { text: table(&json, &["topic", "partitions", "replicas"]), json })
+}
+
+fn describe(client: &mut Client, name: &str) -> anyhow::Result<Report> {
+    let (topic, settings) = (client.topic(name)?, client.own_settings(name)?);
+    let all = Vec::from_iter(topic.all_partitions());
+    let (starts, ends) =
+        (client.offsets(&all, Position::Earliest)?, client.offsets(&all, Position::Latest)?);
+    let partitions = Value::from_iter(all.iter().zip(&topic.partitions).map(|(key, replicas)| {
+        json!({
+            "partition": key.1,
+            "leader": replicas.leader,
+            "replicas": replicas.all,
+            "in_sync": replicas.in_sync,
+            "start_offset": starts.get(key).map(|offset| offset.0),
+            "end_offset": ends.get(key).map(|offset| offset.0),
+        })
+    }));
+    let mut text = format!(
+        "Topic {} has the id {} and {}.\n",
+        Quoted(name),
+        topic.id,
+        Count(all.len(), "partition")
+    );
+    text.extend(
+        settings
+            .iter()
+            .map(|(key, value)| format!("  {}={}\n", Printable::of(key), Printable::of(value))),
+    );
+    text += "\n";
+    text += &table(
+        &partitions,
+        &["partition", "leader", "replicas", "in_sync", "start_offset", "end_offset"],
+    );
+    let json = json!({ "topic": name, "id": topic.id.to_string(), "config": settings, "partitions": partitions });
+    Ok(Report { json, text })
+}

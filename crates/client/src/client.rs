@@ -1,0 +1,149 @@
+//! The way to the right broker, and trying again when that has changed.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::net::SocketAddr;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use clattering_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
+use clattering_protocol::{ErrorCode, HTTP_ADDRESS_TAG, StrBytes};
+
+use crate::connection::{Connection, Spoken};
+use crate::error::{check, check_with};
+use crate::{Error, Result, Topic};
+
+/// How long a call is tried again, as through a broker's restart.
+const RETRY_TIME: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Client {
+    bootstrap: String,
+    client_id: StrBytes,
+    connections: HashMap<String, Connection>,
+    brokers: HashMap<i32, String>,
+    coordinators: HashMap<String, String>,
+    pub(crate) known_topics: HashMap<String, Topic>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Route<'a> {
+    Any,
+    Broker(i32),
+    CoordinatorOf(&'a str),
+}
+
+impl Client {
+    /// Takes the first of a comma-separated list that answers. If none does, it fails at once.
+    pub fn connect(servers: &str, client_id: &str) -> Result<Self> {
+        let client_id = StrBytes::from(client_id.to_owned());
+        let mut failure = Error::Invalid("no bootstrap server is given".into());
+        for address in servers.split(',').map(str::trim).filter(|it| !it.is_empty()) {
+            match Connection::open(address, &client_id) {
+                Ok(connection) => {
+                    let connections = [(address.to_owned(), connection)].into();
+                    let (brokers, coordinators, known_topics) = Default::default();
+                    let bootstrap = address.to_owned();
+                    return Ok(Self {
+                        bootstrap,
+                        client_id,
+                        connections,
+                        brokers,
+                        coordinators,
+                        known_topics,
+                    });
+                }
+                Err(cause) => failure = cause,
+            }
+        }
+        Err(failure)
+    }
+
+    /// Where the bootstrap server serves HTTP, if it is a Clattering broker that does.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        let Connection { greeting, peer, .. } = self.connections.get(&self.bootstrap)?;
+        let text = greeting.unknown_tagged_fields.get(&HTTP_ADDRESS_TAG)?;
+        let bound: SocketAddr = str::from_utf8(text).ok()?.parse().ok()?;
+        let is_ours = bound.ip().is_loopback() && peer.ip().is_loopback();
+        Some(if is_ours { bound } else { SocketAddr::new(peer.ip(), bound.port()) })
+    }
+
+    pub fn cluster_id(&mut self) -> Result<String> {
+        Ok(self.retry(Self::look_around)?.cluster_id.unwrap_or_default().to_string())
+    }
+
+    pub(crate) fn broker_ids(&mut self) -> Result<Vec<i32>> {
+        Ok(self.look_around()?.brokers.iter().map(|broker| broker.node_id.0).collect())
+    }
+
+    fn look_around(&mut self) -> Result<MetadataResponse> {
+        self.metadata(&MetadataRequest::default().with_topics(Some(Vec::new())))
+    }
+
+    pub(crate) fn metadata(&mut self, request: &MetadataRequest) -> Result<MetadataResponse> {
+        let reply = self.call(Route::Any, request)?;
+        let brokers = reply.brokers.iter().map(|it| (it.node_id.0, address(&it.host, it.port)));
+        self.brokers = brokers.collect();
+        Ok(reply)
+    }
+
+    pub(crate) fn call<R: Spoken>(&mut self, route: Route<'_>, request: &R) -> Result<R::Response> {
+        let address = self.resolve(route)?;
+        let connection = match self.connections.entry(address.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Connection::open(&address, &self.client_id)?),
+        };
+        connection.call(request).inspect_err(|_| drop(self.connections.remove(&address)))
+    }
+
+    fn resolve(&mut self, route: Route<'_>) -> Result<String> {
+        match route {
+            Route::Any => Ok(self.bootstrap.clone()),
+            Route::Broker(id) => {
+                if !self.brokers.contains_key(&id) {
+                    check(ErrorCode::LeaderNotAvailable.code(), "broker", &id.to_string())?;
+                }
+                Ok(self.brokers[&id].clone())
+            }
+            Route::CoordinatorOf(group) => {
+                if !self.coordinators.contains_key(group) {
+                    let request = FindCoordinatorRequest::default().with_key(text(group));
+                    let found = self.call(Route::Any, &request)?;
+                    check_with(found.error_code, &found.error_message, "group", group)?;
+                    self.coordinators.insert(group.to_owned(), address(&found.host, found.port));
+                }
+                Ok(self.coordinators[group].clone())
+            }
+        }
+    }
+
+    /// `attempt` must be safe to repeat.
+    pub(crate) fn retry<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut first_failure = None;
+        loop {
+            match attempt(self) {
+                Err(failure)
+                    if failure.is_retriable()
+                        && first_failure.get_or_insert_with(Instant::now).elapsed()
+                            < RETRY_TIME =>
+                {
+                    self.coordinators.clear();
+                    self.known_topics.clear();
+                    thread::sleep(RETRY_PAUSE);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from(text.to_owned()).into()
+}
+
+fn address(host: &str, port: i32) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

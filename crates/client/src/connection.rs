@@ -1,0 +1,154 @@
+//! One connection to one broker.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_protocol::messages::*;
+use clattering_protocol::{
+    COMMAND_LINE_SOFTWARE, Decodable, Encodable, HeaderVersion, Request, StrBytes, decode,
+};
+
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A round lasts up to its slowest member's rebalance timeout, by default five minutes.
+const ROUND_TIMEOUT: Duration = Duration::from_secs(330);
+const MAX_REPLY_BYTES: u32 = 256 << 20;
+
+/// A request, at the version that this client speaks.
+pub(crate) trait Spoken: Request {
+    const VERSION: i16;
+}
+
+macro_rules! speak {
+    ($($request:ty: $version:literal,)*) => {
+        $(impl Spoken for $request { const VERSION: i16 = $version; })*
+    };
+}
+
+speak! {
+    ApiVersionsRequest: 3,
+    ConsumerGroupDescribeRequest: 0,
+    ConsumerGroupHeartbeatRequest: 1,
+    CreateTopicsRequest: 7,
+    DeleteGroupsRequest: 2,
+    DeleteTopicsRequest: 5,
+    DescribeConfigsRequest: 4,
+    DescribeGroupsRequest: 6,
+    FetchRequest: 12,
+    FindCoordinatorRequest: 3,
+    HeartbeatRequest: 4,
+    InitProducerIdRequest: 4,
+    JoinGroupRequest: 9,
+    LeaveGroupRequest: 5,
+    ListGroupsRequest: 5,
+    ListOffsetsRequest: 6,
+    MetadataRequest: 12,
+    OffsetCommitRequest: 9,
+    OffsetFetchRequest: 7,
+    ProduceRequest: 9,
+    SyncGroupRequest: 5,
+}
+
+pub(crate) struct Connection {
+    address: String,
+    socket: TcpStream,
+    client_id: StrBytes,
+    pub peer: SocketAddr,
+    pub greeting: ApiVersionsResponse,
+}
+
+impl Connection {
+    pub fn open(address: &str, client_id: &StrBytes) -> Result<Self> {
+        let (socket, peer) = connect(address)
+            .map_err(|cause| Error::Connection { address: address.into(), cause })?;
+        let (address, client_id) = (address.to_owned(), client_id.clone());
+        let mut connection =
+            Self { address, socket, client_id, peer, greeting: Default::default() };
+        let hello = ApiVersionsRequest::default()
+            .with_client_software_name(COMMAND_LINE_SOFTWARE.into())
+            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
+        connection.greeting = connection.send(&hello)?;
+        Ok(connection)
+    }
+
+    pub fn call<R: Spoken>(&mut self, request: &R) -> Result<R::Response> {
+        let mut apis = self.greeting.api_keys.iter();
+        if !apis.any(|it| {
+            it.api_key == R::KEY && (it.min_version..=it.max_version).contains(&R::VERSION)
+        }) {
+            let api = ApiKey::try_from(R::KEY).map(|api| format!("{api:?}")).unwrap_or_default();
+            let address = &self.address;
+            return Err(Error::Invalid(format!(
+                "the broker at {address} lacks {api} v{}",
+                R::VERSION
+            )));
+        }
+        self.send(request)
+    }
+
+    fn send<R: Spoken>(&mut self, request: &R) -> Result<R::Response> {
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(R::VERSION)
+            .with_client_id(Some(self.client_id.clone()));
+        let mut frame = vec![0; 4];
+        let encoded = header.encode(&mut frame, R::header_version(R::VERSION));
+        let encoded = encoded.and_then(|()| request.encode(&mut frame, R::VERSION));
+        encoded.map_err(|cause| Error::Invalid(format!("cannot make the request: {cause}")))?;
+        let size = frame.len() as u32 - 4;
+        frame[..4].copy_from_slice(&size.to_be_bytes());
+
+        let is_round = [JoinGroupRequest::KEY, SyncGroupRequest::KEY].contains(&R::KEY);
+        let reply = self.exchange(&frame, if is_round { ROUND_TIMEOUT } else { REPLY_TIMEOUT });
+        let response = reply.and_then(|mut reply| {
+            let version = R::Response::header_version(R::VERSION);
+            ResponseHeader::decode(&mut reply, version).map_err(io::Error::other)?;
+            decode(&reply, R::VERSION).map_err(io::Error::other)
+        });
+        response.map_err(|cause| Error::Connection {
+            address: self.address.clone(),
+            cause: plain(cause),
+        })
+    }
+
+    fn exchange(&mut self, frame: &[u8], timeout: Duration) -> io::Result<Bytes> {
+        self.socket.set_read_timeout(Some(timeout))?;
+        self.socket.write_all(frame)?;
+        let mut size = [0; 4];
+        self.socket.read_exact(&mut size)?;
+        let size = u32::from_be_bytes(size);
+        if size > MAX_REPLY_BYTES {
+            return Err(io::Error::other("it does not speak Kafka's protocol in plaintext"));
+        }
+        let mut reply = vec![0; size as usize];
+        self.socket.read_exact(&mut reply)?;
+        Ok(reply.into())
+    }
+}
+
+fn connect(address: &str) -> io::Result<(TcpStream, SocketAddr)> {
+    let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
+    for peer in address.to_socket_addrs()? {
+        match TcpStream::connect_timeout(&peer, CONNECT_TIMEOUT) {
+            Ok(socket) => {
+                socket.set_nodelay(true)?;
+                socket.set_write_timeout(Some(REPLY_TIMEOUT))?;
+                return Ok((socket, peer));
+            }
+            Err(cause) => failure = cause,
+        }
+    }
+    Err(failure)
+}
+
+fn plain(cause: io::Error) -> io::Error {
+    match cause.kind() {
+        ErrorKind::UnexpectedEof => io::Error::other("it closed the connection"),
+        ErrorKind::WouldBlock => io::Error::other("it does not answer"),
+        _ => cause,
+    }
+}

@@ -1,0 +1,173 @@
+//! Reading a topic, alone or in a group.
+//!
+//! In a group, a record counts as read once the next call is made, unless it was put back. So a
+//! record may come twice, but none is passed over.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use clattering_protocol::ErrorCode;
+use clattering_records::{Offset, Record};
+
+use crate::fetch::{Appetite, Fetched};
+use crate::member::Change;
+use crate::{Client, Membership, Offsets, Partition, Position, Result};
+
+/// The longest that a poll waits for records.
+const MAX_WAIT: Duration = Duration::from_millis(250);
+/// How often a reader of a whole topic looks for new partitions.
+pub(crate) const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+const PARTITION_BYTES: i32 = 1 << 20;
+/// A commit that meets one of these is given up, and the next heartbeat finds out why.
+const OVERTAKEN: [ErrorCode; 4] = [
+    ErrorCode::RebalanceInProgress,
+    ErrorCode::UnknownMemberId,
+    ErrorCode::IllegalGeneration,
+    ErrorCode::StaleMemberEpoch,
+];
+
+/// Which partitions of the topic to read.
+pub enum Source {
+    All,
+    Partition(i32),
+    Group(Membership),
+}
+
+/// Records of one partition, in order. There is at least one.
+pub struct Run {
+    pub partition: Partition,
+    pub records: Vec<Record>,
+}
+
+pub struct Consumer {
+    client: Client,
+    topic: String,
+    source: Source,
+    /// Where to start in a partition that has no commit.
+    start: Position,
+    is_read_committed: bool,
+    positions: Offsets,
+    committed: Offsets,
+    next_check: Instant,
+}
+
+impl Consumer {
+    /// Fails if the topic does not exist.
+    pub fn new(
+        mut client: Client,
+        topic: &str,
+        source: Source,
+        start: Position,
+        is_read_committed: bool,
+    ) -> Result<Self> {
+        let all = client.topic(topic)?.all_partitions().collect();
+        let partitions = match source {
+            Source::All => all,
+            Source::Partition(index) => vec![(topic.to_owned(), index)],
+            Source::Group(_) => Vec::new(),
+        };
+        let positions = client.offsets(&partitions, start)?;
+        let (topic, committed, next_check) = (topic.to_owned(), Offsets::new(), Instant::now());
+        Ok(Self {
+            client,
+            topic,
+            source,
+            start,
+            is_read_committed,
+            positions,
+            committed,
+            next_check,
+        })
+    }
+
+    /// Waits a moment for records.
+    pub fn poll(&mut self) -> Result<Vec<Run>> {
+        if Instant::now() >= self.next_check {
+            let interval = self.check_partitions()?;
+            self.next_check = Instant::now() + interval;
+        }
+        let wait = self.next_check.saturating_duration_since(Instant::now()).min(MAX_WAIT);
+        if self.positions.is_empty() {
+            thread::sleep(wait);
+        }
+        let is_read_committed = self.is_read_committed;
+        let appetite = Appetite { wait, partition_bytes: PARTITION_BYTES, is_read_committed };
+        let (mut runs, mut moved) = (Vec::new(), Offsets::new());
+        for (partition, fetched) in self.client.fetch(&self.positions, appetite)? {
+            match fetched {
+                Fetched::Records { records, next } => {
+                    moved.insert(partition.clone(), next);
+                    runs.extend((!records.is_empty()).then_some(Run { partition, records }));
+                }
+                Fetched::OutOfRange => {
+                    let lost = self.positions.get(&partition).map(|offset| (partition, *offset));
+                    moved.extend(self.client.nearest(lost.into_iter().collect())?);
+                }
+            }
+        }
+        self.positions.extend(moved);
+        Ok(runs)
+    }
+
+    /// Says that the last poll's records from `offset` on were not handled.
+    pub fn put_back(&mut self, partition: &Partition, offset: Offset) {
+        self.positions.insert(partition.clone(), offset);
+    }
+
+    /// Commits and leaves the group.
+    pub fn close(mut self) -> Result<()> {
+        self.commit()?;
+        match &self.source {
+            Source::Group(membership) => membership.leave(&mut self.client),
+            Source::All | Source::Partition(_) => Ok(()),
+        }
+    }
+
+    /// Returns the time until the next check.
+    fn check_partitions(&mut self) -> Result<Duration> {
+        // Nothing is read between this commit and the loss of a partition.
+        self.commit()?;
+        let membership = match &mut self.source {
+            Source::Partition(_) => return Ok(TOPIC_CHECK_INTERVAL),
+            Source::All => {
+                for partition in self.client.topic(&self.topic)?.all_partitions() {
+                    self.positions.entry(partition).or_insert(Offset(0));
+                }
+                return Ok(TOPIC_CHECK_INTERVAL);
+            }
+            Source::Group(membership) => membership,
+        };
+        let owned: BTreeSet<_> = self.positions.keys().cloned().collect();
+        let (change, interval) = membership.beat(&mut self.client, &self.topic, &owned)?;
+        let assigned = match change {
+            Change::None => return Ok(interval),
+            Change::Adjusted(assigned) => assigned,
+            Change::Replaced(assigned) => {
+                self.positions.clear();
+                assigned
+            }
+        };
+        self.positions.retain(|partition, _| assigned.contains(partition));
+        self.committed = self.client.committed(membership.group(), true)?;
+        let gained = assigned.into_iter().filter(|it| !self.positions.contains_key(it));
+        let (resumed, fresh): (Vec<_>, Vec<_>) =
+            gained.partition(|it| self.committed.contains_key(it));
+        self.positions.extend(resumed.into_iter().map(|it| (it.clone(), self.committed[&it])));
+        self.positions.extend(self.client.offsets(&fresh, self.start)?);
+        Ok(Duration::ZERO)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let Source::Group(membership) = &self.source else { return Ok(()) };
+        let mut changed = self.positions.clone();
+        changed.retain(|partition, offset| self.committed.get(partition) != Some(offset));
+        if changed.is_empty() {
+            return Ok(());
+        }
+        match self.client.commit(membership.group(), membership.standing(), &changed) {
+            Err(failure) if OVERTAKEN.iter().any(|code| failure.is(*code)) => Ok(()),
+            outcome => outcome.map(|()| self.committed.extend(changed)),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! An idempotent producer for one topic.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use clattering_protocol::messages::{InitProducerIdRequest, ProduceRequest};
+use clattering_records::{
+    BatchBuilder, Codec, Header, ProducerEpoch, ProducerId, Timestamp, partition_for_key,
+};
+
+use crate::client::Route;
+use crate::error::{check, check_with, only};
+use crate::partitions::by_topic;
+use crate::topics::TIMEOUT_MS;
+use crate::{Client, Error, Partition, Position, Result};
+
+const MAX_PENDING_BYTES: usize = 1 << 20;
+const ALL_REPLICAS: i16 = -1;
+
+pub struct Producer {
+    client: Client,
+    topic: String,
+    identity: (ProducerId, ProducerEpoch),
+    max_batch_bytes: usize,
+    /// How many records each partition has been given.
+    sequences: Vec<i32>,
+    /// Counts the records without a key, from the number that the topic had.
+    turn: usize,
+    pending: BTreeMap<Partition, (BatchBuilder, u64)>,
+    pending_bytes: usize,
+    acknowledged: u64,
+}
+
+impl Producer {
+    /// Creates the topic, if the broker does that for producers.
+    pub fn new(mut client: Client, topic: &str) -> Result<Self> {
+        let found = match client.retry(|client| client.look_up(Some(topic), true)) {
+            // Kafka creates it in the background.
+            Err(failure) if failure.is(ErrorCode::UnknownTopicOrPartition) => {
+                std::thread::sleep(Duration::from_millis(500));
+                client.topic(topic)?
+            }
+            found => only(found?)?,
+        };
+        let ends = client.offsets(&Vec::from_iter(found.all_partitions()), Position::Latest)?;
+        let limit =
+            client.settings(topic)?.into_iter().find(|it| it.name.as_str() == "max.message.bytes");
+        let identity = client.retry(|client| {
+            let reply = client
+                .call(Route::Any, &InitProducerIdRequest::default().with_transactional_id(None))?;
+            check(reply.error_code, "producer for", topic)?;
+            Ok((ProducerId(reply.producer_id.0), ProducerEpoch(reply.producer_epoch)))
+        })?;
+        Ok(Self {
+            client,
+            topic: topic.to_owned(),
+            identity,
+            max_batch_bytes: limit
+                .and_then(|it| it.value?.parse().ok())
+                .unwrap_or(MAX_PENDING_BYTES),
+            sequences: vec![0; found.partitions.len().max(1)],
+            turn: ends.values().fold(0, |sum, end| sum.wrapping_add(end.0 as usize)),
+            pending: BTreeMap::new(),
+            pending_bytes: 0,
+            acknowledged: 0,
+        })
+    }
+
+    /// The topic's `max.message.bytes`.
+    pub fn max_bytes(&self) -> usize {
+        self.max_batch_bytes
+    }
+
+    pub fn acknowledged(&self) -> u64 {
+        self.acknowledged
+    }
+
+    /// Queues a record. Without a partition it goes by its key as in Java, or else to the next in turn.
+    pub fn send(
+        &mut self,
+        partition: Option<i32>,
+        key: Option<&[u8]>,
+        value: &[u8],
+        headers: &[Header],
+    ) -> Result<()> {
+        let count = self.sequences.len();
+        let index = partition
+            .or(key.map(|key| partition_for_key(key, count as i32)))
+            .unwrap_or_else(|| {
+                let index = self.turn % count;
+                self.turn = index + 1;
+                index as i32
+            });
+        if !(0..count as i32).contains(&index) {
+            return Err(Error::Invalid(format!(
+                "topic \"{}\" has no partition {index}",
+                self.topic
+            )));
+        }
+        let bytes = BatchBuilder::most_bytes(key, Some(value), headers);
+        let partition = (self.topic.clone(), index);
+        let would_overflow =
+            |(batch, _): &(BatchBuilder, u64)| batch.size() + bytes > self.max_batch_bytes;
+        if self.pending_bytes + bytes > MAX_PENDING_BYTES
+            || self.pending.get(&partition).is_some_and(would_overflow)
+        {
+            self.flush()?;
+        }
+        let ((id, epoch), sequence) = (self.identity, &mut self.sequences[index as usize]);
+        let (batch, records) = self.pending.entry(partition).or_insert_with(|| {
+            let producer = clattering_records::Producer { id, epoch, base_sequence: *sequence };
+            (BatchBuilder::new(Codec::None).producer(producer), 0)
+        });
+        let now = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        batch.push_with_headers(now, key, Some(value), headers);
+        *records += 1;
+        *sequence = sequence.checked_add(1).unwrap_or(0);
+        self.pending_bytes += bytes;
+        // A record that may be too large goes at once, so that a refusal is known to be its own.
+        if batch.size() > self.max_batch_bytes { self.flush() } else { Ok(()) }
+    }
+
+    /// Waits until every queued record is acknowledged. After a failure, the producer is spent.
+    pub fn flush(&mut self) -> Result<()> {
+        let pending = mem::take(&mut self.pending).into_iter();
+        let mut batches = pending
+            .map(|(key, (batch, records))| (key, (batch.build().to_bytes(), records)))
+            .collect();
+        self.pending_bytes = 0;
+        self.client.retry(|client| write(client, &mut batches, &mut self.acknowledged))
+    }
+}
+
+/// Takes each batch that is acknowledged out of `batches`.
+fn write(
+    client: &mut Client,
+    batches: &mut BTreeMap<Partition, (Bytes, u64)>,
+    acknowledged: &mut u64,
+) -> Result<()> {
+    let partitions: Vec<_> = batches.keys().cloned().collect();
+    let mut outcome = Ok(());
+    for (leader, share) in client.by_leader(&partitions)? {
+        let data = share.into_iter().map(|it| {
+            (
+                it,
+                PartitionProduceData::default()
+                    .with_index(it.1)
+                    .with_records(Some(batches[it].0.clone())),
+            )
+        });
+        let topics = by_topic(data, |name, data| {
+            TopicProduceData::default().with_name(name).with_partition_data(data)
+        });
+        let request = ProduceRequest::default().with_acks(ALL_REPLICAS).with_timeout_ms(TIMEOUT_MS);
+        for topic in client.call(Route::Broker(leader), &request.with_topic_data(topics))?.responses
+        {
+            for result in topic.partition_responses {
+                let first_fault =
+                    result.record_errors.into_iter().find_map(|it| it.batch_index_error_message);
+                let message = first_fault.or(result.error_message);
+                outcome = outcome.and(
+                    check_with(result.error_code, &message, "topic", &topic.name).map(|()| {
+                        *acknowledged += batches
+                            .remove(&(topic.name.to_string(), result.index))
+                            .map_or(0, |it| it.1);
+                    }),
+                );
+            }
+        }
+    }
+    outcome
+}

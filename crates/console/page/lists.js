@@ -1,0 +1,87 @@
+// The lists of groups and of topics.
+
+import { badge, bytes, el, empty, get, link, number, paged, table } from "./dom.js";
+
+/** @typedef {{ id: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
+/** @typedef {{ name: string, internal: boolean, partition_count: number, records: number, bytes: number }} Topic */
+
+/**
+ * @template T
+ * @param {string} title
+ * @param {(item: T) => string} nameOf
+ * @param {(items: T[]) => HTMLElement} draw
+ * @param {(items: T[]) => HTMLElement | false} hint What to say while there is nothing to see.
+ * @returns {import("./dom.js").View}
+ */
+function listView(title, nameOf, draw, hint) {
+  const filter = el("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": `Filter ${title}`,
+  });
+  /** @type {ReturnType<typeof paged<T>>} */
+  const list = paged(100);
+  /** @type {T[]} */
+  let all = [];
+  function show() {
+    const wanted = filter.value.trim().toLowerCase();
+    const matching = all.filter((item) => nameOf(item).toLowerCase().includes(wanted));
+    const otherwise = all.length > 0 && empty("Nothing matches the filter.");
+    list.show(matching, (some) => el("div", {}, hint(all), some.length ? draw(some) : otherwise));
+  }
+  filter.addEventListener("input", show);
+  return {
+    title,
+    content: [
+      el("div", { class: "title" }, el("h1", {}, title), filter),
+      el("section", {}, list.element),
+    ],
+    async refresh() {
+      all = /** @type {T[]} */ (await get(title.toLowerCase()));
+      show();
+    },
+  };
+}
+
+export function groupsView() {
+  /** @param {Group} it */
+  const row = (it) => [
+    link("groups", it.id),
+    badge(it.state),
+    number(it.member_count),
+    number(it.lag),
+    el("span", { class: "faint" }, it.protocol),
+  ];
+  const command = "clattering consume --topic birds --group watchers";
+  return listView(
+    "Groups",
+    (/** @type {Group} */ group) => group.id,
+    (groups) => table(["Group", "State", "#Members", "#Lag", "#Protocol"], groups.map(row)),
+    (groups) =>
+      !groups.length && empty("No groups yet. One appears when a consumer joins it:", command),
+  );
+}
+
+export function topicsView() {
+  /** @param {Topic} it */
+  const row = (it) => [
+    el(
+      "span",
+      {},
+      link("topics", it.name),
+      " ",
+      it.internal && el("span", { class: "badge quiet" }, "internal"),
+    ),
+    number(it.partition_count),
+    number(it.records),
+    bytes(it.bytes),
+  ];
+  const command = "clattering topics create birds --partitions 3";
+  return listView(
+    "Topics",
+    (/** @type {Topic} */ topic) => topic.name,
+    (topics) => table(["Topic", "#Partitions", "#Records", "#Size"], topics.map(row)),
+    (topics) =>
+      topics.every((it) => it.internal) && empty("No topics of your own yet. Create one:", command),
+  );
+}

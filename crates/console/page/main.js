@@ -1,0 +1,64 @@
+// Picks the view that the address names, and keeps it fresh.
+
+import { paint, shown } from "./dom.js";
+import { groupView } from "./group.js";
+import { groupsView, topicsView } from "./lists.js";
+import { topicView } from "./topic.js";
+
+const REFRESH_MS = 500;
+/** A view that is slow to refresh rests this many times as long, to spare the broker. */
+const REST_FACTOR = 4;
+
+const [main, trouble, theme] = ["main", "#trouble", "#theme"].map(
+  (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
+);
+const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+/** @type {import("./dom.js").View} */
+let current;
+
+function chooseView() {
+  const [, kind, name] = location.hash.split("/");
+  const area = kind === "topics" ? "topics" : "groups";
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.ariaCurrent = tab.getAttribute("href") === `#/${area}` ? "page" : null;
+  }
+  if (name === undefined) return area === "topics" ? topicsView() : groupsView();
+  // Unlike decodeURIComponent, this takes a mistyped address too.
+  const decoded =
+    new URLSearchParams(`name=${name.replace(/[+&]/g, encodeURIComponent)}`).get("name") ?? "";
+  return area === "topics" ? topicView(decoded) : groupView(decoded);
+}
+
+async function show() {
+  const view = chooseView();
+  current = view;
+  document.title = `${shown(view.title)} · Clattering`;
+  main.replaceChildren();
+  paint(main, ...view.content);
+  main.focus({ preventScroll: true });
+  while (view === current) {
+    const began = performance.now();
+    const failure = document.hidden ? null : await view.refresh().catch((error) => error);
+    if (view !== current) return;
+    trouble.hidden = !failure;
+    if (failure) paint(trouble, `Not up to date: ${failure.message}. Trying again.`);
+    const rest = Math.max(REFRESH_MS, (performance.now() - began) * REST_FACTOR);
+    await new Promise((resolve) => setTimeout(resolve, rest));
+  }
+}
+
+/** @param {string | null} chosen Without a choice, the system's theme holds. */
+function applyTheme(chosen) {
+  if (chosen) document.documentElement.dataset.theme = chosen;
+  const isDark = chosen ? chosen === "dark" : darkSystem.matches;
+  theme.textContent = isDark ? "Light" : "Dark";
+  theme.onclick = () => {
+    localStorage.setItem("theme", isDark ? "light" : "dark");
+    applyTheme(isDark ? "light" : "dark");
+  };
+}
+
+applyTheme(localStorage.getItem("theme"));
+darkSystem.addEventListener("change", () => applyTheme(localStorage.getItem("theme")));
+addEventListener("hashchange", show);
+show();

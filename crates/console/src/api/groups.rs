@@ -1,0 +1,207 @@
+//! Groups: their members and lag, their rebalances, and the doctor's findings.
+
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use clattering_broker::{Backlog, Control, GroupReport};
+use clattering_coordinator::{Event, GroupKind, MemberIdentity, Move, Rebalance};
+use clattering_protocol::Quoted;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Access, Answer, Failure, InPath, InQuery, Ready};
+use crate::{doctor, story, words};
+
+/// The most that one request spends on finding out the lag in seconds.
+const DATING_TIME: Duration = Duration::from_secs(1);
+const DEFAULT_PATIENCE_SECONDS: u64 = 30;
+
+pub(super) fn routes() -> Router<Access> {
+    Router::new()
+        .route("/api/groups", get(list))
+        .route("/api/groups/{group}", get(describe))
+        .route("/api/groups/{group}/rebalances", get(rebalances))
+        .route("/api/groups/{group}/doctor", get(examine))
+}
+
+fn find(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
+    let missing =
+        || Failure::new(StatusCode::NOT_FOUND, format!("there is no group {}", Quoted(id)));
+    broker.group(id).ok_or_else(missing)
+}
+
+fn find_dated(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
+    let mut report = find(broker, id)?;
+    broker.date_backlog(&mut report, Instant::now() + DATING_TIME);
+    Ok(report)
+}
+
+async fn list(broker: Ready) -> Answer {
+    broker
+        .answer(|broker| {
+            let summaries = broker
+                .group_ids()
+                .into_iter()
+                .filter_map(|id| Some(summary(&id, &broker.group(&id)?)));
+            Ok(summaries.collect())
+        })
+        .await
+}
+
+fn summary(id: &str, report: &GroupReport) -> Value {
+    let view = &report.view;
+    json!({
+        "id": id,
+        "protocol": protocol(view.kind),
+        "state": view.state.as_str(),
+        "generation": view.generation,
+        "assignor": view.assignor.as_deref(),
+        "member_count": view.members.len(),
+        "lag": report.lag(),
+    })
+}
+
+async fn describe(broker: Ready, id: InPath<String>) -> Answer {
+    let id = id?.0;
+    broker
+        .answer(move |broker| {
+            let report = find_dated(broker, &id)?;
+            let members = &report.view.members;
+            let partitions = report.partitions.iter().map(|((topic, index), it)| {
+                json!({
+                    "topic": &**topic,
+                    "partition": index,
+                    "member_id": it.owner.map(|place| members[place].identity.member_id.as_str()),
+                    "committed_offset": it.commit.map(|commit| commit.offset.0),
+                    "end_offset": it.log.high_watermark.0,
+                    "lag": it.lag(),
+                    "lag_seconds": it.commit.and(seconds(it.backlog)),
+                })
+            });
+            let members = members.iter().map(|it| {
+                with(
+                    member(&it.identity),
+                    json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
+                )
+            });
+            let under_way = broker.past(&id).under_way.map(|it| rebalance(broker, &report, &it, 0));
+            let details = json!({
+                "lag_seconds": report.backlog().and_then(seconds),
+                "members": Value::from_iter(members),
+                "rebalancing": under_way,
+            });
+            let mut group = with(summary(&id, &report), details);
+            group["partitions"] = partitions.collect();
+            Ok(group)
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Window {
+    /// Only the newest so many.
+    last: Option<usize>,
+    max_moved: Option<usize>,
+}
+
+async fn rebalances(broker: Ready, id: InPath<String>, window: InQuery<Window>) -> Answer {
+    let (id, Window { last, max_moved }) = (id?.0, window?.0);
+    broker
+        .answer(move |broker| {
+            let (report, all) = (find(broker, &id)?, broker.past(&id).rebalances);
+            let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
+            Ok(newest
+                .map(|it| rebalance(broker, &report, it, max_moved.unwrap_or(usize::MAX)))
+                .collect())
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Patience {
+    patience_seconds: Option<u64>,
+}
+
+async fn examine(broker: Ready, id: InPath<String>, query: InQuery<Patience>) -> Answer {
+    let (id, seconds) = (id?.0, query?.patience_seconds.unwrap_or(DEFAULT_PATIENCE_SECONDS));
+    broker
+        .answer(move |broker| {
+            Ok(json!(match find_dated(broker, &id) {
+                Ok(report) => doctor::examine(broker, &id, &report, Duration::from_secs(seconds)),
+                Err(missing) => doctor::examine_absent(broker, &id).ok_or(missing)?,
+            }))
+        })
+        .await
+}
+
+fn rebalance(
+    broker: &Control,
+    report: &GroupReport,
+    rebalance: &Rebalance,
+    max_moved: usize,
+) -> Value {
+    let Event { kind, generation, progress, cause, dropped, timing, .. } = &rebalance.event;
+    let (age, millis) = (report.now - rebalance.began, |span: Duration| span.as_millis() as u64);
+    let anonymous = json!({ "member_id": null, "client_id": null, "instance_id": null, "host": null, "label": null });
+    let explanation = json!({
+        "kind": cause.kind.name(),
+        "inferred": cause.inferred_from.is_some(),
+        "topic": cause.kind.topic(),
+        "reason": cause.reason.as_deref(),
+    });
+    let phases = timing
+        .phases
+        .iter()
+        .map(|(name, took)| json!({ "name": name, "duration_ms": millis(*took) }));
+    let moved = rebalance.moved.iter().take(max_moved).map(|Move { partition, from, to }| {
+        let [from, to] = [from, to].map(|end| end.as_deref().map(member));
+        json!({ "topic": &*partition.0, "partition": partition.1, "from": from, "to": to })
+    });
+    let mut item = json!({
+        "id": rebalance.id,
+        "protocol": protocol(*kind),
+        "generation": generation,
+        "started_ms": broker.wall_time().0 - millis(age) as i64,
+        "duration_ms": millis(progress.took().unwrap_or(age)),
+        "outcome": progress.name(),
+        "cause": with(cause.member.as_ref().map_or(anonymous, member), explanation),
+        "phases": Value::from_iter(phases),
+        "slowest": timing.slowest.as_ref().map(|(it, wait)| with(member(it), json!({ "duration_ms": millis(*wait) }))),
+        "dropped": Value::from_iter(dropped.iter().map(|(it, _)| member(it))),
+        "moved_count": rebalance.moved.len(),
+        "summary": story::cause(cause),
+        "details": story::details(rebalance),
+    });
+    item["moved"] = moved.collect();
+    item
+}
+
+fn member(member: &MemberIdentity) -> Value {
+    json!({
+        "member_id": member.member_id.as_str(),
+        "client_id": member.client_id.as_str(),
+        "instance_id": member.instance_id.as_deref(),
+        "host": words::host(member),
+        "label": words::label(member),
+    })
+}
+
+/// The fields of two objects.
+fn with(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
+        first.extend(second);
+    }
+    first
+}
+
+fn protocol(kind: GroupKind) -> &'static str {
+    if kind == GroupKind::Classic { "classic" } else { "consumer" }
+}
+
+fn seconds(backlog: Backlog) -> Option<f64> {
+    backlog.age().map(|age| age.as_millis() as f64 / 1000.0)
+}

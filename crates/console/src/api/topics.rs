@@ -1,0 +1,118 @@
+//! Topics and their records.
+
+use std::ops::ControlFlow;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use clattering_broker::TopicReport;
+use clattering_metadata::Refusal;
+use clattering_protocol::{ErrorCode, Printable};
+use clattering_records::{Offset, Record};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Access, Answer, Failure, InPath, InQuery, Ready};
+
+const DEFAULT_RECORDS: usize = 50;
+const MAX_RECORDS: usize = 500;
+const MAX_HEADERS: usize = 20;
+const MAX_SHOWN_BYTES: usize = 2048;
+
+pub(super) fn routes() -> Router<Access> {
+    Router::new()
+        .route("/api/topics", get(list))
+        .route("/api/topics/{topic}", get(describe))
+        .route("/api/topics/{topic}/partitions/{partition}/records", get(records))
+}
+
+async fn list(broker: Ready) -> Answer {
+    broker.answer(|broker| Ok(broker.topics().iter().map(summary).collect())).await
+}
+
+fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
+    json!({
+        "name": &*metadata.name,
+        "internal": metadata.is_internal(),
+        "partition_count": partitions.len(),
+        "records": partitions.iter().map(|(it, _)| it.high_watermark.0 - it.log_start.0).sum::<i64>(),
+        "bytes": partitions.iter().map(|(_, bytes)| bytes).sum::<u64>(),
+    })
+}
+
+async fn describe(broker: Ready, name: InPath<String>) -> Answer {
+    let name = name?.0;
+    broker.answer(move |broker| {
+        let report = broker.topic(&name)?;
+        let partitions = report.partitions.iter().enumerate().map(|(index, (view, bytes))| {
+            json!({ "partition": index, "start_offset": view.log_start.0, "end_offset": view.high_watermark.0, "bytes": bytes })
+        });
+        let mut topic = summary(&report);
+        topic["partitions"] = partitions.collect();
+        Ok(topic)
+    }).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Window {
+    offset: Option<i64>,
+    limit: Option<usize>,
+}
+
+/// Without an offset, the last ones.
+async fn records(broker: Ready, place: InPath<(String, i32)>, window: InQuery<Window>) -> Answer {
+    let ((name, index), Window { offset, limit }) = (place?.0, window?.0);
+    let limit = limit.unwrap_or(DEFAULT_RECORDS);
+    if !(1..=MAX_RECORDS).contains(&limit) {
+        return Err(Failure::new(
+            StatusCode::BAD_REQUEST,
+            format!("limit must be 1 to {MAX_RECORDS}"),
+        ));
+    }
+    broker
+        .answer(move |broker| {
+            let end = broker
+                .topic(&name)?
+                .partitions
+                .get(index as usize)
+                .map_or(0, |(it, _)| it.last_stable.0);
+            let mut shown = Vec::new();
+            broker.read(&name, index, Offset(offset.unwrap_or(end - limit as i64)), |it| {
+                shown.push(record(&it));
+                if shown.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+            Ok(shown.into())
+        })
+        .await
+}
+
+fn record(record: &Record) -> Value {
+    let headers = record.headers.iter().take(MAX_HEADERS);
+    let headers =
+        headers.map(|it| json!({ "key": text(&it.key), "value": it.value.as_deref().map(text) }));
+    json!({
+        "offset": record.offset.0,
+        "timestamp_ms": record.timestamp.0,
+        "key": record.key.as_deref().map(text),
+        "value": record.value.as_deref().map(text),
+        "headers": Value::from_iter(headers),
+    })
+}
+
+fn text(bytes: &[u8]) -> String {
+    match bytes.split_at_checked(MAX_SHOWN_BYTES).filter(|(_, rest)| !rest.is_empty()) {
+        Some((start, _)) => format!("{}… ({} bytes in all)", Printable(start), bytes.len()),
+        None => Printable(bytes).to_string(),
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let is_missing = refusal.code == ErrorCode::UnknownTopicOrPartition;
+        Self::new(
+            if is_missing { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR },
+            refusal,
+        )
+    }
+}

@@ -1,0 +1,193 @@
+//! Findings about a group's progress through its partitions.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use clattering_broker::{Backlog, PartitionReport};
+use clattering_coordinator::NamedPartition;
+use clattering_protocol::{Count, Quoted};
+
+use super::{Finding, MAX_FINDINGS, Patient};
+use crate::words;
+
+/// A transaction is given this fraction of the patience.
+const TRANSACTION_HASTE: u32 = 3;
+/// A hot partition has this many times the mean of the others.
+const HOT_FACTOR: i64 = 4;
+const MIN_HOT_LAG: i64 = 100;
+const MIN_SKEWED_RECORDS: i64 = 1000;
+
+type Entry<'a> = (&'a NamedPartition, &'a PartitionReport);
+
+pub(super) fn passed_by_retention(patient: &Patient<'_>) -> Vec<Finding> {
+    let findings = patient.report.partitions.iter().filter_map(|(key, it)| {
+        let (commit, start) = (it.commit?.offset, it.log.log_start);
+        (commit < start).then(|| Finding {
+            kind: "commit-out-of-range",
+            summary: format!("Retention has passed the commit of {}.", words::partition(key)),
+            evidence: format!(
+                "The commit is {commit} and the partition now starts at {start}, so {} went unread.",
+                Count(start.0.saturating_sub(commit.0), "offset")
+            ),
+            remedy: format!(
+                "A member will jump to where its auto.offset.reset says. To choose, run `{} --to-earliest \
+                 --execute`. To prevent it, raise the topic's retention.ms or retention.bytes.",
+                patient.reset_command()
+            ),
+        })
+    });
+    findings.take(MAX_FINDINGS).collect()
+}
+
+pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
+    let open = patient
+        .report
+        .partitions
+        .iter()
+        .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
+    let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
+        let transaction = patient.broker.oldest_transaction(key)?;
+        (transaction.age >= patient.patience / TRANSACTION_HASTE).then(|| Finding {
+            kind: "open-transaction",
+            summary: format!("An open transaction blocks the read_committed readers of {}.", words::partition(key)),
+            evidence: format!(
+                "Transaction {} has been open for {}. They stop at offset {}, and the partition ends at {}.",
+                Quoted(&transaction.id),
+                words::duration(transaction.age),
+                it.log.last_stable,
+                it.log.high_watermark
+            ),
+            remedy: format!(
+                "Commit or abort it, or start a producer with that transactional.id. Otherwise the broker \
+                 aborts it in {}, at its transaction.timeout.ms.",
+                words::duration(transaction.timeout.saturating_sub(transaction.age))
+            ),
+        })
+    });
+    findings.collect()
+}
+
+/// For how long an owner has had a record to read and has committed nothing new, if that is long.
+fn standstill(patient: &Patient<'_>, partition: &PartitionReport) -> Option<Duration> {
+    let (Some(_), Backlog::Waiting(waiting)) = (partition.owner, partition.backlog) else {
+        return None;
+    };
+    let since = patient
+        .past
+        .occupied_since?
+        .max(partition.commit.map(|it| it.since).unwrap_or(patient.past.occupied_since?));
+    Some(waiting.min(patient.report.now - since)).filter(|span| *span >= patient.patience)
+}
+
+pub(super) fn stuck(patient: &Patient<'_>) -> Vec<Finding> {
+    let findings = patient.report.partitions.iter().filter_map(|(key, it)| {
+        let commit = it.commit.map(|commit| commit.offset).filter(|offset| *offset >= it.log.log_start)?;
+        let (span, owner) = (standstill(patient, it)?, &patient.report.view.members[it.owner?]);
+        Some(Finding {
+            kind: "stuck-partition",
+            summary: format!("{} is stuck at offset {commit}.", words::partition(key)),
+            evidence: format!(
+                "Its commit has not moved for {}, with a lag of {}. Its owner is {}.",
+                words::duration(span),
+                it.lag()?,
+                words::member(&owner.identity)
+            ),
+            remedy: format!(
+                "Look in that member's log for a record that it keeps failing on, or a paused partition. To \
+                 skip the record, stop the group and run `{} --topic {}:{} --shift-by 1 --execute`.",
+                patient.reset_command(),
+                key.0,
+                key.1
+            ),
+        })
+    });
+    findings.take(MAX_FINDINGS).collect()
+}
+
+/// The partition of each topic that has far more by `measure` than the others, and their total.
+fn outliers<'a>(
+    patient: &Patient<'a>,
+    least: i64,
+    measure: fn(&PartitionReport) -> i64,
+) -> Vec<(Entry<'a>, i64)> {
+    let mut topics = BTreeMap::<_, Vec<Entry<'_>>>::new();
+    patient
+        .report
+        .partitions
+        .iter()
+        .for_each(|entry| topics.entry(&entry.0.0).or_default().push(entry));
+    let outliers = topics.into_values().filter(|all| all.len() > 1).filter_map(|all| {
+        let top = *all.iter().max_by_key(|(_, it)| measure(it))?;
+        let total = all.iter().map(|(_, it)| measure(it)).fold(0, i64::saturating_add);
+        let mean_of_others = (total - measure(top.1)) / (all.len() as i64 - 1);
+        (measure(top.1) >= least.max(mean_of_others.saturating_mul(HOT_FACTOR)))
+            .then_some((top, total))
+    });
+    outliers.collect()
+}
+
+fn size(partition: &PartitionReport) -> i64 {
+    partition.log.high_watermark.0 - partition.log.log_start.0
+}
+
+fn is_behind(partition: &PartitionReport) -> bool {
+    partition.lag().unwrap_or(size(partition)) >= MIN_HOT_LAG
+}
+
+fn describe_heat(((key, it), total): (Entry<'_>, i64)) -> Finding {
+    let lag = it.lag().map_or("no commit".into(), |lag| format!("a lag of {lag}"));
+    Finding {
+        kind: "hot-partition",
+        summary: format!("{} is hot.", words::partition(key)),
+        evidence: format!("It has {} of the topic's {total} records, and {lag}.", size(it)),
+        remedy: "Only one member can read it, so more members will not help. Look for one key that most \
+                 records share, or a producer that names a partition, and spread them out."
+            .into(),
+    }
+}
+
+pub(super) fn hot(patient: &Patient<'_>) -> Vec<Finding> {
+    let outliers = outliers(patient, MIN_HOT_LAG, size).into_iter();
+    outliers.filter(|((_, it), _)| is_behind(it)).map(describe_heat).collect()
+}
+
+/// A hot partition whose reader keeps up.
+pub(super) fn skewed(patient: &Patient<'_>) -> Vec<Finding> {
+    let outliers = outliers(patient, MIN_SKEWED_RECORDS, size).into_iter();
+    outliers.filter(|((_, it), _)| !is_behind(it)).map(describe_heat).collect()
+}
+
+pub(super) fn never_committed(patient: &Patient<'_>) -> Vec<Finding> {
+    let partitions = patient.report.partitions.iter();
+    let unread =
+        partitions.filter(|(_, it)| it.commit.is_none() && standstill(patient, it).is_some());
+    let unread: Vec<_> = unread.map(|(key, _)| key).collect();
+    let note = (!unread.is_empty()).then(|| Finding {
+        kind: "no-commit",
+        summary: "Some partitions have records and no commit.".into(),
+        evidence: format!("They are {}.", words::partitions(unread)),
+        remedy: "With auto.offset.reset=latest, the default, a new group skips the records that are there \
+                 already. Otherwise their owners do not commit, or are stuck on the first record."
+            .into(),
+    });
+    note.into_iter().collect()
+}
+
+pub(super) fn caught_up(patient: &Patient<'_>) -> Vec<Finding> {
+    let partitions = || patient.report.partitions.values();
+    let is_read = |it: &PartitionReport| {
+        let is_lost = it.commit.is_some_and(|commit| commit.offset < it.log.log_start);
+        it.backlog == Backlog::None && it.log.last_stable == it.log.high_watermark && !is_lost
+    };
+    let has_read = partitions().any(|it| it.commit.is_some_and(|commit| commit.offset.0 > 0));
+    let note = (has_read && partitions().all(is_read)).then(|| Finding {
+        kind: "caught-up",
+        summary: "It has read everything, and its commits override --from-beginning.".into(),
+        evidence: "--from-beginning and auto.offset.reset apply only to a partition without a commit.".into(),
+        remedy: format!(
+            "To read again, use a new group, or stop this one and run `{} --to-earliest --execute`.",
+            patient.reset_command()
+        ),
+    });
+    note.into_iter().collect()
+}

@@ -1,0 +1,101 @@
+//! A group as its last rebalance left it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_metadata::Image;
+use clattering_protocol::StrBytes;
+use clattering_records::Timestamp;
+
+use super::Move;
+use crate::{MemberIdentity, MemberView, NamedPartition};
+
+#[derive(Debug, Default)]
+pub(super) struct Settled {
+    /// By their lasting names.
+    members: HashMap<StrBytes, Known>,
+    pub owners: BTreeMap<NamedPartition, Arc<MemberIdentity>>,
+    /// The topics of that time.
+    pub image: Image,
+}
+
+#[derive(Debug)]
+pub(super) struct Known {
+    identity: Arc<MemberIdentity>,
+    pub topics: Arc<BTreeSet<Arc<str>>>,
+    pub poll_interval: Duration,
+    since: Timestamp,
+}
+
+/// A static member stays the same through its restarts.
+fn lasting_name(member: &MemberIdentity) -> &StrBytes {
+    member.instance_id.as_ref().unwrap_or(&member.member_id)
+}
+
+impl Settled {
+    /// `began` is the start of the rebalance that has led to `members`.
+    pub fn succeeded_by(&self, members: Vec<MemberView>, began: Timestamp, image: &Image) -> Self {
+        if members.is_empty() {
+            return Self::default();
+        }
+        let (mut known, mut owners) = (HashMap::new(), Vec::new());
+        for MemberView { identity, topics, partitions, poll_interval } in members {
+            let before = self.member(&identity);
+            let since = before.map_or(began, |it| it.since);
+            let shared = before.map(|it| it.identity.clone()).filter(|old| **old == identity);
+            let identity = shared.unwrap_or_else(|| Arc::new(identity));
+            owners.extend(partitions.into_iter().map(|partition| (partition, identity.clone())));
+            known.insert(
+                lasting_name(&identity).clone(),
+                Known { identity, topics, poll_interval, since },
+            );
+        }
+        Self { members: known, owners: owners.into_iter().collect(), image: image.clone() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn member(&self, identity: &MemberIdentity) -> Option<&Known> {
+        self.members.get(lasting_name(identity))
+    }
+
+    /// Ends a member's stay, and says when it began. One that comes back counts from `now`.
+    pub fn start_anew(&mut self, identity: &MemberIdentity, now: Timestamp) -> Option<Timestamp> {
+        Some(std::mem::replace(&mut self.members.get_mut(lasting_name(identity))?.since, now))
+    }
+
+    /// A static member does not leave when it overruns its interval.
+    pub fn poll_interval_at_risk(&self, now: Timestamp, member_id: &StrBytes) -> Option<Duration> {
+        let known = self.members.get(member_id)?;
+        (now - known.since >= known.poll_interval).then_some(known.poll_interval)
+    }
+
+    /// In the order of the partitions.
+    pub fn moves_to(&self, next: &Self) -> Arc<[Move]> {
+        let partitions: BTreeSet<_> = self.owners.keys().chain(next.owners.keys()).collect();
+        let moves = partitions.into_iter().filter_map(|partition| {
+            let (from, to) = (self.owners.get(partition), next.owners.get(partition));
+            let has_moved = from.map(|it| lasting_name(it)) != to.map(|it| lasting_name(it));
+            has_moved.then(|| Move {
+                partition: partition.clone(),
+                from: from.cloned(),
+                to: to.cloned(),
+            })
+        });
+        moves.collect()
+    }
+
+    /// Whether `moves` took a partition that is still wanted from a member, and gave it to nobody.
+    /// That member rejoins once it has let go (KIP-429).
+    pub fn awaits_second_round(&self, moves: &[Move]) -> bool {
+        let released = moves.iter().filter(|it| {
+            it.to.is_none() && it.from.as_ref().is_some_and(|from| self.member(from).is_some())
+        });
+        let topics: BTreeSet<_> = released.map(|it| &it.partition.0).collect();
+        let mut existing = topics.into_iter().filter(|topic| self.image.topic(topic).is_some());
+        existing.any(|topic| self.members.values().any(|member| member.topics.contains(topic)))
+    }
+}
