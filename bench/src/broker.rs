@@ -20,7 +20,7 @@ use crate::wire::{self, Topics};
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 const OUR_TIMERS: [&str; 4] = [
-    "group.initial.rebalance.delay.ms=50",
+    "group.initial.rebalance.delay.ms=120",
     "group.consumer.heartbeat.interval.ms=250",
     "group.consumer.min.heartbeat.interval.ms=250",
     // Clattering computes a new assignment as soon as one is due.

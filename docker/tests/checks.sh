@@ -60,7 +60,7 @@ is_healthy_only_with_a_broker() {
   start_container -- sleep 600
   wait_until "the container" has_started
   ! is_healthy || fail "the health check passes with no broker"
-  grep -q 'cannot get' "$work/health" || fail "the health check did not run: $(<"$work/health")"
+  grep -q 'cannot reach HTTP' "$work/health" || fail "the health check did not run: $(<"$work/health")"
   remove_container
   start_broker
   is_healthy || fail "the health check fails: $(<"$work/health")"
@@ -215,7 +215,7 @@ run_checks() {
   check takes_flags serve
   check takes_flags clattering
   check ends_with 0 stdout '^clattering [0-9]' --version
-  check ends_with 1 stderr 'cannot get' health
+  check ends_with 1 stderr 'cannot reach HTTP' health
   check ends_with 2 stderr '^Usage: clattering' helth
   check ends_with 7 stdout '^a b$' sh -c 'echo "a b"; exit 7'
   check keeps_data_where_told KAFKA_LOG_DIRS

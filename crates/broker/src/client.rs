@@ -4,8 +4,11 @@ use std::net::SocketAddr;
 
 use clattering_metadata::Address;
 use clattering_protocol::StrBytes;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+
+use crate::presence::MemberKey;
 
 pub(crate) struct Client {
     pub peer: SocketAddr,
@@ -17,6 +20,8 @@ pub(crate) struct Client {
     /// So much has come in behind the current request that the connection is no longer read, and
     /// a disconnect would go unnoticed.
     pub crowded: watch::Sender<bool>,
+    /// The member of a group that was last heard here.
+    pub member: Mutex<Option<MemberKey>>,
 }
 
 impl Client {
@@ -27,6 +32,7 @@ impl Client {
             broker_port: broker.port.into(),
             leaving,
             crowded: watch::Sender::new(false),
+            member: Mutex::default(),
         }
     }
 

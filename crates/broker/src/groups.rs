@@ -20,6 +20,7 @@ use crate::api::Call;
 use crate::driver::{Answer, Coordinator, Shard, Shards, Tenure, Write};
 use crate::inquiries::Inquiries;
 use crate::node::Node;
+use crate::presence::Presence;
 use crate::rebalances;
 use crate::state_log::Entry;
 use crate::topics::rejection_code;
@@ -34,6 +35,7 @@ pub(crate) struct Groups {
     /// Taken after a shard's lock, if with one.
     pub history: Arc<Mutex<History>>,
     pub inquiries: Inquiries,
+    pub presence: Presence,
 }
 
 pub(crate) type GroupShard = Arc<Shard<Counted>>;
@@ -53,6 +55,7 @@ impl Groups {
         call: &Call<'a>,
         request: Request,
     ) -> impl Future<Output = Response> + use<'a> {
+        self.presence.note(call, &request);
         rebalances::watch_leaver(call, &request);
         ask(call, request.group_id().and_then(|id| self.shards.of(id)), request, |_| Ok(()))
     }

@@ -43,10 +43,16 @@ impl Inquiries {
     }
 
     /// Each topic that a connected client of `group`, and of no other, has missed; with its client id.
-    pub(crate) fn missed_by(&self, now: Timestamp, group: &str) -> BTreeSet<(String, String)> {
+    pub(crate) fn missed_by(
+        &self,
+        now: Timestamp,
+        group: &str,
+        has_members: bool,
+    ) -> BTreeSet<(String, String)> {
         let (groups, topics) = (self.groups.lock().clone(), self.topics.lock().clone());
         let is_of_group = |topic: &Inquiry| {
-            let has_own = groups.iter().any(|it| it.peer == topic.peer);
+            // A producer may share the client id, so that counts only where nothing else can tell.
+            let has_own = has_members || groups.iter().any(|it| it.peer == topic.peer);
             let is_same = |it: &&Inquiry| match has_own {
                 true => it.peer == topic.peer,
                 false => it.peer.ip() == topic.peer.ip() && it.client_id == topic.client_id,

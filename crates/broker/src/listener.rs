@@ -147,6 +147,7 @@ async fn welcome(
         broker_address.host = reached.ip().to_canonical().to_string();
     }
     let client = Client::new(peer, broker_address, node.stopping.child_token());
-    let _gone = client.leaving.drop_guard_ref();
     connection::serve(&node, &client, socket).await;
+    client.leaving.cancel();
+    node.groups.presence.note_disconnect(&client, node.clock.steady());
 }

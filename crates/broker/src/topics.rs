@@ -150,13 +150,13 @@ impl HostedTopic {
 }
 
 impl HostedPartition {
-    /// Fences a client whose idea of the leader is not ours (KIP-320). A negative epoch is none.
+    /// Fences a client whose idea of the leader is not ours (KIP-320).
     pub(crate) fn check_leader(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
         if self.log.fault().is_some() {
             Err(ErrorCode::KafkaStorageError)
         } else if believed > self.epoch {
             Err(ErrorCode::UnknownLeaderEpoch)
-        } else if (FIRST_EPOCH..self.epoch).contains(&believed) {
+        } else if believed < self.epoch && believed != LeaderEpoch::NONE {
             Err(ErrorCode::FencedLeaderEpoch)
         } else {
             Ok(())

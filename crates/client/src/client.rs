@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +22,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub struct Client {
     bootstrap: String,
     client_id: StrBytes,
+    /// Once it is set, nothing is tried again and no rebalance is waited for.
+    pub stop: Arc<AtomicBool>,
     connections: HashMap<String, Connection>,
     brokers: HashMap<i32, String>,
     coordinators: HashMap<String, String>,
@@ -42,11 +46,12 @@ impl Client {
             match Connection::open(address, &client_id) {
                 Ok(connection) => {
                     let connections = [(address.to_owned(), connection)].into();
-                    let (brokers, coordinators, known_topics) = Default::default();
+                    let (stop, brokers, coordinators, known_topics) = Default::default();
                     let bootstrap = address.to_owned();
                     return Ok(Self {
                         bootstrap,
                         client_id,
+                        stop,
                         connections,
                         brokers,
                         coordinators,
@@ -93,7 +98,9 @@ impl Client {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => slot.insert(Connection::open(&address, &self.client_id)?),
         };
-        connection.call(request).inspect_err(|_| drop(self.connections.remove(&address)))
+        connection
+            .call(request, &self.stop)
+            .inspect_err(|_| drop(self.connections.remove(&address)))
     }
 
     fn resolve(&mut self, route: Route<'_>) -> Result<String> {
@@ -127,6 +134,7 @@ impl Client {
             match attempt(self) {
                 Err(failure)
                     if failure.is_retriable()
+                        && !self.stop.load(Ordering::Relaxed)
                         && first_failure.get_or_insert_with(Instant::now).elapsed()
                             < RETRY_TIME =>
                 {

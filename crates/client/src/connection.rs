@@ -2,7 +2,8 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use clattering_protocol::messages::*;
@@ -16,6 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A round lasts up to its slowest member's rebalance timeout, by default five minutes.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(330);
+const GLANCE: Duration = Duration::from_millis(100);
 const MAX_REPLY_BYTES: u32 = 256 << 20;
 
 /// A request, at the version that this client speaks.
@@ -71,11 +73,11 @@ impl Connection {
         let hello = ApiVersionsRequest::default()
             .with_client_software_name(COMMAND_LINE_SOFTWARE.into())
             .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-        connection.greeting = connection.send(&hello)?;
+        connection.greeting = connection.send(&hello, &AtomicBool::new(false))?;
         Ok(connection)
     }
 
-    pub fn call<R: Spoken>(&mut self, request: &R) -> Result<R::Response> {
+    pub fn call<R: Spoken>(&mut self, request: &R, stop: &AtomicBool) -> Result<R::Response> {
         let mut apis = self.greeting.api_keys.iter();
         if !apis.any(|it| {
             it.api_key == R::KEY && (it.min_version..=it.max_version).contains(&R::VERSION)
@@ -87,10 +89,10 @@ impl Connection {
                 R::VERSION
             )));
         }
-        self.send(request)
+        self.send(request, stop)
     }
 
-    fn send<R: Spoken>(&mut self, request: &R) -> Result<R::Response> {
+    fn send<R: Spoken>(&mut self, request: &R, stop: &AtomicBool) -> Result<R::Response> {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(R::VERSION)
@@ -102,8 +104,11 @@ impl Connection {
         let size = frame.len() as u32 - 4;
         frame[..4].copy_from_slice(&size.to_be_bytes());
 
-        let is_round = [JoinGroupRequest::KEY, SyncGroupRequest::KEY].contains(&R::KEY);
-        let reply = self.exchange(&frame, if is_round { ROUND_TIMEOUT } else { REPLY_TIMEOUT });
+        let sent = self.socket.write_all(&frame);
+        if sent.is_ok() && [JoinGroupRequest::KEY, SyncGroupRequest::KEY].contains(&R::KEY) {
+            self.await_round(stop)?;
+        }
+        let reply = sent.and_then(|()| self.receive());
         let response = reply.and_then(|mut reply| {
             let version = R::Response::header_version(R::VERSION);
             ResponseHeader::decode(&mut reply, version).map_err(io::Error::other)?;
@@ -115,9 +120,24 @@ impl Connection {
         })
     }
 
-    fn exchange(&mut self, frame: &[u8], timeout: Duration) -> io::Result<Bytes> {
-        self.socket.set_read_timeout(Some(timeout))?;
-        self.socket.write_all(frame)?;
+    /// Leaves any failure of the socket for the read that follows.
+    fn await_round(&self, stop: &AtomicBool) -> Result<()> {
+        let started = Instant::now();
+        let is_silent = |cause: io::Error| {
+            matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+        };
+        let glance =
+            || self.socket.set_read_timeout(Some(GLANCE)).and_then(|()| self.socket.peek(&mut [0]));
+        while glance().is_err_and(is_silent) && started.elapsed() < ROUND_TIMEOUT {
+            if stop.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> io::Result<Bytes> {
+        self.socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let mut size = [0; 4];
         self.socket.read_exact(&mut size)?;
         let size = u32::from_be_bytes(size);

@@ -50,6 +50,8 @@ pub struct Consumer {
     positions: Offsets,
     committed: Offsets,
     next_check: Instant,
+    /// What the user should hear of. The caller takes them.
+    pub warnings: Vec<String>,
 }
 
 impl Consumer {
@@ -78,6 +80,7 @@ impl Consumer {
             positions,
             committed,
             next_check,
+            warnings: Vec::new(),
         })
     }
 
@@ -101,8 +104,13 @@ impl Consumer {
                     runs.extend((!records.is_empty()).then_some(Run { partition, records }));
                 }
                 Fetched::OutOfRange => {
-                    let lost = self.positions.get(&partition).map(|offset| (partition, *offset));
-                    moved.extend(self.client.nearest(lost.into_iter().collect())?);
+                    let lost = self.positions[&partition];
+                    let nearest = self.client.nearest([(partition.clone(), lost)].into())?;
+                    let (topic, index) = partition;
+                    self.warnings.extend(nearest.values().map(|next| {
+                        format!("{topic}-{index} has no offset {lost}; going on at {next}")
+                    }));
+                    moved.extend(nearest);
                 }
             }
         }
@@ -115,19 +123,37 @@ impl Consumer {
         self.positions.insert(partition.clone(), offset);
     }
 
+    /// For a caller that is still busy with the last poll's records.
+    pub fn keep_alive(&mut self) {
+        if let Source::Group(membership) = &mut self.source {
+            membership.ping(&mut self.client);
+        }
+    }
+
+    pub fn has_partitions(&self) -> bool {
+        !self.positions.is_empty()
+    }
+
     /// Commits and leaves the group.
     pub fn close(mut self) -> Result<()> {
-        self.commit()?;
-        match &self.source {
+        let committed = self.commit();
+        let left = match &self.source {
             Source::Group(membership) => membership.leave(&mut self.client),
             Source::All | Source::Partition(_) => Ok(()),
-        }
+        };
+        committed.and(left)
     }
 
     /// Returns the time until the next check.
     fn check_partitions(&mut self) -> Result<Duration> {
         // Nothing is read between this commit and the loss of a partition.
-        self.commit()?;
+        match self.commit() {
+            Err(failure) if OVERTAKEN.iter().any(|code| failure.is(*code)) => {
+                self.warnings
+                    .push(format!("a commit was refused, so records may come again: {failure}"));
+            }
+            outcome => outcome?,
+        }
         let membership = match &mut self.source {
             Source::Partition(_) => return Ok(TOPIC_CHECK_INTERVAL),
             Source::All => {
@@ -165,9 +191,8 @@ impl Consumer {
         if changed.is_empty() {
             return Ok(());
         }
-        match self.client.commit(membership.group(), membership.standing(), &changed) {
-            Err(failure) if OVERTAKEN.iter().any(|code| failure.is(*code)) => Ok(()),
-            outcome => outcome.map(|()| self.committed.extend(changed)),
-        }
+        self.client.commit(membership.group(), membership.standing(), &changed)?;
+        self.committed.extend(changed);
+        Ok(())
     }
 }

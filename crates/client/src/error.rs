@@ -14,6 +14,8 @@ pub enum Error {
     Refused { subject: String, code: ErrorCode, message: String },
     #[error("{}", Printable::of(.0))]
     Invalid(String),
+    #[error("interrupted")]
+    Interrupted,
 }
 
 impl Error {
@@ -28,7 +30,7 @@ impl Error {
             Self::Refused { code, .. } => {
                 code.is_retriable() && *code != ErrorCode::UnknownTopicOrPartition
             }
-            Self::Invalid(_) => false,
+            Self::Invalid(_) | Self::Interrupted => false,
         }
     }
 }

@@ -95,11 +95,12 @@ fn unpack(
     from: &Offsets,
 ) -> Result<Option<(Partition, Fetched)>> {
     let index = data.partition_index;
-    if data.error_code == ErrorCode::OffsetOutOfRange.code() {
-        return Ok(Some(((topic.to_owned(), index), Fetched::OutOfRange)));
-    }
-    let partition = check_partition(data.error_code, topic, index)?;
+    let partition = (topic.to_owned(), index);
     let Some(&from) = from.get(&partition) else { return Ok(None) };
+    if data.error_code == ErrorCode::OffsetOutOfRange.code() {
+        return Ok(Some((partition, Fetched::OutOfRange)));
+    }
+    check_partition(data.error_code, topic, index)?;
     let fetched = records(data, from);
     let damaged =
         |cause| Error::Invalid(format!("{topic}-{index} is damaged after offset {from}: {cause}"));

@@ -33,15 +33,19 @@ async function show() {
   const view = chooseView();
   current = view;
   document.title = `${shown(view.title)} · Clattering`;
+  main.hidden = false;
   main.replaceChildren();
   paint(main, ...view.content);
   main.focus({ preventScroll: true });
+  let hasShown = false;
   while (view === current) {
     const began = performance.now();
     const failure = document.hidden ? null : await view.refresh().catch((error) => error);
     if (view !== current) return;
+    hasShown ||= !failure;
+    main.hidden = !hasShown;
     trouble.hidden = !failure;
-    if (failure) paint(trouble, `Not up to date: ${failure.message}. Trying again.`);
+    if (failure) paint(trouble, `${hasShown ? "Not up to date" : "Nothing to show yet"}: ${failure.message}.`);
     const rest = Math.max(REFRESH_MS, (performance.now() - began) * REST_FACTOR);
     await new Promise((resolve) => setTimeout(resolve, rest));
   }

@@ -46,7 +46,7 @@ impl MigrationPolicy {
 }
 
 impl Default for GroupConfig {
-    /// Kafka's defaults, apart from the initial delay and the heartbeat interval.
+    /// For tests: Kafka's defaults, apart from the initial delay and the heartbeat interval.
     fn default() -> Self {
         Self {
             min_session_timeout: Duration::from_secs(6),

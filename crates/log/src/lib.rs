@@ -6,6 +6,7 @@
 //!
 //! Calls that touch the disk say that they block. All others are safe on an async thread.
 
+mod arrivals;
 mod checkpoint;
 mod cleaner;
 mod command;

@@ -39,6 +39,8 @@ pub(crate) struct Tail {
     pub base: Offset,
     pub size: u64,
     pub first_date: Timestamp,
+    /// Whether any batch has a timestamp. Its age then goes by timestamps alone.
+    pub is_dated: bool,
 }
 
 /// The time from which a batch ages: its timestamp, or its arrival if it has none.
@@ -94,7 +96,12 @@ impl Segment {
     }
 
     pub fn tail(&self) -> Tail {
-        Tail { base: self.base, size: self.size, first_date: self.first_date }
+        Tail {
+            base: self.base,
+            size: self.size,
+            first_date: self.first_date,
+            is_dated: self.max_timestamp.0 >= 0,
+        }
     }
 
     /// What ties an index to its segment.

@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::protocol::Decodable;
 use kafka_protocol::protocol::buf::ByteBuf;
 
-use crate::DecodeError;
+use crate::{DecodeError, mending};
 
 /// Varints up to here always pass, as they may be tags rather than counts.
 const SMALL_VARINT: u64 = 16_384;
@@ -21,21 +21,16 @@ const MAX_FIELDS: usize = 1 << 20;
 
 /// Decodes one message from untrusted bytes. Bytes after its end are ignored, as in Kafka.
 pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
-    let mut guard = Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0, fields: 0 };
-    if let Err(cause) = M::decode(&mut guard, version) {
-        let is_spent = guard.fields > MAX_FIELDS;
-        return Err(if is_spent { DecodeError::TooManyParts } else { malformed(cause) });
-    }
+    let guard = || Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0, fields: 0 };
+    mending::decode::<M, _>(guard, version).map_err(|(cause, guard)| {
+        if guard.fields > MAX_FIELDS { DecodeError::TooManyParts } else { cause }
+    })?;
     decode_checked(bytes, version)
 }
 
 /// Decodes a message whose counts are known to be true.
 pub(crate) fn decode_checked<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
-    M::decode(&mut bytes.clone(), version).map_err(malformed)
-}
-
-fn malformed(cause: impl ToString) -> DecodeError {
-    DecodeError::Malformed(cause.to_string().trim_end().to_owned())
+    mending::decode(|| bytes.clone(), version).map_err(|(cause, _)| cause)
 }
 
 struct Guard {

@@ -8,6 +8,7 @@ pub mod consumer;
 mod error;
 mod frame;
 mod guard;
+mod mending;
 mod produce;
 mod scan;
 mod text;

@@ -17,11 +17,10 @@ pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVe
         return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
     }
     let supported = FEATURES.map(|(name, level)| {
-        SupportedFeatureKey::default()
-            .with_name(name.into())
-            .with_min_version(level)
-            .with_max_version(level)
+        SupportedFeatureKey::default().with_name(name.into()).with_max_version(level)
     });
+    // Each could be off, and older versions cannot say so.
+    let supported = supported.into_iter().filter(|_| call.version >= 4);
     let finalized = FEATURES.map(|(name, level)| {
         FinalizedFeatureKey::default()
             .with_name(name.into())
@@ -44,7 +43,7 @@ pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVe
             http.map(|it| (HTTP_ADDRESS_TAG, it.to_string().into())).into_iter().collect(),
         )
         .with_api_keys(advertised.collect())
-        .with_supported_features(supported.into())
+        .with_supported_features(supported.collect())
         .with_finalized_features(finalized.into())
         .with_finalized_features_epoch(0)
 }

@@ -1,6 +1,8 @@
 //! DescribeProducers (KIP-664): who has written to a partition, and whose transaction is open.
 
 use clattering_log::ActiveProducer;
+use clattering_metadata::{Refusal, check_topic_name};
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_producers_response::{
     PartitionResponse, ProducerState, TopicResponse,
 };
@@ -8,8 +10,10 @@ use clattering_protocol::messages::{DescribeProducersRequest, DescribeProducersR
 use clattering_records::{LeaderEpoch, Offset};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Call, metadata};
+use super::Call;
 use crate::topics::TopicRef;
+
+const UNKNOWN_TOPIC: &str = "This server does not host this topic-partition.";
 
 pub(super) async fn handle(
     call: Call<'_>,
@@ -28,7 +32,10 @@ pub(super) async fn handle(
                     partition.log.active_producers().iter().map(describe).collect(),
                 ),
                 Err(_) if topics.named(&name).is_none() => {
-                    response.with_error_code(metadata::absence(&name).code())
+                    let unknown = Refusal::new(ErrorCode::UnknownTopicOrPartition, UNKNOWN_TOPIC);
+                    let Refusal { code, message } =
+                        check_topic_name(&name).err().unwrap_or(unknown);
+                    response.with_error_code(code.code()).with_error_message(Some(message.into()))
                 }
                 Err(error) => response.with_error_code(error.code()),
             }

@@ -72,7 +72,6 @@ async fn find(
     version: i16,
     isolation_level: i8,
 ) -> Result<Option<TimestampMatch>, ErrorCode> {
-    let partition = topics.find(topic)?.partition(asked.partition_index)?;
     let is_served = match asked.timestamp {
         EARLIEST.. => true,
         MAX_TIMESTAMP => version >= 7,
@@ -83,6 +82,7 @@ async fn find(
     if !is_served {
         return Err(ErrorCode::UnsupportedVersion);
     }
+    let partition = topics.find(topic)?.partition(asked.partition_index)?;
     partition.check_leader(LeaderEpoch(asked.current_leader_epoch))?;
     let view = partition.log.view();
     let view = if isolation_level == READ_COMMITTED { view.committed() } else { view };

@@ -13,6 +13,7 @@ use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
 use super::Control;
+use crate::Vanished;
 
 /// Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
 const COOPERATIVE: &str = "cooperative-sticky";
@@ -33,6 +34,8 @@ pub struct PartitionReport {
     pub owner: Option<usize>,
     /// Unknown until [`Control::date_backlog`] has got to it.
     pub backlog: Backlog,
+    /// At least how long the next record has been there, if it came lately.
+    pub readable_for: Option<Duration>,
 }
 
 /// The committed records that a group has yet to read. Markers and aborted records are none.
@@ -99,10 +102,15 @@ impl Control {
     }
 
     /// Topics that do not exist, each with the id of a client of the group that has asked for it.
-    pub fn missed_topics(&self, id: &str) -> BTreeSet<(String, String)> {
-        let mut missed = self.node.groups.inquiries.missed_by(self.node.clock.steady(), id);
+    pub fn missed_topics(&self, id: &str, has_members: bool) -> BTreeSet<(String, String)> {
+        let mut missed =
+            self.node.groups.inquiries.missed_by(self.node.clock.steady(), id, has_members);
         missed.retain(|(topic, _)| self.hosted(topic).is_err());
         missed
+    }
+
+    pub fn vanished(&self, id: &str) -> Vec<Vanished> {
+        self.node.groups.presence.vanished_from(id)
     }
 
     pub fn past(&self, id: &str) -> Past {
@@ -120,18 +128,21 @@ impl Control {
         let wanted = existing
             .flat_map(|topic| (0..topic.partitions).map(|index| (topic.name.clone(), index)));
         let reports = wanted.filter_map(|key| {
-            let log = topics.named(&key.0)?.partition(key.1).ok()?.log.view();
+            let log = &topics.named(&key.0)?.partition(key.1).ok()?.log;
             let (commit, is_subscribed) =
                 (view.commits.get(&key).copied(), subscribed.contains(&key.0));
+            let (owner, backlog, readable_for) = (None, Backlog::Unknown, None);
+            let report = PartitionReport {
+                log: log.view(),
+                commit,
+                is_subscribed,
+                owner,
+                backlog,
+                readable_for,
+            };
             Some((
                 key,
-                PartitionReport {
-                    log,
-                    commit,
-                    is_subscribed,
-                    owner: None,
-                    backlog: Backlog::Unknown,
-                },
+                PartitionReport { readable_for: log.readable_for(report.position()), ..report },
             ))
         });
         let mut partitions: BTreeMap<_, _> = reports.collect();

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::*;
-use clattering_records::{BatchBuilder, Codec, Timestamp, split};
+use clattering_records::{Batch, BatchBuilder, BatchError, Codec, Timestamp, split};
 
 /// The types of resources that have settings.
 pub const TOPIC: i8 = 2;
@@ -30,9 +30,15 @@ pub fn build(mut builder: BatchBuilder, values: &[&str]) -> Bytes {
     builder.build().to_bytes()
 }
 
+/// Leaves out a last batch that is cut short, as clients do.
+pub fn batches(partition: &fetch_response::PartitionData) -> impl Iterator<Item = Batch> + use<> {
+    let all = split(partition.records.clone().expect("records are never null"));
+    all.filter(|batch| !matches!(batch, Err(BatchError::Truncated))).map(Result::unwrap)
+}
+
 pub fn values(partition: &fetch_response::PartitionData) -> Vec<String> {
-    split(partition.records.clone().expect("records are never null"))
-        .flat_map(|batch| batch.unwrap().records())
+    batches(partition)
+        .flat_map(|batch| batch.records())
         .map(|record| String::from_utf8(record.unwrap().value.unwrap().to_vec()).unwrap())
         .collect()
 }

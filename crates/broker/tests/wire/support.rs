@@ -210,7 +210,24 @@ impl Connection {
     }
 
     pub fn read(&mut self, topic: &str, partition: i32) -> Vec<String> {
-        values(&self.call(12, &fetch(topic, &[(partition, 0)])).responses[0].partitions[0])
+        self.fetch_all(topic, partition, 0).iter().flat_map(values).collect()
+    }
+
+    /// The answers to as many fetches as it takes to reach the end.
+    pub fn fetch_all(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        isolation: i8,
+    ) -> Vec<fetch_response::PartitionData> {
+        let (mut answers, mut next) = (Vec::new(), 0);
+        loop {
+            let request = fetch(topic, &[(partition, next)]).with_isolation_level(isolation);
+            let answer = self.call(12, &request).responses[0].partitions.remove(0);
+            let Some(last) = batches(&answer).last() else { return answers };
+            next = last.next_offset().0;
+            answers.push(answer);
+        }
     }
 
     /// The offset after the last record of partition 0.

@@ -161,8 +161,10 @@ impl Writer {
 
 /// What a `read_committed` consumer would deliver.
 fn committed_values(connection: &mut Connection) -> Vec<String> {
-    let mut reply = connection.call(12, &fetch("t", &[(0, 0)]).with_isolation_level(1));
-    let partition = reply.responses[0].partitions.remove(0);
+    connection.fetch_all("t", 0, 1).into_iter().flat_map(delivered).collect()
+}
+
+fn delivered(partition: fetch_response::PartitionData) -> Vec<String> {
     let mut aborted = partition.aborted_transactions.unwrap();
     let mut values = Vec::new();
     for batch in records::split(partition.records.unwrap()).map(Result::unwrap) {

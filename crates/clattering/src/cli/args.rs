@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use clattering_client::{Client, Membership};
 use clattering_records::Timestamp;
-use jiff::{SignedDuration, civil, tz::TimeZone};
+use jiff::{Span, Zoned, civil, tz::TimeZone};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 #[derive(Args)]
@@ -76,12 +76,15 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
 pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     let text = text.trim();
     let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
-    let ago =
-        || jiff::Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.abs()).ok();
-    let moment = || text.parse().ok().or_else(|| Some(local()?.timestamp())).or_else(ago);
-    let millis = text.parse().ok().or_else(|| moment().map(jiff::Timestamp::as_millisecond));
+    let ago = || Zoned::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok();
+    let moment = || text.parse().ok().or_else(|| Some(local().or_else(ago)?.timestamp()));
+    let millis = match text.parse() {
+        // A shorter number is more likely a date, or seconds.
+        Ok(millis) => (millis == 0 || millis >= 10i64.pow(11)).then_some(millis),
+        Err(_) => moment().map(jiff::Timestamp::as_millisecond),
+    };
     millis.map(Timestamp).ok_or(
-        "expected a time (2026-03-01T09:30, with Z or an offset unless it is local), a time ago (10m, 2h), \
+        "expected a time (2026-03-01T09:30, with Z or an offset unless it is local), a time ago (10m, 2h, 1d), \
          or milliseconds since 1970",
     )
 }

@@ -1,12 +1,15 @@
 //! `clattering consume`: one line for each record.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, value_parser};
-use clattering_client::{Consumer, Partition, Position, Run, Source};
+use clattering_client::{Consumer, Error, Partition, Position, Run, Source};
 use clattering_protocol::Printable;
 use clattering_records::{Offset, Record, Timestamp};
 use serde_json::{Value, json};
@@ -15,6 +18,7 @@ use super::args::{self, GroupProtocol, Server, TopicName};
 use super::output;
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct ConsumeArgs {
@@ -92,24 +96,41 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         Start { from_time: Some(time), .. } => Position::Time(time),
         _ => Position::Latest,
     };
-    let mut consumer = Consumer::new(
-        args.server.connect()?,
-        args.topic.get(),
-        source,
-        start,
-        !args.read_uncommitted,
-    )?;
-    let outcome = print_records(&args, &mut consumer);
-    match outcome {
+    let mut client = args.server.connect()?;
+    // Only a member has something to finish.
+    let stop = if args.group.is_some() { args::stop_flag()? } else { Default::default() };
+    client.stop = stop.clone();
+    let mut consumer =
+        Consumer::new(client, args.topic.get(), source, start, !args.read_uncommitted)?;
+    let outcome = print_records(&args, &mut consumer, &stop);
+    match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+        Some(Error::Interrupted) => Ok(consumer.close()?),
         // The broker is what failed, so a commit would only wait for it again.
-        Err(failure) if failure.is::<clattering_client::Error>() => Err(failure),
-        _ => consumer.close().map_err(Into::into).and(outcome),
+        Some(_) => outcome,
+        None => consumer.close().context("the last records may come again").and(outcome),
     }
 }
 
-fn print_records(args: &ConsumeArgs, consumer: &mut Consumer) -> anyhow::Result<()> {
-    // Only a member has something to finish.
-    let stop = if args.group.is_some() { args::stop_flag()? } else { Default::default() };
+/// A slow reader must not cost a member its session.
+fn print_alive(text: Vec<u8>, consumer: &mut Consumer) -> anyhow::Result<()> {
+    if text.is_empty() {
+        return output::check_pipe();
+    }
+    let (done, outcome) = mpsc::channel();
+    thread::Builder::new().spawn(move || done.send(output::print(text)))?;
+    loop {
+        match outcome.recv_timeout(KEEP_ALIVE_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => consumer.keep_alive(),
+            outcome => return outcome?,
+        }
+    }
+}
+
+fn print_records(
+    args: &ConsumeArgs,
+    consumer: &mut Consumer,
+    stop: &AtomicBool,
+) -> anyhow::Result<()> {
     let layout = Layout {
         is_json: args.json,
         is_terminal: io::stdout().is_terminal(),
@@ -118,6 +139,7 @@ fn print_records(args: &ConsumeArgs, consumer: &mut Consumer) -> anyhow::Result<
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
     while wanted > 0 && !stop.load(Ordering::Relaxed) {
         let runs = consumer.poll()?;
+        consumer.warnings.drain(..).for_each(output::warn);
         let mut text = Vec::new();
         for Run { partition, records } in &runs {
             let (shown, rest) = records.split_at(wanted.min(records.len()));
@@ -125,7 +147,7 @@ fn print_records(args: &ConsumeArgs, consumer: &mut Consumer) -> anyhow::Result<
             rest.first().inspect(|next| consumer.put_back(partition, next.offset));
             wanted -= shown.len();
         }
-        output::print(text).inspect_err(|_| {
+        print_alive(text, consumer).inspect_err(|_| {
             runs.iter().for_each(|run| consumer.put_back(&run.partition, run.records[0].offset));
         })?;
         if !runs.is_empty() {
@@ -134,6 +156,9 @@ fn print_records(args: &ConsumeArgs, consumer: &mut Consumer) -> anyhow::Result<
             .timeout_ms
             .is_some_and(|limit| last_record.elapsed() >= Duration::from_millis(limit))
         {
+            if !consumer.has_partitions() {
+                output::warn("the group had no partition for this member".into());
+            }
             break;
         }
     }

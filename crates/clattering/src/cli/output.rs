@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use clattering_protocol::{Printable, is_hidden};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
 use tabwriter::TabWriter;
 
@@ -32,6 +33,20 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         outcome => outcome.context("cannot write to standard output"),
     }
+}
+
+/// Notices a closed pipe while there is nothing to print.
+pub fn check_pipe() -> anyhow::Result<()> {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    let is_polled = poll(&mut watched, Some(&Default::default())).is_ok();
+    anyhow::ensure!(!is_polled || !watched[0].revents().contains(PollFlags::ERR), ClosedPipe);
+    Ok(())
+}
+
+pub fn warn(message: String) {
+    // With standard error closed, there is nobody to tell.
+    let _ = writeln!(io::stderr(), "warning: {}", Printable::of(&message));
 }
 
 /// One result, for programs and for people.
@@ -61,16 +76,15 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Returns the report unless it is watched.
     pub fn show(
         &self,
         format: &Format,
         mut look: impl FnMut() -> anyhow::Result<Report>,
-    ) -> anyhow::Result<Report> {
+    ) -> anyhow::Result<()> {
         loop {
             let mut report = look()?;
             if !self.watch {
-                return format.show(&report).map(|()| report);
+                return format.show(&report);
             }
             report.text = match io::stdout().is_terminal() {
                 true => format!("{CLEAR_SCREEN}{}", report.text),

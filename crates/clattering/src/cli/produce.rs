@@ -81,6 +81,9 @@ fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()
             }
             _ => {}
         }
+        if number == 1 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            bail!("the input is UTF-16; save it as UTF-8");
+        }
         let line = buffer.strip_prefix(BYTE_ORDER_MARK).filter(|_| number == 1).unwrap_or(&buffer);
         let line =
             [b"\n", b"\r"].iter().fold(line, |line, end| line.strip_suffix(*end).unwrap_or(line));

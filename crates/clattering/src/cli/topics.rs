@@ -50,17 +50,21 @@ enum Action {
         watch: Watch,
     },
     /// Delete a topic and its records
-    Delete(TopicName),
+    Delete {
+        #[command(flatten)]
+        topic: TopicName,
+        /// Even if it is one of the broker's own, which hold all commits and transactions
+        #[arg(long)]
+        internal: bool,
+    },
 }
 
 pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<()> {
     let mut client = server.connect()?;
     match action {
-        Action::List { internal, watch } => {
-            watch.show(&format, || list(&mut client, internal)).map(drop)
-        }
+        Action::List { internal, watch } => watch.show(&format, || list(&mut client, internal)),
         Action::Describe { topic, watch } => {
-            watch.show(&format, || describe(&mut client, topic.get())).map(drop)
+            watch.show(&format, || describe(&mut client, topic.get()))
         }
         Action::Create { topic, partitions, replication_factor, config } => {
             let count =
@@ -73,7 +77,12 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
             format
                 .show(&Report { json: json!({ "topic": topic.get(), "partitions": count }), text })
         }
-        Action::Delete(topic) => {
+        Action::Delete { topic, internal } => {
+            anyhow::ensure!(
+                internal || !client.topic(topic.get())?.is_internal,
+                "topic {} holds the broker's commits or transactions; add --internal to delete them all",
+                Quoted(topic.get())
+            );
             client.delete_topic(topic.get())?;
             let text = format!("Deleted topic {}.\n", Quoted(topic.get()));
             format.show(&Report { json: json!({ "topic": topic.get() }), text })

@@ -55,7 +55,7 @@ impl Membership {
         }
     }
 
-    fn heartbeat(&self, client: &mut Client, generation: i32) -> Result<()> {
+    pub(super) fn heartbeat(&self, client: &mut Client, generation: i32) -> Result<()> {
         let request = HeartbeatRequest::default()
             .with_group_id(text(&self.group))
             .with_member_id(self.member_id.clone())

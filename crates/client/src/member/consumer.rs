@@ -55,6 +55,13 @@ impl Membership {
         Ok((change, Duration::from_millis(reply.heartbeat_interval_ms.max(1) as u64)))
     }
 
+    pub(super) fn consumer_ping(&mut self, client: &mut Client, epoch: i32) -> Result<()> {
+        let reply = client.call(Route::CoordinatorOf(&self.group), &self.heartbeat_at(epoch))?;
+        check_with(reply.error_code, &reply.error_message, "group", &self.group)?;
+        self.generation = Some(reply.member_epoch);
+        Ok(())
+    }
+
     pub(super) fn consumer_leave(&self, client: &mut Client) -> Result<()> {
         let reply =
             client.call(Route::CoordinatorOf(&self.group), &self.heartbeat_at(LEAVE_EPOCH))?;

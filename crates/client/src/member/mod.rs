@@ -69,6 +69,15 @@ impl Membership {
         })
     }
 
+    /// Keeps the session alive and nothing else. The next beat meets whatever this is told.
+    pub(crate) fn ping(&mut self, client: &mut Client) {
+        let Some(generation) = self.generation else { return };
+        let _ = match self.protocol {
+            Protocol::Classic { .. } => self.heartbeat(client, generation),
+            Protocol::Consumer => self.consumer_ping(client, generation),
+        };
+    }
+
     pub(crate) fn leave(&self, client: &mut Client) -> Result<()> {
         let outcome = client.retry(|client| match self.protocol {
             _ if self.member_id.is_empty() => Ok(()),

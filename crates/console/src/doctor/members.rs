@@ -1,21 +1,15 @@
 //! Findings about a group's members and their subscriptions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use clattering_broker::Control;
-use clattering_coordinator::{CauseKind, Departure, GroupKind, MemberView};
+use clattering_coordinator::{GroupKind, MemberView};
 use clattering_protocol::{Count, Quoted};
 
 use super::{Finding, Patient};
 use crate::words;
 
-/// How far back departures count.
-const WINDOW: Duration = Duration::from_secs(600);
-const MANY_TIMEOUTS: usize = 2;
-const MANY_RESTARTS: usize = 3;
-
-fn named<'a>(members: impl IntoIterator<Item = &'a MemberView>) -> String {
+pub(super) fn named<'a>(members: impl IntoIterator<Item = &'a MemberView>) -> String {
     words::list(members.into_iter().map(|member| words::member(&member.identity)))
 }
 
@@ -28,7 +22,9 @@ pub(super) fn missing_topics(Patient { broker, id, report, .. }: &Patient<'_>) -
         missing_topic(topic, format!("Subscribed by {}.", named(subscribers)))
     });
     findings
-        .chain(unspoken_topics(broker, id, |topic| subscribed.iter().any(|it| &***it == topic)))
+        .chain(unspoken_topics(broker, id, !members.is_empty(), |topic| {
+            subscribed.iter().any(|it| &***it == topic)
+        }))
         .collect()
 }
 
@@ -36,10 +32,14 @@ pub(super) fn missing_topics(Patient { broker, id, report, .. }: &Patient<'_>) -
 pub(super) fn unspoken_topics(
     broker: &Control,
     id: &str,
+    has_members: bool,
     is_named: impl Fn(&str) -> bool,
 ) -> Vec<Finding> {
-    let missed: BTreeMap<_, _> =
-        broker.missed_topics(id).into_iter().filter(|(topic, _)| !is_named(topic)).collect();
+    let missed: BTreeMap<_, _> = broker
+        .missed_topics(id, has_members)
+        .into_iter()
+        .filter(|(topic, _)| !is_named(topic))
+        .collect();
     let findings = missed.iter().take(super::MAX_FINDINGS).map(|(topic, client_id)| {
         let evidence = format!(
             "This is inferred: client {} looked for this group and asks for that topic. librdkafka leaves a \
@@ -91,7 +91,7 @@ pub(super) fn unlike_subscriptions(Patient { report, .. }: &Patient<'_>) -> Vec<
     }]
 }
 
-pub(super) fn idle(Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
+pub(super) fn idle(patient @ Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
     let members = &report.view.members;
     let partitions = report.partitions.values().filter(|it| it.is_subscribed).count();
     let has_topic = |member: &MemberView| {
@@ -99,7 +99,10 @@ pub(super) fn idle(Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
     };
     let idle: Vec<_> =
         members.iter().filter(|it| it.partitions.is_empty() && has_topic(it)).collect();
-    if idle.is_empty() || !report.is_settled() {
+    if idle.is_empty()
+        || !report.is_settled()
+        || members.iter().any(|it| patient.absence(it).is_some())
+    {
         return Vec::new();
     }
     let is_range = report.view.assignor.as_deref() == Some("range");
@@ -129,71 +132,4 @@ pub(super) fn idle(Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
         ),
         remedy: remedy.into(),
     }]
-}
-
-/// Members that come back only to go again. Each gets a new member id, so they are known by their
-/// instance id, or else by their client id and host.
-pub(super) fn unsteady(Patient { report, past, .. }: &Patient<'_>) -> Vec<Finding> {
-    let mut clients = BTreeMap::<_, Vec<_>>::new();
-    for departure in past.departures.iter().filter(|it| report.now - it.at <= WINDOW) {
-        let member = &departure.member;
-        let name = match &member.instance_id {
-            Some(instance_id) => format!("Instance {}", Quoted(instance_id)),
-            None => format!("Client {} at {}", Quoted(&member.client_id), words::host(member)),
-        };
-        clients.entry(name).or_default().push(departure);
-    }
-    let findings = clients.into_iter().filter_map(|(name, departures)| {
-        let timeouts = succession(departures.iter().copied().filter(|it| it.kind.is_timeout()));
-        let (kind, verb, series) = match succession(departures.into_iter()) {
-            _ if timeouts.len() >= MANY_TIMEOUTS => ("member-timing-out", "timing out", timeouts),
-            all if all.len() >= MANY_RESTARTS => ("member-restarting", "restarting", all),
-            _ => return None,
-        };
-        let (first, last) = (series.first()?, series.last()?);
-        let [span, ago] = [first, last].map(|it| words::duration(report.now - it.at));
-        Some(Finding {
-            kind,
-            summary: format!("{name} keeps {verb}."),
-            evidence: format!(
-                "It went {} times in the last {span}. The last time, {ago} ago, it {}.",
-                series.len(),
-                last.kind
-            ),
-            remedy: remedy(last, report.view.kind).into(),
-        })
-    });
-    findings.collect()
-}
-
-/// Each of these joined after the one before it had gone, so a rolling restart gives only one.
-fn succession<'a>(departures: impl Iterator<Item = &'a Departure>) -> Vec<&'a Departure> {
-    let mut series: Vec<&Departure> = Vec::new();
-    for departure in departures {
-        if series.last().is_none_or(|last| departure.joined >= last.at) {
-            series.push(departure);
-        }
-    }
-    series
-}
-
-fn remedy(last: &Departure, protocol: GroupKind) -> &'static str {
-    match (&last.kind, protocol) {
-        (CauseKind::SessionExpired(_), GroupKind::Classic) => {
-            "Look for crashes, long pauses and network faults, or raise its session.timeout.ms."
-        }
-        (CauseKind::SessionExpired(_), GroupKind::Consumer) => {
-            "Look for crashes, long pauses and network faults, or raise the group's consumer.session.timeout.ms. \
-             Raise its max.poll.interval.ms if it is slow: librdkafka falls silent when it overruns that."
-        }
-        (CauseKind::Left, _) => {
-            "Find out why it exits. With a group.instance.id, a restart causes no rebalance."
-        }
-        (CauseKind::Restarted, _) => {
-            "Find out why it exits, and check that no two processes share its group.instance.id."
-        }
-        _ => {
-            "It takes too long between polls. Raise its max.poll.interval.ms, or do less for each poll (max.poll.records in Java)."
-        }
-    }
 }

@@ -1,12 +1,13 @@
 //! What is wrong with a group, with the evidence and the remedy.
 
+mod churn;
 mod members;
 mod partitions;
 
 use std::time::Duration;
 
-use clattering_broker::{Control, GroupReport};
-use clattering_coordinator::Past;
+use clattering_broker::{Control, GroupReport, Vanished};
+use clattering_coordinator::{MemberView, Past};
 use serde::Serialize;
 
 /// Of each kind.
@@ -32,6 +33,7 @@ struct Patient<'a> {
     id: &'a str,
     report: &'a GroupReport,
     past: Past,
+    vanished: Vec<Vanished>,
     /// How long a partition may stand still.
     patience: Duration,
 }
@@ -43,11 +45,19 @@ pub(crate) fn examine(
     report: &GroupReport,
     patience: Duration,
 ) -> Diagnosis {
-    let patient = Patient { broker, id, report, past: broker.past(id), patience };
+    let patient = Patient {
+        broker,
+        id,
+        report,
+        past: broker.past(id),
+        vanished: broker.vanished(id),
+        patience,
+    };
     let findings = [
         members::missing_topics,
         members::unlike_subscriptions,
-        members::unsteady,
+        churn::unsteady,
+        churn::disconnected,
         members::idle,
         partitions::passed_by_retention,
         partitions::blocked_by_transaction,
@@ -63,11 +73,17 @@ pub(crate) fn examine(
 
 /// For a group that does not exist: why its would-be members have not joined, if that is known.
 pub(crate) fn examine_absent(broker: &Control, id: &str) -> Option<Diagnosis> {
-    let findings = members::unspoken_topics(broker, id, |_| false);
+    let findings = members::unspoken_topics(broker, id, false, |_| false);
     (!findings.is_empty()).then_some(Diagnosis { findings, notes: Vec::new() })
 }
 
 impl Patient<'_> {
+    /// For how long a member has had no connection.
+    fn absence(&self, member: &MemberView) -> Option<Duration> {
+        let gone = self.vanished.iter().find(|it| it.member_id == member.identity.member_id)?;
+        Some(self.report.now - gone.at)
+    }
+
     /// The start of a command that moves its commits. An odd id is left out, as it could not be pasted.
     fn reset_command(&self) -> String {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);

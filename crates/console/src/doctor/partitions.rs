@@ -69,14 +69,13 @@ pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
 
 /// For how long an owner has had a record to read and has committed nothing new, if that is long.
 fn standstill(patient: &Patient<'_>, partition: &PartitionReport) -> Option<Duration> {
-    let (Some(_), Backlog::Waiting(waiting)) = (partition.owner, partition.backlog) else {
-        return None;
-    };
-    let since = patient
-        .past
-        .occupied_since?
-        .max(partition.commit.map(|it| it.since).unwrap_or(patient.past.occupied_since?));
-    Some(waiting.min(patient.report.now - since)).filter(|span| *span >= patient.patience)
+    let (owner, occupied) =
+        (&patient.report.view.members[partition.owner?], patient.past.occupied_since?);
+    let since = partition.commit.map_or(occupied, |commit| commit.since.max(occupied));
+    let span = (patient.report.now - since).min(partition.readable_for.unwrap_or(Duration::MAX));
+    let is_waiting =
+        matches!(partition.backlog, Backlog::Waiting(_)) && patient.absence(owner).is_none();
+    (is_waiting && span >= patient.patience).then_some(span)
 }
 
 pub(super) fn stuck(patient: &Patient<'_>) -> Vec<Finding> {
@@ -131,7 +130,7 @@ fn size(partition: &PartitionReport) -> i64 {
 }
 
 fn is_behind(partition: &PartitionReport) -> bool {
-    partition.lag().unwrap_or(size(partition)) >= MIN_HOT_LAG
+    partition.lag() >= Some(MIN_HOT_LAG)
 }
 
 fn describe_heat(((key, it), total): (Entry<'_>, i64)) -> Finding {
@@ -151,7 +150,7 @@ pub(super) fn hot(patient: &Patient<'_>) -> Vec<Finding> {
     outliers.filter(|((_, it), _)| is_behind(it)).map(describe_heat).collect()
 }
 
-/// A hot partition whose reader keeps up.
+/// A hot partition that has no great lag.
 pub(super) fn skewed(patient: &Patient<'_>) -> Vec<Finding> {
     let outliers = outliers(patient, MIN_SKEWED_RECORDS, size).into_iter();
     outliers.filter(|((_, it), _)| !is_behind(it)).map(describe_heat).collect()

@@ -39,6 +39,7 @@ impl ConsumerState {
     pub fn admit_fetch(&self, member_id: Option<&StrBytes>, epoch: i32) -> Result<(), ErrorCode> {
         match member_id {
             None if epoch < 0 => Ok(()),
+            None => Err(ErrorCode::UnknownServerError),
             Some(id) if self.member(id).is_some() => {
                 if self.holding(id).epoch == epoch {
                     Ok(())

@@ -50,6 +50,7 @@ use clattering_protocol::messages::GroupId;
 
 use self::progress::Rebalance;
 use self::topics::Topics;
+use crate::Cause;
 use crate::context::Context;
 use crate::record::{ConsumerRecord, GroupEpoch, Record, TargetEpoch};
 use crate::timers::{Timer, TimerKind};
@@ -71,12 +72,14 @@ pub(crate) struct ConsumerGroup {
     topics: Topics,
     /// Until every member has reached the group epoch.
     rebalance: Option<Rebalance>,
+    /// The subscription whose pattern the next heartbeat will match.
+    unmatched: Option<Cause>,
 }
 
 impl ConsumerGroup {
     /// The group whose records are in the store. Every member gets a full session timeout.
     pub fn restore(context: &mut Context, image: &Image, id: GroupId) -> Self {
-        let group = Self { id, topics: Topics::default(), rebalance: None };
+        let group = Self { id, topics: Topics::default(), rebalance: None, unmatched: None };
         let members: Vec<_> = group.state(context).members().cloned().collect();
         for member in members {
             group.keep_alive(context, image, &member);

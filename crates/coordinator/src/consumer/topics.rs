@@ -30,6 +30,12 @@ impl Topics {
         self.matches.clear();
     }
 
+    /// Lets a pattern that is new match nothing until the next [`forget`](Self::forget).
+    pub fn put_off(&mut self, pattern: &StrBytes) -> bool {
+        let is_new = !pattern.is_empty() && !self.matches.contains_key(pattern);
+        is_new.then(|| self.matches.insert(pattern.clone(), Vec::new())).is_some()
+    }
+
     pub fn is_current(&self) -> bool {
         self.is_current
     }

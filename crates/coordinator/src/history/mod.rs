@@ -53,7 +53,7 @@ pub struct Move {
 pub struct Departure {
     pub member: MemberIdentity,
     pub kind: CauseKind,
-    /// When the rebalance that let it in began, or `at` if none has ended since.
+    /// When the rebalance that let it in began, or else an earlier one.
     pub joined: Timestamp,
     pub at: Timestamp,
     id: u64,
@@ -222,7 +222,9 @@ impl History {
     ) {
         let (id, bytes) = (self.next_id(), size_of::<Departure>() + text_bytes(&member));
         let Chronicle { past, settled, .. } = self.groups.entry(group.clone()).or_default();
-        let joined = settled.start_anew(&member, at).unwrap_or(at);
+        let joined = settled
+            .start_anew(&member, at)
+            .unwrap_or(settled.since.or(past.occupied_since).unwrap_or(at));
         past.departures.push_back(Departure { member, kind, joined, at, id });
         let surplus = (past.departures.len() > MAX_PER_GROUP).then(|| past.departures[0].id);
         self.account(id, group, bytes, surplus);

@@ -18,6 +18,8 @@ pub(super) struct Settled {
     pub owners: BTreeMap<NamedPartition, Arc<MemberIdentity>>,
     /// The topics of that time.
     pub image: Image,
+    /// When that rebalance began.
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -51,7 +53,12 @@ impl Settled {
                 Known { identity, topics, poll_interval, since },
             );
         }
-        Self { members: known, owners: owners.into_iter().collect(), image: image.clone() }
+        Self {
+            members: known,
+            owners: owners.into_iter().collect(),
+            image: image.clone(),
+            since: Some(began),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -52,7 +52,7 @@ pub(crate) fn commit(
     let verdict = verdict.and_then(|()| check_size(&context.config, request, &known));
     let group_id = GroupId(owned(&request.group_id));
     let mut results = Vec::new();
-    let mut wrote = false;
+    let (mut wrote, was_admitted) = (false, verdict.is_ok() && !known.is_empty());
     for Known { requested, topic, partitions } in known {
         let name = TopicName(owned(&requested.name));
         let mut result = topic_result(requested, Vec::new());
@@ -77,6 +77,9 @@ pub(crate) fn commit(
     }
     if wrote && !groups.contains(&group_id) {
         groups.classic.insert(group_id.clone(), ClassicGroup::new(group_id));
+    } else if was_admitted && !groups.contains(&group_id) {
+        // As in Kafka, the group exists even though each of its offsets was refused.
+        groups.classic.insert(group_id.clone(), ClassicGroup::create(context, &group_id));
     }
     let response = OffsetCommitResponse::default().with_topics(merge(unknown, results));
     let after = context.last_batch().filter(|_| wrote);

@@ -29,6 +29,7 @@ use state::{State, Status};
 use upkeep::Upkeep;
 use write::Disk;
 
+use crate::arrivals::Arrivals;
 use crate::directory::{self, segment_path};
 use crate::error::During;
 use crate::file_cache::{Loss, SegmentFile};
@@ -59,6 +60,7 @@ pub(crate) struct Address {
 
 /// An ordered log of record batches.
 pub struct Partition {
+    arrivals: Mutex<Option<Box<Arrivals>>>,
     shared: Arc<Shared>,
     address: Address,
     role: Role,
@@ -97,6 +99,7 @@ impl Partition {
         let upkeep = Mutex::new(Upkeep { litter: recovered.litter });
         let state = Mutex::new(State::new(recovered.ledger));
         Self {
+            arrivals: Mutex::default(),
             shared,
             address,
             role,
@@ -157,6 +160,12 @@ impl Partition {
 
     pub fn is_deleted(&self) -> bool {
         self.state.lock().status == Status::Deleted
+    }
+
+    /// At least how long a `read_committed` reader could have had `offset`. `None` if that is more
+    /// than half a minute, or since the start.
+    pub fn readable_for(&self, offset: Offset) -> Option<std::time::Duration> {
+        self.arrivals.lock().as_ref()?.age_of(offset)
     }
 
     /// Why the partition is offline, if it is. Its view is then empty, and must not be shown.

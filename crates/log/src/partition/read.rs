@@ -18,9 +18,6 @@ use crate::index::Index;
 use crate::segment::Segment;
 use crate::{Aborted, ReadError, StorageError, View};
 
-/// Bounds the files that one read holds open.
-const MAX_SEGMENTS_PER_READ: usize = 16;
-
 /// How much a read may return.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadLimit {
@@ -29,7 +26,7 @@ pub struct ReadLimit {
     pub at_least_one: bool,
 }
 
-/// Whole batches that have been found in the files but not yet read. It keeps those files open.
+/// Whole batches of one segment that have been found but not yet read. It keeps the file open.
 pub struct Located {
     /// The view that the batches belong to.
     pub view: View,
@@ -38,23 +35,28 @@ pub struct Located {
     pub position: u64,
     /// From `locate_committed`: the aborted transactions that overlap the batches.
     pub aborted: Vec<Aborted>,
-    ranges: Vec<(Arc<SegmentFile>, Range<u64>)>,
+    range: Option<(Arc<SegmentFile>, Range<u64>)>,
+    /// How much of the next batch the limit has room for.
+    slack: u64,
 }
 
 impl Located {
     /// The number of bytes that [`read`](Self::read) returns.
     pub fn size(&self) -> usize {
-        self.ranges.iter().map(|(_, range)| (range.end - range.start) as usize).sum()
+        self.range.as_ref().map_or(0, |(_, range)| (range.end - range.start) as usize)
+    }
+
+    /// Goes on to the limit, in the middle of a batch, as Kafka's fetches do.
+    pub fn cut_at_the_limit(mut self) -> Self {
+        self.range.iter_mut().for_each(|(_, range)| range.end += std::mem::take(&mut self.slack));
+        self
     }
 
     /// Blocks, unless the size is 0.
     pub fn read(&self) -> Result<Bytes, StorageError> {
         let mut bytes = vec![0; self.size()];
-        let mut filled = 0;
-        for (segment, range) in &self.ranges {
-            let part = &mut bytes[filled..][..(range.end - range.start) as usize];
-            segment.file.read_at(part, range.start).during("read", &segment.path)?;
-            filled += part.len();
+        if let Some((segment, range)) = &self.range {
+            segment.file.read_at(&mut bytes, range.start).during("read", &segment.path)?;
         }
         Ok(bytes.into())
     }
@@ -126,32 +128,24 @@ impl Partition {
             return Err(ReadError::OffsetOutOfRange(view));
         }
         let shown = narrow(view);
-        let mut located =
-            Located { view, position: shown.end_position, aborted: Vec::new(), ranges: Vec::new() };
-        let mut next = from;
-        while located.ranges.len() < MAX_SEGMENTS_PER_READ
-            && let Some(readable) = self.next_segment(next, shown, |_| true)?
-        {
-            let mut budget = limit.max_bytes.saturating_sub(located.size()) as u64;
-            let mut start = 0;
-            if located.ranges.is_empty() {
-                let first = self.batch_holding(&readable, from)?;
-                start = first.start;
-                located.position = readable.segment.start_position + start;
-                if limit.at_least_one {
-                    budget = budget.max(first.end - first.start);
-                }
-            }
-            let (end, left_out) =
-                self.last_boundary(&readable, start, start.saturating_add(budget))?;
-            if end > start {
-                located.ranges.push((readable.file, start..end));
-            }
-            next = left_out.unwrap_or(readable.segment.next_offset);
-            if left_out.is_some() {
-                break;
-            }
-        }
+        let mut located = Located {
+            view,
+            position: shown.end_position,
+            aborted: Vec::new(),
+            range: None,
+            slack: 0,
+        };
+        let Some(readable) = self.next_segment(from, shown, |_| true)? else {
+            return Ok((located, from));
+        };
+        let first = self.batch_holding(&readable, from)?;
+        located.position = readable.segment.start_position + first.start;
+        let least = if limit.at_least_one { first.end } else { first.start };
+        let reach = first.start.saturating_add(limit.max_bytes as u64).max(least);
+        let (end, left_out) = self.last_boundary(&readable, first.start, reach)?;
+        let next = left_out.unwrap_or(readable.segment.next_offset);
+        located.slack = reach.min(readable.segment.size) - end;
+        located.range = (end > first.start).then_some((readable.file, first.start..end));
         Ok((located, next.min(shown.high_watermark)))
     }
 

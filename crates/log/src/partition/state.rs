@@ -168,11 +168,16 @@ impl State {
         let goes_on = |tail: &Tail| {
             tail.size > 0
                 && tail.size + size <= roll.segment_bytes
-                && date - tail.first_date <= roll.segment_age
+                && if tail.is_dated { batch.max_timestamp() } else { date } - tail.first_date
+                    <= roll.segment_age
         };
-        let fresh = Tail { base: batch.base_offset(), size: 0, first_date: date };
+        let fresh = Tail { base: batch.base_offset(), size: 0, first_date: date, is_dated: false };
         let tail = self.ahead.tail.filter(goes_on).unwrap_or(fresh);
-        self.ahead.tail = Some(Tail { size: tail.size + size, ..tail });
+        self.ahead.tail = Some(Tail {
+            size: tail.size + size,
+            is_dated: tail.is_dated || batch.max_timestamp().0 >= 0,
+            ..tail
+        });
         self.ahead.next_offset = batch.next_offset();
         self.ahead.bytes += batch.size();
 
@@ -204,7 +209,7 @@ impl State {
         let Some(sealed) = self.ledger.tail() else { return };
         let base = self.ledger.view().high_watermark;
         self.ledger.enter_segment(base);
-        let mut tail = Tail { base, size: 0, first_date: Timestamp::NONE };
+        let mut tail = Tail { base, size: 0, first_date: Timestamp::NONE, is_dated: false };
         let queued = self.queued.iter_mut().flat_map(|round| &mut round.entries);
         for entry in queued.filter(|entry| entry.segment == sealed.base) {
             if tail.size == 0 {

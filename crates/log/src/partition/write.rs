@@ -167,7 +167,12 @@ impl Partition {
     fn finish_round(&self, disk: &mut Disk, before: Option<Tail>) {
         let has_sealed = {
             let mut state = self.state.lock();
+            let stable = state.ledger.view().last_stable;
             state.publish();
+            self.arrivals
+                .lock()
+                .get_or_insert_default()
+                .note(stable, state.ledger.view().last_stable);
             let segments = &state.ledger.segments;
             segments.len() > 1 && segments.last().map(|last| last.base) != before.map(|t| t.base)
         };

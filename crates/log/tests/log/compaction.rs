@@ -164,7 +164,8 @@ fn located_batches_and_positions_stay_true_across_a_swap() {
     let (located, before) =
         (rig.partition.locate(Offset(0), EVERYTHING).unwrap(), rig.partition.view());
     assert_eq!(compact(&rig, 10, EAGER), ["2:a=2"]);
-    assert_eq!(split(located.read().unwrap()).map(Result::unwrap).count(), 3);
+    let first = split(located.read().unwrap()).next().unwrap().unwrap();
+    assert_eq!(first.base_offset(), Offset(0));
     assert_eq!(rig.partition.view(), before);
     let after = rig.partition.locate(Offset(0), EVERYTHING).unwrap();
     assert_eq!(before.end_position - after.position, after.size() as u64);
@@ -200,9 +201,14 @@ fn a_reader_on_another_thread_always_finds_every_key() {
             }
         });
         while !cleaner.is_finished() {
-            let bytes = rig.partition.locate(Offset(0), EVERYTHING).unwrap().read().unwrap();
-            let records = split(bytes).flat_map(|batch| batch.unwrap().records());
-            let keys: std::collections::HashSet<_> = records.map(|it| it.unwrap().key).collect();
+            let (mut keys, mut next) = (std::collections::HashSet::new(), Offset(0));
+            while next < rig.partition.view().high_watermark {
+                let bytes = rig.partition.locate(next, EVERYTHING).unwrap().read().unwrap();
+                for batch in split(bytes).map(Result::unwrap) {
+                    keys.extend(batch.records().map(|it| it.unwrap().key));
+                    next = batch.next_offset();
+                }
+            }
             assert_eq!(keys.len(), 3);
         }
     });

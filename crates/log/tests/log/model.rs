@@ -139,8 +139,11 @@ impl Run {
             wanted.iter().take(self.rng.usize(..20)).map(|batch| batch.size()).sum();
         let max_bytes = (boundary + self.rng.usize(..3)).saturating_sub(1);
         let limit = ReadLimit { max_bytes, at_least_one: self.rng.bool() };
+        let in_next_segment =
+            |it: &&&Batch| self.rig.fs.open(segment(it.base_offset().0).as_ref()).is_ok();
+        let reachable = 1 + wanted.iter().skip(1).take_while(|it| !in_next_segment(it)).count();
         let mut expected = Vec::new();
-        for batch in &wanted {
+        for batch in wanted.iter().take(reachable) {
             if expected.len() + batch.size() > max_bytes
                 && !(expected.is_empty() && limit.at_least_one)
             {

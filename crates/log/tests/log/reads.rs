@@ -36,8 +36,8 @@ fn reads_carry_on_across_gaps_and_empty_segments() {
     write_file(&fs, segment(10), b"");
     write_file(&fs, segment(20), &at(20));
     let rig = Rig::on(fs);
-    assert_eq!(base_offsets(&rig.partition, 0, EVERYTHING), [2, 5, 20]);
-    assert_eq!(base_offsets(&rig.partition, 3, EVERYTHING), [5, 20]);
+    assert_eq!(base_offsets(&rig.partition, 0, EVERYTHING), [2, 5]);
+    assert_eq!(base_offsets(&rig.partition, 3, EVERYTHING), [5]);
     assert_eq!(
         base_offsets(&rig.partition, 6, ReadLimit { max_bytes: 0, at_least_one: true }),
         [20]
@@ -46,10 +46,10 @@ fn reads_carry_on_across_gaps_and_empty_segments() {
 }
 
 #[test]
-fn one_read_holds_a_bounded_number_of_files() {
+fn one_read_ends_with_its_segment() {
     let rig = Rig { segment_bytes: 1, ..Rig::new() };
     (0..40).for_each(|offset| assert_eq!(rig.write(batch("v")), offset));
-    assert!(base_offsets(&rig.partition, 0, EVERYTHING).into_iter().eq(0..16));
+    assert_eq!(base_offsets(&rig.partition, 0, EVERYTHING), [0]);
     assert_eq!(rig.values().len(), 40);
 }
 

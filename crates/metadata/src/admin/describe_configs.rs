@@ -185,7 +185,9 @@ impl Query<'_> {
 
     fn values_of(&self, name: &str) -> Vec<Synonym> {
         let set = self.layers.values(name).map(|(value, source)| synonym(name, value, source));
-        set.chain(table::broker_setting(name).and_then(default_synonym)).collect()
+        // Kafka has no default for the id, which is always set.
+        let definition = table::broker_setting(name).filter(|_| name != "node.id");
+        set.chain(definition.and_then(default_synonym)).collect()
     }
 
     fn asks_for(&self, name: &str) -> bool {

@@ -51,7 +51,7 @@ pub const EFFECTIVE: &[Definition] = &[
     int("group.min.session.timeout.ms").or("6000").min(0).doc("The shortest session timeout that a classic member may ask for."),
     int("group.max.session.timeout.ms").or("1800000").min(0).doc("The longest session timeout that a classic member may ask for."),
     int("group.max.size").or(INT_MAX).min(1).doc("The most members in a classic group."),
-    int("group.initial.rebalance.delay.ms").or("50").min(0).doc("How long an empty group waits for more members before it assigns. Kafka's default is 3000."),
+    int("group.initial.rebalance.delay.ms").or("120").min(0).doc("How long an empty group waits for more members before it assigns. Kafka's default is 3000."),
     int("group.consumer.session.timeout.ms").or("45000").min(1).doc("How long a member of a KIP-848 group may be silent before it is removed."),
     int("group.consumer.min.session.timeout.ms").or("45000").min(1).doc("The shortest such timeout that the broker or a group may set."),
     int("group.consumer.max.session.timeout.ms").or("60000").min(1).doc("The longest such timeout that the broker or a group may set."),

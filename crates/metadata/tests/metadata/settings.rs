@@ -16,7 +16,7 @@ fn without_settings_the_binary_chooses_the_places_and_writes_are_synced() {
     assert_eq!(listeners(&defaults), ["localhost:9092"]);
     assert_eq!((defaults.log_dir, defaults.broker_rack, defaults.node_id), (None, None, 1));
     assert!(defaults.log_flush_on_ack && !defaults.replication_factor_lenient);
-    assert_eq!(defaults.group_initial_rebalance_delay, Duration::from_millis(50));
+    assert_eq!(defaults.group_initial_rebalance_delay, Duration::from_millis(120));
 }
 
 #[test]

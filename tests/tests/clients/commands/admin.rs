@@ -51,6 +51,7 @@ fn each_failure_is_one_line_and_exit_code_1() {
         ("groups reset-offsets busy --to-earliest", "has 1 member; stop them first"),
         ("groups reset-offsets new --topic t --shift-by 1", "t-0 has no commit to shift"),
         ("groups reset-offsets new --topic t:5 --to-latest", r#""t-5": it does not exist"#),
+        ("topics delete __consumer_offsets", "add --internal"),
         ("consume u", "it does not exist"),
         ("consume t --partition 1", r#""t-1": it does not exist"#),
     ];
@@ -59,6 +60,7 @@ fn each_failure_is_one_line_and_exit_code_1() {
         assert!(message.contains(cause) && message.lines().count() == 1, "{arguments}: {message}");
     }
     assert_eq!(broker.cli().attempt("topics create", "").code, Some(2));
+    assert_eq!(broker.cli().attempt("consume t --from-time 20261226", "").code, Some(2));
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     assert!(
         Cli(closed.clone())

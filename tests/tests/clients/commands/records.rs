@@ -148,3 +148,34 @@ fn it_shares_a_group_with_librdkafka_through_a_restart_and_leaves_at_a_signal() 
         assert_eq!(broker.group("g").unwrap().members.len(), 1);
     }
 }
+
+#[test]
+fn a_member_behind_a_slow_reader_keeps_its_session() {
+    let broker = clattering::Broker::builder()
+        .set("group.consumer.session.timeout.ms", 4000)
+        .start()
+        .unwrap();
+    broker.produce("t", vec!["x".repeat(99); 5000]).unwrap();
+    let mut command = Cli(broker.bootstrap().into())
+        .command("consume t -g g --group-protocol consumer --from-beginning -n 5000");
+    let beats = broker
+        .inject(Fault::delay(std::time::Duration::ZERO).api("ConsumerGroupHeartbeat"))
+        .unwrap();
+    let blocked = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    wait_until("more than a session of heartbeats", || broker.hits(beats), |hits| *hits >= 8);
+    let ended = blocked.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), ended.stdout.len()), (Some(0), 500_000));
+    assert_eq!(broker.group("g").unwrap().committed("t", 0), Some(5000));
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_rebalance() {
+    let broker = clattering::Broker::builder().topic("t", 1).start().unwrap();
+    let stalled = Member::builder(broker.bootstrap(), "g").subscribe(&["t"]);
+    wait_for_shares(&[(&stalled, 1)]);
+    stalled.stall();
+    let mut ours = Cli(broker.bootstrap().into()).spawn("consume t -g g");
+    wait_for("its join", || broker.group("g").unwrap().members.len(), 2);
+    assert!(ours.terminate().success());
+    stalled.poll_again();
+}

@@ -245,3 +245,56 @@ fn wait_for_members(broker: &Broker, count: u64) {
         it["member_count"] == count && it["rebalancing"].is_null()
     });
 }
+
+#[test]
+fn a_crash_loop_is_found_before_any_session_ends_and_one_outage_is_none() {
+    for protocol in ["classic", "consumer"] {
+        let broker = Broker::builder().topic(TOPIC, 1).start();
+        let start = |name: &str, members| {
+            let member = broker.cli().spawn(&format!(
+                "consume orders -g g --client-id {name} --group-protocol {protocol}"
+            ));
+            let group = || broker.http().send("GET /api/groups/g", &[], "").1;
+            wait_until("its join", group, |it| {
+                it.contains(&format!(r#""member_count":{members}"#))
+            });
+            member
+        };
+        drop([1, 2, 3].map(|members| start("fleet", members)));
+        hear(
+            &broker,
+            "",
+            &[
+                "1 finding.",
+                "3 members went without leaving.",
+                "no connection from \"fleet#",
+                "session.timeout.ms",
+            ],
+        );
+        (4..=6).for_each(|members| start("looper", members).kill());
+        hear(
+            &broker,
+            "",
+            &[
+                r#"Client "looper" at 127.0.0.1 keeps restarting."#,
+                "closed its connection without leaving",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_backdated_record_and_repeated_console_runs_are_no_findings() {
+    let broker = Broker::builder().topic(TOPIC, 1).start();
+    Producer::new(&broker).fill(TOPIC, 0, 0..3);
+    (0..3).for_each(|_| drop(broker.cli().run("consume orders -g g --from-beginning -n 1")));
+    let member = Member::builder(broker.address(), GROUP).set_all(&[MANUAL]).subscribe(&[TOPIC]);
+    member.wait_for_more_requests("Heartbeat", 60);
+    Producer::new(&broker)
+        .send(rdkafka::producer::FutureRecord::to(TOPIC).payload("old").timestamp(1));
+    assert_eq!(
+        broker.cli().json("groups doctor g --patience 5")["findings"],
+        serde_json::json!([])
+    );
+    hear(&broker, "--patience 5", &["orders-0 is stuck at offset 3."]);
+}

@@ -3,6 +3,7 @@
 
 mod configs;
 mod consumers;
+mod differential;
 mod dump_log;
 mod group_admin;
 mod group_records;

@@ -76,7 +76,7 @@ impl Plan {
                 let partition = found.and_then(|topic| topic.partition(asked.partition));
                 sources.insert(
                     (name.clone(), asked.partition),
-                    Source::new(partition, request, asked),
+                    Source::new(partition, request, asked, call.version),
                 );
             }
         }

@@ -8,7 +8,7 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::FetchRequest;
 use clattering_protocol::messages::fetch_request::FetchPartition;
 use clattering_protocol::messages::fetch_response::{
-    AbortedTransaction, EpochEndOffset, PartitionData,
+    AbortedTransaction, EpochEndOffset, LeaderIdAndEpoch, PartitionData,
 };
 use clattering_records::{LeaderEpoch, Offset};
 use tokio::sync::Notify;
@@ -43,6 +43,7 @@ impl Source {
         partition: Result<&HostedPartition, ErrorCode>,
         request: &FetchRequest,
         asked: &FetchPartition,
+        version: i16,
     ) -> Self {
         // What Kafka refuses before it gets to the log has an empty list here, not a null.
         let unknown = |error| failure(error).with_aborted_transactions(Some(Vec::new()));
@@ -53,6 +54,13 @@ impl Source {
             Err(error) => unknown(error),
             Ok(partition) => match Self::checked(partition, request, asked) {
                 Ok(source) => return source,
+                // KIP-951
+                Err(error @ (ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))
+                    if version >= 16 =>
+                {
+                    let leader = LeaderIdAndEpoch::default().with_leader_id(partition.leader);
+                    failure(error).with_current_leader(leader.with_leader_epoch(partition.epoch.0))
+                }
                 Err(error) => failure(error),
             },
         };
@@ -64,7 +72,8 @@ impl Source {
         request: &FetchRequest,
         asked: &FetchPartition,
     ) -> Result<Self, ErrorCode> {
-        partition.check_leader(LeaderEpoch(asked.current_leader_epoch))?;
+        // Only here does Kafka take every negative epoch for none.
+        partition.check_leader(LeaderEpoch(asked.current_leader_epoch).max(LeaderEpoch::NONE))?;
         if request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0 {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
@@ -83,7 +92,8 @@ impl Source {
         Ok(Self::Log(Reader {
             log: partition.log.clone(),
             offset,
-            max_bytes: usize::try_from(asked.partition_max_bytes)
+            max_bytes: usize::try_from(request.max_bytes)
+                .and(usize::try_from(asked.partition_max_bytes))
                 .map_err(|_| ErrorCode::UnknownServerError)?,
             read_committed: request.isolation_level == READ_COMMITTED,
         }))
@@ -140,13 +150,19 @@ impl Reader {
         let limit = ReadLimit { max_bytes: self.max_bytes.min(room), at_least_one };
         let locate =
             if self.read_committed { Partition::locate_committed } else { Partition::locate };
-        let located = locate(&self.log, self.offset, limit)?;
+        let located = locate(&self.log, self.offset, limit)?.cut_at_the_limit();
         let aborted = located.aborted.iter().map(|aborted| {
             AbortedTransaction::default()
                 .with_producer_id(aborted.producer.0.into())
                 .with_first_offset(aborted.first_offset.0)
         });
-        Ok(self.found(located.view, located.position, located.read()?, aborted.collect()))
+        let mut read =
+            self.found(located.view, located.position, located.read()?, aborted.collect());
+        // Kafka gives no list where it has held back a first batch that does not fit.
+        if read.size() == 0 && !read.is_at_the_end && limit.max_bytes > 0 {
+            read.data.aborted_transactions = None;
+        }
+        Ok(read)
     }
 
     fn found(
@@ -156,13 +172,10 @@ impl Reader {
         records: Bytes,
         aborted: Vec<AbortedTransaction>,
     ) -> Read {
+        let is_at_the_end = position == self.shown(view).end_position;
         let aborted = self.read_committed.then_some(aborted);
         let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read {
-            data,
-            position: Some(position),
-            is_at_the_end: position == self.shown(view).end_position,
-        }
+        Read { data, position: Some(position), is_at_the_end }
     }
 }
 

@@ -141,7 +141,7 @@ fn submit_all(
 
     async move {
         let mut response = ProduceResponse::default();
-        for (mut topic, partitions) in submitted {
+        for (mut topic, partitions) in submitted.into_iter().filter(|it| !it.1.is_empty()) {
             for (index, submitted) in partitions {
                 topic.partition_responses.push(outcome(submitted).await.with_index(index));
             }

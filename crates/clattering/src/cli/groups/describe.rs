@@ -1,6 +1,7 @@
 //! `groups list` and `groups describe`, which need only Kafka's protocol.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use clattering_client::{Client, Group, Position};
 use clattering_protocol::{Count, Quoted};
@@ -8,6 +9,9 @@ use clattering_records::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::output::{Report, progress, table};
+
+/// The most that is spent on finding out the lag in seconds.
+const DATING_TIME: Duration = Duration::from_secs(1);
 
 pub fn list(client: &mut Client) -> anyhow::Result<Report> {
     let groups = client.groups()?.into_iter();
@@ -72,17 +76,22 @@ fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> 
     let wanted =
         existing.into_iter().filter(|it| commits.contains_key(it) || owners.contains_key(it));
     let ends = client.offsets(&Vec::from_iter(wanted), Position::Latest)?;
+    let starts = client.offsets(&Vec::from_iter(ends.keys().cloned()), Position::Earliest)?;
+    let deadline = Instant::now() + DATING_TIME;
     let progress = progress("partitions");
     let described = progress.wrap_iter(ends.iter()).map(|(partition, end)| {
         let commit = commits.get(partition).copied();
         let mut seconds = commit.map(|_| 0.0);
         if let Some(commit) = commit.filter(|commit| commit < end) {
-            let from = client.nearest([(partition.clone(), commit)].into())?[partition];
+            let from = starts.get(partition).map_or(commit, |start| commit.max(*start));
             let now = Timestamp(jiff::Timestamp::now().as_millisecond());
             let age = |oldest: Timestamp| {
                 (oldest.0 >= 0).then(|| (now - oldest).as_millis() as f64 / 1000.0)
             };
-            seconds = client.next_timestamp(partition, from)?.map_or(seconds, age);
+            seconds = match Instant::now() < deadline {
+                true => client.next_timestamp(partition, from)?.map_or(seconds, age),
+                false => None,
+            };
         }
         Ok(json!({
             "topic": partition.0,

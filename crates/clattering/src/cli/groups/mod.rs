@@ -5,6 +5,7 @@ pub mod explain;
 mod reset;
 
 use std::fmt;
+use std::num::NonZeroUsize;
 
 use clap::{Args, Subcommand};
 use clattering_protocol::Quoted;
@@ -12,7 +13,7 @@ use serde_json::json;
 
 use super::args::{GroupId, Server};
 use super::http::HttpArg;
-use super::output::{Format, Report, Watch, each};
+use super::output::{ClosedPipe, Format, Report, Watch, each};
 
 #[derive(Args)]
 pub struct GroupsArgs {
@@ -40,8 +41,8 @@ enum Action {
         #[command(flatten)]
         group: GroupId,
         /// Only the last so many rebalances
-        #[arg(long, value_name = "N", default_value_t = 20)]
-        last: usize,
+        #[arg(long, value_name = "N", default_value = "20")]
+        last: NonZeroUsize,
         #[command(flatten)]
         http: HttpArg,
         #[command(flatten)]
@@ -79,21 +80,29 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
     match action {
         Action::List(watch) => {
             let mut client = server.connect()?;
-            watch.show(&format, || describe::list(&mut client)).map(drop)
+            watch.show(&format, || describe::list(&mut client))
         }
         Action::Describe { group, watch } => {
             let mut client = server.connect()?;
-            watch.show(&format, || describe::describe(&mut client, group.get())).map(drop)
+            watch.show(&format, || describe::describe(&mut client, group.get()))
         }
         Action::Why { group, last, http, watch } => {
             let api = http.find(&server)?;
-            watch.show(&format, || explain::why(&api, group.get(), last)).map(drop)
+            watch.show(&format, || explain::why(&api, group.get(), last.get()))
         }
         Action::Doctor { group, patience, http, watch } => {
             let api = http.find(&server)?;
-            let report = watch.show(&format, || explain::doctor(&api, group.get(), patience))?;
-            anyhow::ensure!(each(&report.json["findings"]).next().is_none(), Ailing);
-            Ok(())
+            let mut is_ailing = false;
+            let shown = watch.show(&format, || {
+                let report = explain::doctor(&api, group.get(), patience)?;
+                is_ailing = each(&report.json["findings"]).next().is_some();
+                Ok(report)
+            });
+            match shown {
+                Err(failure) if !failure.is::<ClosedPipe>() => Err(failure),
+                _ if is_ailing => Err(anyhow::Error::msg(Ailing)),
+                _ => Ok(()),
+            }
         }
         Action::ResetOffsets(args) => format.show(&reset::run(&mut server.connect()?, &args)?),
         Action::Delete(group) => {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use clattering_protocol::ErrorCode;
 use indexmap::IndexSet;
 
 use crate::table::{Definition, Kind};
@@ -59,11 +60,7 @@ impl Alteration<'_> {
                     let default = list_default(edit)?;
                     edit.combine(old.as_deref().unwrap_or(default))
                 }
-                other => {
-                    return Err(Refusal::invalid_request(format!(
-                        "Unknown operations type {other}"
-                    )));
-                }
+                _ => return Err(Refusal::new(ErrorCode::UnknownServerError, "")),
             };
             texts.insert(edit.name.to_owned(), new);
         }

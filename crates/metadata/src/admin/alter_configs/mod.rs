@@ -100,7 +100,9 @@ fn decide(
                 }
                 verdicts.push((0, None));
             }
-            Err(Refusal { code, message }) => verdicts.push((code.code(), Some(message.into()))),
+            Err(Refusal { code, message }) => {
+                verdicts.push((code.code(), (!message.is_empty()).then(|| message.into())));
+            }
         }
     }
     (changes, verdicts)

@@ -41,7 +41,7 @@ fn a_bad_edit_is_refused_with_all_the_others_of_its_topic() {
          retention.ms=1;retention.ms=2 => 42 Error due to duplicate config keys
          +x=1 => 40 Can't APPEND to key x because its type is not LIST.
          ~retention.ms=1 => 40 Can't SUBTRACT to key retention.ms because its type is not LIST.
-         ?retention.ms=1 => 42 Unknown operations type 4
+         ?retention.ms=1 => -1 -
          +cleanup.policy=x => 40 Invalid value x for configuration cleanup.policy: String must be one of: compact, delete
          min.compaction.lag.ms=5 => 0 -
          max.compaction.lag.ms=2 => 40 conflict topic config setting min.compaction.lag.ms (5) > max.compaction.lag.ms (2)",

@@ -1,0 +1,80 @@
+"""Record batches: built for a produce, and taken apart after a fetch."""
+
+import gzip
+import struct
+from io import BytesIO
+
+from wire import read_varint, varint
+
+HEADER = ">qiibIhiqqqhii"
+HEADER_BYTES = struct.calcsize(HEADER)
+GZIP, TRANSACTIONAL, CONTROL = 1, 16, 32
+NO_PRODUCER = (-1, -1, -1)
+
+
+def crc_step(crc):
+    for _ in range(8):
+        crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc
+
+
+CRC_TABLE = [crc_step(byte) for byte in range(256)]
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc = crc >> 8 ^ CRC_TABLE[(crc ^ byte) & 255]
+    return crc ^ 0xFFFFFFFF
+
+
+def zigzag(number):
+    return varint(number << 1 ^ number >> 63)
+
+
+def read_zigzag(source):
+    number = read_varint(source)
+    return number >> 1 ^ -(number & 1)
+
+
+def field(text):
+    return zigzag(-1) if text is None else zigzag(len(text.encode())) + text.encode()
+
+
+def batch(*values, key=None, time=1000, flags=0, producer=NO_PRODUCER, count=None, base=0, magic=2):
+    """Its records are 10 ms apart. `producer` is an id, an epoch and a sequence."""
+    records = [
+        b"\0" + zigzag(10 * at) + zigzag(at) + field(key) + field(it) + b"\0"
+        for at, it in enumerate(values)
+    ]
+    body = b"".join(zigzag(len(record)) + record for record in records)
+    body = gzip.compress(body, mtime=0) if flags & 7 == GZIP else body
+    count = len(values) if count is None else count
+    last = (count - 1, time, time + 10 * (len(values) - 1))
+    checked = struct.pack(">hiqqqhii", flags, *last, *producer, count) + body
+    return struct.pack(">qiibI", base, len(checked) + 9, -1, magic, crc32c(checked)) + checked
+
+
+def unpack(data):
+    """The batches as dictionaries. One that is cut short shows only as such."""
+    batches = []
+    while data:
+        size = 12 + int.from_bytes(data[8:12], "big")
+        if len(data) < max(size, HEADER_BYTES):
+            return [*batches, {"CutAfter": len(data)}]
+        names = "BaseOffset Length LeaderEpoch Magic Crc Flags LastDelta FirstTimestamp MaxTimestamp ProducerId ProducerEpoch Sequence Count"
+        header = dict(zip(names.split(), struct.unpack(HEADER, data[:HEADER_BYTES]), strict=True))
+        assert header.pop("Crc") == crc32c(data[21:size])
+        body = data[HEADER_BYTES:size]
+        if header["Flags"] & 7 == GZIP:
+            body = gzip.decompress(body)
+        if header["Flags"] & 7:
+            del header["Length"]
+        if header["Flags"] & 7 <= GZIP:
+            source = BytesIO(body)
+            header["Body"] = " ".join(
+                source.read(read_zigzag(source)).hex() for _ in range(header["Count"])
+            )
+        batches.append(header)
+        data = data[size:]
+    return batches

@@ -1,0 +1,112 @@
+"""Tells the deliberate differences from the others.
+
+Each rule is named after its row in the list in docs/compatibility.md, which gives the reason.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from normal import compare
+from wire import ROOT, schemas, served
+
+
+@dataclass
+class Difference:
+    case: str
+    path: str
+    kafka: Any
+    ours: Any
+    # Kafka's replies up to and with this one.
+    story: list
+
+
+def wording(it):
+    return it.path.endswith("Message") and isinstance(it.kafka, str) and isinstance(it.ours, str)
+
+
+def unserved_apis(it):
+    """Each API that is served starts where Kafka's does, and ends no later."""
+    if it.path != "ApiVersions.ApiKeys":
+        return False
+    kafka = {api["ApiKey"]: api for api in it.kafka}
+    ours = [(api, kafka[api["ApiKey"]]) for api in it.ours]
+    keys = {schemas()[f"{api}Request"]["apiKey"] for api in served()}
+    is_within = all(
+        a["MinVersion"] == b["MinVersion"] and a["MaxVersion"] <= b["MaxVersion"] for a, b in ours
+    )
+    return is_within and keys == {api["ApiKey"] for api in it.ours}
+
+
+def unserved_features(it):
+    is_about_features = it.path.startswith("ApiVersions.") and it.path.endswith("Features")
+    return is_about_features and (
+        it.ours == "<absent>" and len(it.kafka) == 1 or all(one in it.kafka for one in it.ours)
+    )
+
+
+def fetch_sessions(it):
+    return it.path == "Fetch.SessionId" and it.ours == 0
+
+
+def metadata_log(it):
+    ends = ("LeaderEpoch", "HighWatermark", "LogEndOffset", "Listeners.Name")
+    return it.path.startswith("DescribeQuorum.") and it.path.endswith(ends)
+
+
+def heartbeat_interval(it):
+    return it.path.endswith("Synonyms.Value") and (it.kafka, it.ours) == ("5000", "250")
+
+
+def decompression_limit(it):
+    return it.path.endswith("Configs.Value") and (it.kafka, it.ours) == ("2147483639", "134217728")
+
+
+def partition_named_twice(it):
+    return it.case.endswith("one_partition_twice") and it.path.endswith(
+        (".PartitionResponses", ".Offset")
+    )
+
+
+def deleted_max_timestamp(it):
+    """Kafka names an offset that it has said was deleted."""
+
+    def partitions(reply):
+        return reply["Topics"][0]["Partitions"]
+
+    if not it.path.startswith("ListOffsets.") or it.path.endswith("ErrorCode"):
+        return False
+    starts = [
+        start for api, reply in it.story if api == "DeleteRecords" for start in partitions(reply)
+    ]
+    return any(
+        0 <= found["Offset"] < start["LowWatermark"]
+        and found["PartitionIndex"] == start["PartitionIndex"]
+        for found in partitions(it.story[-1][1])
+        for start in starts
+    )
+
+
+RULES = [
+    wording,
+    unserved_apis,
+    unserved_features,
+    fetch_sessions,
+    metadata_log,
+    heartbeat_interval,
+    decompression_limit,
+    partition_named_twice,
+    deleted_max_timestamp,
+]
+LISTED = re.findall(r"`(\w+)`", (ROOT / "docs/compatibility.md").read_text())
+assert {rule.__name__ for rule in RULES} <= set(LISTED), "each rule needs its row in the manual"
+
+
+def unlisted(case, theirs, ours):
+    """Yields the step, the path and both values of each difference that no rule covers."""
+    if len(theirs) != len(ours) or not ours or "failure" in (theirs[-1][0], ours[-1][0]):
+        yield len(ours) - 1, "the end", theirs[-1:], ours[-1:]
+    for step, ((api, kafka), (_, reply)) in enumerate(zip(theirs, ours, strict=False)):
+        for difference in compare(kafka, reply, api):
+            if not any(rule(Difference(case, *difference, theirs[: step + 1])) for rule in RULES):
+                yield step, *difference

@@ -1,0 +1,182 @@
+"""Sends the same requests to Clattering and to Apache Kafka, and compares the replies."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import urllib.request
+import uuid
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from asks import describe_group, init_producer
+from cases import all_cases
+from deliberate import unlisted
+from sequences import Sequence, versions_for
+from wire import ROOT, served
+from world import World, telling_versions
+
+RECORDED = Path(__file__).with_name("recorded")
+AT_ONCE = 4
+SHOWN_PLACES = 3
+# For both brokers: no waiting on timers, and no retention of the cases' old timestamps.
+SETTINGS = {
+    "group.initial.rebalance.delay.ms": 0,
+    "group.consumer.assignment.interval.ms": 0,
+    "group.consumer.assignor.offload.enable": "false",
+    "group.consumer.heartbeat.interval.ms": 5000,
+    "log.initial.task.delay.ms": 86_400_000,
+    "log.retention.check.interval.ms": 86_400_000,
+    "group.min.session.timeout.ms": 500,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.num.partitions": 3,
+}
+
+
+@contextmanager
+def broker(*command):
+    flags = [flag for name, value in SETTINGS.items() for flag in ["--set", f"{name}={value}"]]
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            [*command, *flags], stdout=subprocess.PIPE, stderr=log, text=True
+        ) as process,
+    ):
+        try:
+            ready = process.stdout.readline()
+            assert ready, f"{command} did not start: {log.seek(0) or log.read()}"
+            yield dict(pair.split("=") for pair in ready.split()[1:])
+        finally:
+            process.terminate()
+        assert "panicked" not in (log.seek(0) or log.read())
+
+
+@contextmanager
+def clattering(fault=None):
+    flags = ["--ephemeral", "--faults", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    with broker(os.environ["CLATTERING_BIN"], *flags) as ready:
+        if fault:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            opener.open(f"http://{ready['http']}/api/faults", fault.encode()).close()
+        yield ready["bootstrap"]
+
+
+@contextmanager
+def kafka(address):
+    if address:
+        yield address
+        return
+    with broker(ROOT / "scripts/kafka", "broker", "--port", "0") as ready:
+        yield ready["bootstrap"]
+
+
+def play(address, programs):
+    """The transcript of each program. One that fails ends with its failure."""
+    w = World(address, "warm")
+    for kind in [0, 1]:
+        w.do(("FindCoordinator", {"KeyType": kind, "CoordinatorKeys": ["key"]}))
+    for key in "abcdef":
+        w.do(init_producer(key))
+        w.ask(describe_group(key))
+    w.close()
+
+    def play_one(program):
+        function, versions = program
+        w = World(address, "z" + uuid.uuid4().hex[:11], versions)
+        try:
+            function(w)
+        except (AssertionError, KeyError, TypeError, OSError) as failure:
+            w.transcript.append(["failure", repr(failure)])
+        w.close()
+        return w.transcript
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return dict(zip(programs, pool.map(play_one, programs.values()), strict=True))
+
+
+def save(transcripts):
+    files = defaultdict(list)
+    for name, transcript in transcripts.items():
+        module, case = name.split("/")
+        files[module] += [
+            json.dumps([case, *step], separators=(",", ":")) + "\n" for step in transcript
+        ]
+    for module, lines in files.items():
+        (RECORDED / f"{module}.jsonl").write_text("".join(lines))
+
+
+def load():
+    transcripts = defaultdict(list)
+    for path in RECORDED.glob("*.jsonl"):
+        for case, *step in map(json.loads, path.read_text().splitlines()):
+            transcripts[f"{path.stem}/{case}"].append(step)
+    return transcripts
+
+
+def judge(theirs, ours, what):
+    """Prints the differences that are not deliberate, and returns whether there is none."""
+    places = defaultdict(list)
+    for name, transcript in ours.items():
+        for step, *difference in unlisted(name, theirs[name], transcript):
+            places[json.dumps(difference)].append(f"{name} #{step}")
+    for difference, where in places.items():
+        path, kafka_has, we_have = (json.dumps(it)[:400] for it in json.loads(difference))
+        print(
+            f"{path}: Kafka {kafka_has}, Clattering {we_have}\n    {len(where)} times: {', '.join(where[:SHOWN_PLACES])}"
+        )
+    replies = sum(map(len, ours.values()))
+    print(f"{len(ours)} {what}, {replies} replies, {len(places)} differences outside the list")
+    return not places
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/differential", description=__doc__)
+    parser.add_argument(
+        "--record",
+        action="store_true",
+        help="run Kafka, and record its answers to the scripted cases",
+    )
+    parser.add_argument(
+        "--random", type=int, metavar="N", help="run Kafka, and compare N random sequences"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the first sequence's")
+    parser.add_argument(
+        "--kafka",
+        metavar="HOST:PORT",
+        help="a Kafka that runs already, with the settings in run.py",
+    )
+    parser.add_argument(
+        "--plant", metavar="JSON", help="a fault for Clattering, which must show as a difference"
+    )
+    args = parser.parse_args()
+
+    if args.random:
+        seeds = range(args.seed, args.seed + args.random)
+        programs = {
+            f"seed {it}": (lambda w, seed=it: Sequence(w, seed).run(), versions_for(it))
+            for it in seeds
+        }
+    else:
+        programs = all_cases()
+        covered = {pair for _, versions in programs.values() for pair in versions.items()}
+        assert covered == {(api, it) for api in served() for it in telling_versions(api)}
+    if args.random or args.record:
+        with kafka(args.kafka) as address:
+            theirs = play(address, programs)
+        if not args.random:
+            save(theirs)
+    with clattering(args.plant) as address:
+        ours = play(address, programs)
+    return (
+        0
+        if (judge(theirs, ours, "sequences") if args.random else judge(load(), ours, "cases"))
+        else 1
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
