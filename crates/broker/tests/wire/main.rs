@@ -9,6 +9,7 @@ mod groups;
 mod large_replies;
 mod metadata;
 mod mutations;
+mod pitfalls;
 mod produce;
 mod requests;
 mod samples;

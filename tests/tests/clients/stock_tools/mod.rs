@@ -11,6 +11,7 @@ mod logs;
 mod reset_offsets;
 mod topics;
 mod transactions;
+mod unserved;
 
 use clattering_tests::{Broker, Member, MemberBuilder, Row, Tool, table};
 
