@@ -68,6 +68,10 @@ def partition_named_twice(it):
     )
 
 
+def target_without_subscription(it):
+    return it.case.endswith("a_new_member_without_topics") and ".Targets." in it.path
+
+
 def deleted_max_timestamp(it):
     """Kafka names an offset that it has said was deleted."""
 
@@ -97,6 +101,7 @@ RULES = [
     decompression_limit,
     partition_named_twice,
     deleted_max_timestamp,
+    target_without_subscription,
 ]
 LISTED = re.findall(r"`(\w+)`", (ROOT / "docs/compatibility.md").read_text())
 assert {rule.__name__ for rule in RULES} <= set(LISTED), "each rule needs its row in the manual"

@@ -156,11 +156,10 @@ class Sequence:
             )
 
     def enter(self):
-        name = self.pick("a", "b")
-        self.follow(
-            name,
-            self.w.ask(asks.enter(self.modern, name, *self.pick([self.topic], [self.topic], []))),
-        )
+        """Only a known member has no topics, since a new one can meet a bug of Kafka's."""
+        name, topics = self.pick("a", "b"), self.pick([self.topic], [self.topic], [])
+        topics = topics if name in self.members else [self.topic]
+        self.follow(name, self.w.ask(asks.enter(self.modern, name, *topics)))
 
     def beat(self):
         name = self.pick("a", "b")

@@ -117,7 +117,7 @@ impl Client {
     }
 }
 
-/// The partitions in a classic member's assignment, which is empty during a rebalance.
+/// The partitions in a classic member's assignment.
 pub(crate) fn assigned(assignment: &Bytes) -> Vec<Partition> {
     let topics = consumer::assignment(assignment).unwrap_or_default().assigned_partitions;
     topics.iter().flat_map(|it| of_topic(&it.topic, &it.partitions)).collect()

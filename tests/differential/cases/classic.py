@@ -219,3 +219,10 @@ def several_groups(w):
     group, _ = stable(w)
     w.ask(("DescribeGroups", {"Groups": [group, group, w.name("missing")]}))
     w.ask(("DescribeGroups", {"Groups": []}))
+
+
+@case("DescribeGroups")
+def during_a_rebalance(w):
+    group, member = stable(w)
+    w.do(join(group, member))
+    w.ask(describe_group(group))

@@ -162,3 +162,13 @@ def describes(w):
 def what_is_no_consumer_group(w):
     for group in [stable(w)[0], w.name("missing"), ""]:
         w.ask(describe_consumers(group, IncludeAuthorizedOperations=True))
+
+
+@case(BEAT)
+def a_new_member_without_topics(w):
+    group, name = consumer_group(w)
+    w.do(enter(group, "b", name))
+    w.do(beat(group, "b", -1))
+    w.do(enter(group, "b"))
+    members = w.do(describe_consumers(group))["Groups"][0]["Members"]
+    w.note(BEAT, {"Targets": {it["MemberId"]: it["TargetAssignment"] for it in members}})

@@ -63,10 +63,9 @@ fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()
     } else {
         output::progress("records written")
     };
-    let (mut input, mut buffer) =
-        (BufReader::with_capacity(READ_BYTES, io::stdin().lock()), Vec::new());
-    let limit = producer.max_bytes();
-    for number in 1u64.. {
+    let mut input = BufReader::with_capacity(READ_BYTES, io::stdin().lock());
+    let (mut buffer, mut number, limit) = (Vec::new(), 0u64, producer.max_bytes());
+    loop {
         // Nothing is held back while the next line is awaited.
         if !input.buffer().contains(&b'\n') {
             producer.flush()?;
@@ -75,33 +74,37 @@ fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()
         buffer.clear();
         let read = input.by_ref().take(limit as u64 + 1).read_until(b'\n', &mut buffer);
         match read.context("cannot read standard input")? {
-            0 => break,
+            0 => return Ok(()),
             bytes if bytes > limit => {
-                bail!("line {number} is longer than the topic's max.message.bytes, {limit}")
+                bail!("line {} is longer than the topic's max.message.bytes, {limit}", number + 1)
             }
             _ => {}
         }
-        if number == 1 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        if number == 0 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             bail!("the input is UTF-16; save it as UTF-8");
         }
-        let line = buffer.strip_prefix(BYTE_ORDER_MARK).filter(|_| number == 1).unwrap_or(&buffer);
-        let line =
-            [b"\n", b"\r"].iter().fold(line, |line, end| line.strip_suffix(*end).unwrap_or(line));
-        if line.is_empty() {
-            continue;
-        }
-        let (key, value) = match &separator {
-            None => (args.key.as_ref().map(String::as_bytes), line),
-            Some(separator) => {
-                match line.windows(separator.len()).position(|it| it == separator.as_bytes()) {
-                    Some(at) => (Some(&line[..at]), &line[at + separator.len()..]),
-                    None => bail!("line {number} has no key separator {}", Quoted(separator)),
-                }
+        let text = buffer.strip_prefix(BYTE_ORDER_MARK).filter(|_| number == 0).unwrap_or(&buffer);
+        let text =
+            [b"\n", b"\r"].iter().fold(text, |text, end| text.strip_suffix(*end).unwrap_or(text));
+        // As in Kafka's console producer, a carriage return alone ends a line too.
+        for line in text.split(|byte| *byte == b'\r') {
+            number += 1;
+            if line.trim_ascii().is_empty() {
+                continue;
             }
-        };
-        producer
-            .send(args.partition, key, value, &headers)
-            .with_context(|| format!("at line {number}"))?;
+            let (key, value) = match &separator {
+                None => (args.key.as_ref().map(String::as_bytes), line),
+                Some(separator) => split(line, separator).with_context(|| {
+                    format!("line {number} has no key separator {}", Quoted(separator))
+                })?,
+            };
+            let sent = producer.send(args.partition, key, value, &headers);
+            sent.with_context(|| format!("at line {number}"))?;
+        }
     }
-    Ok(())
+}
+
+fn split<'a>(line: &'a [u8], separator: &str) -> Option<(Option<&'a [u8]>, &'a [u8])> {
+    let at = line.windows(separator.len()).position(|it| it == separator.as_bytes())?;
+    Some((Some(&line[..at]), &line[at + separator.len()..]))
 }

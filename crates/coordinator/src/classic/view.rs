@@ -101,19 +101,18 @@ impl ClassicGroup {
         group
     }
 
-    /// The protocol, the metadata and the assignments are shown only while they hold.
+    /// The protocol and the metadata are shown only while they hold.
     pub fn describe(&self) -> DescribedGroup {
         let is_stable = self.is_stable();
         let protocol = self.protocol.as_ref().filter(|_| is_stable);
         let members = self.roster.members().map(|member| {
-            let assignment = is_stable.then(|| member.assignment.clone());
             DescribedGroupMember::default()
                 .with_member_id(member.id().clone())
                 .with_group_instance_id(member.identity.instance_id.clone())
                 .with_client_id(member.identity.client_id.clone())
                 .with_client_host(member.identity.client_host.clone())
                 .with_member_metadata(member.metadata(protocol))
-                .with_member_assignment(assignment.unwrap_or_default())
+                .with_member_assignment(member.assignment.clone())
         });
         DescribedGroup::default()
             .with_group_id(self.id.clone())

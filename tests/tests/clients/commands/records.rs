@@ -15,6 +15,7 @@ fn a_file_gives_the_same_records_however_it_was_saved() {
         "a:1\nb:2:3\n:\n",
         "a:1\r\nb:2:3\r\n:\r\n",
         "a:1\nb:2:3\n:",
+        "a:1\r \rb:2:3\r:\r",
         "\u{feff}a:1\r\n\r\nb:2:3\n\n:\r",
     ];
     let topics = files.iter().enumerate().map(|(number, file)| {
