@@ -72,6 +72,14 @@ def target_without_subscription(it):
     return it.case.endswith("a_new_member_without_topics") and ".Targets." in it.path
 
 
+def unanswered_produce(it):
+    return it.case.endswith("null_records") and (it.kafka, it.ours) == (False, True)
+
+
+def self_fenced_coordinator(it):
+    return it.case.endswith("high_coordinator_epoch") and (it.kafka, it.ours) == (False, True)
+
+
 def deleted_max_timestamp(it):
     """Kafka names an offset that it has said was deleted."""
 
@@ -101,6 +109,8 @@ RULES = [
     decompression_limit,
     partition_named_twice,
     deleted_max_timestamp,
+    unanswered_produce,
+    self_fenced_coordinator,
     target_without_subscription,
 ]
 LISTED = re.findall(r"`(\w+)`", (ROOT / "docs/compatibility.md").read_text())

@@ -8,6 +8,7 @@ from wire import NO_ID, PATIENCE, Connection, schemas, served, within
 
 # Kafka gives these while it catches up with a change, and a client asks again.
 PASSING_ERRORS = {6, 14, 15, 16, 51}
+BRIEF_SECONDS = 10
 
 
 def error_codes(value):
@@ -81,6 +82,18 @@ class World:
     def note(self, api, reply):
         self.transcript.append([api, "closed" if reply is None else self.normalise(reply)])
         return reply
+
+    def ask_briefly(self, request, until=bool):
+        """For what Kafka never does. Notes only whether it came about."""
+        deadline, finish = time.monotonic() + BRIEF_SECONDS, self.start(request)
+        self.connections["main"].socket.settimeout(BRIEF_SECONDS)
+        try:
+            while not until(finish()) and time.monotonic() < deadline:
+                time.sleep(0.05)
+                finish = self.start(request)
+        except TimeoutError:
+            pass
+        self.note(request[0], {"InTime": time.monotonic() < deadline})
 
     def ask_own(self, request, items, name):
         """For a listing, of which only this case's items are noted."""

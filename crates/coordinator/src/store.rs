@@ -53,11 +53,11 @@ impl Store {
         self.consumer_members
     }
 
-    /// When a group that is stored without members lost its last one.
+    /// When a classic group that has had members lost its last one.
     pub(crate) fn empty_since(&self, group_id: &GroupId) -> Option<Timestamp> {
-        let classic = self.classic(group_id).filter(|metadata| metadata.members.is_empty());
-        let classic = classic.map(|metadata| metadata.state_timestamp);
-        classic.or_else(|| self.consumer(group_id)?.empty_since())
+        let group = self.classic(group_id)?;
+        (group.members.is_empty() && !group.protocol_type.is_empty())
+            .then_some(group.state_timestamp)
     }
 
     pub(crate) fn offsets(&self, group_id: &GroupId) -> Option<&GroupOffsets> {

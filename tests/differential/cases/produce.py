@@ -185,3 +185,8 @@ def text_that_is_not_utf8(w):
 def larger_than_a_segment(w):
     name = topic(w, configs={"segment.bytes": str(1 << 20), "max.message.bytes": str(2 << 20)})
     w.ask(produce(w, name, batch("x" * (1 << 20))))
+
+
+@case("Produce", since=13)
+def null_records(w):
+    w.ask_briefly(produce(w, topic(w), None))

@@ -225,3 +225,13 @@ def filters(w):
         {"TransactionalIdPattern": "("},
     ]:
         w.ask_own(("ListTransactions", more), "TransactionStates", "TransactionalId")
+
+
+@case("WriteTxnMarkers")
+def a_marker_with_a_high_coordinator_epoch(w):
+    name, writer = writing(w)
+    marker = {"ProducerId": writer.producer, "ProducerEpoch": writer.epoch, "CoordinatorEpoch": 5}
+    topics = [{"Name": name, "PartitionIndexes": [0]}]
+    w.ask(("WriteTxnMarkers", {"Markers": [marker | {"Topics": topics}]}))
+    w.ask(writer.end(False))
+    w.ask_briefly(writer.describe(), lambda reply: "CompleteAbort" in str(reply))

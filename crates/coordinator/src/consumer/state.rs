@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use clattering_protocol::StrBytes;
-use clattering_records::Timestamp;
 
 use crate::partition::{Partition, Partitions};
 use crate::record::{
@@ -112,11 +111,6 @@ impl ConsumerState {
 
     pub fn target_epoch(&self) -> i32 {
         self.target_epoch.map_or(0, |target| target.epoch)
-    }
-
-    /// When the last member left, if none is left.
-    pub fn empty_since(&self) -> Option<Timestamp> {
-        self.target_epoch.filter(|_| self.profiles.is_empty()).map(|target| target.computed)
     }
 
     /// Whether every member has all of a target that is up to date.

@@ -89,18 +89,19 @@ pub(crate) fn drop_deleted_topics(context: &mut Context, image: &Image) {
 
 /// Removes the offsets whose retention is over, and then each group that has nothing left.
 ///
-/// What an open transaction may change stays. Retention counts from the commit or from when the group became empty, whichever came later.
+/// What an open transaction may change stays. Retention counts from when a classic group lost its last
+/// member, and otherwise from the commit.
 pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) {
     let (now, retention) = (context.now, context.config.offsets_retention);
     for id in context.store().group_ids() {
         let subscribed = subscribed(groups, context, image, &id);
-        let empty_since = context.store().empty_since(&id).unwrap_or(Timestamp::NONE);
+        let empty_since = context.store().empty_since(&id);
         let pending = context.store().pending().of_group(&id);
         let pending: BTreeSet<_> =
             pending.map(|(key, _)| (key.topic.clone(), key.partition)).collect();
         remove_where(context, &id, |name, index, committed| {
             let expiry = match committed.expire_timestamp {
-                Timestamp::NONE => committed.commit_timestamp.max(empty_since) + retention,
+                Timestamp::NONE => empty_since.unwrap_or(committed.commit_timestamp) + retention,
                 chosen => chosen,
             };
             now >= expiry

@@ -46,7 +46,7 @@ pub const EFFECTIVE: &[Definition] = &[
     int("offsets.topic.num.partitions").or("50").min(1).doc("The partitions that `__consumer_offsets` is created with."),
     int("offsets.topic.segment.bytes").or("104857600").min(1_048_576).doc("The segment size that `__consumer_offsets` is created with."),
     int("offset.metadata.max.bytes").or("4096").min(0).doc("The longest metadata string in an offset commit."),
-    int("offsets.retention.minutes").or("10080").min(1).doc("How long committed offsets are kept once their group is empty, or no longer subscribes to their topic."),
+    int("offsets.retention.minutes").or("10080").min(1).doc("How long a committed offset is kept that no member subscribes to: from its commit, or from when a classic group became empty."),
     long("offsets.retention.check.interval.ms").or("600000").min(1).doc("How often expired offsets are removed."),
     int("group.min.session.timeout.ms").or("6000").min(0).doc("The shortest session timeout that a classic member may ask for."),
     int("group.max.session.timeout.ms").or("1800000").min(0).doc("The longest session timeout that a classic member may ask for."),
