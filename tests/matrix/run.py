@@ -1,0 +1,177 @@
+"""Runs every client against one broker, and compares the cells with Apache Kafka's."""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import scenarios
+from broker import CODECS, Broker
+from clients import HERE, ROWS, Client
+from confluent_kafka import KafkaException
+from waiting import Failure
+
+RECORDED = HERE / "kafka.json"
+COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848"]
+
+
+class Run:
+    """One row: a client's cells, in two halves with the broker's restart between them."""
+
+    def __init__(self, client, broker):
+        self.client = client
+        self.broker = broker
+        self.classic = scenarios.Group(client, broker, "classic")
+        self.consumer = scenarios.Group(client, broker, "consumer")
+        self.version = "?"
+        self.cells = {}
+
+    def cell(self, column, scenario, *args, after=None):
+        if not self.client.row.has(column):
+            return
+        if after and self.cells[after] != "pass":
+            self.cells[column] = self.cells[after]
+            return
+        try:
+            scenario(*args)
+            self.cells[column] = "pass"
+        except (Failure, KafkaException) as failure:
+            self.cells[column] = str(failure)
+            note(f"{self.client.row.key}, {column}: {failure}")
+
+    def before_restart(self):
+        with suppress(Failure):  # Every cell will say so.
+            self.version = " ".join(self.client("version"))
+        for codec in CODECS[1:]:
+            self.cell(codec, scenarios.compress, self.client, self.broker, codec)
+        self.cell("Admin", scenarios.administer, self.client, self.broker)
+        self.cell("Transactions", scenarios.transact, self.client, self.broker)
+        self.cell("Group", self.classic.share)
+        self.cell("Commit", self.classic.commit, after="Group")
+        self.cell("KIP-848", self.consumer.share)
+        self.cell("KIP-848", self.consumer.commit, after="KIP-848")
+
+    def after_restart(self):
+        self.cell("Restart", self.classic.resume, after="Commit")
+        self.cell("KIP-848", self.consumer.resume, after="KIP-848")
+
+    def result(self):
+        outcomes = [(c, self.cells[c]) for c in COLUMNS if self.client.row.has(c)]
+        return {
+            "version": self.version,
+            "passes": " ".join(column for column, outcome in outcomes if outcome == "pass"),
+            "fails": {column: outcome for column, outcome in outcomes if outcome != "pass"},
+            "warnings": self.client.warnings(),
+        }
+
+
+def note(text):
+    print(f"matrix: {text}", file=sys.stderr)
+
+
+def together(runs, half):
+    """Unlike a pool's threads, these do not hold up the exit at a signal."""
+    threads = [threading.Thread(target=half, args=[run], daemon=True) for run in runs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def end(client):
+    with suppress(ProcessLookupError):
+        os.killpg(client.process.pid, signal.SIGKILL)
+    client.process.wait()
+
+
+def measure(rows, command, built, work):
+    broker = Broker([*command, "--data-dir", str(work / "data")], work / "broker.log")
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, work / "data", ignore_errors=True)
+        stack.callback(broker.stop)
+        broker.start()
+        runs = []
+        for row in rows:
+            client = Client(row, built, broker.bootstrap, work / f"{row.key}.log")
+            stack.callback(end, client)
+            runs.append(Run(client, broker))
+        together(runs, Run.before_restart)
+        note("restarting the broker")
+        broker.restart()
+        together(runs, Run.after_restart)
+        return {run.client.row.key: run.result() for run in runs}
+
+
+def markdown(rows, results, recorded):
+    def mark(row, column):
+        if not row.has(column):
+            return "–"
+        if column not in results[row.key]["fails"]:
+            return "✓"
+        return "✗, as on Kafka" if column in recorded[row.key]["fails"] else "**✗**"
+
+    lines = [["Client", "Version", *COLUMNS]]
+    for row in rows:
+        lines.append([row.title, results[row.key]["version"], *(mark(row, c) for c in COLUMNS)])
+    head, *body = (f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join([head, "|---" * len(lines[0]) + "|", *body])
+
+
+def differences(results, recorded):
+    for key, result in results.items():
+        kafka = recorded[key]
+        if result["version"] != kafka["version"]:
+            note(f"{key} is {result['version']}, but was {kafka['version']} against Kafka")
+        for column, failure in result["fails"].items():
+            if column not in kafka["fails"]:
+                yield f"{key}, {column} passes against Kafka, but not here: {failure}"
+        for warning in result["warnings"]:
+            if warning not in kafka["warnings"]:
+                yield f"{key} logs this here, but not against Kafka: {warning}"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/matrix")
+    parser.add_argument("--built", type=Path, required=True)
+    parser.add_argument("--kafka", action="store_true")
+    parser.add_argument("--record", action="store_true")
+    parser.add_argument("clients", nargs="*")
+    options = parser.parse_args()
+    keys = [row.key for row in ROWS]
+    if unknown := set(options.clients) - set(keys):
+        sys.exit(f"matrix: unknown client {min(unknown)}; there are {', '.join(keys)}")
+    rows = [row for row in ROWS if row.key in (options.clients or keys)]
+
+    if options.kafka or options.record:
+        command = [str(HERE.parents[1] / "scripts/kafka"), "broker", "--port", "{port}"]
+    else:
+        command = [os.environ["CLATTERING_BIN"], "--listen", "127.0.0.1:{port}", "--http", "off"]
+    os.environ["NODE_PATH"] = str(options.built / "node/node_modules")
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+    work = Path(tempfile.mkdtemp(prefix="clattering-matrix."))
+    note(f"logs go to {work}, and stay there after a failure")
+    results = measure(rows, command, options.built, work)
+
+    recorded = json.loads(RECORDED.read_text())
+    if options.record:
+        recorded |= results
+        RECORDED.write_text(json.dumps(recorded, indent=2) + "\n")
+    print(markdown(rows, results, recorded))
+    found = list(differences(results, recorded))
+    for difference in found:
+        note(difference)
+    if not found and not any(result["fails"] for result in results.values()):
+        shutil.rmtree(work)
+    sys.exit(1 if found else 0)
+
+
+if __name__ == "__main__":
+    main()
