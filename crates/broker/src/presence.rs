@@ -1,9 +1,10 @@
-//! Which connection each member was last heard on, and whether that has closed.
+//! The connections on which each member has been heard, and whether all have closed.
 //!
 //! A member that crashes stays in its group until its session ends. Only its connection shows that
 //! it is gone.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 
 use clattering_coordinator::Request;
@@ -36,8 +37,8 @@ pub(crate) struct Presence(Mutex<Members>);
 
 #[derive(Default)]
 struct Members {
-    /// Each as it would be if its connection closed.
-    connected: HashMap<MemberKey, Vanished>,
+    /// Each as it would be if it vanished, with its number of connections: franz-go uses two.
+    connected: HashMap<MemberKey, (Vanished, usize)>,
     vanished: HashMap<MemberKey, Vanished>,
 }
 
@@ -61,22 +62,26 @@ impl Presence {
             return;
         }
         let mut members = self.0.lock();
-        known.take().and_then(|key| members.take_connected(&key, call.client));
+        known.take().and_then(|key| members.connected.remove(&key));
         let Some((group, id)) = member else { return };
         let key = known.insert((GroupId(owned(group)), owned(id))).clone();
         let now = call.node.clock.steady();
         let first_heard = members.vanished.remove(&key).map_or(now, |it| it.first_heard);
         let (member_id, client_id) = (key.1.clone(), owned(&call.client_id));
-        members.connected.insert(
-            key,
-            Vanished { member_id, client_id, peer: call.client.peer, first_heard, at: now },
-        );
+        let member =
+            Vanished { member_id, client_id, peer: call.client.peer, first_heard, at: now };
+        members.connected.entry(key).or_insert((member, 0)).1 += 1;
     }
 
     pub(crate) fn note_disconnect(&self, client: &Client, now: Timestamp) {
         let Some(key) = client.member.lock().take() else { return };
         let mut members = self.0.lock();
-        let Some(member) = members.take_connected(&key, client) else { return };
+        let Entry::Occupied(mut entry) = members.connected.entry(key) else { return };
+        entry.get_mut().1 -= 1;
+        if entry.get().1 > 0 {
+            return;
+        }
+        let (key, (member, _)) = entry.remove_entry();
         if members.vanished.len() >= MAX_VANISHED {
             let mut times: Vec<_> = members.vanished.values().map(|it| it.at).collect();
             let middle = *times.select_nth_unstable(MAX_VANISHED / 2).1;
@@ -96,13 +101,5 @@ impl Presence {
             .collect();
         found.sort_by_key(|it| it.at);
         found
-    }
-}
-
-impl Members {
-    /// Unless it has moved to another connection.
-    fn take_connected(&mut self, key: &MemberKey, client: &Client) -> Option<Vanished> {
-        self.connected.get(key).filter(|it| it.peer == client.peer)?;
-        self.connected.remove(key)
     }
 }

@@ -128,3 +128,20 @@ fn an_epoch_that_waited_to_share_a_sync_is_durable_when_it_is_told() {
     broker.lose_power_and_restart();
     assert_eq!(broker.connect().call(1, &beat(3)).error_code, 0);
 }
+
+#[test]
+fn a_member_has_vanished_only_once_all_its_connections_have_closed() {
+    let broker = TestBroker::start();
+    let (mut first, mut second) = (broker.connect(), broker.connect());
+    let member = first.form_group("g");
+    second.call(4, &heartbeat("g", &member, 1));
+    second.finish_sending();
+    assert_eq!(second.receive_frame(), None);
+    first.call(4, &heartbeat("g", &member, 1));
+    assert!(broker.control().vanished("g").is_empty());
+    drop(first);
+    eventually("its going", || broker.control().vanished("g").pop());
+    let mut third = broker.connect();
+    third.call(4, &heartbeat("g", &member, 1));
+    assert!(broker.control().vanished("g").is_empty());
+}

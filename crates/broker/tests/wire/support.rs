@@ -84,6 +84,10 @@ impl TestBroker {
         self.boot();
     }
 
+    pub fn control(&self) -> clattering_broker::Control {
+        self.running.as_ref().unwrap().0.control()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.running.as_ref().unwrap().1
     }
