@@ -45,7 +45,8 @@ async function show() {
     hasShown ||= !failure;
     main.hidden = !hasShown;
     trouble.hidden = !failure;
-    if (failure) paint(trouble, `${hasShown ? "Not up to date" : "Nothing to show yet"}: ${failure.message}.`);
+    if (failure)
+      paint(trouble, `${hasShown ? "Not up to date" : "Nothing to show yet"}: ${failure.message}.`);
     const rest = Math.max(REFRESH_MS, (performance.now() - began) * REST_FACTOR);
     await new Promise((resolve) => setTimeout(resolve, rest));
   }

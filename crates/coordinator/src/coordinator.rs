@@ -171,7 +171,7 @@ impl GroupCoordinator {
     pub fn topics_changed(&mut self, now: Timestamp, image: &Image) {
         if self.status == Status::Active {
             self.context.now = now;
-            self.groups.consumer.values_mut().for_each(ConsumerGroup::topics_changed);
+            self.groups.consumer.values_mut().for_each(|group| group.topics_changed(&self.context));
             offsets::drop_deleted_topics(&mut self.context, image);
         }
     }

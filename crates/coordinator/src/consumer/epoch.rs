@@ -90,6 +90,9 @@ impl ConsumerGroup {
             return;
         }
         let state = self.state(context);
+        if context.now < self.patient_until && state.is_settled() {
+            return;
+        }
         let kind = self.topics.refresh(state, image);
         if self.topics.hash() != state.group_epoch().topics_hash {
             self.raise_epoch(context, image, Cause::impersonal(kind));

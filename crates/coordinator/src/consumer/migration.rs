@@ -95,7 +95,7 @@ pub(super) fn upgrade(
             GroupEpoch { epoch: epoch.max(1), topics_hash: if is_complete { hash } else { 1 } };
         group.write(context, ConsumerRecord::GroupEpoch(Some(epoch)));
     }
-    group.topics_changed();
+    group.topics_changed(context);
     groups.consumer.insert(id.clone(), group);
     Ok(())
 }

@@ -44,9 +44,12 @@ mod state;
 mod topics;
 mod view;
 
+use std::time::Duration;
+
 use clattering_metadata::Image;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
+use clattering_records::Timestamp;
 
 use self::progress::Rebalance;
 use self::topics::Topics;
@@ -64,6 +67,8 @@ pub(crate) use self::state::ConsumerState;
 
 /// The member epoch of a static member that has left, and whose partitions wait for it.
 const AWAY_EPOCH: i32 = -2;
+/// Topics that are created together then cause one rebalance, as they do in Kafka.
+const REGEX_PATIENCE: Duration = Duration::from_millis(200);
 
 /// What a consumer group keeps beside its [`ConsumerState`]. A restart may lose it.
 #[derive(Debug)]
@@ -74,12 +79,20 @@ pub(crate) struct ConsumerGroup {
     rebalance: Option<Rebalance>,
     /// The subscription whose pattern the next heartbeat will match.
     unmatched: Option<Cause>,
+    /// Until when a change of the topics alone raises no epoch.
+    patient_until: Timestamp,
 }
 
 impl ConsumerGroup {
     /// The group whose records are in the store. Every member gets a full session timeout.
     pub fn restore(context: &mut Context, image: &Image, id: GroupId) -> Self {
-        let group = Self { id, topics: Topics::default(), rebalance: None, unmatched: None };
+        let group = Self {
+            id,
+            topics: Topics::default(),
+            rebalance: None,
+            unmatched: None,
+            patient_until: Timestamp::NONE,
+        };
         let members: Vec<_> = group.state(context).members().cloned().collect();
         for member in members {
             group.keep_alive(context, image, &member);
@@ -108,8 +121,12 @@ impl ConsumerGroup {
         self.write(context, ConsumerRecord::GroupEpoch(None));
     }
 
-    /// The next heartbeat will look at the topics again.
-    pub fn topics_changed(&mut self) {
+    /// The next heartbeat will look at the topics again, or with a regex, the next after a moment.
+    pub fn topics_changed(&mut self, context: &Context) {
+        let mut subscriptions = self.state(context).subscriptions.iter();
+        if self.topics.is_current() && subscriptions.any(|(it, _)| !it.regex.is_empty()) {
+            self.patient_until = context.now + REGEX_PATIENCE;
+        }
         self.topics.forget();
     }
 
