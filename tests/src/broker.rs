@@ -50,6 +50,10 @@ impl BrokerBuilder {
     fn launch(&self, listen: &str, dir: &Path) -> (Process, String) {
         let mut command = binary::command();
         command.args(["--listen", listen, "--http", "127.0.0.1:0"]).args(&self.args);
+        // Retention would take records with old timestamps from a test that happens to be slow.
+        if !self.args.iter().any(|arg| arg.starts_with("log.initial.task.delay.ms=")) {
+            command.args(["--set", "log.initial.task.delay.ms=86400000"]);
+        }
         if self.durable {
             command.arg("--data-dir").arg(dir);
         } else {

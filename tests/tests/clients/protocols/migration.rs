@@ -9,8 +9,8 @@ use clattering_tests::{Admin, Broker, Producer, Settings, delivered, wait_for, w
 use rdkafka::producer::FutureRecord;
 
 use super::group::{
-    AnyMember, Client, Clients, GROUP, Group, Protocol, TOPIC, assert_no_errors, final_callbacks,
-    wait_for_error, wait_for_even_shares,
+    AnyMember, Client, Clients, GROUP, Group, Protocol, TOPIC, final_callbacks, wait_for_error,
+    wait_for_even_shares,
 };
 
 const PARTITIONS: i32 = 6;
@@ -64,7 +64,10 @@ fn a_migration_to_kip_848_and_back_skips_no_record(clients: Clients, classic: Pr
     let end = traffic.stop();
     members.append(&mut retired);
     wait_for("the records that nobody got", || missing(&members, end), []);
-    assert_no_errors(&members);
+    // As in Kafka, an upgrade turns away the joins that are parked, and librdkafka reports that.
+    let mut errors = Vec::from_iter(members.iter().flat_map(|member| member.error_messages()));
+    errors.retain(|error| !error.starts_with("Message consumption error: RebalanceInProgress"));
+    assert_eq!(errors, [""; 0]);
 }
 
 /// Replaces each member with one that joins through `next`, and returns the closed ones.
