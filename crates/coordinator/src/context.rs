@@ -140,6 +140,11 @@ impl Context {
         self.outbox.let_lone_record_wait(patience);
     }
 
+    /// Lets the open batch wait, and with it the replies that show it.
+    pub fn let_batch_wait(&mut self, patience: Duration) {
+        self.outbox.let_batch_wait(patience);
+    }
+
     /// Sends a reply that shows nothing durable.
     pub fn reply(&mut self, ticket: Ticket, response: Response) {
         self.reply_after(None, ticket, response);

@@ -94,8 +94,12 @@ impl<R, E> Outbox<R, E> {
     /// Lets the open batch wait for company, if it has only one record.
     pub fn let_lone_record_wait(&mut self, patience: Duration) {
         if self.output.records.len() == 1 {
-            self.output.patience = patience;
+            self.let_batch_wait(patience);
         }
+    }
+
+    pub fn let_batch_wait(&mut self, patience: Duration) {
+        self.output.patience = patience;
     }
 
     pub fn last_batch(&self) -> Option<BatchNumber> {

@@ -170,6 +170,9 @@ fn stay(
     if only_epoch_rose && request.topic_partitions.is_none() {
         context.let_lone_record_wait(pace::patience(interval));
     }
+    if known.is_some_and(|known| known.subscription != member.subscription) {
+        context.let_batch_wait(pace::RESUBSCRIPTION_PAUSE);
+    }
     Ok(reply)
 }
 

@@ -19,6 +19,9 @@ const HEARTBEATS_PER_SECOND: u32 = 1000;
 const WAITING_HASTE: u32 = 5;
 const SYNCS_PER_INTERVAL: u32 = 50;
 const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
+/// How long the answer to a changed subscription is held. Applications make such changes in bursts,
+/// and librdkafka can lose its way if a revocation arrives just before its own unsubscribe.
+pub(super) const RESUBSCRIPTION_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) fn session_timeout(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
     image.group_config(group_id).session_timeout.unwrap_or(context.config.consumer_session_timeout)
