@@ -6,13 +6,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clattering_coordinator::Limit;
 use clattering_log::{
     DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
 use clattering_metadata::{Refusal, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::admission::Admission;
+use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
@@ -20,6 +24,7 @@ use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
+const PASSWORD_CHECKS_AT_ONCE: usize = 1;
 
 /// All that a broker takes from its surroundings, apart from its listeners.
 #[derive(Clone)]
@@ -38,6 +43,8 @@ pub struct Options {
     pub topics: Vec<InitialTopic>,
     /// How many segment files may stay open while nothing uses them.
     pub max_open_files: usize,
+    /// How many connections the limit on open files has room for.
+    pub max_connections: usize,
 }
 
 impl Options {
@@ -54,6 +61,7 @@ impl Options {
             seed: RandomState::new().hash_one(()),
             topics: Vec::new(),
             max_open_files: StoreOptions::default().max_open_files,
+            max_connections: usize::MAX,
         }
     }
 
@@ -170,6 +178,11 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         id: settings.node_id.into(),
         cluster_id,
         rack: settings.broker_rack.clone().map(Into::into),
+        max_groups: Limit::new("max.groups", settings.max_groups),
+        max_coordinator_bytes: Limit::new("max.coordinator.bytes", settings.max_coordinator_bytes),
+        admission: Admission::new(options.max_connections),
+        budget: Budget::new(settings.queued_max_request_bytes),
+        password_checks: Semaphore::new(PASSWORD_CHECKS_AT_ONCE),
         settings,
         data_dir: path,
         http_address,

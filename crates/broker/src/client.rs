@@ -1,6 +1,7 @@
 //! Who is at the other end of a connection.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use clattering_metadata::Address;
 use clattering_protocol::StrBytes;
@@ -8,6 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::api::StandingFetch;
+use crate::budget::Account;
+use crate::login::Login;
+use crate::node::Node;
 use crate::presence::MemberKey;
 
 pub(crate) struct Client {
@@ -15,6 +20,8 @@ pub(crate) struct Client {
     /// Where this client can reach the broker.
     pub broker_host: StrBytes,
     pub broker_port: i32,
+    pub login: Login,
+    pub account: Arc<Account>,
     /// Ends parked requests: the client has left, or the broker is stopping.
     pub leaving: CancellationToken,
     /// So much has come in behind the current request that the connection is no longer read, and
@@ -22,17 +29,21 @@ pub(crate) struct Client {
     pub crowded: watch::Sender<bool>,
     /// The member of a group that was last heard here.
     pub member: Mutex<Option<MemberKey>>,
+    pub last_fetch: Mutex<Option<Box<StandingFetch>>>,
 }
 
 impl Client {
-    pub(crate) fn new(peer: SocketAddr, broker: Address, leaving: CancellationToken) -> Self {
+    pub(crate) fn new(node: &Node, peer: SocketAddr, broker: Address, login: Login) -> Self {
         Self {
             peer,
             broker_host: broker.host.into(),
             broker_port: broker.port.into(),
-            leaving,
+            login,
+            account: Account::new(&node.budget),
+            leaving: node.stopping.child_token(),
             crowded: watch::Sender::new(false),
             member: Mutex::default(),
+            last_fetch: Mutex::default(),
         }
     }
 

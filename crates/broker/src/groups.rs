@@ -170,6 +170,13 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
     }
 }
 
+/// Has every coordinator bring its share of the limits up to date, in case room has come free.
+pub(crate) async fn recount(node: Arc<Node>) {
+    for shard in node.groups.shards.all().iter() {
+        shard.operate(&node, Counted::advance);
+    }
+}
+
 /// Has every coordinator remove old offsets, once per check interval.
 pub(crate) async fn expire_offsets(node: Arc<Node>) {
     loop {
@@ -295,5 +302,7 @@ fn config(node: &Node) -> GroupConfig {
             upgrade: settings.group_consumer_may_upgrade,
             downgrade: settings.group_consumer_may_downgrade,
         },
+        max_groups: node.max_groups.clone(),
+        max_bytes: node.max_coordinator_bytes.clone(),
     }
 }

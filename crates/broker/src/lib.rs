@@ -4,8 +4,10 @@
 //! for a partition, the `catalog` of topics, the `groups` or the `transactions`. The catalog and the
 //! `driver` give the metadata and coordinator crates the time, and make their records durable.
 
+mod admission;
 mod api;
 mod broker;
+mod budget;
 mod catalog;
 mod client;
 mod clock;
@@ -17,6 +19,7 @@ mod groups;
 mod housekeeping;
 mod inquiries;
 mod listener;
+mod login;
 mod meters;
 mod node;
 mod presence;
@@ -30,5 +33,6 @@ pub use clock::Clock;
 pub use control::{Backlog, Control, GroupReport, NewRecord, PartitionReport, TopicReport};
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
 pub use listener::{BindError, Listeners, reachable};
+pub use login::Principal;
 pub use presence::Vanished;
 pub use state_log::LoadError;

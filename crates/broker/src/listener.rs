@@ -5,11 +5,16 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_metadata::{Address, ListenerSettings, Settings};
+use clattering_metadata::{Address, ListenerSettings, SaslSettings, Settings};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::timeout;
 
+use crate::admission::Seat;
 use crate::client::Client;
-use crate::connection;
+use crate::connection::{self, LOGIN_TIME};
+use crate::login::Login;
+use crate::login::tls::Tls;
 use crate::node::Node;
 
 /// Room for a whole fleet of clients that reconnect at once after a restart.
@@ -18,15 +23,20 @@ const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// The bound ports, in the order of the settings.
-#[derive(Debug)]
 pub struct Listeners(Vec<Listener>);
 
 /// A bound port, on each address of its host.
-#[derive(Debug)]
 struct Listener {
     sockets: Vec<TcpListener>,
     bound: SocketAddr,
+    terms: Arc<Terms>,
+}
+
+/// What a listener asks of its clients, and tells them.
+struct Terms {
     advertised: Option<Address>,
+    tls: Option<Tls>,
+    sasl: Arc<SaslSettings>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,16 +61,18 @@ impl Listeners {
 
     /// Accepts connections until the broker stops.
     pub(crate) fn serve(self, node: &Arc<Node>) {
-        for Listener { sockets, advertised, .. } in self.0 {
+        for Listener { sockets, terms, .. } in self.0 {
             for socket in sockets {
-                node.spawn_background(|node| accept(node, socket, advertised.clone()));
+                node.spawn_background(|node| accept(node, socket, terms.clone()));
             }
         }
     }
 }
 
 impl Listener {
-    fn bind(ListenerSettings { address, advertised }: &ListenerSettings) -> io::Result<Self> {
+    fn bind(settings: &ListenerSettings) -> io::Result<Self> {
+        let ListenerSettings { address, advertised, tls, sasl } = settings;
+        let tls = tls.as_ref().map(Tls::new).transpose()?;
         let mut port = address.port;
         let mut sockets = Vec::new();
         let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
@@ -77,7 +89,13 @@ impl Listener {
             }
         }
         let bound = sockets.first().ok_or(failure)?.local_addr()?;
-        Ok(Self { sockets, bound, advertised: advertised.clone() })
+        if !settings.requires_login() && ips.iter().any(|ip| !ip.to_canonical().is_loopback()) {
+            tracing::warn!(
+                "{bound} is open beyond this machine and asks for no login; --user requires one"
+            );
+        }
+        let terms = Terms { advertised: advertised.clone(), tls, sasl: Arc::new(sasl.clone()) };
+        Ok(Self { sockets, bound, terms: Arc::new(terms) })
     }
 }
 
@@ -115,13 +133,15 @@ fn listen(address: SocketAddr, is_one_of_several: bool) -> io::Result<TcpListene
     socket.listen(BACKLOG)
 }
 
-async fn accept(node: Arc<Node>, listener: TcpListener, advertised: Option<Address>) {
+async fn accept(node: Arc<Node>, listener: TcpListener, terms: Arc<Terms>) {
     let mut failing = false;
     loop {
         match listener.accept().await {
             Ok((socket, peer)) => {
                 failing = false;
-                node.spawn(welcome(node.clone(), socket, peer, advertised.clone()));
+                if let Some(seat) = Seat::take(&node, peer.ip().to_canonical()) {
+                    node.spawn(welcome(node.clone(), terms.clone(), socket, peer, seat));
+                }
             }
             Err(cause) => {
                 if !std::mem::replace(&mut failing, true) {
@@ -135,19 +155,41 @@ async fn accept(node: Arc<Node>, listener: TcpListener, advertised: Option<Addre
 
 async fn welcome(
     node: Arc<Node>,
-    socket: TcpStream,
+    terms: Arc<Terms>,
+    mut socket: TcpStream,
     peer: SocketAddr,
-    advertised: Option<Address>,
+    _seat: Seat,
 ) {
     // These fail only if the client has already gone.
     let (Ok(reached), Ok(())) = (socket.local_addr(), socket.set_nodelay(true)) else { return };
-    let mut broker_address =
-        advertised.unwrap_or(Address { host: String::new(), port: reached.port() });
-    if broker_address.host.is_empty() {
-        broker_address.host = reached.ip().to_canonical().to_string();
+    let mut address =
+        terms.advertised.clone().unwrap_or(Address { host: String::new(), port: reached.port() });
+    if address.host.is_empty() {
+        address.host = reached.ip().to_canonical().to_string();
     }
-    let client = Client::new(peer, broker_address, node.stopping.child_token());
-    connection::serve(&node, &client, socket).await;
-    client.leaving.cancel();
-    node.groups.presence.note_disconnect(&client, node.clock.steady());
+    let client =
+        |certified| Client::new(&node, peer, address, Login::new(terms.sasl.clone(), certified));
+    let Some(tls) = &terms.tls else {
+        let (reader, writer) = socket.split();
+        return connection::serve(&node, &client(None), reader, writer).await;
+    };
+    // Boxed, so that a connection without TLS does not carry its state.
+    Box::pin(async {
+        let handshake = node.stopping.run_until_cancelled(timeout(LOGIN_TIME, tls.accept(socket)));
+        match handshake.await.map(|outcome| outcome?) {
+            Some(Ok((stream, certified))) => {
+                let (reader, mut writer) = tokio::io::split(stream);
+                connection::serve(&node, &client(certified), reader, &mut writer).await;
+                // One try at saying that the end is meant.
+                let _ = timeout(Duration::ZERO, writer.shutdown()).await;
+            }
+            Some(Err(cause)) if cause.kind() != ErrorKind::UnexpectedEof => {
+                tracing::warn!(
+                    "closing the connection from {peer}: its TLS handshake failed: {cause}"
+                );
+            }
+            _ => {}
+        }
+    })
+    .await;
 }

@@ -4,14 +4,18 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clattering_coordinator::Limit;
 use clattering_metadata::Settings;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::BrokerId;
 use clattering_records::TopicId;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::admission::Admission;
+use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::meters::Meters;
@@ -29,7 +33,13 @@ pub(crate) struct Node {
     pub random: Random,
     pub faults: Arc<Faults>,
     pub meters: Meters,
+    pub admission: Admission,
+    pub budget: Arc<Budget>,
+    /// Checking a password is slow on purpose, and anyone can ask for it.
+    pub password_checks: Semaphore,
     pub catalog: Catalog,
+    pub max_groups: Arc<Limit>,
+    pub max_coordinator_bytes: Arc<Limit>,
     pub groups: Groups,
     pub transactions: Transactions,
     /// Asks each task to finish what it has begun.

@@ -174,6 +174,7 @@ impl Coordinator for TransactionCoordinator {
         Self::new(TransactionConfig {
             max_timeout: node.settings.transaction_max_timeout,
             id_expiry: node.settings.transactional_id_expiration,
+            max_bytes: node.max_coordinator_bytes.clone(),
         })
     }
 

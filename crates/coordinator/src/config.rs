@@ -1,8 +1,9 @@
 //! The broker settings that govern groups.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Assignor;
+use crate::{Assignor, Limit};
 
 /// Limits and timers for every group of a coordinator.
 #[derive(Clone, Debug)]
@@ -31,6 +32,10 @@ pub struct GroupConfig {
     pub assignors: Vec<Assignor>,
     /// `group.consumer.migration.policy`
     pub migration_policy: MigrationPolicy,
+    /// `max.groups`
+    pub max_groups: Arc<Limit>,
+    /// `max.coordinator.bytes`
+    pub max_bytes: Arc<Limit>,
 }
 
 /// Whether a group may change its protocol while it has members.
@@ -61,6 +66,8 @@ impl Default for GroupConfig {
             consumer_max_size: i32::MAX as usize,
             assignors: vec![Assignor::Uniform, Assignor::Range],
             migration_policy: MigrationPolicy { upgrade: true, downgrade: true },
+            max_groups: Limit::none(),
+            max_bytes: Limit::none(),
         }
     }
 }

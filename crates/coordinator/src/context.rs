@@ -4,6 +4,7 @@
 //! holds what the log will not.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_protocol::StrBytes;
@@ -16,8 +17,8 @@ use crate::output::Outbox;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::timers::{Timer, Timers};
 use crate::{
-    BatchNumber, Event, GroupConfig, Incarnation, MemberIdentity, Output, Response, Store, Ticket,
-    TransactionPart,
+    BatchNumber, Event, GroupConfig, Incarnation, Limit, MemberIdentity, Output, Response, Store,
+    Ticket, TransactionPart,
 };
 
 #[derive(Debug)]
@@ -105,7 +106,10 @@ impl Context {
     pub fn end_transaction(&mut self, marker: Marker) -> BatchNumber {
         let batch = self.outbox.join_transaction(TransactionPart::End(marker));
         for group_id in self.store.end_transaction(marker.producer_id, marker.commit) {
-            self.last_writes_mut(&group_id).offsets = Some(batch);
+            match self.store.offsets(&group_id) {
+                Some(_) => self.last_writes_mut(&group_id).offsets = Some(batch),
+                None => self.forget_writes(&group_id),
+            }
         }
         batch
     }
@@ -161,6 +165,10 @@ impl Context {
 
     pub fn report(&mut self, event: Event) {
         self.outbox.report(event);
+    }
+
+    pub fn note_refusal(&mut self, limit: Arc<Limit>) {
+        self.outbox.note_refusal(self.now, limit);
     }
 
     pub fn note_restart(&mut self, group_id: &GroupId, member: &MemberIdentity) {

@@ -4,6 +4,7 @@
 //! While the coordinator is active, its groups are exactly those of its [`Store`].
 
 use clattering_metadata::Image;
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Marker, ProducerId, Timestamp};
 
@@ -12,6 +13,7 @@ use crate::classic::ClassicGroup;
 use crate::consumer::{self, ConsumerGroup};
 use crate::context::Context;
 use crate::groups::Groups;
+use crate::occupancy::Occupancy;
 use crate::record::Record;
 use crate::status::Status;
 use crate::timers::{Timer, Timers};
@@ -31,6 +33,7 @@ pub struct GroupCoordinator {
     status: Status,
     groups: Groups,
     context: Context,
+    occupancy: Occupancy,
 }
 
 impl GroupCoordinator {
@@ -39,6 +42,7 @@ impl GroupCoordinator {
         Self {
             status: Status::Loading,
             groups: Groups::default(),
+            occupancy: Occupancy::new(&config),
             context: Context::new(config, seed),
         }
     }
@@ -96,6 +100,7 @@ impl GroupCoordinator {
     /// Stops for good. Parked requests, and all later ones, get NOT_COORDINATOR.
     pub fn unload(&mut self) {
         self.status = Status::Unloaded;
+        self.occupancy = Occupancy::new(&self.context.config);
         self.context.timers = Timers::default();
         for group in std::mem::take(&mut self.groups).classic.into_values() {
             group.unload(&mut self.context);
@@ -104,10 +109,18 @@ impl GroupCoordinator {
 
     /// Takes in a request. A JoinGroup or a SyncGroup may get its reply from a later call.
     pub fn handle(&mut self, now: Timestamp, image: &Image, caller: Caller, request: Request) {
-        let Self { status, groups, context } = self;
+        let Self { status, groups, context, occupancy } = self;
         context.now = now;
         if let Err(error) = status.check() {
             return context.reply(caller.ticket, request.error_response(caller.version, error));
+        }
+        if let Err(limit) = occupancy.admit(groups, context, &request) {
+            let mut response = request.error_response(caller.version, ErrorCode::PolicyViolation);
+            if let Response::ConsumerHeartbeat(response) = &mut response {
+                response.error_message = Some(format!("The broker has reached {limit}.").into());
+            }
+            context.note_refusal(limit);
+            return context.reply(caller.ticket, response);
         }
         match request {
             Request::Join(request) => groups.join(context, image, &caller, &request),
@@ -156,9 +169,10 @@ impl GroupCoordinator {
 
     /// Fires every timer that is due.
     pub fn advance(&mut self, now: Timestamp, image: &Image) {
-        let Self { groups, context, .. } = self;
+        let Self { groups, context, occupancy, .. } = self;
         context.now = now;
         while let Some(Timer { group_id, kind }) = context.timers.pop_due(now) {
+            occupancy.note_change();
             match groups.classic.get_mut(&group_id) {
                 Some(group) => group.on_timer(context, kind),
                 None => consumer::on_timer(groups, context, image, &group_id, &kind),
@@ -238,7 +252,11 @@ impl GroupCoordinator {
 
     /// Takes the records, replies and events of the calls so far.
     pub fn drain(&mut self) -> Output {
-        self.context.drain()
+        let output = self.context.drain();
+        if self.status != Status::Loading {
+            self.occupancy.update(&self.groups, &self.context, &output);
+        }
+        output
     }
 
     /// The durable state, which a replay of all records so far must reproduce.

@@ -1,11 +1,12 @@
 //! What a coordinator asks of its driver: records to append, replies to send, events to report.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_records::Marker;
+use clattering_records::{Marker, Timestamp};
 
-use crate::{Event, Incarnation, Response, Ticket};
+use crate::{Event, Incarnation, Limit, Response, Ticket};
 
 /// Counts one coordinator's batches of records, from 1 and without gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +25,8 @@ pub struct Output<R = Response, E = Event> {
     pub patience: Duration,
     pub replies: Vec<Reply<R>>,
     pub events: Vec<E>,
+    /// A limit that has turned a request away, if the log should say so.
+    pub exceeded: Option<Arc<Limit>>,
 }
 
 /// What a batch is to a transaction.
@@ -38,7 +41,15 @@ pub enum TransactionPart {
 impl<R, E> Default for Output<R, E> {
     fn default() -> Self {
         let (records, replies, events) = Default::default();
-        Self { batch: None, records, transaction: None, patience: Duration::ZERO, replies, events }
+        Self {
+            batch: None,
+            records,
+            transaction: None,
+            patience: Duration::ZERO,
+            replies,
+            events,
+            exceeded: None,
+        }
     }
 }
 
@@ -117,6 +128,12 @@ impl<R, E> Outbox<R, E> {
 
     pub fn report(&mut self, event: E) {
         self.output.events.push(event);
+    }
+
+    pub fn note_refusal(&mut self, now: Timestamp, limit: Arc<Limit>) {
+        if limit.is_due_a_report(now) {
+            self.output.exceeded = Some(limit);
+        }
     }
 
     pub fn drain(&mut self) -> Output<R, E> {

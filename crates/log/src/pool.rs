@@ -1,21 +1,21 @@
 //! The threads that write and sync.
 //!
-//! A thread starts only when work finds none idle. A partition is in the queue or with one thread,
+//! A thread starts only when work finds none idle, and the one that went idle last is woken first, as
+//! its memory is still in the processor's cache. A partition is in the queue or with one thread,
 //! never both, so the queue is bounded by the number of partitions.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::{io, mem};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Partition, Role};
 
 pub(crate) struct Pool {
     max_threads: usize,
     queue: Mutex<Queue>,
-    work: Condvar,
 }
 
 #[derive(Default)]
@@ -23,6 +23,7 @@ struct Queue {
     urgent: VecDeque<Arc<Partition>>,
     ordinary: VecDeque<Arc<Partition>>,
     threads: Vec<JoinHandle<()>>,
+    idle: Vec<Thread>,
     closing: bool,
 }
 
@@ -41,13 +42,14 @@ impl Queue {
 
 impl Pool {
     pub fn new(max_threads: usize) -> Self {
-        Self { max_threads: max_threads.max(1), queue: Mutex::default(), work: Condvar::new() }
+        Self { max_threads: max_threads.max(1), queue: Mutex::default() }
     }
 
     /// Has the partition's queued batches written. Fails only if not even one thread can start.
     pub fn schedule(self: &Arc<Self>, partition: Arc<Partition>) -> io::Result<()> {
         let mut queue = self.queue.lock();
-        if !self.work.notify_one() && queue.threads.len() < self.max_threads {
+        let idle = queue.idle.pop();
+        if idle.is_none() && queue.threads.len() < self.max_threads {
             let pool = self.clone();
             match thread::Builder::new().name("log-writer".into()).spawn(move || pool.serve()) {
                 Ok(thread) => queue.threads.push(thread),
@@ -56,6 +58,8 @@ impl Pool {
             }
         }
         queue.push(partition);
+        drop(queue);
+        idle.inspect(Thread::unpark);
         Ok(())
     }
 
@@ -69,7 +73,11 @@ impl Pool {
             } else if queue.closing {
                 return;
             } else {
-                self.work.wait(&mut queue);
+                queue.idle.push(thread::current());
+                MutexGuard::unlocked(&mut queue, thread::park);
+                // A thread can also wake for no reason.
+                let me = thread::current().id();
+                queue.idle.retain(|other| other.id() != me);
             }
         }
     }
@@ -81,7 +89,7 @@ impl Pool {
             queue.closing = true;
             mem::take(&mut queue.threads)
         };
-        self.work.notify_all();
+        threads.iter().for_each(|thread| thread.thread().unpark());
         for thread in threads {
             // The panic hook has already reported a thread that failed.
             let _ = thread.join();

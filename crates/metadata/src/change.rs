@@ -2,12 +2,15 @@
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
-//! `cluster-config`, `producer-ids`) and values are JSON.
+//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`) and values are JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use clattering_protocol::scram::{Scram, Verifier};
 use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
@@ -17,6 +20,7 @@ use crate::{Overrides, Refusal, Topic, check_topic_name};
 const TOPIC_PREFIX: &str = "topic/";
 const GROUP_PREFIX: &str = "group-config/";
 const BROKER_PREFIX: &str = "broker-config/";
+const CREDENTIAL_PREFIX: &str = "credential/";
 const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
@@ -39,6 +43,12 @@ pub enum Change {
     BrokerConfig {
         node_id: Option<i32>,
         overrides: Overrides,
+    },
+    /// Without a `verifier`, the user can no longer use that mechanism.
+    Credential {
+        user: Arc<str>,
+        scram: Scram,
+        verifier: Option<Verifier>,
     },
 }
 
@@ -70,6 +80,15 @@ struct ProducerIdsValue {
     next: i64,
 }
 
+/// The bytes are in Base64.
+#[derive(Deserialize)]
+struct CredentialValue {
+    salt: String,
+    iterations: u32,
+    stored_key: String,
+    server_key: String,
+}
+
 impl Change {
     /// Whether it can alter what [`Settings::topic_config`](crate::Settings::topic_config) gives
     /// for topics that it does not name.
@@ -96,6 +115,10 @@ impl Change {
                     node_id.map_or(CLUSTER_CONFIG.into(), |id| format!("{BROKER_PREFIX}{id}"));
                 (key, encode_config(overrides))
             }
+            Self::Credential { user, scram, verifier } => (
+                format!("{CREDENTIAL_PREFIX}{}/{user}", scram.name()),
+                verifier.as_ref().map(encode_verifier),
+            ),
         };
         (key.into(), value.map(|value| value.to_string().into()))
     }
@@ -111,6 +134,8 @@ impl Change {
         } else if let Some(id) = key.strip_prefix(BROKER_PREFIX) {
             let id = id.parse().map_err(|_| "its key holds no node id".to_owned());
             id.and_then(|id| decode_broker(Some(id), value))
+        } else if let Some(rest) = key.strip_prefix(CREDENTIAL_PREFIX) {
+            decode_credential(rest, value)
         } else if key == CLUSTER_CONFIG {
             decode_broker(None, value)
         } else if key == PRODUCER_IDS {
@@ -155,4 +180,32 @@ fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, String> {
     let ProducerIdsValue { next } = serde_json::from_slice(value.ok_or("it has no value")?)
         .map_err(|error| error.to_string())?;
     Ok(Change::ProducerIds { next: ProducerId(next) })
+}
+
+fn encode_verifier(verifier: &Verifier) -> serde_json::Value {
+    let [salt, stored_key, server_key] =
+        [&verifier.salt, &verifier.stored_key, &verifier.server_key]
+            .map(|it| BASE64_STANDARD.encode(it));
+    json!({ "salt": salt, "iterations": verifier.iterations, "stored_key": stored_key, "server_key": server_key })
+}
+
+fn decode_credential(key: &str, value: Option<&[u8]>) -> Result<Change, String> {
+    let parts = key.split_once('/').and_then(|(scram, user)| Some((Scram::named(scram)?, user)));
+    let (scram, user) = parts.ok_or("its key holds no mechanism")?;
+    let decode = |value| {
+        let CredentialValue { salt, iterations, stored_key, server_key } =
+            serde_json::from_slice(value).ok()?;
+        let [salt, stored_key, server_key] =
+            [salt, stored_key, server_key].map(|it| BASE64_STANDARD.decode(it).ok());
+        Some(Verifier {
+            scram,
+            salt: salt?,
+            iterations,
+            stored_key: stored_key?,
+            server_key: server_key?,
+        })
+    };
+    let verifier =
+        value.map(|value| decode(value).ok_or("its value is no verifier")).transpose()?;
+    Ok(Change::Credential { user: user.into(), scram, verifier })
 }

@@ -9,9 +9,9 @@ use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::topic::collision_key;
-use crate::{Change, GroupSettings, Overrides, Topic};
+use crate::{Change, GroupSettings, Overrides, Topic, Users};
 
-/// The topics, the altered settings and the producer-id counter at one point of the metadata log.
+/// The topics, the altered settings, the users and the producer-id counter at one point of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
@@ -22,6 +22,7 @@ pub struct Image {
     groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
     /// By node id, where `None` holds the cluster's defaults. Only those that set something.
     brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
+    users: Users,
     partition_count: i64,
     next_producer_id: i64,
 }
@@ -64,6 +65,7 @@ impl Image {
             Change::GroupConfig { group_id, overrides } => {
                 put(&mut self.groups, group_id, overrides)
             }
+            Change::Credential { user, scram, verifier } => self.users.set(user, scram, verifier),
             Change::BrokerConfig { node_id, overrides } => {
                 put(&mut self.brokers, node_id, overrides)
             }
@@ -73,6 +75,10 @@ impl Image {
     /// The ids of the groups that set something, in order.
     pub(crate) fn configured_groups(&self) -> impl ExactSizeIterator<Item = &str> {
         self.groups.keys().map(|id| &**id)
+    }
+
+    pub(crate) fn users(&self) -> &Users {
+        &self.users
     }
 
     pub(crate) fn group_overrides(&self, group_id: &str) -> &Overrides {

@@ -1,4 +1,4 @@
-//! Topics, settings and producer ids. An implementation detail of `clattering`.
+//! Topics, settings, users and producer ids. An implementation detail of `clattering`.
 //!
 //! Everything here is pure. A decision reads an [`Image`] and the [`Settings`] and yields
 //! [`Change`]s; the caller makes those durable, applies them, and only then replies.
@@ -11,17 +11,21 @@ mod refusal;
 mod settings;
 mod table;
 mod topic;
+mod users;
 
 pub use admin::{
-    alter_configs, create_partitions, create_topics, delete_topics, describe_configs,
-    incremental_alter_configs, list_config_resources, plan_topic,
+    alter_configs, alter_credentials, create_partitions, create_topics, delete_topics,
+    describe_configs, describe_credentials, incremental_alter_configs, list_config_resources,
+    plan_topic,
 };
 pub use change::{Change, DecodeError};
 pub use image::Image;
 pub use overrides::Overrides;
 pub use refusal::Refusal;
 pub use settings::{
-    Address, AddressError, Environment, GroupSettings, ListenerSettings, SettingError, Settings,
-    TopicConfig, ignored_warning,
+    Address, AddressError, AuthorizerSettings, Environment, GroupSettings, ListenerSettings,
+    Mechanism, Pem, PrincipalRules, SaslSettings, SettingError, Settings, TlsSettings, TopicConfig,
+    ignored_warning,
 };
 pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};
+pub use users::Users;

@@ -15,6 +15,11 @@ const SIZE_BYTES: usize = 4;
 const MIN_HEADER_BYTES: usize = 10;
 /// The room that is made for a read from the socket, when no request has begun.
 const READ_BYTES: usize = 4096;
+/// A request above this size gets a buffer of its own, which goes when the request does.
+const SHARED_BUFFER_BYTES: usize = 16 << 10;
+/// Such a buffer has at most this size at first, and then doubles, so that a size prefix alone
+/// claims little memory.
+const FIRST_BUFFER_BYTES: usize = 2 << 20;
 
 /// One request, with its header read and its body still encoded.
 #[derive(Debug)]
@@ -74,10 +79,40 @@ impl FrameBuffer {
         self.bytes.len()
     }
 
-    /// Where to put received bytes. A request that has begun fits whole.
+    /// The memory that the buffered bytes take, with the room that has been made for the rest.
+    pub fn held_bytes(&self) -> usize {
+        self.bytes.capacity().min(self.bytes.len() + self.missing_bytes)
+    }
+
+    /// Whether the first request has begun, and has not ended.
+    pub fn is_incomplete(&self) -> bool {
+        self.missing_bytes > 0
+    }
+
+    /// How much memory a large request needs before more of it can be read.
+    pub fn growth(&self) -> usize {
+        let (size, whole) = (self.bytes.len(), self.bytes.len() + self.missing_bytes);
+        let is_full = self.bytes.capacity() == size;
+        if is_full && whole > SHARED_BUFFER_BYTES {
+            whole.min(FIRST_BUFFER_BYTES.max(2 * size)) - size
+        } else {
+            0
+        }
+    }
+
+    /// Takes the memory that [`growth`](Self::growth) names.
+    pub fn grow(&mut self) {
+        let mut larger = BytesMut::with_capacity(self.bytes.len() + self.growth());
+        larger.extend_from_slice(&self.bytes);
+        self.bytes = larger;
+    }
+
+    /// Where to put received bytes.
     pub fn room(&mut self) -> &mut BytesMut {
         if self.missing_bytes > 0 {
-            self.bytes.reserve(self.missing_bytes);
+            if self.bytes.len() + self.missing_bytes <= SHARED_BUFFER_BYTES {
+                self.bytes.reserve(self.missing_bytes);
+            }
         } else if !self.bytes.try_reclaim(READ_BYTES)
             && self.bytes.capacity() - self.bytes.len() < READ_BYTES / 8
         {
@@ -87,26 +122,50 @@ impl FrameBuffer {
         &mut self.bytes
     }
 
+    /// Takes a SASL token that has a size and no header, once all of it is here.
+    pub fn next_token(&mut self, limit: usize) -> Result<Option<Bytes>, DecodeError> {
+        self.missing_bytes = 0;
+        let Ok(size) = Scanner::new(&self.bytes).i32() else { return Ok(None) };
+        let size = usize::try_from(size).map_err(|_| DecodeError::ImpossibleSize(size))?;
+        if size > limit {
+            return Err(DecodeError::TooLarge { api: ApiKey::SaslAuthenticate, size, limit });
+        }
+        Ok(self.take(size).map(|token| token.slice(SIZE_BYTES..)))
+    }
+
     /// Takes the first request, once all of it is here.
     pub fn next_frame(&mut self) -> Result<Option<Frame>, DecodeError> {
+        self.next_frame_within(self.max_request_bytes)
+    }
+
+    /// The same, under a lower limit.
+    pub fn next_frame_within(&mut self, limit: usize) -> Result<Option<Frame>, DecodeError> {
         self.missing_bytes = 0;
         let mut prefix = Scanner::new(&self.bytes);
         let Ok(size) = prefix.i32() else { return Ok(None) };
         let size = checked_size(size)?;
         let (Ok(key), Ok(version)) = (prefix.i16(), prefix.i16()) else { return Ok(None) };
         let api = Api::find(key).ok_or(DecodeError::UnknownApi(key))?;
-        let limit = api.max_request_bytes(self.max_request_bytes);
+        let limit = api.max_request_bytes(self.max_request_bytes.min(limit));
         if size > limit {
             return Err(DecodeError::TooLarge { api: api.key, size, limit });
         }
         if !api.serves(version) && api.key != ApiKey::ApiVersions {
             return Err(DecodeError::UnsupportedVersion { api: api.key, version });
         }
+        self.take(size).map(|bytes| Frame::parse(api, version, &bytes)).transpose()
+    }
+
+    fn take(&mut self, size: usize) -> Option<Bytes> {
         self.missing_bytes = (SIZE_BYTES + size).saturating_sub(self.bytes.len());
         if self.missing_bytes > 0 {
-            return Ok(None);
+            return None;
         }
-        Frame::parse(api, version, &self.bytes.split_to(SIZE_BYTES + size).freeze()).map(Some)
+        let taken = self.bytes.split_to(SIZE_BYTES + size).freeze();
+        if size > SHARED_BUFFER_BYTES && self.bytes.is_empty() {
+            self.bytes = BytesMut::new();
+        }
+        Some(taken)
     }
 }
 

@@ -11,6 +11,7 @@ mod guard;
 mod mending;
 mod produce;
 mod scan;
+pub mod scram;
 mod text;
 
 pub use apis::{APIS, Api};

@@ -3,9 +3,11 @@
 use clattering_metadata as metadata;
 use clattering_protocol::messages::create_topics_response::CreatableTopicResult;
 use clattering_protocol::messages::{
-    AlterConfigsRequest, AlterConfigsResponse, CreatePartitionsRequest, CreatePartitionsResponse,
+    AlterConfigsRequest, AlterConfigsResponse, AlterUserScramCredentialsRequest,
+    AlterUserScramCredentialsResponse, CreatePartitionsRequest, CreatePartitionsResponse,
     CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
-    DescribeConfigsRequest, DescribeConfigsResponse, IncrementalAlterConfigsRequest,
+    DescribeConfigsRequest, DescribeConfigsResponse, DescribeUserScramCredentialsRequest,
+    DescribeUserScramCredentialsResponse, IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse, ListConfigResourcesRequest, ListConfigResourcesResponse,
 };
 
@@ -87,4 +89,18 @@ pub(super) async fn list_config_resources(
 ) -> ListConfigResourcesResponse {
     let image = &call.node.catalog.topics().image;
     metadata::list_config_resources(image, &call.node.settings, &request, call.version)
+}
+
+pub(super) async fn describe_credentials(
+    call: Call<'_>,
+    request: DescribeUserScramCredentialsRequest,
+) -> DescribeUserScramCredentialsResponse {
+    metadata::describe_credentials(&call.node.catalog.topics().image, &call.node.settings, &request)
+}
+
+pub(super) async fn alter_credentials(
+    call: Call<'_>,
+    request: AlterUserScramCredentialsRequest,
+) -> AlterUserScramCredentialsResponse {
+    carry_out!(call, alter_credentials(&request), results)
 }

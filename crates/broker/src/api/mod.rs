@@ -20,6 +20,7 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
+mod sasl;
 mod transaction_admin;
 mod transaction_control;
 mod txn_offset_commit;
@@ -35,6 +36,9 @@ use crate::client::Client;
 use crate::connection::Hangup;
 use crate::faults::Shape;
 use crate::node::Node;
+
+pub(crate) use self::fetch::StandingFetch;
+pub(crate) use self::sasl::start_bare_token;
 
 /// The isolation levels of Fetch and ListOffsets.
 const READ_UNCOMMITTED: i8 = 0;
@@ -72,11 +76,29 @@ pub(crate) fn is_pipelined(api: ApiKey) -> bool {
     matches!(api, ApiKey::Produce | ApiKey::OffsetCommit)
 }
 
+/// Whether this API's reply is small, or is made only as large as the budget has room for. Such a
+/// request starts even while the budget is spent, so that groups stay alive.
+pub(crate) fn is_frugal(api: ApiKey) -> bool {
+    use ApiKey::*;
+    is_pipelined(api)
+        || matches!(
+            api,
+            Fetch
+                | Heartbeat
+                | ConsumerGroupHeartbeat
+                | LeaveGroup
+                | ApiVersions
+                | SaslHandshake
+                | SaslAuthenticate
+        )
+}
+
 pub(crate) fn start<'a>(
     node: &'a Arc<Node>,
     client: &'a Client,
     frame: &Frame,
 ) -> Result<Started<'a>, Hangup> {
+    client.login.admit(frame.api.key)?;
     let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
     match frame.api.key {
         ApiKey::Produce => Ok(produce::start(call, frame.correlation_id, frame.decode()?)),
@@ -131,6 +153,12 @@ pub(crate) fn start<'a>(
         ApiKey::DeleteRecords => answer(call, frame, delete_records::handle),
         ApiKey::DescribeLogDirs => answer(call, frame, describe_log_dirs::handle),
         ApiKey::DescribeQuorum => answer(call, frame, describe_quorum::handle),
+        ApiKey::SaslHandshake => answer(call, frame, sasl::handshake),
+        ApiKey::SaslAuthenticate => answer(call, frame, sasl::authenticate),
+        ApiKey::DescribeUserScramCredentials => {
+            answer(call, frame, metadata_admin::describe_credentials)
+        }
+        ApiKey::AlterUserScramCredentials => answer(call, frame, metadata_admin::alter_credentials),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }

@@ -7,13 +7,14 @@ mod topics;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use clattering_metadata::Refusal;
+use clattering_metadata::{Refusal, Users};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
 
-use crate::Faults;
+use crate::login::check_password;
 use crate::node::Node;
+use crate::{Faults, Principal};
 
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::records::NewRecord;
@@ -37,6 +38,18 @@ impl Control {
 
     pub fn faults(&self) -> &Faults {
         &self.node.faults
+    }
+
+    /// Who `user` is, if that is the password.
+    pub async fn log_in(&self, user: &str, password: &str) -> Option<Principal> {
+        check_password(&self.node, &Users::default(), user, password)
+            .await
+            .then(|| Principal::user(user))
+    }
+
+    /// What connections hold of `queued.max.request.bytes`.
+    pub fn queued_bytes(&self) -> usize {
+        self.node.budget.used()
     }
 
     pub fn meters(&self) -> Vec<MetricFamily> {

@@ -17,6 +17,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Coordinator;
+use crate::groups;
 use crate::node::{Node, blocking};
 use crate::state_log::StateLog;
 use crate::topics::HostedPartition;
@@ -215,6 +216,10 @@ impl<C: Coordinator> Shard<C> {
         drop(state);
         if needs_task {
             self.changed.notify_one();
+        }
+        if let Some(limit) = output.exceeded {
+            tracing::warn!("refusing what would need more room, as the broker has reached {limit}");
+            node.spawn_background(groups::recount);
         }
         for (event, awaited) in output.events.into_iter().zip(awaited) {
             C::act_on(event, awaited, Tenure { shard: self.clone(), number }, node);

@@ -1,5 +1,7 @@
 //! The [`Shape`] of every served API.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use clattering_protocol::messages::ApiKey::{self, *};
 use clattering_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
@@ -38,12 +40,15 @@ whole!(DescribeLogDirsRequest, |_version, reply| {
     reply.with_results(vec![directory])
 });
 whole!(DescribeQuorumRequest);
+whole!(DescribeUserScramCredentialsRequest);
 whole!(EndTxnRequest);
 whole!(InitProducerIdRequest, |_version, reply| reply.with_producer_epoch(-1));
 whole!(ListConfigResourcesRequest);
 whole!(ListGroupsRequest);
 whole!(ListPartitionReassignmentsRequest);
 whole!(ListTransactionsRequest);
+whole!(SaslAuthenticateRequest);
+whole!(SaslHandshakeRequest);
 whole!(AddOffsetsToTxnRequest, group: group_id);
 whole!(ConsumerGroupHeartbeatRequest, group: group_id);
 whole!(HeartbeatRequest, group: group_id);
@@ -288,6 +293,22 @@ impl Shape for WriteTxnMarkersRequest {
                     (result.partition_index, result.error_code) = (index, code);
                 }
             }
+        }
+        reply
+    }
+}
+
+impl Shape for AlterUserScramCredentialsRequest {
+    fn is_named_by(&self, selection: &Selection) -> bool {
+        selection.is_everything()
+    }
+
+    fn refusal(&self, _: i16, code: i16) -> AlterUserScramCredentialsResponse {
+        let mut reply = AlterUserScramCredentialsResponse::default();
+        let deleted = self.deletions.iter().map(|it| &it.name);
+        for user in BTreeSet::from_iter(deleted.chain(self.upsertions.iter().map(|it| &it.name))) {
+            let result = added(&mut reply.results);
+            (result.user, result.error_code) = (user.clone(), code);
         }
         reply
     }

@@ -119,3 +119,26 @@ fn compressed_and_plain_produces_keep_their_order() {
     numbers.iter().for_each(|_| drop(connection.receive::<ProduceRequest>(9)));
     assert_eq!(connection.read("t", 0), numbers);
 }
+
+#[test]
+fn a_connection_beyond_a_limit_is_closed_until_another_has_left() {
+    for limit in ["max.connections", "max.connections.per.ip"] {
+        let broker = TestBroker::start_with(&[(limit, "2")]);
+        let request = encode_request(12, &metadata(&["t"]));
+        let mut seated = vec![broker.connect(), broker.connect()];
+        assert!(seated.iter_mut().all(|it| it.exchange(&request).is_some()));
+        assert_eq!(broker.connect().receive_frame(), None, "{limit}");
+        seated.pop();
+        eventually("a free place", || broker.connect().exchange(&request));
+    }
+}
+
+#[test]
+fn an_idle_connection_is_closed_and_one_with_a_parked_request_is_not() {
+    let broker = TestBroker::start_with(&[("connections.max.idle.ms", "500")]);
+    let mut parked = broker.connect();
+    parked.send(12, &long_poll("t", 0));
+    (0..2).for_each(|_| assert_eq!(broker.connect().receive_frame(), None));
+    broker.connect().append("t", 0, &["a"]);
+    assert_eq!(values(&parked.receive::<FetchRequest>(12).responses[0].partitions[0]), ["a"]);
+}

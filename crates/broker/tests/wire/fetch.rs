@@ -130,3 +130,20 @@ fn the_current_epoch_ends_at_the_end_of_the_log() {
         assert_eq!((reply.leader_epoch, reply.end_offset), expected);
     }
 }
+
+#[test]
+fn a_repeated_fetch_sees_what_has_changed_since_the_last() {
+    let broker = TestBroker::start();
+    let (mut reader, mut other) = (broker.connect(), broker.connect());
+    let mut ask = |offset| {
+        let request = fetch("t", &[(0, offset)]).with_min_bytes(1).with_max_wait_ms(1);
+        let answer = reader.call(12, &request).responses[0].partitions.remove(0);
+        (answer.error_code, answer.high_watermark, values(&answer).len())
+    };
+    assert_eq!([ask(0), ask(0)], [(0, 0, 0); 2]);
+    other.append("t", 0, &["a"]);
+    assert_eq!([ask(0), ask(0)], [(0, 1, 1); 2]);
+    assert_eq!([ask(1), ask(1)], [(0, 1, 0); 2]);
+    other.call(5, &delete_topic("t"));
+    assert_eq!(ask(1), (3, -1, 0));
+}

@@ -1,5 +1,6 @@
 //! Raw requests against a broker in this process. Expected values are Apache Kafka's answers.
 
+mod budget;
 mod cleanup;
 mod connections;
 mod disk_faults;
@@ -7,6 +8,7 @@ mod faults;
 mod fetch;
 mod groups;
 mod large_replies;
+mod limits;
 mod metadata;
 mod mutations;
 mod pitfalls;

@@ -86,6 +86,7 @@ pub fn sample(api: ApiKey, version: i16, target: &Target) -> Sample {
     data_sample(api, version, target)
         .or_else(|| group_sample(api, version, target))
         .or_else(|| transaction_sample(api, version, target))
+        .or_else(|| login_sample(api, version, target))
         .or_else(|| admin_sample(api, version, target))
         .unwrap_or_else(|| panic!("{api:?} is served, so it needs a sample"))
 }
@@ -343,6 +344,41 @@ fn admin_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         ApiKey::ListPartitionReassignments => {
             let request = ListPartitionReassignmentsRequest::default();
             with(version, request, |reply| Some(reply.error_code))
+        }
+        _ => return None,
+    })
+}
+
+fn login_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    /// On a listener without SASL, ILLEGAL_SASL_STATE is the handlers' one answer.
+    fn unless_plaintext(code: i16) -> Option<i16> {
+        Some(if code == 34 { 0 } else { code })
+    }
+    let user = text(if target.valid { &target.topic } else { "" });
+    Some(match api {
+        ApiKey::SaslHandshake => {
+            let request = SaslHandshakeRequest::default().with_mechanism(text("PLAIN"));
+            with(version, request, |reply| unless_plaintext(reply.error_code))
+        }
+        ApiKey::SaslAuthenticate => {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes("\0a\0b".into());
+            with(version, request, |reply| unless_plaintext(reply.error_code))
+        }
+        ApiKey::DescribeUserScramCredentials => {
+            let named = describe_user_scram_credentials_request::UserName::default();
+            let request = DescribeUserScramCredentialsRequest::default()
+                .with_users((!target.valid).then(|| vec![named]));
+            with(version, request, |reply| {
+                Some(reply.results.first().map_or(reply.error_code, |it| it.error_code))
+            })
+        }
+        ApiKey::AlterUserScramCredentials => {
+            let new = alter_user_scram_credentials_request::ScramCredentialUpsertion::default()
+                .with_name(user)
+                .with_mechanism(1)
+                .with_iterations(4096);
+            let request = AlterUserScramCredentialsRequest::default().with_upsertions(vec![new]);
+            with(version, request, |reply| Some(reply.results.first()?.error_code))
         }
         _ => return None,
     })

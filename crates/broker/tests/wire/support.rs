@@ -65,6 +65,7 @@ impl TestBroker {
             seed: fastrand::u64(..),
             topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
             max_open_files: 16,
+            max_connections: usize::MAX,
         };
         self.running = Some(self.runtime.block_on(async {
             let listeners = Listeners::bind(&self.settings).unwrap();

@@ -66,6 +66,8 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         (DescribeTransactions, _) => ErrorCode::TransactionalIdNotFound,
         (ListTransactions, 2..) => ErrorCode::InvalidRegularExpression,
         (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
+        (DescribeUserScramCredentials, _) => ErrorCode::ResourceNotFound,
+        (AlterUserScramCredentials, _) => ErrorCode::UnacceptableCredential,
         _ => return None,
     })
 }

@@ -10,6 +10,7 @@ mod produce;
 mod serve;
 mod serve_args;
 mod topics;
+mod users;
 
 use std::env;
 use std::io::{self, Write};

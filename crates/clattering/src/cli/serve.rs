@@ -16,6 +16,8 @@ use super::serve_args::{Configuration, ServeArgs};
 
 /// The most that the broker plans with, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
+/// For HTTP's connections, and the files that threads have in hand.
+const SPARE_DESCRIPTORS: usize = 224;
 /// For reads and decompression. Further work waits its turn.
 const MAX_DISK_THREADS: usize = 16;
 const DEFAULT_DATA_DIR: &str = "clattering-data";
@@ -65,13 +67,17 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
         Some(scratch) => (DiskFs::NEVER_SYNCED, scratch.path().to_owned()),
         None => (DiskFs::DURABLE, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into())),
     };
-    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_DESCRIPTORS);
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize;
     let options = Options {
         cluster_id,
         http_address,
         topics: args.topics(),
         // Most descriptors are left for connections.
-        max_open_files: descriptors as usize / 4,
+        max_open_files: descriptors / 4,
+        max_connections: (descriptors - descriptors / 4)
+            .saturating_sub(SPARE_DESCRIPTORS)
+            .max(descriptors / 8),
         ..Options::on_disk(settings, fs, data_dir.clone())
     };
     let broker = Broker::start(listeners, options).await?;

@@ -15,6 +15,7 @@ use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
 
 use super::http::Http;
+use super::users::{self, User};
 
 /// An item of a list. A blank one, as after a last separator, is `None`.
 type Item<T> = Option<T>;
@@ -45,7 +46,7 @@ pub struct ServeArgs {
 
     /// A setting, by Kafka's name for it; repeat it, or separate with semicolons
     #[arg(long, env = "CLATTERING_SET", value_name = "KEY=VALUE")]
-    #[arg(value_delimiter = ';', value_parser = parse_setting)]
+    #[arg(value_delimiter = ';', value_parser = parse_setting, hide_env_values = true)]
     set: Vec<Item<(String, String)>>,
 
     /// A Kafka server.properties; the other flags override it
@@ -55,6 +56,14 @@ pub struct ServeArgs {
     /// Read KAFKA_* variables and CLUSTER_ID as Kafka's images do; they override --config
     #[arg(long, env = "CLATTERING_KAFKA_ENV", value_parser = BoolishValueParser::new())]
     kafka_env: bool,
+
+    /// A user, which makes every client log in; repeat it, or separate with line ends
+    #[arg(long, env = "CLATTERING_USER", value_name = "NAME:PASSWORD", hide_env_values = true)]
+    user: Vec<String>,
+
+    /// A file with a NAME:PASSWORD on each line, in place of --user
+    #[arg(long, env = "CLATTERING_USER_FILE", value_name = "FILE")]
+    user_file: Option<PathBuf>,
 
     /// Where to serve HTTP, or off [default: 127.0.0.1:9644, or a free port if that is taken]
     #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
@@ -113,6 +122,9 @@ impl ServeArgs {
         let first = &mut settings.listeners[0];
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
+        for User { name, password } in users::given(&self.user, self.user_file.as_deref())? {
+            settings.add_user(&name, &password);
+        }
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
         let ignored = [settings.ignored(), &environment.ignored].concat();
         Ok(Configuration { settings, cluster_id: environment.cluster_id, ignored })

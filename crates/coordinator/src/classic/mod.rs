@@ -44,6 +44,7 @@ use clattering_protocol::{ErrorCode, StrBytes};
 
 use self::roster::Roster;
 use self::round::{InitialDelay, Rebalance};
+use crate::MemberIdentity;
 use crate::context::Context;
 use crate::timers::{Timer, TimerKind};
 
@@ -85,6 +86,10 @@ impl ClassicGroup {
             leader: None,
             roster: Roster::default(),
         }
+    }
+
+    pub fn pending_members(&self) -> impl Iterator<Item = &MemberIdentity> {
+        self.roster.pending.values()
     }
 
     pub fn on_timer(&mut self, context: &mut Context, timer: TimerKind) {

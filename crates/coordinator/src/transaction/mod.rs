@@ -29,16 +29,18 @@ mod init;
 mod view;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_protocol::{ErrorCode, StrBytes, owned};
 use clattering_records::Timestamp;
 
+use crate::limit::Share;
 use crate::output::Outbox;
 use crate::record::{MAX_STRING_BYTES, Stage, Transaction};
 use crate::status::Status;
 use crate::timers::Timers;
-use crate::{BatchNumber, Output, RecordError, Ticket};
+use crate::{BatchNumber, Limit, Output, RecordError, Ticket};
 
 pub use self::api::{
     Ending, Incarnation, PartitionSet, TransactionEvent, TransactionRequest, TransactionResponse,
@@ -52,6 +54,8 @@ pub struct TransactionConfig {
     pub max_timeout: Duration,
     /// `transactional.id.expiration.ms`
     pub id_expiry: Duration,
+    /// `max.coordinator.bytes`
+    pub max_bytes: Arc<Limit>,
 }
 
 /// It is driven as a [`GroupCoordinator`](crate::GroupCoordinator) is. Besides, each
@@ -63,6 +67,8 @@ pub struct TransactionCoordinator {
     now: Timestamp,
     /// Changes only through [`Self::apply`].
     transactions: BTreeMap<StrBytes, Transaction>,
+    /// An estimate of their memory.
+    bytes: Share,
     last_writes: HashMap<StrBytes, BatchNumber>,
     /// The EndTxn requests that await their markers.
     parked: BTreeMap<StrBytes, Ticket>,
@@ -74,6 +80,7 @@ impl TransactionCoordinator {
     /// A coordinator that is loading.
     pub fn new(config: TransactionConfig) -> Self {
         Self {
+            bytes: Share::of(&config.max_bytes),
             config,
             status: Status::Loading,
             now: Timestamp::NONE,
@@ -103,6 +110,7 @@ impl TransactionCoordinator {
     /// Stops for good. Parked requests, and all later ones, get NOT_COORDINATOR.
     pub fn unload(&mut self) {
         self.status = Status::Unloaded;
+        self.bytes.set(0);
         self.timers = Timers::default();
         for ticket in std::mem::take(&mut self.parked).into_values() {
             self.outbox.reply(
@@ -138,6 +146,16 @@ impl TransactionCoordinator {
         if request.transactional_id().is_some_and(|id| !(1..=MAX_STRING_BYTES).contains(&id.len()))
         {
             return Err(ErrorCode::InvalidRequest);
+        }
+        let limit = &self.bytes.limit;
+        let has_no_room = match request {
+            Init { id, .. } => limit.is_reached() && !self.transactions.contains_key(id),
+            Enlist { verify_only: false, .. } => limit.is_doubled(),
+            _ => false,
+        };
+        if has_no_room {
+            self.outbox.note_refusal(self.now, limit.clone());
+            return Err(ErrorCode::PolicyViolation);
         }
         Ok(Some(match request {
             Init { id, timeout_ms, expected, fresh } => {
@@ -185,6 +203,9 @@ impl TransactionCoordinator {
     }
 
     fn apply(&mut self, id: StrBytes, transaction: Option<Transaction>) {
+        let [old, new] = [self.transactions.get(&id), transaction.as_ref()]
+            .map(|it| it.map_or(0, |it| weigh(&id, it)));
+        self.bytes.set(self.bytes.get() + new - old);
         match transaction {
             Some(transaction) => self.transactions.insert(id, transaction),
             None => self.transactions.remove(&id),
@@ -222,4 +243,11 @@ impl TransactionCoordinator {
             }
         }
     }
+}
+
+/// Roughly its memory, with its timer and its places in maps.
+fn weigh(id: &StrBytes, transaction: &Transaction) -> usize {
+    let topics =
+        transaction.partitions.iter().map(|(name, indexes)| 128 + name.len() + 8 * indexes.len());
+    600 + 2 * id.len() + topics.sum::<usize>()
 }

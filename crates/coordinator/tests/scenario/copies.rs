@@ -166,7 +166,11 @@ fn a_plain_or_pending_offset_keeps_no_part_of_its_request() {
 #[test]
 fn a_transaction_keeps_no_part_of_a_request() {
     let hour = Duration::from_secs(3600);
-    let config = TransactionConfig { max_timeout: hour, id_expiry: hour };
+    let config = TransactionConfig {
+        max_timeout: hour,
+        id_expiry: hour,
+        max_bytes: clattering_coordinator::Limit::none(),
+    };
     let (mut coordinator, mut lender) = (TransactionCoordinator::new(config), Lender::default());
     coordinator.loaded(NOW);
     let mut ask = |request| {

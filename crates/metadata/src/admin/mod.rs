@@ -6,6 +6,7 @@
 mod alter_configs;
 mod create_partitions;
 mod create_topics;
+mod credentials;
 mod delete_topics;
 mod describe_configs;
 mod list_config_resources;
@@ -15,6 +16,7 @@ mod resource;
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use create_partitions::create_partitions;
 pub use create_topics::create_topics;
+pub use credentials::{alter_credentials, describe_credentials};
 pub use delete_topics::delete_topics;
 pub use describe_configs::describe_configs;
 pub use list_config_resources::list_config_resources;

@@ -90,14 +90,19 @@ impl Environment {
         if list.contains("CONTROLLER://") && of_file(CONTROLLER_NAMES).is_none() {
             variables.entry(CONTROLLER_NAMES.into()).or_insert("CONTROLLER".into());
         }
-        // What asks for a login must not be replaced in silence.
-        if let Err(refusal @ SettingError::Security { .. }) =
-            Given::parse(file.iter().cloned()).and_then(|given| listeners::for_clients(&given))
-        {
-            return Err(refusal);
-        }
+        let is_guarded = |pairs: &[(String, String)]| {
+            Given::parse(pairs.iter().cloned()).and_then(|given| listeners::any_is_guarded(&given))
+        };
+        let was_guarded = is_guarded(&file);
         file.retain(|(name, _)| ![LISTENERS, ADVERTISED].contains(&name.as_str()));
-        Ok(file.into_iter().chain(variables).collect())
+        file.extend(variables);
+        match was_guarded {
+            Err(refusal @ SettingError::Security { .. }) => Err(refusal),
+            Ok(true) if !is_guarded(&file)? => Err(SettingError::Invalid(
+                "the file's listeners have TLS or SASL, and the variables would replace them with plain ones".into(),
+            )),
+            _ => Ok(file),
+        }
     }
 
     /// Each is bound on every interface, as in the images, unless the file gives it a host.

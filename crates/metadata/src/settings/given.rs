@@ -8,12 +8,15 @@ use indexmap::IndexMap;
 use super::SettingError;
 use super::environment::looks_like_security;
 use super::groups::HEARTBEAT_INTERVAL;
-use crate::table::{self, Definition, Value};
+use super::security::Guards;
+use crate::table::{self, Definition, Kind, Value};
 
-/// Checked values by name. None is a secret, because every secret is a security setting.
+/// Checked values by name.
 #[derive(Clone, Debug, Default)]
 pub struct Given {
+    /// None is a secret.
     values: BTreeMap<&'static str, Value>,
+    pub guards: Guards,
     ignored: Vec<String>,
 }
 
@@ -45,8 +48,17 @@ impl Given {
             return Ok(());
         };
         let parsed = definition.parse(&definition.respell(text));
+        if table::is_security(definition) && definition.doc.is_some() && !text.is_empty() {
+            let value = parsed.map_err(SettingError::Invalid)?;
+            if name == definition.name && definition.kind != Kind::Password {
+                self.values.insert(definition.name, value.clone());
+            }
+            self.guards.0.insert(name, value);
+            return Ok(());
+        }
         if table::is_security(definition) {
-            if !text.is_empty() && !parsed.is_ok_and(|it| Some(it) == definition.default_value()) {
+            let is_default = parsed.is_ok_and(|it| Some(it) == definition.default_value());
+            if !text.is_empty() && !is_default && !table::is_harmless(definition) {
                 return Err(SettingError::Security { name });
             }
             self.ignored.push(name);
@@ -80,6 +92,12 @@ impl Given {
         };
         self.values.extend(["node.id", "broker.id"].map(|name| (name, Value::Number(id))));
         Ok(self.number("node.id"))
+    }
+
+    /// Drops the secrets, and notes the security settings for which `is_idle` as ignored.
+    pub fn drop_guards(&mut self, is_idle: impl Fn(&str) -> bool) {
+        let names = std::mem::take(&mut self.guards).0.into_keys();
+        self.ignored.extend(names.filter(|name| is_idle(name)));
     }
 
     pub fn ignored(&self) -> &[String] {

@@ -1,12 +1,10 @@
 //! Finds the listeners for clients in Kafka's four listener settings.
-//!
-//! A listener that asks for TLS or a login stops the start, even a controller's.
 
 use std::net::IpAddr;
 
 use clattering_protocol::Quoted;
 
-use super::{Address, Given, SettingError, must_not_be_empty};
+use super::{Address, Given, SaslSettings, SettingError, TlsSettings, must_not_be_empty};
 
 pub(super) const LISTENERS: &str = "listeners";
 pub(super) const ADVERTISED: &str = "advertised.listeners";
@@ -21,11 +19,28 @@ struct Listener {
 }
 
 /// One listener for clients.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct ListenerSettings {
     pub address: Address,
     /// Its port is never 0. With no host, or with none at all, a client is told what it reached.
     pub advertised: Option<Address>,
+    pub tls: Option<TlsSettings>,
+    pub sasl: SaslSettings,
+}
+
+impl ListenerSettings {
+    /// Whether every client has to show a password or a certificate.
+    pub fn requires_login(&self) -> bool {
+        self.sasl.is_required || self.tls.as_ref().is_some_and(|tls| tls.requires_certificate)
+    }
+}
+
+/// Whether any listener for clients has TLS or SASL.
+pub fn any_is_guarded(given: &Given) -> Result<bool, SettingError> {
+    let roles = Roles::new(given)?;
+    let named =
+        [roles.client_listeners(given, LISTENERS)?, roles.client_listeners(given, ADVERTISED)?];
+    Ok(named.iter().flatten().any(|it| roles.protocol(&it.name).is_ok_and(|it| it != PLAINTEXT)))
 }
 
 pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError> {
@@ -39,9 +54,16 @@ pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError>
     advertised.iter().try_for_each(|listener| check_advertised(listener, &bound))?;
     let listeners = bound.into_iter().map(|Listener { name, address }| {
         let advertised = advertised.iter().find(|listener| listener.name == name);
-        ListenerSettings { address, advertised: advertised.map(|it| it.address.clone()) }
+        let protocol = roles.protocol(&name)?;
+        let (has_sasl, has_tls) = (protocol.starts_with("SASL"), protocol.ends_with("SSL"));
+        Ok(ListenerSettings {
+            address,
+            advertised: advertised.map(|it| it.address.clone()),
+            tls: has_tls.then(|| given.guards.tls(&name, has_sasl)).transpose()?,
+            sasl: given.guards.sasl(&name, has_sasl)?,
+        })
     });
-    Ok(listeners.collect())
+    listeners.collect()
 }
 
 /// What the listener names stand for, all in upper case.
@@ -85,7 +107,7 @@ impl Roles {
                 let item = Quoted(item);
                 SettingError::Invalid(format!("{setting}: {item} is not NAME://HOST:PORT"))
             })?;
-            self.check_plaintext(setting, &listener.name)?;
+            self.protocol(&listener.name)?;
             if listeners.iter().any(|earlier| earlier.name == listener.name) {
                 let name = Quoted(&listener.name);
                 return Err(SettingError::Invalid(format!("{setting} names {name} twice")));
@@ -102,22 +124,16 @@ impl Roles {
         Ok(listeners)
     }
 
-    fn check_plaintext(&self, setting: &str, name: &str) -> Result<(), SettingError> {
-        let protocol = match self.protocols.iter().rfind(|(mapped, _)| mapped == name) {
-            Some((_, protocol)) => protocol,
-            None if PROTOCOLS.contains(&name) => name,
-            None if self.controllers.iter().any(|controller| controller == name) => PLAINTEXT,
-            None => {
-                return Err(SettingError::Invalid(format!(
-                    "No security protocol defined for listener {name}: add {name}:{PLAINTEXT} to \
-                     {PROTOCOL_MAP}"
-                )));
-            }
-        };
-        if protocol == PLAINTEXT {
-            return Ok(());
+    fn protocol<'a>(&'a self, name: &'a str) -> Result<&'a str, SettingError> {
+        match self.protocols.iter().rfind(|(mapped, _)| mapped == name) {
+            Some((_, protocol)) => Ok(protocol),
+            None if PROTOCOLS.contains(&name) => Ok(name),
+            None if self.controllers.iter().any(|controller| controller == name) => Ok(PLAINTEXT),
+            None => Err(SettingError::Invalid(format!(
+                "No security protocol defined for listener {name}: add {name}:{PLAINTEXT} to \
+                 {PROTOCOL_MAP}"
+            ))),
         }
-        Err(SettingError::Security { name: format!("{setting}: {name} with {protocol}") })
     }
 }
 

@@ -6,21 +6,26 @@ mod given;
 mod groups;
 mod layers;
 mod listeners;
+mod principal_rules;
+mod security;
 mod topic_config;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clattering_protocol::scram::Verifier;
 use clattering_protocol::{Printable, Quoted};
 
 use crate::table::{self, Value};
-use crate::{Image, Overrides, Topic};
+use crate::{Image, Overrides, Topic, Users};
 pub use address::{Address, AddressError};
 pub use environment::Environment;
 pub(crate) use given::Given;
 pub use groups::GroupSettings;
 pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use listeners::ListenerSettings;
+pub use principal_rules::PrincipalRules;
+pub use security::{AuthorizerSettings, Mechanism, Pem, SaslSettings, TlsSettings};
 pub use topic_config::TopicConfig;
 
 pub(crate) const ZERO_RETENTION: &str =
@@ -34,7 +39,7 @@ pub enum SettingError {
     #[error("{name} is a topic's setting; the broker's default for it is {broker_name}")]
     TopicLevel { name: &'static str, broker_name: &'static str },
     #[error(
-        "{} is about security and cannot be honoured: this broker serves everyone, in plaintext",
+        "{} is about security and cannot be honoured; docs/security.md has the settings that can",
         Quoted(name)
     )]
     Security { name: String },
@@ -49,6 +54,10 @@ pub struct Settings {
     pub node_id: i32,
     /// Those for clients, of which there is at least one.
     pub listeners: Vec<ListenerSettings>,
+    /// Those given at the start. They hide stored users of the same name.
+    pub(crate) users: Users,
+    /// `None` lets every client do everything.
+    pub authorizer: Option<AuthorizerSettings>,
     /// `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,
@@ -56,9 +65,14 @@ pub struct Settings {
     pub default_replication_factor: i32,
     pub replication_factor_lenient: bool,
     pub max_partitions: i64,
+    pub max_groups: usize,
+    pub max_coordinator_bytes: usize,
+    pub max_producers: usize,
     pub auto_create_topics_enable: bool,
     pub delete_topic_enable: bool,
     pub socket_request_max_bytes: usize,
+    pub queued_max_request_bytes: usize,
+    pub connections_max_idle: Option<Duration>,
     pub fetch_max_bytes: usize,
     pub max_request_partition_size_limit: usize,
     pub log_flush_on_ack: bool,
@@ -94,21 +108,41 @@ impl Settings {
         let mut given = Given::parse(pairs)?;
         let node_id = given.unify_node_id()?;
         let listeners = listeners::for_clients(&given)?;
+        let authorizer = given.guards.authorizer()?;
+        given.drop_guards(|name| match name {
+            "super.users" | "allow.everyone.if.no.acl.found" => authorizer.is_none(),
+            _ => {
+                name.split('.').any(|word| word == "ssl")
+                    && listeners.iter().all(|it| it.tls.is_none())
+            }
+        });
         check_retention(&given)?;
         groups::check_timers(&given)?;
         let migration = given.text("group.consumer.migration.policy").unwrap_or("bidirectional");
         Ok(Self {
             node_id,
             listeners,
+            users: Users::default(),
+            authorizer,
             log_dir: log_dir(&given)?,
             broker_rack: given.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
             num_partitions: given.number("num.partitions"),
             default_replication_factor: given.number("default.replication.factor"),
             replication_factor_lenient: given.flag("replication.factor.lenient"),
             max_partitions: given.number("max.partitions"),
+            max_groups: given.number("max.groups"),
+            max_coordinator_bytes: given.number("max.coordinator.bytes"),
+            max_producers: given.number("max.producers"),
             auto_create_topics_enable: given.flag("auto.create.topics.enable"),
             delete_topic_enable: given.flag("delete.topic.enable"),
             socket_request_max_bytes: given.number("socket.request.max.bytes"),
+            queued_max_request_bytes: match given.number::<i64>("queued.max.request.bytes") {
+                ..=0 => usize::MAX,
+                bytes => bytes.try_into().unwrap_or(usize::MAX),
+            },
+            connections_max_idle: given
+                .effective("connections.max.idle.ms")
+                .and_then(|it| it.as_millis()),
             fetch_max_bytes: given.number("fetch.max.bytes"),
             max_request_partition_size_limit: given.number("max.request.partition.size.limit"),
             transaction_max_timeout: given.millis("transaction.max.timeout.ms"),
@@ -137,6 +171,23 @@ impl Settings {
             producer_id_expiration: given.millis("producer.id.expiration.ms"),
             given,
         })
+    }
+
+    /// Adds a user, and makes every listener that had no login require SASL. Takes milliseconds.
+    pub fn add_user(&mut self, name: &str, password: &str) {
+        self.users.add(name, password);
+        for listener in self.listeners.iter_mut().filter(|it| !it.requires_login()) {
+            listener.sasl.is_required = true;
+        }
+    }
+
+    /// What can check the password of the user `name`.
+    pub fn verifiers<'a>(
+        &'a self,
+        image: &'a Image,
+        name: &str,
+    ) -> impl Iterator<Item = &'a Verifier> + use<'a> {
+        if self.users.has(name) { &self.users } else { image.users() }.verifiers(name)
     }
 
     /// The real Kafka settings that were given and have no effect here, in the order given.
@@ -175,6 +226,14 @@ impl Settings {
         let bytes =
             self.current(image, "log.cleaner.dedupe.buffer.size").and_then(|it| it.as_number());
         bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or_default()
+    }
+
+    /// `max.connections` and `max.connections.per.ip`, which can be too.
+    pub fn max_connections(&self, image: &Image) -> (usize, usize) {
+        let limit = |name| self.current(image, name)?.as_number()?.try_into().ok();
+        ["max.connections", "max.connections.per.ip"]
+            .map(|name| limit(name).unwrap_or(usize::MAX))
+            .into()
     }
 
     fn current(&self, image: &Image, name: &str) -> Option<table::Value> {

@@ -15,7 +15,7 @@ mod value;
 
 pub use definition::{Definition, Kind};
 pub use group::{Bounds, GROUP, GROUP_BOUNDS};
-use security::SECURITY;
+use security::{HARMLESS, HONOURED, SECURITY};
 pub use topic::TOPIC;
 pub use value::Value;
 
@@ -53,7 +53,7 @@ const UNLISTED_PREFIXES: &[&str] = &[
 ];
 
 pub fn broker_settings() -> impl Iterator<Item = &'static Definition> {
-    effective::EFFECTIVE.iter().chain(inert::INERT).chain(SECURITY)
+    effective::EFFECTIVE.iter().chain(inert::INERT).chain(guards())
 }
 
 pub fn broker_setting(name: &str) -> Option<&'static Definition> {
@@ -67,12 +67,20 @@ pub fn broker_or_listener_setting(name: &str) -> Option<&'static Definition> {
     let (_listener, setting) = rest.split_once('.')?;
     broker_setting(setting).or_else(|| {
         let (_mechanism, setting) = setting.split_once('.')?;
-        SECURITY.iter().find(|definition| definition.name == setting)
+        guards().find(|definition| definition.name == setting)
     })
 }
 
 pub fn is_security(definition: &Definition) -> bool {
-    SECURITY.iter().any(|guard| guard.name == definition.name)
+    guards().any(|guard| guard.name == definition.name)
+}
+
+pub fn is_harmless(definition: &Definition) -> bool {
+    HARMLESS.iter().any(|start| definition.name.starts_with(start))
+}
+
+fn guards() -> impl Iterator<Item = &'static Definition> {
+    HONOURED.iter().chain(SECURITY)
 }
 
 /// The broker settings that stand in for the broker setting `name`, strongest first.

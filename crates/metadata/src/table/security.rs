@@ -1,11 +1,41 @@
-//! Kafka's broker settings that protect something. None is honoured, so each must keep its default.
+//! Kafka's broker settings that protect something.
 
 use super::definition::*;
 
+/// Those that take effect, in the order of the manual.
+pub const HONOURED: &[Definition] = &[
+    string("ssl.keystore.location").dynamic().doc("A PEM file with the broker's private key, unencrypted, and its certificate chain."),
+    password("ssl.keystore.key").dynamic().doc("The private key itself, in place of that file."),
+    password("ssl.keystore.certificate.chain").dynamic().doc("The chain itself, in place of that file."),
+    string("ssl.keystore.type").or("PEM").dynamic().doc("Only `PEM` is read. Kafka's default is `JKS`."),
+    string("ssl.client.auth").or("none").one_of(&["required", "requested", "none"]).dynamic().doc("Whether clients must, or may, show a certificate. A listener with SASL takes it only under its own prefix."),
+    string("ssl.truststore.location").dynamic().doc("A PEM file with the authorities of clients' certificates."),
+    password("ssl.truststore.certificates").dynamic().doc("Those certificates themselves, in place of that file."),
+    string("ssl.truststore.type").or("PEM").dynamic().doc("Only `PEM` is read. Kafka's default is `JKS`."),
+    list("ssl.enabled.protocols").or("TLSv1.2,TLSv1.3").dynamic().doc("The versions of TLS. Older ones are never served."),
+    string("ssl.principal.mapping.rules").or("DEFAULT").doc("How a certificate's subject becomes a user's name, as in `RULE:^CN=([^,]*).*$/$1/L,DEFAULT`."),
+    list("sasl.enabled.mechanisms").or("PLAIN,SCRAM-SHA-256,SCRAM-SHA-512").dynamic().doc("The mechanisms on offer. Others than these three are left out. Kafka's default is `GSSAPI`."),
+    password("sasl.jaas.config").dynamic().doc("As `listener.name.NAME.plain.sasl.jaas.config`, its `user_NAME=\"PASSWORD\"` options are users of PLAIN on that listener."),
+    int("sasl.server.max.receive.size").or("524288").doc("The largest request before the login."),
+    long("connections.max.reauth.ms").or("0").doc("How long a SASL login lasts before the client must repeat it; 0 for ever."),
+    string("authorizer.class.name").or("").doc("`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on."),
+    string("super.users").hidden().doc("Those whom no ACL restricts, as in `User:admin;User:ANONYMOUS`."),
+    boolean("allow.everyone.if.no.acl.found").or("false").hidden().doc("Whether a resource that has no ACL is open to all."),
+];
+
+/// The starts of the names that are about Kerberos tickets, or a broker as the client of others.
+/// They guard nothing here.
+pub const HARMLESS: &[&str] = &[
+    "sasl.kerberos.",
+    "sasl.login.refresh.",
+    "sasl.mechanism.",
+    "security.inter.broker.protocol",
+    "ssl.endpoint.identification.algorithm",
+];
+
+/// Those that do not take effect. Unless it is harmless, each must keep its default.
 pub const SECURITY: &[Definition] = &[
     class("alter.config.policy.class.name"),
-    string("authorizer.class.name").or(""),
-    long("connections.max.reauth.ms").or("0"),
     class("create.topic.policy.class.name"),
     long("delegation.token.expiry.check.interval.ms").or("3600000").min(1),
     long("delegation.token.expiry.time.ms").or("86400000").min(1),
@@ -15,8 +45,6 @@ pub const SECURITY: &[Definition] = &[
         .or("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
         .dynamic(),
     class("sasl.client.callback.handler.class"),
-    list("sasl.enabled.mechanisms").or("GSSAPI").dynamic(),
-    password("sasl.jaas.config").dynamic(),
     string("sasl.kerberos.kinit.cmd").or("/usr/bin/kinit").dynamic(),
     long("sasl.kerberos.min.time.before.relogin").or("60000").dynamic(),
     list("sasl.kerberos.principal.to.local.rules").or("DEFAULT").dynamic(),
@@ -66,7 +94,6 @@ pub const SECURITY: &[Definition] = &[
     string("sasl.oauthbearer.sub.claim.name").or("sub"),
     string("sasl.oauthbearer.token.endpoint.url"),
     class("sasl.server.callback.handler.class"),
-    int("sasl.server.max.receive.size").or("524288"),
     string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&[
         "PLAINTEXT",
         "SSL",
@@ -77,28 +104,16 @@ pub const SECURITY: &[Definition] = &[
     boolean("ssl.allow.dn.changes").or("false"),
     boolean("ssl.allow.san.changes").or("false"),
     list("ssl.cipher.suites").or("").dynamic(),
-    string("ssl.client.auth").or("none").one_of(&["required", "requested", "none"]).dynamic(),
-    list("ssl.enabled.protocols").or("TLSv1.2,TLSv1.3").dynamic(),
     string("ssl.endpoint.identification.algorithm").or("https").dynamic(),
     class("ssl.engine.factory.class").dynamic(),
     password("ssl.key.password").dynamic(),
     string("ssl.keymanager.algorithm").or("SunX509").dynamic(),
-    password("ssl.keystore.certificate.chain").dynamic(),
-    password("ssl.keystore.key").dynamic(),
-    string("ssl.keystore.location").dynamic(),
     password("ssl.keystore.password").dynamic(),
-    string("ssl.keystore.type").or("JKS").dynamic(),
-    string("ssl.principal.mapping.rules").or("DEFAULT"),
     string("ssl.protocol").or("TLSv1.3").dynamic(),
     string("ssl.provider").dynamic(),
     string("ssl.secure.random.implementation").dynamic(),
     string("ssl.trustmanager.algorithm").or("PKIX").dynamic(),
-    password("ssl.truststore.certificates").dynamic(),
-    string("ssl.truststore.location").dynamic(),
     password("ssl.truststore.password").dynamic(),
-    string("ssl.truststore.type").or("JKS").dynamic(),
-    // Read by Kafka's plug-ins, or by Kafka 3. The default is the value that restricts nobody.
-    boolean("allow.everyone.if.no.acl.found").or("true").hidden(),
+    // Read by Kafka 3.
     password("delegation.token.master.key").hidden(),
-    string("super.users").hidden(),
 ];

@@ -24,7 +24,7 @@ fn no_broker_setting_is_listed_twice() {
 
 #[test]
 fn exactly_the_effective_broker_settings_have_a_description() {
-    assert!(effective::EFFECTIVE.iter().all(|definition| definition.doc.is_some()));
+    assert!(effective::EFFECTIVE.iter().chain(HONOURED).all(|definition| definition.doc.is_some()));
     assert!(inert::INERT.iter().chain(SECURITY).all(|definition| definition.doc.is_none()));
 }
 
@@ -71,17 +71,11 @@ fn values(definition: &Definition) -> String {
     }
 }
 
-fn tables() -> [(&'static str, String); 7] {
-    let mut broker = "| Setting | Default | Values | Meaning |\n|---|---|---|---|\n".to_owned();
-    for definition in effective::EFFECTIVE {
-        let default = definition.default.map(|text| format!("`{}`", text.replace(',', ", ")));
-        let (name, doc) = (definition.name, definition.doc.unwrap());
-        let (default, values) = (default.unwrap_or_default(), values(definition));
-        writeln!(broker, "| `{name}` | {default} | {values} | {doc} |").unwrap();
-    }
+fn tables() -> [(&'static str, String); 8] {
     let ((topic, inert_topic), (group, inert_group)) = (inheriting(TOPIC), inheriting(GROUP));
     [
-        ("broker settings", broker),
+        ("broker settings", of_the_broker(effective::EFFECTIVE)),
+        ("security settings", of_the_broker(HONOURED)),
         ("topic settings", topic),
         ("inert topic settings", inert_topic),
         ("group settings", group),
@@ -89,6 +83,18 @@ fn tables() -> [(&'static str, String); 7] {
         ("dynamic settings", dynamic(effective::EFFECTIVE)),
         ("inert dynamic settings", dynamic(inert::INERT)),
     ]
+}
+
+fn of_the_broker(definitions: &[Definition]) -> String {
+    let mut broker = "| Setting | Default | Values | Meaning |\n|---|---|---|---|\n".to_owned();
+    for definition in definitions {
+        let default = definition.default.filter(|text| !text.is_empty());
+        let default = default.map(|text| format!("`{}`", text.replace(',', ", ")));
+        let (name, doc) = (definition.name, definition.doc.unwrap());
+        let (default, values) = (default.unwrap_or_default(), values(definition));
+        writeln!(broker, "| `{name}` | {default} | {values} | {doc} |").unwrap();
+    }
+    broker
 }
 
 /// A table of the settings that take effect, and a list of the others.

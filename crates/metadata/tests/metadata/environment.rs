@@ -39,9 +39,12 @@ fn listeners_follow_from_what_is_advertised_and_never_open_wider_than_the_file()
 #[test]
 fn nothing_that_asks_for_security_is_replaced_or_ignored() {
     let plain = "KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://h:7;KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=A:PLAINTEXT";
+    for file in ["listeners=SASL_SSL://:1", "listeners=A://:1;listener.security.protocol.map=A:SSL"]
+    {
+        let refusal = combine(file, plain).unwrap_err().to_string();
+        assert!(refusal.contains("would replace them with plain ones"), "{file}: {refusal}");
+    }
     let cases = [
-        ("listeners=SASL_SSL://:1", plain),
-        ("listeners=A://:1;listener.security.protocol.map=A:SSL", plain),
         ("confluent.authorizer.access.rule.providers=X", ""),
         ("max.connections.per.ip=0", ""),
         ("", "KAFKA_AUTHORIZATION_TYPE=simple"),

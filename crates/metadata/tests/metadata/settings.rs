@@ -139,23 +139,12 @@ fn a_bad_value_gets_one_clear_line() {
 }
 
 #[test]
-fn a_security_setting_stops_the_start_and_its_value_is_not_shown() {
+fn a_security_setting_that_is_not_honoured_stops_the_start_and_its_value_is_not_shown() {
     for line in [
         "ssl.keystore.password=hunter2",
-        "ssl.client.auth=hunter2",
-        "sasl.enabled.mechanisms=PLAIN",
         "listener.name.a.ssl.key.password=hunter2",
-        "listener.name.a.scram-sha-256.sasl.jaas.config=hunter2",
-        "authorizer.class.name=A",
-        "super.users=User:a",
-        "allow.everyone.if.no.acl.found=false",
-        "security.inter.broker.protocol=SSL",
+        "sasl.server.callback.handler.class=hunter2",
         "create.topic.policy.class.name=A",
-        "listeners=SASL_SSL://:1",
-        "advertised.listeners=ssl://h:1",
-        "listeners=PLAINTEXT://:1;listener.security.protocol.map=PLAINTEXT:SSL",
-        "listeners=PLAINTEXT://:1,C://:2;controller.listener.names=C;\
-         listener.security.protocol.map=C:SSL",
     ] {
         assert!(matches!(try_settings(line), Err(SettingError::Security { .. })), "{line}");
         assert!(!error(line).contains("hunter2"));

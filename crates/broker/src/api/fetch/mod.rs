@@ -1,138 +1,119 @@
 //! Fetch: reads, and waits for `min_bytes` on the partitions' own signals.
 //!
-//! Fetch sessions (KIP-227) are declined, so clients send every partition each time.
+//! Fetch sessions (KIP-227) are declined, so clients send every partition each time. An idle
+//! consumer thus repeats one request, and its connection keeps what that has found.
 
+mod plan;
 mod source;
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use clattering_log::Watch;
 use clattering_protocol::ErrorCode;
-use clattering_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use clattering_protocol::messages::{FetchRequest, FetchResponse};
-use indexmap::IndexMap;
 use tokio::sync::Notify;
 
-use self::source::{Read, Source};
+use self::plan::Plan;
+use self::source::Read;
 use super::Call;
-use crate::node::blocking;
-use crate::topics::TopicRef;
+use crate::topics::Topics;
 
 /// The epochs of a request that opens a session, and of one that wants none.
 const FULL_FETCH_EPOCHS: [i32; 2] = [0, -1];
+/// Bounds what a connection keeps between its fetches.
+const MAX_STANDING_PARTITIONS: usize = 128;
 
-/// Up to this much is read on the reactor, if it was written while the fetch waited.
-const MAX_FRESH_BYTES: u64 = 64 << 10;
-
-/// What a request asks for, in its order. Of two mentions of a partition the later counts.
-struct Plan {
-    sources: IndexMap<(TopicRef, i32), Source>,
-    max_bytes: usize,
+/// A fetch with its reads, which hold for as long as there is no signal.
+pub(crate) struct StandingFetch {
+    request: FetchRequest,
+    version: i16,
+    topics: Weak<Topics>,
+    plan: Arc<Plan>,
+    written: Arc<Notify>,
+    _watches: Vec<Watch>,
+    reads: Vec<Read>,
+    /// What the reads found for `min_bytes`. `None` if there must be no wait.
+    available: Option<u64>,
 }
 
 pub(super) async fn handle(call: Call<'_>, request: FetchRequest) -> FetchResponse {
     if !FULL_FETCH_EPOCHS.contains(&request.session_epoch) {
         return FetchResponse::default().with_error_code(ErrorCode::FetchSessionIdNotFound.code());
     }
-    let plan = Arc::new(Plan::new(&call, &request));
-    let min_bytes = u64::try_from(request.min_bytes).unwrap_or(0).min(plan.max_bytes as u64);
+    let topics = call.node.catalog.topics();
     let max_wait = Duration::from_millis(u64::try_from(request.max_wait_ms).unwrap_or(0));
-    if max_wait.is_zero() || plan.sources.is_empty() {
-        return plan.response(plan.read().await);
-    }
-
-    // The watches come first, so that the reads hold for as long as there is no signal.
-    let written = Arc::new(Notify::new());
-    let _watches: Vec<_> = plan.sources.values().map(|source| source.watch(&written)).collect();
-    let reads = plan.read().await;
-    let mut is_stale = false;
-    let filled = async {
-        while plan.available(&reads).is_some_and(|bytes| bytes < min_bytes) {
-            written.notified().await;
-            is_stale = true;
+    let last = call.client.last_fetch.lock().take();
+    let mut fetch = match last.filter(|last| last.stands_for(&call, &request, &topics)) {
+        Some(last) => last,
+        None if max_wait.is_zero() => {
+            let plan = Plan::new(&call, &topics, &request);
+            return plan.response(plan.read().await);
         }
+        None => Box::pin(StandingFetch::new(&call, &topics, request)).await,
     };
-    tokio::select! {
-        biased;
-        () = filled => {}
-        () = call.node.clock.sleep_roughly(max_wait) => {}
-        () = call.client.impatience() => {}
+    drop(topics);
+    if !fetch.wait(&call, max_wait).await {
+        return fetch.plan.response(Box::pin(fetch.plan.read_again(&fetch.reads)).await);
     }
-    // A write may have come between the reads and the first look at what is available.
-    let filled_by_reads = reads.iter().map(Read::size).sum::<usize>() as u64 >= min_bytes;
-    is_stale |= !filled_by_reads && pin!(written.notified()).enable();
-    plan.response(if is_stale { plan.read_again(&reads).await } else { reads })
+    let response = fetch.plan.response(fetch.reads.iter().cloned());
+    if fetch.available == Some(0) && fetch.reads.len() <= MAX_STANDING_PARTITIONS {
+        *call.client.last_fetch.lock() = Some(fetch);
+    }
+    response
 }
 
-impl Plan {
-    fn new(call: &Call<'_>, request: &FetchRequest) -> Self {
-        let topics = call.node.catalog.topics();
-        let mut sources = IndexMap::new();
-        for topic in &request.topics {
-            let name = TopicRef::in_data_request(call.version, &topic.topic, topic.topic_id);
-            let found = topics.find(&name);
-            for asked in &topic.partitions {
-                let partition = found.and_then(|topic| topic.partition(asked.partition));
-                sources.insert(
-                    (name.clone(), asked.partition),
-                    Source::new(partition, request, asked, call.version),
-                );
+impl StandingFetch {
+    async fn new(call: &Call<'_>, topics: &Arc<Topics>, request: FetchRequest) -> Box<Self> {
+        let (plan, written) = (Plan::new(call, topics, &request), Arc::default());
+        // The watches come first, so that no write after the reads goes unnoticed.
+        let _watches = plan.watch(&written);
+        let reads = plan.read().await;
+        let (version, topics, available) =
+            (call.version, Arc::downgrade(topics), plan.available(&reads));
+        Box::new(Self { request, version, topics, plan, written, _watches, reads, available })
+    }
+
+    fn stands_for(&self, call: &Call<'_>, request: &FetchRequest, topics: &Arc<Topics>) -> bool {
+        self.version == call.version
+            && self.topics.as_ptr() == Arc::as_ptr(topics)
+            && self.request == *request
+            && !self.take_signal()
+    }
+
+    fn take_signal(&self) -> bool {
+        pin!(self.written.notified()).enable()
+    }
+
+    /// Waits for `min_bytes`, and says whether the reads are still the answer.
+    async fn wait(&mut self, call: &Call<'_>, max_wait: Duration) -> bool {
+        let min_bytes =
+            u64::try_from(self.request.min_bytes).unwrap_or(0).min(self.plan.max_bytes as u64);
+        let is_short = |available: Option<u64>| available.is_some_and(|bytes| bytes < min_bytes);
+        let read_bytes = self.reads.iter().map(|read| read.size as u64).sum::<u64>();
+        let mut is_stale = false;
+        if is_short(self.available) {
+            // Records would hold the budget for the whole wait.
+            if read_bytes > 0 {
+                self.reads.iter_mut().for_each(|read| read.data.records = None);
+                is_stale = true;
+            }
+            call.client.account.give_back();
+            let filled = async {
+                while is_short(self.available) {
+                    self.written.notified().await;
+                    (is_stale, self.available) = (true, self.plan.available(&self.reads));
+                }
+            };
+            tokio::select! {
+                biased;
+                () = call.node.clock.sleep_roughly(max_wait) => {}
+                () = filled => {}
+                () = call.client.impatience() => {}
             }
         }
-        let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0);
-        Self { sources, max_bytes: max_bytes.min(call.node.settings.fetch_max_bytes) }
-    }
-
-    /// Leaves the reactor only if there is something on disk to read.
-    async fn read(self: &Arc<Self>) -> Vec<Read> {
-        if let Some(reads) = self.sources.values().map(Source::read_without_disk).collect() {
-            return reads;
-        }
-        let plan = self.clone();
-        blocking(move || plan.read_from_disk()).await
-    }
-
-    /// What has only just been written is in the page cache, and not worth a change of thread.
-    async fn read_again(self: &Arc<Self>, earlier: &[Read]) -> Vec<Read> {
-        let unread = self.sources.values().zip(earlier).map(|(source, read)| source.unread(read));
-        let is_fresh = earlier.iter().all(|read| read.is_at_the_end)
-            && unread.sum::<Option<u64>>().is_some_and(|bytes| bytes <= MAX_FRESH_BYTES);
-        if is_fresh { self.read_from_disk() } else { self.read().await }
-    }
-
-    fn read_from_disk(&self) -> Vec<Read> {
-        let mut filled = 0;
-        let read = |source: &Source| {
-            let room = self.max_bytes.saturating_sub(filled);
-            let read = source.read_without_disk().unwrap_or_else(|| source.read(room, filled == 0));
-            filled += read.size();
-            read
-        };
-        self.sources.values().map(read).collect()
-    }
-
-    /// The bytes that count towards `min_bytes`. `None` ends the wait.
-    fn available(&self, reads: &[Read]) -> Option<u64> {
-        self.sources.values().zip(reads).map(|(source, read)| source.available(read)).sum()
-    }
-
-    fn response(&self, reads: Vec<Read>) -> FetchResponse {
-        let mut topics: Vec<(&TopicRef, Vec<PartitionData>)> = Vec::new();
-        for ((topic, index), read) in self.sources.keys().zip(reads) {
-            let data = read.data.with_partition_index(*index);
-            match topics.last_mut() {
-                Some((last, partitions)) if *last == topic => partitions.push(data),
-                _ => topics.push((topic, vec![data])),
-            }
-        }
-        let topics = topics.into_iter().map(|(topic, partitions)| {
-            let response = FetchableTopicResponse::default().with_partitions(partitions);
-            match topic {
-                TopicRef::Name(name) => response.with_topic(name.clone()),
-                TopicRef::Id(id) => response.with_topic_id(id.0),
-            }
-        });
-        FetchResponse::default().with_responses(topics.collect())
+        // A write may have come between the reads and the first look at what is available.
+        !is_stale && (read_bytes >= min_bytes || !self.take_signal())
     }
 }

@@ -30,8 +30,11 @@ pub(super) struct Reader {
 }
 
 /// What a source gave.
+#[derive(Clone)]
 pub(super) struct Read {
     pub data: PartitionData,
+    /// That of the records.
+    pub size: usize,
     /// Where in the log the read began. `None` if the client must hear of it at once.
     position: Option<u64>,
     /// The log had nothing to show from there on.
@@ -101,7 +104,10 @@ impl Source {
 
     /// The result, unless there are records to read.
     pub(super) fn read_without_disk(&self) -> Option<Read> {
-        let Self::Log(reader) = self else { return Some(self.read(0, false)) };
+        let reader = match self {
+            Self::Log(reader) => reader,
+            Self::Decided(data) => return Some(Read::decided(PartitionData::clone(data))),
+        };
         let view = reader.log.view();
         let shown = reader.shown(view);
         ((shown.high_watermark..=view.high_watermark).contains(&reader.offset)
@@ -110,21 +116,30 @@ impl Source {
     }
 
     /// Blocks. With `at_least_one`, the first batch comes even if it is over the limits (KIP-74).
-    pub(super) fn read(&self, room: usize, at_least_one: bool) -> Read {
-        let data = match self {
-            Self::Decided(data) => PartitionData::clone(data),
-            Self::Log(reader) => match reader.read(room, at_least_one) {
-                Ok(read) => return read,
-                Err(error) => failure(read_error_code(error)),
-            },
-        };
-        Read { data, position: None, is_at_the_end: false }
+    /// Fails with the size of the records if they are refused by `reserve`.
+    pub(super) fn read(
+        &self,
+        room: usize,
+        at_least_one: bool,
+        reserve: impl Fn(usize) -> bool,
+    ) -> Result<Read, usize> {
+        match (self.read_without_disk(), self) {
+            (None, Self::Log(reader)) => reader
+                .read(room, at_least_one, reserve)
+                .unwrap_or_else(|error| Ok(Read::decided(failure(read_error_code(error))))),
+            (read, _) => read.ok_or(0),
+        }
+    }
+
+    /// The watermarks alone. Blocks.
+    pub(super) fn read_nothing(&self) -> Read {
+        self.read(0, false, |_| true).expect("nothing is refused")
     }
 
     /// How many bytes a second read would count towards `min_bytes`. `None` ends the wait.
     pub(super) fn available(&self, earlier: &Read) -> Option<u64> {
         let Self::Log(reader) = self else { return None };
-        let limit = reader.max_bytes.max(earlier.size()).max(1) as u64;
+        let limit = reader.max_bytes.max(earlier.size).max(1) as u64;
         Some(self.unread(earlier)?.min(limit))
     }
 
@@ -146,11 +161,19 @@ impl Reader {
         if self.read_committed { view.committed() } else { view }
     }
 
-    fn read(&self, room: usize, at_least_one: bool) -> Result<Read, ReadError> {
+    fn read(
+        &self,
+        room: usize,
+        at_least_one: bool,
+        reserve: impl Fn(usize) -> bool,
+    ) -> Result<Result<Read, usize>, ReadError> {
         let limit = ReadLimit { max_bytes: self.max_bytes.min(room), at_least_one };
         let locate =
             if self.read_committed { Partition::locate_committed } else { Partition::locate };
         let located = locate(&self.log, self.offset, limit)?.cut_at_the_limit();
+        if !reserve(located.size()) {
+            return Ok(Err(located.size()));
+        }
         let aborted = located.aborted.iter().map(|aborted| {
             AbortedTransaction::default()
                 .with_producer_id(aborted.producer.0.into())
@@ -159,10 +182,10 @@ impl Reader {
         let mut read =
             self.found(located.view, located.position, located.read()?, aborted.collect());
         // Kafka gives no list where it has held back a first batch that does not fit.
-        if read.size() == 0 && !read.is_at_the_end && limit.max_bytes > 0 {
+        if read.size == 0 && !read.is_at_the_end && limit.max_bytes > 0 {
             read.data.aborted_transactions = None;
         }
-        Ok(read)
+        Ok(Ok(read))
     }
 
     fn found(
@@ -174,14 +197,15 @@ impl Reader {
     ) -> Read {
         let is_at_the_end = position == self.shown(view).end_position;
         let aborted = self.read_committed.then_some(aborted);
+        let size = records.len();
         let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read { data, position: Some(position), is_at_the_end }
+        Read { data, size, position: Some(position), is_at_the_end }
     }
 }
 
 impl Read {
-    pub(super) fn size(&self) -> usize {
-        self.data.records.as_ref().map_or(0, Bytes::len)
+    fn decided(data: PartitionData) -> Self {
+        Self { data, size: 0, position: None, is_at_the_end: false }
     }
 }
 

@@ -9,7 +9,7 @@ use clattering_protocol::ErrorCode;
 use super::edit::{self, Alteration, DELETE, Edit};
 use crate::settings::{CLUSTER_WIDE, Given, ZERO_RETENTION};
 use crate::table::{self, Value};
-use crate::{Change, Image, Overrides, Refusal, SettingError, Settings};
+use crate::{Change, Image, Overrides, Refusal, Settings};
 
 /// The most bytes in the names and values of one broker, and again of the cluster.
 const MAX_BYTES: usize = 16 * 1024;
@@ -70,7 +70,9 @@ fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result
     let is_guard =
         |name: &&str| table::broker_or_listener_setting(name).is_some_and(table::is_security);
     if let Some(name) = names().find(is_guard) {
-        return Err(SettingError::Security { name: name.to_owned() }.to_string());
+        return Err(format!(
+            "{name} is about security, and cannot be altered while the broker runs"
+        ));
     }
     let per_broker = "cordoned.log.dirs";
     if node_id.is_none() && texts.contains_key(per_broker) {

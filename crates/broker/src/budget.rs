@@ -1,0 +1,207 @@
+//! The memory that all connections together may hold in requests and replies.
+//!
+//! Each connection has a small allowance of its own, so heartbeats never wait. Beyond that it waits
+//! for room, or for the one overdraft, which lets a single request run to its end: half-read requests
+//! could otherwise fill the budget and wait for each other. A connection that holds memory and makes
+//! no progress is closed as soon as another wants it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::time::{Instant, sleep, sleep_until};
+
+pub(crate) const ALLOWANCE_BYTES: usize = 32 << 10;
+/// How long a connection may hold memory without progress, when others want it.
+pub(crate) const STALL: Duration = Duration::from_secs(2);
+/// A connection that stalls only after a waiter has asked must hear of it too.
+const ASKING_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+    freed: Notify,
+    wanted: Notify,
+    overdraft: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: usize) -> Arc<Self> {
+        let (used, freed, wanted, overdraft) = Default::default();
+        Arc::new(Self { limit, used, freed, wanted, overdraft })
+    }
+
+    pub(crate) fn used(&self) -> usize {
+        self.used.load(SeqCst)
+    }
+
+    fn free(&self) -> usize {
+        self.limit.saturating_sub(self.used())
+    }
+}
+
+/// One connection's part. Dropping it frees that.
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    levels: Levels,
+    overdraft: Option<OwnedMutexGuard<()>>,
+    is_waiting: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Levels {
+    /// The connection's requests and unsent replies.
+    held: usize,
+    /// What a handler has taken for the reply that it is making.
+    reserved: usize,
+}
+
+impl Levels {
+    fn charge(self) -> usize {
+        (self.held + self.reserved).saturating_sub(ALLOWANCE_BYTES)
+    }
+}
+
+impl Account {
+    pub(crate) fn new(budget: &Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self { budget: budget.clone(), state: Mutex::default() })
+    }
+
+    /// Records what the connection holds, whether or not there is room. Says whether that, or the
+    /// overdraft, is anything that others could want.
+    pub(crate) fn hold(&self, held: usize) -> bool {
+        let state = &mut *self.state.lock();
+        self.set(state, Levels { held, ..state.levels }, true);
+        state.levels.charge() > 0 || state.overdraft.is_some()
+    }
+
+    pub(crate) fn try_hold_more(&self, bytes: usize) -> bool {
+        let state = &mut *self.state.lock();
+        self.set(state, Levels { held: state.levels.held + bytes, ..state.levels }, false)
+    }
+
+    /// It lasts until [`release`](Self::release).
+    pub(crate) fn try_reserve(&self, bytes: usize) -> bool {
+        let state = &mut *self.state.lock();
+        self.set(state, Levels { reserved: state.levels.reserved + bytes, ..state.levels }, false)
+    }
+
+    /// Gives up what was reserved, or counts `kept` of it as held.
+    pub(crate) fn release(&self, kept: usize) {
+        let state = &mut *self.state.lock();
+        self.set(state, Levels { held: state.levels.held + kept, reserved: 0 }, true);
+    }
+
+    /// For a handler that is about to wait: gives up what it has reserved, and the overdraft unless
+    /// the request itself needs that.
+    pub(crate) fn give_back(&self) {
+        let state = &mut *self.state.lock();
+        self.set(state, Levels { reserved: 0, ..state.levels }, true);
+        state.overdraft.take_if(|_| state.levels.charge() == 0);
+    }
+
+    fn set(&self, state: &mut State, new: Levels, regardless: bool) -> bool {
+        let Budget { limit, used, freed, .. } = &*self.budget;
+        let (before, after) = (state.levels.charge(), new.charge());
+        if after < before {
+            used.fetch_sub(before - after, SeqCst);
+            freed.notify_waiters();
+        } else if after > before {
+            let is_exempt = regardless || state.overdraft.is_some();
+            let add =
+                |used: usize| Some(used + after - before).filter(|sum| is_exempt || sum <= limit);
+            if used.fetch_update(SeqCst, SeqCst, add).is_err() {
+                return false;
+            }
+        }
+        state.levels = new;
+        true
+    }
+
+    /// The most that one reply should take, so that there is always something left for the next.
+    pub(crate) fn share(&self) -> usize {
+        (self.budget.free() / 2).max(ALLOWANCE_BYTES)
+    }
+
+    /// Says that a reply has been cut to its share.
+    pub(crate) fn note_shortage(&self) {
+        if self.budget.free() < self.budget.limit / 2 {
+            self.budget.wanted.notify_waiters();
+        }
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.budget.free() == 0
+    }
+
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.state.lock().overdraft.is_some()
+    }
+
+    pub(crate) fn end_overdraft(&self) {
+        self.state.lock().overdraft = None;
+    }
+
+    /// Waits until the budget has `bytes` free, or this account has the overdraft. The caller must
+    /// go on polling it, or the overdraft would be kept from others.
+    pub(crate) async fn room(&self, bytes: usize) {
+        struct Waiting<'a>(&'a Account);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.state.lock().is_waiting = false;
+            }
+        }
+
+        if self.is_overdrawn() {
+            return;
+        }
+        self.state.lock().is_waiting = true;
+        let _waiting = Waiting(self);
+        let budget = &self.budget;
+        let room = async {
+            loop {
+                let freed = budget.freed.notified();
+                if budget.free() >= bytes.max(1) {
+                    return;
+                }
+                budget.wanted.notify_waiters();
+                tokio::select! {
+                    () = freed => {}
+                    () = sleep(ASKING_INTERVAL) => {}
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = room => {}
+            overdraft = budget.overdraft.clone().lock_owned() => {
+                self.state.lock().overdraft = Some(overdraft);
+            }
+        }
+    }
+
+    /// Ends when others want memory, and this connection has made no progress of late.
+    pub(crate) async fn outstayed(&self, last_progress: Instant) {
+        sleep_until(last_progress + STALL).await;
+        loop {
+            self.budget.wanted.notified().await;
+            if !self.state.lock().is_waiting {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.set(&mut self.state.lock(), Levels::default(), true);
+    }
+}

@@ -1,0 +1,246 @@
+//! Who a connection is, and whether it may send a request yet.
+//!
+//! | Module | Part |
+//! |---|---|
+//! | `tls` | The handshake, and the name in a client's certificate |
+//! | `exchange` | PLAIN and SCRAM, from the client's tokens to a verified name |
+//!
+//! [`Login::admit`] sees every request before it is decoded. A connection whose login has failed
+//! gets the reply that says so, and nothing more.
+
+mod exchange;
+pub(crate) mod tls;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clattering_metadata::{Mechanism, Refusal, SaslSettings};
+use clattering_protocol::messages::ApiKey;
+use clattering_protocol::{ErrorCode, Quoted};
+use parking_lot::Mutex;
+
+use self::exchange::{Exchange, Step};
+use crate::node::Node;
+
+pub(crate) use self::exchange::check_password;
+
+/// Kafka's `connection.failed.authentication.delay.ms`.
+const FAILURE_DELAY: Duration = Duration::from_millis(100);
+
+/// A user as ACLs name it: `User:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Principal(Arc<str>);
+
+impl Principal {
+    pub fn user(name: &str) -> Self {
+        Self(format!("User:{name}").into())
+    }
+
+    pub fn anonymous() -> Self {
+        Self::user("ANONYMOUS")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Quoted(&self.0).fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum LoginError {
+    #[error("it sent {0:?} before it had logged in; this listener requires SASL")]
+    Premature(ApiKey),
+    #[error("the login of {0} has expired, and it did not log in again")]
+    Expired(Principal),
+    #[error("its login failed: {0}")]
+    Failed(Refusal),
+}
+
+pub(crate) struct Login {
+    sasl: Arc<SaslSettings>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// With SASL, `None` until the first login has succeeded.
+    principal: Option<Principal>,
+    mechanism: Option<Mechanism>,
+    phase: Phase,
+}
+
+enum Phase {
+    AwaitingHandshake,
+    /// After a SaslHandshake v0, tokens come `bare`: with no header.
+    Exchanging {
+        exchange: Exchange,
+        bare: bool,
+    },
+    Checking,
+    Open {
+        until: Option<Instant>,
+    },
+    Failed(Refusal),
+}
+
+/// The answer to a client's token.
+pub(crate) struct Challenge {
+    pub token: Vec<u8>,
+    /// With the last one, how long the login lasts.
+    pub session: Option<Duration>,
+}
+
+impl Login {
+    /// `certified` is the name in the client's certificate. It counts only without SASL.
+    pub(crate) fn new(sasl: Arc<SaslSettings>, certified: Option<Principal>) -> Self {
+        let (principal, phase) = if sasl.is_required {
+            (None, Phase::AwaitingHandshake)
+        } else {
+            (Some(certified.unwrap_or_else(Principal::anonymous)), Phase::Open { until: None })
+        };
+        Self { sasl, state: Mutex::new(State { principal, mechanism: None, phase }) }
+    }
+
+    /// A connection that has not logged in reaches only the handlers of the login.
+    pub(crate) fn principal(&self) -> Principal {
+        self.state.lock().principal.clone().unwrap_or_else(Principal::anonymous)
+    }
+
+    pub(crate) fn mechanisms(&self) -> &[Mechanism] {
+        if self.sasl.is_required { &self.sasl.mechanisms } else { &[] }
+    }
+
+    /// What may be read from the client next.
+    pub(crate) fn expects(&self) -> Result<Expected, LoginError> {
+        let max_bytes = self.sasl.max_request_bytes;
+        match &self.state.lock().phase {
+            Phase::Open { .. } => Ok(Expected::Anything),
+            Phase::Checking => Ok(Expected::Nothing),
+            Phase::Exchanging { bare: true, .. } => Ok(Expected::BareToken { max_bytes }),
+            Phase::Exchanging { .. } | Phase::AwaitingHandshake => {
+                Ok(Expected::Request { max_bytes })
+            }
+            Phase::Failed(refusal) => Err(LoginError::Failed(refusal.clone())),
+        }
+    }
+
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.state.lock().principal.is_some()
+    }
+
+    pub(crate) fn admit(&self, api: ApiKey) -> Result<(), LoginError> {
+        let state = self.state.lock();
+        match (&state.phase, api) {
+            (Phase::Open { until: None }, _)
+            | (Phase::Open { .. } | Phase::AwaitingHandshake, ApiKey::SaslHandshake)
+            | (Phase::AwaitingHandshake, ApiKey::ApiVersions)
+            | (Phase::Exchanging { bare: false, .. }, ApiKey::SaslAuthenticate) => Ok(()),
+            (Phase::Open { until: Some(end) }, _) if Instant::now() < *end => Ok(()),
+            (Phase::Open { .. }, _) => Err(LoginError::Expired(
+                state.principal.clone().unwrap_or_else(Principal::anonymous),
+            )),
+            (Phase::Failed(refusal), _) => Err(LoginError::Failed(refusal.clone())),
+            _ => Err(LoginError::Premature(api)),
+        }
+    }
+
+    /// Begins a login, or on an open connection a renewal of it.
+    pub(crate) fn handshake(&self, name: &str, bare: bool) -> Result<(), ErrorCode> {
+        if !self.sasl.is_required {
+            return Err(ErrorCode::IllegalSaslState);
+        }
+        let mut state = self.state.lock();
+        let offered = Mechanism::named(name).filter(|it| self.sasl.mechanisms.contains(it));
+        let Some(mechanism) = offered else {
+            let code = ErrorCode::UnsupportedSaslMechanism;
+            state.phase =
+                Phase::Failed(Refusal::new(code, format!("Unsupported SASL mechanism {name}")));
+            return Err(code);
+        };
+        let exchange = match *state.mechanism.get_or_insert(mechanism) {
+            first if first == mechanism => Exchange::new(mechanism),
+            first => Exchange::Refused(format!(
+                "SASL mechanism '{name}' requested by client is not supported for re-authentication of mechanism '{}'",
+                first.name()
+            )),
+        };
+        state.phase = Phase::Exchanging { exchange, bare };
+        Ok(())
+    }
+
+    /// Takes the client's token at once. The result waits for its check.
+    pub(crate) fn answer<'a>(
+        &'a self,
+        node: &'a Node,
+        token: bytes::Bytes,
+    ) -> impl Future<Output = Result<Challenge, Refusal>> + 'a {
+        let taken = {
+            let phase = &mut self.state.lock().phase;
+            match std::mem::replace(phase, Phase::Checking) {
+                Phase::Exchanging { exchange, bare } => Some((exchange, bare)),
+                other => {
+                    *phase = other;
+                    None
+                }
+            }
+        };
+        async move {
+            let (exchange, bare) = taken.ok_or_else(|| {
+                let message = "SaslAuthenticate request received after successful authentication";
+                Refusal::new(ErrorCode::IllegalSaslState, message)
+            })?;
+            let step = exchange.step(node, &self.sasl, &token).await;
+            match step.and_then(|step| self.advance(step, bare)) {
+                Ok(challenge) => Ok(challenge),
+                Err(message) => {
+                    tokio::time::sleep(FAILURE_DELAY).await;
+                    let refusal = Refusal::new(ErrorCode::SaslAuthenticationFailed, message);
+                    self.state.lock().phase = Phase::Failed(refusal.clone());
+                    Err(refusal)
+                }
+            }
+        }
+    }
+
+    fn advance(&self, step: Step, bare: bool) -> Result<Challenge, String> {
+        let mut state = self.state.lock();
+        match step {
+            Step::Next(exchange, token) => {
+                state.phase = Phase::Exchanging { exchange, bare };
+                Ok(Challenge { token, session: None })
+            }
+            Step::Verified(principal, token) => {
+                let first = state.principal.get_or_insert(principal.clone());
+                if *first != principal {
+                    let (first, new) = (first.as_str(), principal.as_str());
+                    return Err(format!(
+                        "Cannot change principals during re-authentication from {first} to {new}"
+                    ));
+                }
+                let session = self.sasl.session;
+                state.phase =
+                    Phase::Open { until: session.and_then(|it| Instant::now().checked_add(it)) };
+                Ok(Challenge { token, session })
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expected {
+    Anything,
+    /// One of the login's own.
+    Request {
+        max_bytes: usize,
+    },
+    BareToken {
+        max_bytes: usize,
+    },
+    /// A token is being checked.
+    Nothing,
+}

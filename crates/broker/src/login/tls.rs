@@ -1,0 +1,109 @@
+//! A listener's TLS, from its PEM files to the name of each client.
+
+use std::sync::Arc;
+use std::{fs, io};
+
+use clattering_metadata::{Pem, PrincipalRules, TlsSettings};
+use clattering_protocol::Quoted;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
+use tokio_rustls::server::TlsStream;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+
+use super::Principal;
+
+pub(crate) struct Tls {
+    acceptor: TlsAcceptor,
+    rules: PrincipalRules,
+}
+
+impl Tls {
+    /// Blocks to read the files. A failure never quotes what they hold.
+    pub(crate) fn new(settings: &TlsSettings) -> io::Result<Self> {
+        #[allow(deprecated, reason = "the post-quantum provider takes minutes to build")]
+        let provider = Arc::new(ring::default_provider());
+        let versions =
+            [(settings.allows_tls12, &version::TLS12), (settings.allows_tls13, &version::TLS13)];
+        let versions: Vec<_> = versions.iter().filter(|it| it.0).map(|it| it.1).collect();
+        let clients = match &settings.client_authorities {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(pem) => {
+                let mut roots = RootCertStore::empty();
+                for authority in certificates(pem)? {
+                    roots.add(authority).map_err(|cause| fault(pem, cause))?;
+                }
+                let builder =
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+                let builder = if settings.requires_certificate {
+                    builder
+                } else {
+                    builder.allow_unauthenticated()
+                };
+                builder.build().map_err(|cause| fault(pem, cause))?
+            }
+        };
+        let key = PrivateKeyDer::from_pem_slice(&read(&settings.key)?)
+            .map_err(|_| fault(&settings.key, "it holds no unencrypted private key in PEM"))?;
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_protocol_versions(&versions)
+            .map_err(io::Error::other)?
+            .with_client_cert_verifier(clients)
+            .with_single_cert(certificates(&settings.chain)?, key)
+            .map_err(|cause| fault(&settings.key, cause))?;
+        Ok(Self { acceptor: Arc::new(config).into(), rules: settings.principal_rules.clone() })
+    }
+
+    /// Also gives the client's name, if it has shown a certificate.
+    pub(crate) async fn accept(
+        &self,
+        socket: TcpStream,
+    ) -> io::Result<(TlsStream<TcpStream>, Option<Principal>)> {
+        let stream = self.acceptor.accept(socket).await?;
+        let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let principal = shown.map(|certificate| self.name_in(certificate)).transpose()?;
+        Ok((stream, principal))
+    }
+
+    fn name_in(&self, certificate: &CertificateDer) -> io::Result<Principal> {
+        let certificate = Certificate::from_der(certificate).map_err(io::Error::other)?;
+        let subject = certificate.tbs_certificate().subject().to_string();
+        let name = self.rules.apply(&subject).ok_or_else(|| {
+            io::Error::other(format!(
+                "none of ssl.principal.mapping.rules fits {}",
+                Quoted(&subject)
+            ))
+        })?;
+        Ok(Principal::user(&name))
+    }
+}
+
+fn certificates(pem: &Pem) -> io::Result<Vec<CertificateDer<'static>>> {
+    let found = CertificateDer::pem_slice_iter(&read(pem)?).collect::<Result<Vec<_>, _>>();
+    found
+        .ok()
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| fault(pem, "it holds no certificate in PEM"))
+}
+
+fn read(pem: &Pem) -> io::Result<Vec<u8>> {
+    match pem {
+        Pem::File(path) => fs::read(path).map_err(|cause| fault(pem, cause)),
+        // A properties file joins the lines of a value.
+        Pem::Inline { text, .. } => Ok(text
+            .replace("-----BEGIN", "\n-----BEGIN")
+            .replace("-----END", "\n-----END")
+            .replace("KEY-----", "KEY-----\n")
+            .replace("CERTIFICATE-----", "CERTIFICATE-----\n")
+            .into()),
+    }
+}
+
+fn fault(pem: &Pem, cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("{pem:?}: {cause}"))
+}

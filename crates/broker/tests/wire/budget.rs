@@ -1,0 +1,105 @@
+//! The broker's memory for requests and replies is bounded, and no client can keep it from others.
+
+use clattering_protocol::messages::*;
+
+use crate::requests::*;
+use crate::support::{TestBroker, encode_request, eventually};
+
+const MB: usize = 1_000_000;
+
+fn with_budget(bytes: usize) -> TestBroker {
+    TestBroker::start_with(&[
+        ("queued.max.request.bytes", &bytes.to_string()),
+        ("message.max.bytes", "50000000"),
+    ])
+}
+
+fn large_produce(bytes: usize) -> Vec<u8> {
+    encode_request(9, &produce("t", 0, batch(&[&"x".repeat(bytes)]))).to_vec()
+}
+
+fn greedy_fetch() -> FetchRequest {
+    let mut request = fetch("t", &[(0, 0)]).with_max_bytes(i32::MAX);
+    request.topics[0].partitions[0].partition_max_bytes = i32::MAX;
+    request
+}
+
+#[test]
+fn a_request_or_a_batch_larger_than_the_whole_budget_is_served() {
+    let broker = with_budget(MB);
+    let mut connection = broker.connect();
+    let value = "x".repeat(5 * MB);
+    assert_eq!(connection.append("t", 0, &[&value]).error_code, 0);
+    assert!(connection.read("t", 0) == [value]);
+    eventually("the budget to be free", || (broker.control().queued_bytes() == 0).then_some(()));
+}
+
+#[test]
+fn large_requests_that_arrive_together_all_finish() {
+    let broker = with_budget(3 * MB);
+    let request = large_produce(3 * MB);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                let mut connection = broker.connect();
+                connection.send_bytes(&request.repeat(2));
+                for _ in 0..2 {
+                    let reply = connection.receive::<ProduceRequest>(9);
+                    assert_eq!(reply.responses[0].partition_responses[0].error_code, 0);
+                }
+            });
+        }
+    });
+    assert_eq!(broker.connect().end_offset("t"), 16);
+}
+
+#[test]
+fn a_fetch_takes_only_a_share_of_the_budget() {
+    let broker = with_budget(8 * MB);
+    let mut connection = broker.connect();
+    (0..10).for_each(|_| drop(connection.append("t", 0, &[&"x".repeat(MB / 2)])));
+    let reply = connection.call(12, &greedy_fetch());
+    assert_eq!(reply.responses[0].partitions[0].records.as_ref().unwrap().len(), 2 * MB);
+}
+
+#[test]
+fn clients_that_stop_in_the_middle_of_a_request_give_way() {
+    let broker = with_budget(2 * MB);
+    let request = large_produce(3 * MB / 2);
+    let mut stalled = [(); 2].map(|()| broker.connect());
+    stalled.iter_mut().for_each(|it| it.send_bytes(&request[..100_000]));
+    eventually("an overdraft", || (broker.control().queued_bytes() > 2 * MB).then_some(()));
+
+    let mut healthy = broker.connect();
+    assert_eq!(healthy.append("t", 1, &["small"]).error_code, 0);
+    assert!(broker.control().queued_bytes() > 2 * MB, "a small request has no need to wait");
+    assert!(healthy.exchange(&request).is_some());
+    assert_eq!(stalled[0].receive_frame(), None);
+}
+
+#[test]
+fn a_client_that_reads_no_replies_gives_way() {
+    let broker = with_budget(MB);
+    let mut healthy = broker.connect();
+    healthy.append("t", 0, &[&"x".repeat(20 * MB)]);
+    let mut deaf = broker.connect();
+    deaf.send(12, &greedy_fetch());
+    eventually("the reply", || deaf.has_reply().then_some(()));
+    assert!(broker.control().queued_bytes() > 19 * MB);
+
+    assert_eq!(healthy.call(12, &metadata(&["t"])).topics[0].error_code, 0);
+    eventually("the budget to be free", || (broker.control().queued_bytes() == 0).then_some(()));
+}
+
+#[test]
+fn a_fetch_that_waits_for_more_holds_no_records_meanwhile() {
+    let broker = with_budget(100 * MB);
+    let (mut writer, mut reader) = (broker.connect(), broker.connect());
+    let value = "x".repeat(MB);
+    writer.append("t", 0, &[&value]);
+    reader.send(12, &greedy_fetch().with_min_bytes(3 * MB as i32 / 2).with_max_wait_ms(i32::MAX));
+    writer.append("t", 1, &["gives the fetch time to start"]);
+    eventually("the budget to be free", || (broker.control().queued_bytes() == 0).then_some(()));
+    writer.append("t", 0, &[&value]);
+    assert_eq!(values(&reader.receive::<FetchRequest>(12).responses[0].partitions[0]).len(), 2);
+}

@@ -1,0 +1,229 @@
+//! The settings of TLS, SASL and the authorizer. No message here quotes a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use clattering_protocol::Quoted;
+use clattering_protocol::scram::Scram;
+use regex::bytes::Regex;
+
+use super::{PrincipalRules, SettingError};
+use crate::Users;
+use crate::table::{self, Value};
+
+const AUTHORIZERS: [&str; 2] = [
+    "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "kafka.security.authorizer.AclAuthorizer",
+];
+
+static JAAS_OPTION: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?s-u)([^\s=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+static JAAS_ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s-u)\\(.)").expect("the pattern is valid"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mechanism {
+    Plain,
+    Scram(Scram),
+}
+
+impl Mechanism {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::Scram(scram) => scram.name(),
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        (name == "PLAIN").then_some(Self::Plain).or(Scram::named(name).map(Self::Scram))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SaslSettings {
+    pub is_required: bool,
+    pub mechanisms: Vec<Mechanism>,
+    /// How long a login lasts, if it must be repeated (KIP-368).
+    pub session: Option<Duration>,
+    /// The largest request before the login.
+    pub max_request_bytes: usize,
+    /// Those of this listener's `sasl.jaas.config`, who can use PLAIN alone.
+    pub plain_users: Users,
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsSettings {
+    pub key: Pem,
+    pub chain: Pem,
+    /// The authorities of clients' certificates, if clients are asked for one.
+    pub client_authorities: Option<Pem>,
+    pub requires_certificate: bool,
+    pub allows_tls12: bool,
+    pub allows_tls13: bool,
+    pub principal_rules: PrincipalRules,
+}
+
+/// Where keys or certificates are. It shows as that place, never as its content.
+#[derive(Clone)]
+pub enum Pem {
+    File(PathBuf),
+    Inline { setting: &'static str, text: String },
+}
+
+impl fmt::Debug for Pem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.fmt(f),
+            Self::Inline { setting, .. } => f.write_str(setting),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AuthorizerSettings {
+    /// Each as `User:NAME`.
+    pub super_users: Vec<String>,
+    pub allows_if_no_acl: bool,
+}
+
+/// The security settings as they were given, with any listener's prefix. They include secrets, so
+/// they are dropped once they have been read.
+#[derive(Clone, Default)]
+pub struct Guards(pub(super) BTreeMap<String, Value>);
+
+impl fmt::Debug for Guards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl Guards {
+    pub(super) fn authorizer(&self) -> Result<Option<AuthorizerSettings>, SettingError> {
+        let Some(class) = self.text("", "authorizer.class.name") else { return Ok(None) };
+        if !AUTHORIZERS.contains(&class.as_str()) {
+            return Err(SettingError::Invalid(format!(
+                "authorizer.class.name: {} cannot be loaded; there is only {}",
+                Quoted(&class),
+                AUTHORIZERS[0]
+            )));
+        }
+        let list = self.text("", "super.users").unwrap_or_default();
+        let super_users = list.split(';').map(str::trim).filter(|it| !it.is_empty());
+        let super_users: Vec<_> = super_users.map(str::to_owned).collect();
+        if let Some(bare) = super_users.iter().find(|it| !it.contains(':')) {
+            let bare = Quoted(bare);
+            return Err(SettingError::Invalid(format!("super.users: {bare} is not User:NAME")));
+        }
+        let allows = self.value("", "allow.everyone.if.no.acl.found") == Some(Value::Boolean(true));
+        Ok(Some(AuthorizerSettings { super_users, allows_if_no_acl: allows }))
+    }
+
+    pub(super) fn sasl(
+        &self,
+        listener: &str,
+        is_required: bool,
+    ) -> Result<SaslSettings, SettingError> {
+        let names = self.text(listener, "sasl.enabled.mechanisms").unwrap_or_default();
+        let mechanisms: Vec<_> =
+            names.to_ascii_uppercase().split(',').filter_map(Mechanism::named).collect();
+        if mechanisms.is_empty() {
+            return Err(SettingError::Invalid(format!(
+                "sasl.enabled.mechanisms: {} names none of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512",
+                Quoted(&names)
+            )));
+        }
+        let session =
+            |name: &str| self.value(listener, name)?.as_millis().filter(|it| !it.is_zero());
+        let by_mechanism = mechanisms.iter().filter_map(|mechanism| {
+            session(&format!("{}.connections.max.reauth.ms", mechanism.name().to_ascii_lowercase()))
+        });
+        let size =
+            self.value(listener, "sasl.server.max.receive.size").and_then(|it| it.as_number());
+        let jaas = self.text(listener, "plain.sasl.jaas.config").unwrap_or_default();
+        Ok(SaslSettings {
+            is_required,
+            session: by_mechanism.chain(session("connections.max.reauth.ms")).min(),
+            mechanisms,
+            max_request_bytes: size.and_then(|it| it.try_into().ok()).unwrap_or_default(),
+            plain_users: jaas_users(&jaas),
+        })
+    }
+
+    pub(super) fn tls(&self, listener: &str, has_sasl: bool) -> Result<TlsSettings, SettingError> {
+        let pem = |setting: &'static str, store: &str| {
+            let kind = self.text(listener, &format!("ssl.{store}.type")).unwrap_or_default();
+            if !kind.eq_ignore_ascii_case("PEM") {
+                return Err(SettingError::Invalid(format!(
+                    "ssl.{store}.type is {}, and only PEM is read. `openssl pkcs12 -in STORE -nodes` converts a PKCS12 store",
+                    Quoted(&kind)
+                )));
+            }
+            let inline = self.text(listener, setting).map(|text| Pem::Inline { setting, text });
+            let file =
+                || Some(Pem::File(self.text(listener, &format!("ssl.{store}.location"))?.into()));
+            inline.or_else(file).ok_or_else(|| {
+                SettingError::Invalid(format!(
+                    "listener {listener} needs ssl.{store}.location or {setting}"
+                ))
+            })
+        };
+        // As in Kafka, only its own setting makes a listener with SASL ask for certificates (KIP-684).
+        let client_auth = match self.0.get(&prefixed(listener, "ssl.client.auth")) {
+            None if has_sasl => None,
+            _ => self.text(listener, "ssl.client.auth").filter(|choice| choice != "none"),
+        };
+        let protocols = self.text(listener, "ssl.enabled.protocols").unwrap_or_default();
+        let [allows_tls12, allows_tls13] = ["TLSv1.2", "TLSv1.3"]
+            .map(|version| protocols.split(',').any(|it| it.eq_ignore_ascii_case(version)));
+        if !allows_tls12 && !allows_tls13 {
+            return Err(SettingError::Invalid(
+                "ssl.enabled.protocols names neither TLSv1.2 nor TLSv1.3".into(),
+            ));
+        }
+        let rules = self.text(listener, "ssl.principal.mapping.rules").unwrap_or_default();
+        Ok(TlsSettings {
+            key: pem("ssl.keystore.key", "keystore")?,
+            chain: pem("ssl.keystore.certificate.chain", "keystore")?,
+            client_authorities: client_auth
+                .as_ref()
+                .map(|_| pem("ssl.truststore.certificates", "truststore"))
+                .transpose()?,
+            requires_certificate: client_auth.as_deref() == Some("required"),
+            allows_tls12,
+            allows_tls13,
+            principal_rules: rules.parse().map_err(SettingError::Invalid)?,
+        })
+    }
+
+    /// The listener's own value, or else the broker's, or else the default.
+    fn value(&self, listener: &str, name: &str) -> Option<Value> {
+        let given = self.0.get(&prefixed(listener, name)).or(self.0.get(name));
+        given.cloned().or_else(|| table::broker_setting(name)?.default_value())
+    }
+
+    fn text(&self, listener: &str, name: &str) -> Option<String> {
+        self.value(listener, name).map(|value| value.to_string()).filter(|text| !text.is_empty())
+    }
+}
+
+fn prefixed(listener: &str, name: &str) -> String {
+    format!("listener.name.{}.{name}", listener.to_ascii_lowercase())
+}
+
+/// Reads the options `user_NAME="PASSWORD"` of Kafka's `PlainLoginModule`.
+fn jaas_users(config: &str) -> Users {
+    let mut users = Users::default();
+    for option in JAAS_OPTION.captures_iter(config.as_bytes()) {
+        let (_, [key, value]) = option.extract();
+        if let Some(name) = String::from_utf8_lossy(key).strip_prefix("user_") {
+            users.add(name, &String::from_utf8_lossy(&JAAS_ESCAPE.replace_all(value, b"$1")));
+        }
+    }
+    users
+}
