@@ -14,7 +14,14 @@ pub(crate) fn checkout() -> &'static Path {
 
 /// A command for the binary that the developer's own `CLATTERING_*` variables do not reach.
 pub fn command() -> Command {
-    let mut command = Command::new(BINARY.as_ref().unwrap_or_else(|error| panic!("{error}")));
+    command_through(&[])
+}
+
+pub(crate) fn command_through(launcher: &[String]) -> Command {
+    let binary = BINARY.as_ref().unwrap_or_else(|error| panic!("{error}"));
+    let mut words = launcher.iter().map(Path::new).chain([&**binary]);
+    let mut command = Command::new(words.next().expect("there is the binary"));
+    command.args(words);
     remove_variables(&mut command, &["CLATTERING_"]);
     command
 }

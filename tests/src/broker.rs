@@ -14,6 +14,7 @@ use crate::{Cli, Http, Process, Settings, binary};
 pub struct BrokerBuilder {
     args: Vec<String>,
     durable: bool,
+    launcher: Vec<String>,
 }
 
 impl BrokerBuilder {
@@ -38,17 +39,23 @@ impl BrokerBuilder {
         self
     }
 
+    /// Starts the binary through another command, such as `prlimit`, that becomes it.
+    pub fn through(mut self, launcher: &[&str]) -> Self {
+        self.launcher = launcher.iter().map(|word| word.to_string()).collect();
+        self
+    }
+
     pub fn start(self) -> Broker {
         self.start_in(temp_dir())
     }
 
-    fn start_in(self, dir: TempDir) -> Broker {
+    pub fn start_in(self, dir: TempDir) -> Broker {
         let (process, address) = self.launch("127.0.0.1:0", dir.path());
         Broker { process, earlier_runs: Vec::new(), address, options: self, dir }
     }
 
     fn launch(&self, listen: &str, dir: &Path) -> (Process, String) {
-        let mut command = binary::command();
+        let mut command = binary::command_through(&self.launcher);
         command.args(["--listen", listen, "--http", "127.0.0.1:0"]).args(&self.args);
         // Retention would take records with old timestamps from a test that happens to be slow.
         if !self.args.iter().any(|arg| arg.starts_with("log.initial.task.delay.ms=")) {
@@ -83,6 +90,14 @@ impl Broker {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        self.dir.path()
     }
 
     pub fn cli(&self) -> Cli {

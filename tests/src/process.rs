@@ -29,6 +29,14 @@ impl Process {
         Self { name: name.to_owned(), child, stdout, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
+    }
+
     /// The lines of standard output so far.
     pub fn stdout(&self) -> Vec<String> {
         self.stdout.lines()
@@ -103,7 +111,7 @@ impl Process {
     #[track_caller]
     pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
         assert_eq!(self.exit_status(), None, "{} ended by itself", self.name);
-        kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
+        self.signal(signal);
         self.wait()
     }
 

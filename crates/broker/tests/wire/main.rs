@@ -1,5 +1,6 @@
 //! Raw requests against a broker in this process. Expected values are Apache Kafka's answers.
 
+mod access;
 mod budget;
 mod cleanup;
 mod connections;
@@ -9,6 +10,7 @@ mod fetch;
 mod groups;
 mod large_replies;
 mod limits;
+mod login;
 mod metadata;
 mod mutations;
 mod pitfalls;

@@ -1,0 +1,1 @@
+//! SASL, and what a client can do before it has logged in.

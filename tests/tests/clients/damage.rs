@@ -1,0 +1,1 @@
+//! Damaged files, `clattering check`, backup and restore.

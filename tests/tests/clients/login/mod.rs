@@ -1,0 +1,1 @@
+//! Real clients, the command line and HTTP, with TLS and SASL.

@@ -1,0 +1,1 @@
+//! Long runs under kills, full disks and overload. `scripts/ordeals` runs them.
