@@ -79,3 +79,7 @@ need_rust_linters() {
     micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge rust
   export PATH=$prefix/bin:$PATH
 }
+
+need_strace() {
+  have strace || install_packages strace strace
+}

@@ -1,9 +1,9 @@
 //! The memory that all connections together may hold in requests and replies.
 //!
 //! Each connection has a small allowance of its own, so heartbeats never wait. Beyond that it waits
-//! for room, or for the one overdraft, which lets a single request run to its end: half-read requests
-//! could otherwise fill the budget and wait for each other. A connection that holds memory and makes
-//! no progress is closed as soon as another wants it.
+//! for room, or for the one overdraft, which lets a single request run to its end outside the budget:
+//! half-read requests could otherwise fill it and wait for each other. A connection that holds memory
+//! and makes no progress is closed as soon as another wants it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -15,6 +15,8 @@ use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) const ALLOWANCE_BYTES: usize = 32 << 10;
+/// A connection that holds more than this leaves the last quarter of the budget to the others.
+const ORDINARY_BYTES: usize = 4 << 20;
 /// How long a connection may hold memory without progress, when others want it.
 pub(crate) const STALL: Duration = Duration::from_secs(2);
 /// A connection that stalls only after a waiter has asked must hear of it too.
@@ -41,6 +43,11 @@ impl Budget {
     fn free(&self) -> usize {
         self.limit.saturating_sub(self.used())
     }
+
+    /// How full it may get for the sake of a connection that would then hold `charge`.
+    fn ceiling(&self, charge: usize) -> usize {
+        if charge > ORDINARY_BYTES { self.limit - self.limit / 4 } else { self.limit }
+    }
 }
 
 /// One connection's part. Dropping it frees that.
@@ -52,6 +59,8 @@ pub(crate) struct Account {
 #[derive(Default)]
 struct State {
     levels: Levels,
+    /// What the budget counts of them, which is all but what the overdraft covers.
+    counted: usize,
     overdraft: Option<OwnedMutexGuard<()>>,
     is_waiting: bool,
 }
@@ -109,26 +118,28 @@ impl Account {
     }
 
     fn set(&self, state: &mut State, new: Levels, regardless: bool) -> bool {
-        let Budget { limit, used, freed, .. } = &*self.budget;
-        let (before, after) = (state.levels.charge(), new.charge());
+        let Budget { used, freed, .. } = &*self.budget;
+        let before = state.counted;
+        let after = if state.overdraft.is_some() { new.charge().min(before) } else { new.charge() };
         if after < before {
             used.fetch_sub(before - after, SeqCst);
             freed.notify_waiters();
         } else if after > before {
-            let is_exempt = regardless || state.overdraft.is_some();
-            let add =
-                |used: usize| Some(used + after - before).filter(|sum| is_exempt || sum <= limit);
+            let ceiling = if regardless { usize::MAX } else { self.budget.ceiling(after) };
+            let add = |used: usize| Some(used + after - before).filter(|sum| *sum <= ceiling);
             if used.fetch_update(SeqCst, SeqCst, add).is_err() {
                 return false;
             }
         }
-        state.levels = new;
+        (state.levels, state.counted) = (new, after);
         true
     }
 
     /// The most that one reply should take, so that there is always something left for the next.
     pub(crate) fn share(&self) -> usize {
-        (self.budget.free() / 2).max(ALLOWANCE_BYTES)
+        let Budget { limit, .. } = *self.budget;
+        let beyond_ordinary = self.budget.free().saturating_sub(limit / 4);
+        (self.budget.free().min(beyond_ordinary.max(ORDINARY_BYTES)) / 2).max(ALLOWANCE_BYTES)
     }
 
     /// Says that a reply has been cut to its share.
@@ -163,13 +174,17 @@ impl Account {
         if self.is_overdrawn() {
             return;
         }
-        self.state.lock().is_waiting = true;
-        let _waiting = Waiting(self);
         let budget = &self.budget;
+        let ceiling = {
+            let mut state = self.state.lock();
+            state.is_waiting = true;
+            budget.ceiling(state.counted + bytes)
+        };
+        let _waiting = Waiting(self);
         let room = async {
             loop {
                 let freed = budget.freed.notified();
-                if budget.free() >= bytes.max(1) {
+                if budget.used() + bytes.max(1) <= ceiling {
                     return;
                 }
                 budget.wanted.notify_waiters();

@@ -59,7 +59,7 @@ fn a_fetch_takes_only_a_share_of_the_budget() {
     let mut connection = broker.connect();
     (0..10).for_each(|_| drop(connection.append("t", 0, &[&"x".repeat(MB / 2)])));
     let reply = connection.call(12, &greedy_fetch());
-    assert_eq!(reply.responses[0].partitions[0].records.as_ref().unwrap().len(), 2 * MB);
+    assert_eq!(reply.responses[0].partitions[0].records.as_ref().unwrap().len(), 3 * MB / 2);
 }
 
 #[test]
@@ -68,12 +68,16 @@ fn clients_that_stop_in_the_middle_of_a_request_give_way() {
     let request = large_produce(3 * MB / 2);
     let mut stalled = [(); 2].map(|()| broker.connect());
     stalled.iter_mut().for_each(|it| it.send_bytes(&request[..100_000]));
-    eventually("an overdraft", || (broker.control().queued_bytes() > 2 * MB).then_some(()));
+    let is_held = || broker.control().queued_bytes() > MB;
+    eventually("a request to take room", || is_held().then_some(()));
 
     let mut healthy = broker.connect();
     assert_eq!(healthy.append("t", 1, &["small"]).error_code, 0);
-    assert!(broker.control().queued_bytes() > 2 * MB, "a small request has no need to wait");
-    assert!(healthy.exchange(&request).is_some());
+    // The two have the room and the overdraft between them, sooner or later.
+    eventually("both to be closed", || {
+        assert!(healthy.exchange(&request).is_some());
+        stalled.iter_mut().all(|it| it.has_reply()).then_some(())
+    });
     assert_eq!(stalled[0].receive_frame(), None);
 }
 
@@ -85,9 +89,8 @@ fn a_client_that_reads_no_replies_gives_way() {
     let mut deaf = broker.connect();
     deaf.send(12, &greedy_fetch());
     eventually("the reply", || deaf.has_reply().then_some(()));
-    assert!(broker.control().queued_bytes() > 19 * MB);
 
-    assert_eq!(healthy.call(12, &metadata(&["t"])).topics[0].error_code, 0);
+    assert_eq!(healthy.read("t", 0).len(), 1);
     eventually("the budget to be free", || (broker.control().queued_bytes() == 0).then_some(()));
 }
 

@@ -1,0 +1,71 @@
+//! What clients abandon is forgotten, and its memory is used again.
+
+use clattering_protocol::messages::*;
+use clattering_tests::{Broker, wait_for};
+
+use crate::gauges::memory_mb;
+use crate::requests::*;
+use crate::wire::{Line, first_batch_of, outcomes};
+
+const PRODUCERS: usize = 100_000;
+const GROUPS: usize = 10_000;
+const ROUNDS: usize = 5;
+
+fn produce_once_each(line: &mut Line) {
+    let ids = line.call_all(4, (0..PRODUCERS).map(|_| init_producer()));
+    let requests = ids.iter().map(|it| produce("t", 0, first_batch_of(it.producer_id.0)));
+    assert!(line.call_all(9, requests).iter().flat_map(outcomes).all(|code| code == 0));
+}
+
+/// Under each protocol, a member joins and is never heard of again. The classic ones commit.
+fn abandon_groups(line: &mut Line, round: usize) {
+    for number in 0..GROUPS / 2 {
+        let group = format!("classic-{round}-{number}");
+        let member = line.call(3, &join(&group, "").with_session_timeout_ms(5000)).member_id;
+        assert_eq!(line.call(3, &sync(&group, &member, 1)).error_code, 0);
+        // This version can ask for less than the minute that the broker's setting allows.
+        let request = commit(&group, "t", 1).with_member_id(member).with_retention_time_ms(1000);
+        let reply = line.call(2, &request.with_generation_id_or_member_epoch(1));
+        assert_eq!(reply.topics[0].partitions[0].error_code, 0);
+        assert_eq!(line.call(1, &enter(&format!("consumer-{round}-{number}"), "m")).error_code, 0);
+    }
+}
+
+fn remembered(line: &mut Line) -> (usize, usize) {
+    let topic = describe_producers_request::TopicRequest::default().with_name(name("t"));
+    let request = DescribeProducersRequest::default()
+        .with_topics(vec![topic.with_partition_indexes(vec![0])]);
+    let producers = line.call(0, &request).topics[0].partitions[0].active_producers.len();
+    (producers, line.call(4, &ListGroupsRequest::default()).groups.len())
+}
+
+#[test]
+fn one_shot_producers_and_abandoned_groups_expire_and_memory_levels_off() {
+    let settings = [
+        ("producer.id.expiration.ms", "5000"),
+        ("log.initial.task.delay.ms", "0"),
+        ("log.retention.check.interval.ms", "1000"),
+        ("offsets.retention.check.interval.ms", "1000"),
+        ("group.initial.rebalance.delay.ms", "0"),
+        ("group.min.session.timeout.ms", "5000"),
+        ("group.consumer.min.session.timeout.ms", "5000"),
+        ("group.consumer.session.timeout.ms", "5000"),
+    ];
+    let builder = Broker::builder().topic("t", 1).arg("--log=warn");
+    let broker =
+        settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value)).start();
+    let mut line = Line::to(broker.address());
+    line.find_coordinator();
+    let mut memory = Vec::new();
+    for round in 0..ROUNDS {
+        produce_once_each(&mut line);
+        assert!(remembered(&mut line).0 > 1000);
+        abandon_groups(&mut line, round);
+        assert!(remembered(&mut line).1 > 1000);
+        wait_for("the producers and groups", || remembered(&mut line), (0, 0));
+        memory.push(memory_mb(&broker));
+    }
+    println!("memory after each {PRODUCERS} producers and {GROUPS} groups: {memory:?} MB");
+    // A leak of a round's state would add about as much as the first round took.
+    assert!(memory[ROUNDS - 1] * 4 <= memory[1] * 5);
+}

@@ -1,0 +1,169 @@
+//! The clients that write while the broker is struck, and what it has told them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use clattering_tests::{PATIENCE, Producer, delivered, wait_until};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::producer::{FutureRecord, Producer as _};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::{HASTE, PARTITIONS, TOPIC};
+use crate::wire::Line;
+
+pub type Place = (i32, i64);
+
+/// A record's key is its producer's name and its number.
+#[derive(Clone, Default)]
+pub struct History {
+    /// Acknowledged, and committed if they were in a transaction.
+    pub promised: Vec<(String, Place)>,
+    pub aborted: Vec<String>,
+    /// The offset that each transactional producer last committed.
+    pub last_transactions: BTreeMap<&'static str, i64>,
+    /// How many rounds each worker has finished.
+    rounds: BTreeMap<&'static str, usize>,
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (promised, aborted, rounds) = (self.promised.len(), self.aborted.len(), &self.rounds);
+        write!(f, "{promised} records were promised and {aborted} aborted, in rounds of {rounds:?}")
+    }
+}
+
+#[derive(Default)]
+pub struct Load {
+    history: Mutex<History>,
+    is_over: AtomicBool,
+}
+
+type Work = fn(&Load, &str, &'static str);
+const WORKERS: [(&str, Work); 5] = [
+    ("idempotent-a", Load::produce),
+    ("idempotent-b", Load::produce),
+    ("transactional-a", Load::transact),
+    ("transactional-b", Load::transact),
+    ("committer", Load::commit),
+];
+
+impl Load {
+    pub fn start(self: &Arc<Self>, address: &str) -> Vec<JoinHandle<()>> {
+        let start = |(name, work): (&'static str, Work)| {
+            let (load, address) = (self.clone(), address.to_owned());
+            thread::spawn(move || work(&load, &address, name))
+        };
+        WORKERS.map(start).into()
+    }
+
+    pub fn stop(&self) {
+        self.is_over.store(true, Relaxed);
+    }
+
+    pub fn take_history(&self) -> History {
+        std::mem::take(&mut self.history.lock().unwrap())
+    }
+
+    #[track_caller]
+    pub fn wait_for_progress(&self) {
+        let rounds = || {
+            WORKERS.map(|(name, _)| {
+                self.history.lock().unwrap().rounds.get(name).copied().unwrap_or(0)
+            })
+        };
+        let before = rounds();
+        wait_until("each worker to go on", rounds, |now| {
+            now.iter().zip(before).all(|(now, before)| *now > before + 1)
+        });
+    }
+
+    fn rounds(&self) -> impl Iterator<Item = i64> {
+        (0..).take_while(|_| !self.is_over.load(Relaxed))
+    }
+
+    fn note(&self, name: &'static str, note: impl FnOnce(&mut History)) {
+        let history = &mut *self.history.lock().unwrap();
+        *history.rounds.entry(name).or_default() += 1;
+        note(history);
+    }
+
+    fn produce(&self, address: &str, name: &'static str) {
+        let settings = [("enable.idempotence", "true"), ("batch.num.messages", "2")];
+        let producer = Producer::at(address, &[&HASTE[..], &settings].concat());
+        for round in self.rounds() {
+            let sent = send(&producer, name, round * 16..(round + 1) * 16);
+            self.note(name, |history| history.promised.extend(sent));
+        }
+    }
+
+    /// Each transaction also commits its round's number as an offset. A third are aborted.
+    fn transact(&self, address: &str, name: &'static str) {
+        let settings = [("transactional.id", name), ("transaction.timeout.ms", "600000")];
+        let producer = Producer::at(address, &[&HASTE[..], &settings].concat());
+        let client = producer.client();
+        let consumer: BaseConsumer = ClientConfig::new().set("group.id", name).create().unwrap();
+        let group = consumer.group_metadata().unwrap();
+        until_it_works(|| client.init_transactions(PATIENCE));
+        for round in self.rounds() {
+            client.begin_transaction().unwrap();
+            let sent = send(&producer, name, round * 5..(round + 1) * 5);
+            let mut offsets = TopicPartitionList::new();
+            offsets.add_partition_offset(TOPIC, 0, Offset::Offset(round)).unwrap();
+            until_it_works(|| client.send_offsets_to_transaction(&offsets, &group, PATIENCE));
+            if round % 3 == 2 {
+                until_it_works(|| client.abort_transaction(PATIENCE));
+                self.note(name, |history| history.aborted.extend(sent.into_iter().map(|it| it.0)));
+            } else {
+                until_it_works(|| client.commit_transaction(PATIENCE));
+                self.note(name, |history| {
+                    history.promised.extend(sent);
+                    history.last_transactions.insert(name, round);
+                });
+            }
+        }
+    }
+
+    /// A library would commit again after a restart, and so hide a loss. This looks first.
+    fn commit(&self, address: &str, name: &'static str) {
+        let mut possible = -1..=-1;
+        while !self.is_over.load(Relaxed) {
+            let look = || {
+                let mut line = Line::try_to(address).ok()?;
+                let stored = line.committed(name, TOPIC).ok()??;
+                assert!(possible.contains(&stored), "the commit is {stored}, not in {possible:?}");
+                Some((line, stored))
+            };
+            let mut found = None;
+            wait_until("the coordinator", || found.insert(look()).is_some(), |is_there| *is_there);
+            let (mut line, mut last) = found.flatten().unwrap();
+            while !self.is_over.load(Relaxed) && matches!(line.commit(name, TOPIC, last + 1), Ok(0))
+            {
+                last += 1;
+                self.note(name, |_| ());
+            }
+            possible = last..=last + 1;
+        }
+    }
+}
+
+fn send(producer: &Producer, name: &str, numbers: std::ops::Range<i64>) -> Vec<(String, Place)> {
+    let pending = numbers.map(|number| {
+        let key = format!("{name} {number:09}");
+        let record = FutureRecord::to(TOPIC).key(&*key).partition(number as i32 % PARTITIONS);
+        (producer.queue(record.payload(&*key.repeat(8))), key)
+    });
+    let pending: Vec<_> = pending.collect();
+    let places = pending.into_iter().map(|(future, key)| (key, delivered(future)));
+    places.map(|(key, it)| (key, (it.partition, it.offset))).collect()
+}
+
+/// A restart is no reason for a transaction to fail, so any error but a passing one is a fault.
+#[track_caller]
+fn until_it_works(attempt: impl Fn() -> KafkaResult<()>) {
+    let is_final = |outcome: &KafkaResult<()>| !matches!(outcome, Err(KafkaError::Transaction(it)) if it.is_retriable());
+    wait_until("a step of a transaction", attempt, is_final).unwrap();
+}
