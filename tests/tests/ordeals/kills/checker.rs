@@ -30,8 +30,7 @@ fn fault(history: &History, log: &[Record]) -> Option<String> {
     for (key, promised) in &history.promised {
         match found.remove(key.as_str()) {
             None => return Some(format!("lost: {key} at {promised:?}")),
-            // librdkafka reports no offset for a batch whose reply it missed.
-            Some(actual) if actual != *promised && promised.1 >= 0 => {
+            Some(actual) if actual != *promised => {
                 return Some(format!("moved: {key} from {promised:?} to {actual:?}"));
             }
             Some(_) => {}
