@@ -29,6 +29,7 @@ mod topics;
 mod transactions;
 
 pub use broker::{Broker, InitialTopic, Options, StartError};
+pub use clattering_metadata::{Operation, Resource};
 pub use clock::Clock;
 pub use control::{Backlog, Control, GroupReport, NewRecord, PartitionReport, TopicReport};
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};

@@ -2,7 +2,7 @@
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
-//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`) and values are JSON.
+//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`) and values are JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,12 +15,13 @@ use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Overrides, Refusal, Topic, check_topic_name};
+use crate::{Acl, Overrides, Refusal, Topic, check_topic_name};
 
 const TOPIC_PREFIX: &str = "topic/";
 const GROUP_PREFIX: &str = "group-config/";
 const BROKER_PREFIX: &str = "broker-config/";
 const CREDENTIAL_PREFIX: &str = "credential/";
+const ACL_PREFIX: &str = "acl/";
 const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
@@ -49,6 +50,10 @@ pub enum Change {
         user: Arc<str>,
         scram: Scram,
         verifier: Option<Verifier>,
+    },
+    Acl {
+        acl: Acl,
+        exists: bool,
     },
 }
 
@@ -119,6 +124,10 @@ impl Change {
                 format!("{CREDENTIAL_PREFIX}{}/{user}", scram.name()),
                 verifier.as_ref().map(encode_verifier),
             ),
+            Self::Acl { acl, exists } => {
+                let fields = json!([acl.numbers(), *acl.name, *acl.principal, *acl.host]);
+                (format!("{ACL_PREFIX}{fields}"), exists.then(|| json!({})))
+            }
         };
         (key.into(), value.map(|value| value.to_string().into()))
     }
@@ -136,6 +145,8 @@ impl Change {
             id.and_then(|id| decode_broker(Some(id), value))
         } else if let Some(rest) = key.strip_prefix(CREDENTIAL_PREFIX) {
             decode_credential(rest, value)
+        } else if let Some(fields) = key.strip_prefix(ACL_PREFIX) {
+            decode_acl(fields).map(|acl| Self::Acl { acl, exists: value.is_some() })
         } else if key == CLUSTER_CONFIG {
             decode_broker(None, value)
         } else if key == PRODUCER_IDS {
@@ -180,6 +191,12 @@ fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, String> {
     let ProducerIdsValue { next } = serde_json::from_slice(value.ok_or("it has no value")?)
         .map_err(|error| error.to_string())?;
     Ok(Change::ProducerIds { next: ProducerId(next) })
+}
+
+fn decode_acl(fields: &str) -> Result<Acl, String> {
+    let (numbers, name, principal, host): (_, String, String, String) =
+        serde_json::from_str(fields).map_err(|error| error.to_string())?;
+    Acl::new(numbers, &name, &principal, &host).ok_or_else(|| "its key holds no ACL".into())
 }
 
 fn encode_verifier(verifier: &Verifier) -> serde_json::Value {

@@ -9,9 +9,10 @@ use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::topic::collision_key;
-use crate::{Change, GroupSettings, Overrides, Topic, Users};
+use crate::{Acls, Change, GroupSettings, Overrides, Topic, Users};
 
-/// The topics, the altered settings, the users and the producer-id counter at one point of the metadata log.
+/// The topics, the altered settings, the users, the ACLs and the producer-id counter at one point
+/// of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
@@ -23,6 +24,7 @@ pub struct Image {
     /// By node id, where `None` holds the cluster's defaults. Only those that set something.
     brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
     users: Users,
+    acls: Acls,
     partition_count: i64,
     next_producer_id: i64,
 }
@@ -56,6 +58,10 @@ impl Image {
         GroupSettings::new(self.group_overrides(group_id))
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
     /// Folds one change in. Repeating it, or deleting what compaction has removed, is harmless.
     pub fn apply(&mut self, change: Change) {
         match change {
@@ -66,6 +72,7 @@ impl Image {
                 put(&mut self.groups, group_id, overrides)
             }
             Change::Credential { user, scram, verifier } => self.users.set(user, scram, verifier),
+            Change::Acl { acl, exists } => self.acls.set(acl, exists),
             Change::BrokerConfig { node_id, overrides } => {
                 put(&mut self.brokers, node_id, overrides)
             }

@@ -1,8 +1,9 @@
-//! Topics, settings, users and producer ids. An implementation detail of `clattering`.
+//! Topics, settings, users, ACLs and producer ids. An implementation detail of `clattering`.
 //!
 //! Everything here is pure. A decision reads an [`Image`] and the [`Settings`] and yields
 //! [`Change`]s; the caller makes those durable, applies them, and only then replies.
 
+mod acl;
 mod admin;
 mod change;
 mod image;
@@ -13,10 +14,11 @@ mod table;
 mod topic;
 mod users;
 
+pub use acl::{Acl, Acls, Operation, Pattern, Permission, Resource, ResourceType, Subject};
 pub use admin::{
-    alter_configs, alter_credentials, create_partitions, create_topics, delete_topics,
-    describe_configs, describe_credentials, incremental_alter_configs, list_config_resources,
-    plan_topic,
+    alter_configs, alter_credentials, create_acls, create_partitions, create_topics, delete_acls,
+    delete_topics, describe_acls, describe_configs, describe_credentials,
+    incremental_alter_configs, list_config_resources, plan_topic,
 };
 pub use change::{Change, DecodeError};
 pub use image::Image;

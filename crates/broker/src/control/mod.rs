@@ -5,9 +5,10 @@ mod records;
 mod topics;
 
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use clattering_metadata::{Refusal, Users};
+use clattering_metadata::{Operation, Refusal, Resource, Users};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
@@ -45,6 +46,21 @@ impl Control {
         check_password(&self.node, &Users::default(), user, password)
             .await
             .then(|| Principal::user(user))
+    }
+
+    /// What the ACLs say. Without an authorizer, everyone may do everything.
+    pub fn may(
+        &self,
+        principal: &Principal,
+        host: IpAddr,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> bool {
+        let authorizer = self.node.settings.authorizer.as_ref();
+        let subject = authorizer.and_then(|it| it.subject(principal.as_str(), host));
+        subject.is_none_or(|who| {
+            self.node.catalog.topics().image.acls().allow(&who, operation, resource)
+        })
     }
 
     /// What connections hold of `queued.max.request.bytes`.

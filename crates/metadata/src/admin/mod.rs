@@ -3,6 +3,7 @@
 //! Checks run in Kafka's order, so a request with several faults gets Kafka's answer. Every
 //! response encodes at every version of its API.
 
+mod acls;
 mod alter_configs;
 mod create_partitions;
 mod create_topics;
@@ -13,6 +14,7 @@ mod list_config_resources;
 mod plan;
 mod resource;
 
+pub use acls::{create_acls, delete_acls, describe_acls};
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use create_partitions::create_partitions;
 pub use create_topics::create_topics;
