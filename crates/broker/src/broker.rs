@@ -20,6 +20,7 @@ use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
+use crate::slow_syncs::SlowSyncs;
 use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping};
 
 /// How long a stop waits for clients to take the replies that they are owed.
@@ -163,12 +164,16 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
     let cluster_id = data_dir.cluster_id().to_owned().into();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
-    let syncs = meters.syncs.clone();
+    let slow_syncs = Arc::<SlowSyncs>::default();
+    let (syncs, slow) = (meters.syncs.clone(), slow_syncs.clone());
     let store_options = StoreOptions {
         flush_on_ack: settings.log_flush_on_ack,
         max_open_files: options.max_open_files,
         producer_expiry: settings.producer_id_expiration,
-        on_sync: Arc::new(move |took| syncs.observe(took.as_secs_f64())),
+        on_sync: Arc::new(move |took| {
+            syncs.observe(took.as_secs_f64());
+            slow.note(took);
+        }),
         ..StoreOptions::default()
     };
     let store = Store::open(data_dir, store_options)?;
@@ -190,6 +195,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         random,
         faults,
         meters,
+        slow_syncs,
         groups: Default::default(),
         transactions: Default::default(),
         stopping: stopped.child_token(),

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use clattering_metadata::Address;
 use clattering_protocol::StrBytes;
@@ -29,6 +30,8 @@ pub(crate) struct Client {
     pub crowded: watch::Sender<bool>,
     /// The member of a group that was last heard here.
     pub member: Mutex<Option<MemberKey>>,
+    /// One of KIP-848.
+    pub has_sent_heartbeat: AtomicBool,
     pub last_fetch: Mutex<Option<Box<StandingFetch>>>,
 }
 
@@ -43,6 +46,7 @@ impl Client {
             leaving: node.stopping.child_token(),
             crowded: watch::Sender::new(false),
             member: Mutex::default(),
+            has_sent_heartbeat: AtomicBool::new(false),
             last_fetch: Mutex::default(),
         }
     }

@@ -116,7 +116,13 @@ pub(crate) fn end_transaction(
             return Some(Response::EndTransaction(Err(error)));
         }
         let client_host = Ipv4Addr::LOCALHOST.into();
-        let caller = Caller { ticket, version: 0, client_id: StrBytes::default(), client_host };
+        let caller = Caller {
+            is_reconnected: false,
+            ticket,
+            version: 0,
+            client_id: StrBytes::default(),
+            client_host,
+        };
         counted.inner.handle(now, image, caller, Request::EndTransaction(marker));
         None
     })
@@ -146,9 +152,11 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
     let refusal = |request: &Request| request.error_response(version, ErrorCode::NotCoordinator);
     let on_leaving =
         matches!(request, Request::Join(_) | Request::Sync(_)).then(|| refusal(&request));
+    let is_heartbeat = matches!(request, Request::ConsumerHeartbeat(_));
+    let is_reconnected = is_heartbeat && !client.has_sent_heartbeat.swap(true, Relaxed);
     let caller = |ticket: Ticket| {
         let client_host = client.peer.ip().to_canonical();
-        Caller { ticket, version, client_id: call.client_id.clone(), client_host }
+        Caller { is_reconnected, ticket, version, client_id: call.client_id.clone(), client_host }
     };
     let answer = match &shard {
         None => Answer::ready(refusal(&request)),
@@ -157,6 +165,9 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
                 return Some(request.error_response(version, error));
             }
             counted.inner.set_members_elsewhere(counted.all.load(Relaxed) - counted.own);
+            if is_heartbeat {
+                counted.inner.set_sync_time(node.slow_syncs.recent());
+            }
             counted.inner.handle(now, image, caller(ticket), request);
             None
         }),

@@ -24,6 +24,7 @@ mod meters;
 mod node;
 mod presence;
 mod rebalances;
+mod slow_syncs;
 mod state_log;
 mod topics;
 mod transactions;

@@ -19,6 +19,7 @@ use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::meters::Meters;
+use crate::slow_syncs::SlowSyncs;
 use crate::transactions::Transactions;
 use crate::{Clock, Faults};
 
@@ -33,6 +34,7 @@ pub(crate) struct Node {
     pub random: Random,
     pub faults: Arc<Faults>,
     pub meters: Meters,
+    pub slow_syncs: Arc<SlowSyncs>,
     pub admission: Admission,
     pub budget: Arc<Budget>,
     /// Checking a password is slow on purpose, and anyone can ask for it.

@@ -33,6 +33,8 @@ pub struct Caller {
     /// Empty if the request header has none.
     pub client_id: StrBytes,
     pub client_host: IpAddr,
+    /// It is the first ConsumerGroupHeartbeat on its connection, so the reply before may be lost.
+    pub is_reconnected: bool,
 }
 
 /// A request as it was decoded, or one group's part of it.

@@ -28,6 +28,8 @@ pub(crate) struct Context {
     pub timers: Timers,
     /// The members of consumer groups that the broker's other coordinators serve.
     pub members_elsewhere: usize,
+    /// How long a sync takes, if the disk is slow.
+    pub sync_time: Duration,
     random: fastrand::Rng,
     store: Store,
     outbox: Outbox<Response, Event>,
@@ -54,6 +56,7 @@ impl Context {
             config,
             timers: Timers::default(),
             members_elsewhere: 0,
+            sync_time: Duration::ZERO,
             random: fastrand::Rng::with_seed(seed),
             store: Store::default(),
             outbox: Outbox::default(),

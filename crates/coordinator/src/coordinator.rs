@@ -3,6 +3,8 @@
 //!
 //! While the coordinator is active, its groups are exactly those of its [`Store`].
 
+use std::time::Duration;
+
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
@@ -248,6 +250,11 @@ impl GroupCoordinator {
     /// heartbeats.
     pub fn set_members_elsewhere(&mut self, members: usize) {
         self.context.members_elsewhere = members;
+    }
+
+    /// Tells it how long a sync takes, since a member must be given the time to wait for one.
+    pub fn set_sync_time(&mut self, time: Duration) {
+        self.context.sync_time = time;
     }
 
     /// Takes the records, replies and events of the calls so far.

@@ -131,7 +131,13 @@ fn load(records: &[Hex]) -> GroupCoordinator {
 
 fn send(coordinator: &mut GroupCoordinator, now_ms: i64, version: i16, request: Request) -> Output {
     let client_host = [127, 0, 0, 1].into();
-    let caller = Caller { ticket: Ticket(1), version, client_id: "probe".into(), client_host };
+    let caller = Caller {
+        is_reconnected: false,
+        ticket: Ticket(1),
+        version,
+        client_id: "probe".into(),
+        client_host,
+    };
     coordinator.handle(Timestamp(now_ms), &image(), caller, request);
     coordinator.drain()
 }

@@ -145,3 +145,42 @@ fn a_member_has_vanished_only_once_all_its_connections_have_closed() {
     third.call(4, &heartbeat("g", &member, 1));
     assert!(broker.control().vanished("g").is_empty());
 }
+
+/// A heartbeat that says nothing but its epoch.
+fn bare_beat(member: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
+    let request = ConsumerGroupHeartbeatRequest::default().with_group_id(text("g").into());
+    request.with_member_id(text(member)).with_member_epoch(epoch)
+}
+
+#[test]
+fn a_member_that_reconnects_is_told_again_what_it_may_have_missed() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    let epoch = connection.call(1, &enter("g", "a")).member_epoch;
+    connection.call(0, &grow_topic("t", 3));
+    let lost = connection.call(1, &bare_beat("a", epoch));
+    assert!(lost.member_epoch > epoch && lost.assignment.is_some());
+    assert_eq!(connection.call(1, &bare_beat("a", epoch)).error_code, 110);
+
+    let mut connection = broker.connect();
+    assert_eq!(connection.call(1, &bare_beat("a", epoch)), lost);
+    assert_eq!(connection.call(1, &bare_beat("a", lost.member_epoch)).assignment, None);
+}
+
+#[test]
+fn a_slow_sync_lengthens_the_heartbeat_interval() {
+    let broker = TestBroker::start();
+    let mut connection = broker.connect();
+    connection.find_coordinator();
+    let epoch = connection.call(1, &enter("g", "a")).member_epoch;
+    connection.append("t", 0, &["quick"]);
+    broker.disk.set_hook(|operation, _| {
+        if operation == clattering_log::Operation::Sync {
+            std::thread::sleep(std::time::Duration::from_millis(600));
+        }
+        Ok(())
+    });
+    connection.append("t", 0, &["slow"]);
+    assert!(connection.call(1, &bare_beat("a", epoch)).heartbeat_interval_ms >= 3000);
+}

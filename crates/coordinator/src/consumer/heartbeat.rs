@@ -150,7 +150,7 @@ fn stay(
     } else {
         let state = group.state(context);
         let member = group.identify(state, &member_id, request.instance_id.as_ref())?;
-        check_epoch(state.holding(&member_id), request.member_epoch, owned.as_ref())?;
+        check_epoch(state.holding(&member_id), request.member_epoch, owned.as_ref(), caller)?;
         Some(member.clone())
     };
 
@@ -166,7 +166,9 @@ fn stay(
         .with_member_id(Some(member_id))
         .with_member_epoch(holding.epoch)
         .with_heartbeat_interval_ms(to_millis(interval))
-        .with_assignment((has_changed || is_full(request)).then(|| assignment(holding)));
+        .with_assignment(
+            (has_changed || is_full(request) || caller.is_reconnected).then(|| assignment(holding)),
+        );
     if only_epoch_rose && request.topic_partitions.is_none() {
         context.let_lone_record_wait(pace::patience(interval));
     }
@@ -202,11 +204,19 @@ fn create_group(
 }
 
 /// The previous epoch passes if the member owns nothing that it should not: its reply was lost.
-fn check_epoch(holding: &Holding, sent: i32, owned: Option<&Partitions>) -> Result<(), Refusal> {
+/// After such a loss librdkafka reconnects, and does not say what it owns.
+fn check_epoch(
+    holding: &Holding,
+    sent: i32,
+    owned: Option<&Partitions>,
+    caller: &Caller,
+) -> Result<(), Refusal> {
     let is_assigned = |owned: &Partitions| owned.iter().all(|it| holding.assigned.contains_key(it));
     let known = holding.epoch;
     if sent == known
-        || sent < known && sent == holding.previous_epoch && owned.is_some_and(is_assigned)
+        || sent < known
+            && sent == holding.previous_epoch
+            && owned.map_or(caller.is_reconnected, is_assigned)
     {
         return Ok(());
     }

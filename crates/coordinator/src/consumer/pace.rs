@@ -1,7 +1,7 @@
 //! How often members send heartbeats, which is most of the time that a rebalance takes.
 //!
 //! An interval that the operator has set is used as it is. Otherwise it is as short as a fixed
-//! budget of heartbeats for the whole broker allows.
+//! budget of heartbeats for the whole broker, and the speed of its disk, allow.
 
 use std::time::Duration;
 
@@ -18,6 +18,9 @@ const HEARTBEATS_PER_SECOND: u32 = 1000;
 /// A member that awaits partitions asks this many times as often.
 const WAITING_HASTE: u32 = 5;
 const SYNCS_PER_INTERVAL: u32 = 50;
+/// librdkafka gives up on a heartbeat after one interval. It may be behind a commit, and each of the
+/// two may find a sync under way.
+const SYNCS_PER_HEARTBEAT: u32 = 5;
 const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
 /// How long the answer to a changed subscription is held. Applications make such changes in bursts,
 /// and librdkafka can lose its way if a revocation arrives just before its own unsubscribe.
@@ -42,7 +45,7 @@ pub(super) fn heartbeat_interval(
     let safe = session_timeout(context, image, group_id) / MIN_HEARTBEATS_PER_SESSION;
     let interval = affordable.clamp(SHORTEST, LONGEST).min(safe);
     let interval = if phase == Phase::Waiting { interval / WAITING_HASTE } else { interval };
-    interval.max(Duration::from_millis(1))
+    interval.max((context.sync_time * SYNCS_PER_HEARTBEAT).min(safe)).max(Duration::from_millis(1))
 }
 
 /// How long the record of a member that only moves to the new epoch may wait for its sync.

@@ -138,6 +138,7 @@ impl World {
     pub fn send(&mut self, client: &str, options: &Arguments, version: i16, request: Request) {
         assert_encodes(request.error_response(version, ErrorCode::NotCoordinator), version);
         let caller = Caller {
+            is_reconnected: false,
             ticket: Ticket(self.next_number()),
             version,
             client_id: options.text("client-id").unwrap_or(text(client)),
@@ -306,7 +307,13 @@ fn describe_all(
 ) -> Vec<DescribedGroup> {
     let mut ask = |request| {
         let client_host = [127, 0, 0, 1].into();
-        let caller = Caller { ticket: Ticket(0), version: 5, client_id: text(""), client_host };
+        let caller = Caller {
+            is_reconnected: false,
+            ticket: Ticket(0),
+            version: 5,
+            client_id: text(""),
+            client_host,
+        };
         coordinator.handle(now, image, caller, request);
         coordinator.drain().replies.remove(0).response
     };

@@ -168,7 +168,13 @@ impl Broker {
     fn caller(&mut self, version: i16, client_id: StrBytes) -> Caller {
         self.serial += 1;
         let client_host = Ipv4Addr::LOCALHOST.into();
-        Caller { ticket: Ticket(self.serial), version, client_id, client_host }
+        Caller {
+            is_reconnected: false,
+            ticket: Ticket(self.serial),
+            version,
+            client_id,
+            client_host,
+        }
     }
 
     fn collect(&mut self) {
