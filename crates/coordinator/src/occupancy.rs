@@ -18,7 +18,9 @@ use crate::limit::Share;
 use crate::{GroupConfig, Limit, MemberIdentity, Output, Request};
 
 /// What each takes besides its texts: its structure, its timers and its places in maps.
-const GROUP_BYTES: usize = 1500;
+const GROUP_BYTES: usize = 2500;
+/// A topic that a group has committed for.
+const TOPIC_BYTES: usize = 1000;
 const MEMBER_BYTES: usize = 1000;
 const ENTRY_BYTES: usize = 128;
 /// A removal can free far more than it writes, so any change is counted after this long.
@@ -148,7 +150,8 @@ fn count_bytes(groups: &Groups, context: &Context) -> usize {
             .flat_map(|it| it.values());
         let pending = context.store().pending().of_group(id).map(|(_, offset)| offset);
         let each = stored.chain(pending).map(|it| ENTRY_BYTES + it.metadata.len());
-        GROUP_BYTES + 3 * id.len() + each.sum::<usize>()
+        let topics = context.store().offsets(id).map_or(0, |all| all.len());
+        GROUP_BYTES + topics * TOPIC_BYTES + 3 * id.len() + each.sum::<usize>()
     });
     classic.chain(consumer).chain(offsets).sum()
 }

@@ -46,11 +46,12 @@ fn announcement(size: u32, api: ApiKey) -> Vec<u8> {
 #[test]
 fn the_size_of_a_request() {
     capped(Broker::builder(), |broker, _| {
-        let many = metadata(&[""; 600_000]);
+        let many =
+            DescribeGroupsRequest::default().with_groups(vec![GroupId::default(); 1_200_000]);
         for (request, complaint) in [
             (announcement(2_000_000_000, ApiKey::Produce), "over the limit of 104857600"),
             (announcement(9 << 20, ApiKey::Metadata), "over the limit of 8388608"),
-            (frame(12, &many), "too many parts"),
+            (frame(5, &many), "too many parts"),
         ] {
             let mut line = Line::to(broker.address());
             line.write(&request).unwrap();
@@ -115,8 +116,8 @@ fn partitions() {
             quickly(|| line.call(7, &create_topic(name, count)).topics.remove(0))
         };
         assert_eq!(create("huge", i32::MAX).error_code, POLICY_VIOLATION);
-        (0..19).for_each(|number| assert_eq!(create(&number.to_string(), 10_000).error_code, 0));
-        let refusal = create("last", 10_000).error_message.unwrap();
+        (0..20).for_each(|number| assert_eq!(create(&number.to_string(), 9990).error_code, 0));
+        let refusal = create("last", 9990).error_message.unwrap();
         assert!(refusal.contains("max.partitions is 200000"), "{refusal:?}");
     });
 }
@@ -125,10 +126,10 @@ fn partitions() {
 fn groups() {
     capped(Broker::builder(), |broker, line| {
         let replies =
-            line.call_all(8, (1..200_000).map(|number| commit(&number.to_string(), "t", 1)));
+            line.call_all(8, (1..100_000).map(|number| commit(&number.to_string(), "t", 1)));
         assert!(replies.iter().all(|it| it.topics[0].partitions[0].error_code == 0));
         assert_eq!(quickly(|| line.commit("last", "t", 1).unwrap()), POLICY_VIOLATION);
-        wait_for_log(broker, "max.groups=200000");
+        wait_for_log(broker, "max.groups=100000");
     });
 }
 

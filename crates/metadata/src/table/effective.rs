@@ -19,7 +19,7 @@ pub const EFFECTIVE: &[Definition] = &[
     int("message.max.bytes").or("1048588").min(0).dynamic().doc("The largest record batch, as it is stored."),
     int("max.decompressed.message.bytes").or("134217728").between(1, 2_147_483_639).dynamic().doc("The most that one record of a compressed batch may expand to. Kafka's default is 2147483639."),
     int("socket.request.max.bytes").or("104857600").min(1).doc("The largest request."),
-    long("queued.max.request.bytes").or("134217728").doc("The memory that all connections together may hold in requests and replies; 0 or less for no limit, which is Kafka's default."),
+    long("queued.max.request.bytes").or("100663296").doc("The memory that all connections together may hold in requests and replies; 0 or less for no limit, which is Kafka's default."),
     int("max.connections").or(INT_MAX).min(0).dynamic().doc("The most connections. The limit on open files may allow fewer."),
     int("max.connections.per.ip").or(INT_MAX).min(0).dynamic().doc("The most connections from one address."),
     long("connections.max.idle.ms").or("600000").doc("How long a connection may send and read nothing; less than 0 for ever."),
@@ -72,7 +72,7 @@ pub const EFFECTIVE: &[Definition] = &[
     boolean("log.flush.on.ack").or("true").doc("Not in Kafka. Whether a write or a commit is answered only once it is synced to disk."),
     boolean("replication.factor.lenient").or("false").doc("Not in Kafka. Whether a replication factor above the number of brokers is accepted, and lowered to it."),
     int("max.partitions").or("200000").min(1).doc("Not in Kafka. The most partitions in all topics together. Internal topics are created even beyond it."),
-    int("max.groups").or("200000").min(1).doc("Not in Kafka. The most groups."),
+    int("max.groups").or("100000").min(1).doc("Not in Kafka. The most groups."),
     long("max.coordinator.bytes").or("536870912").min(1).doc("Not in Kafka. The memory of groups, members, offsets and transactional ids, beyond which no new ones are taken."),
     int("max.producers").or("2000000").min(1).doc("Not in Kafka. The most idempotent producers that are remembered, counted once for each partition that they write to."),
 ];
