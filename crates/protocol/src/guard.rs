@@ -73,6 +73,9 @@ impl Buf for Guard {
     /// Booleans come through here too, so a byte is never rewritten. One that precedes a varint
     /// can only make the varint look larger.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
+        if !self.has_remaining() {
+            return Err(TryGetError { requested: 1, available: 0 });
+        }
         let byte = self.bytes.try_get_u8()?;
         self.varint |= u64::from(byte & 0x7f) << self.varint_bits.min(56);
         self.varint_bits = self.varint_bits.saturating_add(7);

@@ -118,3 +118,11 @@ fn a_request_holds_a_bounded_number_of_items() {
     let outcome = decode::<DescribeGroupsRequest>(&names(600_000).into(), 0);
     assert!(matches!(outcome, Err(DecodeError::TooManyParts)));
 }
+
+#[test]
+fn empty_items_count_too() {
+    // The varint is 1,200,001.
+    let body = [&[0x81, 0x9f, 0x49][..], &[1; 1_200_000], &[0, 0]].concat();
+    let outcome = decode::<DescribeGroupsRequest>(&body.into(), 5);
+    assert!(matches!(outcome, Err(DecodeError::TooManyParts)));
+}
