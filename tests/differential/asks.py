@@ -296,6 +296,20 @@ def init_producer(id=None, **more):
     return "InitProducerId", {"TransactionalId": id, "TransactionTimeoutMs": LONG, **more}
 
 
+def credential(user):
+    secrets = {"Salt": b"salt", "SaltedPassword": b"p" * 32}
+    return {"Name": user, "Mechanism": 1, "Iterations": 4096, **secrets}
+
+
+def alter_credentials(*new, deletions=()):
+    doomed = [{"Name": user, "Mechanism": mechanism} for user, mechanism in deletions]
+    return "AlterUserScramCredentials", {"Upsertions": list(new), "Deletions": doomed}
+
+
+def describe_credentials(*users):
+    return "DescribeUserScramCredentials", {"Users": [{"Name": it} for it in users]}
+
+
 class Writer:
     """A transactional producer."""
 

@@ -12,10 +12,12 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 
 from asks import describe_group, init_producer
 from cases import all_cases
 from deliberate import unlisted
+from rights import revoke_all
 from sequences import Sequence, versions_for
 from wire import ROOT, served
 from world import World, telling_versions
@@ -35,11 +37,28 @@ SETTINGS = {
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
 }
+# The cases that run at once each have a user of their own.
+USERS = [f"user{it}" for it in range(AT_ONCE)]
+GUARDS = {
+    "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "sasl.enabled.mechanisms": "PLAIN",
+    "sasl.mechanism.inter.broker.protocol": "PLAIN",
+    "listener.name.plaintext.plain.sasl.jaas.config": (
+        'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" '
+        + " ".join(['password="admin"', *(f'user_{it}="{it}"' for it in ["admin", *USERS])])
+        + ";"
+    ),
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    # Kafka's broker reaches its controller without a login.
+    "super.users": "User:admin;User:ANONYMOUS",
+}
 
 
 @contextmanager
-def broker(*command):
-    flags = [flag for name, value in SETTINGS.items() for flag in ["--set", f"{name}={value}"]]
+def broker(is_guarded, *command):
+    settings = SETTINGS | GUARDS if is_guarded else SETTINGS
+    flags = [flag for name, value in settings.items() for flag in ["--set", f"{name}={value}"]]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
@@ -56,27 +75,30 @@ def broker(*command):
 
 
 @contextmanager
-def clattering(fault=None):
+def clattering(is_guarded, fault):
     flags = ["--ephemeral", "--faults", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    with broker(os.environ["CLATTERING_BIN"], *flags) as ready:
-        if fault:
+    with broker(is_guarded, os.environ["CLATTERING_BIN"], *flags) as ready:
+        if fault and not is_guarded:
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             opener.open(f"http://{ready['http']}/api/faults", fault.encode()).close()
         yield ready["bootstrap"]
 
 
 @contextmanager
-def kafka(address):
-    if address:
+def kafka(is_guarded, address):
+    if address and not is_guarded:
         yield address
         return
-    with broker(ROOT / "scripts/kafka", "broker", "--port", "0") as ready:
+    with broker(is_guarded, ROOT / "scripts/kafka", "broker", "--port", "0") as ready:
         yield ready["bootstrap"]
 
 
-def play(address, programs):
+def play(address, programs, is_guarded):
     """The transcript of each program. One that fails ends with its failure."""
-    w = World(address, "warm")
+    users = SimpleQueue()
+    for user in USERS:
+        users.put(user if is_guarded else None)
+    w = World(address, "warm", user=is_guarded and "admin")
     for kind in [0, 1]:
         w.do(("FindCoordinator", {"KeyType": kind, "CoordinatorKeys": ["key"]}))
     for key in "abcdef":
@@ -86,12 +108,16 @@ def play(address, programs):
 
     def play_one(program):
         function, versions = program
-        w = World(address, "z" + uuid.uuid4().hex[:11], versions)
+        w = World(address, "z" + uuid.uuid4().hex[:11], versions, users.get())
         try:
             function(w)
         except (AssertionError, KeyError, TypeError, OSError) as failure:
             w.transcript.append(["failure", repr(failure)])
-        w.close()
+        finally:
+            if w.granted:
+                revoke_all(w)
+            w.close()
+            users.put(w.user)
         return w.transcript
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
@@ -147,7 +173,7 @@ def main():
     parser.add_argument(
         "--kafka",
         metavar="HOST:PORT",
-        help="a Kafka that runs already, with the settings in run.py",
+        help="a Kafka that runs already, with the SETTINGS in run.py",
     )
     parser.add_argument(
         "--plant", metavar="JSON", help="a fault for Clattering, which must show as a difference"
@@ -160,17 +186,22 @@ def main():
             f"seed {it}": (lambda w, seed=it: Sequence(w, seed).run(), versions_for(it))
             for it in seeds
         }
+        suites = {False: programs}
     else:
-        programs = all_cases()
-        covered = {pair for _, versions in programs.values() for pair in versions.items()}
-        assert covered == {(api, it) for api in served() for it in telling_versions(api)}
+        suites = dict(zip([False, True], all_cases(), strict=True))
+        for programs in suites.values():
+            covered = {pair for _, versions in programs.values() for pair in versions.items()}
+            assert covered == {(api, it) for api in served() for it in telling_versions(api)}
+    theirs, ours = {}, {}
     if args.random or args.record:
-        with kafka(args.kafka) as address:
-            theirs = play(address, programs)
+        for is_guarded, programs in suites.items():
+            with kafka(is_guarded, args.kafka) as address:
+                theirs |= play(address, programs, is_guarded)
         if not args.random:
             save(theirs)
-    with clattering(args.plant) as address:
-        ours = play(address, programs)
+    for is_guarded, programs in suites.items():
+        with clattering(is_guarded, args.plant) as address:
+            ours |= play(address, programs, is_guarded)
     return (
         0
         if (judge(theirs, ours, "sequences") if args.random else judge(load(), ours, "cases"))

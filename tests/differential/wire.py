@@ -179,6 +179,15 @@ class Connection:
         self.socket = socket.create_connection((host, int(port)), PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
+    def log_in(self, user):
+        """Each user's password is its name."""
+        for api, request in [
+            ("SaslHandshake", {"Mechanism": "PLAIN"}),
+            ("SaslAuthenticate", {"AuthBytes": f"\0{user}\0{user}".encode()}),
+        ]:
+            self.send(api, 1, request)
+            assert self.receive(api, 1)["ErrorCode"] == 0, f"{user} cannot log in"
+
     def send(self, api, version, request):
         codec = Codec(f"{api}Request", version)
         header = struct.pack(">hhih", codec.schema["apiKey"], version, 1, 4) + b"diff"

@@ -30,8 +30,12 @@ def telling_versions(api):
 
 
 class World:
-    def __init__(self, address, prefix, versions=()):
-        """`versions` gives the version of some APIs. The others go at their newest."""
+    def __init__(self, address, prefix, versions=(), user=None):
+        """`versions` gives the version of some APIs. The others go at their newest.
+
+        With a `user`, the line "user" logs in as that, "stranger" as nobody, the rest as admin.
+        """
+        self.user, self.granted = user, 0
         self.address, self.prefix, self.versions = address, prefix, dict(versions)
         self.normalise, self.transcript = Normaliser(prefix), []
         self.connections, self.topic_ids = {}, defaultdict(lambda: NO_ID)
@@ -52,6 +56,8 @@ class World:
         version = self.version(api) if version is None else version
         if line not in self.connections:
             self.connections[line] = Connection(self.address)
+            if self.user and line != "stranger":
+                self.connections[line].log_in(self.user if line == "user" else "admin")
         self.connections[line].send(api, version, fields)
 
         def finish():
@@ -62,9 +68,9 @@ class World:
 
         return finish
 
-    def until(self, request, condition, version=None):
+    def until(self, request, condition, version=None, line="main"):
         deadline = time.monotonic() + PATIENCE
-        while not condition(reply := self.start(request, version=version)()):
+        while not condition(reply := self.start(request, line, version)()):
             assert time.monotonic() < deadline, f"gave up on {request}: {reply}"
             time.sleep(0.01)
         return reply
@@ -78,6 +84,9 @@ class World:
     def ask(self, request, until=None):
         """Notes the reply. `until` waits for what Kafka does in the background."""
         return self.note(request[0], self.until(request, until or is_final))
+
+    def ask_as_user(self, request, until=None):
+        return self.note(request[0], self.until(request, until or is_final, line="user"))
 
     def note(self, api, reply):
         self.transcript.append([api, "closed" if reply is None else self.normalise(reply)])

@@ -16,10 +16,11 @@ use clattering_protocol::{Encodable, ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp};
 use parking_lot::Mutex;
 
+use crate::access::{self, Denials};
 use crate::api::Call;
 use crate::driver::{Answer, Coordinator, Shard, Shards, Tenure, Write};
 use crate::inquiries::Inquiries;
-use crate::node::Node;
+use crate::node::{Node, blocking};
 use crate::presence::Presence;
 use crate::rebalances;
 use crate::state_log::Entry;
@@ -35,6 +36,7 @@ pub(crate) struct Groups {
     /// Taken after a shard's lock, if with one.
     pub history: Arc<Mutex<History>>,
     pub inquiries: Inquiries,
+    pub denials: Denials,
     pub presence: Presence,
 }
 
@@ -44,6 +46,10 @@ impl Groups {
     /// Catches up with the catalog. Calls must not overlap. Blocks while coordinators load.
     pub(crate) fn follow_topics(&self, node: &Arc<Node>) {
         self.shards.follow_topic(node);
+        self.review_topics(node);
+    }
+
+    fn review_topics(&self, node: &Arc<Node>) {
         for shard in self.shards.all().iter() {
             shard.operate(node, |counted, now, image| counted.inner.topics_changed(now, image));
         }
@@ -118,6 +124,7 @@ pub(crate) fn end_transaction(
         let client_host = Ipv4Addr::LOCALHOST.into();
         let caller = Caller {
             is_reconnected: false,
+            subject: None,
             ticket,
             version: 0,
             client_id: StrBytes::default(),
@@ -142,6 +149,14 @@ fn check_transaction(
     })
 }
 
+/// What a member's regex matches depends on what it may describe.
+pub(crate) async fn follow_acls(node: &Arc<Node>) {
+    if node.settings.authorizer.is_some() {
+        let node = node.clone();
+        blocking(move || node.groups.review_topics(&node)).await;
+    }
+}
+
 fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
     call: &Call<'a>,
     shard: Option<GroupShard>,
@@ -156,7 +171,14 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
     let is_reconnected = is_heartbeat && !client.has_sent_heartbeat.swap(true, Relaxed);
     let caller = |ticket: Ticket| {
         let client_host = client.peer.ip().to_canonical();
-        Caller { is_reconnected, ticket, version, client_id: call.client_id.clone(), client_host }
+        Caller {
+            is_reconnected,
+            ticket,
+            version,
+            client_id: call.client_id.clone(),
+            client_host,
+            subject: access::subject(call),
+        }
     };
     let answer = match &shard {
         None => Answer::ready(refusal(&request)),

@@ -1,9 +1,11 @@
 //! Listeners, connections and request handlers. An implementation detail of `clattering`.
 //!
-//! A request goes from `listener` through `connection` to its file in `api`, which translates it
-//! for a partition, the `catalog` of topics, the `groups` or the `transactions`. The catalog and the
-//! `driver` give the metadata and coordinator crates the time, and make their records durable.
+//! A request goes from `listener` through `connection` and `access` to its file in `api`, which
+//! translates it for a partition, the `catalog` of topics, the `groups` or the `transactions`.
+//! The catalog and the `driver` give the metadata and coordinator crates the time, and make
+//! their records durable.
 
+mod access;
 mod admission;
 mod api;
 mod broker;

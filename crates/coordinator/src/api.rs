@@ -4,6 +4,7 @@
 
 use std::net::IpAddr;
 
+use clattering_metadata::Subject;
 use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
 use clattering_protocol::messages::delete_groups_response::DeletableGroupResult;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
@@ -35,6 +36,8 @@ pub struct Caller {
     pub client_host: IpAddr,
     /// It is the first ConsumerGroupHeartbeat on its connection, so the reply before may be lost.
     pub is_reconnected: bool,
+    /// `None` if no ACLs apply to it.
+    pub subject: Option<Subject>,
 }
 
 /// A request as it was decoded, or one group's part of it.

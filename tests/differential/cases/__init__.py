@@ -14,23 +14,31 @@ MODULES = [
     "offsets",
     "consumer",
     "transactions",
+    "security",
+    "access",
 ]
-_CASES = {}
+_OPEN, _GUARDED = {}, {}
 
 
-def case(api, since=0):
+def case(api, since=0, cases=_OPEN):
     def register(function):
         for version in telling_versions(api):
             if version >= since:
                 name = f"{function.__module__.split('.')[1]}/{api} v{version} {function.__name__}"
-                assert name not in _CASES
-                _CASES[name] = (function, {api: version})
+                assert name not in cases
+                cases[name] = (function, {api: version})
         return function
 
     return register
 
 
+def guarded(api, since=0):
+    """A case for a broker that has login and an authorizer."""
+    return case(api, since, _GUARDED)
+
+
 def all_cases():
+    """Those for an open broker, and those for a guarded one."""
     for module in MODULES:
         importlib.import_module(f"cases.{module}")
-    return _CASES
+    return _OPEN, _GUARDED

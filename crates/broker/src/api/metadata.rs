@@ -14,6 +14,7 @@ use clattering_records::TopicId;
 use indexmap::IndexSet;
 
 use super::{Call, operations};
+use crate::access::Rights;
 use crate::topics::{HostedTopic, TopicRef, Topics};
 
 /// Bounds one batch of the metadata log. A client gets the rest when it asks again.
@@ -100,6 +101,9 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
         _ => None,
     });
     let missing = missing.filter(|name| check_topic_name(name).is_ok());
+    // The gate asks nothing of a topic that exists, and it may have been deleted since.
+    let rights = Rights::of(call);
+    let missing = missing.filter(|name| rights.as_ref().is_none_or(|it| it.may_create(name)));
     let missing: Vec<_> = missing.take(MAX_CREATIONS_PER_REQUEST).collect();
     if missing.is_empty() {
         return;

@@ -4,14 +4,18 @@ use clattering_metadata as metadata;
 use clattering_protocol::messages::create_topics_response::CreatableTopicResult;
 use clattering_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, AlterUserScramCredentialsRequest,
-    AlterUserScramCredentialsResponse, CreatePartitionsRequest, CreatePartitionsResponse,
-    CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
-    DescribeConfigsRequest, DescribeConfigsResponse, DescribeUserScramCredentialsRequest,
-    DescribeUserScramCredentialsResponse, IncrementalAlterConfigsRequest,
-    IncrementalAlterConfigsResponse, ListConfigResourcesRequest, ListConfigResourcesResponse,
+    AlterUserScramCredentialsResponse, CreateAclsRequest, CreateAclsResponse,
+    CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
+    DeleteAclsRequest, DeleteAclsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
+    DescribeAclsRequest, DescribeAclsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
+    DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse,
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
 };
 
 use super::Call;
+use crate::groups;
+use crate::node::blocking;
 
 /// Carries out a decision. If it cannot be stored, each success among the response's `results`
 /// is withdrawn.
@@ -89,6 +93,31 @@ pub(super) async fn list_config_resources(
 ) -> ListConfigResourcesResponse {
     let image = &call.node.catalog.topics().image;
     metadata::list_config_resources(image, &call.node.settings, &request, call.version)
+}
+
+pub(super) async fn describe_acls(
+    call: Call<'_>,
+    request: DescribeAclsRequest,
+) -> DescribeAclsResponse {
+    let node = call.node.clone();
+    blocking(move || {
+        metadata::describe_acls(&node.catalog.topics().image, &node.settings, &request)
+    })
+    .await
+}
+
+pub(super) async fn create_acls(call: Call<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
+    let response = carry_out!(call, create_acls(&request), results);
+    groups::follow_acls(call.node).await;
+    response
+}
+
+pub(super) async fn delete_acls(call: Call<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
+    let mut response = carry_out!(call, delete_acls(&request), filter_results);
+    let failed = response.filter_results.iter_mut().filter(|result| result.error_code != 0);
+    failed.for_each(|result| result.matching_acls.clear());
+    groups::follow_acls(call.node).await;
+    response
 }
 
 pub(super) async fn describe_credentials(

@@ -32,9 +32,9 @@ use bytes::Bytes;
 use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{DecodeError, Frame, StrBytes, encode_response};
 
+use crate::access::{self, Guarded};
 use crate::client::Client;
 use crate::connection::Hangup;
-use crate::faults::Shape;
 use crate::node::Node;
 
 pub(crate) use self::fetch::StandingFetch;
@@ -159,11 +159,14 @@ pub(crate) fn start<'a>(
             answer(call, frame, metadata_admin::describe_credentials)
         }
         ApiKey::AlterUserScramCredentials => answer(call, frame, metadata_admin::alter_credentials),
+        ApiKey::DescribeAcls => answer(call, frame, metadata_admin::describe_acls),
+        ApiKey::CreateAcls => answer(call, frame, metadata_admin::create_acls),
+        ApiKey::DeleteAcls => answer(call, frame, metadata_admin::delete_acls),
         other => Err(DecodeError::UnknownApi(other as i16).into()),
     }
 }
 
-fn answer<'a, R: Shape<Response: Send> + 'a, F: Future<Output = R::Response> + Send + 'a>(
+fn answer<'a, R: Guarded, F: Future<Output = R::Response> + Send + 'a>(
     call: Call<'a>,
     frame: &Frame,
     handler: impl Fn(Call<'a>, R) -> F + Send + 'a,
@@ -172,7 +175,11 @@ fn answer<'a, R: Shape<Response: Send> + 'a, F: Future<Output = R::Response> + S
     let max_bytes = call.node.max_response_bytes();
     let encode =
         move |response| Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?));
-    let request = frame.decode()?;
+    let (request, amendments) = match access::admit(&call, frame.decode::<R>()?) {
+        Ok(admitted) => admitted,
+        Err(refusal) => return Ok(Started::Running(Box::pin(async move { encode(*refusal) }))),
+    };
+    let encode = move |response| encode(amendments.apply(response));
     if let Some(strike) = call.node.faults.strike(&call, &request) {
         let response = strike.serve(call, request, handler);
         return Ok(Started::Alone(Box::pin(async move { encode(response.await?) })));

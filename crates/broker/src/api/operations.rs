@@ -1,6 +1,6 @@
 //! The `authorized_operations` fields (KIP-430): one bit for each thing that the client may do.
 //!
-//! There are no ACLs, so a client may do all that applies to the resource.
+//! A handler sets all that apply to the resource, and `access` clears those that ACLs withhold.
 
 const READ: i32 = 1 << 3;
 const WRITE: i32 = 1 << 4;

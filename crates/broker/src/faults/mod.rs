@@ -21,7 +21,7 @@ use serde::Serialize;
 use self::spec::{Effect, Fault};
 use crate::api::Call;
 
-pub(crate) use self::shape::Shape;
+pub(crate) use self::shape::{Divisible, Part, Selection, Shape};
 pub use self::spec::{ErrorName, FaultError, FaultSpec, When};
 pub(crate) use self::strike::Strike;
 

@@ -1,12 +1,14 @@
-//! What a fault must know of an API, and the three forms that most APIs have.
+//! What faults and ACLs must know of an API, and the three forms that most APIs have.
 
+use clattering_metadata::Resource;
 use clattering_protocol::Request;
+use clattering_records::TopicId;
 use uuid::Uuid;
 
 use crate::topics::Topics;
 
 /// The group, topic and partition that a fault is for, as far as it says.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Selection {
     group: Option<String>,
     topic: Option<String>,
@@ -16,7 +18,8 @@ pub(crate) struct Selection {
 
 /// What one part of a request is about.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Part<'a> {
+pub(crate) struct Part<'a> {
+    transactional_id: Option<&'a str>,
     group: Option<&'a str>,
     topic: Option<&'a str>,
     topic_id: Uuid,
@@ -34,6 +37,19 @@ impl<'a> Part<'a> {
 
     pub fn partition(topic: &'a str, index: i32) -> Self {
         Self { partition: Some(index), ..Self::topic(topic) }
+    }
+
+    pub fn transaction(id: &'a str) -> Self {
+        Self { transactional_id: Some(id), ..Self::default() }
+    }
+
+    /// The narrowest thing that it names. `None` for an id that no topic has.
+    pub fn resource(self, topics: &'a Topics) -> Option<Resource<'a>> {
+        if !self.topic_id.is_nil() {
+            return topics.with_id(TopicId(self.topic_id)).map(|it| Resource::Topic(&it.wire_name));
+        }
+        let named = self.topic.map(Resource::Topic).or(self.group.map(Resource::Group));
+        named.or(self.transactional_id.map(Resource::TransactionalId)).or(Some(Resource::Cluster))
     }
 
     pub fn of_group(self, id: &'a str) -> Self {
@@ -111,6 +127,14 @@ pub(crate) trait Shape: Request + Clone + Send + Sync {
     fn merge(_refusal: &mut Self::Response, _served: Self::Response, _selection: &Selection) {}
 }
 
+/// A request whose parts succeed or fail on their own.
+pub(crate) trait Divisible: Shape {
+    fn find_part(&self, test: &dyn Fn(Part<'_>) -> bool) -> Option<Part<'_>>;
+
+    /// The parts that pass `test`, and the others if there are any.
+    fn split(self, test: &dyn Fn(Part<'_>) -> bool) -> (Self, Option<Self>);
+}
+
 /// Adds an empty item, to be filled in.
 pub(super) fn added<T: Default>(list: &mut Vec<T>) -> &mut T {
     list.push_mut(T::default())
@@ -138,7 +162,7 @@ macro_rules! by_item {
     ($request:ty: $items:ident => $results:ident, |$item:ident, $result:ident| $part:expr, $fill:expr) => {
         impl Shape for $request {
             fn is_named_by(&self, selection: &Selection) -> bool {
-                self.$items.iter().any(|$item| selection.covers($part))
+                self.find_part(&|part| selection.covers(part)).is_some()
             }
 
             fn refusal(&self, _: i16, code: i16) -> Self::Response {
@@ -151,15 +175,25 @@ macro_rules! by_item {
                 reply
             }
 
-            fn divide(mut self, selection: &Selection) -> (Self, Option<Self>) {
-                let mut rest = self.clone();
-                self.$items.retain(|$item| selection.covers($part));
-                rest.$items.retain(|$item| !selection.covers($part));
-                (self, Some(rest).filter(|rest| !rest.$items.is_empty()))
+            fn divide(self, selection: &Selection) -> (Self, Option<Self>) {
+                self.split(&|part| selection.covers(part))
             }
 
             fn merge(refusal: &mut Self::Response, served: Self::Response, _: &Selection) {
                 refusal.$results.extend(served.$results);
+            }
+        }
+
+        impl Divisible for $request {
+            fn find_part(&self, test: &dyn Fn(Part<'_>) -> bool) -> Option<Part<'_>> {
+                self.$items.iter().map(|$item| $part).find(|part| test(*part))
+            }
+
+            fn split(mut self, test: &dyn Fn(Part<'_>) -> bool) -> (Self, Option<Self>) {
+                let mut rest = self.clone();
+                self.$items.retain(|$item| test($part));
+                rest.$items.retain(|$item| !test($part));
+                (self, Some(rest).filter(|rest| !rest.$items.is_empty()))
             }
         }
     };
@@ -174,10 +208,7 @@ macro_rules! by_partition {
     ) => {
         impl Shape for $request {
             fn is_named_by(&self, selection: &Selection) -> bool {
-                let $whole = self;
-                self.$topics.iter().any(|$topic| {
-                    $topic.$partitions.iter().any(|$asked| selection.covers($part))
-                })
+                self.find_part(&|part| selection.covers(part)).is_some()
             }
 
             fn refusal(&self, _: i16, code: i16) -> Self::Response {
@@ -195,27 +226,43 @@ macro_rules! by_partition {
             }
 
             fn divide(self, selection: &Selection) -> (Self, Option<Self>) {
-                let $whole = &self;
-                let [covered, rest] = [true, false].map(|is_covered| {
-                    let mut half = self.clone();
-                    $(half.$wait = 0;)?
-                    for (kept, $topic) in half.$topics.iter_mut().zip(&self.$topics) {
-                        kept.$partitions.retain(|$asked| selection.covers($part) == is_covered);
-                    }
-                    half.$topics.retain(|topic| !topic.$partitions.is_empty());
-                    half
-                });
-                (covered, Some(rest).filter(|rest| !rest.$topics.is_empty()))
+                self.split(&|part| selection.covers(part))
             }
 
             /// Some clients keep only one entry for each topic.
-            fn merge(refusal: &mut Self::Response, served: Self::Response, _: &Selection) {
+            fn merge(refusal: &mut Self::Response, served: Self::Response, selection: &Selection) {
+                if selection.partition.is_none() {
+                    return refusal.$answers.extend(served.$answers);
+                }
                 for answer in served.$answers {
                     match refusal.$answers.iter_mut().find(|it| $(it.$key == answer.$key)&&+) {
                         Some(same) => same.$results.extend(answer.$results),
                         None => refusal.$answers.push(answer),
                     }
                 }
+            }
+        }
+
+        impl Divisible for $request {
+            fn find_part(&self, test: &dyn Fn(Part<'_>) -> bool) -> Option<Part<'_>> {
+                let $whole = self;
+                self.$topics.iter().find_map(|$topic| {
+                    $topic.$partitions.iter().map(|$asked| $part).find(|part| test(*part))
+                })
+            }
+
+            fn split(self, test: &dyn Fn(Part<'_>) -> bool) -> (Self, Option<Self>) {
+                let $whole = &self;
+                let [covered, rest] = [true, false].map(|is_covered| {
+                    let mut half = self.clone();
+                    $(half.$wait = 0;)?
+                    for (kept, $topic) in half.$topics.iter_mut().zip(&self.$topics) {
+                        kept.$partitions.retain(|$asked| test($part) == is_covered);
+                    }
+                    half.$topics.retain(|topic| !topic.$partitions.is_empty());
+                    half
+                });
+                (covered, Some(rest).filter(|rest| !rest.$topics.is_empty()))
             }
         }
     };

@@ -11,7 +11,7 @@ use clattering_protocol::messages::*;
 use clattering_protocol::{ErrorCode, StrBytes};
 use uuid::Uuid;
 
-use super::shape::{Part, Selection, Shape, added, by_item, by_partition, whole};
+use super::shape::{Divisible, Part, Selection, Shape, added, by_item, by_partition, whole};
 
 /// The APIs whose requests can be chosen by topic and partition.
 #[rustfmt::skip]
@@ -33,6 +33,7 @@ pub(super) const BY_GROUP: &[ApiKey] = &[
 ];
 
 whole!(ApiVersionsRequest);
+whole!(DescribeAclsRequest);
 whole!(DescribeClusterRequest);
 // Before version 3, only a directory can have an error.
 whole!(DescribeLogDirsRequest, |_version, reply| {
@@ -71,7 +72,9 @@ by_item!(ConsumerGroupDescribeRequest: group_ids => groups,
 by_item!(DeleteGroupsRequest: groups_names => results,
     |id, result| Part::group(id), result.group_id = id.clone());
 by_item!(DescribeTransactionsRequest: transactional_ids => transaction_states,
-    |_id, result| Part::default(), result.transactional_id = _id.clone());
+    |id, result| Part::transaction(id), result.transactional_id = id.clone());
+by_item!(CreateAclsRequest: creations => results, |_it, result| Part::default(), {});
+by_item!(DeleteAclsRequest: filters => filter_results, |_it, result| Part::default(), {});
 by_item!(DescribeConfigsRequest: resources => results,
     |it, result| resource(it.resource_type, &it.resource_name),
     (result.resource_type, result.resource_name) = (it.resource_type, it.resource_name.clone()));

@@ -1,10 +1,12 @@
 //! One request for each API at any version, aimed at things that exist or things that do not.
 
 use bytes::Bytes;
+use clattering_broker::{Operation, Resource};
 use clattering_protocol::Request;
 use clattering_protocol::messages::*;
 use uuid::Uuid;
 
+use crate::access::{acl, delete_acls, describe_acls};
 use crate::requests::*;
 use crate::support::{Connection, decode_response, encode_request};
 use crate::transactions::Writer;
@@ -354,6 +356,10 @@ fn login_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
     fn unless_plaintext(code: i16) -> Option<i16> {
         Some(if code == 34 { 0 } else { code })
     }
+    /// Without an authorizer, SECURITY_DISABLED is the handlers' one answer.
+    fn unless_disabled(code: i16) -> Option<i16> {
+        Some(if code == 54 { 0 } else { code })
+    }
     let user = text(if target.valid { &target.topic } else { "" });
     Some(match api {
         ApiKey::SaslHandshake => {
@@ -372,6 +378,18 @@ fn login_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
                 Some(reply.results.first().map_or(reply.error_code, |it| it.error_code))
             })
         }
+        ApiKey::DescribeAcls => {
+            with(version, describe_acls(), |reply| unless_disabled(reply.error_code))
+        }
+        ApiKey::CreateAcls => {
+            let acl = acl(Operation::Read, Resource::Topic(&target.topic))
+                .with_principal(text("User:other"));
+            let request = CreateAclsRequest::default().with_creations(vec![acl]);
+            with(version, request, |reply| unless_disabled(reply.results.first()?.error_code))
+        }
+        ApiKey::DeleteAcls => with(version, delete_acls("User:other"), |reply| {
+            unless_disabled(reply.filter_results.first()?.error_code)
+        }),
         ApiKey::AlterUserScramCredentials => {
             let new = alter_user_scram_credentials_request::ScramCredentialUpsertion::default()
                 .with_name(user)

@@ -26,7 +26,7 @@ pub(super) fn read_member(
     let profile = Profile {
         identity,
         rack_id: embedded.rack_id.as_ref().filter(|rack| !rack.is_empty()).map(owned),
-        subscription: Arc::new(Subscription { names, regex: StrBytes::default() }),
+        subscription: Arc::new(Subscription { names, regex: StrBytes::default(), subject: None }),
         rebalance_timeout_ms: to_millis(terms.rebalance_timeout),
         assignor: None,
         classic: Some(ClassicProfile {

@@ -29,13 +29,13 @@ impl ConsumerGroup {
             self.topics.forget();
             self.raise_epoch(context, image, cause);
         }
-        let Subscription { names, regex } = &*member.subscription;
+        let Subscription { names, regex, .. } = &*member.subscription;
         let subscriptions = &self.state(context).subscriptions;
         let is_new =
             !regex.is_empty() && subscriptions.iter().all(|(known, _)| known.regex != *regex);
         // Kafka matches a pattern in the background, so named topics come first. librdkafka's own
         // tests rely on that.
-        if is_new && !names.is_empty() && self.topics.put_off(regex) {
+        if is_new && !names.is_empty() && self.topics.put_off(&member.subscription) {
             self.unmatched =
                 Some(Cause::new(CauseKind::MetadataChanged, member.identity.clone(), None));
         }

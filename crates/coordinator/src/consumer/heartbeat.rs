@@ -289,6 +289,10 @@ fn profile(known: Option<&Profile>, id: StrBytes, caller: &Caller, request: &Req
     if let Some(regex) = &request.subscribed_topic_regex {
         Arc::make_mut(&mut subscription).regex = owned(regex);
     }
+    let subject = caller.subject.as_ref().filter(|_| !subscription.regex.is_empty());
+    if subscription.subject.as_ref() != subject {
+        Arc::make_mut(&mut subscription).subject = subject.cloned();
+    }
     let instance_id = text(&request.instance_id, |known| &known.identity.instance_id);
     Profile {
         identity: identity(id, instance_id.as_ref(), caller),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use clattering_metadata::{Image, Topic};
+use clattering_metadata::{Image, Operation, Resource, Subject, Topic};
 use clattering_protocol::StrBytes;
 use clattering_records::TopicId;
 
@@ -12,12 +12,19 @@ use super::ConsumerState;
 use crate::record::Subscription;
 use crate::{CauseKind, pattern};
 
+/// A regex, and who asks.
+type Query = (StrBytes, Option<Subject>);
+
+fn query(subscription: &Subscription) -> Query {
+    (subscription.regex.clone(), subscription.subject.clone())
+}
+
 /// The topics that a group subscribes to, as last seen.
 #[derive(Debug, Default)]
 pub(super) struct Topics {
     subscribed: BTreeMap<TopicId, Arc<Topic>>,
     /// The topics that each member's regex matches.
-    matches: HashMap<StrBytes, Vec<Arc<Topic>>>,
+    matches: HashMap<Query, Vec<Arc<Topic>>>,
     /// Whether the image is still the one that was seen.
     is_current: bool,
     /// Whether any image was seen, since the coordinator was loaded.
@@ -31,9 +38,10 @@ impl Topics {
     }
 
     /// Lets a pattern that is new match nothing until the next [`forget`](Self::forget).
-    pub fn put_off(&mut self, pattern: &StrBytes) -> bool {
-        let is_new = !pattern.is_empty() && !self.matches.contains_key(pattern);
-        is_new.then(|| self.matches.insert(pattern.clone(), Vec::new())).is_some()
+    pub fn put_off(&mut self, subscription: &Subscription) -> bool {
+        let query = query(subscription);
+        let is_new = !subscription.regex.is_empty() && !self.matches.contains_key(&query);
+        is_new.then(|| self.matches.insert(query, Vec::new())).is_some()
     }
 
     pub fn is_current(&self) -> bool {
@@ -44,11 +52,10 @@ impl Topics {
     pub fn refresh(&mut self, state: &ConsumerState, image: &Image) -> CauseKind {
         let subscriptions = || state.subscriptions.iter().map(|(subscription, _)| subscription);
         let mut known = mem::take(&mut self.matches);
-        for Subscription { regex, .. } in subscriptions().map(Arc::as_ref) {
-            if !self.matches.contains_key(regex) {
-                let topics = known.remove(regex).unwrap_or_else(|| matching(regex, image));
-                self.matches.insert(regex.clone(), topics);
-            }
+        for subscription in subscriptions() {
+            self.matches.entry(query(subscription)).or_insert_with_key(|query| {
+                known.remove(query).unwrap_or_else(|| matching(subscription, image))
+            });
         }
         let subscribed = subscriptions().flat_map(|subscription| self.of(subscription, image));
         let subscribed = subscribed.map(|topic| (topic.id, topic.clone())).collect();
@@ -76,7 +83,7 @@ impl Topics {
         image: &'a Image,
     ) -> impl Iterator<Item = &'a Arc<Topic>> {
         let named = subscription.names.iter().filter_map(|name| image.topic(name));
-        named.chain(self.matches.get(&subscription.regex).into_iter().flatten())
+        named.chain(self.matches.get(&query(subscription)).into_iter().flatten())
     }
 
     pub fn partition_count(&self) -> usize {
@@ -96,11 +103,18 @@ impl Topics {
     }
 }
 
-pub(super) fn matching(pattern: &str, image: &Image) -> Vec<Arc<Topic>> {
+pub(super) fn matching(subscription: &Subscription, image: &Image) -> Vec<Arc<Topic>> {
+    let Subscription { regex: pattern, subject, .. } = subscription;
     if pattern.is_empty() {
         return Vec::new();
     }
     // A stored pattern compiled when it was accepted.
     let Ok(regex) = pattern::compile(pattern) else { return Vec::new() };
-    image.topics().filter(|topic| regex.is_match(topic.name.as_bytes())).cloned().collect()
+    let is_visible = |name| {
+        subject
+            .as_ref()
+            .is_none_or(|who| image.acls().allow(who, Operation::Describe, Resource::Topic(name)))
+    };
+    let matches = image.topics().filter(|topic| regex.is_match(topic.name.as_bytes()));
+    matches.filter(|topic| is_visible(&topic.name)).cloned().collect()
 }

@@ -51,9 +51,7 @@ impl ConsumerGroup {
         let mut names = BTreeSet::new();
         for (subscription, _) in self.state(context).subscriptions.iter() {
             names.extend(subscription.names.iter().cloned());
-            names.extend(
-                topics::matching(&subscription.regex, image).iter().map(|it| wire_name(it)),
-            );
+            names.extend(topics::matching(subscription, image).iter().map(|it| wire_name(it)));
         }
         names
     }
@@ -62,7 +60,7 @@ impl ConsumerGroup {
         let state = self.state(context);
         let subscriptions = state.subscriptions.iter().map(|(subscription, _)| {
             let named = subscription.names.iter().map(|name| name.as_str().into());
-            let matched = topics::matching(&subscription.regex, image);
+            let matched = topics::matching(subscription, image);
             let all = named.chain(matched.iter().map(|topic| topic.name.clone()));
             (subscription, Arc::new(all.collect()))
         });

@@ -95,9 +95,14 @@ impl Writer {
     }
 
     pub fn tagged_field(&mut self, tag: usize, write: impl FnOnce(&mut Self)) {
+        self.tagged_fields(vec![(tag, Self::field(write))]);
+    }
+
+    /// The bytes of a tagged field.
+    pub fn field(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut field = Self { buffer: Vec::new(), flexible: true };
         write(&mut field);
-        self.tagged_fields(vec![(tag, field.buffer)]);
+        field.buffer
     }
 
     fn count(&mut self, count: usize) {

@@ -1,9 +1,11 @@
 //! Kafka's records of a consumer group (KIP-848): two for the group, and three for each member.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use clattering_metadata::Subject;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Timestamp, TopicId};
@@ -20,9 +22,11 @@ const TARGET_EPOCH: i16 = 6;
 const TARGET: i16 = 7;
 const HOLDING: i16 = 8;
 
-/// Each of these values has one version, which is flexible, and at most this one tagged field.
+/// Each of these values has one version, which is flexible, and in Kafka at most this tagged field.
 const VERSION: i16 = 0;
 const TAG: usize = 0;
+/// Our own field of a profile, far above Kafka's, which its tools skip.
+const SUBJECT_TAG: usize = 10_000;
 
 type Result<T> = std::result::Result<T, RecordError>;
 
@@ -69,6 +73,8 @@ pub(crate) struct Subscription {
     pub names: BTreeSet<TopicName>,
     /// Empty for none.
     pub regex: StrBytes,
+    /// The regex matches only the topics that this client may describe.
+    pub subject: Option<Subject>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -181,10 +187,16 @@ impl Profile {
         writer.string(&self.subscription.regex);
         writer.i32(self.rebalance_timeout_ms);
         writer.nullable_string(self.assignor.as_deref());
-        writer.tagged_field(TAG, |field| {
+        let classic = Writer::field(|field| {
             field.i8(self.classic.is_some().into());
             self.classic.iter().for_each(|classic| classic.write(field));
         });
+        let subject = self
+            .subscription
+            .subject
+            .iter()
+            .map(|it| (SUBJECT_TAG, Writer::field(|field| write_subject(it, field))));
+        writer.tagged_fields([(TAG, classic)].into_iter().chain(subject).collect());
     }
 
     fn read(member_id: StrBytes, reader: &mut Reader<'_>) -> Result<Self> {
@@ -192,12 +204,14 @@ impl Profile {
         let (client_id, client_host) = (reader.string()?, reader.string()?);
         let names = reader.array(|reader| reader.string().map(TopicName))?.into_iter().collect();
         let regex = reader.nullable_string()?.unwrap_or_default();
+        let (rebalance_timeout_ms, assignor) = (reader.i32()?, reader.nullable_string()?);
+        let subject = reader.clone().tagged_field(SUBJECT_TAG, read_subject)?;
         Ok(Self {
             identity: MemberIdentity { member_id, instance_id, client_id, client_host },
             rack_id,
-            subscription: Arc::new(Subscription { names, regex }),
-            rebalance_timeout_ms: reader.i32()?,
-            assignor: reader.nullable_string()?,
+            subscription: Arc::new(Subscription { names, regex, subject }),
+            rebalance_timeout_ms,
+            assignor,
             classic: reader.tagged_field(TAG, ClassicProfile::read)?.flatten(),
         })
     }
@@ -225,6 +239,24 @@ impl ClassicProfile {
         })?;
         Ok(Some(Self { session_timeout_ms, protocols: protocols.into_iter().collect() }))
     }
+}
+
+fn write_subject(subject: &Subject, writer: &mut Writer) {
+    let host = match subject.host {
+        IpAddr::V4(host) => host.to_ipv6_mapped(),
+        IpAddr::V6(host) => host,
+    };
+    writer.bytes(&Bytes::copy_from_slice(subject.principal.as_bytes()));
+    writer.uuid(uuid::Uuid::from_u128(host.to_bits()));
+    writer.i8(subject.may_use_unlisted.into());
+}
+
+fn read_subject(reader: &mut Reader<'_>) -> Result<Subject> {
+    Ok(Subject {
+        principal: String::from_utf8_lossy(&reader.bytes()?).into(),
+        host: Ipv6Addr::from_bits(reader.uuid()?.as_u128()).to_canonical(),
+        may_use_unlisted: reader.i8()? != 0,
+    })
 }
 
 fn write_target(target: &Partitions, writer: &mut Writer) {

@@ -61,8 +61,14 @@ impl Groups {
 
     fn ask(&mut self, version: i16, request: impl FnOnce(&mut Lender) -> Request) -> Response {
         let (client_id, client_host) = (self.lender.text("client"), [127, 0, 0, 1].into());
-        let caller =
-            Caller { is_reconnected: false, ticket: Ticket(0), version, client_id, client_host };
+        let caller = Caller {
+            is_reconnected: false,
+            subject: None,
+            ticket: Ticket(0),
+            version,
+            client_id,
+            client_host,
+        };
         self.coordinator.handle(NOW, &self.image, caller, request(&mut self.lender));
         self.coordinator.advance(NOW, &self.image);
         self.coordinator.drain().replies.remove(0).response

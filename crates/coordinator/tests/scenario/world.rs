@@ -139,6 +139,7 @@ impl World {
         assert_encodes(request.error_response(version, ErrorCode::NotCoordinator), version);
         let caller = Caller {
             is_reconnected: false,
+            subject: None,
             ticket: Ticket(self.next_number()),
             version,
             client_id: options.text("client-id").unwrap_or(text(client)),
@@ -309,6 +310,7 @@ fn describe_all(
         let client_host = [127, 0, 0, 1].into();
         let caller = Caller {
             is_reconnected: false,
+            subject: None,
             ticket: Ticket(0),
             version: 5,
             client_id: text(""),

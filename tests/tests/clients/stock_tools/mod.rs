@@ -1,6 +1,7 @@
 //! Apache Kafka's own tools, unmodified. Each run starts a JVM, so these tests wait with
 //! librdkafka, and run a tool only when its answer is settled.
 
+mod acls;
 mod configs;
 mod consumers;
 mod differential;

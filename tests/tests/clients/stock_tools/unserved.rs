@@ -54,10 +54,10 @@ fn a_delegation_token_cannot_be_created() {
 }
 
 #[test]
-fn an_acl_cannot_be_added() {
+fn an_acl_cannot_be_added_without_an_authorizer() {
     let broker = Broker::builder().start();
     let args = "acls --add --deny-principal User:a --operation Read --topic t";
-    assert_fails(Tool::against(&broker, args), &["does not support", "_ACLS"]);
+    assert_fails(Tool::against(&broker, args), &["SecurityDisabledException"]);
 }
 
 #[test]

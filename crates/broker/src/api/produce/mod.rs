@@ -14,6 +14,7 @@ use clattering_records::{BatchHeader, Codec, Offset, Refusal, RefusalKind, admit
 
 use self::permits::Permits;
 use super::{Call, Reply, Started, Submission};
+use crate::access::{self, Amendments};
 use crate::connection::Hangup;
 use crate::node::{Node, blocking};
 use crate::topics::{HostedTopic, TopicRef, Topics, rejection_code, write_error_code};
@@ -30,17 +31,25 @@ pub(super) fn start<'a>(
     request: ProduceRequest,
 ) -> Started<'a> {
     let (node, version) = (call.node, call.version);
-    let acknowledgement = Acknowledgement {
+    let mut acknowledgement = Acknowledgement {
         correlation_id,
         version,
         acks: request.acks,
         max_bytes: node.max_response_bytes(),
+        amendments: Amendments::none(),
+    };
+    let request = match access::admit(&call, request) {
+        Ok((request, amendments)) => {
+            acknowledgement.amendments = amendments;
+            request
+        }
+        Err(refusal) => return Started::Running(acknowledgement.after(async { *refusal })),
     };
     if let Some(strike) = node.faults.strike(&call, &request) {
         let response = strike.serve(call, request, |call, request| async {
             submit_when_permitted(call, request).await.await
         });
-        return Started::Alone(Box::pin(async move { acknowledgement.encode(&response.await?) }));
+        return Started::Alone(Box::pin(async move { acknowledgement.encode(response.await?) }));
     }
     let topics = node.catalog.topics();
     let permits = Permits::take(&topics, version, &request);
@@ -76,6 +85,7 @@ struct Acknowledgement {
     version: i16,
     acks: i16,
     max_bytes: usize,
+    amendments: Amendments<ProduceResponse>,
 }
 
 impl Acknowledgement {
@@ -84,10 +94,11 @@ impl Acknowledgement {
         self,
         response: impl Future<Output = ProduceResponse> + Send + 'static,
     ) -> Reply<'static> {
-        Box::pin(async move { self.encode(&response.await) })
+        Box::pin(async move { self.encode(response.await) })
     }
 
-    fn encode(&self, response: &ProduceResponse) -> Result<Option<Bytes>, Hangup> {
+    fn encode(self, response: ProduceResponse) -> Result<Option<Bytes>, Hangup> {
+        let response = &self.amendments.apply(response);
         if self.acks != 0 {
             return Ok(Some(encode_response(
                 self.correlation_id,
