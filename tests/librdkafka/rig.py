@@ -1,6 +1,7 @@
 """Starts a broker and librdkafka's runner for one job, and ends them."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
+from guards import Guards, guards_for
 from suite import FAILED, NUMBERS, Result, read_summary
 
 KAFKA = Path(__file__).resolve().parents[2] / "scripts/kafka"
@@ -69,9 +71,11 @@ def text_of(log):
     return log.read_text(errors="replace")
 
 
-def has_coordinator(address):
+def has_coordinator(address, guards):
     """Some tests fail on a Kafka that has yet to load its offsets, which would excuse too much."""
-    consumer = Consumer({"bootstrap.servers": address, "group.id": "warm-up", "log_level": 0})
+    consumer = Consumer(
+        {"bootstrap.servers": address, "group.id": "warm-up", "log_level": 0} | guards.client
+    )
     try:
         consumer.committed([TopicPartition("warm-up", 0)], timeout=10)
     except KafkaException:
@@ -102,13 +106,15 @@ class Rig:
             self.environment["KAFKA_OPTS"] = f"{QUICK_JVM} -XX:ArchiveClassesAtExit={archive}"
             with (
                 tempfile.TemporaryDirectory(dir=self.logs) as work,
-                self.broker(Path(work), Path(work, "log"), "default", grace=START_SECONDS),
+                self.broker(
+                    Path(work), Path(work, "log"), "default", Guards(), grace=START_SECONDS
+                ),
             ):
                 pass
         self.environment["KAFKA_OPTS"] = f"{QUICK_JVM} -XX:SharedArchiveFile={archive}"
 
     @contextmanager
-    def broker(self, work, log, scenario, grace=0):
+    def broker(self, work, log, scenario, guards, grace=0):
         if self.clattering:
             command = [self.clattering, "--listen", "127.0.0.1:0", "--http", "off"]
         else:
@@ -117,7 +123,7 @@ class Rig:
         auto_create = "true" if scenario == "default" else "false"
         for setting in ["num.partitions=4", f"auto.create.topics.enable={auto_create}"]:
             command += ["--set", setting]
-        for setting in self.settings:
+        for setting in guards.broker + self.settings:
             command += ["--set", setting]
         environment = self.environment | {"TMPDIR": str(work)}
         ready = "ready bootstrap="
@@ -126,14 +132,20 @@ class Rig:
             if ready not in text_of(log):
                 raise RigError(f"the broker did not start: {text_of(log)}")
             address = text_of(log).partition(ready)[2].split()[0]
-            if not (self.clattering or wait_until(lambda: has_coordinator(address), START_SECONDS)):
+            if not (
+                self.clattering
+                or wait_until(lambda: has_coordinator(address, guards), START_SECONDS)
+            ):
                 raise RigError("Kafka's group coordinator did not start")
             yield process, address
 
-    def furnish(self, work, address):
+    def furnish(self, work, address, guards):
         """What the tests expect around them. The folder is also their Kafka distribution."""
         (work / "tests").mkdir()
-        (work / "tests/test.conf").write_text(f"bootstrap.servers={address}\n")
+        conf = {"bootstrap.servers": address} | guards.client
+        (work / "tests/test.conf").write_text(
+            "".join(f"{key}={value}\n" for key, value in conf.items())
+        )
         for name in ["src", "tests/fixtures", "tests/java"]:
             (work / name).symlink_to(self.build / name)
         # They call `make java`, but the classes are built already.
@@ -155,22 +167,33 @@ class Rig:
         work, broker_log, test_log = folder / "work", folder / "broker.log", folder / "test.log"
         work.mkdir(parents=True)
         try:
-            with self.broker(work, broker_log, job.scenario) as (broker, address):
-                self.furnish(work, address)
-                environment = self.environment | {
-                    "TESTS": job.number,
-                    "TEST_SCENARIO": job.scenario,
-                    "TEST_CONSUMER_GROUP_PROTOCOL": job.protocol,
-                    "TEST_KAFKA_VERSION": "4.1.0",
-                    "KAFKA_PATH": str(work),
-                    "BROKERS": address,
-                    "LD_LIBRARY_PATH": f"{self.build}/src:{self.build}/src-cpp",
-                }
+            guards = guards_for(job.number, work)
+            with self.broker(work, broker_log, job.scenario, guards) as (broker, address):
+                self.furnish(work, address, guards)
+                environment = (
+                    self.environment
+                    | guards.variables
+                    | {
+                        "TESTS": job.number,
+                        "TEST_SCENARIO": job.scenario,
+                        "TEST_CONSUMER_GROUP_PROTOCOL": job.protocol,
+                        "TEST_KAFKA_VERSION": "4.1.0",
+                        "KAFKA_PATH": str(work),
+                        "BROKERS": address,
+                        "LD_LIBRARY_PATH": f"{self.build}/src:{self.build}/src-cpp",
+                    }
+                )
                 # Never -l, which overrides -L, nor -Q, under which many tests pass without running.
                 # A failure can end in an abort, which would lose a buffered summary.
                 command = ["stdbuf", "-oL", self.build / "tests/test-runner", "-L"]
-                with running(command, test_log, cwd=work / "tests", env=environment) as runner:
-                    wait_until(lambda: runner.poll() is not None, RUN_SECONDS)
+                for part in guards.parts:
+                    chosen = environment | ({"SUBTESTS": part} if part else {})
+                    with running(command, test_log, cwd=work / "tests", env=chosen) as runner:
+                        wait_until(lambda: runner.poll() is not None, RUN_SECONDS)
+                    if runner.returncode != 0:
+                        break
+                    if part and not re.search(rf"{part}.*: PASS", text_of(test_log)):
+                        raise RigError(f"no part of {job.number} is named {part}")
                 broke = broker.poll() is not None or "panicked" in text_of(broker_log)
             for server_log in work.glob("clattering-kafka.*/server.log"):
                 server_log.replace(broker_log)

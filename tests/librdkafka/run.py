@@ -23,7 +23,6 @@ from suite import (
     PROTOCOLS,
     SKIPPED,
     UNRECORDED,
-    WAITING,
     jobs_for,
     read_recorded,
     record,
@@ -118,11 +117,7 @@ def print_score(results, broker, recorded):
 def judge(results, recorded):
     """Prints the tests that did not pass, and returns whether all of them are excused."""
     missed = sorted(key for key, result in results.items() if result.state != PASSED)
-    if waiting := sorted({name for name, _ in missed if name in WAITING}):
-        print("\nWaiting for a feature:")
-        for name in waiting:
-            print(f"  {name}: {WAITING[name]}")
-    owed = [key for key in missed if key[0] not in WAITING and recorded.get(key, PASSED) == PASSED]
+    owed = [key for key in missed if recorded.get(key, PASSED) == PASSED]
     if owed:
         print("\nMust pass, and did not:")
         for key in owed:

@@ -16,16 +16,6 @@ LISTED = """
 """
 NUMBERS = LISTED.split()
 PROTOCOLS = ["classic", "consumer"]
-# What the broker does not have yet. These tests run, but do not decide the exit status.
-WAITING = {
-    "0081_admin": "ACLs",
-    "0097_ssl_verify": "TLS",
-    "0109_auto_create_topics": "ACLs",
-    "0115_producer_auth": "ACLs",
-    "0119_consumer_auth": "ACLs",
-    "0135_sasl_credentials": "login",
-    "0142_reauthentication": "login",
-}
 PASSED, FAILED, SKIPPED, UNRECORDED = "passed", "failed", "skipped", "unrecorded"
 RECORDED = Path(__file__).with_name("kafka.txt")
 RECORDED_HEAD = "# Apache Kafka's results as one node. `scripts/librdkafka --record` writes them."

@@ -21,7 +21,7 @@ use crate::catalog::Catalog;
 use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
 use crate::slow_syncs::SlowSyncs;
-use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping};
+use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping, scan};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
@@ -42,8 +42,8 @@ pub struct Options {
     /// The source of every id, so it must differ between runs.
     pub seed: u64,
     pub topics: Vec<InitialTopic>,
-    /// How many segment files may stay open while nothing uses them.
-    pub max_open_files: usize,
+    /// What `settings` also decide is overwritten.
+    pub store: StoreOptions,
     /// How many connections the limit on open files has room for.
     pub max_connections: usize,
 }
@@ -61,7 +61,7 @@ impl Options {
             clock: Clock::system(),
             seed: RandomState::new().hash_one(()),
             topics: Vec::new(),
-            max_open_files: StoreOptions::default().max_open_files,
+            store: StoreOptions::default(),
             max_connections: usize::MAX,
         }
     }
@@ -109,12 +109,13 @@ impl Broker {
         }
         broker.node.spawn_background(groups::expire_offsets);
         broker.node.spawn_background(housekeeping::run);
+        broker.node.spawn_background(scan::run);
         listeners.serve(&broker.node);
         Ok(broker)
     }
 
     pub fn control(&self) -> Control {
-        Control { node: self.node.clone() }
+        Control { node: self.node.clone(), viewer: None }
     }
 
     async fn create(
@@ -168,13 +169,13 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let (syncs, slow) = (meters.syncs.clone(), slow_syncs.clone());
     let store_options = StoreOptions {
         flush_on_ack: settings.log_flush_on_ack,
-        max_open_files: options.max_open_files,
+        max_producers: settings.max_producers,
         producer_expiry: settings.producer_id_expiration,
         on_sync: Arc::new(move |took| {
             syncs.observe(took.as_secs_f64());
             slow.note(took);
         }),
-        ..StoreOptions::default()
+        ..options.store
     };
     let store = Store::open(data_dir, store_options)?;
     let stopped = CancellationToken::new();

@@ -26,7 +26,7 @@ const METADATA_ROLL: Roll = Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_a
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 pub(crate) struct Catalog {
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     pub metadata_log: Arc<Partition>,
     topics: RwLock<Arc<Topics>>,
     /// Held from a change's decision until all its effects are in place.
@@ -129,11 +129,18 @@ impl Node {
         log: &mut StateLog,
         changes: Vec<Change>,
     ) -> Result<(), Refusal> {
-        log.forget_lost_writes();
-        let receipt =
-            log.append(self.clock.wall(), METADATA_ROLL, changes.iter().map(Change::encode), None);
-        log.flush();
-        receipt.map_err(not_stored)?.wait().map_err(not_stored)?;
+        let mut write = || {
+            log.forget_lost_writes();
+            let records = changes.iter().map(Change::encode);
+            let receipt = log.append(self.clock.wall(), METADATA_ROLL, records, None);
+            log.flush();
+            receipt.map_err(not_stored)?.wait().map_err(not_stored)
+        };
+        let frees_room = changes.iter().any(|it| matches!(it, Change::TopicDeleted(_)));
+        match write() {
+            Err(_) if frees_room => self.catalog.store.with_reserve(write)?,
+            outcome => outcome?,
+        }
         let touches_topics =
             changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));
         self.catalog.publish(changes, &self.settings);

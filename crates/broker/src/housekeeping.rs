@@ -32,6 +32,7 @@ async fn repeat(node: &Arc<Node>, mut pause: impl FnMut() -> Duration, work: fn(
 
 /// Every partition gets a turn, since this also forgets idle producers. Blocks.
 fn apply_retention(node: &Node) {
+    node.catalog.store.retire_journal();
     let topics = node.catalog.topics();
     for topic in topics.all().take_while(|_| !node.stopping.is_cancelled()) {
         let config = &topic.config;

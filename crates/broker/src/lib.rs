@@ -26,6 +26,7 @@ mod meters;
 mod node;
 mod presence;
 mod rebalances;
+mod scan;
 mod slow_syncs;
 mod state_log;
 mod topics;
@@ -34,9 +35,10 @@ mod transactions;
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clattering_metadata::{Operation, Resource};
 pub use clock::Clock;
-pub use control::{Backlog, Control, GroupReport, NewRecord, PartitionReport, TopicReport};
+pub use control::{
+    Backlog, Control, GroupReport, LogReport, NewRecord, PartitionReport, TopicReport,
+};
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
 pub use listener::{BindError, Listeners, reachable};
-pub use login::Principal;
 pub use presence::Vanished;
 pub use state_log::LoadError;

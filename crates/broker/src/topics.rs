@@ -189,6 +189,7 @@ pub(crate) fn rejection_code(rejection: &Rejection) -> ErrorCode {
             ErrorCode::InvalidTxnState
         }
         Rejection::CoordinatorFenced { .. } => ErrorCode::TransactionCoordinatorFenced,
+        Rejection::TooManyProducers(_) => ErrorCode::PolicyViolation,
         Rejection::EmptyBatch => ErrorCode::InvalidRecord,
         Rejection::Deleted => ErrorCode::UnknownTopicOrPartition,
         Rejection::Backlog => ErrorCode::RequestTimedOut,

@@ -13,7 +13,7 @@ use clattering_protocol::{ErrorCode, HTTP_ADDRESS_TAG, StrBytes};
 
 use crate::connection::{Connection, Spoken};
 use crate::error::{check, check_with};
-use crate::{Error, Result, Topic};
+use crate::{Credentials, Error, Result, Topic};
 
 /// How long a call is tried again, as through a broker's restart.
 const RETRY_TIME: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Client {
     bootstrap: String,
-    client_id: StrBytes,
+    credentials: Credentials,
     /// Once it is set, nothing is tried again and no rebalance is waited for.
     pub stop: Arc<AtomicBool>,
     connections: HashMap<String, Connection>,
@@ -39,18 +39,17 @@ pub(crate) enum Route<'a> {
 
 impl Client {
     /// Takes the first of a comma-separated list that answers. If none does, it fails at once.
-    pub fn connect(servers: &str, client_id: &str) -> Result<Self> {
-        let client_id = StrBytes::from(client_id.to_owned());
+    pub fn connect(servers: &str, credentials: Credentials) -> Result<Self> {
         let mut failure = Error::Invalid("no bootstrap server is given".into());
         for address in servers.split(',').map(str::trim).filter(|it| !it.is_empty()) {
-            match Connection::open(address, &client_id) {
+            match Connection::open(address, &credentials) {
                 Ok(connection) => {
                     let connections = [(address.to_owned(), connection)].into();
                     let (stop, brokers, coordinators, known_topics) = Default::default();
                     let bootstrap = address.to_owned();
                     return Ok(Self {
                         bootstrap,
-                        client_id,
+                        credentials,
                         stop,
                         connections,
                         brokers,
@@ -96,10 +95,11 @@ impl Client {
         let address = self.resolve(route)?;
         let connection = match self.connections.entry(address.clone()) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(slot) => slot.insert(Connection::open(&address, &self.client_id)?),
+            Entry::Vacant(slot) => slot.insert(Connection::open(&address, &self.credentials)?),
         };
         connection
-            .call(request, &self.stop)
+            .renew_login(&self.credentials)
+            .and_then(|()| connection.call(request, &self.stop))
             .inspect_err(|_| drop(self.connections.remove(&address)))
     }
 

@@ -1,6 +1,6 @@
 //! One connection to one broker.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use clattering_protocol::{
     COMMAND_LINE_SOFTWARE, Decodable, Encodable, HeaderVersion, Request, StrBytes, decode,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Login, Result, Tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,29 +52,84 @@ speak! {
     OffsetCommitRequest: 9,
     OffsetFetchRequest: 7,
     ProduceRequest: 9,
+    SaslAuthenticateRequest: 2,
+    SaslHandshakeRequest: 1,
     SyncGroupRequest: 5,
 }
 
+/// What a client shows to each broker.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub client_id: String,
+    pub tls: Option<Tls>,
+    pub login: Option<Login>,
+}
+
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
 pub(crate) struct Connection {
     address: String,
+    /// For its timeouts.
     socket: TcpStream,
+    stream: BufReader<Box<dyn Stream>>,
+    /// When the login is about to run out.
+    renewal: Option<Instant>,
     client_id: StrBytes,
     pub peer: SocketAddr,
     pub greeting: ApiVersionsResponse,
 }
 
 impl Connection {
-    pub fn open(address: &str, client_id: &StrBytes) -> Result<Self> {
-        let (socket, peer) = connect(address)
-            .map_err(|cause| Error::Connection { address: address.into(), cause })?;
-        let (address, client_id) = (address.to_owned(), client_id.clone());
-        let mut connection =
-            Self { address, socket, client_id, peer, greeting: Default::default() };
+    pub fn open(address: &str, credentials: &Credentials) -> Result<Self> {
+        let failure = |cause| Error::Connection { address: address.into(), cause };
+        let (socket, peer) = connect(address).map_err(failure)?;
+        let twin = socket.try_clone().map_err(failure)?;
+        let stream: Box<dyn Stream> = match &credentials.tls {
+            Some(tls) => Box::new(tls.wrap(address, twin).map_err(failure)?),
+            None => Box::new(twin),
+        };
+        let mut connection = Self {
+            address: address.to_owned(),
+            socket,
+            stream: BufReader::new(stream),
+            renewal: None,
+            client_id: credentials.client_id.clone().into(),
+            peer,
+            greeting: Default::default(),
+        };
         let hello = ApiVersionsRequest::default()
             .with_client_software_name(COMMAND_LINE_SOFTWARE.into())
             .with_client_software_version(env!("CARGO_PKG_VERSION").into());
         connection.greeting = connection.send(&hello, &AtomicBool::new(false))?;
+        match &credentials.login {
+            Some(login) => connection.log_in(login)?,
+            None => connection.check_needs_no_login()?,
+        }
         Ok(connection)
+    }
+
+    fn log_in(&mut self, login: &Login) -> Result<()> {
+        let started = Instant::now();
+        self.renewal = login.perform(self)?.and_then(|lifetime| started.checked_add(lifetime / 2));
+        Ok(())
+    }
+
+    /// A listener with SASL hangs up on other requests, which would pass for a restart.
+    fn check_needs_no_login(&mut self) -> Result<()> {
+        let request = MetadataRequest::default().with_topics(Some(Vec::new()));
+        self.call(&request, &AtomicBool::new(false)).map(drop).map_err(|error| match error {
+            Error::Connection { address, cause } => Error::Connection {
+                address,
+                cause: io::Error::other(format!("{cause}; it may need a login (--user)")),
+            },
+            other => other,
+        })
+    }
+
+    pub fn renew_login(&mut self, credentials: &Credentials) -> Result<()> {
+        let is_due = self.renewal.is_some_and(|time| time <= Instant::now());
+        credentials.login.as_ref().filter(|_| is_due).map_or(Ok(()), |login| self.log_in(login))
     }
 
     pub fn call<R: Spoken>(&mut self, request: &R, stop: &AtomicBool) -> Result<R::Response> {
@@ -104,7 +159,8 @@ impl Connection {
         let size = frame.len() as u32 - 4;
         frame[..4].copy_from_slice(&size.to_be_bytes());
 
-        let sent = self.socket.write_all(&frame);
+        let stream = self.stream.get_mut();
+        let sent = stream.write_all(&frame).and_then(|()| stream.flush());
         if sent.is_ok() && [JoinGroupRequest::KEY, SyncGroupRequest::KEY].contains(&R::KEY) {
             self.await_round(stop)?;
         }
@@ -121,13 +177,16 @@ impl Connection {
     }
 
     /// Leaves any failure of the socket for the read that follows.
-    fn await_round(&self, stop: &AtomicBool) -> Result<()> {
+    fn await_round(&mut self, stop: &AtomicBool) -> Result<()> {
         let started = Instant::now();
         let is_silent = |cause: io::Error| {
             matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
         };
-        let glance =
-            || self.socket.set_read_timeout(Some(GLANCE)).and_then(|()| self.socket.peek(&mut [0]));
+        let mut glance = || {
+            self.socket
+                .set_read_timeout(Some(GLANCE))
+                .and_then(|()| self.stream.fill_buf().map(drop))
+        };
         while glance().is_err_and(is_silent) && started.elapsed() < ROUND_TIMEOUT {
             if stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
@@ -139,13 +198,13 @@ impl Connection {
     fn receive(&mut self) -> io::Result<Bytes> {
         self.socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let mut size = [0; 4];
-        self.socket.read_exact(&mut size)?;
+        self.stream.read_exact(&mut size)?;
         let size = u32::from_be_bytes(size);
         if size > MAX_REPLY_BYTES {
-            return Err(io::Error::other("it does not speak Kafka's protocol in plaintext"));
+            return Err(io::Error::other("it does not speak Kafka's protocol, or it needs TLS"));
         }
         let mut reply = vec![0; size as usize];
-        self.socket.read_exact(&mut reply)?;
+        self.stream.read_exact(&mut reply)?;
         Ok(reply.into())
     }
 }
@@ -156,6 +215,7 @@ fn connect(address: &str) -> io::Result<(TcpStream, SocketAddr)> {
         match TcpStream::connect_timeout(&peer, CONNECT_TIMEOUT) {
             Ok(socket) => {
                 socket.set_nodelay(true)?;
+                socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
                 socket.set_write_timeout(Some(REPLY_TIMEOUT))?;
                 return Ok((socket, peer));
             }

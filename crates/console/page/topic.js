@@ -15,7 +15,7 @@ import {
 } from "./dom.js";
 
 /** @typedef {{ partition: number, start_offset: number, end_offset: number, bytes: number }} Partition */
-/** @typedef {{ records: number, bytes: number, partitions: Partition[] }} Topic */
+/** @typedef {{ records: number, bytes: number, troubles: string[], partitions: Partition[] }} Topic */
 /** @typedef {{ key: string, value: string | null }} Header */
 /** @typedef {{ offset: number, timestamp_ms: number, key: string | null, value: string | null, headers: Header[] }} Entry */
 
@@ -27,7 +27,7 @@ const PAGE = 25;
  */
 export function topicView(name) {
   const path = `topics/${encodeURIComponent(name)}`;
-  const [facts, records] = [el("span", { class: "faint" }), el("div")];
+  const [facts, troubles, records] = [el("span", { class: "faint" }), el("div"), el("div")];
   /** @type {ReturnType<typeof paged<Partition>>} */
   const partitions = paged(50);
   const partition = el("input", { type: "number", min: "0", value: "0" });
@@ -86,6 +86,7 @@ export function topicView(name) {
     title: name,
     content: [
       el("div", { class: "title" }, el("h1", {}, shown(name)), facts),
+      troubles,
       el(
         "div",
         { class: "columns" },
@@ -104,6 +105,7 @@ export function topicView(name) {
           bytes(topic.bytes),
         ].join(" · "),
       );
+      paint(troubles, el("div", {}, ...topic.troubles.slice(0, 10).map((it) => empty(it))));
       partitions.show(topic.partitions, (some) => {
         const rows = some.map((it) => [
           String(it.partition),

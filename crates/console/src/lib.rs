@@ -1,11 +1,12 @@
 //! The broker's HTTP interface. An implementation detail of `clattering`.
 //!
-//! A request goes from `server` through `guard` to its route in `api`, which sees the broker only
+//! A request goes from `server` through `guard` and `login` to its route in `api`, which sees the broker only
 //! as a [`Control`](clattering_broker::Control).
 
 mod api;
 mod doctor;
 mod guard;
+mod login;
 mod metrics;
 mod page;
 mod server;

@@ -4,7 +4,8 @@
 
 use std::time::{Duration, Instant};
 
-use clattering_broker::Control;
+use clattering_broker::{Control, LogReport};
+use clattering_metadata::CLUSTER_METADATA;
 use clattering_protocol::Printable;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
 
@@ -60,13 +61,21 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
         "The offset after its last record.",
         &PARTITION,
     )?;
+    let damaged = gauge(
+        registry,
+        "clattering_partition_damaged",
+        "1 for a partition that needs an operator. Others are left out.",
+        &PARTITION,
+    )?;
+    broker.metadata_trouble().inspect(|_| damaged(&[CLUSTER_METADATA, "0"], 1.0));
     for topic in broker.topics() {
         let name = &*topic.metadata.name;
         partitions(&[name], topic.partitions.len() as f64);
-        size(&[name], topic.partitions.iter().map(|(_, bytes)| *bytes as f64).sum());
-        for (index, (view, _)) in topic.partitions.iter().enumerate() {
+        size(&[name], topic.partitions.iter().map(|it| it.bytes as f64).sum());
+        for (index, LogReport { view, trouble, .. }) in topic.partitions.iter().enumerate() {
             start(&[name, &index.to_string()], view.log_start.0 as f64);
             end(&[name, &index.to_string()], view.high_watermark.0 as f64);
+            trouble.as_ref().inspect(|_| damaged(&[name, &index.to_string()], 1.0));
         }
     }
     Ok(())

@@ -4,14 +4,17 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{AddExtension, from_fn_with_state};
+use axum::{Extension, Router};
 use clattering_metadata::Address;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tower_layer::Layer;
 
+use crate::login::Peer;
 use crate::{Access, api, guard};
 
 /// Further clients wait in the listen queue.
@@ -51,14 +54,17 @@ impl Console {
                 accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
             };
             match accepted {
-                Ok((socket, _)) => _ = connections.spawn(converse(socket, routes.clone())),
+                Ok((socket, peer)) => {
+                    let service = Extension(Peer(peer.ip())).layer(routes.clone());
+                    connections.spawn(converse(socket, service));
+                }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
         }
     }
 }
 
-async fn converse(socket: tokio::net::TcpStream, routes: axum::Router) {
+async fn converse(socket: tokio::net::TcpStream, routes: AddExtension<Router, Peer>) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));

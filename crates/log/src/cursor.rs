@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::{Buf, Bytes};
-use clattering_records::{Batch, BatchError, BatchHeader};
+use clattering_records::{Batch, BatchError, BatchHeader, Offset};
 
 use crate::error::During;
 use crate::{File, StorageError};
@@ -15,6 +15,7 @@ pub(crate) const SEEK_WINDOW_BYTES: usize = 8 * 1024;
 pub(crate) const SCAN_WINDOW_BYTES: usize = 1024 * 1024;
 
 /// Its methods give [`StorageError::Damaged`] for bad bytes, and `Io` for a failed read.
+#[derive(Clone)]
 pub(crate) struct Cursor<'a> {
     file: &'a dyn File,
     path: &'a Path,
@@ -56,8 +57,35 @@ impl<'a> Cursor<'a> {
 
     /// Steps over the batch here, whose header is given.
     pub fn skip(&mut self, header: &BatchHeader) {
-        self.range.start += header.size() as u64;
-        self.window.advance(header.size().min(self.window.len()));
+        self.skip_bytes(header.size());
+    }
+
+    pub fn skip_bytes(&mut self, count: usize) {
+        self.range.start += self.remaining().min(count as u64);
+        self.window.advance(count.min(self.window.len()));
+    }
+
+    /// Goes on to the next place that looks like the start of a batch, or to the end.
+    pub fn skip_to_a_header(&mut self) -> Result<(), StorageError> {
+        while !self.range.is_empty() {
+            self.fill(BatchHeader::SIZE)?;
+            if BatchHeader::parse(&self.window).is_ok() {
+                break;
+            }
+            self.skip_bytes(1);
+        }
+        Ok(())
+    }
+
+    /// The same as [`batch`](Self::batch), for one that must lie within `offsets`. The checksum
+    /// leaves out the base offset.
+    pub fn batch_within(&mut self, offsets: Range<Offset>) -> Result<Option<Batch>, StorageError> {
+        match self.batch()? {
+            Some(it) if it.base_offset() < offsets.start || it.next_offset() > offsets.end => {
+                Err(self.damage("a batch is out of order"))
+            }
+            batch => Ok(batch),
+        }
     }
 
     /// Stops at the first batch that is `wanted`, given its header and the position after it.
@@ -83,7 +111,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn fill(&mut self, needed: usize) -> Result<(), StorageError> {
-        if self.window.len() < needed {
+        if (self.window.len() as u64) < self.remaining().min(needed as u64) {
             let size = self.remaining().min(needed.max(self.window_bytes) as u64);
             let mut window = vec![0; size as usize];
             self.file.read_at(&mut window, self.range.start).during("read", self.path)?;

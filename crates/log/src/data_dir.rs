@@ -55,6 +55,8 @@ pub enum DataDirError {
          Kafka's: choose another directory"
     )]
     Foreign(PathBuf),
+    #[error("{0:?} is no data directory: it has no {IDENTITY_FILE}")]
+    Unmarked(PathBuf),
     #[error("the cluster id {0:?} is empty, or has spaces or control characters")]
     BadClusterId(String),
     #[error(transparent)]
@@ -79,15 +81,9 @@ impl DataDir {
         new_cluster_id: impl FnOnce() -> String,
     ) -> Result<Self, DataDirError> {
         create_dirs(&*fs, path)?;
-        let lock_path = path.join(LOCK_FILE);
-        let lock = match fs.lock(&lock_path) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                return Err(DataDirError::Locked(path.into()));
-            }
-            other => other.during("lock", &lock_path)?,
-        };
+        let lock = lock(&*fs, path)?;
         let cluster_id = match read_whole(&*fs, &path.join(IDENTITY_FILE))? {
-            Some(text) => verify(path, &String::from_utf8_lossy(&text), identity)?,
+            Some(text) => verify(path, &String::from_utf8_lossy(&text), Some(identity))?,
             None => {
                 let cluster_id = identity.cluster_id.clone().unwrap_or_else(new_cluster_id);
                 mark(&*fs, path, identity, &cluster_id)?;
@@ -97,12 +93,30 @@ impl DataDir {
         Ok(Self { fs, path: path.into(), cluster_id, _lock: lock })
     }
 
+    /// Locks a directory that exists, whichever node's it is. Blocks.
+    pub fn open_existing(fs: Arc<dyn Fs>, path: &Path) -> Result<Self, DataDirError> {
+        let text = read_whole(&*fs, &path.join(IDENTITY_FILE))?;
+        let text = text.ok_or_else(|| DataDirError::Unmarked(path.into()))?;
+        let cluster_id = verify(path, &String::from_utf8_lossy(&text), None)?;
+        Ok(Self { _lock: lock(&*fs, path)?, fs, path: path.into(), cluster_id })
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     pub fn cluster_id(&self) -> &str {
         &self.cluster_id
+    }
+}
+
+fn lock(fs: &dyn Fs, dir: &Path) -> Result<Box<dyn Send + Sync>, DataDirError> {
+    let path = dir.join(LOCK_FILE);
+    match fs.lock(&path) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            Err(DataDirError::Locked(dir.into()))
+        }
+        other => Ok(other.during("lock", &path)?),
     }
 }
 
@@ -149,7 +163,7 @@ fn mark(
 }
 
 /// Returns the directory's cluster id.
-fn verify(dir: &Path, text: &str, identity: &Identity) -> Result<String, DataDirError> {
+fn verify(dir: &Path, text: &str, identity: Option<&Identity>) -> Result<String, DataDirError> {
     let missing = |key| StorageError::damaged(&dir.join(IDENTITY_FILE), format!("no valid {key}"));
     let value = |key: &'static str| directory::field(text, '=', key).ok_or_else(|| missing(key));
     let found = value("format.version")?.parse().map_err(|_| missing("format.version"))?;
@@ -157,6 +171,7 @@ fn verify(dir: &Path, text: &str, identity: &Identity) -> Result<String, DataDir
         return Err(DataDirError::NewerFormat { path: dir.into(), found });
     }
     let cluster_id = value("cluster.id")?.to_owned();
+    let Some(identity) = identity else { return Ok(cluster_id) };
     for (setting, wanted) in [
         ("mode", identity.mode.to_string()),
         ("node.id", identity.node_id.to_string()),

@@ -27,15 +27,14 @@ pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "idx";
 /// An empty file whose name is the log start, so that a full disk can still take it.
 pub(crate) const START: &str = "start";
+/// An empty file whose name is an offset below which the segments are known to be synced. It is
+/// not synced itself, so after a power loss it may say less than is true, but never more.
+pub(crate) const SYNCED: &str = "synced";
 /// A segment that compaction writes, until it takes the place of the original.
 pub(crate) const DRAFT: &str = "cleaned";
 
 pub(crate) fn segment_path(dir: &Path, base: Offset) -> PathBuf {
     dir.join(format!("{:020}.{SEGMENT}", base.0))
-}
-
-pub(crate) fn start_path(dir: &Path, start: Offset) -> PathBuf {
-    segment_path(dir, start).with_extension(START)
 }
 
 pub(crate) fn draft_path(dir: &Path, base: Offset, generation: i64) -> PathBuf {
@@ -58,7 +57,7 @@ impl Numbered {
 pub(crate) fn numbered(fs: &dyn Fs, dir: &Path) -> Result<Vec<Numbered>, StorageError> {
     let parse = |name: &String| {
         let (digits, kind) = name.split_once('.')?;
-        let is_ours = [SEGMENT, INDEX, START].contains(&kind)
+        let is_ours = [SEGMENT, INDEX, START, SYNCED].contains(&kind)
             || kind
                 .split_once('.')
                 .is_some_and(|(number, kind)| is_number(number) && kind == DRAFT);
@@ -70,6 +69,36 @@ pub(crate) fn numbered(fs: &dyn Fs, dir: &Path) -> Result<Vec<Numbered>, Storage
     let mut files: Vec<Numbered> = names.iter().filter_map(parse).collect();
     files.sort_unstable_by_key(|file| file.offset);
     Ok(files)
+}
+
+/// The offset of the last file of a `kind`.
+pub(crate) fn greatest(files: &[Numbered], kind: &str) -> Option<Offset> {
+    files.iter().rfind(|file| file.is(kind)).map(|file| file.offset)
+}
+
+/// Renames the empty file of a `kind` from one offset to another, or makes it.
+pub(crate) fn move_sign(
+    fs: &dyn Fs,
+    dir: &Path,
+    kind: &str,
+    from: Option<Offset>,
+    to: Offset,
+) -> Result<(), StorageError> {
+    let path = |offset| segment_path(dir, offset).with_extension(kind);
+    let new = path(to);
+    let renamed =
+        from.map(|from| if_present(fs.rename(&path(from), &new)).during("rename to", &new));
+    if renamed.transpose()?.flatten().is_none() {
+        fs.create(&new).during("create", &new)?;
+    }
+    Ok(())
+}
+
+/// Moves the [`SYNCED`] file from `mark` up to `end`. If that fails, it stays true where it is.
+pub(crate) fn mark_synced(fs: &dyn Fs, dir: &Path, mark: &mut Option<Offset>, end: Offset) {
+    if Some(end) > *mark && move_sign(fs, dir, SYNCED, *mark, end).is_ok() {
+        *mark = Some(end);
+    }
 }
 
 /// The base offsets of the segments in `dir`, in order.

@@ -15,7 +15,7 @@ pub enum StorageError {
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
     /// Needs an operator.
-    #[error("{path:?} is unusable: {detail}")]
+    #[error("{path:?} is damaged: {detail}")]
     Damaged { path: PathBuf, detail: String },
 }
 
@@ -57,6 +57,9 @@ pub enum Rejection {
     /// An earlier write was lost. Replay the partition before writing again.
     #[error("the log ends at offset {actual}, not at {expected}")]
     UnexpectedOffset { expected: Offset, actual: Offset },
+    /// `POLICY_VIOLATION`.
+    #[error("the broker remembers max.producers={0} producers already")]
+    TooManyProducers(usize),
     #[error("the batch has no records")]
     EmptyBatch,
     /// Worth a retry once the disk has caught up.

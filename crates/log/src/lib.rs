@@ -7,6 +7,8 @@
 //! Calls that touch the disk say that they block. All others are safe on an async thread.
 
 mod arrivals;
+mod census;
+mod check;
 mod checkpoint;
 mod cleaner;
 mod command;
@@ -17,18 +19,22 @@ mod error;
 mod file_cache;
 mod fs;
 mod index;
+mod journal;
 mod key_map;
 mod ledger;
+mod parallel;
 mod partition;
 mod pool;
 mod producers;
 mod receipt;
 mod recovery;
+mod reserve;
 mod segment;
 mod store;
 mod summed;
 mod transactions;
 
+pub use check::{Finding, Remedy, Report, check};
 pub use command::{Command, Roll};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{ReadError, Rejection, StorageError, WriteError};

@@ -10,11 +10,24 @@ use std::thread::{self, JoinHandle, Thread};
 use std::{io, mem};
 
 use parking_lot::{Mutex, MutexGuard};
+use tracing::warn;
 
+use crate::journal::Journal;
+use crate::partition::write_together;
 use crate::{Partition, Role};
+
+/// How a partition's next round is made durable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    /// By a sync of its own segment.
+    Alone,
+    /// Through the journal, which one thread at a time writes.
+    Together,
+}
 
 pub(crate) struct Pool {
     max_threads: usize,
+    journal: Arc<Journal>,
     queue: Mutex<Queue>,
 }
 
@@ -22,54 +35,108 @@ pub(crate) struct Pool {
 struct Queue {
     urgent: VecDeque<Arc<Partition>>,
     ordinary: VecDeque<Arc<Partition>>,
+    together: Vec<Arc<Partition>>,
+    is_journal_taken: bool,
+    wants_retirement: bool,
+    is_retiring: bool,
     threads: Vec<JoinHandle<()>>,
     idle: Vec<Thread>,
     closing: bool,
 }
 
+enum Job {
+    Alone(Arc<Partition>),
+    Together(Vec<Arc<Partition>>),
+    Retire,
+}
+
 impl Queue {
-    fn push(&mut self, partition: Arc<Partition>) {
-        match partition.role() {
-            Role::Data => self.ordinary.push_back(partition),
-            Role::Coordinator | Role::Metadata => self.urgent.push_back(partition),
+    /// Returns whether that makes work for another thread.
+    fn push(&mut self, partition: Arc<Partition>, lane: Lane) -> bool {
+        match (lane, partition.role()) {
+            (Lane::Together, _) => self.together.push(partition),
+            (Lane::Alone, Role::Data) => self.ordinary.push_back(partition),
+            (Lane::Alone, Role::Coordinator | Role::Metadata) => self.urgent.push_back(partition),
+        }
+        lane == Lane::Alone || (!self.is_journal_taken && self.together.len() == 1)
+    }
+
+    fn pop(&mut self) -> Option<Job> {
+        if let Some(partition) = self.urgent.pop_front() {
+            Some(Job::Alone(partition))
+        } else if !self.together.is_empty() && !self.is_journal_taken {
+            self.is_journal_taken = true;
+            Some(Job::Together(mem::take(&mut self.together)))
+        } else if self.wants_retirement && !self.is_retiring {
+            (self.wants_retirement, self.is_retiring) = (false, true);
+            Some(Job::Retire)
+        } else {
+            self.ordinary.pop_front().map(Job::Alone)
         }
     }
 
-    fn pop(&mut self) -> Option<Arc<Partition>> {
-        self.urgent.pop_front().or_else(|| self.ordinary.pop_front())
+    fn has_job(&self) -> bool {
+        !self.urgent.is_empty()
+            || !self.ordinary.is_empty()
+            || (!self.together.is_empty() && !self.is_journal_taken)
+            || (self.wants_retirement && !self.is_retiring)
     }
 }
 
 impl Pool {
-    pub fn new(max_threads: usize) -> Self {
-        Self { max_threads: max_threads.max(1), queue: Mutex::default() }
+    pub fn new(max_threads: usize, journal: Arc<Journal>) -> Self {
+        Self { max_threads: max_threads.max(1), journal, queue: Mutex::default() }
     }
 
     /// Has the partition's queued batches written. Fails only if not even one thread can start.
-    pub fn schedule(self: &Arc<Self>, partition: Arc<Partition>) -> io::Result<()> {
+    pub fn schedule(self: &Arc<Self>, partition: Arc<Partition>, lane: Lane) -> io::Result<()> {
         let mut queue = self.queue.lock();
-        let idle = queue.idle.pop();
-        if idle.is_none() && queue.threads.len() < self.max_threads {
-            let pool = self.clone();
-            match thread::Builder::new().name("log-writer".into()).spawn(move || pool.serve()) {
-                Ok(thread) => queue.threads.push(thread),
-                Err(error) if queue.threads.is_empty() => return Err(error),
-                Err(_) => {}
-            }
+        let is_first = queue.threads.is_empty();
+        if is_first {
+            self.spawn(&mut queue)?;
         }
-        queue.push(partition);
-        drop(queue);
-        idle.inspect(Thread::unpark);
+        if queue.push(partition, lane) && !is_first {
+            let idle = self.recruit(&mut queue);
+            drop(queue);
+            idle.inspect(Thread::unpark);
+        }
         Ok(())
     }
 
-    fn serve(&self) {
+    /// Has the journal's files retired soon, to free their room.
+    pub fn retire_journal(self: &Arc<Self>) {
+        let mut queue = self.queue.lock();
+        if !mem::replace(&mut queue.wants_retirement, true) && !queue.threads.is_empty() {
+            self.recruit(&mut queue).inspect(Thread::unpark);
+        }
+    }
+
+    /// An idle thread to be woken. If there is none, one is started if it can be.
+    fn recruit(self: &Arc<Self>, queue: &mut Queue) -> Option<Thread> {
+        let idle = queue.idle.pop();
+        if idle.is_none() && queue.threads.len() < self.max_threads && !queue.closing {
+            // The threads that there are will get to the work.
+            let _ = self.spawn(queue);
+        }
+        idle
+    }
+
+    fn spawn(self: &Arc<Self>, queue: &mut Queue) -> io::Result<()> {
+        let pool = self.clone();
+        queue
+            .threads
+            .push(thread::Builder::new().name("log-writer".into()).spawn(move || pool.serve())?);
+        Ok(())
+    }
+
+    fn serve(self: &Arc<Self>) {
         let mut queue = self.queue.lock();
         loop {
-            if let Some(partition) = queue.pop() {
-                if MutexGuard::unlocked(&mut queue, || partition.write_round()) {
-                    queue.push(partition);
+            if let Some(job) = queue.pop() {
+                if queue.has_job() {
+                    self.recruit(&mut queue).inspect(Thread::unpark);
                 }
+                self.run(job, &mut queue);
             } else if queue.closing {
                 return;
             } else {
@@ -78,6 +145,31 @@ impl Pool {
                 // A thread can also wake for no reason.
                 let me = thread::current().id();
                 queue.idle.retain(|other| other.id() != me);
+            }
+        }
+    }
+
+    fn run(&self, job: Job, queue: &mut MutexGuard<'_, Queue>) {
+        match job {
+            Job::Alone(partition) => {
+                if let Some(lane) = MutexGuard::unlocked(queue, || partition.write_round()) {
+                    queue.push(partition, lane);
+                }
+            }
+            Job::Together(partitions) => {
+                let write = || (write_together(&partitions), self.journal.is_due_to_retire());
+                let (lanes, is_due) = MutexGuard::unlocked(queue, write);
+                queue.is_journal_taken = false;
+                queue.wants_retirement |= is_due && !queue.is_retiring;
+                for (partition, lane) in partitions.into_iter().zip(lanes) {
+                    lane.map(|lane| queue.push(partition, lane));
+                }
+            }
+            Job::Retire => {
+                if let Err(failure) = MutexGuard::unlocked(queue, || self.journal.retire()) {
+                    warn!("{failure}; the journal keeps its copy");
+                }
+                queue.is_retiring = false;
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Idempotent producers (KIP-98): their epochs, their sequences, their last five batches and their
 //! open transactions.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use clattering_records::{Batch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
@@ -191,9 +191,13 @@ pub(crate) fn check(
 }
 
 #[derive(Default)]
-pub(crate) struct Producers(HashMap<ProducerId, ProducerState>);
+pub(crate) struct Producers(BTreeMap<ProducerId, ProducerState>);
 
 impl Producers {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn get(&self, id: ProducerId) -> Option<&ProducerState> {
         self.0.get(&id)
     }
@@ -224,9 +228,7 @@ impl Producers {
             coordinator_epoch: state.coordinator_epoch,
             open_since: state.open_since,
         });
-        let mut active: Vec<_> = active.collect();
-        active.sort_by_key(|producer| producer.id);
-        active
+        active.collect()
     }
 
     pub fn encode(&self, out: &mut Encoder) {

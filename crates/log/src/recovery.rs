@@ -1,7 +1,7 @@
 //! Rebuilds a partition's ledger from its directory.
 //!
-//! A segment is synced before the next one is made, so only the last can be torn by a crash, and
-//! only the last is ever cut. Recovery needs no free space.
+//! A segment is synced before the next one is made, so only the last can be torn by a crash. It is
+//! cut only beyond what is known to have been synced. Recovery needs no free space.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use clattering_records::{Offset, Timestamp};
 use tracing::warn;
 
 use crate::cursor::{Cursor, SCAN_WINDOW_BYTES};
-use crate::directory::{self, DRAFT, Numbered, SEGMENT, START, draft_path, segment_path};
+use crate::directory::{self, DRAFT, Numbered, SEGMENT, START, SYNCED, draft_path, segment_path};
 use crate::error::During;
 use crate::ledger::Ledger;
 use crate::{Fs, StorageError, checkpoint};
@@ -23,21 +23,62 @@ pub(crate) struct Recovered {
     pub sealed_checkpointed: bool,
     /// Whether retention or compaction has left files that are no part of the log.
     pub litter: bool,
+    /// Where the [`SYNCED`] file stands.
+    pub mark: Option<Offset>,
+}
+
+/// What a partition's directory says of itself, before any segment is read.
+pub(crate) struct Survey {
+    pub files: Vec<Numbered>,
+    /// Of the segments that are part of the log.
+    pub bases: Vec<Offset>,
+    pub saved: Option<Ledger>,
+    pub start: Offset,
+    /// The log cannot end below this.
+    pub synced: Offset,
+}
+
+impl Survey {
+    pub fn of(fs: &dyn Fs, dir: &Path) -> Result<Self, StorageError> {
+        let files = directory::numbered(fs, dir)?;
+        let start = directory::greatest(&files, START).unwrap_or(Offset(0));
+        let mut bases: Vec<_> =
+            files.iter().filter(|it| it.is(SEGMENT)).map(|it| it.offset).collect();
+        let mut synced = directory::greatest(&files, SYNCED).unwrap_or(start).max(start);
+        let mut saved = checkpoint::load(fs, dir)?;
+        if let Some(ledger) = &mut saved {
+            ledger.segments.drain(..ledger.sealed_below(start));
+            bases.retain(|&base| !is_superseded(base, ledger, start));
+            synced = synced.max(ledger.view().high_watermark);
+        }
+        Ok(Self { files, bases, saved, start, synced })
+    }
+
+    /// The compacted segments that the checkpoint names, but that lack their final names.
+    pub fn unfinished_swaps(&self, dir: &Path) -> impl Iterator<Item = &Numbered> {
+        self.files.iter().filter(|file| file.is(DRAFT)).filter(move |file| {
+            let mut segments = self.saved.iter().flat_map(|saved| &saved.segments);
+            segments.any(|each| draft_path(dir, each.base, each.generation) == file.path)
+        })
+    }
+
+    pub fn finish_swaps(&self, fs: &dyn Fs, dir: &Path) -> Result<(), StorageError> {
+        for Numbered { offset, path } in self.unfinished_swaps(dir) {
+            // A killed process may not have made the checkpoint's name durable.
+            fs.sync_dir(dir).during("sync", dir)?;
+            fs.rename(path, &segment_path(dir, *offset)).during("rename", path)?;
+        }
+        Ok(())
+    }
 }
 
 /// Reads what the checkpoint does not cover, cuts a torn tail and syncs the rest.
 pub(crate) fn recover(fs: &dyn Fs, dir: &Path) -> Result<Recovered, StorageError> {
-    let files = directory::numbered(fs, dir)?;
-    let offsets = |kind| files.iter().filter(move |file| file.is(kind)).map(|file| file.offset);
-    let start = offsets(START).max().unwrap_or(Offset(0));
-    let mut bases: Vec<Offset> = offsets(SEGMENT).collect();
-    let mut saved = checkpoint::load(fs, dir)?;
-    if let Some(ledger) = &mut saved {
-        ledger.segments.drain(..ledger.sealed_below(start));
-        finish_swaps(fs, dir, ledger, &files)?;
-        bases.retain(|&base| !is_superseded(base, ledger, start));
-    }
-    let mut ledger = trusted_checkpoint(fs, dir, saved, &bases)?.unwrap_or_default();
+    let survey = Survey::of(fs, dir)?;
+    survey.finish_swaps(fs, dir)?;
+    let Survey { files, bases, saved, start, synced } = survey;
+    let mut ledger = saved.unwrap_or_default();
+    compare(fs, dir, &ledger, &bases)?;
     let covered = (ledger.segments.len(), ledger.view());
     for (number, &base) in bases.iter().enumerate().skip(covered.0.saturating_sub(1)) {
         let path = segment_path(dir, base);
@@ -45,25 +86,28 @@ pub(crate) fn recover(fs: &dyn Fs, dir: &Path) -> Result<Recovered, StorageError
             return Err(StorageError::damaged(&path, "it overlaps the segment before it"));
         }
         ledger.enter_segment(base);
-        scan(fs, &path, base, number + 1 == bases.len(), &mut ledger)?;
+        scan(fs, &path, base, (number + 1 == bases.len()).then_some(synced), &mut ledger)?;
     }
-    // Only damage leaves the end below the start. New records must not count as deleted.
-    if ledger.view().high_watermark < start {
-        let path = segment_path(dir, start);
-        fs.create(&path).during("create", &path)?;
-        ledger.enter_segment(start);
+    let end = ledger.view().high_watermark;
+    if end < synced {
+        return Err(ends_early(dir, end, synced));
     }
     let beyond_checkpoint = covered != (ledger.segments.len(), ledger.view());
     ledger.advance_start(start);
     let litter = files.iter().any(|file| is_litter(file, &ledger));
     let sealed_checkpointed = covered.0 == ledger.segments.len();
-    Ok(Recovered { ledger, beyond_checkpoint, sealed_checkpointed, litter })
+    let mark = directory::greatest(&files, SYNCED);
+    Ok(Recovered { ledger, beyond_checkpoint, sealed_checkpointed, litter, mark })
+}
+
+pub(crate) fn ends_early(dir: &Path, end: Offset, synced: Offset) -> StorageError {
+    StorageError::damaged(dir, format!("it ends at offset {end}, but was synced up to {synced}"))
 }
 
 /// Whether the log has no more use for `file`. No compaction may be under way.
 pub(crate) fn is_litter(file: &Numbered, ledger: &Ledger) -> bool {
-    if file.is(START) {
-        return file.offset < ledger.start;
+    if file.is(START) || file.is(SYNCED) {
+        return file.offset < ledger.start && file.is(START);
     }
     let place = ledger.segments.binary_search_by_key(&file.offset, |each| each.base);
     file.is(DRAFT) || place.is_err_and(|place| place < ledger.segments.len())
@@ -78,32 +122,9 @@ fn is_superseded(base: Offset, saved: &Ledger, start: Offset) -> bool {
     }
 }
 
-/// Gives the compacted segments that the checkpoint names their final names.
-fn finish_swaps(
-    fs: &dyn Fs,
-    dir: &Path,
-    saved: &Ledger,
-    files: &[Numbered],
-) -> Result<(), StorageError> {
-    for Numbered { offset, path } in files.iter().filter(|file| file.is(DRAFT)) {
-        if saved.segments.iter().any(|each| draft_path(dir, each.base, each.generation) == *path) {
-            // A killed process may not have made the checkpoint's name durable.
-            fs.sync_dir(dir).during("sync", dir)?;
-            fs.rename(path, &segment_path(dir, *offset)).during("rename", path)?;
-        }
-    }
-    Ok(())
-}
-
-/// The checkpoint, if the files are as it describes them.
-fn trusted_checkpoint(
-    fs: &dyn Fs,
-    dir: &Path,
-    saved: Option<Ledger>,
-    bases: &[Offset],
-) -> Result<Option<Ledger>, StorageError> {
-    let Some(ledger) = saved else { return Ok(None) };
-    for (number, segment) in ledger.segments.iter().enumerate() {
+/// Fails unless the files are as the checkpoint describes them.
+fn compare(fs: &dyn Fs, dir: &Path, saved: &Ledger, bases: &[Offset]) -> Result<(), StorageError> {
+    for (number, segment) in saved.segments.iter().enumerate() {
         let path = segment_path(dir, segment.base);
         if bases.get(number) != Some(&segment.base) {
             return Err(StorageError::damaged(
@@ -112,29 +133,22 @@ fn trusted_checkpoint(
             ));
         }
         let size = fs.open(&path).and_then(|file| file.size()).during("open", &path)?;
-        let may_have_grown = number + 1 == ledger.segments.len();
-        if size == segment.size || (size > segment.size && may_have_grown) {
-            continue;
-        }
-        let detail = format!("it has {size} bytes, but {} were written", segment.size);
-        if number + 1 < bases.len() {
+        let may_have_grown = number + 1 == saved.segments.len();
+        if size < segment.size || (size > segment.size && !may_have_grown) {
+            let detail = format!("it has {size} bytes, but {} were written", segment.size);
             return Err(StorageError::damaged(&path, detail));
         }
-        warn!("{path:?} has lost its end: {detail}");
-        // Left in place, the checkpoint would look true once the segment had grown back.
-        let stale = dir.join(checkpoint::FILE);
-        fs.remove_file(&stale).and_then(|()| fs.sync_dir(dir)).during("remove", &stale)?;
-        return Ok(None);
     }
-    Ok(Some(ledger))
+    Ok(())
 }
 
-/// Folds the unread part of the ledger's last segment.
+/// Folds the unread part of the ledger's last segment. Only the log's last segment has an offset
+/// from which it may be torn.
 fn scan(
     fs: &dyn Fs,
     path: &Path,
     base: Offset,
-    is_last: bool,
+    torn_from: Option<Offset>,
     ledger: &mut Ledger,
 ) -> Result<(), StorageError> {
     let file = fs.open(path).during("open", path)?;
@@ -143,17 +157,18 @@ fn scan(
         return Ok(());
     }
     let mut cursor = Cursor::new(&*file, path, unread.clone(), SCAN_WINDOW_BYTES);
-    match fold_batches(&mut cursor, base, is_last, ledger) {
-        Err(StorageError::Damaged { detail, .. }) if is_last => {
+    let outcome = fold_batches(&mut cursor, base, torn_from.is_some(), ledger);
+    let end = ledger.view().high_watermark;
+    match outcome {
+        Err(StorageError::Damaged { detail, .. }) if torn_from.is_some_and(|from| end >= from) => {
             let cut = unread.end - cursor.position();
-            let end = ledger.view().high_watermark;
             warn!("cutting a torn tail of {cut} bytes from {path:?} at offset {end}: {detail}");
             file.truncate(cursor.position()).during("truncate", path)?;
         }
         other => other?,
     }
     // A killed process leaves bytes that can be read but are not on the disk yet.
-    if is_last { file.sync().during("sync", path) } else { Ok(()) }
+    if torn_from.is_some() { file.sync().during("sync", path) } else { Ok(()) }
 }
 
 fn fold_batches(

@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clattering_records::TopicId;
 use parking_lot::{Mutex, RwLock};
 
+use crate::census::Census;
 use crate::directory::Directories;
 use crate::error::During;
 use crate::file_cache::FileCache;
+use crate::journal::{self, Journal, Unrestored};
+use crate::parallel::try_all;
 use crate::partition::Address;
 use crate::pool::Pool;
+use crate::reserve::Reserve;
 use crate::{DataDir, Fs, Partition, Role, StorageError};
 
 /// Settings for a whole store.
@@ -20,6 +24,8 @@ use crate::{DataDir, Fs, Partition, Role, StorageError};
 pub struct StoreOptions {
     /// Whether a write is synced before it is published and acknowledged.
     pub flush_on_ack: bool,
+    /// The size at which a file of the journal is retired. With 0, each partition syncs alone.
+    pub journal_bytes: u64,
     pub max_writer_threads: usize,
     /// The most segment files kept open while nothing uses them.
     pub max_open_files: usize,
@@ -27,6 +33,8 @@ pub struct StoreOptions {
     pub max_backlog_bytes: usize,
     /// `producer.id.expiration.ms`.
     pub producer_expiry: Duration,
+    /// `max.producers`.
+    pub max_producers: usize,
     /// Is told how long each sync of written records took.
     pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
 }
@@ -35,11 +43,13 @@ impl Default for StoreOptions {
     fn default() -> Self {
         Self {
             flush_on_ack: true,
+            journal_bytes: 32 << 20,
             max_writer_threads: 16,
             // Half of macOS's default limit on open files.
             max_open_files: 128,
             max_backlog_bytes: 256 << 20,
             producer_expiry: Duration::from_secs(24 * 60 * 60),
+            max_producers: usize::MAX,
             on_sync: Arc::new(drop),
         }
     }
@@ -51,6 +61,19 @@ pub(crate) struct Shared {
     pub directories: Directories,
     pub files: FileCache,
     pub pool: Arc<Pool>,
+    pub journal: Arc<Journal>,
+    pub unrestored: Unrestored,
+    pub reserve: Reserve,
+    pub census: Arc<Census>,
+}
+
+impl Shared {
+    pub fn timed<T>(&self, sync: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let outcome = sync();
+        (self.options.on_sync)(started.elapsed());
+        outcome
+    }
 }
 
 /// The local shard. Dropping it closes it.
@@ -72,14 +95,26 @@ struct Lifecycle {
 }
 
 impl Store {
-    /// Starts with no partition open and no thread. Blocks to list the directory.
-    pub fn open(data_dir: DataDir, options: StoreOptions) -> Result<Self, StorageError> {
+    /// Starts with no partition open and no thread. Blocks to replay the journal.
+    pub fn open(data_dir: DataDir, mut options: StoreOptions) -> Result<Self, StorageError> {
         let (fs, root) = (data_dir.fs.clone(), data_dir.path().to_owned());
         let names = fs.list(&root).during("list", &root)?;
+        options.flush_on_ack &= fs.is_durable();
+        let reserve = Reserve::new(fs.clone(), &root);
+        let mut unrestored = journal::replay(&*fs, &root, &names)?;
+        if !unrestored.is_empty() {
+            unrestored = reserve.lend(|| journal::replay(&*fs, &root, &names))?;
+        }
+        let journal =
+            Arc::new(Journal::new(fs.clone(), root.clone(), options.journal_bytes, &names));
         let shared = Shared {
             directories: Directories::new(fs.clone(), root.clone()),
             files: FileCache::new(options.max_open_files),
-            pool: Arc::new(Pool::new(options.max_writer_threads)),
+            pool: Arc::new(Pool::new(options.max_writer_threads, journal.clone())),
+            census: Census::new(options.max_producers),
+            journal,
+            unrestored,
+            reserve,
             fs,
             options,
         };
@@ -109,12 +144,11 @@ impl Store {
         }
         lifecycle.opened += 1;
         let name = format!("{name}-{index}");
-        let address =
-            Address { serial: lifecycle.opened, topic, index, dir: self.root.join(&name) };
         let is_open = lifecycle.data_dir.is_some();
         let on_disk = is_open && self.names_at_start.contains(&name.to_ascii_lowercase());
-        let partition =
-            Arc::new(Partition::open(self.shared.clone(), address, role, &name, on_disk));
+        let address =
+            Address { serial: lifecycle.opened, topic, index, dir: self.root.join(&name), name };
+        let partition = Arc::new(Partition::open(self.shared.clone(), address, role, on_disk));
         if !is_open {
             partition.stop_accepting();
         }
@@ -139,9 +173,21 @@ impl Store {
             // The directory is no longer this process's to change.
             return Ok(());
         }
-        let outcome = try_all(partitions.values(), |partition| partition.remove_files());
+        let outcome = try_all(&Vec::from_iter(partitions.values()), |it| it.remove_files());
+        self.shared.pool.retire_journal();
         self.shared.directories.live.lock().remove(&topic);
         outcome
+    }
+
+    /// Lets `work` use the room that is kept for when the volume is full. It may write only to a
+    /// partition of [`Role::Metadata`]. Blocks.
+    pub fn with_reserve<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.shared.reserve.lend(work)
+    }
+
+    /// Has the journal emptied soon, so that it keeps no copy of records that retention removes.
+    pub fn retire_journal(&self) {
+        self.shared.pool.retire_journal();
     }
 
     /// Removes what deleted topics have left behind. Call it once every topic is open. Blocks.
@@ -150,7 +196,8 @@ impl Store {
     /// `is_deleted`. Others are logged and kept, so that lost metadata does not cost the data too.
     pub fn sweep(&self, is_deleted: impl Fn(TopicId) -> bool) -> Result<(), StorageError> {
         let names = self.shared.fs.list(&self.root).during("list", &self.root)?;
-        try_all(names, |name| self.shared.directories.sweep(&name, &is_deleted))
+        let sweep = |name: &String| self.shared.directories.sweep(name, &is_deleted);
+        names.iter().map(sweep).fold(Ok(()), Result::and)
     }
 
     /// Rejects new commands, finishes the pending ones, syncs, saves checkpoints, joins the threads
@@ -165,7 +212,7 @@ impl Store {
             partition.flush();
         }
         self.shared.pool.close();
-        try_all(partitions, |partition| partition.close_files())
+        try_all(&partitions, |partition| partition.close_files()).and(self.shared.journal.retire())
     }
 }
 
@@ -175,16 +222,4 @@ impl Drop for Store {
             tracing::error!("{failure}");
         }
     }
-}
-
-/// Acts on every item, and returns the first failure.
-fn try_all<T>(
-    items: impl IntoIterator<Item = T>,
-    mut act: impl FnMut(T) -> Result<(), StorageError>,
-) -> Result<(), StorageError> {
-    let mut outcome = Ok(());
-    for item in items {
-        outcome = outcome.and(act(item));
-    }
-    outcome
 }

@@ -16,6 +16,7 @@ MODULES = [
     "transactions",
     "security",
     "access",
+    "login",
 ]
 _OPEN, _GUARDED = {}, {}
 

@@ -97,7 +97,13 @@ fn each_mistake_gets_one_line_that_names_it() {
     let cases = [
         (["--set", "num.partiton=3"], r#""num.partiton"; the nearest is num.partitions"#),
         (["--set", "num.partitions=many"], "num.partitions"),
-        (["--set", "ssl.keystore.location=k.jks"], r#""ssl.keystore.location" is about security"#),
+        (
+            ["--set", "principal.builder.class=Mine"],
+            r#""principal.builder.class" is about security"#,
+        ),
+        (["--set", "listeners=SSL://127.0.0.1:0"], "needs ssl.keystore.location"),
+        (["--set", "hunter2"], "error: --set: expected KEY=VALUE"),
+        (["--user", "hunter2"], "error: --user: line 1 is not NAME:PASSWORD"),
         (["--config", "missing"], r#"cannot read "missing": No such file"#),
         (["--topic", "a/b\n"], r#"cannot create the topic "a/b": Topic name is invalid"#),
         (["--advertise", "0.0.0.0:9092"], "no client can connect to 0.0.0.0:9092"),

@@ -89,14 +89,12 @@ fn kafkas_stock_file_starts_it_however_it_was_saved() {
 }
 
 #[test]
-fn a_security_variable_stops_the_start_and_its_value_is_not_shown() {
+fn a_security_variable_that_cannot_be_honoured_stops_the_start_and_its_value_is_not_shown() {
     let variables = [
-        "KAFKA_LISTENERS=SASL_PLAINTEXT://127.0.0.1:0",
-        "KAFKA_SSL_KEYSTORE_PASSWORD=hunter2",
-        "KAFKA_CFG_AUTHORIZER_CLASS_NAME=hunter2",
+        "KAFKA_CFG_PRINCIPAL_BUILDER_CLASS=hunter2",
         "KAFKA_CLIENT_PASSWORDS=hunter2",
         "KAFKA_OPTS=-Djava.security.auth.login.config=/hunter2",
-        "KAFKA_LISTENER_NAME_A_PLAIN_SASL_JAAS_CONFIG=hunter2",
+        "KAFKA_LISTENER_NAME_A_PLAIN_SASL_SERVER_CALLBACK_HANDLER_CLASS=hunter2",
     ];
     for variable in variables {
         let dir = TempDir::new().unwrap();

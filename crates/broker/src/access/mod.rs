@@ -129,13 +129,16 @@ fn topic_denied() -> i16 {
 }
 
 fn code_for(resource: Resource<'_>) -> i16 {
-    let error = match resource {
+    error_for(resource).code()
+}
+
+pub(crate) fn error_for(resource: Resource<'_>) -> ErrorCode {
+    match resource {
         Resource::Topic(_) => ErrorCode::TopicAuthorizationFailed,
         Resource::Group(_) => ErrorCode::GroupAuthorizationFailed,
         Resource::Cluster => ErrorCode::ClusterAuthorizationFailed,
         Resource::TransactionalId(_) => ErrorCode::TransactionalIdAuthorizationFailed,
-    };
-    error.code()
+    }
 }
 
 /// For APIs that need one thing, of the whole request or of each of its parts.

@@ -8,7 +8,9 @@ use clattering_coordinator::{
     Commit, GroupCoordinator, GroupView, InterventionError, MemberIdentity, NamedPartition, Past,
 };
 use clattering_log::View;
-use clattering_metadata::Image;
+use clattering_metadata::Operation::Describe;
+use clattering_metadata::{Image, Resource};
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
@@ -98,6 +100,7 @@ impl Control {
                 ids.extend(it.inner.group_ids().map(|id| id.to_string()))
             });
         }
+        ids.retain(|id| self.may(Describe, Resource::Group(id)));
         ids
     }
 
@@ -105,7 +108,9 @@ impl Control {
     pub fn missed_topics(&self, id: &str, has_members: bool) -> BTreeSet<(String, String)> {
         let mut missed =
             self.node.groups.inquiries.missed_by(self.node.clock.steady(), id, has_members);
-        missed.retain(|(topic, _)| self.hosted(topic).is_err());
+        missed.retain(|(topic, _)| {
+            self.hosted(topic).is_err_and(|it| it.code == ErrorCode::UnknownTopicOrPartition)
+        });
         missed
     }
 
@@ -117,6 +122,7 @@ impl Control {
         self.node.groups.history.lock().of(&GroupId(id.to_owned().into()))
     }
 
+    /// Of the topics that may not be described, it shows only the names that members have given.
     pub fn group(&self, id: &str) -> Option<GroupReport> {
         let view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
@@ -124,7 +130,8 @@ impl Control {
         let subscribed: BTreeSet<_> = view.members.iter().flat_map(|it| it.topics.iter()).collect();
         let names: BTreeSet<_> =
             view.commits.keys().map(|(topic, _)| topic).chain(subscribed.iter().copied()).collect();
-        let existing = names.into_iter().filter_map(|name| topics.image.topic(name));
+        let visible = names.into_iter().filter(|name| self.may(Describe, Resource::Topic(name)));
+        let existing = visible.filter_map(|name| topics.image.topic(name));
         let wanted = existing
             .flat_map(|topic| (0..topic.partitions).map(|index| (topic.name.clone(), index)));
         let reports = wanted.filter_map(|key| {

@@ -3,28 +3,29 @@
 mod groups;
 mod records;
 mod topics;
+mod viewer;
 
 use std::fmt::Display;
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use clattering_metadata::{Operation, Refusal, Resource, Users};
+use clattering_metadata::{Refusal, Subject};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
 
-use crate::login::check_password;
+use crate::Faults;
 use crate::node::Node;
-use crate::{Faults, Principal};
 
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::records::NewRecord;
-pub use self::topics::TopicReport;
+pub use self::topics::{LogReport, TopicReport};
 
 /// Cheap to clone. Its async methods must run on the broker's runtime.
 #[derive(Clone)]
 pub struct Control {
     pub(crate) node: Arc<Node>,
+    /// Whose ACLs bound the topics, records and groups that it shows. `None` sees all.
+    pub(crate) viewer: Option<Arc<Subject>>,
 }
 
 impl Control {
@@ -39,28 +40,6 @@ impl Control {
 
     pub fn faults(&self) -> &Faults {
         &self.node.faults
-    }
-
-    /// Who `user` is, if that is the password.
-    pub async fn log_in(&self, user: &str, password: &str) -> Option<Principal> {
-        check_password(&self.node, &Users::default(), user, password)
-            .await
-            .then(|| Principal::user(user))
-    }
-
-    /// What the ACLs say. Without an authorizer, everyone may do everything.
-    pub fn may(
-        &self,
-        principal: &Principal,
-        host: IpAddr,
-        operation: Operation,
-        resource: Resource<'_>,
-    ) -> bool {
-        let authorizer = self.node.settings.authorizer.as_ref();
-        let subject = authorizer.and_then(|it| it.subject(principal.as_str(), host));
-        subject.is_none_or(|who| {
-            self.node.catalog.topics().image.acls().allow(&who, operation, resource)
-        })
     }
 
     /// What connections hold of `queued.max.request.bytes`.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use clattering_log::{Command, Partition, ReadError, ReadLimit};
-use clattering_metadata::Refusal;
+use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_records::{
     BatchBuilder, Codec, Header, Isolation, Offset, Record, Timestamp, admit, partition_for_key,
@@ -91,6 +91,7 @@ impl Control {
         from: Offset,
         visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), Refusal> {
+        self.require(Operation::Read, Resource::Topic(topic))?;
         let log = log_of(&*self.hosted(topic)?, index)?;
         read(&log, from, visit).map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
     }

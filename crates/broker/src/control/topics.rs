@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use clattering_coordinator::{NamedPartition, OpenTransaction};
-use clattering_log::View;
-use clattering_metadata::{Refusal, Topic};
+use clattering_log::{StorageError, View};
+use clattering_metadata::Operation::Describe;
+use clattering_metadata::{Refusal, Resource, Topic};
 use clattering_protocol::ErrorCode;
 
 use super::{Control, failure};
@@ -12,13 +13,24 @@ use crate::topics::HostedTopic;
 
 pub struct TopicReport {
     pub metadata: Arc<Topic>,
-    /// What each partition shows, and the size of its segments.
-    pub partitions: Vec<(View, u64)>,
+    pub partitions: Vec<LogReport>,
+}
+
+pub struct LogReport {
+    pub view: View,
+    /// Of its segments.
+    pub bytes: u64,
+    /// Damage, or what else needs an operator.
+    pub trouble: Option<StorageError>,
 }
 
 impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
-        let partitions = topic.partitions().map(|(_, it)| (it.log.view(), it.log.size_bytes()));
+        let partitions = topic.partitions().map(|(_, it)| LogReport {
+            view: it.log.view(),
+            bytes: it.log.size_bytes(),
+            trouble: it.log.trouble(),
+        });
         Self { metadata: topic.metadata.clone(), partitions: partitions.collect() }
     }
 }
@@ -31,11 +43,19 @@ impl Control {
 
     /// In the order of their names.
     pub fn topics(&self) -> Vec<TopicReport> {
-        self.node.catalog.topics().all().map(|topic| TopicReport::new(topic)).collect()
+        let topics = self.node.catalog.topics();
+        let visible =
+            topics.all().filter(|it| self.may(Describe, Resource::Topic(&it.metadata.name)));
+        visible.map(|topic| TopicReport::new(topic)).collect()
     }
 
     pub fn topic(&self, name: &str) -> Result<TopicReport, Refusal> {
         Ok(TopicReport::new(&*self.hosted(name)?))
+    }
+
+    /// The same as [`LogReport::trouble`], for the metadata log.
+    pub fn metadata_trouble(&self) -> Option<StorageError> {
+        self.node.catalog.metadata_log.trouble()
     }
 
     /// The transaction that holds back a partition's `read_committed` readers.
@@ -47,9 +67,11 @@ impl Control {
         shards
             .iter()
             .find_map(|shard| shard.operate(&self.node, |it, now, _| it.open_of(now, producer)))
+            .filter(|open| self.may(Describe, Resource::TransactionalId(&open.id)))
     }
 
     pub(super) fn hosted(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {
+        self.require(Describe, Resource::Topic(name))?;
         let found = self.node.catalog.topics().named(name).cloned();
         found.ok_or_else(|| failure(ErrorCode::UnknownTopicOrPartition, name, "it does not exist"))
     }

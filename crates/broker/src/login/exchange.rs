@@ -61,18 +61,17 @@ impl Exchange {
 }
 
 /// Whether `password` is that of `user`, among `listed` users or else the broker's.
-pub(crate) async fn check_password(
+pub(crate) async fn check_password<'a>(
     node: &Node,
-    listed: &Users,
+    listed: impl IntoIterator<Item = &'a Users>,
     user: &str,
     password: &str,
 ) -> bool {
     let topics = node.catalog.topics();
     let verifiers: Vec<_> = listed
-        .verifiers(user)
-        .take(1)
-        .chain(node.settings.verifiers(&topics.image, user))
-        .cloned()
+        .into_iter()
+        .filter_map(|users| users.verifiers(user).next().cloned())
+        .chain(node.settings.verifiers(&topics.image, user).cloned())
         .collect();
     let password = password.to_owned();
     let _turn = node.password_checks.acquire().await;
@@ -88,7 +87,7 @@ async fn plain(node: &Node, listed: &Users, token: &str) -> Result<Step, String>
         "Authentication failed: username not specified"
     } else if password.is_empty() {
         "Authentication failed: password not specified"
-    } else if !check_password(node, listed, user, password).await {
+    } else if !check_password(node, [listed], user, password).await {
         "Authentication failed: Invalid username or password"
     } else if !identity.is_empty() && identity != user {
         OTHER_IDENTITY

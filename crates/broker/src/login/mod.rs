@@ -26,11 +26,11 @@ use crate::node::Node;
 pub(crate) use self::exchange::check_password;
 
 /// Kafka's `connection.failed.authentication.delay.ms`.
-const FAILURE_DELAY: Duration = Duration::from_millis(100);
+pub(crate) const FAILURE_DELAY: Duration = Duration::from_millis(100);
 
 /// A user as ACLs name it: `User:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Principal(Arc<str>);
+pub(crate) struct Principal(Arc<str>);
 
 impl Principal {
     pub fn user(name: &str) -> Self {

@@ -49,7 +49,7 @@ fn a_record_is_neither_shown_nor_acknowledged_before_its_sync() {
 
 #[test]
 fn pipelined_produces_share_syncs() {
-    let broker = TestBroker::start();
+    let broker = TestBroker::without_journal();
     let (mut writer, mut reader) = (broker.connect(), broker.connect());
     writer.append("t", 0, &["a"]);
     reader.append("t", 1, &["a"]);

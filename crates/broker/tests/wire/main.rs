@@ -14,6 +14,7 @@ mod login;
 mod metadata;
 mod mutations;
 mod pitfalls;
+mod power_loss;
 mod produce;
 mod requests;
 mod samples;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use clattering_broker::{Broker, Clock, Faults, InitialTopic, Listeners, Options};
-use clattering_log::MemoryFs;
+use clattering_log::{MemoryFs, StoreOptions};
 use clattering_metadata::Settings;
 use clattering_protocol::messages::*;
 use clattering_protocol::{Decodable, HeaderVersion, Request};
@@ -28,6 +28,7 @@ pub struct TestBroker {
     pub disk: MemoryFs,
     pub faults: Arc<Faults>,
     settings: Settings,
+    journal_bytes: u64,
     running: Option<(Broker, SocketAddr)>,
     thread_name: String,
     runtime: Runtime,
@@ -39,16 +40,35 @@ impl TestBroker {
     }
 
     pub fn start_with(settings: &[(&str, &str)]) -> Self {
-        record_panics();
+        Self::start_on(MemoryFs::default(), Self::settings(settings), 1 << 20)
+    }
+
+    /// Each partition syncs its own segment, where a test can tell it from the others.
+    pub fn without_journal() -> Self {
+        Self::start_on(MemoryFs::default(), Self::settings(&[]), 0)
+    }
+
+    pub fn settings(settings: &[(&str, &str)]) -> Settings {
         let quick =
             [("group.initial.rebalance.delay.ms", "0"), ("listeners", "PLAINTEXT://127.0.0.1:0")];
-        let settings = Settings::new(quick.iter().chain(settings).copied()).unwrap();
+        Settings::new(quick.iter().chain(settings).copied()).unwrap()
+    }
+
+    pub fn start_on(disk: MemoryFs, settings: Settings, journal_bytes: u64) -> Self {
+        record_panics();
         let thread_name = format!("broker-{}", fastrand::u64(..));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(2).thread_name(&thread_name).enable_all().build();
-        let (disk, runtime) = (MemoryFs::default(), runtime.unwrap());
-        let mut broker =
-            Self { disk, faults: Arc::default(), settings, running: None, thread_name, runtime };
+        let runtime = runtime.unwrap();
+        let mut broker = Self {
+            disk,
+            faults: Arc::default(),
+            settings,
+            journal_bytes,
+            running: None,
+            thread_name,
+            runtime,
+        };
         broker.boot();
         broker
     }
@@ -64,7 +84,11 @@ impl TestBroker {
             clock: Clock::system(),
             seed: fastrand::u64(..),
             topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
-            max_open_files: 16,
+            store: StoreOptions {
+                max_open_files: 16,
+                journal_bytes: self.journal_bytes,
+                ..Default::default()
+            },
             max_connections: usize::MAX,
         };
         self.running = Some(self.runtime.block_on(async {
@@ -83,6 +107,10 @@ impl TestBroker {
         self.disk = self.disk.after_power_loss(|_| 0);
         self.running = None;
         self.boot();
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
     }
 
     pub fn control(&self) -> clattering_broker::Control {
@@ -225,7 +253,17 @@ impl Connection {
         partition: i32,
         isolation: i8,
     ) -> Vec<fetch_response::PartitionData> {
-        let (mut answers, mut next) = (Vec::new(), 0);
+        self.fetch_from(topic, partition, 0, isolation)
+    }
+
+    pub fn fetch_from(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        mut next: i64,
+        isolation: i8,
+    ) -> Vec<fetch_response::PartitionData> {
+        let mut answers = Vec::new();
         loop {
             let request = fetch(topic, &[(partition, next)]).with_isolation_level(isolation);
             let answer = self.call(12, &request).responses[0].partitions.remove(0);

@@ -20,7 +20,7 @@ pub struct Writer {
     kip_890: bool,
 }
 
-fn outcome(code: i16) -> Result<(), ErrorCode> {
+pub fn outcome(code: i16) -> Result<(), ErrorCode> {
     ErrorCode::try_from_code(code).map_or(Ok(()), Err)
 }
 
@@ -109,7 +109,7 @@ impl Writer {
             .with_committed(commit)
     }
 
-    fn write(&mut self, connection: &mut Connection, value: &str) -> Result<(), ErrorCode> {
+    pub fn write(&mut self, connection: &mut Connection, value: &str) -> Result<(), ErrorCode> {
         if !self.kip_890 {
             let reply = connection.call(3, &self.add_request(3, "t")).results_by_topic_v3_and_below;
             outcome(reply[0].results_by_partition[0].partition_error_code)?;
@@ -133,7 +133,7 @@ impl Writer {
         Ok(())
     }
 
-    fn commit_offset(
+    pub fn commit_offset(
         &self,
         connection: &mut Connection,
         request: &TxnOffsetCommitRequest,
@@ -149,7 +149,7 @@ impl Writer {
         self.commit_offset(connection, &self.commit_request("g", "t", offset)).unwrap();
     }
 
-    fn end(&mut self, connection: &mut Connection, commit: bool) -> Result<(), ErrorCode> {
+    pub fn end(&mut self, connection: &mut Connection, commit: bool) -> Result<(), ErrorCode> {
         let reply = connection.call(if self.kip_890 { 5 } else { 3 }, &self.end_request(commit));
         outcome(reply.error_code)?;
         if self.kip_890 {
@@ -160,7 +160,7 @@ impl Writer {
 }
 
 /// What a `read_committed` consumer would deliver.
-fn committed_values(connection: &mut Connection) -> Vec<String> {
+pub fn committed_values(connection: &mut Connection) -> Vec<String> {
     connection.fetch_all("t", 0, 1).into_iter().flat_map(delivered).collect()
 }
 
@@ -182,7 +182,7 @@ fn delivered(partition: fetch_response::PartitionData) -> Vec<String> {
     values
 }
 
-fn stable_offset(connection: &mut Connection) -> Result<i64, ErrorCode> {
+pub fn stable_offset(connection: &mut Connection) -> Result<i64, ErrorCode> {
     let reply = connection.call(7, &offset_fetch(7, "g", "t").with_require_stable(true));
     let partition = &reply.topics[0].partitions[0];
     outcome(partition.error_code).map(|()| partition.committed_offset)
@@ -375,7 +375,8 @@ fn a_decided_transaction_is_finished_after_a_power_loss_before_its_markers() {
         writer.write(&mut connection, "a").unwrap();
         writer.offset(&mut connection, 5);
         broker.disk.set_hook(|operation, path| {
-            let is_decision = path.to_string_lossy().contains("__transaction_state");
+            let path = path.to_string_lossy();
+            let is_decision = path.contains("__transaction_state") || path.ends_with(".journal");
             if operation == Operation::Write && !is_decision {
                 Err(ErrorKind::StorageFull.into())
             } else {

@@ -5,28 +5,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use clattering_client::{Client, Membership};
+use clattering_client::Membership;
 use clattering_records::Timestamp;
 use jiff::{Span, Zoned, civil, tz::TimeZone};
 use signal_hook::consts::{SIGINT, SIGTERM};
-
-#[derive(Args)]
-pub struct Server {
-    /// The broker, or several separated by commas
-    #[arg(long, short, global = true, env = "CLATTERING_BOOTSTRAP_SERVER")]
-    #[arg(value_name = "HOST:PORT", default_value = "localhost:9092")]
-    bootstrap_server: String,
-
-    /// The name by which the broker knows this client
-    #[arg(long, global = true, value_name = "ID", default_value = "clattering")]
-    client_id: String,
-}
-
-impl Server {
-    pub fn connect(&self) -> anyhow::Result<Client> {
-        Ok(Client::connect(&self.bootstrap_server, &self.client_id)?)
-    }
-}
 
 /// A name that stands alone, or after a flag as in Kafka's tools.
 macro_rules! name {

@@ -14,8 +14,9 @@ use clattering_protocol::Printable;
 use clattering_records::{Offset, Record, Timestamp};
 use serde_json::{Value, json};
 
-use super::args::{self, GroupProtocol, Server, TopicName};
+use super::args::{self, GroupProtocol, TopicName};
 use super::output;
+use super::server::Server;
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);

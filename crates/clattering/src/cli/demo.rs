@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail};
 use clap::{Args, value_parser};
 use clattering::Broker;
-use clattering_client::{Client, Consumer, Position, Source};
+use clattering_client::{Client, Consumer, Credentials, Position, Source};
 
 use super::args::{self, GroupProtocol};
 use super::groups::explain;
@@ -80,7 +80,7 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
          Join it with: clattering consume {TOPIC} --group {GROUP} --bootstrap-server {bootstrap}\n\
          Ctrl-C ends the demo.\n"
     ))?;
-    let (api, stop) = (Api::at(http.to_string()), args::stop_flag()?);
+    let (api, stop) = (Api::at(http.to_string(), None), args::stop_flag()?);
     let mut demo = Demo { broker, api, stop, members: HashMap::new(), sightings: 0, last_told: 0 };
     let steps = args.rounds.map_or(usize::MAX, |rounds| rounds.saturating_mul(SCRIPT.len()));
     for (act, name, words) in SCRIPT.into_iter().cycle().take(steps) {
@@ -109,7 +109,10 @@ impl Demo {
             return thread.join().map_err(|_| anyhow!("{name} panicked"))?;
         }
         let source = Source::Group(protocol.join(GROUP, SESSION_TIMEOUT));
-        let client = Client::connect(self.broker.bootstrap(), name)?;
+        let client = Client::connect(
+            self.broker.bootstrap(),
+            Credentials { client_id: name.into(), ..Default::default() },
+        )?;
         let mut consumer = Consumer::new(client, TOPIC, source, Position::Earliest, true)?;
         let (close, orders) = mpsc::channel();
         let thread = thread::spawn(move || {

@@ -4,13 +4,16 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use clap::Args;
 use clattering_broker::reachable;
 use clattering_metadata::{Address, AddressError};
 use serde_json::Value;
 
-use super::args::Server;
 use super::output::cell;
+use super::server::Server;
+use super::users::User;
 
 pub const DEFAULT_PORT: u16 = 9644;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,7 +50,7 @@ pub struct HealthArgs {
 }
 
 pub fn health(args: HealthArgs) -> anyhow::Result<()> {
-    args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT))).api()?.get("/ready").map(drop)
+    args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT))).api(None)?.get("/ready").map(drop)
 }
 
 #[derive(Args)]
@@ -60,13 +63,18 @@ pub struct HttpArg {
 impl HttpArg {
     pub fn find(&self, server: &Server) -> anyhow::Result<Api> {
         if let Some(http) = &self.http {
-            return http.api();
+            return http.api(server.user()?);
         }
         let mut client = server.connect()?;
         let address = client
             .http_address()
             .context("this needs a Clattering broker whose HTTP port is on")?;
-        let api = Api::at(address.to_string());
+        let user = server.user()?;
+        ensure!(
+            user.is_none() || address.ip().is_loopback(),
+            "HTTP would send the password in the clear; to allow that, give --http {address}"
+        );
+        let api = Api::at(address.to_string(), user);
         let cluster =
             api.json("/api/cluster").context("name the broker's HTTP address with --http")?;
         // Behind a port mapping, that port may be another broker's.
@@ -80,28 +88,35 @@ impl HttpArg {
 
 impl Http {
     /// The address may be the one that the broker binds.
-    fn api(&self) -> anyhow::Result<Api> {
+    fn api(&self, user: Option<User>) -> anyhow::Result<Api> {
         let Self::At(address) = self else {
             bail!("this needs the broker's HTTP port, which is off")
         };
-        Ok(Api::at(match address.to_string().parse() {
-            Ok(bound) => reachable(bound).to_string(),
-            Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
-            Err(_) => address.to_string(),
-        }))
+        Ok(Api::at(
+            match address.to_string().parse() {
+                Ok(bound) => reachable(bound).to_string(),
+                Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
+                Err(_) => address.to_string(),
+            },
+            user,
+        ))
     }
 }
 
 pub struct Api {
     address: String,
     agent: ureq::Agent,
+    authorization: Option<String>,
 }
 
 impl Api {
-    pub fn at(address: String) -> Self {
+    pub fn at(address: String, user: Option<User>) -> Self {
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT));
         let config = config.max_redirects(0).max_idle_connections(0).http_status_as_error(false);
-        Self { address, agent: config.build().new_agent() }
+        let basic = |it: User| {
+            format!("Basic {}", BASE64_STANDARD.encode([it.name, it.password].join(":")))
+        };
+        Self { address, agent: config.build().new_agent(), authorization: user.map(basic) }
     }
 
     pub fn json(&self, path: &str) -> anyhow::Result<Value> {
@@ -111,13 +126,16 @@ impl Api {
 
     fn get(&self, path: &str) -> anyhow::Result<String> {
         let address = &self.address;
-        let reply =
-            self.agent.get(format!("http://{address}{path}")).call().and_then(|mut reply| {
-                Ok((
-                    reply.status(),
-                    reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?,
-                ))
-            });
+        let mut request = self.agent.get(format!("http://{address}{path}"));
+        if let Some(authorization) = &self.authorization {
+            request = request.header("authorization", authorization);
+        }
+        let reply = request.call().and_then(|mut reply| {
+            Ok((
+                reply.status(),
+                reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?,
+            ))
+        });
         let (status, body) = reply.with_context(|| format!("cannot reach HTTP at {address}"))?;
         if status.is_success() {
             return Ok(body);

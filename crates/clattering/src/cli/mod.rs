@@ -1,6 +1,7 @@
 //! The command line. Each failure ends as one line on standard error.
 
 mod args;
+mod check;
 mod consume;
 mod demo;
 mod groups;
@@ -9,6 +10,7 @@ mod output;
 mod produce;
 mod serve;
 mod serve_args;
+mod server;
 mod topics;
 mod users;
 
@@ -48,6 +50,8 @@ enum Command {
     Produce(produce::ProduceArgs),
     /// Print the records of a topic
     Consume(consume::ConsumeArgs),
+    /// Verify a stopped broker's data, and repair it if asked to
+    Check(check::CheckArgs),
     /// Exit with 0 if the broker is ready, and else with 1
     Health(http::HealthArgs),
     /// Print a shell's completion script
@@ -65,6 +69,7 @@ pub fn run() -> ExitCode {
         Command::Groups(args) => groups::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
+        Command::Check(args) => check::run(args),
         Command::Health(args) => http::health(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

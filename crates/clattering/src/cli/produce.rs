@@ -10,8 +10,9 @@ use clattering_protocol::{Count, Quoted};
 use clattering_records::Header;
 use indicatif::ProgressBar;
 
-use super::args::{self, Server, TopicName};
+use super::args::{self, TopicName};
 use super::output;
+use super::server::Server;
 
 const READ_BYTES: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use anyhow::Context;
 use clattering_broker::{Broker, Listeners, Options, reachable};
 use clattering_console::{Access, Console};
-use clattering_log::DiskFs;
+use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::ignored_warning;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,7 +20,7 @@ const MAX_DESCRIPTORS: u64 = 65_536;
 const SPARE_DESCRIPTORS: usize = 224;
 /// For reads and decompression. Further work waits its turn.
 const MAX_DISK_THREADS: usize = 16;
-const DEFAULT_DATA_DIR: &str = "clattering-data";
+pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
     tracing_subscriber::fmt()
@@ -74,7 +74,7 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
         http_address,
         topics: args.topics(),
         // Most descriptors are left for connections.
-        max_open_files: descriptors / 4,
+        store: StoreOptions { max_open_files: descriptors / 4, ..StoreOptions::default() },
         max_connections: (descriptors - descriptors / 4)
             .saturating_sub(SPARE_DESCRIPTORS)
             .max(descriptors / 8),

@@ -46,8 +46,8 @@ pub struct ServeArgs {
 
     /// A setting, by Kafka's name for it; repeat it, or separate with semicolons
     #[arg(long, env = "CLATTERING_SET", value_name = "KEY=VALUE")]
-    #[arg(value_delimiter = ';', value_parser = parse_setting, hide_env_values = true)]
-    set: Vec<Item<(String, String)>>,
+    #[arg(hide_env_values = true)]
+    set: Vec<String>,
 
     /// A Kafka server.properties; the other flags override it
     #[arg(long, env = "CLATTERING_CONFIG", value_name = "FILE")]
@@ -114,7 +114,9 @@ impl ServeArgs {
             (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
         });
         let environment = Environment::new(variables)?;
-        let flags = self.set.iter().flatten().cloned();
+        let flags: Vec<_> =
+            self.set.iter().map(|it| parse_settings(it)).collect::<anyhow::Result<_>>()?;
+        let flags = flags.into_iter().flatten();
         let mut settings = Settings::new(environment.over(file)?.into_iter().chain(flags))?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
@@ -138,12 +140,20 @@ fn read_properties(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     Ok(pairs)
 }
 
-fn parse_setting(text: &str) -> Result<Item<(String, String)>, &'static str> {
-    if text.trim().is_empty() {
-        return Ok(None);
+/// A semicolon ends a setting only before another's name, since `super.users` and JAAS have their
+/// own. The text may hold a password, so no message quotes it.
+fn parse_settings(text: &str) -> anyhow::Result<Vec<(String, String)>> {
+    let is_name =
+        |key: &str| key.trim().chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for part in text.split(';').filter(|part| !part.trim().is_empty()) {
+        match (part.split_once('=').filter(|(key, _)| is_name(key)), settings.last_mut()) {
+            (Some((key, value)), _) => settings.push((key.to_owned(), value.to_owned())),
+            (None, Some((_, value))) => *value += &format!(";{part}"),
+            (None, None) => bail!("--set: expected KEY=VALUE"),
+        }
     }
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok(Some((key.to_owned(), value.to_owned())))
+    Ok(settings)
 }
 
 fn parse_topic(text: &str) -> Result<Item<InitialTopic>, &'static str> {

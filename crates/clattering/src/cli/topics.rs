@@ -5,8 +5,9 @@ use clattering_client::{Client, Position};
 use clattering_protocol::{Count, Printable, Quoted};
 use serde_json::{Value, json};
 
-use super::args::{self, Server, TopicName};
+use super::args::{self, TopicName};
 use super::output::{Format, Report, Watch, table};
+use super::server::Server;
 
 #[derive(Args)]
 pub struct TopicsArgs {

@@ -1,9 +1,10 @@
 //! `NAME:PASSWORD`, from a flag or a file. No message here quotes one.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clattering_protocol::Quoted;
 
 pub struct User {
@@ -21,11 +22,12 @@ pub fn given(flags: &[String], file: Option<&Path>) -> anyhow::Result<Vec<User>>
         let read = || parse(fs::read_to_string(path)?.trim_start_matches('\u{feff}'));
         users.extend(read().with_context(|| format!("cannot read {path:?}"))?);
     }
-    users.sort_by(|a, b| a.name.cmp(&b.name));
-    match users.windows(2).find(|it| it[0].name == it[1].name && it[0].password != it[1].password) {
-        Some(pair) => bail!("the user {} is given with two passwords", Quoted(&pair[0].name)),
-        None => Ok(users),
+    let mut passwords = HashMap::new();
+    for User { name, password } in &users {
+        let is_consistent = *passwords.entry(name).or_insert(password) == password;
+        ensure!(is_consistent, "the user {} is given with two passwords", Quoted(name));
     }
+    Ok(users)
 }
 
 /// There must be one at least: an empty secret would otherwise leave the broker open.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clattering_broker::{InitialTopic, Options};
-use clattering_log::DiskFs;
+use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::Settings;
 use tempfile::TempDir;
 
@@ -72,7 +72,8 @@ impl Builder {
                 (Some(scratch), Options::on_disk(settings, DiskFs::NEVER_SYNCED, path))
             }
         };
-        let options = Options { topics: self.topics, max_open_files: MAX_OPEN_FILES, ..options };
+        let store = StoreOptions { max_open_files: MAX_OPEN_FILES, ..StoreOptions::default() };
+        let options = Options { topics: self.topics, store, ..options };
         let broker = Broker::new(options, scratch)?;
         #[cfg(feature = "console")]
         let broker = if self.has_http { broker.with_http()? } else { broker };

@@ -8,6 +8,7 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use clattering_broker::FaultStatus;
 use clattering_coordinator::InterventionError;
+use clattering_metadata::{Operation, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,17 +20,19 @@ pub(super) fn routes(access: &Access) -> Router<Access> {
         .route("/api/faults/{id}", delete(clear))
         .route("/api/groups/{group}/evict", post(evict))
         .route("/api/groups/{group}/rebalance", post(rebalance))
-        .route_layer(from_fn_with_state(access.allows_faults, admit))
+        .route_layer(from_fn_with_state(access.clone(), admit))
 }
 
 async fn admit(
-    State(allowed): State<bool>,
+    State(access): State<Access>,
+    Ready(broker, _): Ready,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    if !allowed {
+    if !access.allows_faults {
         return Err(Failure::new(StatusCode::FORBIDDEN, "start the broker with --faults for this"));
     }
+    broker.require(Operation::Alter, Resource::Cluster)?;
     Ok(next.run(request).await)
 }
 

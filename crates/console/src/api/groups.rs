@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use clattering_broker::{Backlog, Control, GroupReport};
 use clattering_coordinator::{Event, GroupKind, MemberIdentity, Move, Rebalance};
+use clattering_metadata::{Operation, Resource};
 use clattering_protocol::Quoted;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,6 +28,7 @@ pub(super) fn routes() -> Router<Access> {
 }
 
 fn find(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
+    broker.require(Operation::Describe, Resource::Group(id))?;
     let missing =
         || Failure::new(StatusCode::NOT_FOUND, format!("there is no group {}", Quoted(id)));
     broker.group(id).ok_or_else(missing)
@@ -130,6 +132,7 @@ async fn examine(broker: Ready, id: InPath<String>, query: InQuery<Patience>) ->
     let (id, seconds) = (id?.0, query?.patience_seconds.unwrap_or(DEFAULT_PATIENCE_SECONDS));
     broker
         .answer(move |broker| {
+            broker.require(Operation::Describe, Resource::Group(&id))?;
             Ok(json!(match find_dated(broker, &id) {
                 Ok(report) => doctor::examine(broker, &id, &report, Duration::from_secs(seconds)),
                 Err(missing) => doctor::examine_absent(broker, &id).ok_or(missing)?,

@@ -9,19 +9,21 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, FromRequestParts};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use clattering_broker::Control;
+use clattering_metadata::{Operation, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{metrics, page};
+use crate::{login, metrics, page};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 /// Looking at the broker takes threads from the pool that its fetches use.
@@ -35,10 +37,18 @@ pub struct Access {
     pub allows_faults: bool,
 }
 
+impl Access {
+    pub(crate) fn serving(&self) -> Result<Control, Failure> {
+        self.broker.borrow().clone().ok_or_else(not_serving)
+    }
+}
+
+fn not_serving() -> Failure {
+    Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the broker is not serving")
+}
+
 pub(crate) fn routes(access: Access) -> Router {
     Router::new()
-        .route("/health", get(async || "ok\n"))
-        .route("/ready", get(async |_: Ready| "ready\n"))
         .route("/metrics", get(scrape))
         .route("/api/cluster", get(cluster))
         .merge(faults::routes(&access))
@@ -46,6 +56,10 @@ pub(crate) fn routes(access: Access) -> Router {
         .merge(topics::routes())
         .merge(page::routes())
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .layer(from_fn_with_state(access.clone(), login::check))
+        // Only these are open to all.
+        .route("/health", get(async || "ok\n"))
+        .route("/ready", get(async |access: State<Access>| access.serving().map(|_| "ready\n")))
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
@@ -55,6 +69,7 @@ pub(crate) fn routes(access: Access) -> Router {
 }
 
 async fn scrape(broker: Ready) -> Answer {
+    broker.0.require(Operation::Describe, Resource::Cluster)?;
     let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
     let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     broker
@@ -68,7 +83,7 @@ async fn cluster(Ready(broker, _): Ready) -> Json<Value> {
 
 type Answer = Result<Response, Failure>;
 
-/// The broker, for a route that needs it to be serving.
+/// The broker, as the client that has passed `login` may see it.
 struct Ready(Control, Arc<Semaphore>);
 
 impl Ready {
@@ -90,10 +105,9 @@ impl Ready {
 impl FromRequestParts<Access> for Ready {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, access: &Access) -> Result<Self, Failure> {
-        let control = access.broker.borrow().clone().zip(parts.extensions.get().cloned());
-        let control = control.map(|(control, turns)| Self(control, turns));
-        control.ok_or(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the broker is not serving"))
+    async fn from_request_parts(parts: &mut Parts, _: &Access) -> Result<Self, Failure> {
+        let control = parts.extensions.get().cloned().zip(parts.extensions.get().cloned());
+        control.map(|(control, turns)| Self(control, turns)).ok_or_else(not_serving)
     }
 }
 

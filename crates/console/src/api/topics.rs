@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
-use clattering_broker::TopicReport;
+use clattering_broker::{LogReport, TopicReport};
 use clattering_metadata::Refusal;
 use clattering_protocol::{ErrorCode, Printable};
 use clattering_records::{Offset, Record};
@@ -35,8 +35,9 @@ fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
         "name": &*metadata.name,
         "internal": metadata.is_internal(),
         "partition_count": partitions.len(),
-        "records": partitions.iter().map(|(it, _)| it.high_watermark.0 - it.log_start.0).sum::<i64>(),
-        "bytes": partitions.iter().map(|(_, bytes)| bytes).sum::<u64>(),
+        "records": partitions.iter().map(|it| it.view.high_watermark.0 - it.view.log_start.0).sum::<i64>(),
+        "bytes": partitions.iter().map(|it| it.bytes).sum::<u64>(),
+        "troubles": Value::from_iter(partitions.iter().filter_map(|it| Some(it.trouble.as_ref()?.to_string()))),
     })
 }
 
@@ -44,7 +45,7 @@ async fn describe(broker: Ready, name: InPath<String>) -> Answer {
     let name = name?.0;
     broker.answer(move |broker| {
         let report = broker.topic(&name)?;
-        let partitions = report.partitions.iter().enumerate().map(|(index, (view, bytes))| {
+        let partitions = report.partitions.iter().enumerate().map(|(index, LogReport { view, bytes, .. })| {
             json!({ "partition": index, "start_offset": view.log_start.0, "end_offset": view.high_watermark.0, "bytes": bytes })
         });
         let mut topic = summary(&report);
@@ -76,7 +77,7 @@ async fn records(broker: Ready, place: InPath<(String, i32)>, window: InQuery<Wi
                 .topic(&name)?
                 .partitions
                 .get(index as usize)
-                .map_or(0, |(it, _)| it.last_stable.0);
+                .map_or(0, |it| it.view.last_stable.0);
             let mut shown = Vec::new();
             broker.read(&name, index, Offset(offset.unwrap_or(end - limit as i64)), |it| {
                 shown.push(record(&it));
@@ -109,10 +110,14 @@ fn text(bytes: &[u8]) -> String {
 
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
-        let is_missing = refusal.code == ErrorCode::UnknownTopicOrPartition;
-        Self::new(
-            if is_missing { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR },
-            refusal,
-        )
+        use ErrorCode::*;
+        let status = match refusal.code {
+            UnknownTopicOrPartition => StatusCode::NOT_FOUND,
+            TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed => {
+                StatusCode::FORBIDDEN
+            }
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, refusal)
     }
 }

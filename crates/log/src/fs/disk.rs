@@ -59,6 +59,10 @@ impl Fs for DiskFs {
         if self.syncs { fs::File::open(path)?.sync_all() } else { Ok(()) }
     }
 
+    fn is_durable(&self) -> bool {
+        self.syncs
+    }
+
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
         let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
         file.try_lock()?;

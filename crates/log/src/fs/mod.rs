@@ -31,6 +31,10 @@ pub trait Fs: Send + Sync {
     /// Removes a directory and all that it holds.
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// False if a sync does nothing.
+    fn is_durable(&self) -> bool {
+        true
+    }
     /// Locks a file, creating it if need be, until the result is dropped or the process ends.
     /// Fails with `WouldBlock` if it is locked already.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>>;
@@ -78,4 +82,11 @@ pub(crate) fn write_whole(
     let file = fs.create(path).during("create", path)?;
     file.write_at(&mut [IoSlice::new(content)], 0).during("write", path)?;
     Ok(file)
+}
+
+/// The parts of a write of `size` zeros.
+pub(crate) fn zeros<'a>(size: u64) -> impl Iterator<Item = IoSlice<'a>> {
+    static PAGE: [u8; 4096] = [0; 4096];
+    let part = move |start| IoSlice::new(&PAGE[..PAGE.len().min((size - start) as usize)]);
+    (0..size).step_by(PAGE.len()).map(part)
 }

@@ -226,11 +226,7 @@ impl Round<'_> {
         let file = file?;
         let mut cursor = Cursor::new(&*file, &path, 0..segment.size, SCAN_WINDOW_BYTES);
         let mut next = segment.base;
-        while let Some(batch) = cursor.batch()? {
-            // The checksum leaves out the base offset.
-            if batch.base_offset() < next || batch.next_offset() > segment.next_offset {
-                return Err(cursor.damage("a batch is out of order").into());
-            }
+        while let Some(batch) = cursor.batch_within(next..segment.next_offset)? {
             if let ControlFlow::Break(offset) = visit(&batch, &|fault| cursor.damage(fault))? {
                 return Ok(Some(offset));
             }

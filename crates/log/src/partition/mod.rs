@@ -8,7 +8,9 @@
 mod compact;
 mod read;
 mod retain;
+mod scan;
 mod state;
+mod together;
 mod upkeep;
 mod write;
 
@@ -26,13 +28,16 @@ pub use compact::Compaction;
 pub use read::{Located, ReadLimit, TimestampMatch};
 pub use retain::Retention;
 use state::{State, Status};
+pub(crate) use together::write_together;
 use upkeep::Upkeep;
 use write::Disk;
 
 use crate::arrivals::Arrivals;
+use crate::census::Headcount;
 use crate::directory::{self, segment_path};
 use crate::error::During;
 use crate::file_cache::{Loss, SegmentFile};
+use crate::pool::Lane;
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
 use crate::{
@@ -55,6 +60,7 @@ pub(crate) struct Address {
     pub serial: u64,
     pub topic: TopicId,
     pub index: i32,
+    pub name: String,
     pub dir: PathBuf,
 }
 
@@ -65,8 +71,9 @@ pub struct Partition {
     address: Address,
     role: Role,
     /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
-    fault: Option<StorageError>,
+    fault: Option<Box<StorageError>>,
     loss: Loss,
+    found_damage: Mutex<Option<Box<StorageError>>>,
     state: Mutex<State>,
     disk: Mutex<Disk>,
     layout: RwLock<()>,
@@ -76,13 +83,8 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub(crate) fn open(
-        shared: Arc<Shared>,
-        address: Address,
-        role: Role,
-        name: &str,
-        on_disk: bool,
-    ) -> Self {
+    pub(crate) fn open(shared: Arc<Shared>, address: Address, role: Role, on_disk: bool) -> Self {
+        let name = &address.name;
         let recovered = if !directory::is_partition_name(name) {
             Err(StorageError::damaged(&address.dir, "that is no partition's name"))
         } else if on_disk {
@@ -90,14 +92,15 @@ impl Partition {
         } else {
             Ok(Recovered::default())
         };
-        let fault = recovered.as_ref().err().cloned();
+        let fault = recovered.as_ref().err().cloned().map(Box::new);
         if let Some(fault) = &fault {
             error!("partition {name:?} is offline: {fault}");
         }
         let recovered = recovered.unwrap_or_default();
         let disk = Mutex::new(Disk::after(&recovered));
         let upkeep = Mutex::new(Upkeep { litter: recovered.litter });
-        let state = Mutex::new(State::new(recovered.ledger));
+        let state =
+            Mutex::new(State::new(recovered.ledger, Headcount::in_census(shared.census.clone())));
         Self {
             arrivals: Mutex::default(),
             shared,
@@ -105,6 +108,7 @@ impl Partition {
             role,
             fault,
             loss: Loss::default(),
+            found_damage: Mutex::default(),
             state,
             disk,
             layout: RwLock::default(),
@@ -123,7 +127,7 @@ impl Partition {
     /// The same, but the bytes may wait for the next [`submit`](Self::submit), [`flush`](Self::flush)
     /// or close, to share its sync.
     pub fn submit_lazily(&self, command: Command) -> Result<Receipt, Rejection> {
-        if let Some(failure) = self.fault.as_ref().or(self.loss.get()) {
+        if let Some(failure) = self.fault().or(self.loss.get()) {
             return Err(failure.clone().into());
         }
         self.state.lock().apply(command, &self.shared.options)
@@ -133,12 +137,26 @@ impl Partition {
     pub fn flush(self: &Arc<Self>) {
         let mut state = self.state.lock();
         if state.has_queued() && !state.scheduled {
-            let scheduled = self.shared.pool.schedule(self.clone());
+            let scheduled = self.shared.pool.schedule(self.clone(), self.lane(&state));
             match scheduled.during("start a thread to write", &self.address.dir) {
                 Ok(()) => state.scheduled = true,
                 Err(failure) => state.roll_back(&failure.into()),
             }
         }
+    }
+
+    fn lane(&self, state: &State) -> Lane {
+        let options = &self.shared.options;
+        let may_share =
+            options.flush_on_ack && options.journal_bytes > 0 && self.role != Role::Metadata;
+        if may_share && state.has_small_round() { Lane::Together } else { Lane::Alone }
+    }
+
+    /// Ends a turn with the pool, unless more has been queued meanwhile.
+    fn next_lane(&self) -> Option<Lane> {
+        let mut state = self.state.lock();
+        state.scheduled = state.has_queued();
+        state.scheduled.then(|| self.lane(&state))
     }
 
     /// What readers may see now.
@@ -170,7 +188,7 @@ impl Partition {
 
     /// Why the partition is offline, if it is. Its view is then empty, and must not be shown.
     pub fn fault(&self) -> Option<&StorageError> {
-        self.fault.as_ref()
+        self.fault.as_deref()
     }
 
     /// The epoch in which `offset` was written, or the last one to write if it lies beyond the end.
@@ -252,12 +270,17 @@ impl Partition {
 
 /// Another topic's directory is left where it is until this partition is first written.
 fn recover_if_ours(shared: &Shared, address: &Address) -> Result<Recovered, StorageError> {
+    if let Some(failure) = shared.unrestored.get(&(address.topic, address.name.clone())) {
+        return Err(failure.clone());
+    }
     if directory::checked_owner(&*shared.fs, &address.dir)? != Some(address.topic) {
         return Ok(Recovered::default());
     }
-    let recovered = recover(&*shared.fs, &address.dir)?;
+    let mut recovered = recover(&*shared.fs, &address.dir)?;
     if recovered.beyond_checkpoint {
         shared.directories.sync(&address.dir)?;
+        let end = recovered.ledger.view().high_watermark;
+        directory::mark_synced(&*shared.fs, &address.dir, &mut recovered.mark, end);
     }
     Ok(recovered)
 }

@@ -71,13 +71,13 @@ pub struct TimestampMatch {
 }
 
 /// A segment as far as one view shows it, ready to be searched.
-struct Readable {
-    segment: Segment,
+pub(super) struct Readable {
+    pub segment: Segment,
     file: Arc<SegmentFile>,
 }
 
 impl Readable {
-    fn cursor(&self, from: u64, window_bytes: usize) -> Cursor<'_> {
+    pub fn cursor(&self, from: u64, window_bytes: usize) -> Cursor<'_> {
         Cursor::new(&*self.file.file, &self.file.path, from..self.segment.size, window_bytes)
     }
 }
@@ -232,7 +232,7 @@ impl Partition {
 
     pub(super) fn readable_view(&self) -> Result<View, ReadError> {
         let state = self.state.lock();
-        match &self.fault {
+        match self.fault() {
             _ if state.status == Status::Deleted => Err(ReadError::Deleted),
             Some(fault) => Err(fault.clone().into()),
             None => Ok(state.ledger.view()),
@@ -240,7 +240,7 @@ impl Partition {
     }
 
     /// Opens the first `wanted` segment in which `view` shows a batch at or after `from`.
-    fn next_segment(
+    pub(super) fn next_segment(
         &self,
         from: Offset,
         view: View,
@@ -268,7 +268,11 @@ impl Partition {
         Ok(Some(Readable { segment, file: file? }))
     }
 
-    fn batch_holding(&self, readable: &Readable, offset: Offset) -> Result<Range<u64>, ReadError> {
+    pub(super) fn batch_holding(
+        &self,
+        readable: &Readable,
+        offset: Offset,
+    ) -> Result<Range<u64>, ReadError> {
         let start = self.index(readable)?.before_offset(offset);
         let mut cursor = readable.cursor(start, SEEK_WINDOW_BYTES);
         let header = cursor.seek(|header, _| header.next_offset() > offset)?;

@@ -11,9 +11,8 @@ use clattering_records::{Offset, Timestamp};
 
 use super::Partition;
 use super::upkeep::{Halt, Upkeep};
-use crate::directory::start_path;
+use crate::directory::{START, move_sign};
 use crate::error::During;
-use crate::fs::if_present;
 use crate::ledger::Ledger;
 use crate::{ReadError, StorageError};
 
@@ -107,10 +106,7 @@ impl Partition {
         }
         // The end must not fall below the start in a power loss.
         self.sync_published(disk, tail)?;
-        let (old, new) = (start_path(dir, recorded), start_path(dir, start));
-        if if_present(fs.rename(&old, &new)).during("rename", &old)?.is_none() {
-            fs.create(&new).during("create", &new)?;
-        }
+        move_sign(&**fs, dir, START, Some(recorded), start)?;
         self.sync_names()?;
         Ok(true)
     }

@@ -3,7 +3,7 @@
 //! No batch touches the ledger before it is written. What pending batches change is kept apart,
 //! so undoing them is a matter of dropping it. Nothing here reads a clock or does I/O.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use clattering_records::{Batch, Offset, Producer, ProducerId, Timestamp, TimestampType};
 use tokio::sync::Notify;
 
+use crate::census::Headcount;
 use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
@@ -19,6 +20,9 @@ use crate::{Command, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
+
+/// Up to here, a second copy in the journal costs less than a sync of the segment.
+const SMALL_ROUND_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
@@ -53,14 +57,14 @@ struct Ahead {
     next_offset: Offset,
     tail: Option<Tail>,
     /// Only those with a pending batch.
-    producers: HashMap<ProducerId, ProducerState>,
+    producers: BTreeMap<ProducerId, ProducerState>,
     bytes: usize,
 }
 
 impl Ahead {
     fn level_with(ledger: &Ledger) -> Self {
         let next_offset = ledger.view().high_watermark;
-        Self { next_offset, tail: ledger.tail(), producers: HashMap::new(), bytes: 0 }
+        Self { next_offset, tail: ledger.tail(), producers: BTreeMap::new(), bytes: 0 }
     }
 }
 
@@ -74,11 +78,14 @@ pub(super) struct State {
     writing: Option<Arc<Round>>,
     queued: Option<Round>,
     next_expiry_check: Timestamp,
+    headcount: Headcount,
 }
 
 impl State {
-    pub fn new(ledger: Ledger) -> Self {
+    pub fn new(ledger: Ledger, mut headcount: Headcount) -> Self {
+        headcount.set(ledger.producers.len());
         Self {
+            headcount,
             status: Status::Open,
             ahead: Ahead::level_with(&ledger),
             ledger,
@@ -116,6 +123,13 @@ impl State {
         {
             return Ok(self.repeat(original));
         }
+        // A coordinator's batches have no sequence, and are never turned away.
+        if batch
+            .producer()
+            .is_some_and(|it| it.base_sequence >= 0 && self.producer(it.id).is_none())
+        {
+            self.headcount.check_room()?;
+        }
         if self.ahead.bytes >= options.max_backlog_bytes {
             self.hold_place_of(&batch);
             return Err(Rejection::Backlog);
@@ -126,6 +140,7 @@ impl State {
     pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
         if now >= self.next_expiry_check {
             self.ledger.producers.expire(now, max_idle);
+            self.headcount.set(self.ledger.producers.len());
             self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);
         }
     }
@@ -141,6 +156,7 @@ impl State {
             && self.producer(producer.id).is_none()
         {
             self.ledger.producers.enrol(producer);
+            self.headcount.set(self.ledger.producers.len());
         }
     }
 
@@ -227,6 +243,12 @@ impl State {
         self.queued.is_some()
     }
 
+    /// Whether little is pending, and all of it for the last segment that there is.
+    pub fn has_small_round(&self) -> bool {
+        let base = |tail: Option<Tail>| tail.map(|tail| tail.base);
+        self.ahead.bytes <= SMALL_ROUND_BYTES && base(self.ahead.tail) == base(self.ledger.tail())
+    }
+
     /// Hands the queued batches to a writer, who must then publish them or roll back.
     pub fn begin_round(&mut self) -> Option<Arc<Round>> {
         self.writing = self.queued.take().map(Arc::new);
@@ -242,6 +264,7 @@ impl State {
         }
         let published = self.ledger.view().high_watermark;
         self.ahead.producers.retain(|_, producer| producer.next_offset > published);
+        self.headcount.set(self.ledger.producers.len());
         round.completion.complete(Ok(()));
         self.wake_watchers();
     }

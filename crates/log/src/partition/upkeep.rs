@@ -49,7 +49,10 @@ impl Partition {
         let outcome = self.tidy(upkeep).and_then(|()| work(upkeep).and(self.tidy(upkeep)));
         match outcome {
             Ok(()) | Err(Halt::Stopped) => Ok(()),
-            Err(Halt::Failed(failure)) => Err(failure),
+            Err(Halt::Failed(failure)) => {
+                self.note_damage(&failure);
+                Err(failure)
+            }
         }
     }
 

@@ -6,7 +6,6 @@
 
 use std::io::IoSlice;
 use std::sync::Arc;
-use std::time::Instant;
 
 use clattering_records::Offset;
 use tracing::{error, info, warn};
@@ -16,6 +15,7 @@ use super::{Address, Partition, Role};
 use crate::directory::{self, segment_path};
 use crate::error::During;
 use crate::file_cache::SegmentFile;
+use crate::pool::Lane;
 use crate::recovery::Recovered;
 use crate::segment::{Segment, Tail};
 use crate::{StorageError, checkpoint};
@@ -28,9 +28,13 @@ pub(super) struct Disk {
     /// The directory has been synced since the start. A killed process may not have done that.
     pub names_synced: bool,
     /// The last segment has published bytes that are not synced.
-    unsynced: bool,
+    pub unsynced: bool,
+    /// Where the file stands that says how far the segments are synced.
+    mark: Option<Offset>,
     /// A failed round may have left bytes or segments beyond the published end.
-    debris: bool,
+    pub debris: bool,
+    /// Or an entry in the journal.
+    pub journal_debris: bool,
     /// The ledger has moved on since the checkpoint.
     pub checkpoint_behind: bool,
     /// The checkpoint covers every sealed segment.
@@ -44,16 +48,22 @@ impl Disk {
         let claimed = recovered.ledger.tail().is_some();
         Self {
             claimed,
+            mark: recovered.mark,
             checkpoint_behind: recovered.beyond_checkpoint,
             sealed_checkpointed: recovered.sealed_checkpointed,
             ..Self::default()
         }
     }
+
+    /// Whether an append needs nothing done first.
+    pub fn is_ready(&self) -> bool {
+        self.claimed && self.names_synced && !self.debris && !self.journal_debris
+    }
 }
 
 impl Partition {
-    /// Writes all that is queued, with one sync. Returns whether more has been queued since.
-    pub(crate) fn write_round(&self) -> bool {
+    /// Writes all that is queued, with one sync. Says where to go on if more has come since.
+    pub(crate) fn write_round(&self) -> Option<Lane> {
         let disk = &mut *self.disk.lock();
         let (round, tail) = {
             let mut state = self.state.lock();
@@ -65,9 +75,7 @@ impl Partition {
                 Err(failure) => self.abandon_round(disk, tail, failure),
             }
         }
-        let mut state = self.state.lock();
-        state.scheduled = state.has_queued();
-        state.scheduled
+        self.next_lane()
     }
 
     fn write_entries(
@@ -79,6 +87,9 @@ impl Partition {
         let Address { dir, topic, index, .. } = &self.address;
         self.check_no_loss()?;
         self.cut_debris(disk, tail)?;
+        if self.role != Role::Metadata {
+            self.shared.reserve.secure()?;
+        }
         if !disk.claimed {
             self.shared.directories.claim(dir, *topic, *index)?;
         } else if !disk.names_synced {
@@ -106,7 +117,14 @@ impl Partition {
             }
         }
         disk.debris = false;
+        if let Some(last) = entries.last().filter(|_| must_sync) {
+            self.mark_synced(disk, last.batch.next_offset());
+        }
         Ok(())
+    }
+
+    fn mark_synced(&self, disk: &mut Disk, end: Offset) {
+        directory::mark_synced(&*self.shared.fs, &self.address.dir, &mut disk.mark, end);
     }
 
     /// Seals the last segment, unless it is empty, and starts an empty one.
@@ -136,9 +154,7 @@ impl Partition {
     }
 
     fn sync(&self, disk: &mut Disk, file: &SegmentFile) -> Result<(), StorageError> {
-        let started = Instant::now();
-        let outcome = file.sync();
-        (self.shared.options.on_sync)(started.elapsed());
+        let outcome = self.shared.timed(|| file.sync());
         if let Err(failure) = &outcome
             && disk.unsynced
             && self.loss.set(failure.clone()).is_ok()
@@ -154,17 +170,17 @@ impl Partition {
         disk: &mut Disk,
         tail: Option<Tail>,
     ) -> Result<(), StorageError> {
-        match tail {
-            Some(tail) if disk.unsynced => self.sync(disk, &*self.open_segment(tail.base)?),
-            _ => self.check_no_loss(),
-        }
+        let Some(tail) = tail.filter(|_| disk.unsynced) else { return self.check_no_loss() };
+        self.sync(disk, &*self.open_segment(tail.base)?)?;
+        self.mark_synced(disk, self.view().high_watermark);
+        Ok(())
     }
 
     fn check_no_loss(&self) -> Result<(), StorageError> {
         self.loss.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn finish_round(&self, disk: &mut Disk, before: Option<Tail>) {
+    pub(super) fn finish_round(&self, disk: &mut Disk, before: Option<Tail>) {
         let has_sealed = {
             let mut state = self.state.lock();
             let stable = state.ledger.view().last_stable;
@@ -188,12 +204,14 @@ impl Partition {
 
     /// Cuts before it fails the receipts, so that a write that was reported as failed does not
     /// come back after a crash, unless the disk refuses the cut too.
-    fn abandon_round(&self, disk: &mut Disk, tail: Option<Tail>, failure: StorageError) {
+    pub(super) fn abandon_round(&self, disk: &mut Disk, tail: Option<Tail>, failure: StorageError) {
         if self.is_deleted() {
             return;
         }
         let cut = self.cut_debris(disk, tail);
         if !std::mem::replace(&mut disk.failing, true) {
+            // On a full volume, that frees some room.
+            self.shared.pool.retire_journal();
             error!("{failure}; writes to this partition fail until that passes");
             if let Err(failure) = cut {
                 warn!("{failure}; the failed write is not undone on disk yet");
@@ -204,6 +222,10 @@ impl Partition {
 
     /// Takes the files back to `tail`, newest first, so that a crash midway leaves no hole.
     fn cut_debris(&self, disk: &mut Disk, tail: Option<Tail>) -> Result<(), StorageError> {
+        if disk.journal_debris {
+            self.shared.journal.cut_debris()?;
+            disk.journal_debris = false;
+        }
         if !disk.debris {
             return Ok(());
         }
@@ -280,7 +302,11 @@ impl Partition {
     }
 }
 
-fn write_run(segment: &SegmentFile, run: &[Entry], position: u64) -> Result<(), StorageError> {
+pub(super) fn write_run(
+    segment: &SegmentFile,
+    run: &[Entry],
+    position: u64,
+) -> Result<(), StorageError> {
     let headers: Vec<_> = run.iter().map(|entry| entry.batch.header().encode()).collect();
     let mut parts: Vec<IoSlice<'_>> = std::iter::zip(&headers, run)
         .flat_map(|(header, entry)| [IoSlice::new(header), IoSlice::new(entry.batch.body())])

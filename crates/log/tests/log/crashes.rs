@@ -62,10 +62,10 @@ fn check_recovery(fs: MemoryFs, at_least: usize) {
 
 #[test]
 fn nothing_acknowledged_is_lost_wherever_a_failure_and_then_a_crash_strike() {
-    let operations = story(StoreOptions::default(), None).len();
+    let operations = story(without_journal(), None).len();
     assert!(operations > 40);
     for failing in 0..operations - 1 {
-        let images = story(StoreOptions::default(), Some(failing));
+        let images = story(without_journal(), Some(failing));
         let mut awaiting_cut = images[failing].next == Some(Operation::Sync);
         for Moment { fs, acknowledged, next } in images.into_iter().skip(failing + 1) {
             check_recovery(fs.after_power_loss(|_| 0), acknowledged);

@@ -34,7 +34,7 @@ async fn deleting_during_a_sync_fails_writes_as_deleted_and_wakes_watchers() {
     assert!(matches!(rig.partition.locate(Offset(0), EVERYTHING), Err(ReadError::Deleted)));
     drop(gate);
     deleting.join().unwrap().unwrap();
-    assert_eq!(names(&rig.fs, "/data"), ["clattering.properties"]);
+    assert_eq!(names(&rig.fs, "/data"), ["clattering.properties", "reserve"]);
     assert!(rig.store.partition(TOPIC, 0).is_none());
 }
 
@@ -55,7 +55,11 @@ fn the_longest_name_can_be_deleted_and_used_again_on_real_files() {
         );
         store.delete_topic(topic).unwrap();
     }
-    assert_eq!(temp.path().read_dir().unwrap().count(), 2, "the identity and the lock");
+    assert_eq!(
+        temp.path().read_dir().unwrap().count(),
+        3,
+        "the identity, the lock and the reserve"
+    );
 }
 
 #[test]
@@ -81,7 +85,7 @@ fn a_crash_at_any_point_of_a_deletion_leaves_nothing_for_the_next_topic() {
             write(&store, "t", SUCCESSOR, "new").unwrap();
             store.sweep(|topic| topic == TOPIC).unwrap();
             assert_eq!(values(&successor), ["new"]);
-            assert_eq!(names(&fs, "/data"), ["clattering.properties", "t-0"]);
+            assert_eq!(names(&fs, "/data"), ["clattering.properties", "reserve", "t-0"]);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! The log crate, through its public API.
 
+mod check;
 mod cleanup_model;
 mod compaction;
 mod consumer;
 mod crashes;
 mod data_dir;
 mod deletion;
+mod journal;
 mod model;
 mod producers;
 mod reads;

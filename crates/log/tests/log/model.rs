@@ -21,7 +21,7 @@ struct Run {
 impl Run {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let options = StoreOptions { max_open_files: rng.usize(1..5), ..StoreOptions::default() };
+        let options = StoreOptions { max_open_files: rng.usize(1..5), ..without_journal() };
         Self {
             rig: Rig::with(MemoryFs::default(), options.clone()),
             rng,

@@ -109,3 +109,19 @@ fn an_expired_producer_may_go_on_at_any_sequence() {
     assert!(is_out_of_order(submit(&rig, 20, 1070)), "old record timestamps do not age it");
     assert!(submit(&rig, 20, 1130).is_ok());
 }
+
+#[test]
+fn a_producer_beyond_the_limit_is_refused_until_others_have_expired() {
+    let options = StoreOptions { max_producers: 2, ..StoreOptions::default() };
+    let rig = Rig::with(MemoryFs::default(), options.clone());
+    let other = rig.store.open_partition("t", TOPIC, 1, Role::Data);
+    other.submit(append(sequenced(0, 0, 1), 1 << 20)).unwrap().wait().unwrap();
+    rig.write(sequenced(0, 0, 1));
+    assert!(matches!(rig.submit(transactional(8, 0, "k=v")), Err(Rejection::TooManyProducers(2))));
+    rig.write(sequenced(0, 1, 1));
+    rig.write(batch("no producer"));
+    other
+        .apply_retention(clattering_records::Timestamp(0) + options.producer_expiry, KEEP_ALL)
+        .unwrap();
+    rig.write(transactional(8, 0, "k=v"));
+}

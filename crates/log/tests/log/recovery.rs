@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clattering_log::*;
-use clattering_records::{Offset, Timestamp};
+use clattering_records::{LeaderEpoch, Offset, Timestamp};
 
 use crate::rig::*;
 
@@ -17,21 +17,58 @@ fn two_segments() -> Rig {
 }
 
 #[test]
-fn a_tail_that_is_torn_at_any_byte_is_cut() {
+fn an_unsynced_tail_that_is_torn_at_any_byte_is_cut() {
+    let fs = two_segments().stop();
+    let synced = read_file(&fs, segment(2));
+    let tail =
+        [4, 5].map(|offset| batch("e").placed(Offset(offset), LeaderEpoch(0)).to_bytes()).concat();
+    let size = tail.len() / 2;
+    for kept in 0..tail.len() {
+        let fs = fs.after_kill();
+        write_file(&fs, segment(2), &[&synced, &tail[..kept]].concat());
+        let rig = Rig::on(fs);
+        assert_eq!(read_file(&rig.fs, segment(2)).len(), synced.len() + kept / size * size);
+        let long = "f".repeat(200);
+        rig.write(batch(&long));
+        let expected = [&["a", "b", "c", "d", "e"][..4 + kept / size], &[&long]].concat();
+        assert_eq!(rig.after_power_loss().values(), expected);
+    }
+}
+
+#[test]
+fn synced_bytes_of_the_last_segment_are_never_cut() {
     let rig = two_segments();
     let whole = read_file(&rig.fs, segment(2));
-    let size = whole.len() / 2;
-    for fs in [rig.fs.after_kill(), rig.stop()] {
-        for kept in 0..whole.len() {
-            let fs = fs.after_kill();
-            write_file(&fs, segment(2), &whole[..kept]);
-            let rig = Rig::on(fs);
-            assert_eq!(read_file(&rig.fs, segment(2)).len(), kept / size * size);
-            let long = "e".repeat(200);
-            rig.write(batch(&long));
-            let expected = [&["a", "b", "c"][..2 + kept / size], &[&long]].concat();
-            assert_eq!(rig.after_power_loss().values(), expected);
+    let shortened = (0..whole.len()).map(|kept| whole[..kept].to_vec());
+    // No checksum covers the leader epoch.
+    let flipped = (0..whole.len()).filter(|at| !(12..16).contains(&(at % (whole.len() / 2))));
+    for damaged in shortened.chain(flipped.map(|at| with_flip(&whole, at))) {
+        let fs = rig.fs.after_kill();
+        write_file(&fs, segment(2), &damaged);
+        for _ in 0..2 {
+            // What the checkpoint covers is left for the scan.
+            let found = Rig::on(fs.clone()).partition.scan_from(Offset(2));
+            assert!(matches!(found, Err(ReadError::Storage(StorageError::Damaged { .. }))));
+            assert_eq!(read_file(&fs, segment(2)), damaged);
         }
+    }
+}
+
+#[test]
+fn a_scan_finds_what_recovery_did_not_read_and_the_partition_goes_on() {
+    for base in [0, 2] {
+        let fs = two_segments().stop();
+        write_file(&fs, segment(base), &with_flip(&read_file(&fs, segment(base)), 65));
+        let rig = Rig::on(fs);
+        assert!(rig.partition.trouble().is_none());
+        let mut from = Offset(0);
+        while let Ok(next) = rig.partition.scan_from(from) {
+            from = next.expect("the scan reached the end");
+        }
+        assert!(
+            rig.partition.trouble().unwrap().to_string().contains(segment(base).to_str().unwrap())
+        );
+        assert_eq!(rig.write(batch("e")), 4);
     }
 }
 
@@ -39,8 +76,7 @@ fn a_tail_that_is_torn_at_any_byte_is_cut() {
 fn garbage_after_the_last_batch_is_cut() {
     let fs = two_segments().stop();
     let whole = read_file(&fs, segment(2));
-    let mut flipped =
-        batch("e").placed(Offset(4), clattering_records::LeaderEpoch(0)).to_bytes().to_vec();
+    let mut flipped = batch("e").placed(Offset(4), LeaderEpoch(0)).to_bytes().to_vec();
     let mut far_ahead = flipped.clone();
     *flipped.last_mut().unwrap() ^= 1;
     far_ahead[0] = 1;

@@ -150,15 +150,20 @@ fn deleted_records_take_their_segments_and_aborted_transactions_with_them() {
         assert_eq!(rig.partition.aborted_in(Offset(0)..Offset(2)).len(), aborted);
     }
     let left = ["00000000000000000002.log", "00000000000000000002.start", "checkpoint"];
-    assert_eq!(names(&rig.fs, "/data/t-0"), [&left[..], &["partition.metadata"]].concat());
+    let mut found = names(&rig.fs, "/data/t-0");
+    found.retain(|name| !name.ends_with(".synced"));
+    assert_eq!(found, [&left[..], &["partition.metadata"]].concat());
 }
 
 #[test]
-fn a_log_that_has_lost_its_end_goes_on_from_its_start() {
+fn a_log_that_has_lost_its_end_goes_on_from_its_start_after_a_repair() {
     let rig = segments_at(&[1, 1]);
     rig.partition.delete_records(Offset(2)).unwrap();
     let fs = rig.stop();
     write_file(&fs, segment(1), b"");
+    assert!(Rig::on(fs.clone()).partition.fault().is_some());
+    let dir = DataDir::open_existing(std::sync::Arc::new(fs.clone()), "/data".as_ref());
+    check(&dir.unwrap(), true).unwrap();
     let rig = Rig::on(fs);
     rig.write(keyed("a=0", 1));
     assert_eq!(committed(&rig.after_power_loss().partition), ["2:a=0"]);

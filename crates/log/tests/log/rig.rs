@@ -23,6 +23,11 @@ pub fn open_store(fs: &MemoryFs, options: StoreOptions) -> Store {
     Store::open(dir.unwrap(), options).unwrap()
 }
 
+/// Each round syncs its own segment, where a test can watch it.
+pub fn without_journal() -> StoreOptions {
+    StoreOptions { journal_bytes: 0, ..StoreOptions::default() }
+}
+
 pub fn without_flush() -> StoreOptions {
     StoreOptions { flush_on_ack: false, ..StoreOptions::default() }
 }
@@ -41,7 +46,7 @@ impl Rig {
     }
 
     pub fn on(fs: MemoryFs) -> Self {
-        Self::with(fs, StoreOptions::default())
+        Self::with(fs, without_journal())
     }
 
     pub fn with(fs: MemoryFs, options: StoreOptions) -> Self {
@@ -230,4 +235,10 @@ pub fn segment_bases(fs: &MemoryFs) -> Vec<i64> {
 pub fn bounds(rig: &Rig) -> (i64, i64) {
     let view = rig.partition.view();
     (view.log_start.0, view.high_watermark.0)
+}
+
+pub fn with_flip(bytes: &[u8], at: usize) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    bytes[at] ^= 0x10;
+    bytes
 }

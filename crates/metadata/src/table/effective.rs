@@ -70,6 +70,7 @@ pub const EFFECTIVE: &[Definition] = &[
     int("transaction.state.log.num.partitions").or("50").min(1).doc("The partitions that `__transaction_state` is created with."),
     int("transaction.state.log.segment.bytes").or("104857600").min(1_048_576).doc("The segment size that `__transaction_state` is created with."),
     boolean("log.flush.on.ack").or("true").doc("Not in Kafka. Whether a write or a commit is answered only once it is synced to disk."),
+    long("log.scan.interval.ms").or("86400000").min(1).doc("Not in Kafka. The pause between two scans of all partitions for damage."),
     boolean("replication.factor.lenient").or("false").doc("Not in Kafka. Whether a replication factor above the number of brokers is accepted, and lowered to it."),
     int("max.partitions").or("200000").min(1).doc("Not in Kafka. The most partitions in all topics together. Internal topics are created even beyond it."),
     int("max.groups").or("100000").min(1).doc("Not in Kafka. The most groups."),

@@ -53,8 +53,8 @@ fn the_stored_form_is_stable() {
 #[test]
 fn an_unreadable_record_is_an_error_that_names_it() {
     assert_eq!(
-        Change::decode(b"acl/\n", None).unwrap_err().to_string(),
-        r#"the metadata record "acl/\n" is of an unknown kind; a newer version may have written it"#
+        Change::decode(b"quota/\n", None).unwrap_err().to_string(),
+        r#"the metadata record "quota/\n" is of an unknown kind; a newer version may have written it"#
     );
     let key = "topic/AAAAAAAAAAAAAAAAAAAAAQ";
     for (key, value) in [

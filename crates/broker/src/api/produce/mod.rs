@@ -253,6 +253,9 @@ fn refused(refusal: Refusal, log_start: Offset) -> Box<PartitionProduceResponse>
 
 fn rejected(rejection: &Rejection, log_start: Offset) -> Box<PartitionProduceResponse> {
     let mut response = failure(rejection_code(rejection));
+    if matches!(rejection, Rejection::TooManyProducers(_)) {
+        response.error_message = Some(rejection.to_string().into());
+    }
     use Rejection::{Backlog, Closed, Deleted, Storage};
     if !matches!(rejection, Backlog | Closed | Deleted | Storage(_)) {
         response.log_start_offset = log_start.0;

@@ -1,13 +1,13 @@
 //! What a set of ACLs allows, and how it is kept.
 
 use clattering_broker::Operation::*;
-use clattering_broker::Principal;
 use clattering_broker::Resource::{Group, Topic};
 
 use super::*;
 
 fn may(broker: &TestBroker, operation: Operation, resource: Resource<'_>) -> bool {
-    broker.control().may(&Principal::anonymous(), [10, 1, 2, 3].into(), operation, resource)
+    let visited = broker.block_on(broker.control().visit(None, [10, 1, 2, 3].into()));
+    visited.unwrap().require(operation, resource).is_ok()
 }
 
 #[test]
@@ -18,12 +18,9 @@ fn a_permission_implies_describing_and_a_denial_implies_nothing() {
     let rights = |name| [Read, Write, Describe].map(|it| may(&broker, it, Topic(name)));
     assert_eq!(["a", "b"].map(rights), [[true, false, true], [false, true, true]]);
     assert!(may(&broker, Write, Group("a")), "no ACL names this group");
-    assert!(broker.control().may(
-        &Principal::user("root"),
-        [10, 0, 0, 1].into(),
-        Write,
-        Topic("a")
-    ));
+    let broker = guarded_broker(&format!("User:root;{ME}"));
+    create(&mut broker.connect(), [denial(All, Topic("a"))]);
+    assert!(may(&broker, Write, Topic("a")), "no ACL binds a super user");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_write_whose_topic_is_deleted_during_its_sync_is_told_so_and_not_of_a_disk_f
     let ((release, released), (report, syncs)) = (mpsc::channel::<()>(), mpsc::channel());
     let released = Mutex::new(released);
     broker.disk.set_hook(move |operation, path| {
-        if operation == Operation::Sync && path.iter().any(|part| part == "t-0") {
+        if operation == Operation::Sync && path.extension().is_some_and(|it| it == "journal") {
             let _ = report.send(());
             let _ = released.lock().unwrap().recv();
         }
@@ -72,7 +72,7 @@ fn start_and_fetch(disk: MemoryFs) -> FetchResponse {
         clock: Clock::system(),
         seed: 0,
         topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
-        max_open_files: 16,
+        store: clattering_log::StoreOptions { max_open_files: 16, ..Default::default() },
     };
     let runtime = Runtime::new().unwrap();
     let (address, _broker) = runtime.block_on(async {

@@ -11,9 +11,10 @@ use clap::{Args, Subcommand};
 use clattering_protocol::Quoted;
 use serde_json::json;
 
-use super::args::{GroupId, Server};
+use super::args::GroupId;
 use super::http::HttpArg;
 use super::output::{ClosedPipe, Format, Report, Watch, each};
+use super::server::Server;
 
 #[derive(Args)]
 pub struct GroupsArgs {

@@ -67,8 +67,12 @@ fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result
     if !read_only.is_empty() {
         return Err(format!("Cannot update these configs dynamically: [{read_only}]"));
     }
-    let is_guard =
-        |name: &&str| table::broker_or_listener_setting(name).is_some_and(table::is_security);
+    let is_guard = |name: &&str| {
+        let definition = table::broker_or_listener_setting(name);
+        definition.is_some_and(|it| {
+            table::is_security(it) && (!table::is_harmless(it) || it.kind == table::Kind::Password)
+        })
+    };
     if let Some(name) = names().find(is_guard) {
         return Err(format!(
             "{name} is about security, and cannot be altered while the broker runs"

@@ -3,13 +3,16 @@
 //! It is as unkind as Linux. A failed write leaves half of its bytes, and a failed sync forgets
 //! that the bytes were dirty, so the next sync succeeds without saving them.
 
-use std::collections::{BTreeMap, HashSet};
+mod tree;
+
+use std::collections::HashSet;
 use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
+use self::tree::{Content, Dir, Node, Outage, copy, lose_power};
 use super::{File, Fs};
 
 /// What a [`MemoryFs`] is about to do.
@@ -30,6 +33,8 @@ pub enum Operation {
 
 type Hook = Arc<dyn Fn(Operation, &Path) -> io::Result<()> + Send + Sync>;
 
+type SyncFilter = fn(Operation, &Path) -> bool;
+
 /// A file system in memory. Clones share it. Relative paths start at the root.
 #[derive(Clone, Default)]
 pub struct MemoryFs(Arc<Machine>);
@@ -39,26 +44,9 @@ struct Machine {
     root: Arc<Mutex<Dir>>,
     locks: Mutex<HashSet<PathBuf>>,
     hook: Mutex<Option<Hook>>,
-}
-
-#[derive(Clone)]
-enum Node {
-    Dir(Arc<Mutex<Dir>>),
-    File(Arc<Mutex<Content>>),
-}
-
-#[derive(Default)]
-struct Dir {
-    entries: BTreeMap<String, Node>,
-    synced: BTreeMap<String, Node>,
-}
-
-#[derive(Clone, Default)]
-struct Content {
-    bytes: Vec<u8>,
-    synced: Vec<u8>,
-    /// The next sync saves the bytes from here on.
-    dirty_from: usize,
+    skips: Mutex<Option<SyncFilter>>,
+    /// Shared by operations, and held alone to take an image.
+    stillness: RwLock<()>,
 }
 
 impl MemoryFs {
@@ -78,22 +66,52 @@ impl MemoryFs {
     /// The disk as a new process would find it if this one were killed now. What was unsynced
     /// is there, and still unsynced.
     pub fn after_kill(&self) -> Self {
-        Self::with_root(copy(&self.0.root.lock(), &mut Vec::new()))
+        let _still = self.0.stillness.write();
+        Self::with_root(copy(&self.0.root.lock(), &mut Default::default()))
     }
 
     /// The disk as it would be if power failed now. Unsynced names are gone. `survivors` is told
     /// how many unsynced bytes a file has, and says how many of them reached the disk.
     pub fn after_power_loss(&self, mut survivors: impl FnMut(usize) -> usize) -> Self {
-        Self::with_root(lose_power(&self.0.root.lock(), &mut survivors))
+        self.after(Outage::InOrder(&mut survivors))
+    }
+
+    /// The same, but each unsynced change of a name, and each unsynced sector, has reached the disk
+    /// or not by itself. `chance` gives a number below the one that it is given.
+    pub fn after_disorderly_power_loss(&self, mut chance: impl FnMut(usize) -> usize) -> Self {
+        self.after(Outage::Disorderly(&mut chance))
+    }
+
+    fn after(&self, mut outage: Outage<'_>) -> Self {
+        let _still = self.0.stillness.write();
+        Self::with_root(lose_power(&self.0.root.lock(), &mut outage))
+    }
+
+    /// From now on, the syncs that `skips` picks succeed without doing anything.
+    pub fn skip_syncs(&self, skips: fn(Operation, &Path) -> bool) {
+        *self.0.skips.lock() = Some(skips);
+    }
+
+    fn skips(&self, operation: Operation, path: &Path) -> bool {
+        self.0.skips.lock().is_some_and(|skips| skips(operation, path))
     }
 
     fn with_root(root: Dir) -> Self {
         Self(Arc::new(Machine { root: Arc::new(Mutex::new(root)), ..Machine::default() }))
     }
 
-    fn permit(&self, operation: Operation, path: &Path) -> io::Result<()> {
+    fn consult(
+        &self,
+        operation: Operation,
+        path: &Path,
+    ) -> (io::Result<()>, RwLockReadGuard<'_, ()>) {
         let hook = self.0.hook.lock().clone();
-        hook.map_or(Ok(()), |hook| hook(operation, path))
+        (hook.map_or(Ok(()), |hook| hook(operation, path)), self.0.stillness.read())
+    }
+
+    fn permit(&self, operation: Operation, path: &Path) -> io::Result<RwLockReadGuard<'_, ()>> {
+        let (outcome, moving) = self.consult(operation, path);
+        outcome.map(|()| moving)
     }
 
     fn dir(&self, path: &Path) -> io::Result<Arc<Mutex<Dir>>> {
@@ -126,74 +144,18 @@ impl MemoryFs {
     }
 }
 
-/// Copies a tree. `copies` keeps a node that has two names, one synced and one not, a single node.
-fn copy(dir: &Dir, copies: &mut Vec<(*const (), Node)>) -> Dir {
-    let mut copy_node = |node: &Node| {
-        let address = match node {
-            Node::Dir(dir) => Arc::as_ptr(dir).cast(),
-            Node::File(content) => Arc::as_ptr(content).cast(),
-        };
-        if let Some((_, twin)) = copies.iter().find(|(original, _)| *original == address) {
-            return twin.clone();
-        }
-        let twin = match node {
-            Node::Dir(dir) => Node::Dir(Arc::new(Mutex::new(copy(&dir.lock(), copies)))),
-            Node::File(content) => Node::File(Arc::new(Mutex::new(content.lock().clone()))),
-        };
-        copies.push((address, twin.clone()));
-        twin
-    };
-    let [entries, synced] = [&dir.entries, &dir.synced]
-        .map(|names| names.iter().map(|(name, node)| (name.clone(), copy_node(node))).collect());
-    Dir { entries, synced }
-}
-
-fn lose_power(dir: &Dir, survivors: &mut dyn FnMut(usize) -> usize) -> Dir {
-    let mut survivor = |node: &Node| match node {
-        Node::Dir(dir) => Node::Dir(Arc::new(Mutex::new(lose_power(&dir.lock(), survivors)))),
-        Node::File(content) => {
-            let mut content = content.lock().clone();
-            let unsynced = content.bytes.len() - content.dirty_from;
-            let kept = survivors(unsynced).min(unsynced);
-            if kept > 0 {
-                content.bytes.truncate(content.dirty_from + kept);
-                content.save();
-            }
-            let Content { synced, .. } = content;
-            let content = Content { bytes: synced.clone(), dirty_from: synced.len(), synced };
-            Node::File(Arc::new(Mutex::new(content)))
-        }
-    };
-    let synced: BTreeMap<_, _> =
-        dir.synced.iter().map(|(name, node)| (name.clone(), survivor(node))).collect();
-    Dir { entries: synced.clone(), synced }
-}
-
-impl Content {
-    fn save(&mut self) {
-        self.synced.resize(self.dirty_from, 0);
-        self.synced.extend_from_slice(&self.bytes[self.dirty_from..]);
-        self.dirty_from = self.bytes.len();
-    }
-
-    fn resize(&mut self, size: usize) {
-        self.bytes.resize(size, 0);
-        self.dirty_from = self.dirty_from.min(size);
-    }
-}
-
 impl Fs for MemoryFs {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        self.permit(Operation::Open, path)?;
+        let _moving = self.permit(Operation::Open, path)?;
         let (dir, name) = self.place(path)?;
         let node = dir.lock().entries.get(&name).cloned().ok_or(ErrorKind::NotFound)?;
         Ok(Box::new(self.handle(path, node)?))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        self.permit(Operation::Create, path)?;
+        let _moving = self.permit(Operation::Create, path)?;
         let (dir, name) = self.place(path)?;
-        let node = dir.lock().entries.entry(name).or_insert(Node::File(Arc::default())).clone();
+        let node = dir.lock().get_or_add(name, Node::File(Arc::default()));
         let file = self.handle(path, node)?;
         file.content.lock().resize(0);
         Ok(Box::new(file))
@@ -204,33 +166,30 @@ impl Fs for MemoryFs {
         if dir.lock().entries.contains_key(&name) {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        self.permit(Operation::CreateDir, path)?;
-        dir.lock().entries.entry(name).or_insert(Node::Dir(Arc::default()));
+        let _moving = self.permit(Operation::CreateDir, path)?;
+        dir.lock().get_or_add(name, Node::Dir(Arc::default()));
         Ok(())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        self.permit(Operation::List, dir)?;
+        let _moving = self.permit(Operation::List, dir)?;
         Ok(self.dir(dir)?.lock().entries.keys().cloned().collect())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.permit(Operation::Rename, from)?;
+        let _moving = self.permit(Operation::Rename, from)?;
         let ((dir, from), (_, to)) = (self.place(from)?, self.place(to)?);
         let mut dir = dir.lock();
         if let Some(Node::Dir(_)) = dir.entries.get(&to) {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
-        let node = dir.entries.remove(&from).ok_or(ErrorKind::NotFound)?;
-        dir.entries.insert(to, node);
-        Ok(())
+        dir.rename(from, Some(to))
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
-        self.permit(Operation::Remove, path)?;
+        let _moving = self.permit(Operation::Remove, path)?;
         let (dir, name) = self.place(path)?;
-        let removed = dir.lock().entries.remove(&name);
-        removed.map(drop).ok_or(ErrorKind::NotFound.into())
+        dir.lock().rename(name, None)
     }
 
     fn remove_dir(&self, path: &Path) -> io::Result<()> {
@@ -239,10 +198,11 @@ impl Fs for MemoryFs {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        self.permit(Operation::SyncDir, path)?;
+        let _moving = self.permit(Operation::SyncDir, path)?;
         let dir = self.dir(path)?;
-        let mut dir = dir.lock();
-        dir.synced = dir.entries.clone();
+        if !self.skips(Operation::SyncDir, path) {
+            dir.lock().save();
+        }
         Ok(())
     }
 
@@ -278,41 +238,33 @@ impl File for MemoryFile {
     }
 
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
-        self.fs.permit(Operation::Read, &self.path)?;
+        let _moving = self.fs.permit(Operation::Read, &self.path)?;
         let content = self.content.lock();
         io::Read::read_exact(&mut content.bytes.get(position as usize..).unwrap_or(&[]), buffer)
     }
 
     fn write_at(&self, parts: &mut [IoSlice<'_>], position: u64) -> io::Result<()> {
-        let outcome = self.fs.permit(Operation::Write, &self.path);
+        let (outcome, _moving) = self.fs.consult(Operation::Write, &self.path);
         let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
         if outcome.is_err() {
             bytes.truncate(bytes.len() / 2);
         }
-        let range = position as usize..position as usize + bytes.len();
-        let mut content = self.content.lock();
-        let size = content.bytes.len().max(range.end);
-        content.resize(size);
-        content.dirty_from = content.dirty_from.min(range.start);
-        content.bytes[range].copy_from_slice(&bytes);
+        self.content.lock().write(position as usize, &bytes);
         outcome
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.fs.permit(Operation::Truncate, &self.path)?;
+        let _moving = self.fs.permit(Operation::Truncate, &self.path)?;
         self.content.lock().resize(size as usize);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        let outcome = self.fs.permit(Operation::Sync, &self.path);
-        let mut content = self.content.lock();
-        if outcome.is_ok() {
-            content.save();
-        } else {
-            let saved = content.dirty_from;
-            content.synced.truncate(saved);
-            content.dirty_from = content.bytes.len();
+        let (outcome, _moving) = self.fs.consult(Operation::Sync, &self.path);
+        match outcome {
+            Ok(()) if self.fs.skips(Operation::Sync, &self.path) => {}
+            Ok(()) => self.content.lock().save(),
+            Err(_) => self.content.lock().forget_dirt(),
         }
         outcome
     }

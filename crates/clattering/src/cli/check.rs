@@ -1,0 +1,54 @@
+//! `clattering check`: verifies a stopped broker's data directory, and repairs it if asked to.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use clap::Args;
+use clattering_log::{DataDir, DiskFs, Finding, Remedy, Report, check};
+
+use super::output::print;
+use super::serve::DEFAULT_DATA_DIR;
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// The directory, which no broker may be using
+    #[arg(long, env = "CLATTERING_DATA_DIR", value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
+    data_dir: PathBuf,
+
+    /// The same
+    #[arg(value_name = "DIR")]
+    alone: Option<PathBuf>,
+
+    /// Take damaged bytes out of the segments, and keep them in files that end in .removed
+    #[arg(long)]
+    repair: bool,
+}
+
+pub fn run(args: CheckArgs) -> anyhow::Result<()> {
+    let dir =
+        DataDir::open_existing(Arc::new(DiskFs::DURABLE), &args.alone.unwrap_or(args.data_dir))?;
+    let Report { partitions, batches, bytes, findings } = check(&dir, args.repair)?;
+    let mut text = String::new();
+    for Finding { what, remedy } in &findings {
+        let outlook = match remedy {
+            Remedy::NextStart => "this is no damage, and the next start deals with it".to_owned(),
+            Remedy::NeedsRepair => "restore a backup, or give that up with --repair".to_owned(),
+            Remedy::Repaired(Some(kept)) => format!("repaired; what was removed is in {kept:?}"),
+            Remedy::Repaired(None) => "repaired".to_owned(),
+            Remedy::None => "--repair cannot mend this".to_owned(),
+        };
+        text += &format!("{what}\n  {outlook}\n");
+    }
+    print(
+        text + &format!(
+            "checked {batches} batch(es), {bytes} bytes, in {partitions} partition(s)\n"
+        ),
+    )?;
+    let left = findings
+        .iter()
+        .filter(|it| matches!(it.remedy, Remedy::NeedsRepair | Remedy::None))
+        .count();
+    ensure!(left == 0, "the data directory has {left} fault(s)");
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! How a client command reaches its broker, and logs in.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use clattering_client::{Client, Credentials, Login, Tls};
+use clattering_protocol::scram::Scram;
+
+use super::users::{self, User};
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Server {
+    /// The broker, or several separated by commas
+    #[arg(long, short, global = true, env = "CLATTERING_BOOTSTRAP_SERVER")]
+    #[arg(value_name = "HOST:PORT", default_value = "localhost:9092")]
+    bootstrap_server: String,
+
+    /// The name by which the broker knows this client
+    #[arg(long, global = true, value_name = "ID", default_value = "clattering")]
+    client_id: String,
+
+    /// Log in as this user
+    #[arg(
+        long,
+        global = true,
+        env = "CLATTERING_USER",
+        value_name = "NAME:PASSWORD",
+        hide_env_values = true
+    )]
+    user: Option<String>,
+
+    /// Log in as the first NAME:PASSWORD in this file
+    #[arg(long, global = true, env = "CLATTERING_USER_FILE", value_name = "FILE")]
+    user_file: Option<PathBuf>,
+
+    /// How to log in
+    #[arg(long, global = true, env = "CLATTERING_SASL_MECHANISM", value_name = "NAME")]
+    #[arg(default_value = "scram-sha-256", ignore_case = true)]
+    sasl_mechanism: Mechanism,
+
+    /// Use TLS, and trust the system's authorities
+    #[arg(long, global = true, env = "CLATTERING_TLS", value_parser = clap::builder::BoolishValueParser::new())]
+    tls: bool,
+
+    /// Use TLS, and trust only the authorities in this PEM file
+    #[arg(long, global = true, env = "CLATTERING_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+
+    /// Use TLS, with the key and the certificate in this PEM file
+    #[arg(long, global = true, env = "CLATTERING_TLS_IDENTITY", value_name = "FILE")]
+    tls_identity: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mechanism {
+    Plain,
+    #[value(name = "scram-sha-256")]
+    Sha256,
+    #[value(name = "scram-sha-512")]
+    Sha512,
+}
+
+impl Server {
+    pub fn connect(&self) -> anyhow::Result<Client> {
+        let (authorities, identity) = (self.tls_ca.as_deref(), self.tls_identity.as_deref());
+        let has_tls = self.tls || authorities.or(identity).is_some();
+        let tls = has_tls.then(|| Tls::new(authorities, identity)).transpose().context("TLS")?;
+        let scram = match self.sasl_mechanism {
+            Mechanism::Plain => None,
+            Mechanism::Sha256 => Some(Scram::Sha256),
+            Mechanism::Sha512 => Some(Scram::Sha512),
+        };
+        let login =
+            self.user()?.map(|User { name, password }| Login { user: name, password, scram });
+        let credentials = Credentials { client_id: self.client_id.clone(), tls, login };
+        Ok(Client::connect(&self.bootstrap_server, credentials)?)
+    }
+
+    pub fn user(&self) -> anyhow::Result<Option<User>> {
+        Ok(users::given(self.user.as_slice(), self.user_file.as_deref())?.into_iter().next())
+    }
+}

@@ -1,0 +1,159 @@
+//! Small writes that share a sync through the journal.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex};
+
+use clattering_log::*;
+
+use crate::rig::*;
+
+fn journaled(fs: MemoryFs) -> Rig {
+    Rig::with(fs, StoreOptions::default())
+}
+
+/// `a` has made the segment, and `b` and `c` are only in the journal.
+fn three_writes() -> Rig {
+    let rig = journaled(MemoryFs::default());
+    assert_eq!(["a", "b", "c"].map(|value| rig.write(batch(value))), [0, 1, 2]);
+    rig
+}
+
+fn journals(fs: &MemoryFs) -> Vec<String> {
+    let names = names(fs, "/data").into_iter().filter(|name| name.ends_with(".journal"));
+    names.map(|name| format!("/data/{name}")).collect()
+}
+
+fn is_journal(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "journal")
+}
+
+#[test]
+fn writes_to_many_partitions_that_wait_together_share_one_sync() {
+    let rig = three_writes();
+    let partitions: Vec<_> =
+        (1..50).map(|index| rig.store.open_partition("t", TOPIC, index, Role::Data)).collect();
+    let write = |value| {
+        Vec::from_iter(
+            partitions.iter().map(|it| it.submit(append(batch(value), 1 << 20)).unwrap()),
+        )
+    };
+    write("first").iter().for_each(|receipt| receipt.wait().unwrap());
+    let ((report, syncs), (release, gate)) = (channel(), channel::<()>());
+    let gate = Mutex::new(gate);
+    rig.fs.set_hook(move |operation, path| {
+        if operation == Operation::Sync && report.send(is_journal(path)).is_ok() {
+            let _ = gate.lock().unwrap().recv();
+        }
+        Ok(())
+    });
+    rig.submit(batch("d")).unwrap();
+    assert!(syncs.recv().unwrap());
+    let receipts = write("second");
+    drop(release);
+    receipts.iter().for_each(|receipt| receipt.wait().unwrap());
+    // A partition whose writer had not yet let go of it may have needed another turn.
+    assert!(matches!(Vec::from_iter(syncs.try_iter())[..], [true] | [true, true]));
+
+    let after = open_store(&rig.fs.after_power_loss(|_| 0), StoreOptions::default());
+    for index in 1..50 {
+        assert_eq!(
+            values(&after.open_partition("t", TOPIC, index, Role::Data)),
+            ["first", "second"]
+        );
+    }
+}
+
+#[test]
+fn a_start_and_a_clean_stop_each_leave_no_journal() {
+    let rig = three_writes();
+    assert_eq!(journals(&rig.fs).len(), 1);
+    for fs in [rig.after_power_loss().fs.after_kill(), rig.stop()] {
+        assert_eq!(journals(&fs).len(), 0);
+        assert_eq!(Rig::on(fs.after_power_loss(|_| 0)).values(), ["a", "b", "c"]);
+    }
+}
+
+#[test]
+fn a_busy_journal_stays_bounded() {
+    let rig =
+        Rig::with(MemoryFs::default(), StoreOptions { journal_bytes: 1000, ..Default::default() });
+    for number in 0..500 {
+        rig.write(batch(&number.to_string()));
+        let image = rig.fs.after_kill();
+        assert!(
+            journals(&image).iter().map(|it| read_file(&image, it).len()).sum::<usize>() < 7000
+        );
+    }
+    assert_eq!(rig.after_power_loss().values().len(), 500);
+}
+
+#[test]
+fn a_write_that_failed_in_the_journal_or_after_it_never_returns() {
+    let failures: [fn(Operation, &Path) -> bool; 3] = [
+        |operation, path| operation == Operation::Write && is_journal(path),
+        |operation, path| operation == Operation::Sync && is_journal(path),
+        |operation, path| operation == Operation::Write && is_segment(path),
+    ];
+    for fails in failures {
+        let rig = three_writes();
+        rig.fs.set_hook(move |operation, path| {
+            if fails(operation, path) { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+        });
+        assert!(rig.submit(batch("lost")).unwrap().wait().is_err());
+        rig.fs.clear_hook();
+        rig.write(batch("kept"));
+        for fs in [rig.fs.after_kill(), rig.fs.after_power_loss(|all| all)] {
+            assert_eq!(journaled(fs).values(), ["a", "b", "c", "kept"]);
+        }
+    }
+}
+
+#[test]
+fn it_mends_damage_in_the_bytes_that_it_still_holds() {
+    let fs = three_writes().fs.after_kill();
+    let whole = read_file(&fs, segment(0));
+    write_file(&fs, segment(0), &with_flip(&whole, whole.len() / 2));
+    assert_eq!(journaled(fs).values(), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_write_that_is_in_neither_copy_takes_its_partition_offline() {
+    let rig = three_writes();
+    let (killed, unpowered) = (rig.fs.after_kill(), rig.fs.after_power_loss(|_| 0));
+    for fs in [&killed, &unpowered] {
+        let path = &journals(fs)[0];
+        write_file(fs, path, &with_flip(&read_file(fs, path), 40));
+    }
+    assert_eq!(journaled(killed).values(), ["a", "b", "c"]);
+    assert!(matches!(journaled(unpowered).partition.fault(), Some(StorageError::Damaged { .. })));
+}
+
+#[test]
+fn it_is_kept_for_a_partition_that_cannot_be_restored_or_synced() {
+    let rig = three_writes();
+    let fs = rig.fs.after_power_loss(|_| 0);
+    fail(&fs, &[Operation::Write]);
+    assert!(journaled(fs.clone()).partition.fault().is_some());
+    fs.clear_hook();
+    assert_eq!(journaled(fs).values(), ["a", "b", "c"]);
+
+    fail(&rig.fs, &[Operation::Sync]);
+    assert!(rig.store.close().is_err());
+    assert_eq!(rig.after_power_loss().values(), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_new_topic_of_the_same_name_gets_none_of_its_entries() {
+    let rig = three_writes();
+    let stale = journals(&rig.fs).remove(0);
+    let content = read_file(&rig.fs, &stale);
+    rig.store.delete_topic(TOPIC).unwrap();
+    let successor =
+        |store: &Store| -> Arc<Partition> { store.open_partition("t", topic_id(2), 0, Role::Data) };
+    successor(&rig.store).submit(append(batch("new"), 1 << 20)).unwrap().wait().unwrap();
+    let fs = rig.stop();
+    write_file(&fs, stale, &content);
+    assert_eq!(values(&successor(&open_store(&fs, StoreOptions::default()))), ["new"]);
+}
