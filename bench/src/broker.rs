@@ -5,19 +5,22 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use tempfile::TempDir;
 
 use crate::wire::{self, Topics};
 
 /// On the disk that holds the build: `/tmp` is often memory, where a sync costs nothing.
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+
+pub const KAFKA_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka");
 
 const OUR_TIMERS: [&str; 4] = [
     "group.initial.rebalance.delay.ms=120",
@@ -27,19 +30,30 @@ const OUR_TIMERS: [&str; 4] = [
     "group.consumer.assignment.interval.ms=0",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// So that a deleted topic's files are gone before the next sample.
+const PROMPT_DELETION: &str = "log.segment.delete.delay.ms=500";
+
+/// They run in this order. The offered rate for latency comes from Kafka's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
-    Clattering,
     Kafka,
+    KafkaSynced,
     KafkaWithOurTimers,
+    /// No broker, but the least that one must do.
+    BareCopy,
+    Clattering,
+    /// Clattering with Kafka's durability.
+    Unsynced,
 }
 
 impl Subject {
-    pub const ALL: [Self; 3] = [Self::Clattering, Self::Kafka, Self::KafkaWithOurTimers];
+    fn is_kafka(self) -> bool {
+        self < Self::BareCopy
+    }
 
     /// How much of an experiment's work is done unmeasured first, so that the JVM compiles it.
     pub fn warm_up<T: Default>(self, for_kafka: T) -> T {
-        if self == Self::Clattering { T::default() } else { for_kafka }
+        if self.is_kafka() { for_kafka } else { T::default() }
     }
 
     /// The KIP-848 heartbeat interval that a small group is given.
@@ -47,21 +61,29 @@ impl Subject {
         Duration::from_millis(if self == Self::Kafka { 5000 } else { 250 })
     }
 
-    fn command(self) -> Command {
-        match self {
-            Self::Clattering => clattering(),
-            Self::Kafka => kafka(&[]),
-            Self::KafkaWithOurTimers => kafka(&OUR_TIMERS),
-        }
+    fn command(self) -> Result<Command> {
+        let (mut command, settings) = match self {
+            Self::Kafka => (kafka(), &[][..]),
+            Self::KafkaSynced => (kafka(), &["log.flush.interval.messages=1"][..]),
+            Self::KafkaWithOurTimers => (kafka(), &OUR_TIMERS[..]),
+            Self::BareCopy => bail!("the bare copy is no broker"),
+            Self::Clattering => (clattering(), &[][..]),
+            Self::Unsynced => (clattering(), &["log.flush.on.ack=false"][..]),
+        };
+        command.args(settings.iter().flat_map(|setting| ["--set", setting]));
+        Ok(command)
     }
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
-            Self::Clattering => "Clattering",
             Self::Kafka => "Kafka",
-            Self::KafkaWithOurTimers => "Kafka with our timers",
+            Self::KafkaSynced => "Kafka, synced",
+            Self::KafkaWithOurTimers => "Kafka, our timers",
+            Self::BareCopy => "Bare copy",
+            Self::Clattering => "Clattering",
+            Self::Unsynced => "Clattering, unsynced",
         })
     }
 }
@@ -73,10 +95,9 @@ fn clattering() -> Command {
     command
 }
 
-fn kafka(settings: &[&str]) -> Command {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka"));
-    command.args(["broker", "--port", "0"]);
-    command.args(settings.iter().flat_map(|setting| ["--set", setting]));
+fn kafka() -> Command {
+    let mut command = Command::new(KAFKA_TOOLS);
+    command.args(["broker", "--port", "0", "--set", PROMPT_DELETION]);
     command
 }
 
@@ -89,16 +110,39 @@ pub struct Broker {
     launcher: Child,
     data: PathBuf,
     topics: BTreeMap<usize, Topics>,
+    /// When the process that serves was started.
+    pub born: Instant,
+    own_files: Option<TempDir>,
 }
 
 impl Broker {
+    /// On files that go when it does.
+    pub fn fresh(subject: Subject) -> Result<Self> {
+        Self::on_own(subject, TempDir::with_prefix_in("broker-", SCRATCH)?)
+    }
+
+    fn on_own(subject: Subject, files: TempDir) -> Result<Self> {
+        let mut broker = Self::start(subject, files.path())?;
+        broker.own_files = Some(files);
+        Ok(broker)
+    }
+
+    /// Kills a [`fresh`](Self::fresh) broker, and starts another on its files.
+    pub fn kill_and_restart(mut self) -> Result<Self> {
+        let (subject, files) =
+            (self.subject, self.own_files.take().context("its files are not its own")?);
+        drop(self);
+        Self::on_own(subject, files)
+    }
+
     pub fn start(subject: Subject, files: &Path) -> Result<Self> {
         fs::create_dir_all(files)?;
         let log_path = files.join("stderr");
-        let mut command = subject.command();
+        let mut command = subject.command()?;
         let data = files.join("data");
         command.arg("--data-dir").arg(&data);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
+        let launched = Instant::now();
         let mut launcher =
             command.spawn().with_context(|| format!("running {:?}", command.get_program()))?;
 
@@ -107,14 +151,15 @@ impl Broker {
         let log = fs::read_to_string(log_path)?;
         let address = word_after("ready bootstrap=", &ready)
             .with_context(|| format!("{subject} did not start:\n{log}"))?;
-        let pid = Pid::from_raw(match subject {
-            Subject::Clattering => launcher.id().try_into()?,
-            _ => {
-                word_after("runs as process ", &log).context("Kafka has no process id")?.parse()?
-            }
-        });
-        let address = address.to_owned();
-        Ok(Self { subject, address, pid, launcher, data, topics: BTreeMap::new() })
+        let (pid, born) = if subject.is_kafka() {
+            let pid =
+                word_after("runs as process ", &log).context("Kafka has no process id")?.parse()?;
+            (pid, Instant::now() - age_of(pid)?)
+        } else {
+            (launcher.id().try_into()?, launched)
+        };
+        let (address, pid, topics) = (address.to_owned(), Pid::from_raw(pid), BTreeMap::new());
+        Ok(Self { subject, address, pid, launcher, data, topics, born, own_files: None })
     }
 
     /// The CPU time of the broker's process so far: user and system, of threads living and ended.
@@ -125,9 +170,30 @@ impl Broker {
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_bytes(&self) -> Result<u64> {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let kibibytes: u64 = word_after("VmRSS:", &status).context("no VmRSS")?.parse()?;
+        let kibibytes: u64 = word_after(field, &status).context("the broker is gone")?.parse()?;
         Ok(kibibytes << 10)
+    }
+
+    /// Deletes the topics, and waits until their files are gone.
+    pub async fn remove(&mut self, topics: Topics) -> Result<()> {
+        self.topics.remove(&topics.partitions());
+        wire::delete_topics(&self.address, &topics).await?;
+        wire::retry("the deletion", async || {
+            let mut names = fs::read_dir(&self.data)?.flatten().map(|entry| entry.file_name());
+            Ok(!names.any(|name| {
+                topics.names.iter().any(|topic| name.to_string_lossy().starts_with(topic.as_str()))
+            }))
+        })
+        .await
     }
 
     /// Gives a broker that starts on `files` the data that a `kill -9` would leave now, and
@@ -157,6 +223,16 @@ impl Drop for Broker {
             let _ = self.launcher.wait();
         }
     }
+}
+
+/// To the hundredth of a second in which Linux counts it.
+fn age_of(pid: i32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let ticks = stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(19));
+    let ticks: f64 = ticks.context("no start time")?.parse()?;
+    let uptime: f64 =
+        word_after("", &fs::read_to_string("/proc/uptime")?).context("no uptime")?.parse()?;
+    Ok(Duration::from_secs_f64(uptime - ticks / 100.0))
 }
 
 /// Syncs the copies, so that a restart does not pay for writing them.

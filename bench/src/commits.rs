@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use crate::broker::{Broker, SCRATCH};
-use crate::experiment::{Metric, Samples};
+use crate::experiment::{MEGABYTE, Metric, Samples};
 use crate::wire::{self, Connection};
 
 const GROUP: &str = "committers";
@@ -19,7 +19,6 @@ const PARTITIONS: usize = 100;
 const SAMPLES: i64 = 10;
 /// A hundred partitions, ten times, make a million.
 const COMMITS_PER_SAMPLE: i64 = 1000;
-const MEGABYTE: f64 = 1e6;
 
 /// Makes the `nth` million commits, counted from 1, on a broker that has had those before.
 pub async fn million(broker: &mut Broker, nth: i64) -> Result<Samples> {

@@ -1,34 +1,82 @@
-//! What can be measured on one broker, and the samples that come of it.
+//! What can be measured, and the samples that come of it.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Subject};
 use crate::crowd::{self, Protocol};
+use crate::data::{self, Growth, Shape, Tool};
+use crate::report::Results;
 use crate::{commits, embedded, team};
 
-/// A broker runs its experiments in this order, so that none carries a larger one's partitions.
+/// A subject runs its experiments in this order, so that none carries a larger one's partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Experiment {
     EmbeddedStarts,
+    FirstProduce,
+    Idle,
+    StoreAndServe,
+    Throughput(Shape),
+    SmallProduces { partitions: usize },
+    SmallCommits,
+    Latency,
+    Restart,
+    Grown(Growth),
+    Tool(Tool),
     ClassicStart,
     JoinAndLeave,
     MillionCommits { nth: i64 },
     Crowd { members: usize, protocol: Protocol },
 }
 
+/// Where one subject's experiments run. Those on groups share a broker, and the others start their own.
+pub struct Stage {
+    subject: Subject,
+    files: PathBuf,
+    seed: u64,
+    shared: Option<Broker>,
+}
+
+impl Stage {
+    pub fn new(subject: Subject, files: &Path, seed: u64) -> Self {
+        Self { subject, files: files.join(format!("{subject:?}")), seed, shared: None }
+    }
+
+    fn broker(&mut self) -> Result<&mut Broker> {
+        let broker =
+            self.shared.take().map_or_else(|| Broker::start(self.subject, &self.files), Ok)?;
+        Ok(self.shared.insert(broker))
+    }
+}
+
 impl Experiment {
-    pub async fn run(self, broker: &mut Broker, seed: u64) -> Result<Samples> {
-        let rng = Rng::with_seed(seed);
+    pub async fn run(self, stage: &mut Stage, earlier: &Results) -> Result<Samples> {
+        let (subject, rng) = (stage.subject, Rng::with_seed(stage.seed));
         match self {
             Self::EmbeddedStarts => embedded::starts(),
-            Self::ClassicStart => team::classic_start(broker).await,
-            Self::JoinAndLeave => team::join_and_leave(broker, rng).await,
-            Self::MillionCommits { nth } => commits::million(broker, nth).await,
-            Self::Crowd { members, protocol } => crowd::joins(broker, members, protocol, rng).await,
+            Self::FirstProduce => data::first_produce(subject).await,
+            Self::Idle => data::idle(subject).await,
+            Self::StoreAndServe if subject == Subject::BareCopy => data::bare_copy(),
+            Self::StoreAndServe => data::store_and_serve(subject).await,
+            Self::Throughput(shape) => data::throughput(subject, shape).await,
+            Self::SmallProduces { partitions } => data::small_produces(subject, partitions).await,
+            Self::SmallCommits => data::small_commits(subject).await,
+            Self::Latency => {
+                data::latency(subject, earlier.median(Subject::Kafka, self, Metric::TopRate)).await
+            }
+            Self::Restart => data::restart(subject).await,
+            Self::Grown(growth) => data::grown(subject, growth).await,
+            Self::Tool(tool) => data::with_tool(subject, tool).await,
+            Self::ClassicStart => team::classic_start(stage.broker()?).await,
+            Self::JoinAndLeave => team::join_and_leave(stage.broker()?, rng).await,
+            Self::MillionCommits { nth } => commits::million(stage.broker()?, nth).await,
+            Self::Crowd { members, protocol } => {
+                crowd::joins(stage.broker()?, members, protocol, rng).await
+            }
         }
     }
 }
@@ -37,6 +85,18 @@ impl fmt::Display for Experiment {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::EmbeddedStarts => write!(formatter, "embedded brokers start"),
+            Self::FirstProduce => write!(formatter, "starts, each with one produce"),
+            Self::Idle => write!(formatter, "idling with many partitions"),
+            Self::StoreAndServe => write!(formatter, "1 GB in and out"),
+            Self::Throughput(shape) => write!(formatter, "throughput, {shape}"),
+            Self::SmallProduces { partitions } => {
+                write!(formatter, "one-record produces to {partitions} partitions")
+            }
+            Self::SmallCommits => write!(formatter, "commits of one offset"),
+            Self::Latency => write!(formatter, "latency at a fixed rate"),
+            Self::Restart => write!(formatter, "restarts after kill -9"),
+            Self::Grown(growth) => write!(formatter, "records with {growth:?}"),
+            Self::Tool(tool) => write!(formatter, "{tool}"),
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
             Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
@@ -50,6 +110,7 @@ impl fmt::Display for Experiment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
     EmbeddedStart,
+    FirstProduce,
     StartTime,
     JoinTime,
     LeaveTime,
@@ -57,6 +118,16 @@ pub enum Metric {
     Disk,
     Memory,
     RestartTime,
+    IdleCpu,
+    Cpu,
+    CpuPerRecord,
+    ProduceRate,
+    ProduceCpu,
+    FetchRate,
+    FetchCpu,
+    RequestRate,
+    TopRate,
+    P99,
 }
 
 impl Metric {
@@ -64,13 +135,20 @@ impl Metric {
         match self {
             Self::StartTime | Self::JoinTime | Self::LeaveTime | Self::RestartTime => "s",
             Self::Disk | Self::Memory => "MB",
-            Self::JoinCpu | Self::EmbeddedStart => "ms",
+            Self::JoinCpu | Self::EmbeddedStart | Self::FirstProduce | Self::Cpu | Self::P99 => {
+                "ms"
+            }
+            Self::IdleCpu => "%",
+            Self::CpuPerRecord | Self::ProduceCpu | Self::FetchCpu => "ns",
+            Self::ProduceRate | Self::FetchRate | Self::RequestRate | Self::TopRate => "k/s",
         }
     }
 }
 
 /// A value is in its metric's unit.
 pub type Samples = Vec<(Metric, f64)>;
+
+pub const MEGABYTE: f64 = 1e6;
 
 /// A random time from `least` up to `least + span`.
 pub fn random_time(rng: &mut Rng, least: Duration, span: Duration) -> Duration {

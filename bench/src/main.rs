@@ -7,9 +7,11 @@
 mod broker;
 mod commits;
 mod crowd;
+mod data;
 mod embedded;
 mod experiment;
 mod ledger;
+mod manual;
 mod report;
 mod rows;
 mod team;
@@ -24,8 +26,8 @@ use clap::Parser;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::broker::{Broker, SCRATCH, Subject};
-use crate::experiment::Experiment;
+use crate::broker::{SCRATCH, Subject};
+use crate::experiment::{Experiment, Stage};
 use crate::report::Results;
 use crate::rows::Row;
 
@@ -39,6 +41,9 @@ struct Args {
     /// Seeds the phases of heartbeats and the moments of joins
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Puts the lines into docs/performance.md, and draws its chart anew
+    #[arg(long)]
+    update_docs: bool,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
@@ -64,7 +69,11 @@ async fn main() -> Result<ExitCode> {
         _ = terminate.recv() => bail!("terminated"),
     };
     println!("{}, seed {}.\n", report::machine()?, args.seed);
-    print!("{}", results.table(&lines));
+    let table = results.table(&lines);
+    print!("{table}");
+    if args.update_docs {
+        manual::update(&table)?;
+    }
     Ok(if results.cover(&lines) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -74,10 +83,10 @@ async fn run(plan: BTreeMap<Subject, BTreeSet<Experiment>>, seed: u64) -> Result
     let mut results = Results::default();
     for (subject, experiments) in plan {
         eprintln!("{subject}");
-        let mut broker = Broker::start(subject, &files.path().join(subject.to_string()))?;
+        let mut stage = Stage::new(subject, files.path(), seed);
         for experiment in experiments {
             eprintln!("  {experiment}");
-            match experiment.run(&mut broker, seed).await {
+            match experiment.run(&mut stage, &results).await {
                 Ok(samples) => results.add(subject, experiment, samples),
                 Err(error) => eprintln!("    invalid: {error:#}"),
             }

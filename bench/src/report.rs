@@ -7,7 +7,9 @@ use anyhow::Result;
 
 use crate::broker::Subject;
 use crate::experiment::{Experiment, Metric, Samples};
-use crate::rows::{Line, Source};
+use crate::rows::{Line, Source, Target};
+
+pub const HEADER: &str = "| Measure | Clattering | Beside | Its figure | Ratio | Target | Result |\n|---|---|---|---|---|---|---|\n";
 
 /// Each series is sorted and not empty. An invalid run has none.
 #[derive(Default)]
@@ -31,38 +33,59 @@ impl Results {
     /// Whether every figure of `lines` comes from a valid run.
     pub fn cover(&self, lines: &[Line]) -> bool {
         let has = |line: &Line, source| self.0.contains_key(&(source, line.metric));
-        lines.iter().all(|line| line.sources().into_iter().all(|source| has(line, source)))
+        lines.iter().all(|line| line.sources().all(|source| has(line, source)))
+    }
+
+    pub fn median(&self, subject: Subject, experiment: Experiment, metric: Metric) -> Option<f64> {
+        self.0.get(&(Source { subject, experiment }, metric)).map(|values| median(values))
     }
 
     pub fn table(&self, lines: &[Line]) -> String {
-        let mut header = vec!["Measure".to_owned()];
-        header.extend(Subject::ALL.map(|subject| subject.to_string()));
-        header.extend(["Ratio", "Target", "Result"].map(str::to_owned));
-        let rule = vec!["---".to_owned(); header.len()];
-        let rows = [header, rule].into_iter().chain(lines.iter().map(|line| self.cells(line)));
-        rows.map(|cells| format!("| {} |\n", cells.join(" | "))).collect()
+        let rows = lines.iter().map(|line| format!("| {} |\n", self.cells(line).join(" | ")));
+        HEADER.to_owned() + &rows.collect::<String>()
     }
 
-    fn cells(&self, line: &Line) -> Vec<String> {
-        let mut cells = vec![line.title.clone()];
-        cells.extend(Subject::ALL.map(|subject| {
-            let sources = line.sources().into_iter().filter(|source| source.subject == subject);
-            let figures: Vec<_> = sources.map(|source| self.figure(source, line.metric)).collect();
-            figures.join(" → ")
-        }));
-        let ratio = self.ratio(line);
-        let verdict = match ratio {
-            None => "invalid",
-            Some(ratio) if ratio <= line.limit => "met",
-            Some(_) => "**missed**",
+    fn cells(&self, line: &Line) -> [String; 7] {
+        let median = |source: Source| self.median(source.subject, source.experiment, line.metric);
+        let (judged, unit) = match &line.baseline {
+            Some((source, _)) => (
+                median(line.ours).zip(median(*source)).map(|(ours, other)| ours / other),
+                String::new(),
+            ),
+            None => (median(line.ours), format!(" {}", line.metric.unit())),
         };
-        let target = format!("≤ {}", rounded(line.limit));
-        cells.extend(match line.baseline {
-            Some(_) => [ratio.map(rounded).unwrap_or_default(), target],
-            None => [String::new(), format!("{target} {}", line.metric.unit())],
-        });
-        cells.push(verdict.to_owned());
-        cells
+        let (target, is_met) = match line.target {
+            Target::AtMost(limit) => {
+                (format!("≤ {}{unit}", rounded(limit)), judged.map(|it| it <= limit))
+            }
+            Target::AtLeast(limit) => {
+                (format!("≥ {}{unit}", rounded(limit)), judged.map(|it| it >= limit))
+            }
+            Target::Unset => (String::new(), None),
+        };
+        let verdict = match is_met {
+            _ if judged.is_none() => "invalid",
+            Some(true) => "met",
+            Some(false) => "**missed**",
+            None => "",
+        };
+        let [name, baseline, ratio] =
+            line.baseline.as_ref().map_or_else(Default::default, |(source, name)| {
+                [
+                    name.clone(),
+                    self.figure(*source, line.metric),
+                    judged.map(rounded).unwrap_or_default(),
+                ]
+            });
+        [
+            line.title.clone(),
+            self.figure(line.ours, line.metric),
+            name,
+            baseline,
+            ratio,
+            target,
+            verdict.to_owned(),
+        ]
     }
 
     fn figure(&self, source: Source, metric: Metric) -> String {
@@ -72,12 +95,6 @@ impl Results {
         let [middle, least, most] =
             [median(values), values[0], values[values.len() - 1]].map(rounded);
         format!("{middle} {} ({least}–{most})", metric.unit())
-    }
-
-    fn ratio(&self, line: &Line) -> Option<f64> {
-        let ours = self.0.get(&(line.source(Subject::Clattering), line.metric))?;
-        let Some(baseline) = line.baseline else { return Some(median(ours)) };
-        Some(median(ours) / median(self.0.get(&(baseline, line.metric))?))
     }
 }
 

@@ -2,8 +2,12 @@
 
 use clap::ValueEnum;
 
-use crate::broker::Subject;
+use self::Target::{AtLeast, AtMost, Unset};
+use crate::broker::Subject::{
+    self, BareCopy, Clattering, Kafka, KafkaSynced, KafkaWithOurTimers, Unsynced,
+};
 use crate::crowd::Protocol;
+use crate::data::{Growth, Shape, Tool};
 use crate::experiment::{Experiment, Metric};
 
 const SMALL_CROWD: usize = 100;
@@ -11,6 +15,28 @@ const LARGE_CROWD: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Row {
+    /// From the start to the first acknowledged produce, and memory then
+    Start,
+    /// The start of a broker inside a test
+    Embedded,
+    /// CPU while nothing happens, with 10,000 partitions
+    Idle,
+    /// CPU and memory to store and serve 1 GB, also beside a bare copy
+    Copy,
+    /// Saturated produces and fetches
+    Throughput,
+    /// One-record produces and offset commits from 64 connections
+    Requests,
+    /// From produce to consume, at half of Kafka's top rate
+    Latency,
+    /// Synced writes from 64 producers, to 4 partitions and to 500
+    Synced,
+    /// A restart after kill -9, with 10 GB in 1,000 partitions
+    Restart,
+    /// Ten times the partitions, connections or stored data
+    Growth,
+    /// Kafka's perf-test tools, and librdkafka
+    Tools,
     /// Ten classic members start together
     ClassicStart,
     /// A join and a leave in a KIP-848 group of ten
@@ -21,8 +47,6 @@ pub enum Row {
     GroupGrowth,
     /// Clattering's disk use, memory and restart time, from one million commits to the next
     Commits,
-    /// The start of a broker inside a test
-    Embedded,
 }
 
 /// Where a figure comes from.
@@ -32,29 +56,67 @@ pub struct Source {
     pub experiment: Experiment,
 }
 
-/// Its target is met if Clattering's median is at most `limit` times that of `baseline`, or
-/// without one, at most `limit` in the metric's unit.
+/// For the ratio of the medians, or without a baseline, for our median in the metric's unit.
+#[derive(Clone, Copy)]
+pub enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+    Unset,
+}
+
 pub struct Line {
     pub title: String,
-    pub experiment: Experiment,
     pub metric: Metric,
-    pub baseline: Option<Source>,
-    pub limit: f64,
+    pub ours: Source,
+    /// With its name in the table.
+    pub baseline: Option<(Source, String)>,
+    pub target: Target,
 }
 
 impl Line {
-    pub fn source(&self, subject: Subject) -> Source {
-        Source { subject, experiment: self.experiment }
+    pub fn sources(&self) -> impl Iterator<Item = Source> + use<> {
+        self.baseline.as_ref().map(|(source, _)| *source).into_iter().chain([self.ours])
+    }
+}
+
+/// One of our figures, before it is given a target.
+#[derive(Clone)]
+struct Figure(String, Subject, Experiment, Metric);
+
+fn figure(
+    title: impl Into<String>,
+    subject: Subject,
+    experiment: Experiment,
+    metric: Metric,
+) -> Figure {
+    Figure(title.into(), subject, experiment, metric)
+}
+
+impl Figure {
+    fn alone(&self, target: Target) -> Line {
+        let Self(title, subject, experiment, metric) = self.clone();
+        Line { title, metric, ours: Source { subject, experiment }, baseline: None, target }
     }
 
-    /// The figures that the line shows.
-    pub fn sources(&self) -> Vec<Source> {
-        let ours = self.source(Subject::Clattering);
-        match self.baseline {
-            None => vec![ours],
-            Some(baseline) if baseline.subject == ours.subject => vec![baseline, ours],
-            Some(_) => Subject::ALL.map(|subject| self.source(subject)).into(),
+    fn beside(&self, subject: Subject, target: Target) -> Line {
+        let baseline = Some((Source { subject, experiment: self.2 }, subject.to_string()));
+        Line { baseline, ..self.alone(target) }
+    }
+
+    fn beside_itself(
+        &self,
+        name: impl Into<String>,
+        experiment: Experiment,
+        target: Target,
+    ) -> Line {
+        Line {
+            baseline: Some((Source { subject: self.1, experiment }, name.into())),
+            ..self.alone(target)
         }
+    }
+
+    fn beside_both_timers(&self, limit: f64) -> [Line; 2] {
+        [self.beside(Kafka, AtMost(limit)), self.beside(KafkaWithOurTimers, Unset)]
     }
 }
 
@@ -66,68 +128,156 @@ pub fn lines(chosen: &[Row]) -> Vec<Line> {
 
 impl Row {
     fn lines(self) -> Vec<Line> {
-        use Experiment::{ClassicStart, JoinAndLeave};
-        use Metric::{JoinTime, LeaveTime, StartTime};
+        use Experiment as E;
+        use Metric as M;
+        let produces = |partitions| E::SmallProduces { partitions };
         match self {
-            Self::ClassicStart => {
-                vec![beside_kafka("Ten classic members start", ClassicStart, StartTime, 0.1)]
+            Self::Start => {
+                let memory = figure("Memory, idle", Clattering, E::FirstProduce, M::Memory);
+                vec![
+                    figure(
+                        "Start to first acknowledged produce",
+                        Clattering,
+                        E::FirstProduce,
+                        M::FirstProduce,
+                    )
+                    .beside(Kafka, AtMost(0.01)),
+                    memory.alone(AtMost(12.0)),
+                    memory.beside(Kafka, Unset),
+                ]
             }
-            Self::JoinLeave => vec![
-                beside_kafka("Join, KIP-848 group of ten", JoinAndLeave, JoinTime, 0.1),
-                beside_kafka("Leave, KIP-848 group of ten", JoinAndLeave, LeaveTime, 0.1),
+            Self::Embedded => vec![
+                figure(
+                    "Start of an embedded broker",
+                    Clattering,
+                    E::EmbeddedStarts,
+                    M::EmbeddedStart,
+                )
+                .alone(AtMost(5.0)),
             ],
+            Self::Idle => vec![
+                figure("Idle CPU, 10,000 partitions", Clattering, E::Idle, M::IdleCpu)
+                    .alone(AtMost(0.1)),
+            ],
+            Self::Copy => {
+                let cpu = figure("CPU to store and serve 1 GB", Unsynced, E::StoreAndServe, M::Cpu);
+                vec![
+                    cpu.beside(BareCopy, AtMost(1.5)),
+                    cpu.beside(Kafka, AtMost(0.5)),
+                    figure("Peak memory while moving 1 GB", Unsynced, E::StoreAndServe, M::Memory)
+                        .alone(AtMost(64.0)),
+                ]
+            }
+            Self::Throughput => Shape::ALL
+                .into_iter()
+                .flat_map(|it| both_ways(&it, E::Throughput(it), AtLeast(1.0), AtMost(0.5)))
+                .collect(),
+            Self::Requests => vec![
+                figure("One-record produces", Unsynced, produces(4), M::RequestRate)
+                    .beside(Kafka, AtLeast(2.0)),
+                figure("Offset commits", Unsynced, E::SmallCommits, M::RequestRate)
+                    .beside(Kafka, AtLeast(2.0)),
+            ],
+            Self::Latency => vec![
+                figure("p99 from produce to consume", Unsynced, E::Latency, M::P99)
+                    .beside(Kafka, AtMost(0.5)),
+            ],
+            Self::Synced => vec![
+                figure("Synced writes", Clattering, produces(4), M::RequestRate)
+                    .beside(KafkaSynced, AtLeast(3.0)),
+                figure("Synced writes, 500 partitions", Clattering, produces(500), M::RequestRate)
+                    .beside_itself("4 partitions", produces(4), AtLeast(0.5)),
+            ],
+            Self::Restart => vec![
+                figure("Restart after `kill -9`, 10 GB", Unsynced, E::Restart, M::RestartTime)
+                    .beside(Kafka, AtMost(0.1)),
+            ],
+            Self::Growth => Growth::PAIRS.into_iter().flat_map(tenfold).collect(),
+            Self::Tools => Tool::ALL
+                .into_iter()
+                .flat_map(|it| both_ways(&it, E::Tool(it), Unset, Unset))
+                .collect(),
+            Self::ClassicStart => {
+                figure("Ten classic members start", Clattering, E::ClassicStart, M::StartTime)
+                    .beside_both_timers(0.1)
+                    .into()
+            }
+            Self::JoinLeave => [("Join", M::JoinTime), ("Leave", M::LeaveTime)]
+                .into_iter()
+                .map(|(change, metric)| {
+                    figure(
+                        format!("{change}, KIP-848 group of ten"),
+                        Clattering,
+                        E::JoinAndLeave,
+                        metric,
+                    )
+                })
+                .flat_map(|figure| figure.beside_both_timers(0.1))
+                .collect(),
             Self::LargeGroup => Protocol::ALL.into_iter().flat_map(large_group).collect(),
             Self::GroupGrowth => Protocol::ALL.map(group_growth).into(),
-            Self::Embedded => vec![Line {
-                title: "Start of an embedded broker".to_owned(),
-                experiment: Experiment::EmbeddedStarts,
-                metric: Metric::EmbeddedStart,
-                baseline: None,
-                limit: 5.0,
-            }],
-            Self::Commits => vec![
-                levels_off("Disk use", Metric::Disk),
-                levels_off("Memory", Metric::Memory),
-                levels_off("Restart time", Metric::RestartTime),
-            ],
+            Self::Commits => {
+                [("Disk use", M::Disk), ("Memory", M::Memory), ("Restart time", M::RestartTime)]
+                    .map(levels_off)
+                    .into()
+            }
         }
     }
 }
 
-fn beside_kafka(title: &str, experiment: Experiment, metric: Metric, limit: f64) -> Line {
-    let baseline = Some(Source { subject: Subject::Kafka, experiment });
-    Line { title: title.to_owned(), experiment, metric, baseline, limit }
+fn both_ways(
+    name: &impl std::fmt::Display,
+    experiment: Experiment,
+    rate: Target,
+    cpu: Target,
+) -> [Line; 4] {
+    let line = |title: String, metric, target| {
+        figure(title, Unsynced, experiment, metric).beside(Kafka, target)
+    };
+    [
+        line(format!("Produce, {name}: records"), Metric::ProduceRate, rate),
+        line(format!("Produce, {name}: CPU per record"), Metric::ProduceCpu, cpu),
+        line(format!("Fetch, {name}: records"), Metric::FetchRate, rate),
+        line(format!("Fetch, {name}: CPU per record"), Metric::FetchCpu, cpu),
+    ]
 }
 
-fn large_group(protocol: Protocol) -> [Line; 2] {
+fn tenfold((small, large): (Growth, Growth)) -> [Line; 2] {
+    [("CPU per record", Metric::CpuPerRecord, 1.3), ("Peak memory", Metric::Memory, 10.0)].map(
+        |(title, metric, limit)| {
+            figure(format!("{title}, {large}"), Unsynced, Experiment::Grown(large), metric)
+                .beside_itself(small.to_string(), Experiment::Grown(small), AtMost(limit))
+        },
+    )
+}
+
+fn large_group(protocol: Protocol) -> Vec<Line> {
     let experiment = Experiment::Crowd { members: LARGE_CROWD, protocol };
-    let title = format!("Join, {LARGE_CROWD} {protocol} members");
-    [
-        beside_kafka(&title, experiment, Metric::JoinTime, 1.1),
-        beside_kafka(&format!("{title}: broker CPU"), experiment, Metric::JoinCpu, 1.0 / 3.0),
-    ]
+    let title = format!("Join, 1,000 {protocol} members");
+    let cpu = figure(format!("{title}: CPU"), Clattering, experiment, Metric::JoinCpu);
+    let time = figure(title, Clattering, experiment, Metric::JoinTime);
+    time.beside_both_timers(1.1).into_iter().chain(cpu.beside_both_timers(1.0 / 3.0)).collect()
 }
 
 /// Partitions are in proportion to members, so their sum grows as members do.
 fn group_growth(protocol: Protocol) -> Line {
     let crowd = |members| Experiment::Crowd { members, protocol };
-    Line {
-        title: format!("CPU per join, {SMALL_CROWD} → {LARGE_CROWD} {protocol} members"),
-        experiment: crowd(LARGE_CROWD),
-        metric: Metric::JoinCpu,
-        baseline: Some(Source { subject: Subject::Clattering, experiment: crowd(SMALL_CROWD) }),
-        limit: (LARGE_CROWD / SMALL_CROWD) as f64,
-    }
+    figure(
+        format!("Join, 1,000 {protocol} members: CPU"),
+        Clattering,
+        crowd(LARGE_CROWD),
+        Metric::JoinCpu,
+    )
+    .beside_itself(
+        format!("{SMALL_CROWD} members"),
+        crowd(SMALL_CROWD),
+        AtMost((LARGE_CROWD / SMALL_CROWD) as f64),
+    )
 }
 
 /// What grew in proportion to the commits would have a ratio near 3.
-fn levels_off(title: &str, metric: Metric) -> Line {
+fn levels_off((title, metric): (&str, Metric)) -> Line {
     let million = |nth| Experiment::MillionCommits { nth };
-    Line {
-        title: format!("{title}, first → second million commits"),
-        experiment: million(2),
-        metric,
-        baseline: Some(Source { subject: Subject::Clattering, experiment: million(1) }),
-        limit: 1.25,
-    }
+    figure(format!("{title}, second million commits"), Clattering, million(2), metric)
+        .beside_itself("First million", million(1), AtMost(1.25))
 }

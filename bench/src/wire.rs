@@ -1,18 +1,20 @@
-//! Raw Kafka requests, one at a time on a connection, and the set-up that experiments share.
+//! Raw Kafka requests, and the set-up that experiments share.
 
+use std::io::{BufReader, Read};
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use bytes::Bytes;
+use bytes::{Buf, Bytes, BytesMut};
 use kafka_protocol::error::ResponseError;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, FindCoordinatorRequest, GroupId, ListOffsetsRequest, OffsetFetchRequest,
-    RequestHeader, ResponseHeader, TopicName,
+    CreateTopicsRequest, DeleteTopicsRequest, FindCoordinatorRequest, GroupId, ListOffsetsRequest,
+    OffsetFetchRequest, RequestHeader, ResponseHeader, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
@@ -22,45 +24,94 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 /// Kafka refuses to create 10,000 partitions in one request.
 const MAX_TOPIC_PARTITIONS: usize = 5000;
 const LATEST_OFFSET: i64 = -1;
+const READ_BYTES: usize = 4096;
 
 pub struct Connection {
-    stream: BufReader<TcpStream>,
+    stream: TcpStream,
+    received: BytesMut,
     correlation_id: i32,
 }
 
-impl Connection {
-    pub async fn open(address: &str) -> Result<Self> {
-        let stream = TcpStream::connect(address).await.context("connecting")?;
-        stream.set_nodelay(true)?;
-        Ok(Self { stream: BufReader::new(stream), correlation_id: 0 })
-    }
+/// A request that can be sent any number of times.
+pub struct Encoded<R> {
+    pub bytes: Bytes,
+    version: i16,
+    correlation_id: i32,
+    request: PhantomData<fn() -> R>,
+}
 
-    pub async fn call<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response> {
-        self.correlation_id += 1;
+impl<R: Request> Encoded<R> {
+    pub fn new(request: &R, version: i16, correlation_id: i32) -> Result<Self> {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
-            .with_correlation_id(self.correlation_id)
+            .with_correlation_id(correlation_id)
             .with_client_id(Some("bench".into()));
         let mut frame = vec![0; 4];
         header.encode(&mut frame, R::header_version(version))?;
         request.encode(&mut frame, version)?;
         let length = u32::try_from(frame.len() - 4)?;
         frame[..4].copy_from_slice(&length.to_be_bytes());
-
-        let mut reply = timeout(PATIENCE, self.exchange(&frame))
-            .await?
-            .with_context(|| format!("no reply to API {}", R::KEY))?;
-        let header = ResponseHeader::decode(&mut reply, R::Response::header_version(version))?;
-        ensure!(header.correlation_id == self.correlation_id, "a reply came out of order");
-        R::Response::decode(&mut reply, version)
+        Ok(Self { bytes: frame.into(), version, correlation_id, request: PhantomData })
     }
 
-    async fn exchange(&mut self, frame: &[u8]) -> Result<Bytes> {
-        self.stream.write_all(frame).await?;
-        let mut reply = vec![0; self.stream.read_u32().await? as usize];
-        self.stream.read_exact(&mut reply).await?;
-        Ok(reply.into())
+    fn decode_reply(&self, mut reply: Bytes) -> Result<R::Response> {
+        let header = ResponseHeader::decode(&mut reply, R::Response::header_version(self.version))?;
+        ensure!(header.correlation_id == self.correlation_id, "a reply came out of order");
+        R::Response::decode(&mut reply, self.version)
+    }
+
+    /// Reads `count` replies to this request. Blocks.
+    pub fn check_replies(
+        &self,
+        socket: impl Read,
+        count: u32,
+        check: impl Fn(&R::Response) -> Result<()>,
+    ) -> Result<()> {
+        let (mut socket, mut size) = (BufReader::new(socket), [0; 4]);
+        (0..count).try_for_each(|_| {
+            socket.read_exact(&mut size)?;
+            let mut reply = vec![0; u32::from_be_bytes(size) as usize];
+            socket.read_exact(&mut reply)?;
+            check(&self.decode_reply(reply.into())?)
+        })
+    }
+}
+
+impl Connection {
+    pub async fn open(address: &str) -> Result<Self> {
+        let stream = TcpStream::connect(address).await.context("connecting")?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, received: BytesMut::new(), correlation_id: 0 })
+    }
+
+    pub async fn call<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response> {
+        self.correlation_id += 1;
+        let request = Encoded::new(request, version, self.correlation_id)?;
+        let exchange = async {
+            self.send(&request).await?;
+            self.receive(&request).await
+        };
+        timeout(PATIENCE, exchange).await?.with_context(|| format!("no reply to API {}", R::KEY))
+    }
+
+    pub async fn send<R>(&mut self, request: &Encoded<R>) -> Result<()> {
+        Ok(self.stream.write_all(&request.bytes).await?)
+    }
+
+    pub async fn receive<R: Request>(&mut self, request: &Encoded<R>) -> Result<R::Response> {
+        self.fill(4).await?;
+        let size = self.received.get_u32() as usize;
+        self.fill(size).await?;
+        request.decode_reply(self.received.split_to(size).freeze())
+    }
+
+    async fn fill(&mut self, size: usize) -> Result<()> {
+        while self.received.len() < size {
+            self.received.reserve((size - self.received.len()).max(READ_BYTES));
+            ensure!(self.stream.read_buf(&mut self.received).await? > 0, "the broker hung up");
+        }
+        Ok(())
     }
 }
 
@@ -130,6 +181,14 @@ pub async fn create_topics(address: &str, partitions: usize) -> Result<Topics> {
     Ok(topics)
 }
 
+pub async fn delete_topics(address: &str, topics: &Topics) -> Result<()> {
+    let request = DeleteTopicsRequest::default()
+        .with_topic_names(topics.names.clone())
+        .with_timeout_ms(60_000);
+    let reply = Connection::open(address).await?.call(&request, 5).await?;
+    reply.responses.iter().try_for_each(|topic| check("DeleteTopics", topic.error_code))
+}
+
 /// The sum of the partitions' end offsets.
 pub async fn records_stored(address: &str, topics: &Topics) -> Result<i64> {
     let reply = Connection::open(address).await?.call(&end_offsets(topics), 7).await?;
@@ -163,7 +222,7 @@ pub async fn retry(what: &str, mut is_ready: impl AsyncFnMut() -> Result<bool>) 
     let deadline = Instant::now() + PATIENCE;
     while !is_ready().await? {
         ensure!(Instant::now() < deadline, "gave up waiting for {what}");
-        sleep(Duration::from_millis(500)).await;
+        sleep(Duration::from_millis(100)).await;
     }
     Ok(())
 }

@@ -98,7 +98,7 @@ keeps_data_where_told() {
 refuses_security_settings() {
   start_container --env KAFKA_LISTENERS=SASL_SSL://:9092 --entrypoint /etc/kafka/docker/run
   expect_exit 1
-  has_printed stderr 'about security' || fail "the refusal gives no reason"
+  has_printed stderr 'needs ssl.keystore.location' || fail "the refusal gives no reason"
   expect "standard output" "" "$(<"$work/stdout")"
 }
 

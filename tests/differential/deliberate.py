@@ -45,8 +45,8 @@ def unserved_features(it):
     )
 
 
-def fetch_sessions(it):
-    return it.path == "Fetch.SessionId" and it.ours == 0
+def repeated_nonce(it):
+    return it.case.endswith("a_repeated_nonce") and (it.kafka, it.ours) in [(58, 0), (False, True)]
 
 
 def metadata_log(it):
@@ -103,7 +103,7 @@ RULES = [
     wording,
     unserved_apis,
     unserved_features,
-    fetch_sessions,
+    repeated_nonce,
     metadata_log,
     heartbeat_interval,
     decompression_limit,

@@ -26,6 +26,11 @@ class Normaliser:
     def id(self, value):
         return f"<id {self.ids.setdefault(str(value), len(self.ids) + 1)}>"
 
+    def place(self, item):
+        """Items that differ only in their ids go by the numbers that those have been given."""
+        numbers = [self.ids.get(str(it), 0) for it in item.values() if isinstance(it, uuid.UUID)]
+        return Blind(self.prefix).key(item), numbers
+
     def text(self, text):
         def replace(found):
             return (
@@ -44,10 +49,7 @@ class Normaliser:
                 return [self(it) for it in value]
             case list() if value and isinstance(value[0], dict):
                 # Kafka lists many things in the order of a hash table, which follows their ids.
-                return [
-                    self(it, name)
-                    for it in sorted(value, key=lambda it: Blind(self.prefix).key(it))
-                ]
+                return [self(it, name) for it in sorted(value, key=self.place)]
             case list():
                 return sorted(self(it, name) for it in value)
             case bytes() if name == "Records":
@@ -62,7 +64,7 @@ class Normaliser:
                 return re.sub(r"\d{4,}", "<number>", Blind(self.prefix).text(value))
             case str():
                 return self.text(value)
-            case int() if name == "ProducerId" and value >= 0:
+            case int() if name == "ProducerId" and value >= 0 or name == "SessionId" and value:
                 return self.id(value)
             case int() if "Time" in name and value > FIRST_REAL_TIME:
                 return "<time>"

@@ -25,6 +25,8 @@ class Guards:
     broker: list[str] = field(default_factory=list)
     client: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    # For Clattering alone.
+    flags: list[str] = field(default_factory=list)
     # Each is run by itself. An empty name is the whole test.
     parts: list[str] = field(default_factory=lambda: [""])
 
@@ -55,7 +57,9 @@ def login(parts):
         "connections.max.reauth.ms=10000",
     ]
     client = {"sasl.mechanism": "PLAIN", "sasl.username": "tester", "sasl.password": PASSWORD}
-    return Guards(broker, client | {"security.protocol": "sasl_plaintext"}, parts=parts)
+    client["security.protocol"] = "sasl_plaintext"
+    # 0142 asks for three replicas, for which one node of Kafka fails it.
+    return Guards(broker, client, flags=["--set", "replication.factor.lenient=true"], parts=parts)
 
 
 def tls(work):

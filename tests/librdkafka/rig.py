@@ -116,7 +116,7 @@ class Rig:
     @contextmanager
     def broker(self, work, log, scenario, guards, grace=0):
         if self.clattering:
-            command = [self.clattering, "--listen", "127.0.0.1:0", "--http", "off"]
+            command = [self.clattering, "--listen", "127.0.0.1:0", "--http", "off", *guards.flags]
         else:
             command = [KAFKA, "broker", "--port", "0"]
         command += ["--data-dir", work / "data"]

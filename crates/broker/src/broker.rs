@@ -16,6 +16,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Admission;
+use crate::api::MAX_SESSION_PARTITIONS;
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::meters::Meters;
@@ -189,6 +190,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         admission: Admission::new(options.max_connections),
         budget: Budget::new(settings.queued_max_request_bytes),
         password_checks: Semaphore::new(PASSWORD_CHECKS_AT_ONCE),
+        session_room: Semaphore::new(MAX_SESSION_PARTITIONS).into(),
         settings,
         data_dir: path,
         http_address,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::StandingFetch;
+use crate::api::{Session, StandingFetch};
 use crate::budget::Account;
 use crate::login::Login;
 use crate::node::Node;
@@ -32,11 +32,20 @@ pub(crate) struct Client {
     pub member: Mutex<Option<MemberKey>>,
     /// One of KIP-848.
     pub has_sent_heartbeat: AtomicBool,
+    /// Whether records can be sent from their files.
+    pub has_bare_socket: bool,
+    pub fetch_session: Mutex<Option<Box<Session>>>,
     pub last_fetch: Mutex<Option<Box<StandingFetch>>>,
 }
 
 impl Client {
-    pub(crate) fn new(node: &Node, peer: SocketAddr, broker: Address, login: Login) -> Self {
+    pub(crate) fn new(
+        node: &Node,
+        peer: SocketAddr,
+        broker: Address,
+        login: Login,
+        has_bare_socket: bool,
+    ) -> Self {
         Self {
             peer,
             broker_host: broker.host.into(),
@@ -47,6 +56,8 @@ impl Client {
             crowded: watch::Sender::new(false),
             member: Mutex::default(),
             has_sent_heartbeat: AtomicBool::new(false),
+            has_bare_socket,
+            fetch_session: Mutex::default(),
             last_fetch: Mutex::default(),
         }
     }

@@ -167,8 +167,15 @@ async fn welcome(
     if address.host.is_empty() {
         address.host = reached.ip().to_canonical().to_string();
     }
-    let client =
-        |certified| Client::new(&node, peer, address, Login::new(terms.sasl.clone(), certified));
+    let client = |certified| {
+        Client::new(
+            &node,
+            peer,
+            address,
+            Login::new(terms.sasl.clone(), certified),
+            terms.tls.is_none(),
+        )
+    };
     let Some(tls) = &terms.tls else {
         let (reader, writer) = socket.split();
         return connection::serve(&node, &client(None), reader, writer).await;

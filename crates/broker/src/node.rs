@@ -39,6 +39,8 @@ pub(crate) struct Node {
     pub budget: Arc<Budget>,
     /// Checking a password is slow on purpose, and anyone can ask for it.
     pub password_checks: Semaphore,
+    /// A permit for each partition that a fetch session may hold.
+    pub session_room: Arc<Semaphore>,
     pub catalog: Catalog,
     pub max_groups: Arc<Limit>,
     pub max_coordinator_bytes: Arc<Limit>,

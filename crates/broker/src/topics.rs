@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use clattering_log::{Partition, ReadError, Rejection, Role, Roll, Store, WriteError};
+use clattering_log::{
+    Partition, PartitionName, ReadError, Rejection, Role, Roll, Store, WriteError,
+};
 use clattering_metadata::{Change, Image, Settings, Topic, TopicConfig};
 use clattering_protocol::messages::{BrokerId, TopicName};
 use clattering_protocol::{ErrorCode, StrBytes};
@@ -55,6 +57,7 @@ impl TopicRef {
 impl Topics {
     /// Opens the partitions of every topic in `image`. Blocks.
     pub(crate) fn open(image: Image, store: &Store, settings: &Settings) -> Self {
+        store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
         let hosted =
             image.topics().map(|topic| (topic.id, host(topic, &image, store, settings))).collect();
         Self { image, hosted }
@@ -111,13 +114,19 @@ impl Topics {
     }
 }
 
-fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
+fn names(topic: &Topic) -> impl Iterator<Item = PartitionName<'_>> {
     let role = if topic.is_internal() { Role::Coordinator } else { Role::Data };
-    let open = |index| HostedPartition {
-        log: store.open_partition(&topic.name, topic.id, index, role),
-        leader: settings.node_id.into(),
-        epoch: FIRST_EPOCH,
-    };
+    (0..topic.partitions).map(move |index| PartitionName {
+        name: &topic.name,
+        topic: topic.id,
+        index,
+        role,
+    })
+}
+
+fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
+    let logs = store.open_partitions(&Vec::from_iter(names(topic)));
+    let lead = |log| HostedPartition { log, leader: settings.node_id.into(), epoch: FIRST_EPOCH };
     let mut config = settings.topic_config(image, topic);
     if topic.is_internal() {
         // Retention would delete live state, and the loss would show only after a restart.
@@ -127,7 +136,7 @@ fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -
         metadata: topic.clone(),
         wire_name: StrBytes::from(topic.name.to_string()).into(),
         config,
-        partitions: (0..topic.partitions).map(open).collect(),
+        partitions: logs.into_iter().map(lead).collect(),
     })
 }
 

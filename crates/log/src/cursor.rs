@@ -1,5 +1,6 @@
 //! Walks the batches in a range of a segment file, through a window of its bytes.
 
+use std::mem;
 use std::ops::Range;
 use std::path::Path;
 
@@ -23,12 +24,14 @@ pub(crate) struct Cursor<'a> {
     range: Range<u64>,
     /// The first bytes of `range`.
     window: Bytes,
+    /// All that was read with `window`.
+    buffer: Bytes,
     window_bytes: usize,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(file: &'a dyn File, path: &'a Path, range: Range<u64>, window_bytes: usize) -> Self {
-        Self { file, path, range, window: Bytes::new(), window_bytes }
+        Self { file, path, range, window: Bytes::new(), buffer: Bytes::new(), window_bytes }
     }
 
     pub fn position(&self) -> u64 {
@@ -113,9 +116,13 @@ impl<'a> Cursor<'a> {
     fn fill(&mut self, needed: usize) -> Result<(), StorageError> {
         if (self.window.len() as u64) < self.remaining().min(needed as u64) {
             let size = self.remaining().min(needed.max(self.window_bytes) as u64);
-            let mut window = vec![0; size as usize];
+            // The last buffer is used again, unless a batch still points into it.
+            self.window = Bytes::new();
+            let mut window = mem::take(&mut self.buffer).try_into_mut().unwrap_or_default();
+            window.resize(size as usize, 0);
             self.file.read_at(&mut window, self.range.start).during("read", self.path)?;
-            self.window = window.into();
+            self.buffer = window.freeze();
+            self.window = self.buffer.clone();
         }
         Ok(())
     }

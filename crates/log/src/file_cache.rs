@@ -26,12 +26,22 @@ pub(crate) struct SegmentFile {
     /// A sealed segment's index, which stays in memory for as long as the file is open.
     pub index: OnceLock<Arc<Index>>,
     dirty: AtomicBool,
+    is_cached: AtomicBool,
+    /// It has been used without the cache's knowledge.
+    is_used: AtomicBool,
     loss: Loss,
 }
 
 impl SegmentFile {
     pub fn new(file: Box<dyn File>, path: PathBuf, loss: Loss) -> Self {
-        Self { file, path, index: OnceLock::new(), dirty: AtomicBool::new(false), loss }
+        let (index, dirty, is_cached, is_used) = Default::default();
+        Self { file, path, index, dirty, is_cached, is_used, loss }
+    }
+
+    /// Counts as a use, without the cache's lock. False if the cache has let go of it.
+    pub fn use_again(&self) -> bool {
+        self.is_used.store(true, Ordering::Relaxed);
+        self.is_cached.load(Ordering::Acquire)
     }
 
     /// Notes that the file holds bytes that are acknowledged without a sync.
@@ -83,6 +93,14 @@ impl Entries {
     }
 
     fn take_oldest(&mut self) -> Option<Arc<SegmentFile>> {
+        for _ in 0..self.files.len() {
+            let key = *self.by_last_use.first_key_value()?.1;
+            let file = self.files.get(&key)?.0.clone();
+            if !file.is_used.swap(false, Ordering::Relaxed) {
+                break;
+            }
+            self.put(key, file);
+        }
         let (_, key) = self.by_last_use.pop_first()?;
         Some(self.files.remove(&key)?.0)
     }
@@ -102,11 +120,13 @@ impl FileCache {
     /// Adds a file, and lets go of the least recently used one if there are too many.
     pub fn insert(&self, key: FileKey, file: SegmentFile) -> Arc<SegmentFile> {
         let file = Arc::new(file);
+        file.is_cached.store(true, Ordering::Release);
         let mut entries = self.entries.lock();
         let mut evicted = entries.put(key, file.clone());
         if entries.files.len() > self.capacity {
             evicted = entries.take_oldest();
         }
+        evicted.iter().for_each(|file| file.is_cached.store(false, Ordering::Release));
         drop(entries);
         drop(evicted);
         file
@@ -120,6 +140,7 @@ impl FileCache {
         removed.iter().for_each(|(_, (_, last_use))| _ = entries.by_last_use.remove(last_use));
         drop(entries);
         for (_, (file, _)) in removed {
+            file.is_cached.store(false, Ordering::Release);
             file.dirty.store(false, Ordering::Release);
         }
     }

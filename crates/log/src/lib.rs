@@ -16,6 +16,7 @@ mod cursor;
 mod data_dir;
 mod directory;
 mod error;
+mod extent;
 mod file_cache;
 mod fs;
 mod index;
@@ -38,12 +39,13 @@ pub use check::{Finding, Remedy, Report, check};
 pub use command::{Command, Roll};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{ReadError, Rejection, StorageError, WriteError};
+pub use extent::Extent;
 pub use fs::{DiskFs, File, Fs, MemoryFs, Operation};
 pub use ledger::View;
 pub use partition::{
-    Compaction, Located, Partition, ReadLimit, Retention, Role, TimestampMatch, Watch,
+    Compaction, Listener, Located, Partition, ReadLimit, Retention, Role, TimestampMatch, Watch,
 };
 pub use producers::{ActiveProducer, TransactionGuard};
 pub use receipt::Receipt;
-pub use store::{Store, StoreOptions};
+pub use store::{PartitionName, Store, StoreOptions};
 pub use transactions::Aborted;

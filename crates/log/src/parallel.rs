@@ -15,12 +15,16 @@ pub(crate) fn try_all<T: Sync>(
     items: &[T],
     act: impl Fn(&T) -> Result<(), StorageError> + Sync,
 ) -> Result<(), StorageError> {
-    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+    let failure = OnceLock::new();
+    for_each(items, |item| drop(act(item).map_err(|cause| failure.set(cause))));
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+pub(crate) fn for_each<T: Sync>(items: &[T], act: impl Fn(&T) + Sync) {
+    let next = AtomicUsize::new(0);
     let work = || {
         while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
-            if let Err(cause) = act(item) {
-                let _ = failure.set(cause);
-            }
+            act(item);
         }
     };
     thread::scope(|scope| {
@@ -30,5 +34,4 @@ pub(crate) fn try_all<T: Sync>(
         }
         work();
     });
-    failure.into_inner().map_or(Ok(()), Err)
 }

@@ -23,6 +23,8 @@ pub(crate) struct Recovered {
     pub sealed_checkpointed: bool,
     /// Whether retention or compaction has left files that are no part of the log.
     pub litter: bool,
+    /// The last segment may hold bytes that are not on the disk.
+    pub unsynced: bool,
     /// Where the [`SYNCED`] file stands.
     pub mark: Option<Offset>,
 }
@@ -72,8 +74,8 @@ impl Survey {
     }
 }
 
-/// Reads what the checkpoint does not cover, cuts a torn tail and syncs the rest.
-pub(crate) fn recover(fs: &dyn Fs, dir: &Path) -> Result<Recovered, StorageError> {
+/// Reads what the checkpoint does not cover, cuts a torn tail, and with `syncs` syncs the rest.
+pub(crate) fn recover(fs: &dyn Fs, dir: &Path, syncs: bool) -> Result<Recovered, StorageError> {
     let survey = Survey::of(fs, dir)?;
     survey.finish_swaps(fs, dir)?;
     let Survey { files, bases, saved, start, synced } = survey;
@@ -86,7 +88,7 @@ pub(crate) fn recover(fs: &dyn Fs, dir: &Path) -> Result<Recovered, StorageError
             return Err(StorageError::damaged(&path, "it overlaps the segment before it"));
         }
         ledger.enter_segment(base);
-        scan(fs, &path, base, (number + 1 == bases.len()).then_some(synced), &mut ledger)?;
+        scan(fs, &path, base, (number + 1 == bases.len()).then_some(synced), syncs, &mut ledger)?;
     }
     let end = ledger.view().high_watermark;
     if end < synced {
@@ -97,7 +99,14 @@ pub(crate) fn recover(fs: &dyn Fs, dir: &Path) -> Result<Recovered, StorageError
     let litter = files.iter().any(|file| is_litter(file, &ledger));
     let sealed_checkpointed = covered.0 == ledger.segments.len();
     let mark = directory::greatest(&files, SYNCED);
-    Ok(Recovered { ledger, beyond_checkpoint, sealed_checkpointed, litter, mark })
+    Ok(Recovered {
+        ledger,
+        beyond_checkpoint,
+        sealed_checkpointed,
+        litter,
+        unsynced: beyond_checkpoint && !syncs,
+        mark,
+    })
 }
 
 pub(crate) fn ends_early(dir: &Path, end: Offset, synced: Offset) -> StorageError {
@@ -149,6 +158,7 @@ fn scan(
     path: &Path,
     base: Offset,
     torn_from: Option<Offset>,
+    mut syncs: bool,
     ledger: &mut Ledger,
 ) -> Result<(), StorageError> {
     let file = fs.open(path).during("open", path)?;
@@ -164,11 +174,12 @@ fn scan(
             let cut = unread.end - cursor.position();
             warn!("cutting a torn tail of {cut} bytes from {path:?} at offset {end}: {detail}");
             file.truncate(cursor.position()).during("truncate", path)?;
+            syncs = true;
         }
         other => other?,
     }
     // A killed process leaves bytes that can be read but are not on the disk yet.
-    if torn_from.is_some() { file.sync().during("sync", path) } else { Ok(()) }
+    if torn_from.is_some() && syncs { file.sync().during("sync", path) } else { Ok(()) }
 }
 
 fn fold_batches(

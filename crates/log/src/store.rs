@@ -13,7 +13,7 @@ use crate::directory::Directories;
 use crate::error::During;
 use crate::file_cache::FileCache;
 use crate::journal::{self, Journal, Unrestored};
-use crate::parallel::try_all;
+use crate::parallel::{for_each, try_all};
 use crate::partition::Address;
 use crate::pool::Pool;
 use crate::reserve::Reserve;
@@ -68,12 +68,25 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub fn must_sync(&self, role: Role) -> bool {
+        self.options.flush_on_ack || role == Role::Metadata
+    }
+
     pub fn timed<T>(&self, sync: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let outcome = sync();
         (self.options.on_sync)(started.elapsed());
         outcome
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct PartitionName<'a> {
+    /// The topic's.
+    pub name: &'a str,
+    pub topic: TopicId,
+    pub index: i32,
+    pub role: Role,
 }
 
 /// The local shard. Dropping it closes it.
@@ -138,23 +151,45 @@ impl Store {
         index: i32,
         role: Role,
     ) -> Arc<Partition> {
+        self.open_partitions(&[PartitionName { name, topic, index, role }]).remove(0)
+    }
+
+    /// The same for several, which are recovered side by side. None may be named twice.
+    pub fn open_partitions(&self, wanted: &[PartitionName<'_>]) -> Vec<Arc<Partition>> {
         let mut lifecycle = self.lifecycle.lock();
-        if let Some(partition) = self.partition(topic, index) {
-            return partition;
-        }
-        lifecycle.opened += 1;
-        let name = format!("{name}-{index}");
         let is_open = lifecycle.data_dir.is_some();
-        let on_disk = is_open && self.names_at_start.contains(&name.to_ascii_lowercase());
-        let address =
-            Address { serial: lifecycle.opened, topic, index, dir: self.root.join(&name), name };
-        let partition = Arc::new(Partition::open(self.shared.clone(), address, role, on_disk));
-        if !is_open {
-            partition.stop_accepting();
-        }
-        self.shared.directories.live.lock().insert(topic);
-        self.topics.write().entry(topic).or_default().insert(index, partition.clone());
-        partition
+        let first_serial = lifecycle.opened;
+        lifecycle.opened += wanted.len() as u64;
+        let directory = |it: &PartitionName<'_>| format!("{}-{}", it.name, it.index);
+        let is_on_disk = |it: &PartitionName<'_>| {
+            is_open && self.names_at_start.contains(&directory(it).to_ascii_lowercase())
+        };
+        let open = |place: usize| {
+            let PartitionName { topic, index, role, .. } = wanted[place];
+            self.partition(topic, index).unwrap_or_else(|| {
+                let (serial, name) = (first_serial + place as u64, directory(&wanted[place]));
+                let address =
+                    Address { serial, topic, index, dir: self.root.join(&name), name: name.into() };
+                let partition = Arc::new(Partition::open(
+                    self.shared.clone(),
+                    address,
+                    role,
+                    is_on_disk(&wanted[place]),
+                ));
+                if !is_open {
+                    partition.stop_accepting();
+                }
+                self.shared.directories.live.lock().insert(topic);
+                self.topics.write().entry(topic).or_default().insert(index, partition.clone());
+                partition
+            })
+        };
+        let needs_recovery =
+            |it: &PartitionName<'_>| is_on_disk(it) && self.partition(it.topic, it.index).is_none();
+        let stored: Vec<_> =
+            (0..wanted.len()).filter(|&place| needs_recovery(&wanted[place])).collect();
+        for_each(&stored, |&place| drop(open(place)));
+        (0..wanted.len()).map(open).collect()
     }
 
     /// An open partition.

@@ -12,6 +12,7 @@ mod mending;
 mod produce;
 mod scan;
 pub mod scram;
+mod splice;
 mod text;
 
 pub use apis::{APIS, Api};
@@ -21,6 +22,7 @@ pub use guard::decode;
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use kafka_protocol::messages;
 pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+pub use splice::encode_fetch_response;
 pub use text::{Count, Printable, Quoted, is_hidden, owned};
 
 /// The name that our command line gives in ApiVersions. Only it is sent [`HTTP_ADDRESS_TAG`].

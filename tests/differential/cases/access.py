@@ -55,6 +55,8 @@ def produce(w):
     a, b = topic(w, "a"), topic(w, "b")
     each = [asks.produce(w, it, batch("v")) for it in (a, b, w.name("missing"))]
     w.ask_as_user(each[2])
+    # Or else a reply that has both ids would number them in its own order.
+    w.normalise(asks.topic_id(w, a))
     climb(w, both(*each[:2], "TopicData"), on_topic("Write", a), on_topic("Write", b))
 
 

@@ -69,7 +69,37 @@ def sessions(w):
     name = filled(w)
     w.ask(fetch(w, name, SessionId=12345, SessionEpoch=1))
     w.ask(fetch(w, name, SessionId=12345, SessionEpoch=-1))
-    w.ask(fetch(w, name, SessionEpoch=0))
+    w.ask(("Fetch", {"SessionEpoch": 0}))
+    opened = w.ask(fetch(w, name, SessionEpoch=0))
+    end, epochs = opened["Responses"][0]["Partitions"][0]["HighWatermark"], iter(range(1, 99))
+    topic = {key: fetch(w, name)[1]["Topics"][0][key] for key in ["Topic", "TopicId"]}
+
+    def go_on(request=("Fetch", {}), **more):
+        w.ask(
+            (
+                request[0],
+                request[1]
+                | {"SessionId": opened["SessionId"], "SessionEpoch": next(epochs)}
+                | more,
+            )
+        )
+
+    def forget(*indexes):
+        go_on(ForgottenTopicsData=[topic | {"Partitions": list(indexes)}])
+
+    go_on()
+    go_on(fetch(w, name, end))
+    w.ask(("Fetch", {"SessionId": opened["SessionId"], "SessionEpoch": 9}))
+    go_on(fetch(w, name, indexes=(1, 7)))
+    go_on()
+    forget(7)
+    w.do(produce(w, name, batch("new")))
+    go_on()
+    go_on(fetch(w, name, end + 1))
+    go_on(fetch(w, name, end + 5))
+    go_on(fetch(w, name, end + 1))
+    forget(0, 1)
+    go_on()
 
 
 @case("ListOffsets")

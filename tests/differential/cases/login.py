@@ -92,25 +92,28 @@ def scram(w, number, user, password, header="n,,", nonce_for=str):
     return reply | {"AuthBytes": reply["AuthBytes"] == b"v=" + b64encode(signature)}
 
 
+def scram_user(w, number):
+    user = w.name(HASHES[number])
+    salted = hashlib.pbkdf2_hmac(HASHES[number], b"right", b"salt", 4096)
+    stored = {"Mechanism": number, "Iterations": 4096, "Salt": b"salt", "SaltedPassword": salted}
+    w.do(alter_credentials(credential(user) | stored))
+    w.until(describe_credentials(user), is_clean)
+    return user
+
+
 @guarded("SaslAuthenticate")
 def scram_exchanges(w):
-    for number, name in HASHES.items():
-        user = w.name(name)
-        salted = hashlib.pbkdf2_hmac(name, b"right", b"salt", 4096)
-        stored = {
-            "Mechanism": number,
-            "Iterations": 4096,
-            "Salt": b"salt",
-            "SaltedPassword": salted,
-        }
-        w.do(alter_credentials(credential(user) | stored))
-        w.until(describe_credentials(user), is_clean)
+    for number in HASHES:
+        user = scram_user(w, number)
         note_end(w, scram(w, number, user, b"right"))
         note_end(w, scram(w, number, user, b"wrong"))
         note_end(w, scram(w, number, "nobody", b"right"))
         note_end(w, scram(w, 3 - number, user, b"right"))
         for header in [f"n,a={user},", "n,a=other,", "y,,", "p=tls-unique,,"]:
             note_end(w, scram(w, number, user, b"right", header))
-        # librdkafka before 2.6.1 repeats its own part.
-        for nonce_for in [lambda it: "abc" + it, lambda it: it + "x"]:
-            note_end(w, scram(w, number, user, b"right", nonce_for=nonce_for))
+        note_end(w, scram(w, number, user, b"right", nonce_for=lambda it: it + "x"))
+
+
+@guarded("SaslAuthenticate")
+def a_repeated_nonce(w):
+    note_end(w, scram(w, 1, scram_user(w, 1), b"right", nonce_for=lambda it: "abc" + it))

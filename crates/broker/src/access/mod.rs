@@ -49,13 +49,17 @@ impl<T> Amendments<T> {
         Self(Vec::new())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn apply(self, mut reply: T) -> T {
         self.0.into_iter().for_each(|amend| amend(&mut reply));
         reply
     }
 }
 
-type Admitted<R, T> = Result<(R, Amendments<T>), Box<T>>;
+pub(crate) type Admitted<R, T> = Result<(R, Amendments<T>), Box<T>>;
 
 pub(crate) fn admit<R: Guarded>(call: &Call<'_>, request: R) -> Admitted<R, R::Response> {
     let amendments = Amendments::none();

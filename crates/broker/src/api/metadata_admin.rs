@@ -4,7 +4,7 @@ use clattering_metadata as metadata;
 use clattering_protocol::messages::create_topics_response::CreatableTopicResult;
 use clattering_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, AlterUserScramCredentialsRequest,
-    AlterUserScramCredentialsResponse, CreateAclsRequest, CreateAclsResponse,
+    AlterUserScramCredentialsResponse, ApiKey, CreateAclsRequest, CreateAclsResponse,
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
     DeleteAclsRequest, DeleteAclsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
     DescribeAclsRequest, DescribeAclsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
@@ -12,6 +12,8 @@ use clattering_protocol::messages::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, ListConfigResourcesRequest,
     ListConfigResourcesResponse,
 };
+
+use clattering_protocol::{DecodeError, Frame};
 
 use super::Call;
 use crate::groups;
@@ -93,6 +95,31 @@ pub(super) async fn list_config_resources(
 ) -> ListConfigResourcesResponse {
     let image = &call.node.catalog.topics().image;
     metadata::list_config_resources(image, &call.node.settings, &request, call.version)
+}
+
+/// Kafka takes such a request for a malformed one.
+pub(super) fn has_unknown_acl_part(frame: &Frame) -> Result<bool, DecodeError> {
+    macro_rules! is_unknown {
+        ($it:expr, $kind:ident, $pattern:ident) => {
+            [$it.$kind, $it.$pattern, $it.operation, $it.permission_type].contains(&0)
+        };
+    }
+    Ok(match frame.api.key {
+        ApiKey::CreateAcls => frame
+            .decode::<CreateAclsRequest>()?
+            .creations
+            .iter()
+            .any(|it| is_unknown!(it, resource_type, resource_pattern_type)),
+        ApiKey::DeleteAcls => frame
+            .decode::<DeleteAclsRequest>()?
+            .filters
+            .iter()
+            .any(|it| is_unknown!(it, resource_type_filter, pattern_type_filter)),
+        _ => {
+            let filter = frame.decode::<DescribeAclsRequest>()?;
+            is_unknown!(filter, resource_type_filter, pattern_type_filter)
+        }
+    })
 }
 
 pub(super) async fn describe_acls(

@@ -28,16 +28,15 @@ mod txn_offset_commit;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{DecodeError, Frame, StrBytes, encode_response};
 
-use crate::access::{self, Guarded};
+use crate::access::{self, Admitted, Guarded};
 use crate::client::Client;
-use crate::connection::Hangup;
+use crate::connection::{Hangup, Outgoing};
 use crate::node::Node;
 
-pub(crate) use self::fetch::StandingFetch;
+pub(crate) use self::fetch::{MAX_SESSION_PARTITIONS, Session, StandingFetch};
 pub(crate) use self::sasl::start_bare_token;
 
 /// The isolation levels of Fetch and ListOffsets.
@@ -47,7 +46,7 @@ const READ_COMMITTED: i8 = 1;
 pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// The encoded reply to a request that has started, if it gets one.
-pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Bytes>, Hangup>>;
+pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Outgoing>, Hangup>>;
 
 /// How far a request has come when [`start`] returns.
 pub(crate) enum Started<'a> {
@@ -102,7 +101,7 @@ pub(crate) fn start<'a>(
     let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
     match frame.api.key {
         ApiKey::Produce => Ok(produce::start(call, frame.correlation_id, frame.decode()?)),
-        ApiKey::Fetch => answer(call, frame, fetch::handle),
+        ApiKey::Fetch => Ok(fetch::start(call, frame.correlation_id, frame.decode()?)),
         ApiKey::ListOffsets => answer(call, frame, list_offsets::handle),
         ApiKey::Metadata => answer(call, frame, metadata::handle),
         ApiKey::OffsetCommit => answer(call, frame, group_forwarding::offset_commit),
@@ -117,7 +116,7 @@ pub(crate) fn start<'a>(
         ApiKey::ApiVersions if !frame.api.serves(frame.version) => {
             let response = api_versions::unsupported(frame.api);
             let reply = encode_response(frame.correlation_id, 0, &response, usize::MAX)?;
-            Ok(Started::Running(Box::pin(async { Ok(Some(reply)) })))
+            Ok(Started::Running(Box::pin(async { Ok(Some(reply.into())) })))
         }
         ApiKey::ApiVersions => answer(call, frame, api_versions::handle),
         ApiKey::CreateTopics => answer(call, frame, metadata_admin::create_topics),
@@ -159,6 +158,11 @@ pub(crate) fn start<'a>(
             answer(call, frame, metadata_admin::describe_credentials)
         }
         ApiKey::AlterUserScramCredentials => answer(call, frame, metadata_admin::alter_credentials),
+        ApiKey::DescribeAcls | ApiKey::CreateAcls | ApiKey::DeleteAcls
+            if metadata_admin::has_unknown_acl_part(frame)? =>
+        {
+            Err(DecodeError::Malformed("a part of an ACL is UNKNOWN".into()).into())
+        }
         ApiKey::DescribeAcls => answer(call, frame, metadata_admin::describe_acls),
         ApiKey::CreateAcls => answer(call, frame, metadata_admin::create_acls),
         ApiKey::DeleteAcls => answer(call, frame, metadata_admin::delete_acls),
@@ -171,21 +175,31 @@ fn answer<'a, R: Guarded, F: Future<Output = R::Response> + Send + 'a>(
     frame: &Frame,
     handler: impl Fn(Call<'a>, R) -> F + Send + 'a,
 ) -> Result<Started<'a>, Hangup> {
-    let (correlation_id, version) = (frame.correlation_id, frame.version);
-    let max_bytes = call.node.max_response_bytes();
-    let encode =
-        move |response| Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?));
-    let (request, amendments) = match access::admit(&call, frame.decode::<R>()?) {
+    let admitted = access::admit(&call, frame.decode::<R>()?);
+    Ok(answer_admitted(call, frame.correlation_id, admitted, handler))
+}
+
+fn answer_admitted<'a, R: Guarded, F: Future<Output = R::Response> + Send + 'a>(
+    call: Call<'a>,
+    correlation_id: i32,
+    admitted: Admitted<R, R::Response>,
+    handler: impl Fn(Call<'a>, R) -> F + Send + 'a,
+) -> Started<'a> {
+    let (version, max_bytes) = (call.version, call.node.max_response_bytes());
+    let encode = move |response| {
+        Ok(Some(encode_response(correlation_id, version, &response, max_bytes)?.into()))
+    };
+    let (request, amendments) = match admitted {
         Ok(admitted) => admitted,
-        Err(refusal) => return Ok(Started::Running(Box::pin(async move { encode(*refusal) }))),
+        Err(refusal) => return Started::Running(Box::pin(async move { encode(*refusal) })),
     };
     let encode = move |response| encode(amendments.apply(response));
     if let Some(strike) = call.node.faults.strike(&call, &request) {
         let response = strike.serve(call, request, handler);
-        return Ok(Started::Alone(Box::pin(async move { encode(response.await?) })));
+        return Started::Alone(Box::pin(async move { encode(response.await?) }));
     }
     let response = handler(call, request);
-    Ok(Started::Running(Box::pin(async move { encode(response.await) })))
+    Started::Running(Box::pin(async move { encode(response.await) }))
 }
 
 /// Takes the expected variant out of a coordinator's response.

@@ -55,6 +55,6 @@ pub(crate) fn start_bare_token<'a>(
         let mut reply = Vec::new();
         reply.put_u32(token.len() as u32);
         reply.put_slice(&token);
-        Ok(Some(reply.into()))
+        Ok(Some(Bytes::from(reply).into()))
     }))
 }

@@ -5,19 +5,21 @@
 //! What is read ahead, in flight and unsent is bounded and counts towards the broker's budget, so a
 //! client that reads no replies is soon not read from either.
 
-mod queues;
+mod in_flight;
+mod unsent;
 
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
-use bytes::Bytes;
 use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{DecodeError, EncodeError, Frame, FrameBuffer};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until};
 
-use self::queues::{InFlight, Unsent};
+use self::in_flight::InFlight;
+use self::unsent::Unsent;
+pub(crate) use self::unsent::{Outgoing, Part, Sink};
 use crate::api;
 use crate::budget::{ALLOWANCE_BYTES, STALL};
 use crate::client::Client;
@@ -60,7 +62,7 @@ pub(crate) async fn serve(
     node: &Arc<Node>,
     client: &Client,
     reader: impl AsyncRead + Unpin,
-    writer: impl AsyncWrite + Unpin,
+    writer: impl Sink,
 ) {
     let now = Instant::now();
     let mut connection = Connection {
@@ -101,7 +103,7 @@ impl Connection<'_> {
     async fn run(
         &mut self,
         mut reader: impl AsyncRead + Unpin,
-        mut writer: impl AsyncWrite + Unpin,
+        mut writer: impl Sink,
     ) -> Result<(), Hangup> {
         let (account, meters) = (&*self.client.account, &self.node.meters);
         let mut reading = true;
@@ -236,8 +238,8 @@ impl Connection<'_> {
         }
     }
 
-    fn take_reply(&mut self, reply: Option<Bytes>) {
-        self.client.account.release(reply.as_ref().map_or(0, Bytes::len));
+    fn take_reply(&mut self, reply: Option<Outgoing>) {
+        self.client.account.release(reply.as_ref().map_or(0, Outgoing::size));
         self.has_answered = true;
         self.activity.note_progress();
         if let Some(reply) = reply {

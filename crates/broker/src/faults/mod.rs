@@ -73,6 +73,14 @@ impl Faults {
         Ok(status)
     }
 
+    /// Whether a fault that is not spent may strike this API.
+    pub(crate) fn threaten(&self, api: ApiKey, client_id: &str) -> bool {
+        let threatens = |(status, fault): &(FaultStatus, Fault)| {
+            !status.is_spent() && fault.aims_at(api as i16, client_id)
+        };
+        self.is_armed.load(Ordering::Acquire) && self.list.lock().entries.iter().any(threatens)
+    }
+
     pub fn list(&self) -> Vec<FaultStatus> {
         self.list.lock().entries.iter().map(|(status, _)| status.clone()).collect()
     }

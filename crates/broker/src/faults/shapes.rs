@@ -41,7 +41,6 @@ whole!(DescribeLogDirsRequest, |_version, reply| {
     reply.with_results(vec![directory])
 });
 whole!(DescribeQuorumRequest);
-whole!(DescribeUserScramCredentialsRequest);
 whole!(EndTxnRequest);
 whole!(InitProducerIdRequest, |_version, reply| reply.with_producer_epoch(-1));
 whole!(ListConfigResourcesRequest);
@@ -80,10 +79,10 @@ by_item!(DescribeConfigsRequest: resources => results,
     (result.resource_type, result.resource_name) = (it.resource_type, it.resource_name.clone()));
 by_item!(AlterConfigsRequest: resources => responses,
     |it, result| resource(it.resource_type, &it.resource_name),
-    (result.resource_type, result.resource_name) = (it.resource_type, it.resource_name.clone()));
+    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), None));
 by_item!(IncrementalAlterConfigsRequest: resources => responses,
     |it, result| resource(it.resource_type, &it.resource_name),
-    (result.resource_type, result.resource_name) = (it.resource_type, it.resource_name.clone()));
+    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), None));
 
 by_partition!(ProduceRequest: topic_data[name, topic_id].partition_data => responses.partition_responses,
     |_request, topic, it, result| Part::partition(&topic.name, it.index).with_id(topic.topic_id),
@@ -109,7 +108,7 @@ by_partition!(OffsetForLeaderEpochRequest: topics[topic].partitions => topics.pa
     result.partition = it.partition);
 by_partition!(DescribeProducersRequest: topics[name].partition_indexes => topics.partitions,
     |_request, topic, index, result| Part::partition(&topic.name, *index),
-    result.partition_index = *index);
+    (result.partition_index, result.error_message) = (*index, Some("The request was refused.".into())));
 
 fn resource(kind: i8, name: &str) -> Part<'_> {
     const TOPIC: i8 = 2;
@@ -296,6 +295,22 @@ impl Shape for WriteTxnMarkersRequest {
                     (result.partition_index, result.error_code) = (index, code);
                 }
             }
+        }
+        reply
+    }
+}
+
+impl Shape for DescribeUserScramCredentialsRequest {
+    fn is_named_by(&self, selection: &Selection) -> bool {
+        selection.is_everything()
+    }
+
+    /// As in Kafka, the results do not name their users.
+    fn refusal(&self, _: i16, code: i16) -> DescribeUserScramCredentialsResponse {
+        let mut reply = Self::Response::default().with_error_code(code).with_error_message(None);
+        for _ in self.users.iter().flatten() {
+            let result = added(&mut reply.results);
+            (result.error_code, result.error_message) = (code, None);
         }
         reply
     }

@@ -112,7 +112,8 @@ impl Login {
     }
 
     pub(crate) fn mechanisms(&self) -> &[Mechanism] {
-        if self.sasl.is_required { &self.sasl.mechanisms } else { &[] }
+        let needs_none = matches!(self.state.lock().phase, Phase::Open { until: None });
+        if needs_none { &[] } else { &self.sasl.mechanisms }
     }
 
     /// What may be read from the client next.
@@ -149,12 +150,12 @@ impl Login {
         }
     }
 
-    /// Begins a login, or on an open connection a renewal of it.
+    /// Begins a login, or a renewal of one that has an end.
     pub(crate) fn handshake(&self, name: &str, bare: bool) -> Result<(), ErrorCode> {
-        if !self.sasl.is_required {
+        let mut state = self.state.lock();
+        if matches!(state.phase, Phase::Open { until: None }) {
             return Err(ErrorCode::IllegalSaslState);
         }
-        let mut state = self.state.lock();
         let offered = Mechanism::named(name).filter(|it| self.sasl.mechanisms.contains(it));
         let Some(mechanism) = offered else {
             let code = ErrorCode::UnsupportedSaslMechanism;

@@ -89,17 +89,6 @@ fn deleting_a_topic_ends_the_fetches_that_wait_on_it() {
 }
 
 #[test]
-fn a_fetch_session_is_declined() {
-    let broker = TestBroker::start();
-    let mut connection = broker.connect();
-    let full = connection.call(12, &fetch("t", &[(0, 0)]).with_session_epoch(0));
-    assert_eq!((full.error_code, full.session_id, full.responses.len()), (0, 0, 1));
-    let incremental =
-        connection.call(12, &fetch("t", &[]).with_session_id(5).with_session_epoch(1));
-    assert_eq!(incremental.error_code, ErrorCode::FetchSessionIdNotFound.code());
-}
-
-#[test]
 fn list_offsets_answers_each_kind_of_query() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();

@@ -18,6 +18,7 @@ mod power_loss;
 mod produce;
 mod requests;
 mod samples;
+mod sessions;
 mod support;
 mod transactions;
 mod versions;

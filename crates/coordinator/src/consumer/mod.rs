@@ -94,6 +94,10 @@ impl ConsumerGroup {
             patient_until: Timestamp::NONE,
         };
         let members: Vec<_> = group.state(context).members().cloned().collect();
+        // After a repair, members may lack their group's record. It must outlast them.
+        if !members.is_empty() && group.state(context).group_epoch() == Default::default() {
+            group.write(context, ConsumerRecord::GroupEpoch(Some(Default::default())));
+        }
         for member in members {
             group.keep_alive(context, image, &member);
             group.watch_revocation(context, &member);

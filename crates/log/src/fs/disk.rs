@@ -111,6 +111,32 @@ impl File for DiskFile {
         self.file.set_len(size)
     }
 
+    /// Goes by its two ends, since pages come and go in order.
+    #[cfg(target_os = "linux")]
+    fn is_cached(&self, range: std::ops::Range<u64>) -> bool {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        [range.start, range.end.saturating_sub(1)].into_iter().all(|position| {
+            let byte = &mut [0];
+            let read = preadv2(
+                &self.file,
+                &mut [io::IoSliceMut::new(byte)],
+                position,
+                ReadWriteFlags::NOWAIT,
+            );
+            read == Ok(1)
+        })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn send(
+        &self,
+        range: std::ops::Range<u64>,
+        socket: std::os::fd::BorrowedFd<'_>,
+    ) -> io::Result<usize> {
+        let (mut position, size) = (range.start, (range.end - range.start) as usize);
+        Ok(rustix::fs::sendfile(socket, &self.file, Some(&mut position), size)?)
+    }
+
     fn sync(&self) -> io::Result<()> {
         if self.syncs { self.file.sync_data() } else { Ok(()) }
     }

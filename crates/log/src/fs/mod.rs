@@ -7,6 +7,8 @@ mod disk;
 mod memory;
 
 use std::io::{self, IoSlice};
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 pub use disk::DiskFs;
@@ -48,6 +50,14 @@ pub trait File: Send + Sync {
     /// Writes all of `parts` end to end. A failure may leave some of them written.
     fn write_at(&self, parts: &mut [IoSlice<'_>], position: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Whether `range` is known to be in the page cache. It does not block.
+    fn is_cached(&self, _range: Range<u64>) -> bool {
+        false
+    }
+    /// Gives the start of `range` to a socket by `sendfile`, if [`is_cached`](Self::is_cached).
+    fn send(&self, _range: Range<u64>, _socket: BorrowedFd<'_>) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// After a failure the unsynced bytes may be lost, even if a later sync succeeds.
     fn sync(&self) -> io::Result<()>;
 }

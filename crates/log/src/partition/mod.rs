@@ -16,8 +16,8 @@ mod write;
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Weak};
 
 use clattering_records::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
 use parking_lot::{Mutex, RwLock};
@@ -60,7 +60,7 @@ pub(crate) struct Address {
     pub serial: u64,
     pub topic: TopicId,
     pub index: i32,
-    pub name: String,
+    pub name: Box<str>,
     pub dir: PathBuf,
 }
 
@@ -73,6 +73,8 @@ pub struct Partition {
     /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
     fault: Option<Box<StorageError>>,
     loss: Loss,
+    /// The newest segment that has been opened, which spares the data path the cache's lock.
+    last_file: Mutex<(Offset, Weak<SegmentFile>)>,
     found_damage: Mutex<Option<Box<StorageError>>>,
     state: Mutex<State>,
     disk: Mutex<Disk>,
@@ -88,7 +90,7 @@ impl Partition {
         let recovered = if !directory::is_partition_name(name) {
             Err(StorageError::damaged(&address.dir, "that is no partition's name"))
         } else if on_disk {
-            recover_if_ours(&shared, &address)
+            recover_if_ours(&shared, &address, shared.must_sync(role))
         } else {
             Ok(Recovered::default())
         };
@@ -108,6 +110,7 @@ impl Partition {
             role,
             fault,
             loss: Loss::default(),
+            last_file: Mutex::new((Offset::NONE, Weak::new())),
             found_damage: Mutex::default(),
             state,
             disk,
@@ -169,9 +172,9 @@ impl Partition {
         self.state.lock().ledger.size_bytes()
     }
 
-    /// Calls `notify_one` whenever the view changes or the topic is deleted, until the result is
+    /// Tells `waker` whenever the view changes or the topic is deleted, until the result is
     /// dropped. Watch first and look at the view afterwards, and no change is missed.
-    pub fn watch(self: &Arc<Self>, waker: &Arc<Notify>) -> Watch {
+    pub fn watch(self: &Arc<Self>, waker: &Arc<impl Listener + 'static>) -> Watch {
         self.state.lock().watchers.push(waker.clone());
         Watch { partition: self.clone(), waker: waker.clone() }
     }
@@ -250,7 +253,7 @@ impl Partition {
     }
 
     fn open_segment(&self, base: Offset) -> Result<Arc<SegmentFile>, StorageError> {
-        if let Some(file) = self.shared.files.get((self.address.serial, base)) {
+        if let Some(file) = self.segment_if_open(base) {
             return Ok(file);
         }
         let path = segment_path(&self.address.dir, base);
@@ -260,7 +263,19 @@ impl Partition {
 
     fn cache_segment(&self, base: Offset, file: Box<dyn File>, path: PathBuf) -> Arc<SegmentFile> {
         let file = SegmentFile::new(file, path, self.loss.clone());
-        self.shared.files.insert((self.address.serial, base), file)
+        let file = self.shared.files.insert((self.address.serial, base), file);
+        let last = &mut *self.last_file.lock();
+        if base >= last.0 || last.1.strong_count() == 0 {
+            *last = (base, Arc::downgrade(&file));
+        }
+        file
+    }
+
+    fn segment_if_open(&self, base: Offset) -> Option<Arc<SegmentFile>> {
+        let last =
+            Some(&*self.last_file.lock()).filter(|it| it.0 == base).and_then(|it| it.1.upgrade());
+        last.filter(|file| file.use_again())
+            .or_else(|| self.shared.files.get((self.address.serial, base)))
     }
 
     fn discard_open_files(&self) {
@@ -269,15 +284,19 @@ impl Partition {
 }
 
 /// Another topic's directory is left where it is until this partition is first written.
-fn recover_if_ours(shared: &Shared, address: &Address) -> Result<Recovered, StorageError> {
-    if let Some(failure) = shared.unrestored.get(&(address.topic, address.name.clone())) {
+fn recover_if_ours(
+    shared: &Shared,
+    address: &Address,
+    syncs: bool,
+) -> Result<Recovered, StorageError> {
+    if let Some(failure) = shared.unrestored.get(&(address.topic, address.name.to_string())) {
         return Err(failure.clone());
     }
     if directory::checked_owner(&*shared.fs, &address.dir)? != Some(address.topic) {
         return Ok(Recovered::default());
     }
-    let mut recovered = recover(&*shared.fs, &address.dir)?;
-    if recovered.beyond_checkpoint {
+    let mut recovered = recover(&*shared.fs, &address.dir, syncs)?;
+    if recovered.beyond_checkpoint && syncs {
         shared.directories.sync(&address.dir)?;
         let end = recovered.ledger.view().high_watermark;
         directory::mark_synced(&*shared.fs, &address.dir, &mut recovered.mark, end);
@@ -285,11 +304,28 @@ fn recover_if_ours(shared: &Shared, address: &Address) -> Result<Recovered, Stor
     Ok(recovered)
 }
 
+/// Hears of changes while their partition is locked, so it must be quick.
+pub trait Listener: Send + Sync {
+    fn changed(&self);
+}
+
+impl Listener for Notify {
+    fn changed(&self) {
+        self.notify_one();
+    }
+}
+
 /// A waker's registration with one partition.
 #[must_use = "dropping it ends the watch"]
 pub struct Watch {
     partition: Arc<Partition>,
-    waker: Arc<Notify>,
+    waker: Arc<dyn Listener>,
+}
+
+impl Watch {
+    pub fn partition(&self) -> &Partition {
+        &self.partition
+    }
 }
 
 impl Drop for Watch {

@@ -16,7 +16,7 @@ use crate::error::During;
 use crate::file_cache::SegmentFile;
 use crate::index::Index;
 use crate::segment::Segment;
-use crate::{Aborted, ReadError, StorageError, View};
+use crate::{Aborted, Extent, ReadError, StorageError, View};
 
 /// How much a read may return.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,12 @@ impl Located {
     pub fn cut_at_the_limit(mut self) -> Self {
         self.range.iter_mut().for_each(|(_, range)| range.end += std::mem::take(&mut self.slack));
         self
+    }
+
+    /// `None` if they must be [`read`](Self::read).
+    pub fn extent(&self) -> Option<Extent> {
+        let (segment, range) = self.range.clone()?;
+        segment.file.is_cached(range.clone()).then_some(Extent { segment, range })
     }
 
     /// Blocks, unless the size is 0.
@@ -114,6 +120,18 @@ impl Partition {
             located.aborted = self.aborted_in(from..end);
         }
         Ok(located)
+    }
+
+    /// Whether reading from `offset` will almost surely find all that it needs in memory: it is
+    /// near the end of the last segment, which is open and was written a moment ago.
+    pub fn is_fresh(&self, offset: Offset) -> bool {
+        const NEAR_BYTES: u64 = 4 << 20;
+        let is_near = self.state.lock().ledger.segments.last().is_some_and(|last| {
+            let position = last.index.as_ref().map(|index| index.before_offset(offset));
+            last.base <= offset
+                && position.is_some_and(|it| last.size.saturating_sub(it) <= NEAR_BYTES)
+        });
+        is_near && self.last_file.lock().1.strong_count() > 0 && self.readable_for(offset).is_some()
     }
 
     /// Also gives the offset at which the next read would go on.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_records::{Batch, Offset, Producer, ProducerId, Timestamp, TimestampType};
-use tokio::sync::Notify;
+
+use super::Listener;
 
 use crate::census::Headcount;
 use crate::ledger::Ledger;
@@ -71,7 +72,7 @@ impl Ahead {
 pub(super) struct State {
     pub status: Status,
     pub ledger: Ledger,
-    pub watchers: Vec<Arc<Notify>>,
+    pub watchers: Vec<Arc<dyn Listener>>,
     /// Whether the pool has this partition, in its queue or in hand.
     pub scheduled: bool,
     ahead: Ahead,
@@ -265,8 +266,9 @@ impl State {
         let published = self.ledger.view().high_watermark;
         self.ahead.producers.retain(|_, producer| producer.next_offset > published);
         self.headcount.set(self.ledger.producers.len());
-        round.completion.complete(Ok(()));
+        // Watchers first: a fetch session that follows an acknowledgement must know of the write.
         self.wake_watchers();
+        round.completion.complete(Ok(()));
     }
 
     /// Fails every pending command, as each was decided on top of those before it.
@@ -280,6 +282,6 @@ impl State {
     }
 
     pub fn wake_watchers(&self) {
-        self.watchers.iter().for_each(|waker| waker.notify_one());
+        self.watchers.iter().for_each(|waker| waker.changed());
     }
 }

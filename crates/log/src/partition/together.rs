@@ -61,7 +61,7 @@ impl<'a> Member<'a> {
         let disk = partition.disk.try_lock().filter(|disk| disk.is_ready())?;
         let tail =
             partition.state.lock().ledger.tail().filter(|_| partition.loss.get().is_none())?;
-        let file = partition.shared.files.get((address.serial, tail.base))?;
+        let file = partition.segment_if_open(tail.base)?;
         let round = {
             let mut state = partition.state.lock();
             state.has_small_round().then(|| state.begin_round())??
@@ -101,6 +101,8 @@ impl Partition {
             return Ok(());
         }
         let tail = self.state.lock().ledger.tail();
-        self.sync_published(disk, tail)
+        self.sync_published(disk, tail)?;
+        self.checkpoint_if_far_behind(disk);
+        Ok(())
     }
 }

@@ -20,6 +20,8 @@ use crate::recovery::Recovered;
 use crate::segment::{Segment, Tail};
 use crate::{StorageError, checkpoint};
 
+const CHECKPOINT_DISTANCE_BYTES: u64 = 4 << 20;
+
 /// What is known of the files.
 #[derive(Default)]
 pub(super) struct Disk {
@@ -37,6 +39,8 @@ pub(super) struct Disk {
     pub journal_debris: bool,
     /// The ledger has moved on since the checkpoint.
     pub checkpoint_behind: bool,
+    /// Where the log ended at the checkpoint, as a [`View::end_position`](crate::View::end_position).
+    checkpointed_end: u64,
     /// The checkpoint covers every sealed segment.
     pub sealed_checkpointed: bool,
     /// The last round failed, and that has been logged.
@@ -49,6 +53,12 @@ impl Disk {
         Self {
             claimed,
             mark: recovered.mark,
+            unsynced: recovered.unsynced,
+            checkpointed_end: if recovered.beyond_checkpoint {
+                0
+            } else {
+                recovered.ledger.view().end_position
+            },
             checkpoint_behind: recovered.beyond_checkpoint,
             sealed_checkpointed: recovered.sealed_checkpointed,
             ..Self::default()
@@ -97,7 +107,7 @@ impl Partition {
         }
         (disk.claimed, disk.names_synced) = (true, true);
         disk.debris = true;
-        let must_sync = self.shared.options.flush_on_ack || self.role == Role::Metadata;
+        let must_sync = self.shared.must_sync(self.role);
         let mut runs = entries.chunk_by(|a, b| a.segment == b.segment).peekable();
         while let Some(run) = runs.next() {
             let base = run[0].segment;
@@ -200,6 +210,30 @@ impl Partition {
         if has_sealed && let Err(failure) = self.save_checkpoint(disk, true) {
             warn!("{failure}; recovery will have more to read");
         }
+        self.checkpoint_if_far_behind(disk);
+    }
+
+    /// Only if that needs no sync of the segment. Checkpoints grow with the last segment's index and
+    /// with the producers, and so does the distance between them.
+    pub(super) fn checkpoint_if_far_behind(&self, disk: &mut Disk) {
+        if disk.unsynced {
+            return;
+        }
+        let (end, distance, sync) = {
+            let ledger = &self.state.lock().ledger;
+            let weight = ledger.tail().map_or(0, |tail| tail.size / 32)
+                + ledger.producers.len() as u64 * 4096;
+            (
+                ledger.view().end_position,
+                weight.max(CHECKPOINT_DISTANCE_BYTES),
+                ledger.has_lost_batches(),
+            )
+        };
+        if end.saturating_sub(disk.checkpointed_end) >= distance {
+            // After a failure, recovery has more to read.
+            disk.checkpointed_end = end;
+            let _ = self.save_checkpoint(disk, sync);
+        }
     }
 
     /// Cuts before it fails the receipts, so that a write that was reported as failed does not
@@ -269,6 +303,7 @@ impl Partition {
         }
         checkpoint::save(fs, dir, &encoded, sync)?;
         (disk.checkpoint_behind, disk.sealed_checkpointed) = (false, true);
+        disk.checkpointed_end = self.view().end_position;
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use clattering_protocol::messages::{
 use clattering_protocol::{ErrorCode, StrBytes};
 
 use crate::acl::{CLUSTER_NAME, is_valid_host};
-use crate::{Acl, Change, Image, Refusal, ResourceType, Settings};
+use crate::{Acl, Change, Image, Operation, Pattern, Permission, Refusal, ResourceType, Settings};
 
 const MAX_ACLS: usize = 200_000;
 /// Of an ACL's resource name, principal and host together.
@@ -74,6 +74,15 @@ pub fn create_acls(
     settings: &Settings,
     request: &CreateAclsRequest,
 ) -> (Vec<Change>, CreateAclsResponse) {
+    // Kafka fails at these before it looks at any item.
+    let is_filter =
+        |it: &AclCreation| numbers(it).contains(&ANY) || it.resource_pattern_type == MATCH;
+    if settings.authorizer.is_some() && request.creations.iter().any(is_filter) {
+        let failed =
+            AclCreationResult::default().with_error_code(ErrorCode::UnknownServerError.code());
+        let results = vec![failed.with_error_message(None); request.creations.len()];
+        return (Vec::new(), CreateAclsResponse::default().with_results(results));
+    }
     let mut new = BTreeSet::new();
     let mut create = |creation| {
         check_enabled(settings)?;
@@ -91,7 +100,9 @@ pub fn create_acls(
     };
     let results = request.creations.iter().map(|creation| {
         let (code, message) = on_wire(create(creation));
-        AclCreationResult::default().with_error_code(code).with_error_message(message)
+        AclCreationResult::default()
+            .with_error_code(code)
+            .with_error_message(message.or(Some(text(""))))
     });
     let response = CreateAclsResponse::default().with_results(results.collect());
     (new.into_iter().map(|acl| Change::Acl { acl, exists: true }).collect(), response)
@@ -106,6 +117,7 @@ pub fn delete_acls(
     let (mut doomed, mut listed, mut comparisons) = (BTreeSet::new(), 0, 0);
     let mut delete = |filter: &Filter, deleted: &mut Vec<_>| {
         check_enabled(settings)?;
+        check_filter(filter)?;
         comparisons += all.len();
         check_size(comparisons <= MAX_COMPARISONS)?;
         let found: Vec<_> = all.iter().copied().filter(|acl| matches(filter, acl)).collect();
@@ -136,13 +148,28 @@ fn check_size(fits: bool) -> Result<(), Refusal> {
     fits.then_some(()).ok_or_else(|| Refusal::new(ErrorCode::PolicyViolation, message))
 }
 
+fn numbers(it: &AclCreation) -> [i8; 4] {
+    [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type]
+}
+
+fn check_filter(it: &Filter) -> Result<(), Refusal> {
+    let is_known = (it.resource_type_filter == ANY
+        || ResourceType::numbered(it.resource_type_filter).is_some())
+        && ([ANY, MATCH].contains(&it.pattern_type_filter)
+            || Pattern::numbered(it.pattern_type_filter).is_some())
+        && (it.operation == ANY || Operation::numbered(it.operation).is_some())
+        && (it.permission_type == ANY || Permission::numbered(it.permission_type).is_some());
+    is_known
+        .then_some(())
+        .ok_or_else(|| Refusal::invalid_request("The filter has an unknown value."))
+}
+
 fn parse(it: &AclCreation) -> Result<Acl, Refusal> {
     let invalid = |message: &str| Err(Refusal::invalid_request(message));
     if it.resource_name.len() + it.principal.len() + it.host.len() > MAX_ACL_BYTES {
         return invalid(&format!("An ACL's texts may have {MAX_ACL_BYTES} bytes together."));
     }
-    let numbers = [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type];
-    let Some(acl) = Acl::new(numbers, &it.resource_name, &it.principal, &it.host) else {
+    let Some(acl) = Acl::new(numbers(it), &it.resource_name, &it.principal, &it.host) else {
         return invalid("An ACL needs one resource type, pattern, operation and permission.");
     };
     if acl.resource_type == ResourceType::Cluster && *acl.name != *CLUSTER_NAME {
@@ -151,6 +178,8 @@ fn parse(it: &AclCreation) -> Result<Acl, Refusal> {
         invalid("An ACL needs a resource name.")
     } else if !acl.principal.contains(':') {
         invalid("A principal is written as TYPE:NAME, such as User:alice.")
+    } else if acl.host.is_empty() {
+        invalid("An ACL needs a host, or * for all.")
     } else if !is_valid_host(&acl.host) {
         invalid("A range of hosts is written as ADDRESS/BITS, such as 10.0.0.0/8.")
     } else {

@@ -1,119 +1,79 @@
 //! Fetch: reads, and waits for `min_bytes` on the partitions' own signals.
 //!
-//! Fetch sessions (KIP-227) are declined, so clients send every partition each time. An idle
-//! consumer thus repeats one request, and its connection keeps what that has found.
+//! A reply that ACLs or a fault may change is made in memory, and without a session, whose
+//! partitions neither would see.
 
 mod plan;
+mod session;
 mod source;
+mod standing;
 
-use std::pin::pin;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use clattering_log::Watch;
-use clattering_protocol::ErrorCode;
-use clattering_protocol::messages::{FetchRequest, FetchResponse};
-use tokio::sync::Notify;
+use clattering_protocol::messages::{ApiKey, FetchRequest, FetchResponse};
+use clattering_protocol::{ErrorCode, encode_fetch_response, encode_response};
 
-use self::plan::Plan;
-use self::source::Read;
-use super::Call;
-use crate::topics::Topics;
+use self::plan::Fetched;
+use super::{Call, Started, answer_admitted};
+use crate::access;
+use crate::connection::{Hangup, Outgoing, Part};
 
-/// The epochs of a request that opens a session, and of one that wants none.
-const FULL_FETCH_EPOCHS: [i32; 2] = [0, -1];
-/// Bounds what a connection keeps between its fetches.
-const MAX_STANDING_PARTITIONS: usize = 128;
+pub(crate) use self::session::{MAX_SESSION_PARTITIONS, Session};
+pub(crate) use self::standing::StandingFetch;
 
-/// A fetch with its reads, which hold for as long as there is no signal.
-pub(crate) struct StandingFetch {
-    request: FetchRequest,
-    version: i16,
-    topics: Weak<Topics>,
-    plan: Arc<Plan>,
-    written: Arc<Notify>,
-    _watches: Vec<Watch>,
-    reads: Vec<Read>,
-    /// What the reads found for `min_bytes`. `None` if there must be no wait.
-    available: Option<u64>,
-}
+const OPENING_EPOCH: i32 = 0;
+const SESSIONLESS_EPOCH: i32 = -1;
 
-pub(super) async fn handle(call: Call<'_>, request: FetchRequest) -> FetchResponse {
-    if !FULL_FETCH_EPOCHS.contains(&request.session_epoch) {
-        return FetchResponse::default().with_error_code(ErrorCode::FetchSessionIdNotFound.code());
-    }
-    let topics = call.node.catalog.topics();
-    let max_wait = Duration::from_millis(u64::try_from(request.max_wait_ms).unwrap_or(0));
-    let last = call.client.last_fetch.lock().take();
-    let mut fetch = match last.filter(|last| last.stands_for(&call, &request, &topics)) {
-        Some(last) => last,
-        None if max_wait.is_zero() => {
-            let plan = Plan::new(&call, &topics, &request);
-            return plan.response(plan.read().await);
-        }
-        None => Box::pin(StandingFetch::new(&call, &topics, request)).await,
-    };
-    drop(topics);
-    if !fetch.wait(&call, max_wait).await {
-        return fetch.plan.response(Box::pin(fetch.plan.read_again(&fetch.reads)).await);
-    }
-    let response = fetch.plan.response(fetch.reads.iter().cloned());
-    if fetch.available == Some(0) && fetch.reads.len() <= MAX_STANDING_PARTITIONS {
-        *call.client.last_fetch.lock() = Some(fetch);
-    }
-    response
-}
-
-impl StandingFetch {
-    async fn new(call: &Call<'_>, topics: &Arc<Topics>, request: FetchRequest) -> Box<Self> {
-        let (plan, written) = (Plan::new(call, topics, &request), Arc::default());
-        // The watches come first, so that no write after the reads goes unnoticed.
-        let _watches = plan.watch(&written);
-        let reads = plan.read().await;
-        let (version, topics, available) =
-            (call.version, Arc::downgrade(topics), plan.available(&reads));
-        Box::new(Self { request, version, topics, plan, written, _watches, reads, available })
-    }
-
-    fn stands_for(&self, call: &Call<'_>, request: &FetchRequest, topics: &Arc<Topics>) -> bool {
-        self.version == call.version
-            && self.topics.as_ptr() == Arc::as_ptr(topics)
-            && self.request == *request
-            && !self.take_signal()
-    }
-
-    fn take_signal(&self) -> bool {
-        pin!(self.written.notified()).enable()
-    }
-
-    /// Waits for `min_bytes`, and says whether the reads are still the answer.
-    async fn wait(&mut self, call: &Call<'_>, max_wait: Duration) -> bool {
-        let min_bytes =
-            u64::try_from(self.request.min_bytes).unwrap_or(0).min(self.plan.max_bytes as u64);
-        let is_short = |available: Option<u64>| available.is_some_and(|bytes| bytes < min_bytes);
-        let read_bytes = self.reads.iter().map(|read| read.size as u64).sum::<u64>();
-        let mut is_stale = false;
-        if is_short(self.available) {
-            // Records would hold the budget for the whole wait.
-            if read_bytes > 0 {
-                self.reads.iter_mut().for_each(|read| read.data.records = None);
-                is_stale = true;
-            }
-            call.client.account.give_back();
-            let filled = async {
-                while is_short(self.available) {
-                    self.written.notified().await;
-                    (is_stale, self.available) = (true, self.plan.available(&self.reads));
+pub(super) fn start(call: Call<'_>, correlation_id: i32, request: FetchRequest) -> Started<'_> {
+    let is_undisturbed = !call.node.faults.threaten(ApiKey::Fetch, &call.client_id);
+    let (version, max_bytes) = (call.version, call.node.max_response_bytes());
+    let encode = move |fetched| encode(correlation_id, version, fetched, max_bytes).map(Some);
+    let is_full = [OPENING_EPOCH, SESSIONLESS_EPOCH].contains(&request.session_epoch);
+    let session = call.client.fetch_session.lock().take_if(|it| it.id == request.session_id);
+    match access::admit(&call, request) {
+        Ok((request, amendments)) if amendments.is_empty() && is_undisturbed => {
+            Started::Running(match request.session_epoch {
+                SESSIONLESS_EPOCH => {
+                    Box::pin(async move { encode(standing::fetch(call, request, true).await) })
                 }
-            };
-            tokio::select! {
-                biased;
-                () = call.node.clock.sleep_roughly(max_wait) => {}
-                () = filled => {}
-                () = call.client.impatience() => {}
-            }
+                _ => Box::pin(async move { encode(session::fetch(call, session, request).await) }),
+            })
         }
-        // A write may have come between the reads and the first look at what is available.
-        !is_stale && (read_bytes >= min_bytes || !self.take_signal())
+        _ if !is_full => {
+            Started::Running(Box::pin(
+                async move { encode(failure(ErrorCode::FetchSessionIdNotFound)) },
+            ))
+        }
+        admitted => answer_admitted(call, correlation_id, admitted, |call, request| async {
+            standing::fetch(call, request, false).await.response
+        }),
     }
+}
+
+fn encode(
+    correlation_id: i32,
+    version: i16,
+    fetched: Fetched,
+    max_bytes: usize,
+) -> Result<Outgoing, Hangup> {
+    let Fetched { response, extents } = fetched;
+    if extents.iter().all(Option::is_none) {
+        return Ok(encode_response(correlation_id, version, &response, max_bytes)?.into());
+    }
+    let sizes: Vec<_> = extents.iter().map(|it| it.as_ref().map_or(0, |it| it.size())).collect();
+    let pieces = encode_fetch_response(correlation_id, version, &response, &sizes, max_bytes)?;
+    let mut records = extents.into_iter().flatten().map(Part::Records);
+    let parts = pieces.into_iter().flat_map(|piece| [Some(Part::Bytes(piece)), records.next()]);
+    Ok(Outgoing::InParts(parts.flatten().collect()))
+}
+
+fn failure(error: ErrorCode) -> Fetched {
+    Fetched {
+        response: FetchResponse::default().with_error_code(error.code()),
+        extents: Vec::new(),
+    }
+}
+
+fn max_wait(request: &FetchRequest) -> Duration {
+    Duration::from_millis(u64::try_from(request.max_wait_ms).unwrap_or(0))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use clattering_log::Watch;
+use clattering_log::{Extent, Watch};
+use clattering_protocol::messages::fetch_request::FetchPartition;
 use clattering_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use clattering_protocol::messages::{FetchRequest, FetchResponse};
 use indexmap::IndexMap;
@@ -14,36 +15,68 @@ use crate::budget::Account;
 use crate::node::blocking;
 use crate::topics::{TopicRef, Topics};
 
-/// Up to this much is read on the reactor, if it was written while the fetch waited.
-const MAX_FRESH_BYTES: u64 = 64 << 10;
+/// So many partitions may be read on the reactor, if their records have only just been written.
+const MAX_FRESH_PARTITIONS: usize = 8;
 /// Records are in memory twice while their reply is encoded.
 const COPIES: usize = 2;
 
+pub(super) type Key = (TopicRef, i32);
+
 /// What a request asks for, in its order. Of two mentions of a partition the later counts.
 pub(super) struct Plan {
-    sources: IndexMap<(TopicRef, i32), Source>,
-    pub max_bytes: usize,
+    sources: IndexMap<Key, Source>,
+    pub min_bytes: u64,
+    max_bytes: usize,
+    sends_files: bool,
     account: Arc<Account>,
 }
 
+pub(super) struct Fetched {
+    pub response: FetchResponse,
+    /// For each of its partitions, the records that are still in their file.
+    pub extents: Vec<Option<Extent>>,
+}
+
 impl Plan {
-    pub(super) fn new(call: &Call<'_>, topics: &Topics, request: &FetchRequest) -> Arc<Self> {
+    pub(super) fn whole(
+        call: &Call<'_>,
+        topics: &Topics,
+        request: &FetchRequest,
+        is_direct: bool,
+    ) -> Arc<Self> {
+        let asked = request.topics.iter().flat_map(|topic| {
+            let name = TopicRef::in_data_request(call.version, &topic.topic, topic.topic_id);
+            topic.partitions.iter().map(move |asked| ((name.clone(), asked.partition), asked))
+        });
+        Self::new(call, topics, request, asked, is_direct)
+    }
+
+    /// With `is_direct`, records may stay in their files.
+    pub(super) fn new<'a>(
+        call: &Call<'_>,
+        topics: &Topics,
+        request: &FetchRequest,
+        asked: impl Iterator<Item = (Key, &'a FetchPartition)>,
+        is_direct: bool,
+    ) -> Arc<Self> {
         let mut sources =
             IndexMap::with_capacity(request.topics.iter().map(|it| it.partitions.len()).sum());
-        for topic in &request.topics {
-            let name = TopicRef::in_data_request(call.version, &topic.topic, topic.topic_id);
-            let found = topics.find(&name);
-            for asked in &topic.partitions {
-                let partition = found.and_then(|topic| topic.partition(asked.partition));
-                sources.insert(
-                    (name.clone(), asked.partition),
-                    Source::new(partition, request, asked, call.version),
-                );
-            }
+        let mut last = None;
+        for (key, asked) in asked {
+            last.take_if(|(name, _)| *name != key.0);
+            let (_, topic) = last.get_or_insert_with(|| (key.0.clone(), topics.find(&key.0)));
+            let partition = topic.and_then(|topic| topic.partition(key.1));
+            sources.insert(key, Source::new(partition, request, asked, call.version));
         }
         let max_bytes =
             usize::try_from(request.max_bytes).unwrap_or(0).min(call.node.settings.fetch_max_bytes);
-        Arc::new(Self { sources, max_bytes, account: call.client.account.clone() })
+        Arc::new(Self {
+            sources,
+            min_bytes: u64::try_from(request.min_bytes).unwrap_or(0).min(max_bytes as u64),
+            max_bytes,
+            sends_files: is_direct && call.client.has_bare_socket,
+            account: call.client.account.clone(),
+        })
     }
 
     pub(super) fn watch(&self, waker: &Arc<Notify>) -> Vec<Watch> {
@@ -55,23 +88,20 @@ impl Plan {
         if let Some(reads) = self.sources.values().map(Source::read_without_disk).collect() {
             return reads;
         }
+        // What has only just been written is in the page cache, and not worth a change of thread.
+        let mut unread = self.sources.values().filter(|source| source.needs_the_disk());
+        if unread.by_ref().take(MAX_FRESH_PARTITIONS).all(Source::is_fresh)
+            && unread.next().is_none()
+            && let Ok(reads) = self.read_from_disk()
+        {
+            return reads;
+        }
         loop {
             let plan = self.clone();
             match blocking(move || plan.read_from_disk()).await {
                 Ok(reads) => return reads,
                 Err(lacking) => self.account.room(lacking).await,
             }
-        }
-    }
-
-    /// What has only just been written is in the page cache, and not worth a change of thread.
-    pub(super) async fn read_again(self: &Arc<Self>, earlier: &[Read]) -> Vec<Read> {
-        let unread = self.sources.values().zip(earlier).map(|(source, read)| source.unread(read));
-        let is_fresh = earlier.iter().all(|read| read.is_at_the_end)
-            && unread.sum::<Option<u64>>().is_some_and(|bytes| bytes <= MAX_FRESH_BYTES);
-        match is_fresh.then(|| self.read_from_disk()) {
-            Some(Ok(reads)) => reads,
-            _ => self.read().await,
         }
     }
 
@@ -82,7 +112,12 @@ impl Plan {
         let (mut filled, mut reads) = (0, Vec::with_capacity(self.sources.len()));
         let reserve = |bytes| self.account.try_reserve(COPIES * bytes);
         for source in self.sources.values() {
-            let read = match source.read(limit.saturating_sub(filled), filled == 0, reserve) {
+            let read = match source.read(
+                limit.saturating_sub(filled),
+                filled == 0,
+                self.sends_files,
+                reserve,
+            ) {
                 Err(bytes) if filled == 0 => return Err(COPIES * bytes),
                 read => read.unwrap_or_else(|_| source.read_nothing()),
             };
@@ -101,9 +136,28 @@ impl Plan {
         each.sum::<Option<u64>>().filter(|_| !reads.is_empty())
     }
 
-    pub(super) fn response(&self, reads: impl IntoIterator<Item = Read>) -> FetchResponse {
+    /// Whether a write has come since the reads, which alone fall short of `min_bytes`.
+    pub(super) fn is_behind(&self, reads: &[Read]) -> bool {
+        let size = reads.iter().map(|read| read.size as u64).sum::<u64>();
+        size < self.min_bytes
+            && self.sources.values().zip(reads).any(|(source, read)| source.has_changed_since(read))
+    }
+
+    pub(super) fn response(&self, reads: impl IntoIterator<Item = Read>) -> Fetched {
+        self.response_with(reads, |_, _| true)
+    }
+
+    pub(super) fn response_with(
+        &self,
+        reads: impl IntoIterator<Item = Read>,
+        mut includes: impl FnMut(&Key, &Read) -> bool,
+    ) -> Fetched {
+        let mut extents = Vec::new();
         let mut topics: Vec<(&TopicRef, Vec<PartitionData>)> = Vec::new();
-        for ((topic, index), read) in self.sources.keys().zip(reads) {
+        for ((topic, index), read) in
+            self.sources.keys().zip(reads).filter(|(key, read)| includes(key, read))
+        {
+            extents.push(read.extent);
             let data = read.data.with_partition_index(*index);
             match topics.last_mut() {
                 Some((last, partitions)) if *last == topic => partitions.push(data),
@@ -117,6 +171,6 @@ impl Plan {
                 TopicRef::Id(id) => response.with_topic_id(id.0),
             }
         });
-        FetchResponse::default().with_responses(topics.collect())
+        Fetched { response: FetchResponse::default().with_responses(topics.collect()), extents }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_log::{Partition, ReadError, ReadLimit, View, Watch};
+use clattering_log::{Extent, Partition, ReadError, ReadLimit, View, Watch};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::FetchRequest;
 use clattering_protocol::messages::fetch_request::FetchPartition;
@@ -15,6 +15,9 @@ use tokio::sync::Notify;
 
 use crate::api::{READ_COMMITTED, READ_UNCOMMITTED};
 use crate::topics::{HostedPartition, read_error_code};
+
+/// Smaller records cost less to copy than to send by themselves.
+const MIN_EXTENT_BYTES: usize = 32 << 10;
 
 pub(super) enum Source {
     Log(Reader),
@@ -33,6 +36,8 @@ pub(super) struct Reader {
 #[derive(Clone)]
 pub(super) struct Read {
     pub data: PartitionData,
+    /// The records, if they are not in `data`.
+    pub extent: Option<Extent>,
     /// That of the records.
     pub size: usize,
     /// Where in the log the read began. `None` if the client must hear of it at once.
@@ -115,17 +120,30 @@ impl Source {
         .then(|| reader.found(view, shown.end_position, Bytes::new(), Vec::new()))
     }
 
+    pub(super) fn needs_the_disk(&self) -> bool {
+        matches!(self, Self::Log(reader) if reader.offset < reader.shown(reader.log.view()).high_watermark)
+    }
+
+    pub(super) fn is_fresh(&self) -> bool {
+        matches!(self, Self::Log(reader) if reader.log.is_fresh(reader.offset))
+    }
+
+    pub(super) fn has_changed_since(&self, earlier: &Read) -> bool {
+        matches!(self, Self::Log(reader) if !earlier.is_current(&reader.log))
+    }
+
     /// Blocks. With `at_least_one`, the first batch comes even if it is over the limits (KIP-74).
     /// Fails with the size of the records if they are refused by `reserve`.
     pub(super) fn read(
         &self,
         room: usize,
         at_least_one: bool,
+        sends_files: bool,
         reserve: impl Fn(usize) -> bool,
     ) -> Result<Read, usize> {
         match (self.read_without_disk(), self) {
             (None, Self::Log(reader)) => reader
-                .read(room, at_least_one, reserve)
+                .read(room, at_least_one, sends_files, reserve)
                 .unwrap_or_else(|error| Ok(Read::decided(failure(read_error_code(error))))),
             (read, _) => read.ok_or(0),
         }
@@ -133,7 +151,7 @@ impl Source {
 
     /// The watermarks alone. Blocks.
     pub(super) fn read_nothing(&self) -> Read {
-        self.read(0, false, |_| true).expect("nothing is refused")
+        self.read(0, false, false, |_| true).expect("nothing is refused")
     }
 
     /// How many bytes a second read would count towards `min_bytes`. `None` ends the wait.
@@ -144,7 +162,7 @@ impl Source {
     }
 
     /// The bytes that the log has now from where an earlier read began.
-    pub(super) fn unread(&self, earlier: &Read) -> Option<u64> {
+    fn unread(&self, earlier: &Read) -> Option<u64> {
         let Self::Log(reader) = self else { return None };
         let stored = reader.shown(reader.log.view()).end_position.saturating_sub(earlier.position?);
         (!reader.log.is_deleted()).then_some(stored)
@@ -165,6 +183,7 @@ impl Reader {
         &self,
         room: usize,
         at_least_one: bool,
+        sends_files: bool,
         reserve: impl Fn(usize) -> bool,
     ) -> Result<Result<Read, usize>, ReadError> {
         let limit = ReadLimit { max_bytes: self.max_bytes.min(room), at_least_one };
@@ -179,8 +198,11 @@ impl Reader {
                 .with_producer_id(aborted.producer.0.into())
                 .with_first_offset(aborted.first_offset.0)
         });
-        let mut read =
-            self.found(located.view, located.position, located.read()?, aborted.collect());
+        let extent =
+            (sends_files && located.size() >= MIN_EXTENT_BYTES).then(|| located.extent()).flatten();
+        let records = if extent.is_some() { Bytes::new() } else { located.read()? };
+        let mut read = self.found(located.view, located.position, records, aborted.collect());
+        (read.extent, read.size) = (extent, located.size());
         // Kafka gives no list where it has held back a first batch that does not fit.
         if read.size == 0 && !read.is_at_the_end && limit.max_bytes > 0 {
             read.data.aborted_transactions = None;
@@ -199,13 +221,30 @@ impl Reader {
         let aborted = self.read_committed.then_some(aborted);
         let size = records.len();
         let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read { data, size, position: Some(position), is_at_the_end }
+        Read { data, extent: None, size, position: Some(position), is_at_the_end }
     }
 }
 
 impl Read {
     fn decided(data: PartitionData) -> Self {
-        Self { data, size: 0, position: None, is_at_the_end: false }
+        Self { data, extent: None, size: 0, position: None, is_at_the_end: false }
+    }
+
+    /// An error, or the news that the client's log has diverged.
+    pub(super) fn is_decided(&self) -> bool {
+        self.position.is_none()
+    }
+
+    pub(super) fn is_current(&self, log: &Partition) -> bool {
+        let View { high_watermark, last_stable, log_start, .. } = log.view();
+        let data = &self.data;
+        [high_watermark.0, last_stable.0, log_start.0]
+            == [data.high_watermark, data.last_stable_offset, data.log_start_offset]
+            && !log.is_deleted()
+    }
+
+    pub(super) fn drop_records(&mut self) {
+        (self.data.records, self.extent) = (None, None);
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod permits;
 
-use bytes::Bytes;
 use clattering_log::{Command, Receipt, Rejection};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use clattering_protocol::messages::produce_response::{
@@ -15,7 +14,7 @@ use clattering_records::{BatchHeader, Codec, Offset, Refusal, RefusalKind, admit
 use self::permits::Permits;
 use super::{Call, Reply, Started, Submission};
 use crate::access::{self, Amendments};
-use crate::connection::Hangup;
+use crate::connection::{Hangup, Outgoing};
 use crate::node::{Node, blocking};
 use crate::topics::{HostedTopic, TopicRef, Topics, rejection_code, write_error_code};
 
@@ -97,15 +96,13 @@ impl Acknowledgement {
         Box::pin(async move { self.encode(response.await) })
     }
 
-    fn encode(self, response: ProduceResponse) -> Result<Option<Bytes>, Hangup> {
+    fn encode(self, response: ProduceResponse) -> Result<Option<Outgoing>, Hangup> {
         let response = &self.amendments.apply(response);
         if self.acks != 0 {
-            return Ok(Some(encode_response(
-                self.correlation_id,
-                self.version,
-                response,
-                self.max_bytes,
-            )?));
+            return Ok(Some(
+                encode_response(self.correlation_id, self.version, response, self.max_bytes)?
+                    .into(),
+            ));
         }
         let mut partitions = response.responses.iter().flat_map(|it| &it.partition_responses);
         match partitions.find_map(|partition| ErrorCode::try_from_code(partition.error_code)) {

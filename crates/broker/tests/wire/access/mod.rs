@@ -17,7 +17,7 @@ const PREFIXED: i8 = 4;
 const DENY: i8 = 2;
 
 /// What no ACL names is open to all, so that a test can set itself up.
-fn guarded_broker(super_users: &str) -> TestBroker {
+pub fn guarded_broker(super_users: &str) -> TestBroker {
     TestBroker::start_with(&[
         ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
         ("allow.everyone.if.no.acl.found", "true"),

@@ -1,23 +1,18 @@
-//! A connection's requests from their start to their reply, and its replies until they are sent.
+//! A connection's requests from their start to their reply.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, IoSlice};
-use std::pin::Pin;
 use std::task::{Poll, ready};
 use std::time::Instant;
 
-use bytes::Bytes;
 use clattering_protocol::messages::ApiKey;
-use tokio::io::AsyncWrite;
 
-use super::Hangup;
+use super::{Hangup, Outgoing};
 use crate::api::{self, Boxed, Reply, Started, Submission};
 use crate::meters::Meters;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 const MAX_BYTES_IN_FLIGHT: usize = 4 << 20;
-const MAX_REPLIES_PER_WRITE: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -68,7 +63,7 @@ impl<'a> InFlight<'a> {
 
     /// The outcome of the oldest request. It also ends, with no reply, when a request has been
     /// submitted, and never while there is none.
-    pub async fn next_reply(&mut self, meters: &Meters) -> Result<Option<Bytes>, Hangup> {
+    pub async fn next_reply(&mut self, meters: &Meters) -> Result<Option<Outgoing>, Hangup> {
         poll_fn(|context| {
             if let Some((entry, submitting)) = &mut self.submitting
                 && let Poll::Ready(Submission(reply)) = submitting.as_mut().poll(context)
@@ -83,54 +78,6 @@ impl<'a> InFlight<'a> {
             self.bytes -= entry.bytes;
             self.replies.pop_front();
             Poll::Ready(outcome)
-        })
-        .await
-    }
-}
-
-/// Replies that the socket has not taken yet.
-#[derive(Default)]
-pub(super) struct Unsent {
-    replies: VecDeque<Bytes>,
-    /// How much of the first has gone. Its memory is held until all has.
-    sent: usize,
-    pub bytes: usize,
-    /// TLS may keep the end of the last reply.
-    needs_flush: bool,
-}
-
-impl Unsent {
-    pub fn is_empty(&self) -> bool {
-        self.bytes == 0 && !self.needs_flush
-    }
-
-    pub fn push(&mut self, reply: Bytes) {
-        self.bytes += reply.len();
-        self.replies.push_back(reply);
-    }
-
-    /// Returns how many bytes the socket took. Safe to cancel.
-    pub async fn write(&mut self, socket: &mut (impl AsyncWrite + Unpin)) -> io::Result<usize> {
-        poll_fn(|context| {
-            let mut written = 0;
-            if let Some(first) = self.replies.front() {
-                let later =
-                    self.replies.iter().take(MAX_REPLIES_PER_WRITE).skip(1).map(|it| &it[..]);
-                let slices: Vec<_> =
-                    [&first[self.sent..]].into_iter().chain(later).map(IoSlice::new).collect();
-                written = ready!(Pin::new(&mut *socket).poll_write_vectored(context, &slices))?;
-                if written == 0 {
-                    return Poll::Ready(Err(ErrorKind::WriteZero.into()));
-                }
-                self.sent += written;
-                while let Some(reply) = self.replies.pop_front_if(|it| it.len() <= self.sent) {
-                    self.sent -= reply.len();
-                    self.bytes -= reply.len();
-                }
-            }
-            self.needs_flush =
-                self.replies.is_empty() && Pin::new(&mut *socket).poll_flush(context)?.is_pending();
-            if written == 0 && self.needs_flush { Poll::Pending } else { Poll::Ready(Ok(written)) }
         })
         .await
     }

@@ -1,0 +1,62 @@
+//! The least that a broker must do: one thread takes blocks from a socket, writes them unsynced, and
+//! returns the file by `sendfile`.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use nix::time::ClockId;
+
+use super::{GIGABYTE, SAMPLES};
+use crate::broker::SCRATCH;
+use crate::experiment::{Metric, Samples};
+
+const BLOCK_BYTES: usize = 1 << 20;
+const BLOCKS: usize = GIGABYTE.div_ceil(BLOCK_BYTES);
+
+pub fn bare_copy() -> Result<Samples> {
+    round()?;
+    (0..SAMPLES).map(|_| Ok((Metric::Cpu, round()?.as_secs_f64() * 1e3))).collect()
+}
+
+fn round() -> Result<Duration> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let mut client = TcpStream::connect(listener.local_addr()?)?;
+    let socket = listener.accept()?.0;
+    let server = thread::spawn(move || serve(socket));
+    let (mut sent, mut returned) = (vec![0; BLOCK_BYTES], vec![0; BLOCK_BYTES]);
+    fastrand::fill(&mut sent);
+    (0..BLOCKS).try_for_each(|_| client.write_all(&sent))?;
+    client.shutdown(Shutdown::Write)?;
+    for _ in 0..BLOCKS {
+        client.read_exact(&mut returned)?;
+        ensure!(returned == sent, "another block came back");
+    }
+    server.join().map_err(|_| anyhow!("the copy failed"))?
+}
+
+/// Returns this thread's CPU time.
+fn serve(mut socket: TcpStream) -> Result<Duration> {
+    let (mut file, mut block) = (tempfile::tempfile_in(SCRATCH)?, vec![0; BLOCK_BYTES]);
+    for _ in 0..BLOCKS {
+        socket.read_exact(&mut block)?;
+        file.write_all(&block)?;
+    }
+    let mut position = 0;
+    while position < (BLOCKS * BLOCK_BYTES) as u64 {
+        send(&socket, &file, &mut position)?;
+    }
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+}
+
+#[cfg(target_os = "linux")]
+fn send(socket: &TcpStream, file: &std::fs::File, position: &mut u64) -> Result<usize> {
+    Ok(rustix::fs::sendfile(socket, file, Some(position), BLOCK_BYTES)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn send(_: &TcpStream, _: &std::fs::File, _: &mut u64) -> Result<usize> {
+    anyhow::bail!("the bare copy needs Linux")
+}

@@ -1,0 +1,147 @@
+//! Batches in, as fast as the broker takes them, and then out again.
+
+use std::fmt;
+
+use anyhow::Result;
+
+use super::load::{self, IN_FLIGHT, Payload, Shape};
+use super::{Cost, GIGABYTE, both_ways, sample};
+use crate::broker::{Broker, Subject};
+use crate::experiment::{MEGABYTE, Metric, Samples};
+use crate::wire::Connection;
+
+const READERS: usize = 4;
+
+/// One round's traffic.
+struct Plan {
+    payload: Payload,
+    partitions: usize,
+    producers: Vec<Connection>,
+    batches_per_partition: usize,
+    /// Where the next round begins in each partition.
+    end: i64,
+}
+
+impl Plan {
+    /// `bytes` count the records' values before compression.
+    async fn new(
+        broker: &Broker,
+        shape: Shape,
+        batch_bytes: usize,
+        bytes: usize,
+        partitions: usize,
+        producers: usize,
+    ) -> Result<Self> {
+        Ok(Self {
+            payload: Payload::new(shape, batch_bytes / shape.record_bytes)?,
+            partitions,
+            producers: load::connect(&broker.address, producers).await?,
+            batches_per_partition: bytes / batch_bytes / partitions,
+            end: 0,
+        })
+    }
+
+    /// What the produces cost, and what the fetches did.
+    async fn run(&mut self, broker: &mut Broker) -> Result<(Cost, Cost)> {
+        let topics = broker.topics(self.partitions).await?;
+        let (requests, batches) =
+            (self.payload.requests(&topics)?, self.batches_per_partition * self.partitions);
+        let produce = Cost::of(broker, async {
+            load::produce(&mut self.producers, &requests, batches, IN_FLIGHT).await?;
+            Ok(batches as i64 * self.payload.records)
+        })
+        .await?;
+        let offsets = self.end..self.end + self.batches_per_partition as i64 * self.payload.records;
+        self.end = offsets.end;
+        let fetch = load::consume(
+            &broker.address,
+            &topics,
+            &self.payload,
+            offsets,
+            READERS.min(self.partitions),
+        );
+        Ok((produce, Cost::of(broker, fetch).await?))
+    }
+
+    async fn clear(&mut self, broker: &mut Broker) -> Result<()> {
+        self.end = 0;
+        let topics = broker.topics(self.partitions).await?;
+        broker.remove(topics).await
+    }
+}
+
+pub async fn store_and_serve(subject: Subject) -> Result<Samples> {
+    let mut broker = Broker::fresh(subject)?;
+    let mut plan = Plan::new(&broker, Shape::LARGE, 1_000_000, GIGABYTE, 1, 1).await?;
+    sample(&mut broker, 7, async |broker| {
+        let (produce, fetch) = plan.run(broker).await?;
+        plan.clear(broker).await?;
+        Ok(vec![(Metric::Cpu, (produce.cpu_seconds + fetch.cpu_seconds) * 1e3), peak(broker)?])
+    })
+    .await
+}
+
+pub async fn throughput(subject: Subject, shape: Shape) -> Result<Samples> {
+    let mut broker = Broker::fresh(subject)?;
+    let mut plan = Plan::new(&broker, shape, 64_000, GIGABYTE, 4, 4).await?;
+    sample(&mut broker, 5, async |broker| {
+        let (produce, fetch) = plan.run(broker).await?;
+        plan.clear(broker).await?;
+        Ok(both_ways(&produce, &fetch))
+    })
+    .await
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Growth {
+    Partitions(usize),
+    Connections(usize),
+    Gigabytes(usize),
+}
+
+impl Growth {
+    pub const PAIRS: [(Self, Self); 3] = [
+        (Self::Partitions(1000), Self::Partitions(10_000)),
+        (Self::Connections(500), Self::Connections(5000)),
+        (Self::Gigabytes(1), Self::Gigabytes(10)),
+    ];
+}
+
+impl fmt::Display for Growth {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Partitions(count) => write!(formatter, "{count} partitions"),
+            Self::Connections(count) => write!(formatter, "{count} connections"),
+            Self::Gigabytes(count) => write!(formatter, "{count} GB stored"),
+        }
+    }
+}
+
+/// The same traffic, in batches of the size that Java's producer makes by default.
+pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
+    const BATCH_BYTES: usize = 16_000;
+    const ROUND_BYTES: usize = 320_000_000;
+    let mut broker = Broker::fresh(subject)?;
+    let (partitions, producers, stored) = match growth {
+        Growth::Partitions(count) => (count, 4, 0),
+        Growth::Connections(count) => (4, count, 0),
+        Growth::Gigabytes(count) => (4, 4, count * GIGABYTE),
+    };
+    let mut plan =
+        Plan::new(&broker, Shape::LARGE, BATCH_BYTES, ROUND_BYTES, partitions, producers).await?;
+    for _ in 0..stored.div_ceil(ROUND_BYTES) {
+        plan.run(&mut broker).await?;
+    }
+    sample(&mut broker, 0, async |broker| {
+        // So that no round shares the machine with the write-back of those before it.
+        rustix::fs::sync();
+        let (produce, fetch) = plan.run(broker).await?;
+        let cpu = produce.cpu_nanoseconds_per_record() + fetch.cpu_nanoseconds_per_record();
+        Ok(vec![(Metric::CpuPerRecord, cpu), peak(broker)?])
+    })
+    .await
+}
+
+fn peak(broker: &Broker) -> Result<(Metric, f64)> {
+    Ok((Metric::Memory, broker.peak_bytes()? as f64 / MEGABYTE))
+}

@@ -1,0 +1,78 @@
+//! Experiments on the path of records. Each starts its own broker.
+
+mod bare_copy;
+mod bulk;
+mod latency;
+mod life;
+mod load;
+mod requests;
+mod tools;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+pub use self::bare_copy::bare_copy;
+pub use self::bulk::{Growth, grown, store_and_serve, throughput};
+pub use self::latency::latency;
+pub use self::life::{first_produce, idle, restart};
+pub use self::load::Shape;
+pub use self::requests::{small_commits, small_produces};
+pub use self::tools::{Tool, with_tool};
+use crate::broker::Broker;
+use crate::experiment::{Metric, Samples};
+use crate::wire::PATIENCE;
+
+const SAMPLES: usize = 5;
+const GIGABYTE: usize = 1_000_000_000;
+
+/// What some records cost.
+struct Cost {
+    records: f64,
+    seconds: f64,
+    cpu_seconds: f64,
+}
+
+impl Cost {
+    /// `work` returns how many records it moved.
+    async fn of(broker: &Broker, work: impl Future<Output = Result<i64>>) -> Result<Self> {
+        let (cpu, start) = (broker.cpu_time()?, Instant::now());
+        let records = timeout(PATIENCE, work).await?? as f64;
+        let seconds = start.elapsed().as_secs_f64();
+        Ok(Self { records, seconds, cpu_seconds: (broker.cpu_time()? - cpu).as_secs_f64() })
+    }
+
+    fn thousands_per_second(&self) -> f64 {
+        self.records / self.seconds / 1e3
+    }
+
+    fn cpu_nanoseconds_per_record(&self) -> f64 {
+        self.cpu_seconds * 1e9 / self.records
+    }
+}
+
+fn both_ways(produce: &Cost, fetch: &Cost) -> Samples {
+    vec![
+        (Metric::ProduceRate, produce.thousands_per_second()),
+        (Metric::ProduceCpu, produce.cpu_nanoseconds_per_record()),
+        (Metric::FetchRate, fetch.thousands_per_second()),
+        (Metric::FetchCpu, fetch.cpu_nanoseconds_per_record()),
+    ]
+}
+
+/// Takes the samples after one unmeasured round, or `for_kafka` more.
+async fn sample(
+    broker: &mut Broker,
+    for_kafka: usize,
+    mut round: impl AsyncFnMut(&mut Broker) -> Result<Samples>,
+) -> Result<Samples> {
+    for _ in 0..=broker.subject.warm_up(for_kafka) {
+        round(broker).await?;
+    }
+    let mut samples = Samples::new();
+    for _ in 0..SAMPLES {
+        samples.extend(round(broker).await?);
+    }
+    Ok(samples)
+}

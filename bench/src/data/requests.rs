@@ -1,0 +1,121 @@
+//! Small requests from many connections, each of which waits for its reply before the next.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{GroupId, OffsetCommitRequest, OffsetFetchRequest, TopicName};
+use tokio::task::JoinSet;
+
+use super::load::{self, Payload, Shape};
+use super::{Cost, sample};
+use crate::broker::{Broker, Subject};
+use crate::experiment::{Metric, Samples};
+use crate::wire::{self, Connection, Encoded};
+
+const CONNECTIONS: usize = 64;
+const ROUND: Duration = Duration::from_secs(2);
+const WARM_UP_ROUNDS: usize = 14;
+
+/// Each connection writes to every partition in turn.
+pub async fn small_produces(subject: Subject, partitions: usize) -> Result<Samples> {
+    let mut broker = Broker::fresh(subject)?;
+    let (topics, payload) = (broker.topics(partitions).await?, Payload::new(Shape::SMALL, 1)?);
+    let (requests, mut written) = (payload.requests(&topics)?, 0);
+    let produce = |first: usize, mut connection: Connection, end| {
+        let requests = requests.clone();
+        async move {
+            let mut count = 0;
+            // Whole turns, so that every partition gets as many records.
+            while Instant::now() < end || count % requests.len() > 0 {
+                let request =
+                    &requests[(first * requests.len() / CONNECTIONS + count) % requests.len()];
+                connection.send(request).await?;
+                load::acknowledged(&connection.receive(request).await?)?;
+                count += 1;
+            }
+            Ok(count as i64)
+        }
+    };
+    let samples = sample(&mut broker, WARM_UP_ROUNDS, async |broker| {
+        let cost = round(broker, produce).await?;
+        written += cost.records as i64;
+        Ok(figures(&cost))
+    })
+    .await?;
+    load::consume(&broker.address, &topics, &payload, 0..written / partitions as i64, 1).await?;
+    Ok(samples)
+}
+
+/// Each connection commits for a group of its own.
+pub async fn small_commits(subject: Subject) -> Result<Samples> {
+    let mut broker = Broker::fresh(subject)?;
+    let topic = broker.topics(1).await?.names.remove(0);
+    for number in 0..CONNECTIONS {
+        wire::await_coordinator(&broker.address, &group(number)).await?;
+    }
+    let commit =
+        |number, connection, end| commit_until(end, connection, group(number), topic.clone());
+    sample(&mut broker, WARM_UP_ROUNDS, async |broker| Ok(figures(&round(broker, commit).await?)))
+        .await
+}
+
+fn group(number: usize) -> GroupId {
+    GroupId(format!("group-{number}").into())
+}
+
+async fn commit_until(
+    end: Instant,
+    mut connection: Connection,
+    group: GroupId,
+    topic: TopicName,
+) -> Result<i64> {
+    let topic = OffsetCommitRequestTopic::default()
+        .with_name(topic)
+        .with_partitions(vec![OffsetCommitRequestPartition::default()]);
+    let mut request =
+        OffsetCommitRequest::default().with_group_id(group.clone()).with_topics(vec![topic]);
+    let mut count = 0;
+    while Instant::now() < end {
+        count += 1;
+        request.topics[0].partitions[0].committed_offset = count;
+        let request = Encoded::new(&request, 8, 0)?;
+        connection.send(&request).await?;
+        let reply = connection.receive(&request).await?;
+        let result = reply.topics.first().and_then(|topic| topic.partitions.first());
+        wire::check("OffsetCommit", result.context("OffsetCommit gave no result")?.error_code)?;
+    }
+    let reply = connection
+        .call(&OffsetFetchRequest::default().with_group_id(group).with_topics(None), 7)
+        .await?;
+    let stored = reply.topics.first().and_then(|topic| topic.partitions.first());
+    ensure!(stored.is_some_and(|it| it.committed_offset == count), "the last commit is missing");
+    Ok(count)
+}
+
+/// Runs a client on each connection until an instant. It returns how many requests it made.
+async fn round<F: Future<Output = Result<i64>> + Send + 'static>(
+    broker: &Broker,
+    client: impl Fn(usize, Connection, Instant) -> F,
+) -> Result<Cost> {
+    let connections = load::connect(&broker.address, CONNECTIONS).await?;
+    Cost::of(broker, async {
+        let end = Instant::now() + ROUND;
+        let clients: JoinSet<_> = connections
+            .into_iter()
+            .enumerate()
+            .map(|(number, it)| client(number, it, end))
+            .collect();
+        clients.join_all().await.into_iter().sum()
+    })
+    .await
+}
+
+fn figures(cost: &Cost) -> Samples {
+    vec![
+        (Metric::RequestRate, cost.thousands_per_second()),
+        (Metric::CpuPerRecord, cost.cpu_nanoseconds_per_record()),
+    ]
+}

@@ -1,0 +1,97 @@
+//! A Fetch response in pieces, between which its records are sent from where they are.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::FetchResponse;
+use kafka_protocol::protocol::Encodable;
+
+use crate::{EncodeError, encode_response};
+
+const FIRST_FLEXIBLE_VERSION: i16 = 12;
+
+/// The bytes before each partition's records that are left out, and then those after the last.
+///
+/// `left_out` has the size of those records, or 0, for each partition in order. Such a partition
+/// must have empty records and no tagged field, and neither the response nor a topic may have one.
+pub fn encode_fetch_response(
+    correlation_id: i32,
+    version: i16,
+    response: &FetchResponse,
+    left_out: &[usize],
+    max_bytes: usize,
+) -> Result<Vec<Bytes>, EncodeError> {
+    let whole = encode_response(correlation_id, version, response, max_bytes)?;
+    let is_flexible = version >= FIRST_FLEXIBLE_VERSION;
+    // The count of tagged fields that ends each part, and the length of empty records.
+    let (ending, old_length) = if is_flexible { (1, 1) } else { (0, 4) };
+    let (mut end, mut sizes, mut cuts) = (whole.len() - ending, left_out.iter().rev(), Vec::new());
+    for topic in response.responses.iter().rev() {
+        let mut partition_end = end - ending;
+        for (partition, &size) in topic.partitions.iter().rev().zip(sizes.by_ref()) {
+            cuts.extend((size > 0).then(|| (partition_end - ending - old_length, size)));
+            partition_end -= partition.compute_size(version).map_err(EncodeError::new)?;
+        }
+        end -= topic.compute_size(version).map_err(EncodeError::new)?;
+    }
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for (cut, size) in cuts.into_iter().rev() {
+        let mut piece = BytesMut::with_capacity(cut - start + 5);
+        piece.put_slice(&whole[start..cut]);
+        if is_flexible {
+            put_varint(&mut piece, size + 1)
+        } else {
+            piece.put_u32(size as u32)
+        }
+        pieces.push(piece);
+        start = cut + old_length;
+    }
+    pieces.push(whole[start..].into());
+    let size = pieces.iter().map(BytesMut::len).chain(left_out.iter().copied()).sum::<usize>() - 4;
+    let prefix = i32::try_from(size).ok().filter(|_| size <= max_bytes);
+    let too_large =
+        || EncodeError::new(format!("its {size} bytes are over the limit of {max_bytes}"));
+    pieces[0][..4].copy_from_slice(&prefix.ok_or_else(too_large)?.to_be_bytes());
+    Ok(pieces.into_iter().map(BytesMut::freeze).collect())
+}
+
+fn put_varint(out: &mut BytesMut, mut number: usize) {
+    while number >= 0x80 {
+        out.put_u8(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.put_u8(number as u8);
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+
+    use super::*;
+
+    #[test]
+    fn the_pieces_and_the_records_add_up_to_the_plain_encoding_at_every_version() {
+        let sizes = [1, 0, 127, 200_000, 3, 0];
+        let response = |is_whole: bool| {
+            let topics = sizes.chunks(2).map(|sizes| {
+                let partitions = sizes.iter().map(|&size| {
+                    let records = vec![7; if is_whole || size == 3 { size } else { 0 }];
+                    PartitionData::default().with_records(Some(records.into()))
+                });
+                FetchableTopicResponse::default().with_partitions(partitions.collect())
+            });
+            FetchResponse::default().with_responses(topics.collect())
+        };
+        let left_out = sizes.map(|size| if size == 3 { 0 } else { size });
+        for version in 4..=18 {
+            let pieces =
+                encode_fetch_response(1, version, &response(false), &left_out, 1 << 20).unwrap();
+            let records = left_out.iter().filter(|size| **size > 0).chain(&[0]);
+            let joined = pieces
+                .iter()
+                .zip(records)
+                .flat_map(|(piece, &size)| [piece.to_vec(), vec![7; size]]);
+            assert!(
+                joined.flatten().eq(encode_response(1, version, &response(true), 1 << 20).unwrap())
+            );
+        }
+    }
+}
