@@ -47,7 +47,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    fn is_kafka(self) -> bool {
+    pub fn is_kafka(self) -> bool {
         self < Self::BareCopy
     }
 

@@ -21,8 +21,8 @@ pub enum Experiment {
     Idle,
     StoreAndServe,
     Throughput(Shape),
-    SmallProduces { partitions: usize },
-    SmallCommits,
+    SmallProduces { partitions: usize, window: usize },
+    SmallCommits { window: usize },
     Latency,
     Restart,
     Grown(Growth),
@@ -63,8 +63,8 @@ impl Experiment {
             Self::StoreAndServe if subject == Subject::BareCopy => data::bare_copy(),
             Self::StoreAndServe => data::store_and_serve(subject).await,
             Self::Throughput(shape) => data::throughput(subject, shape).await,
-            Self::SmallProduces { partitions } => data::small_produces(subject, partitions).await,
-            Self::SmallCommits => data::small_commits(subject).await,
+            Self::SmallProduces { partitions, window } => data::small_produces(subject, partitions, window).await,
+            Self::SmallCommits { window } => data::small_commits(subject, window).await,
             Self::Latency => {
                 data::latency(subject, earlier.median(Subject::Kafka, self, Metric::TopRate)).await
             }
@@ -89,10 +89,10 @@ impl fmt::Display for Experiment {
             Self::Idle => write!(formatter, "idling with many partitions"),
             Self::StoreAndServe => write!(formatter, "1 GB in and out"),
             Self::Throughput(shape) => write!(formatter, "throughput, {shape}"),
-            Self::SmallProduces { partitions } => {
-                write!(formatter, "one-record produces to {partitions} partitions")
+            Self::SmallProduces { partitions, window } => {
+                write!(formatter, "one-record produces to {partitions} partitions, {window} in flight")
             }
-            Self::SmallCommits => write!(formatter, "commits of one offset"),
+            Self::SmallCommits { window } => write!(formatter, "commits of one offset, {window} in flight"),
             Self::Latency => write!(formatter, "latency at a fixed rate"),
             Self::Restart => write!(formatter, "restarts after kill -9"),
             Self::Grown(growth) => write!(formatter, "records with {growth:?}"),

@@ -41,6 +41,9 @@ struct Args {
     /// Seeds the phases of heartbeats and the moments of joins
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Leaves Kafka out, as for a profile
+    #[arg(long, conflicts_with = "update_docs")]
+    without_kafka: bool,
     /// Puts the lines into docs/performance.md, and draws its chart anew
     #[arg(long)]
     update_docs: bool,
@@ -60,6 +63,7 @@ async fn main() -> Result<ExitCode> {
     for source in lines.iter().flat_map(rows::Line::sources) {
         plan.entry(source.subject).or_default().insert(source.experiment);
     }
+    plan.retain(|subject, _| !(args.without_kafka && subject.is_kafka()));
 
     // Returning at a signal drops the run, which stops its broker and removes its files.
     let mut terminate = signal(SignalKind::terminate())?;

@@ -7,7 +7,7 @@ use crate::broker::Subject::{
     self, BareCopy, Clattering, Kafka, KafkaSynced, KafkaWithOurTimers, Unsynced,
 };
 use crate::crowd::Protocol;
-use crate::data::{Growth, Shape, Tool};
+use crate::data::{Growth, IN_FLIGHT, Shape, Tool};
 use crate::experiment::{Experiment, Metric};
 
 const SMALL_CROWD: usize = 100;
@@ -130,7 +130,7 @@ impl Row {
     fn lines(self) -> Vec<Line> {
         use Experiment as E;
         use Metric as M;
-        let produces = |partitions| E::SmallProduces { partitions };
+        let produces = |partitions| E::SmallProduces { partitions, window: 1 };
         match self {
             Self::Start => {
                 let memory = figure("Memory, idle", Clattering, E::FirstProduce, M::Memory);
@@ -172,12 +172,7 @@ impl Row {
                 .into_iter()
                 .flat_map(|it| both_ways(&it, E::Throughput(it), AtLeast(1.0), AtMost(0.5)))
                 .collect(),
-            Self::Requests => vec![
-                figure("One-record produces", Unsynced, produces(4), M::RequestRate)
-                    .beside(Kafka, AtLeast(2.0)),
-                figure("Offset commits", Unsynced, E::SmallCommits, M::RequestRate)
-                    .beside(Kafka, AtLeast(2.0)),
-            ],
+            Self::Requests => [IN_FLIGHT, 1].into_iter().flat_map(small_requests).collect(),
             Self::Latency => vec![
                 figure("p99 from produce to consume", Unsynced, E::Latency, M::P99)
                     .beside(Kafka, AtMost(0.5)),
@@ -240,6 +235,11 @@ fn both_ways(
         line(format!("Fetch, {name}: records"), Metric::FetchRate, rate),
         line(format!("Fetch, {name}: CPU per record"), Metric::FetchCpu, cpu),
     ]
+}
+
+fn small_requests(window: usize) -> [Line; 2] {
+    [("One-record produces", Experiment::SmallProduces { partitions: 4, window }), ("Offset commits", Experiment::SmallCommits { window })]
+        .map(|(title, experiment)| figure(format!("{title}, {window} in flight"), Unsynced, experiment, Metric::RequestRate).beside(Kafka, AtLeast(2.0)))
 }
 
 fn tenfold((small, large): (Growth, Growth)) -> [Line; 2] {

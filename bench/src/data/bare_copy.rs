@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use nix::time::ClockId;
 
-use super::{GIGABYTE, SAMPLES};
+use super::{GIGABYTE, SAMPLES, prime_memory};
 use crate::broker::SCRATCH;
 use crate::experiment::{Metric, Samples};
 
@@ -22,6 +22,7 @@ pub fn bare_copy() -> Result<Samples> {
 }
 
 fn round() -> Result<Duration> {
+    prime_memory(GIGABYTE)?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let mut client = TcpStream::connect(listener.local_addr()?)?;
     let socket = listener.accept()?.0;

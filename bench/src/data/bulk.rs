@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 
 use super::load::{self, IN_FLIGHT, Payload, Shape};
-use super::{Cost, GIGABYTE, both_ways, sample};
+use super::{Cost, GIGABYTE, both_ways, prime_memory, sample};
 use crate::broker::{Broker, Subject};
 use crate::experiment::{MEGABYTE, Metric, Samples};
 use crate::wire::Connection;
@@ -46,6 +46,7 @@ impl Plan {
         let topics = broker.topics(self.partitions).await?;
         let (requests, batches) =
             (self.payload.requests(&topics)?, self.batches_per_partition * self.partitions);
+        prime_memory(batches * self.payload.bytes.len())?;
         let produce = Cost::of(broker, async {
             load::produce(&mut self.producers, &requests, batches, IN_FLIGHT).await?;
             Ok(batches as i64 * self.payload.records)

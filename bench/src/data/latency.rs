@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::time::timeout;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Shape};
-use super::{Cost, sample};
+use super::{Cost, prime_memory, sample};
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples};
 use crate::wire::{Connection, PATIENCE};
@@ -18,7 +18,7 @@ use crate::wire::{Connection, PATIENCE};
 /// About the 16 KB of a batch from Java's producer.
 const RECORDS_PER_BATCH: usize = 16;
 const TOP_RATE_BATCHES: usize = 40_000;
-const ROUND: Duration = Duration::from_secs(3);
+const ROUND: Duration = Duration::from_secs(2);
 
 /// `top_rate` is Kafka's, in thousands of records a second. Kafka's own run finds it.
 pub async fn latency(subject: Subject, top_rate: Option<f64>) -> Result<Samples> {
@@ -49,6 +49,7 @@ async fn saturate(broker: &mut Broker, payload: &Payload) -> Result<Samples> {
     let (requests, mut producer) =
         (payload.requests(&topics)?, load::connect(&broker.address, 1).await?);
     let offsets = 0..TOP_RATE_BATCHES as i64 * payload.records;
+    prime_memory(TOP_RATE_BATCHES * payload.bytes.len())?;
     let cost = Cost::of(broker, async {
         let produce = load::produce(&mut producer, &requests, TOP_RATE_BATCHES, IN_FLIGHT);
         Ok(tokio::try_join!(produce, load::consume(&broker.address, &topics, payload, offsets, 1))?
@@ -70,6 +71,7 @@ async fn pace(broker: &mut Broker, payload: &Payload, interval: Duration) -> Res
     load::acknowledged(&consumer.receive(&request).await?)?;
     reader.fetch(&mut consumer, payload).await?;
 
+    prime_memory(batches as usize * payload.bytes.len())?;
     // A thread keeps the schedule, as tokio's timers go by whole milliseconds.
     let mut socket = TcpStream::connect(&broker.address)?;
     let replies = socket.try_clone()?;

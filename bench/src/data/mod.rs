@@ -8,6 +8,7 @@ mod load;
 mod requests;
 mod tools;
 
+use std::io::Write;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -17,10 +18,10 @@ pub use self::bare_copy::bare_copy;
 pub use self::bulk::{Growth, grown, store_and_serve, throughput};
 pub use self::latency::latency;
 pub use self::life::{first_produce, idle, restart};
-pub use self::load::Shape;
+pub use self::load::{IN_FLIGHT, Shape};
 pub use self::requests::{small_commits, small_produces};
 pub use self::tools::{Tool, with_tool};
-use crate::broker::Broker;
+use crate::broker::{Broker, SCRATCH};
 use crate::experiment::{Metric, Samples};
 use crate::wire::PATIENCE;
 
@@ -59,6 +60,14 @@ fn both_ways(produce: &Cost, fetch: &Cost) -> Samples {
         (Metric::FetchRate, fetch.thousands_per_second()),
         (Metric::FetchCpu, fetch.cpu_nanoseconds_per_record()),
     ]
+}
+
+/// Writes and removes a file, so that the page cache next takes memory that has just been used. A
+/// virtual machine may have given its free pages back to the host, and fetching them again costs
+/// several times as much as the write.
+fn prime_memory(bytes: usize) -> Result<()> {
+    let (mut file, block) = (tempfile::tempfile_in(SCRATCH)?, vec![0; 1 << 20]);
+    Ok((0..(bytes + bytes / 4).div_ceil(block.len())).try_for_each(|_| file.write_all(&block))?)
 }
 
 /// Takes the samples after one unmeasured round, or `for_kafka` more.

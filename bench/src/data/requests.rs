@@ -1,5 +1,6 @@
-//! Small requests from many connections, each of which waits for its reply before the next.
+//! Small requests from many connections, each of which keeps `window` of them in flight.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -10,31 +11,39 @@ use kafka_protocol::messages::{GroupId, OffsetCommitRequest, OffsetFetchRequest,
 use tokio::task::JoinSet;
 
 use super::load::{self, Payload, Shape};
-use super::{Cost, sample};
+use super::{Cost, prime_memory, sample};
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples};
 use crate::wire::{self, Connection, Encoded};
 
 const CONNECTIONS: usize = 64;
 const ROUND: Duration = Duration::from_secs(2);
+/// More than a round writes.
+const ROUND_BYTES: usize = 100 << 20;
 const WARM_UP_ROUNDS: usize = 14;
 
 /// Each connection writes to every partition in turn.
-pub async fn small_produces(subject: Subject, partitions: usize) -> Result<Samples> {
+pub async fn small_produces(subject: Subject, partitions: usize, window: usize) -> Result<Samples> {
     let mut broker = Broker::fresh(subject)?;
     let (topics, payload) = (broker.topics(partitions).await?, Payload::new(Shape::SMALL, 1)?);
     let (requests, mut written) = (payload.requests(&topics)?, 0);
     let produce = |first: usize, mut connection: Connection, end| {
         let requests = requests.clone();
         async move {
-            let mut count = 0;
+            let (mut count, start) = (0, first * requests.len() / CONNECTIONS);
+            let turn = |number: usize| &requests[(start + number) % requests.len()];
+            let mut answered = 0;
             // Whole turns, so that every partition gets as many records.
             while Instant::now() < end || count % requests.len() > 0 {
-                let request =
-                    &requests[(first * requests.len() / CONNECTIONS + count) % requests.len()];
-                connection.send(request).await?;
-                load::acknowledged(&connection.receive(request).await?)?;
+                connection.send(turn(count)).await?;
                 count += 1;
+                if count - answered == window {
+                    load::acknowledged(&connection.receive(turn(answered)).await?)?;
+                    answered += 1;
+                }
+            }
+            for number in answered..count {
+                load::acknowledged(&connection.receive(turn(number)).await?)?;
             }
             Ok(count as i64)
         }
@@ -50,14 +59,14 @@ pub async fn small_produces(subject: Subject, partitions: usize) -> Result<Sampl
 }
 
 /// Each connection commits for a group of its own.
-pub async fn small_commits(subject: Subject) -> Result<Samples> {
+pub async fn small_commits(subject: Subject, window: usize) -> Result<Samples> {
     let mut broker = Broker::fresh(subject)?;
     let topic = broker.topics(1).await?.names.remove(0);
     for number in 0..CONNECTIONS {
         wire::await_coordinator(&broker.address, &group(number)).await?;
     }
     let commit =
-        |number, connection, end| commit_until(end, connection, group(number), topic.clone());
+        |number, connection, end| commit_until(end, window, connection, group(number), topic.clone());
     sample(&mut broker, WARM_UP_ROUNDS, async |broker| Ok(figures(&round(broker, commit).await?)))
         .await
 }
@@ -68,6 +77,7 @@ fn group(number: usize) -> GroupId {
 
 async fn commit_until(
     end: Instant,
+    window: usize,
     mut connection: Connection,
     group: GroupId,
     topic: TopicName,
@@ -77,13 +87,17 @@ async fn commit_until(
         .with_partitions(vec![OffsetCommitRequestPartition::default()]);
     let mut request =
         OffsetCommitRequest::default().with_group_id(group.clone()).with_topics(vec![topic]);
-    let mut count = 0;
-    while Instant::now() < end {
-        count += 1;
-        request.topics[0].partitions[0].committed_offset = count;
-        let request = Encoded::new(&request, 8, 0)?;
-        connection.send(&request).await?;
-        let reply = connection.receive(&request).await?;
+    let (mut count, mut in_flight) = (0, VecDeque::new());
+    loop {
+        while in_flight.len() < window && Instant::now() < end {
+            count += 1;
+            request.topics[0].partitions[0].committed_offset = count;
+            let request = Encoded::new(&request, 8, count as i32)?;
+            connection.send(&request).await?;
+            in_flight.push_back(request);
+        }
+        let Some(oldest) = in_flight.pop_front() else { break };
+        let reply = connection.receive(&oldest).await?;
         let result = reply.topics.first().and_then(|topic| topic.partitions.first());
         wire::check("OffsetCommit", result.context("OffsetCommit gave no result")?.error_code)?;
     }
@@ -101,6 +115,7 @@ async fn round<F: Future<Output = Result<i64>> + Send + 'static>(
     client: impl Fn(usize, Connection, Instant) -> F,
 ) -> Result<Cost> {
     let connections = load::connect(&broker.address, CONNECTIONS).await?;
+    prime_memory(ROUND_BYTES)?;
     Cost::of(broker, async {
         let end = Instant::now() + ROUND;
         let clients: JoinSet<_> = connections

@@ -11,7 +11,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::{Cost, both_ways, sample};
+use super::{Cost, both_ways, prime_memory, sample};
 use crate::broker::{Broker, KAFKA_TOOLS, Subject};
 use crate::experiment::Samples;
 use crate::wire::{self, PATIENCE};
@@ -50,6 +50,7 @@ pub async fn with_tool(subject: Subject, tool: Tool) -> Result<Samples> {
     sample(&mut Broker::fresh(subject)?, 2, async |broker| {
         let topics = broker.topics(PARTITIONS).await?;
         let (address, topic) = (&broker.address, &topics.names[0]);
+        prime_memory(RECORDS as usize * RECORD_BYTES)?;
         let produce = Cost::of(broker, async { produce(address, topic).map(|()| RECORDS) }).await?;
         ensure!(wire::records_stored(address, &topics).await? == RECORDS, "records are missing");
         let fetch = Cost::of(broker, async { consume(address, topic).map(|()| RECORDS) }).await?;

@@ -19,6 +19,7 @@ mod error;
 mod extent;
 mod file_cache;
 mod fs;
+mod haste;
 mod index;
 mod journal;
 mod key_map;

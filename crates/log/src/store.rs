@@ -12,6 +12,7 @@ use crate::census::Census;
 use crate::directory::Directories;
 use crate::error::During;
 use crate::file_cache::FileCache;
+use crate::haste::Haste;
 use crate::journal::{self, Journal, Unrestored};
 use crate::parallel::{for_each, try_all};
 use crate::partition::Address;
@@ -64,6 +65,7 @@ pub(crate) struct Shared {
     pub journal: Arc<Journal>,
     pub unrestored: Unrestored,
     pub reserve: Reserve,
+    pub haste: Haste,
     pub census: Arc<Census>,
 }
 
@@ -125,6 +127,7 @@ impl Store {
             files: FileCache::new(options.max_open_files),
             pool: Arc::new(Pool::new(options.max_writer_threads, journal.clone())),
             census: Census::new(options.max_producers),
+            haste: Haste::new(),
             journal,
             unrestored,
             reserve,

@@ -192,14 +192,16 @@ impl<C: Coordinator> Shard<C> {
             let write = topics.named(C::TOPIC).and_then(|topic| {
                 state.log.append(node.clock.wall(), topic.roll(), records, output.transaction).ok()
             });
-            needs_task = state.writes.is_empty();
             // While the broker stops, the shard's task is no longer there to flush.
             if output.patience.is_zero() || node.stopping.is_cancelled() {
                 state.flush();
             } else {
                 state.flush_at.get_or_insert(node.clock.steady() + output.patience);
             }
-            state.writes.push_back((batch, write.map_or(Write::Rejected, Write::Submitted)));
+            if !write.as_ref().is_some_and(|receipt| matches!(receipt.outcome(), Some(Ok(())))) {
+                needs_task = state.writes.is_empty();
+                state.writes.push_back((batch, write.map_or(Write::Rejected, Write::Submitted)));
+            }
         }
         for reply in output.replies {
             if let Some(sender) = state.unanswered.remove(&reply.ticket) {

@@ -79,10 +79,10 @@ by_item!(DescribeConfigsRequest: resources => results,
     (result.resource_type, result.resource_name) = (it.resource_type, it.resource_name.clone()));
 by_item!(AlterConfigsRequest: resources => responses,
     |it, result| resource(it.resource_type, &it.resource_name),
-    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), None));
+    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), denial(result.error_code)));
 by_item!(IncrementalAlterConfigsRequest: resources => responses,
     |it, result| resource(it.resource_type, &it.resource_name),
-    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), None));
+    (result.resource_type, result.resource_name, result.error_message) = (it.resource_type, it.resource_name.clone(), denial(result.error_code)));
 
 by_partition!(ProduceRequest: topic_data[name, topic_id].partition_data => responses.partition_responses,
     |_request, topic, it, result| Part::partition(&topic.name, it.index).with_id(topic.topic_id),
@@ -109,6 +109,15 @@ by_partition!(OffsetForLeaderEpochRequest: topics[topic].partitions => topics.pa
 by_partition!(DescribeProducersRequest: topics[name].partition_indexes => topics.partitions,
     |_request, topic, index, result| Part::partition(&topic.name, *index),
     (result.partition_index, result.error_message) = (*index, Some("The request was refused.".into())));
+
+/// Kafka words only these two.
+fn denial(code: i16) -> Option<StrBytes> {
+    match ErrorCode::try_from_code(code)? {
+        ErrorCode::TopicAuthorizationFailed => Some("Topic authorization failed.".into()),
+        ErrorCode::GroupAuthorizationFailed => Some("Group authorization failed.".into()),
+        _ => None,
+    }
+}
 
 fn resource(kind: i8, name: &str) -> Part<'_> {
     const TOPIC: i8 = 2;

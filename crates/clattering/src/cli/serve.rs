@@ -16,6 +16,7 @@ use super::serve_args::{Configuration, ServeArgs};
 
 /// The most that the broker plans with, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
+const PLENTY_OF_SOCKETS: usize = 8192;
 /// For HTTP's connections, and the files that threads have in hand.
 const SPARE_DESCRIPTORS: usize = 224;
 /// For reads and decompression. Further work waits its turn.
@@ -69,15 +70,14 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     };
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize;
+    // Connections come first. Once they have plenty, partitions are the more numerous.
+    let sockets = (descriptors * 3 / 4).min(PLENTY_OF_SOCKETS.max(descriptors * 2 / 5));
     let options = Options {
         cluster_id,
         http_address,
         topics: args.topics(),
-        // Most descriptors are left for connections.
-        store: StoreOptions { max_open_files: descriptors / 4, ..StoreOptions::default() },
-        max_connections: (descriptors - descriptors / 4)
-            .saturating_sub(SPARE_DESCRIPTORS)
-            .max(descriptors / 8),
+        store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
+        max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
         ..Options::on_disk(settings, fs, data_dir.clone())
     };
     let broker = Broker::start(listeners, options).await?;

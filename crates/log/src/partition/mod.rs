@@ -136,8 +136,11 @@ impl Partition {
         self.state.lock().apply(command, &self.shared.options)
     }
 
-    /// Has what is queued written.
+    /// Has what is queued written. Without syncs, that may be done before this returns.
     pub fn flush(self: &Arc<Self>) {
+        if !self.shared.must_sync(self.role) && self.shared.haste.is_allowed() {
+            self.write_at_once();
+        }
         let mut state = self.state.lock();
         if state.has_queued() && !state.scheduled {
             let scheduled = self.shared.pool.schedule(self.clone(), self.lane(&state));

@@ -246,8 +246,12 @@ impl State {
 
     /// Whether little is pending, and all of it for the last segment that there is.
     pub fn has_small_round(&self) -> bool {
+        self.has_round_within(SMALL_ROUND_BYTES)
+    }
+
+    pub fn has_round_within(&self, bytes: usize) -> bool {
         let base = |tail: Option<Tail>| tail.map(|tail| tail.base);
-        self.ahead.bytes <= SMALL_ROUND_BYTES && base(self.ahead.tail) == base(self.ledger.tail())
+        self.ahead.bytes <= bytes && base(self.ahead.tail) == base(self.ledger.tail())
     }
 
     /// Hands the queued batches to a writer, who must then publish them or roll back.

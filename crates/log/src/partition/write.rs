@@ -21,6 +21,7 @@ use crate::segment::{Segment, Tail};
 use crate::{StorageError, checkpoint};
 
 const CHECKPOINT_DISTANCE_BYTES: u64 = 4 << 20;
+const MAX_BYTES_AT_ONCE: usize = 2 << 20;
 
 /// What is known of the files.
 #[derive(Default)]
@@ -69,6 +70,11 @@ impl Disk {
     pub fn is_ready(&self) -> bool {
         self.claimed && self.names_synced && !self.debris && !self.journal_debris
     }
+
+    /// Undoing a failed write takes a sync, which is the pool's work from the second time on.
+    fn is_plain(&self) -> bool {
+        self.is_ready() && !self.failing
+    }
 }
 
 impl Partition {
@@ -86,6 +92,30 @@ impl Partition {
             }
         }
         self.next_lane()
+    }
+
+    /// Writes what is queued, if that is only an append to an open file.
+    pub(super) fn write_at_once(&self) {
+        let Some(mut disk) = self.disk.try_lock().filter(|disk| disk.is_plain()) else { return };
+        let Some(tail) = self.state.lock().ledger.tail() else { return };
+        let Some(file) = self.segment_if_open(tail.base) else { return };
+        let round = {
+            let mut state = self.state.lock();
+            let may_write = state.has_round_within(MAX_BYTES_AT_ONCE) && self.loss.get().is_none();
+            may_write.then(|| state.begin_round()).flatten()
+        };
+        let Some(round) = round else { return };
+        match self.shared.haste.timed(|| write_run(&file, &round.entries, tail.size)) {
+            Ok(()) => {
+                file.mark_dirty();
+                disk.unsynced = true;
+                self.finish_round(&mut disk, Some(tail));
+            }
+            Err(failure) => {
+                disk.debris = true;
+                self.abandon_round(&mut disk, Some(tail), failure);
+            }
+        }
     }
 
     fn write_entries(
@@ -118,7 +148,7 @@ impl Partition {
                     (self.create_segment(base)?, 0)
                 }
             };
-            write_run(&file, run, position)?;
+            self.shared.haste.timed(|| write_run(&file, run, position))?;
             if must_sync || runs.peek().is_some() {
                 self.sync(disk, &file)?;
             } else {

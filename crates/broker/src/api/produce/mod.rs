@@ -21,6 +21,9 @@ use crate::topics::{HostedTopic, TopicRef, Topics, rejection_code, write_error_c
 /// A few compressed bytes can hold a great many faulty records.
 const MAX_RECORD_ERRORS_PER_REQUEST: usize = 10_000;
 
+/// So much lz4 or snappy takes about as long to check as to hand to another thread.
+const MAX_QUICK_BYTES: usize = 64 << 10;
+
 /// A batch on its way to the disk, or the answer to one that was refused.
 type Submitted = Result<Receipt, Box<PartitionProduceResponse>>;
 
@@ -73,9 +76,22 @@ async fn submit_when_permitted(
     if is_costly { blocking(submit).await } else { submit() }
 }
 
-/// Decompression can take long enough to hold up other clients' heartbeats.
+/// Whether codecs could take long enough to hold up other clients' heartbeats.
 fn is_costly(topics: &Topics, version: i16, request: &ProduceRequest) -> bool {
-    request.topic_data.iter().any(|data| needs_a_codec(topics, version, data))
+    let mut quick_bytes = 0;
+    for data in &request.topic_data {
+        let stored = find(topics, version, data).ok().and_then(|topic| topic.config.compression);
+        let batches = data.partition_data.iter().filter_map(|partition| partition.records.as_ref());
+        for header in batches.filter_map(|bytes| BatchHeader::parse(bytes).ok()) {
+            match header.codec() {
+                sent if stored.is_some_and(|stored| stored != sent) => return true,
+                Codec::None => {}
+                Codec::Lz4 | Codec::Snappy => quick_bytes += header.size(),
+                Codec::Gzip | Codec::Zstd => return true,
+            }
+        }
+    }
+    quick_bytes > MAX_QUICK_BYTES
 }
 
 /// How a request is to be answered.
@@ -118,13 +134,6 @@ fn find<'a>(
     data: &TopicProduceData,
 ) -> Result<&'a HostedTopic, ErrorCode> {
     Ok(topics.find(&TopicRef::in_data_request(version, &data.name, data.topic_id))?)
-}
-
-fn needs_a_codec(topics: &Topics, version: i16, data: &TopicProduceData) -> bool {
-    let batches = data.partition_data.iter().filter_map(|partition| partition.records.as_ref());
-    let sent = batches.filter_map(|bytes| Some(BatchHeader::parse(bytes).ok()?.codec()));
-    let stored = find(topics, version, data).ok().and_then(|topic| topic.config.compression);
-    sent.chain(stored).any(|codec| codec != Codec::None)
 }
 
 fn submit_all(
