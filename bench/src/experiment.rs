@@ -63,7 +63,9 @@ impl Experiment {
             Self::StoreAndServe if subject == Subject::BareCopy => data::bare_copy(),
             Self::StoreAndServe => data::store_and_serve(subject).await,
             Self::Throughput(shape) => data::throughput(subject, shape).await,
-            Self::SmallProduces { partitions, window } => data::small_produces(subject, partitions, window).await,
+            Self::SmallProduces { partitions, window } => {
+                data::small_produces(subject, partitions, window).await
+            }
             Self::SmallCommits { window } => data::small_commits(subject, window).await,
             Self::Latency => {
                 data::latency(subject, earlier.median(Subject::Kafka, self, Metric::TopRate)).await
@@ -90,9 +92,14 @@ impl fmt::Display for Experiment {
             Self::StoreAndServe => write!(formatter, "1 GB in and out"),
             Self::Throughput(shape) => write!(formatter, "throughput, {shape}"),
             Self::SmallProduces { partitions, window } => {
-                write!(formatter, "one-record produces to {partitions} partitions, {window} in flight")
+                write!(
+                    formatter,
+                    "one-record produces to {partitions} partitions, {window} in flight"
+                )
             }
-            Self::SmallCommits { window } => write!(formatter, "commits of one offset, {window} in flight"),
+            Self::SmallCommits { window } => {
+                write!(formatter, "commits of one offset, {window} in flight")
+            }
             Self::Latency => write!(formatter, "latency at a fixed rate"),
             Self::Restart => write!(formatter, "restarts after kill -9"),
             Self::Grown(growth) => write!(formatter, "records with {growth:?}"),

@@ -238,8 +238,14 @@ fn both_ways(
 }
 
 fn small_requests(window: usize) -> [Line; 2] {
-    [("One-record produces", Experiment::SmallProduces { partitions: 4, window }), ("Offset commits", Experiment::SmallCommits { window })]
-        .map(|(title, experiment)| figure(format!("{title}, {window} in flight"), Unsynced, experiment, Metric::RequestRate).beside(Kafka, AtLeast(2.0)))
+    [
+        ("One-record produces", Experiment::SmallProduces { partitions: 4, window }),
+        ("Offset commits", Experiment::SmallCommits { window }),
+    ]
+    .map(|(title, experiment)| {
+        figure(format!("{title}, {window} in flight"), Unsynced, experiment, Metric::RequestRate)
+            .beside(Kafka, AtLeast(2.0))
+    })
 }
 
 fn tenfold((small, large): (Growth, Growth)) -> [Line; 2] {

@@ -118,27 +118,31 @@ impl fmt::Display for Growth {
     }
 }
 
-/// The same traffic, in batches of the size that Java's producer makes by default.
+/// The same traffic, in batches of the size that Java's producer makes by default. Between two reads
+/// of it, a partition gets as much however many partitions there are.
 pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
     const BATCH_BYTES: usize = 16_000;
     const ROUND_BYTES: usize = 320_000_000;
     let mut broker = Broker::fresh(subject)?;
-    let (partitions, producers, stored) = match growth {
-        Growth::Partitions(count) => (count, 4, 0),
-        Growth::Connections(count) => (4, count, 0),
-        Growth::Gigabytes(count) => (4, 4, count * GIGABYTE),
+    let (partitions, producers, stored, pass_bytes) = match growth {
+        Growth::Partitions(count) => (count, 4, 0, count * 2 * BATCH_BYTES),
+        Growth::Connections(count) => (4, count, 0, ROUND_BYTES),
+        Growth::Gigabytes(count) => (4, 4, count * GIGABYTE, ROUND_BYTES),
     };
     let mut plan =
-        Plan::new(&broker, Shape::LARGE, BATCH_BYTES, ROUND_BYTES, partitions, producers).await?;
-    for _ in 0..stored.div_ceil(ROUND_BYTES) {
+        Plan::new(&broker, Shape::LARGE, BATCH_BYTES, pass_bytes, partitions, producers).await?;
+    for _ in 0..stored.div_ceil(pass_bytes) {
         plan.run(&mut broker).await?;
     }
     sample(&mut broker, 0, async |broker| {
         // So that no round shares the machine with the write-back of those before it.
         rustix::fs::sync();
-        let (produce, fetch) = plan.run(broker).await?;
-        let cpu = produce.cpu_nanoseconds_per_record() + fetch.cpu_nanoseconds_per_record();
-        Ok(vec![(Metric::CpuPerRecord, cpu), peak(broker)?])
+        let (mut cpu, passes) = (0.0, ROUND_BYTES / pass_bytes);
+        for _ in 0..passes {
+            let (produce, fetch) = plan.run(broker).await?;
+            cpu += produce.cpu_nanoseconds_per_record() + fetch.cpu_nanoseconds_per_record();
+        }
+        Ok(vec![(Metric::CpuPerRecord, cpu / passes as f64), peak(broker)?])
     })
     .await
 }

@@ -65,8 +65,9 @@ pub async fn small_commits(subject: Subject, window: usize) -> Result<Samples> {
     for number in 0..CONNECTIONS {
         wire::await_coordinator(&broker.address, &group(number)).await?;
     }
-    let commit =
-        |number, connection, end| commit_until(end, window, connection, group(number), topic.clone());
+    let commit = |number, connection, end| {
+        commit_until(end, window, connection, group(number), topic.clone())
+    };
     sample(&mut broker, WARM_UP_ROUNDS, async |broker| Ok(figures(&round(broker, commit).await?)))
         .await
 }

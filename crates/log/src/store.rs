@@ -171,8 +171,13 @@ impl Store {
             let PartitionName { topic, index, role, .. } = wanted[place];
             self.partition(topic, index).unwrap_or_else(|| {
                 let (serial, name) = (first_serial + place as u64, directory(&wanted[place]));
-                let address =
-                    Address { serial, topic, index, dir: self.root.join(&name), name: name.into() };
+                let address = Address {
+                    serial,
+                    topic,
+                    index,
+                    dir: self.root.join(&name).into(),
+                    name: name.into(),
+                };
                 let partition = Arc::new(Partition::open(
                     self.shared.clone(),
                     address,

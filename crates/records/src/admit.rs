@@ -208,6 +208,7 @@ enum Fault {
     ClaimsLogAppendTime,
 }
 
+#[inline(always)]
 fn record_fault(
     batch: &Batch,
     record: &Outline,

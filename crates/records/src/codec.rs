@@ -36,15 +36,16 @@ impl Codec {
         self,
         body: &'a [u8],
         limit: usize,
-    ) -> Result<BufReader<Box<dyn Read + 'a>>, BatchError> {
-        let stream: Box<dyn Read> = match self {
+    ) -> Result<Box<dyn BufRead + 'a>, BatchError> {
+        Ok(match self {
             Self::None => Box::new(body),
-            Self::Gzip => Box::new(MultiGzDecoder::new(body)),
-            Self::Snappy => Box::new(snappy::Reader::new(body, limit)),
+            Self::Gzip => Box::new(BufReader::new(MultiGzDecoder::new(body))),
+            Self::Snappy => Box::new(BufReader::new(snappy::Reader::new(body, limit))),
             Self::Lz4 => Box::new(lz4::reader(body).map_err(stream_fault)?),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(body).map_err(stream_fault)?),
-        };
-        Ok(BufReader::new(stream))
+            Self::Zstd => {
+                Box::new(BufReader::new(zstd::Decoder::with_buffer(body).map_err(stream_fault)?))
+            }
+        })
     }
 
     pub(crate) fn decompress(self, body: &Bytes, limit: usize) -> Result<Bytes, BatchError> {

@@ -3,7 +3,7 @@
 //! The decoder would also take linked blocks or a frame with no end mark. The Java client takes
 //! neither, so storing one would stall its consumers.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
@@ -14,7 +14,7 @@ const CONTENT_SIZE: u8 = 1 << 3;
 const CONTENT_CHECKSUM: u8 = 1 << 2;
 const UNCOMPRESSED_BLOCK: u32 = 1 << 31;
 
-pub(crate) fn reader(body: &[u8]) -> io::Result<impl Read> {
+pub(crate) fn reader(body: &[u8]) -> io::Result<impl BufRead> {
     let frame = frame_size(body).and_then(|size| body.get(..size));
     let fault = || io::Error::other("not a complete LZ4 frame of independent blocks");
     frame.map(FrameDecoder::new).ok_or_else(fault)

@@ -13,8 +13,10 @@ pub(crate) const MAX_BODY_BYTES: usize = i32::MAX as usize - BatchHeader::SIZE;
 pub(crate) const MAX_VARINT_BYTES: u32 = 5;
 const MAX_VARLONG_BYTES: u32 = 10;
 
-const OVERRUN: BatchError = BatchError::Record("its fields run past its length");
-const ENDED: BatchError = BatchError::Record("the batch ends before its last record does");
+/// What is wrong with a record.
+type Flaw = &'static str;
+
+const ENDED: Flaw = "the batch ends before its last record does";
 
 /// Positions in the uncompressed records.
 pub(crate) type Span = Range<usize>;
@@ -29,8 +31,7 @@ pub(crate) struct Outline {
 
 pub(crate) struct Scanner<R> {
     header: BatchHeader,
-    source: R,
-    position: usize,
+    stream: Stream<R>,
     limit: usize,
     record_limit: usize,
     records_left: i32,
@@ -38,8 +39,9 @@ pub(crate) struct Scanner<R> {
 
 impl<R: BufRead> Scanner<R> {
     pub fn new(header: BatchHeader, source: R, limit: usize) -> Self {
-        let records_left = header.record_count;
-        Self { header, source, position: 0, limit, record_limit: usize::MAX, records_left }
+        let (stream, records_left) =
+            (Stream { source, position: 0, failure: None }, header.record_count);
+        Self { header, stream, limit, record_limit: usize::MAX, records_left }
     }
 
     /// Also refuses any one record that is longer than `record_limit`.
@@ -48,108 +50,204 @@ impl<R: BufRead> Scanner<R> {
     }
 
     /// Reads one record, and gives `on_header` each header's key and value.
+    #[inline(always)]
     pub fn next_record(
         &mut self,
         mut on_header: impl FnMut(Span, Option<Span>),
     ) -> Result<Option<Outline>, BatchError> {
+        let (start, bytes) =
+            (self.stream.position, self.stream.source.fill_buf().map_err(stream_fault)?);
         if self.records_left <= 0 {
-            return self.expect_end().map(|()| None);
+            return if bytes.is_empty() {
+                Ok(None)
+            } else {
+                Err(BatchError::Record("bytes follow the batch's last record"))
+            };
         }
         self.records_left -= 1;
-        let length = self.count("its length is negative")?;
+        // Nearly every record lies whole in the buffer.
+        let mut buffered = Buffered { bytes, start, used: 0 };
+        if let Ok(length) = buffered.count("")
+            && length <= self.record_limit.min(bytes.len() - buffered.used)
+            && let end = buffered.position() + length
+            && end <= self.limit
+            && let Ok(outline) = buffered.record(&self.header, end, &mut on_header)
+        {
+            self.stream.advance(end - start);
+            return Ok(Some(outline));
+        }
+        self.next_streamed(&mut on_header).map(Some)
+    }
+
+    /// For a record that is cut by the buffer's end, or faulty.
+    #[cold]
+    fn next_streamed(
+        &mut self,
+        on_header: &mut dyn FnMut(Span, Option<Span>),
+    ) -> Result<Outline, BatchError> {
+        let stream = &mut self.stream;
+        let length = stream.count("its length is negative").map_err(|flaw| stream.fault(flaw))?;
         if length > self.record_limit {
             return Err(BatchError::Record("it exceeds max.decompressed.message.bytes"));
         }
-        let end = self.position.saturating_add(length);
+        let end = stream.position.saturating_add(length);
         if end > self.limit {
             return Err(BatchError::TooLarge(self.limit));
         }
-        let _attributes = self.byte()?;
+        stream.record(&self.header, end, on_header).map_err(|flaw| stream.fault(flaw))
+    }
+}
+
+/// Uncompressed records, and their grammar.
+trait Source {
+    fn position(&self) -> usize;
+    fn byte(&mut self) -> Option<u8>;
+    fn skip(&mut self, bytes: usize) -> Option<()>;
+
+    /// All of a record but its length.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        header: &BatchHeader,
+        end: usize,
+        mut on_header: impl FnMut(Span, Option<Span>),
+    ) -> Result<Outline, Flaw> {
+        let _attributes = self.byte().ok_or(ENDED)?;
         let timestamp_delta = self.varlong()?;
-        let offset = self.header.base_offset + i64::from(self.varint()?);
+        let offset = header.base_offset + i64::from(self.varint()?);
         let key = self.field(end)?;
         let value = self.field(end)?;
         for _ in 0..self.count("its header count is negative")? {
-            let key = self.field(end)?.ok_or(BatchError::Record("a header's key is null"))?;
+            let key = self.field(end)?.ok_or("a header's key is null")?;
             on_header(key, self.field(end)?);
         }
-        if self.position != end {
-            return Err(BatchError::Record("its fields do not add up to its length"));
+        if self.position() != end {
+            return Err("its fields do not add up to its length");
         }
-        Ok(Some(Outline { offset, timestamp: self.timestamp(timestamp_delta), key, value }))
-    }
-
-    fn timestamp(&self, delta: i64) -> Timestamp {
-        match self.header.timestamp_type() {
+        let timestamp = match header.timestamp_type() {
             // Clients wrap, and must see the time that was checked here.
             TimestampType::CreateTime => {
-                Timestamp(self.header.base_timestamp.0.wrapping_add(delta))
+                Timestamp(header.base_timestamp.0.wrapping_add(timestamp_delta))
             }
-            TimestampType::LogAppendTime => self.header.max_timestamp,
-        }
-    }
-
-    fn expect_end(&mut self) -> Result<(), BatchError> {
-        match self.source.fill_buf().map_err(stream_fault)? {
-            [] => Ok(()),
-            _ => Err(BatchError::Record("bytes follow the batch's last record")),
-        }
+            TimestampType::LogAppendTime => header.max_timestamp,
+        };
+        Ok(Outline { offset, timestamp, key, value })
     }
 
     /// Skips a length-prefixed field. Any negative length means null.
-    fn field(&mut self, record_end: usize) -> Result<Option<Span>, BatchError> {
+    #[inline(always)]
+    fn field(&mut self, record_end: usize) -> Result<Option<Span>, Flaw> {
         let Ok(length) = usize::try_from(self.varint()?) else { return Ok(None) };
-        let span = self.position..self.position.saturating_add(length);
+        let span = self.position()..self.position().saturating_add(length);
         if span.end > record_end {
-            return Err(OVERRUN);
+            return Err("its fields run past its length");
         }
-        while self.position < span.end {
-            let available = self.source.fill_buf().map_err(stream_fault)?.len();
-            if available == 0 {
-                return Err(ENDED);
-            }
-            self.advance(available.min(span.end - self.position));
-        }
+        self.skip(length).ok_or(ENDED)?;
         Ok(Some(span))
     }
 
-    fn count(&mut self, if_negative: &'static str) -> Result<usize, BatchError> {
-        usize::try_from(self.varint()?).map_err(|_| BatchError::Record(if_negative))
+    #[inline(always)]
+    fn count(&mut self, if_negative: Flaw) -> Result<usize, Flaw> {
+        usize::try_from(self.varint()?).map_err(|_| if_negative)
     }
 
-    fn varint(&mut self) -> Result<i32, BatchError> {
+    #[inline(always)]
+    fn varint(&mut self) -> Result<i32, Flaw> {
         let zigzag = self.unsigned(MAX_VARINT_BYTES)? as u32;
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
-    fn varlong(&mut self) -> Result<i64, BatchError> {
+    #[inline(always)]
+    fn varlong(&mut self) -> Result<i64, Flaw> {
         let zigzag = self.unsigned(MAX_VARLONG_BYTES)?;
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
-    fn unsigned(&mut self, max_bytes: u32) -> Result<u64, BatchError> {
+    #[inline(always)]
+    fn unsigned(&mut self, max_bytes: u32) -> Result<u64, Flaw> {
         let mut number = 0;
         for index in 0..max_bytes {
-            let byte = self.byte()?;
+            let byte = self.byte().ok_or(ENDED)?;
             number |= u64::from(byte & 0x7f) << (7 * index);
             if byte < 0x80 {
                 return Ok(number);
             }
         }
-        Err(BatchError::Record("a varint is too long"))
+        Err("a varint is too long")
+    }
+}
+
+/// What a stream has in its buffer, from position `start` on.
+struct Buffered<'a> {
+    bytes: &'a [u8],
+    start: usize,
+    used: usize,
+}
+
+impl Source for Buffered<'_> {
+    #[inline(always)]
+    fn position(&self) -> usize {
+        self.start + self.used
     }
 
-    fn byte(&mut self) -> Result<u8, BatchError> {
-        let Some(&byte) = self.source.fill_buf().map_err(stream_fault)?.first() else {
-            return Err(ENDED);
-        };
-        self.advance(1);
-        Ok(byte)
+    #[inline(always)]
+    fn byte(&mut self) -> Option<u8> {
+        let byte = *self.bytes.get(self.used)?;
+        self.used += 1;
+        Some(byte)
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, bytes: usize) -> Option<()> {
+        self.used += bytes;
+        (self.used <= self.bytes.len()).then_some(())
+    }
+}
+
+struct Stream<R> {
+    source: R,
+    position: usize,
+    /// Why it ended early.
+    failure: Option<io::Error>,
+}
+
+impl<R: BufRead> Stream<R> {
+    fn buffer(&mut self) -> Option<&[u8]> {
+        self.source
+            .fill_buf()
+            .map_err(|cause| self.failure = Some(cause))
+            .ok()
+            .filter(|it| !it.is_empty())
     }
 
     fn advance(&mut self, bytes: usize) {
         self.source.consume(bytes);
         self.position += bytes;
+    }
+
+    fn fault(&mut self, flaw: Flaw) -> BatchError {
+        self.failure.take().map_or(BatchError::Record(flaw), stream_fault)
+    }
+}
+
+impl<R: BufRead> Source for Stream<R> {
+    fn position(&self) -> usize {
+        self.position
+    }
+
+    fn byte(&mut self) -> Option<u8> {
+        let byte = self.buffer()?[0];
+        self.advance(1);
+        Some(byte)
+    }
+
+    fn skip(&mut self, mut bytes: usize) -> Option<()> {
+        while bytes > 0 {
+            let step = self.buffer()?.len().min(bytes);
+            self.advance(step);
+            bytes -= step;
+        }
+        Some(())
     }
 }
 

@@ -15,7 +15,7 @@ mod upkeep;
 mod write;
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Weak};
 
@@ -61,7 +61,7 @@ pub(crate) struct Address {
     pub topic: TopicId,
     pub index: i32,
     pub name: Box<str>,
-    pub dir: PathBuf,
+    pub dir: Box<Path>,
 }
 
 /// An ordered log of record batches.

@@ -173,6 +173,35 @@ fn without_flush_on_ack_only_metadata_is_synced_before_the_close() {
     assert_eq!(rig.after_power_loss().values(), ["a"]);
 }
 
+#[test]
+fn an_unsynced_append_that_fails_is_undone_and_the_next_takes_its_place() {
+    let rig = Rig::with(MemoryFs::default(), without_flush());
+    rig.write(batch("a"));
+    fail(&rig.fs, &[Operation::Write]);
+    for _ in 0..2 {
+        assert!(rig.submit(batch("lost")).unwrap().wait().is_err());
+    }
+    rig.fs.clear_hook();
+    assert_eq!([rig.write(batch("b")), rig.write(batch("c"))], [1, 2]);
+    assert_eq!(Rig::on(rig.stop()).values(), ["a", "b", "c"]);
+}
+
+#[test]
+fn unsynced_appends_from_many_threads_get_one_offset_each() {
+    let rig = Rig::with(MemoryFs::default(), without_flush());
+    let write = |thread| {
+        Vec::from_iter(
+            (0..500).map(|it| format!("{thread}/{it}")).map(|it| (rig.write(batch(&it)), it)),
+        )
+    };
+    let mut written = std::thread::scope(|scope| {
+        let threads = [0, 1, 2, 3].map(|thread| scope.spawn(move || write(thread)));
+        Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().unwrap()))
+    });
+    written.sort();
+    assert_eq!(rig.values(), Vec::from_iter(written.into_iter().map(|(_, value)| value)));
+}
+
 /// Writes to `t-0` without a sync, with room for one open file, and returns another partition.
 fn dirty_rig() -> (Rig, Arc<Partition>) {
     let rig = Rig::with(MemoryFs::default(), StoreOptions { max_open_files: 1, ..without_flush() });
