@@ -189,7 +189,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         max_coordinator_bytes: Limit::new("max.coordinator.bytes", settings.max_coordinator_bytes),
         admission: Admission::new(options.max_connections),
         budget: Budget::new(settings.queued_max_request_bytes),
-        password_checks: Semaphore::new(PASSWORD_CHECKS_AT_ONCE),
+        password_checks: Semaphore::new(PASSWORD_CHECKS_AT_ONCE).into(),
         session_room: Semaphore::new(MAX_SESSION_PARTITIONS).into(),
         settings,
         data_dir: path,

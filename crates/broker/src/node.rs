@@ -38,7 +38,7 @@ pub(crate) struct Node {
     pub admission: Admission,
     pub budget: Arc<Budget>,
     /// Checking a password is slow on purpose, and anyone can ask for it.
-    pub password_checks: Semaphore,
+    pub password_checks: Arc<Semaphore>,
     /// A permit for each partition that a fetch session may hold.
     pub session_room: Arc<Semaphore>,
     pub catalog: Catalog,

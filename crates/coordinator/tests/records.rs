@@ -355,3 +355,13 @@ fn a_consumer_group_is_written_as_kafka_writes_it_and_read_back() {
         .map(|coordinator| send(coordinator, 0, 1, describe.clone()).replies.remove(0).response);
     assert_eq!(ours, kafkas);
 }
+
+#[test]
+fn members_whose_group_record_was_removed_by_a_repair_expire() {
+    let mut coordinator = load(&MEMBERS_AFTER_UPGRADE);
+    for now in [Timestamp(1000), Timestamp(1 << 40)] {
+        coordinator.advance(now, &image());
+        coordinator.expire(now, &image());
+    }
+    assert_eq!(coordinator.consumer_members(), 0);
+}

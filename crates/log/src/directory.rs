@@ -33,6 +33,9 @@ pub(crate) const SYNCED: &str = "synced";
 /// A segment that compaction writes, until it takes the place of the original.
 pub(crate) const DRAFT: &str = "cleaned";
 
+/// Ends the name of each file that keeps damaged bytes.
+pub(crate) const REMOVED: &str = "removed";
+
 pub(crate) fn segment_path(dir: &Path, base: Offset) -> PathBuf {
     dir.join(format!("{:020}.{SEGMENT}", base.0))
 }

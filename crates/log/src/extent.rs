@@ -5,13 +5,14 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use crate::file_cache::SegmentFile;
+use crate::file_cache::{Pin, SegmentFile};
 
 /// It keeps its file open.
 #[derive(Clone)]
 pub struct Extent {
     pub(crate) segment: Arc<SegmentFile>,
     pub(crate) range: Range<u64>,
+    pub(crate) _pin: Pin,
 }
 
 impl Extent {

@@ -29,13 +29,15 @@ pub(crate) struct SegmentFile {
     is_cached: AtomicBool,
     /// It has been used without the cache's knowledge.
     is_used: AtomicBool,
+    /// Each [`Extent`](crate::Extent) of it has a clone.
+    pin: Arc<()>,
     loss: Loss,
 }
 
 impl SegmentFile {
     pub fn new(file: Box<dyn File>, path: PathBuf, loss: Loss) -> Self {
-        let (index, dirty, is_cached, is_used) = Default::default();
-        Self { file, path, index, dirty, is_cached, is_used, loss }
+        let (index, dirty, is_cached, is_used, pin) = Default::default();
+        Self { file, path, index, dirty, is_cached, is_used, pin, loss }
     }
 
     /// Counts as a use, without the cache's lock. False if the cache has let go of it.
@@ -69,9 +71,14 @@ impl Drop for SegmentFile {
 /// A partition's serial number in its store, and a segment's base offset.
 pub(crate) type FileKey = (u64, Offset);
 
+/// Keeps a file in the cache, so that a slow reader holds no descriptor beyond the bound.
+pub(crate) type Pin = [Arc<()>; 2];
+
 pub(crate) struct FileCache {
     capacity: usize,
     entries: Mutex<Entries>,
+    /// Each [`Pin`] has a clone.
+    pins: Arc<()>,
 }
 
 #[derive(Default)]
@@ -93,10 +100,10 @@ impl Entries {
     }
 
     fn take_oldest(&mut self) -> Option<Arc<SegmentFile>> {
-        for _ in 0..self.files.len() {
+        for _ in 0..2 * self.files.len() {
             let key = *self.by_last_use.first_key_value()?.1;
             let file = self.files.get(&key)?.0.clone();
-            if !file.is_used.swap(false, Ordering::Relaxed) {
+            if !file.is_used.swap(false, Ordering::Relaxed) && Arc::strong_count(&file.pin) == 1 {
                 break;
             }
             self.put(key, file);
@@ -108,7 +115,13 @@ impl Entries {
 
 impl FileCache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, entries: Mutex::default() }
+        Self { capacity, entries: Mutex::default(), pins: Arc::default() }
+    }
+
+    /// `None` if the file is not in the cache, or half of the cache may be pinned already.
+    pub fn pin(&self, file: &SegmentFile) -> Option<Pin> {
+        let has_room = Arc::strong_count(&self.pins) <= self.capacity / 2;
+        (has_room && file.use_again()).then(|| [file.pin.clone(), self.pins.clone()])
     }
 
     pub fn get(&self, key: FileKey) -> Option<Arc<SegmentFile>> {

@@ -66,6 +66,7 @@ impl Queue {
             Some(Job::Alone(partition))
         } else if !self.together.is_empty() && !self.is_journal_taken {
             self.is_journal_taken = true;
+            self.together.sort_by_key(|partition| partition.role() == Role::Data);
             Some(Job::Together(mem::take(&mut self.together)))
         } else if self.wants_retirement && !self.is_retiring {
             (self.wants_retirement, self.is_retiring) = (false, true);
@@ -161,9 +162,12 @@ impl Pool {
                 let (lanes, is_due) = MutexGuard::unlocked(queue, write);
                 queue.is_journal_taken = false;
                 queue.wants_retirement |= is_due && !queue.is_retiring;
-                for (partition, lane) in partitions.into_iter().zip(lanes) {
+                // The last may not have fitted, so they are first next time.
+                let arrivals = mem::take(&mut queue.together);
+                for (partition, lane) in partitions.into_iter().zip(lanes).rev() {
                     lane.map(|lane| queue.push(partition, lane));
                 }
+                queue.together.extend(arrivals);
             }
             Job::Retire => {
                 if let Err(failure) = MutexGuard::unlocked(queue, || self.journal.retire()) {

@@ -1,7 +1,9 @@
 //! Room that is kept on the volume, so that a topic can be deleted when all the rest is full.
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -15,36 +17,45 @@ const BYTES: u64 = 256 << 10;
 pub(crate) struct Reserve {
     fs: Arc<dyn Fs>,
     path: PathBuf,
-    is_whole: Mutex<bool>,
+    is_whole: AtomicBool,
+    /// Held while the file is filled, but not while it is lent: the borrower needs a writer thread.
+    is_lent: Mutex<bool>,
 }
 
 impl Reserve {
     pub fn new(fs: Arc<dyn Fs>, root: &Path) -> Self {
-        Self { fs, path: root.join(FILE), is_whole: Mutex::new(false) }
+        Self { fs, path: root.join(FILE), is_whole: false.into(), is_lent: false.into() }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.is_whole.load(Ordering::Acquire)
     }
 
     /// Must succeed before records take any room. Blocks.
     pub fn secure(&self) -> Result<(), StorageError> {
-        let is_whole = &mut *self.is_whole.lock();
-        if !*is_whole {
-            self.fill().during("write", &self.path)?;
-            *is_whole = true;
+        if !self.is_whole() {
+            let is_lent = self.is_lent.lock();
+            let filled = if *is_lent { Err(ErrorKind::StorageFull.into()) } else { self.fill() };
+            filled.during("write", &self.path)?;
+            self.is_whole.store(true, Ordering::Release);
         }
         Ok(())
     }
 
-    /// Gives `work` the room, while records wait. Blocks.
+    /// Gives `work` the room, while records are refused. Calls must not overlap. Blocks.
     pub fn lend<T>(&self, work: impl FnOnce() -> T) -> T {
-        let is_whole = &mut *self.is_whole.lock();
+        *self.is_lent.lock() = true;
+        self.is_whole.store(false, Ordering::Release);
         // If the room cannot be freed, `work` fails for the lack of it.
         let _ = self.fs.remove_file(&self.path);
         let outcome = work();
-        *is_whole = self.fill().is_ok();
+        *self.is_lent.lock() = false;
+        let _ = self.secure();
         outcome
     }
 
     /// A failure keeps as much room as there was.
-    fn fill(&self) -> std::io::Result<()> {
+    fn fill(&self) -> io::Result<()> {
         let present = if_present(self.fs.open(&self.path))?;
         let file = present.map_or_else(|| self.fs.create(&self.path), Ok)?;
         match file.size()? {

@@ -30,6 +30,7 @@ pub struct Frame {
     pub correlation_id: i32,
     pub client_id: StrBytes,
     body: Bytes,
+    size: usize,
 }
 
 impl Frame {
@@ -43,11 +44,12 @@ impl Frame {
         header
             .tagged_fields(api.serves(version) && api.key.request_header_version(version) >= 2)?;
         let body = bytes.slice(bytes.len() - header.remaining()..);
-        Ok(Self { api, version, correlation_id, client_id, body })
+        Ok(Self { api, version, correlation_id, client_id, body, size: bytes.len() })
     }
 
-    pub fn body_bytes(&self) -> usize {
-        self.body.len()
+    /// What any slice of it keeps in memory.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// Decodes the body. Its strings and bytes are slices of the frame: copy what you keep.

@@ -80,8 +80,11 @@ fn requests_are_the_same_however_the_bytes_arrive() {
         seen.extend(buffer.next_frame().unwrap());
     }
     let seen: Vec<_> =
-        seen.iter().map(|frame| (frame.api.key, &*frame.client_id, frame.body_bytes())).collect();
-    assert_eq!(seen, [(ApiKey::Metadata, "a", 4), (ApiKey::Fetch, "b", 0)]);
+        seen.iter().map(|frame| (frame.api.key, &*frame.client_id, frame.size())).collect();
+    assert_eq!(
+        seen,
+        [(ApiKey::Metadata, "a", stream[0].len()), (ApiKey::Fetch, "b", stream[1].len())]
+    );
 }
 
 #[test]

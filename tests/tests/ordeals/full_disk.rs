@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use clattering_protocol::ErrorCode;
+use clattering_records::{BatchBuilder, Codec, Timestamp};
 use clattering_tests::{Broker, wait_until};
 use tempfile::TempDir;
 
@@ -74,19 +75,22 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
     let dir = TempDir::with_prefix("clattering-volume-").unwrap();
     let _volume = Volume::mount(&dir);
     let builder = Broker::builder().durable().topic("bulk", 1).topic("kept", 1).topic("table", 1);
-    let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "3000");
+    let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "500");
     let mut broker = builder.start_in(dir);
     let (mut line, mut ledger) = (Line::to(broker.address()), Ledger::default());
     line.find_coordinator();
-    line.call(1, &set_config(TOPIC, "table", "cleanup.policy", "compact"));
 
-    // Compaction must find work while the volume is full.
+    // Compaction must copy this record, and begins only once the volume is full.
+    let mut lasting = BatchBuilder::new(Codec::None);
+    lasting.push(Timestamp(1000), Some(b"lasting"), Some(&[0; 900_000]));
+    line.call(9, &produce("table", 0, lasting.build().to_bytes()));
     let bulk = "b".repeat(100_000);
     while ledger.refused.len() < 3 {
         line.append("bulk", 0, &bulk);
         ledger.write_all(&mut line);
         assert!(ledger.turn < 10_000, "the volume does not fill");
     }
+    line.call(1, &set_config(TOPIC, "table", "cleanup.policy", "compact"));
     wait_for_log(&broker, "compaction of table-0 failed");
     (0..100).for_each(|_| _ = ledger.write_all(&mut line));
     ledger.verify(&broker);
@@ -106,7 +110,7 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
     assert!(changes.by_ref().take(10_000).any(|it| line.call(1, &it).responses[0].error_code != 0));
     assert_eq!(line.call(5, &delete_topic("bulk")).responses[0].error_code, 0);
     wait_until("writes to resume", || ledger.write_all(&mut line), |all| *all);
-    wait_until("compaction to resume", || broker.segments("table", 0).len(), |count| *count <= 2);
+    wait_until("compaction to resume", || broker.segments("table", 0).len(), |count| *count <= 3);
     assert!((0..100).all(|_| ledger.write_all(&mut line)));
     broker.kill();
     broker.restart();

@@ -7,6 +7,7 @@ use clattering_protocol::messages::*;
 use clattering_records::BatchHeader;
 
 use super::{Gate, Guarded, Verdict, code_for, needs, topic_denied};
+use crate::api::is_from_a_replica;
 
 needs!(ListOffsetsRequest: Describe of each);
 needs!(DeleteRecordsRequest: Delete of each);
@@ -34,13 +35,12 @@ impl Guarded for ProduceRequest {
 
 impl Guarded for FetchRequest {
     fn guard(gate: Gate<Self>) -> Verdict<Self> {
-        let Self { replica_id, replica_state, max_wait_ms, .. } = &gate.request;
-        if replica_id.0 >= 0 || replica_state.replica_id.0 >= 0 {
+        if is_from_a_replica(&gate.request) {
             let may = gate.rights.check(ClusterAction, Cluster);
             return if may { Ok(gate) } else { gate.refuse(topic_denied()) };
         }
         // The allowed partitions still wait, or one denied topic would make a consumer spin.
-        let max_wait_ms = *max_wait_ms;
+        let max_wait_ms = gate.request.max_wait_ms;
         let mut gate = gate.require_of_each(Read)?;
         gate.request.max_wait_ms = max_wait_ms;
         Ok(gate)

@@ -36,7 +36,7 @@ use crate::client::Client;
 use crate::connection::{Hangup, Outgoing};
 use crate::node::Node;
 
-pub(crate) use self::fetch::{MAX_SESSION_PARTITIONS, Session, StandingFetch};
+pub(crate) use self::fetch::{MAX_SESSION_PARTITIONS, Session, StandingFetch, is_from_a_replica};
 pub(crate) use self::sasl::start_bare_token;
 
 /// The isolation levels of Fetch and ListOffsets.
@@ -101,7 +101,7 @@ pub(crate) fn start<'a>(
     let call = Call { node, client, client_id: frame.client_id.clone(), version: frame.version };
     match frame.api.key {
         ApiKey::Produce => Ok(produce::start(call, frame.correlation_id, frame.decode()?)),
-        ApiKey::Fetch => Ok(fetch::start(call, frame.correlation_id, frame.decode()?)),
+        ApiKey::Fetch => Ok(fetch::start(call, frame, frame.decode()?)),
         ApiKey::ListOffsets => answer(call, frame, list_offsets::handle),
         ApiKey::Metadata => answer(call, frame, metadata::handle),
         ApiKey::OffsetCommit => answer(call, frame, group_forwarding::offset_commit),

@@ -191,7 +191,7 @@ impl Connection<'_> {
             let now = Instant::now().into_std();
             self.in_flight.push(
                 frame.api.key,
-                frame.body_bytes(),
+                frame.size(),
                 now,
                 api::start(node, client, &frame)?,
             );
@@ -252,7 +252,7 @@ impl Connection<'_> {
     }
 
     fn held_bytes(&self) -> usize {
-        let waiting = self.waiting.as_ref().map_or(0, Frame::body_bytes);
+        let waiting = self.waiting.as_ref().map_or(0, Frame::size);
         self.received.held_bytes() + waiting + self.in_flight.bytes + self.unsent.bytes
     }
 

@@ -74,8 +74,13 @@ pub(crate) async fn check_password<'a>(
         .chain(node.settings.verifiers(&topics.image, user).cloned())
         .collect();
     let password = password.to_owned();
-    let _turn = node.password_checks.acquire().await;
-    blocking(move || verifiers.iter().any(|it| it.accepts_password(password.as_bytes()))).await
+    let turn = node.password_checks.clone().acquire_owned().await;
+    blocking(move || {
+        // The check goes on even if the client leaves.
+        let _turn = turn;
+        verifiers.iter().any(|it| it.accepts_password(password.as_bytes()))
+    })
+    .await
 }
 
 async fn plain(node: &Node, listed: &Users, token: &str) -> Result<Step, String> {

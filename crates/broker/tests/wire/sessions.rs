@@ -124,6 +124,13 @@ fn it_does_not_outlast_the_right_to_read() {
 }
 
 #[test]
+fn a_replica_gets_none_to_read_through() {
+    let broker = TestBroker::start();
+    let opening = fetch("t", &[(0, 0)]).with_session_epoch(0).with_replica_id(2.into());
+    assert_eq!(broker.connect().call(12, &opening).session_id, 0);
+}
+
+#[test]
 fn beyond_the_limit_a_session_is_declined_until_another_ends() {
     let broker = TestBroker::start();
     let many = Reader::open(&broker, &Vec::from_iter((0..100_000).map(|index| (index, 0))));

@@ -50,7 +50,6 @@ pub fn check(data_dir: &DataDir, repairs: bool) -> Result<Report, StorageError> 
         report.findings.push(Finding { what: damage.to_string(), remedy });
     }
     if repairs {
-        repair::keep_if_damaged(fs, root, &names)?;
         journal::replay(fs, root, &names)?.into_values().next().map_or(Ok(()), Err)?;
     }
     for name in names.iter().filter(|name| directory::is_partition_name(name)) {

@@ -10,34 +10,16 @@ use clattering_records::Offset;
 use super::Examined;
 use super::sift::Fault;
 use crate::cursor::SCAN_WINDOW_BYTES;
-use crate::directory::{SEGMENT, segment_path};
+use crate::directory::{REMOVED, SEGMENT, segment_path};
 use crate::error::During;
 use crate::fs::if_present;
 use crate::recovery::Survey;
-use crate::{Fs, StorageError, checkpoint, journal};
-
-/// Ends the name of each file in which a repair keeps something.
-const REMOVED: &str = "removed";
+use crate::{Fs, StorageError, checkpoint};
 
 pub(super) fn keeping_path(dir: &Path, base: Offset, fault: &Fault) -> PathBuf {
     let Range { start, end } = fault.bytes;
     segment_path(dir, base)
         .with_extension(format!("{}.{start}-{end}.{REMOVED}", fault.offsets.start))
-}
-
-/// Copies the journal's damaged files, which a replay would remove.
-pub(super) fn keep_if_damaged(
-    fs: &dyn Fs,
-    root: &Path,
-    names: &[String],
-) -> Result<(), StorageError> {
-    for damage in journal::unreadable_parts(fs, root, names)? {
-        if let StorageError::Damaged { path, .. } = damage {
-            let size = fs.open(&path).and_then(|file| file.size()).during("open", &path)?;
-            copy(fs, &path, std::iter::once(0..size), &path.with_extension(REMOVED))?;
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn repair(

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tracing::error;
 
 use super::format::{self, Entry, Name};
-use crate::directory::{self, SEGMENT, SYNCED, segment_path};
+use crate::directory::{self, REMOVED, SEGMENT, SYNCED, segment_path};
 use crate::error::During;
 use crate::fs::{if_present, read_whole};
 use crate::parallel::try_all;
@@ -18,7 +18,7 @@ use crate::{Fs, StorageError};
 /// The partitions whose entries could not be put in place, by topic and directory.
 pub(crate) type Unrestored = HashMap<(TopicId, String), StorageError>;
 
-/// Removes each file that has been replayed whole. `names` are those in `root`.
+/// Removes each file that has been replayed, or sets it aside if it is damaged. `names` are those in `root`.
 pub(crate) fn replay(
     fs: &dyn Fs,
     root: &Path,
@@ -28,9 +28,10 @@ pub(crate) fn replay(
     for (path, salt) in files(root, names) {
         let content = read_whole(fs, &path)?.unwrap_or_default();
         let (entries, unreadable) = format::read(&content, salt);
-        for bytes in unreadable {
+        let kept = path.with_extension(REMOVED);
+        for bytes in &unreadable {
             error!(
-                "{path:?} is damaged in bytes {bytes:?}; only the segments may still hold those writes"
+                "{path:?} is damaged in bytes {bytes:?}; only the segments may still hold those writes. It is kept as {kept:?}"
             );
         }
         let mut partitions = HashMap::<_, Vec<_>>::new();
@@ -48,7 +49,9 @@ pub(crate) fn replay(
                 .inspect_err(|failure| _ = unrestored.lock().insert(key, failure.clone()))
         });
         if outcome.is_ok() {
-            if_present(fs.remove_file(&path)).during("remove", &path)?;
+            let removed =
+                if unreadable.is_empty() { fs.remove_file(&path) } else { fs.rename(&path, &kept) };
+            if_present(removed).during("remove", &path)?;
             fs.sync_dir(root).during("sync", root)?;
         }
     }

@@ -52,12 +52,6 @@ impl Located {
         self
     }
 
-    /// `None` if they must be [`read`](Self::read).
-    pub fn extent(&self) -> Option<Extent> {
-        let (segment, range) = self.range.clone()?;
-        segment.file.is_cached(range.clone()).then_some(Extent { segment, range })
-    }
-
     /// Blocks, unless the size is 0.
     pub fn read(&self) -> Result<Bytes, StorageError> {
         let mut bytes = vec![0; self.size()];
@@ -105,6 +99,13 @@ impl Drop for Counted<'_> {
 }
 
 impl Partition {
+    /// `None` if the batches must be [`read`](Located::read).
+    pub fn extent(&self, located: &Located) -> Option<Extent> {
+        let (segment, range) = located.range.clone()?;
+        let _pin = self.shared.files.pin(&segment)?;
+        segment.file.is_cached(range.clone()).then_some(Extent { segment, range, _pin })
+    }
+
     /// Finds the batches from the one that holds `from`, or the next one if `from` lies in a gap.
     /// Blocks, unless `from` is the high watermark or out of range.
     pub fn locate(&self, from: Offset, limit: ReadLimit) -> Result<Located, ReadError> {

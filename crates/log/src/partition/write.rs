@@ -66,14 +66,9 @@ impl Disk {
         }
     }
 
-    /// Whether an append needs nothing done first.
+    /// Whether an append needs nothing done first, and is not likely to fail.
     pub fn is_ready(&self) -> bool {
-        self.claimed && self.names_synced && !self.debris && !self.journal_debris
-    }
-
-    /// Undoing a failed write takes a sync, which is the pool's work from the second time on.
-    fn is_plain(&self) -> bool {
-        self.is_ready() && !self.failing
+        self.claimed && self.names_synced && !self.debris && !self.journal_debris && !self.failing
     }
 }
 
@@ -96,7 +91,11 @@ impl Partition {
 
     /// Writes what is queued, if that is only an append to an open file.
     pub(super) fn write_at_once(&self) {
-        let Some(mut disk) = self.disk.try_lock().filter(|disk| disk.is_plain()) else { return };
+        let Some(mut disk) =
+            self.disk.try_lock().filter(|disk| disk.is_ready() && self.shared.reserve.is_whole())
+        else {
+            return;
+        };
         let Some(tail) = self.state.lock().ledger.tail() else { return };
         let Some(file) = self.segment_if_open(tail.base) else { return };
         let round = {

@@ -126,7 +126,8 @@ fn a_write_that_is_in_neither_copy_takes_its_partition_offline() {
         let path = &journals(fs)[0];
         write_file(fs, path, &with_flip(&read_file(fs, path), 40));
     }
-    assert_eq!(journaled(killed).values(), ["a", "b", "c"]);
+    assert_eq!(journaled(killed.clone()).values(), ["a", "b", "c"]);
+    assert!(names(&killed, "/data").iter().any(|name| name.ends_with(".removed")));
     assert!(matches!(journaled(unpowered).partition.fault(), Some(StorageError::Damaged { .. })));
 }
 

@@ -187,6 +187,20 @@ fn an_unsynced_append_that_fails_is_undone_and_the_next_takes_its_place() {
 }
 
 #[test]
+fn while_the_reserve_is_lent_records_are_refused_and_hold_no_writer() {
+    for options in [StoreOptions::default(), without_flush()] {
+        let rig = Rig::with(MemoryFs::default(), StoreOptions { max_writer_threads: 1, ..options });
+        let metadata = rig.store.open_partition("metadata", topic_id(2), 0, Role::Metadata);
+        rig.write(batch("a"));
+        rig.store.with_reserve(|| {
+            assert!(rig.submit(batch("refused")).unwrap().wait().is_err());
+            metadata.submit(append_at(0, "m")).unwrap().wait().unwrap();
+        });
+        assert_eq!(rig.write(batch("b")), 1);
+    }
+}
+
+#[test]
 fn unsynced_appends_from_many_threads_get_one_offset_each() {
     let rig = Rig::with(MemoryFs::default(), without_flush());
     let write = |thread| {

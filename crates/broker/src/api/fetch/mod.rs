@@ -11,7 +11,7 @@ mod standing;
 use std::time::Duration;
 
 use clattering_protocol::messages::{ApiKey, FetchRequest, FetchResponse};
-use clattering_protocol::{ErrorCode, encode_fetch_response, encode_response};
+use clattering_protocol::{ErrorCode, Frame, encode_fetch_response, encode_response};
 
 use self::plan::Fetched;
 use super::{Call, Started, answer_admitted};
@@ -24,8 +24,20 @@ pub(crate) use self::standing::StandingFetch;
 const OPENING_EPOCH: i32 = 0;
 const SESSIONLESS_EPOCH: i32 = -1;
 
-pub(super) fn start(call: Call<'_>, correlation_id: i32, request: FetchRequest) -> Started<'_> {
-    let is_undisturbed = !call.node.faults.threaten(ApiKey::Fetch, &call.client_id);
+/// A connection keeps no larger request between its fetches.
+const MAX_STANDING_BYTES: usize = 16 << 10;
+
+pub(crate) fn is_from_a_replica(request: &FetchRequest) -> bool {
+    request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0
+}
+
+pub(super) fn start<'a>(call: Call<'a>, frame: &Frame, request: FetchRequest) -> Started<'a> {
+    let (correlation_id, may_stand) = (frame.correlation_id, frame.size() <= MAX_STANDING_BYTES);
+    // A replica's partitions are not checked one by one, so they must not enter a session.
+    let is_undisturbed =
+        !call.node.faults.threaten(ApiKey::Fetch, &call.client_id) && !is_from_a_replica(&request);
+    // No newer than the ACLs that admit the request, since a session takes it for checked.
+    let topics = call.node.catalog.topics();
     let (version, max_bytes) = (call.version, call.node.max_response_bytes());
     let encode = move |fetched| encode(correlation_id, version, fetched, max_bytes).map(Some);
     let is_full = [OPENING_EPOCH, SESSIONLESS_EPOCH].contains(&request.session_epoch);
@@ -33,10 +45,14 @@ pub(super) fn start(call: Call<'_>, correlation_id: i32, request: FetchRequest) 
     match access::admit(&call, request) {
         Ok((request, amendments)) if amendments.is_empty() && is_undisturbed => {
             Started::Running(match request.session_epoch {
-                SESSIONLESS_EPOCH => {
-                    Box::pin(async move { encode(standing::fetch(call, request, true).await) })
+                SESSIONLESS_EPOCH => Box::pin(async move {
+                    encode(standing::fetch(call, request, true, may_stand).await)
+                }),
+                _ => {
+                    Box::pin(
+                        async move { encode(session::fetch(call, topics, session, request).await) },
+                    )
                 }
-                _ => Box::pin(async move { encode(session::fetch(call, session, request).await) }),
             })
         }
         _ if !is_full => {
@@ -45,7 +61,7 @@ pub(super) fn start(call: Call<'_>, correlation_id: i32, request: FetchRequest) 
             ))
         }
         admitted => answer_admitted(call, correlation_id, admitted, |call, request| async {
-            standing::fetch(call, request, false).await.response
+            standing::fetch(call, request, false, false).await.response
         }),
     }
 }

@@ -78,10 +78,10 @@ impl Listener for Bell {
 /// `named` is the session whose id the request gives.
 pub(super) async fn fetch(
     call: Call<'_>,
+    topics: Arc<Topics>,
     named: Option<Box<Session>>,
     request: FetchRequest,
 ) -> Fetched {
-    let topics = call.node.catalog.topics();
     let is_opening = request.session_epoch == OPENING_EPOCH;
     let mut session = match named {
         _ if is_opening => Session::open(&call, &request),
@@ -104,7 +104,7 @@ pub(super) async fn fetch(
         return match (is_opening, has_room) {
             (false, false) => failure(ErrorCode::FetchSessionIdNotFound),
             (false, true) => Fetched { response: Default::default(), extents: Vec::new() },
-            (true, _) => Box::pin(standing::fetch(call, request, true)).await,
+            (true, _) => Box::pin(standing::fetch(call, request, true, false)).await,
         };
     }
     let (plan, reads) = session.wait(&call, &topics, &request).await;

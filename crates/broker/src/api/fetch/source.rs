@@ -13,6 +13,7 @@ use clattering_protocol::messages::fetch_response::{
 use clattering_records::{LeaderEpoch, Offset};
 use tokio::sync::Notify;
 
+use super::is_from_a_replica;
 use crate::api::{READ_COMMITTED, READ_UNCOMMITTED};
 use crate::topics::{HostedPartition, read_error_code};
 
@@ -82,7 +83,7 @@ impl Source {
     ) -> Result<Self, ErrorCode> {
         // Only here does Kafka take every negative epoch for none.
         partition.check_leader(LeaderEpoch(asked.current_leader_epoch).max(LeaderEpoch::NONE))?;
-        if request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0 {
+        if is_from_a_replica(request) {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
         let offset = Offset(asked.fetch_offset);
@@ -198,8 +199,9 @@ impl Reader {
                 .with_producer_id(aborted.producer.0.into())
                 .with_first_offset(aborted.first_offset.0)
         });
-        let extent =
-            (sends_files && located.size() >= MIN_EXTENT_BYTES).then(|| located.extent()).flatten();
+        let extent = (sends_files && located.size() >= MIN_EXTENT_BYTES)
+            .then(|| self.log.extent(&located))
+            .flatten();
         let records = if extent.is_some() { Bytes::new() } else { located.read()? };
         let mut read = self.found(located.view, located.position, records, aborted.collect());
         (read.extent, read.size) = (extent, located.size());

@@ -30,8 +30,13 @@ pub(crate) struct StandingFetch {
     available: Option<u64>,
 }
 
-/// With `is_direct`, records may stay in their files.
-pub(super) async fn fetch(call: Call<'_>, request: FetchRequest, is_direct: bool) -> Fetched {
+/// With `is_direct`, records may stay in their files. With `may_stand`, the request may be kept.
+pub(super) async fn fetch(
+    call: Call<'_>,
+    request: FetchRequest,
+    is_direct: bool,
+    may_stand: bool,
+) -> Fetched {
     let topics = call.node.catalog.topics();
     let max_wait = max_wait(&request);
     let last = call.client.last_fetch.lock().take();
@@ -49,7 +54,7 @@ pub(super) async fn fetch(call: Call<'_>, request: FetchRequest, is_direct: bool
         return fetch.plan.response(Box::pin(fetch.plan.read()).await);
     }
     let response = fetch.plan.response(fetch.reads.iter().cloned());
-    if fetch.available == Some(0) && fetch.reads.len() <= MAX_STANDING_PARTITIONS {
+    if may_stand && fetch.available == Some(0) && fetch.reads.len() <= MAX_STANDING_PARTITIONS {
         *call.client.last_fetch.lock() = Some(fetch);
     }
     response
