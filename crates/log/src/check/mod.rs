@@ -74,8 +74,11 @@ fn check_partition(
     repairs: bool,
     report: &mut Report,
 ) -> Result<(), StorageError> {
-    directory::checked_owner(fs, dir)?;
+    let owner = directory::checked_owner(fs, dir)?;
     let survey = Survey::of(fs, dir)?;
+    if owner.is_none() && (survey.saved.is_some() || survey.synced > Offset(0)) {
+        return Err(StorageError::damaged(dir, "its segments are gone, and so is its topic's id"));
+    }
     let mut segments = Vec::new();
     for (number, &base) in survey.bases.iter().enumerate() {
         let draft = survey.unfinished_swaps(dir).find(|draft| draft.offset == base);

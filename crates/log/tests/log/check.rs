@@ -134,4 +134,7 @@ fn segments_without_an_owner_are_reported_and_left() {
     let fs = two_segments().stop();
     fs.remove_file(Path::new("/data/t-0/partition.metadata")).unwrap();
     assert_eq!(remedies(&fs, true), [Remedy::None]);
+    segment_bases(&fs).into_iter().for_each(|base| fs.remove_file(&segment(base)).unwrap());
+    assert_eq!(remedies(&fs, true), [Remedy::None]);
+    assert_eq!(segment_bases(&fs), []);
 }
