@@ -161,6 +161,7 @@ async fn finish(
             return tenure
                 .operate(&node, |coordinator, now| coordinator.markers_written(now, &ending.id));
         }
+        tenure.operate(&node, |coordinator, _| coordinator.markers_delayed(&ending.id))?;
         tokio::time::sleep(MARKER_RETRY).await;
     }
 }

@@ -383,11 +383,9 @@ fn a_decided_transaction_is_finished_after_a_power_loss_before_its_markers() {
                 Ok(())
             }
         });
-        connection.send(if writer.kip_890 { 5 } else { 3 }, &writer.end_request(true));
-        let observer = &mut broker.connect();
-        eventually("the decision", || {
-            (state(observer, "x").ok()? == "PrepareCommit").then_some(())
-        });
+        let reply = connection.call(if writer.kip_890 { 5 } else { 3 }, &writer.end_request(true));
+        assert_eq!(outcome(reply.error_code), Err(ConcurrentTransactions));
+        assert_eq!(state(&mut connection, "x").unwrap(), "PrepareCommit");
         broker.lose_power_and_restart();
 
         let connection = &mut broker.connect();

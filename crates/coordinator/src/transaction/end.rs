@@ -80,6 +80,14 @@ impl TransactionCoordinator {
         self.store(id, Transaction { stage, producer, predecessor, ..open.clone() });
     }
 
+    /// A marker has failed, and may go on failing. The EndTxn is told to ask again, as a repeat would be.
+    pub fn markers_delayed(&mut self, id: &StrBytes) {
+        if let Some(ticket) = self.parked.remove(id) {
+            let refusal = TransactionResponse::Refused(ErrorCode::ConcurrentTransactions);
+            self.outbox.reply(None, ticket, refusal);
+        }
+    }
+
     /// Completes the transaction of an [`Ending`](super::Ending) whose markers are all durable.
     pub fn markers_written(&mut self, now: Timestamp, id: &StrBytes) {
         self.now = now;

@@ -31,6 +31,18 @@ impl Witness {
             .collect()
     }
 
+    /// Waits until partitions have new owners. A death before that would be part of the same rebalance.
+    pub fn await_handover(&self) {
+        let is_over = |it: &Value| {
+            it["outcome"] == "stable"
+                && it["moved"].as_array().unwrap().iter().any(|it| !it["to"].is_null())
+        };
+        let is_calm = |news: &Vec<Value>| {
+            news.iter().any(is_over) && news.last().unwrap()["outcome"] == "stable"
+        };
+        wait_until("the handover", || self.news(), is_calm);
+    }
+
     /// Waits for a new rebalance of this kind, which `groups why` must tell in these words.
     #[track_caller]
     pub fn expect(&mut self, kind: &str, words: &str) -> Value {
