@@ -95,7 +95,13 @@ impl Content {
             }
             Outage::Disorderly(_) if start == end && self.synced.len() == end => {}
             Outage::Disorderly(chance) => {
-                let size = [self.synced.len(), end, start + chance(end - start + 1)][chance(3)];
+                // Writing synced bytes again, as the journal's replay does, cannot shorten a file.
+                let least = if self.bytes.starts_with(&self.synced) {
+                    start.max(self.synced.len())
+                } else {
+                    start
+                };
+                let size = [self.synced.len(), end, least + chance(end - least + 1)][chance(3)];
                 let (sector, eighths_kept) = (8 << chance(7), [0, 4, 7, 8][chance(4)]);
                 let disk = Arc::make_mut(&mut self.synced);
                 disk.resize(size, 0);
