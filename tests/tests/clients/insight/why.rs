@@ -1,5 +1,7 @@
 //! `groups why`. The causes that need no special set-up are checked in `protocols/triggers.rs`.
 
+use std::collections::BTreeSet;
+
 use clattering::{Broker, Fault, Until};
 use clattering_tests::{Cli, Http, wait_until};
 use serde_json::{Value, json};
@@ -31,16 +33,19 @@ impl Witness {
             .collect()
     }
 
-    /// Waits until partitions have new owners. A death before that would be part of the same rebalance.
-    pub fn await_handover(&self) {
-        let is_over = |it: &Value| {
-            it["outcome"] == "stable"
-                && it["moved"].as_array().unwrap().iter().any(|it| !it["to"].is_null())
+    /// Waits until each partition has an owner among so many members. A death before that would be
+    /// part of the same rebalance.
+    pub fn await_handover(&self, members: usize) {
+        let is_over = |group: &Value| {
+            let partitions = group["partitions"].as_array().unwrap();
+            let owners: Option<BTreeSet<_>> =
+                partitions.iter().map(|it| it["member_id"].as_str()).collect();
+            group["state"] == "Stable"
+                && group["rebalancing"].is_null()
+                && owners.is_some_and(|owners| owners.len() == members)
         };
-        let is_calm = |news: &Vec<Value>| {
-            news.iter().any(is_over) && news.last().unwrap()["outcome"] == "stable"
-        };
-        wait_until("the handover", || self.news(), is_calm);
+        let group = || self.http.json(&format!("GET /api/groups/{GROUP}"), "");
+        wait_until("the handover", group, is_over);
     }
 
     /// Waits for a new rebalance of this kind, which `groups why` must tell in these words.

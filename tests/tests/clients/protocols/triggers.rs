@@ -146,7 +146,7 @@ impl Walk {
         let doomed = Vec::from_iter(self.clients.each().map(spawn));
         let share = ORDERS.1 as usize / (STAYERS + doomed.len());
         wait_for_shares(&Vec::from_iter(self.members.iter().map(|member| (&**member, share))));
-        self.witness.await_handover();
+        self.witness.await_handover(STAYERS + doomed.len());
         doomed
     }
 

@@ -56,12 +56,15 @@ pub(super) struct Content {
     synced: Arc<Vec<u8>>,
     /// The next sync saves the bytes from here on.
     dirty_from: usize,
+    /// The least size that it has had since the last sync. No loss of power makes it shorter.
+    shortest: usize,
 }
 
 impl Content {
     pub fn resize(&mut self, size: usize) {
         Arc::make_mut(&mut self.bytes).resize(size, 0);
         self.dirty_from = self.dirty_from.min(size);
+        self.shortest = self.shortest.min(size);
     }
 
     pub fn write(&mut self, position: usize, bytes: &[u8]) {
@@ -75,7 +78,7 @@ impl Content {
         let synced = Arc::make_mut(&mut self.synced);
         synced.resize(self.dirty_from, 0);
         synced.extend_from_slice(&self.bytes[self.dirty_from..]);
-        self.dirty_from = self.bytes.len();
+        (self.dirty_from, self.shortest) = (self.bytes.len(), self.bytes.len());
     }
 
     pub fn forget_dirt(&mut self) {
@@ -85,22 +88,17 @@ impl Content {
 
     fn on_disk_after(mut self, outage: &mut Outage<'_>) -> Arc<Vec<u8>> {
         let (start, end) = (self.dirty_from, self.bytes.len());
+        let least = start.max(self.shortest.min(self.synced.len()));
         match outage {
             Outage::InOrder(survivors) => {
                 let kept = survivors(end - start).min(end - start);
                 if kept > 0 {
-                    self.resize(start + kept);
+                    self.resize(least.max(start + kept));
                     self.save();
                 }
             }
             Outage::Disorderly(_) if start == end && self.synced.len() == end => {}
             Outage::Disorderly(chance) => {
-                // Writing synced bytes again, as the journal's replay does, cannot shorten a file.
-                let least = if self.bytes.starts_with(&self.synced) {
-                    start.max(self.synced.len())
-                } else {
-                    start
-                };
                 let size = [self.synced.len(), end, least + chance(end - least + 1)][chance(3)];
                 let (sector, eighths_kept) = (8 << chance(7), [0, 4, 7, 8][chance(4)]);
                 let disk = Arc::make_mut(&mut self.synced);
@@ -163,10 +161,31 @@ pub(super) fn lose_power(dir: &Dir, outage: &mut Outage<'_>) -> Dir {
             Node::Dir(dir) => Node::Dir(Arc::new(Mutex::new(lose_power(&dir.lock(), outage)))),
             Node::File(content) => {
                 let synced = content.lock().clone().on_disk_after(outage);
-                let content = Content { bytes: synced.clone(), dirty_from: synced.len(), synced };
+                let (bytes, size) = (synced.clone(), synced.len());
+                let content = Content { bytes, synced, dirty_from: size, shortest: size };
                 Node::File(Arc::new(Mutex::new(content)))
             }
         };
     }
     Dir { entries: names.clone(), synced: names, changes: Vec::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_power_loss_does_not_shorten_a_file_that_was_only_overwritten() {
+        let mut content = Content::default();
+        content.write(0, b"whole, then torn");
+        content.save();
+        content.write(0, b"whole, and whole again");
+        for pick in 0..8 {
+            let mut chance = |bound: usize| if bound == 3 { 2 } else { pick % bound };
+            assert!(
+                content.clone().on_disk_after(&mut Outage::Disorderly(&mut chance)).len() >= 16
+            );
+            assert!(content.clone().on_disk_after(&mut Outage::InOrder(&mut |_| pick)).len() >= 16);
+        }
+    }
 }
