@@ -10,8 +10,9 @@ use clattering_coordinator::Limit;
 use clattering_log::{
     DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
-use clattering_metadata::{Refusal, Settings};
+use clattering_metadata::{Refusal, Registration, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
+use tokio::io::DuplexStream;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -22,10 +23,14 @@ use crate::catalog::Catalog;
 use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
 use crate::slow_syncs::SlowSyncs;
-use crate::{Clock, Control, Faults, Listeners, LoadError, groups, housekeeping, scan};
+use crate::{
+    Clock, Cluster, Control, Faults, Listeners, LoadError, Relay, Roster, cluster, groups,
+    housekeeping, listener, scan,
+};
 
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
+const LOCAL_BUFFER_BYTES: usize = 64 << 10;
 const PASSWORD_CHECKS_AT_ONCE: usize = 1;
 
 /// All that a broker takes from its surroundings, apart from its listeners.
@@ -36,6 +41,9 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// `None` takes that of the data directory, or a new one.
     pub cluster_id: Option<String>,
+    /// `None` for one node alone.
+    pub cluster: Option<Arc<dyn Cluster>>,
+    pub relay: Option<Relay>,
     pub faults: Arc<Faults>,
     /// Where HTTP is bound, for our command line to find.
     pub http_address: Option<SocketAddr>,
@@ -57,6 +65,8 @@ impl Options {
             fs: Arc::new(fs),
             data_dir,
             cluster_id: None,
+            cluster: None,
+            relay: None,
             faults: Arc::default(),
             http_address: None,
             clock: Clock::system(),
@@ -91,6 +101,8 @@ pub enum StartError {
     Storage(#[from] StorageError),
     #[error("cannot load the topics: {0}")]
     Metadata(LoadError),
+    #[error("{0}")]
+    Cluster(String),
     #[error("cannot create the topic {}: {refusal}", Quoted(name))]
     Topic { name: String, refusal: Refusal },
 }
@@ -101,18 +113,35 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Recovers the data directory, then serves on `listeners`.
+    /// Recovers the data directory, then serves on `listeners`. In a cluster it waits for a majority,
+    /// and until it has caught up.
     pub async fn start(listeners: Listeners, mut options: Options) -> Result<Self, StartError> {
         let topics = std::mem::take(&mut options.topics);
         let broker = Self { node: blocking(move || recover(options)).await? };
+        let node = &broker.node;
+        if let Some(cluster) = &node.cluster {
+            let (listeners, rack) =
+                (listeners.advertised(&cluster.own_host()), node.settings.broker_rack.clone());
+            cluster::enrol(node, &**cluster, Registration { listeners, rack }).await;
+        }
         for topic in topics {
             broker.create(topic).await?;
         }
-        broker.node.spawn_background(groups::expire_offsets);
-        broker.node.spawn_background(housekeeping::run);
-        broker.node.spawn_background(scan::run);
-        listeners.serve(&broker.node);
+        node.spawn_background(groups::expire_offsets);
+        node.spawn_background(housekeeping::run);
+        node.spawn_background(scan::run);
+        listeners.serve(node);
+        if let Some(cluster) = &node.cluster {
+            cluster.settle().await;
+        }
         Ok(broker)
+    }
+
+    /// A connection that needs no socket, for a simulation.
+    pub fn connect(&self) -> DuplexStream {
+        let (client, server) = tokio::io::duplex(LOCAL_BUFFER_BYTES);
+        self.node.spawn(listener::welcome_local(self.node.clone(), server));
+        client
     }
 
     pub fn control(&self) -> Control {
@@ -123,7 +152,11 @@ impl Broker {
         &self,
         InitialTopic { name, partitions }: InitialTopic,
     ) -> Result<(), StartError> {
-        match self.node.create_topic(&name, partitions).await {
+        let mut outcome = self.node.create_topic(&name, partitions).await;
+        while outcome.as_ref().is_err_and(|refusal| refusal.code == ErrorCode::RequestTimedOut) {
+            outcome = self.node.create_topic(&name, partitions).await;
+        }
+        match outcome {
             Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
                 return Err(StartError::Topic { name, refusal });
             }
@@ -141,11 +174,17 @@ impl Broker {
     /// Answers the requests that have begun, then leaves the data directory clean and unlocked.
     pub async fn stop(self) -> Result<(), StorageError> {
         let node = self.node.clone();
+        if let Some(cluster) = &node.cluster {
+            cluster.hand_over().await;
+        }
         node.stopping.cancel();
         node.tasks.close();
         if tokio::time::timeout(STOP_GRACE, node.tasks.wait()).await.is_err() {
             node.stopped.cancel();
             node.tasks.wait().await;
+        }
+        if let Some(cluster) = &node.cluster {
+            cluster.stop().await;
         }
         node.catalog.close().await
     }
@@ -154,6 +193,7 @@ impl Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         self.node.stopped.cancel();
+        self.node.cluster.iter().for_each(|cluster| drop(cluster.stop()));
     }
 }
 
@@ -162,7 +202,9 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let Options { settings, fs, data_dir, cluster_id, faults, http_address, clock, seed, .. } =
         options;
     let (random, meters) = (Random::new(seed), Meters::new());
-    let identity = Identity { mode: Mode::Single, node_id: settings.node_id, cluster_id };
+    let (cluster, relay) = (options.cluster, options.relay);
+    let mode = if cluster.is_some() { Mode::Cluster } else { Mode::Single };
+    let identity = Identity { mode, node_id: settings.node_id, cluster_id };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
     let cluster_id = data_dir.cluster_id().to_owned().into();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
@@ -176,12 +218,17 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
             syncs.observe(took.as_secs_f64());
             slow.note(took);
         }),
+        placement: cluster.as_ref().map(|it| it.placement()),
         ..options.store
     };
     let store = Store::open(data_dir, store_options)?;
     let stopped = CancellationToken::new();
+    let roster = cluster.as_ref().map(|it| it.roster().borrow().clone());
+    let roster = roster.unwrap_or_else(|| Arc::new(Roster::alone(settings.node_id)));
     let node = Arc::new(Node {
-        catalog: Catalog::load(store, &settings).map_err(StartError::Metadata)?,
+        cluster,
+        relay,
+        catalog: Catalog::load(store, &settings, roster).map_err(StartError::Metadata)?,
         id: settings.node_id.into(),
         cluster_id,
         rack: settings.broker_rack.clone().map(Into::into),

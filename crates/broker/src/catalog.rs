@@ -10,19 +10,20 @@ use clattering_metadata::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, Change, DecodeError, Image, Refusal, Settings, plan_topic,
 };
 use clattering_protocol::{ErrorCode, Quoted};
-use clattering_records::{ProducerId, TopicId};
+use clattering_records::{Offset, ProducerId, TopicId};
 use parking_lot::RwLock;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
 
-use crate::LoadError;
 use crate::node::{Node, blocking};
-use crate::state_log::{Entry, StateLog};
-use crate::topics::{FIRST_EPOCH, STATE_SEGMENT_BYTES, Topics};
+use crate::state_log::{self, Entry, StateLog};
+use crate::topics::{STATE_SEGMENT_BYTES, Topics};
+use crate::{LoadError, Roster};
 
 /// The id that Kafka reserves for its metadata log.
-const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
-const METADATA_ROLL: Roll = Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
+pub(crate) const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
+pub(crate) const METADATA_ROLL: Roll =
+    Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 pub(crate) struct Catalog {
@@ -30,29 +31,34 @@ pub(crate) struct Catalog {
     pub metadata_log: Arc<Partition>,
     topics: RwLock<Arc<Topics>>,
     /// Held from a change's decision until all its effects are in place.
-    log: Arc<Mutex<StateLog>>,
+    pub log: Arc<Mutex<StateLog>>,
+    /// In a cluster, where that is held only for the effects, this is held for a decision.
+    pub deciding: Mutex<()>,
+    /// How much of the log has taken effect.
+    pub in_effect: watch::Sender<Offset>,
     /// Claimed in the log, and not yet given out.
     producer_ids: Mutex<Range<i64>>,
 }
 
 impl Catalog {
     /// Replays the metadata log, and recovers every partition. Blocks.
-    pub(crate) fn load(store: Store, settings: &Settings) -> Result<Self, LoadError> {
+    pub(crate) fn load(
+        store: Store,
+        settings: &Settings,
+        roster: Arc<Roster>,
+    ) -> Result<Self, LoadError> {
         let partition =
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
-        let mut log = StateLog::new(partition.clone(), FIRST_EPOCH);
+        let log = StateLog::new(partition.clone(), roster.of_metadata().epoch);
         let mut image = Image::default();
         let mut deleted = HashSet::new();
-        log.replay(|entry| {
-            let Entry::Record { key, value, .. } = entry else { return Ok(()) };
-            let change = Change::decode(key, value)?;
+        let end = replay(&partition, Offset(0), |change| {
             if let Change::TopicDeleted(id) = change {
                 deleted.insert(id);
             }
             image.apply(change);
-            Ok::<(), DecodeError>(())
         })?;
-        let topics = Topics::open(image, &store, settings);
+        let topics = Topics::open(image, end, roster, &store, settings);
         if let Err(cause) = store.sweep(|id| deleted.contains(&id)) {
             tracing::warn!("a deleted topic's files stay until the next start: {cause}");
         }
@@ -61,6 +67,8 @@ impl Catalog {
             metadata_log: partition,
             topics: RwLock::new(Arc::new(topics)),
             log: Arc::new(Mutex::new(log)),
+            deciding: Mutex::default(),
+            in_effect: watch::Sender::new(end),
             producer_ids: Mutex::default(),
         })
     }
@@ -76,10 +84,39 @@ impl Catalog {
         blocking(move || store.close()).await
     }
 
-    /// Shows changes that are durable. Blocks.
-    fn publish(&self, changes: Vec<Change>, settings: &Settings) {
+    /// Waits until the log has taken effect up to `end`.
+    pub(crate) async fn reach(&self, end: Offset) {
+        let _ = self.in_effect.subscribe().wait_for(|reached| *reached >= end).await;
+    }
+
+    /// Also gives the offset after them. Blocks.
+    pub(crate) fn changes_from(&self, from: Offset) -> Result<(Vec<Change>, Offset), LoadError> {
+        let mut changes = Vec::new();
+        let end = replay(&self.metadata_log, from, |change| changes.push(change))?;
+        Ok((changes, end))
+    }
+
+    /// Shows a log that has been replaced, and may lack the tombstones of deleted things. Blocks.
+    pub(crate) fn reload(&self, settings: &Settings) -> Result<(), LoadError> {
+        let (before, mut image) = (self.topics(), Image::default());
+        let end = replay(&self.metadata_log, Offset(0), |change| image.apply(change))?;
+        let after = Topics::open(image.clone(), end, before.roster.clone(), &self.store, settings);
+        *self.topics.write() = Arc::new(after);
+        let deleted = before.image.topics().filter(|topic| image.topic_by_id(topic.id).is_none());
+        deleted.for_each(|topic| self.remove_files(&before.image, topic.id));
+        Ok(())
+    }
+
+    pub(crate) fn publish_roster(&self, roster: Arc<Roster>) {
+        let after = self.topics().led_by(roster);
+        *self.topics.write() = Arc::new(after);
+    }
+
+    /// Shows changes that are durable, and end the log at `end`. Blocks.
+    pub(crate) fn publish(&self, changes: Vec<Change>, end: Offset, settings: &Settings) {
         let before = self.topics();
         let mut after = Topics::clone(&before);
+        after.metadata_end = end;
         for change in &changes {
             after.apply(change.clone(), &self.store, settings);
         }
@@ -109,11 +146,15 @@ impl Catalog {
 
 impl Node {
     /// Carries out what `decide` chooses for the current image. It also returns what `decide`
-    /// wants to answer, which is true only if the outcome is `Ok`.
+    /// wants to answer, which is true only if the outcome is `Ok`. In a cluster, it decides anew if
+    /// another node's change comes first.
     pub(crate) async fn change_metadata<T>(
         self: &Arc<Self>,
-        decide: impl FnOnce(&Image) -> (Vec<Change>, T),
+        mut decide: impl FnMut(&Image) -> (Vec<Change>, T),
     ) -> (Result<(), Refusal>, T) {
+        if self.cluster.is_some() {
+            return Box::pin(self.change_replicated(decide)).await;
+        }
         let mut log = self.catalog.log.clone().lock_owned().await;
         let (changes, answer) = decide(&self.catalog.topics().image);
         if changes.is_empty() {
@@ -143,10 +184,12 @@ impl Node {
         }
         let touches_topics =
             changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));
-        self.catalog.publish(changes, &self.settings);
+        let end = self.catalog.metadata_log.view().high_watermark;
+        self.catalog.publish(changes, end, &self.settings);
         if touches_topics {
             self.follow_topics();
         }
+        self.catalog.in_effect.send_replace(end);
         Ok(())
     }
 
@@ -203,6 +246,19 @@ impl Node {
         unused.start += 1;
         Ok(ProducerId(unused.start - 1))
     }
+}
+
+/// Returns the offset after the changes that it has given to `take`. Blocks.
+fn replay(
+    log: &Partition,
+    from: Offset,
+    mut take: impl FnMut(Change),
+) -> Result<Offset, LoadError> {
+    state_log::replay(log, from, |entry| {
+        let Entry::Record { key, value, .. } = entry else { return Ok(()) };
+        take(Change::decode(key, value)?);
+        Ok::<(), DecodeError>(())
+    })
 }
 
 fn not_stored(cause: impl std::error::Error) -> Refusal {

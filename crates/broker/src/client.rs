@@ -18,6 +18,8 @@ use crate::presence::MemberKey;
 
 pub(crate) struct Client {
     pub peer: SocketAddr,
+    /// The name of the one that it came in on.
+    pub listener: Arc<str>,
     /// Where this client can reach the broker.
     pub broker_host: StrBytes,
     pub broker_port: i32,
@@ -42,12 +44,14 @@ impl Client {
     pub(crate) fn new(
         node: &Node,
         peer: SocketAddr,
+        listener: Arc<str>,
         broker: Address,
         login: Login,
         has_bare_socket: bool,
     ) -> Self {
         Self {
             peer,
+            listener,
             broker_host: broker.host.into(),
             broker_port: broker.port.into(),
             login,

@@ -115,10 +115,11 @@ pub(crate) fn end_transaction(
     node: &Arc<Node>,
     shard: &GroupShard,
     marker: Marker,
+    guard: Option<TransactionGuard>,
 ) -> Answer<Response> {
     shard.submit(node, |counted, now, image, ticket| {
         let producer = Incarnation { id: marker.producer_id, epoch: marker.producer_epoch };
-        if let Err(error) = check_transaction(shard, producer, None) {
+        if let Err(error) = check_transaction(shard, producer, guard) {
             return Some(Response::EndTransaction(Err(error)));
         }
         let client_host = Ipv4Addr::LOCALHOST.into();

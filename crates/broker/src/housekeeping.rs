@@ -7,7 +7,7 @@ use clattering_log::{Compaction, Retention, StorageError};
 use clattering_metadata::{CLUSTER_METADATA, TopicConfig};
 
 use crate::node::{Node, blocking};
-use crate::topics::STATE_SEGMENT_BYTES;
+use crate::topics::{HostedPartition, STATE_SEGMENT_BYTES};
 
 /// So that a backoff of 0 does not keep an idle broker busy.
 const MIN_BACKOFF: Duration = Duration::from_millis(10);
@@ -41,10 +41,24 @@ fn apply_retention(node: &Node) {
             max_bytes: config.retention_bytes.filter(|_| config.deletes),
         };
         for (index, partition) in topic.partitions() {
+            let retention = replicate(node, partition, retention);
             let outcome = partition.log.apply_retention(node.clock.wall(), retention);
             report("retention", &topic.metadata.name, index, outcome);
         }
     }
+}
+
+/// In a cluster the leader moves the start for all replicas, and each frees its own space. Returns
+/// what is left for this node to apply. Blocks.
+fn replicate(node: &Node, partition: &HostedPartition, retention: Retention) -> Retention {
+    let Some(cluster) = &node.cluster else { return retention };
+    let start = partition.log.retained_from(node.clock.wall(), retention);
+    if partition.is_led() && start > partition.log.view().log_start {
+        // After a failure, the next leader has its turn.
+        let trim = node.stopping.run_until_cancelled(cluster.trim(&partition.log, start));
+        let _ = tokio::runtime::Handle::current().block_on(trim);
+    }
+    Retention { max_age: None, max_bytes: None }
 }
 
 /// Blocks.

@@ -13,6 +13,7 @@ mod budget;
 mod catalog;
 mod client;
 mod clock;
+mod cluster;
 mod connection;
 mod control;
 mod driver;
@@ -32,13 +33,17 @@ mod state_log;
 mod topics;
 mod transactions;
 
+pub use api::Boxed;
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clattering_metadata::{Operation, Resource};
 pub use clock::Clock;
+pub use cluster::{Cluster, Host, Lead, METADATA_SHARD, Roster, shard_of};
 pub use control::{
-    Backlog, Control, GroupReport, LogReport, NewRecord, PartitionReport, TopicReport,
+    Backlog, Control, GroupReport, LogReport, NewRecord, NodeReport, PartitionReport, Relay,
+    TopicReport,
 };
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
 pub use listener::{BindError, Listeners, reachable};
+pub use login::tls::peer_tls;
 pub use presence::Vanished;
 pub use state_log::LoadError;

@@ -1,12 +1,13 @@
 //! Listening sockets, and the address that clients are told to use.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_metadata::{Address, ListenerSettings, SaslSettings, Settings};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
 
@@ -28,12 +29,15 @@ pub struct Listeners(Vec<Listener>);
 /// A bound port, on each address of its host.
 struct Listener {
     sockets: Vec<TcpListener>,
+    /// As it was given.
+    host: String,
     bound: SocketAddr,
     terms: Arc<Terms>,
 }
 
 /// What a listener asks of its clients, and tells them.
 struct Terms {
+    name: Arc<str>,
     advertised: Option<Address>,
     tls: Option<Tls>,
     sasl: Arc<SaslSettings>,
@@ -59,6 +63,18 @@ impl Listeners {
         self.0.iter().map(|listener| listener.bound).collect()
     }
 
+    /// Where the other nodes of a cluster send clients, by the names of the listeners. `own_host`
+    /// stands in for an address that names every interface.
+    pub(crate) fn advertised(&self, own_host: &str) -> BTreeMap<String, Address> {
+        let advertised = |Listener { host, bound, terms, .. }: &Listener| {
+            let listened = Address { host: host.clone(), port: bound.port() };
+            let address = terms.advertised.clone().unwrap_or(listened);
+            let host = if address.is_reachable() { address.host } else { own_host.into() };
+            (terms.name.to_string(), Address { host, port: address.port })
+        };
+        self.0.iter().map(advertised).collect()
+    }
+
     /// Accepts connections until the broker stops.
     pub(crate) fn serve(self, node: &Arc<Node>) {
         for Listener { sockets, terms, .. } in self.0 {
@@ -71,7 +87,7 @@ impl Listeners {
 
 impl Listener {
     fn bind(settings: &ListenerSettings) -> io::Result<Self> {
-        let ListenerSettings { address, advertised, tls, sasl } = settings;
+        let ListenerSettings { name, address, advertised, tls, sasl } = settings;
         let tls = tls.as_ref().map(Tls::new).transpose()?;
         let mut port = address.port;
         let mut sockets = Vec::new();
@@ -94,8 +110,13 @@ impl Listener {
                 "{bound} is open beyond this machine and asks for no login; --user requires one"
             );
         }
-        let terms = Terms { advertised: advertised.clone(), tls, sasl: Arc::new(sasl.clone()) };
-        Ok(Self { sockets, bound, terms: Arc::new(terms) })
+        let terms = Terms {
+            name: name.as_str().into(),
+            advertised: advertised.clone(),
+            tls,
+            sasl: Arc::new(sasl.clone()),
+        };
+        Ok(Self { sockets, host: address.host.clone(), bound, terms: Arc::new(terms) })
     }
 }
 
@@ -153,6 +174,15 @@ async fn accept(node: Arc<Node>, listener: TcpListener, terms: Arc<Terms>) {
     }
 }
 
+/// Serves a client in this process, as if it had reached the first listener without TLS.
+pub(crate) async fn welcome_local(node: Arc<Node>, stream: DuplexStream) {
+    let ListenerSettings { name, address, sasl, .. } = node.settings.listeners[0].clone();
+    let (peer, login) = ((Ipv4Addr::LOCALHOST, 0).into(), Login::new(Arc::new(sasl), None));
+    let client = Client::new(&node, peer, name.into(), address, login, false);
+    let (reader, mut writer) = tokio::io::split(stream);
+    connection::serve(&node, &client, reader, &mut writer).await;
+}
+
 async fn welcome(
     node: Arc<Node>,
     terms: Arc<Terms>,
@@ -171,6 +201,7 @@ async fn welcome(
         Client::new(
             &node,
             peer,
+            terms.name.clone(),
             address,
             Login::new(terms.sasl.clone(), certified),
             terms.tls.is_none(),

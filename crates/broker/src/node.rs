@@ -21,11 +21,14 @@ use crate::groups::Groups;
 use crate::meters::Meters;
 use crate::slow_syncs::SlowSyncs;
 use crate::transactions::Transactions;
-use crate::{Clock, Faults};
+use crate::{Clock, Cluster, Faults, Relay};
 
 pub(crate) struct Node {
     pub id: BrokerId,
     pub cluster_id: StrBytes,
+    /// `None` for one node alone.
+    pub cluster: Option<Arc<dyn Cluster>>,
+    pub relay: Option<Relay>,
     pub rack: Option<StrBytes>,
     pub settings: Settings,
     pub data_dir: PathBuf,

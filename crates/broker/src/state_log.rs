@@ -11,7 +11,7 @@ use bytes::Bytes;
 use clattering_coordinator::TransactionPart;
 use clattering_log::{Command, Partition, ReadError, Receipt, Rejection, Roll};
 use clattering_records::{
-    BatchBuilder, Codec, LeaderEpoch, Marker, Offset, Producer, ProducerId, Timestamp,
+    Batch, BatchBuilder, Codec, LeaderEpoch, Marker, Offset, Producer, ProducerId, Timestamp,
 };
 
 /// Stored state that cannot be read back.
@@ -49,28 +49,9 @@ impl StateLog {
     /// Gives each entry to `fold`, and is then ready to append. Blocks.
     pub(crate) fn replay<E: Error>(
         &mut self,
-        mut fold: impl FnMut(Entry<'_>) -> Result<(), E>,
+        fold: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<(), LoadError> {
-        for batch in self.partition.replay() {
-            let batch = batch?;
-            let fault = |cause: &dyn Error| LoadError::Record {
-                offset: batch.base_offset(),
-                cause: cause.to_string(),
-            };
-            if batch.is_control() {
-                let marker = batch.marker().map(Entry::Marker);
-                marker.map_or(Ok(()), &mut fold).map_err(|cause| fault(&cause))?;
-                continue;
-            }
-            let transaction = batch.producer().map(|producer| producer.id);
-            for record in batch.records() {
-                let record = record.map_err(|cause| fault(&cause))?;
-                let (key, value) =
-                    (record.key.as_deref().unwrap_or_default(), record.value.as_deref());
-                fold(Entry::Record { key, value, transaction }).map_err(|cause| fault(&cause))?;
-            }
-        }
-        self.forget_lost_writes();
+        self.end = replay(&self.partition, Offset(0), fold)?;
         Ok(())
     }
 
@@ -92,20 +73,7 @@ impl StateLog {
         records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
         transaction: Option<TransactionPart>,
     ) -> Result<Receipt, Rejection> {
-        let build = |mut builder: BatchBuilder| {
-            records
-                .into_iter()
-                .for_each(|(key, value)| builder.push(now, Some(&key), value.as_deref()));
-            builder.build()
-        };
-        let builder = BatchBuilder::new(Codec::None);
-        let batch = match transaction {
-            None => build(builder),
-            Some(TransactionPart::Records(it)) => {
-                build(builder.producer(Producer::without_sequence(it.id, it.epoch)).transactional())
-            }
-            Some(TransactionPart::End(marker)) => marker.to_batch(now),
-        };
+        let batch = batch_of(now, records, transaction);
         let expect_offset = Some(std::mem::replace(&mut self.end, Offset::NONE));
         let receipt = self.partition.submit_lazily(Command::Append {
             batch,
@@ -117,5 +85,57 @@ impl StateLog {
         })?;
         self.end = receipt.next_offset;
         Ok(receipt)
+    }
+}
+
+/// Gives each entry from `from` on to `fold`, and returns the offset after them. Blocks.
+pub(crate) fn replay<E: Error>(
+    partition: &Partition,
+    from: Offset,
+    mut fold: impl FnMut(Entry<'_>) -> Result<(), E>,
+) -> Result<Offset, LoadError> {
+    let end = partition.view().high_watermark;
+    for batch in partition.replay_from(from) {
+        let batch = batch?;
+        if batch.base_offset() >= end {
+            break;
+        }
+        let fault = |cause: &dyn Error| LoadError::Record {
+            offset: batch.base_offset(),
+            cause: cause.to_string(),
+        };
+        if batch.is_control() {
+            let marker = batch.marker().map(Entry::Marker);
+            marker.map_or(Ok(()), &mut fold).map_err(|cause| fault(&cause))?;
+            continue;
+        }
+        let transaction = batch.producer().map(|producer| producer.id);
+        for record in batch.records() {
+            let record = record.map_err(|cause| fault(&cause))?;
+            let (key, value) = (record.key.as_deref().unwrap_or_default(), record.value.as_deref());
+            fold(Entry::Record { key, value, transaction }).map_err(|cause| fault(&cause))?;
+        }
+    }
+    Ok(end)
+}
+
+pub(crate) fn batch_of(
+    now: Timestamp,
+    records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
+    transaction: Option<TransactionPart>,
+) -> Batch {
+    let build = |mut builder: BatchBuilder| {
+        records
+            .into_iter()
+            .for_each(|(key, value)| builder.push(now, Some(&key), value.as_deref()));
+        builder.build()
+    };
+    let builder = BatchBuilder::new(Codec::None);
+    match transaction {
+        None => build(builder),
+        Some(TransactionPart::Records(it)) => {
+            build(builder.producer(Producer::without_sequence(it.id, it.epoch)).transactional())
+        }
+        Some(TransactionPart::End(marker)) => marker.to_batch(now),
     }
 }

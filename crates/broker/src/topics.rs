@@ -2,27 +2,30 @@
 
 use std::sync::Arc;
 
+use clattering_coordinator::partition_for;
 use clattering_log::{
     Partition, PartitionName, ReadError, Rejection, Role, Roll, Store, WriteError,
 };
 use clattering_metadata::{Change, Image, Settings, Topic, TopicConfig};
-use clattering_protocol::messages::{BrokerId, TopicName};
+use clattering_protocol::messages::TopicName;
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::{LeaderEpoch, Offset, TopicId};
 use rpds::HashTrieMapSync;
 use uuid::Uuid;
 
-/// One node leads every partition from its creation on.
-pub(crate) const FIRST_EPOCH: LeaderEpoch = LeaderEpoch(0);
+use crate::{Lead, Roster};
 
 /// The largest segment of a log that the broker replays at each start. The last segment is never
 /// compacted, so this bounds the time that a start takes.
 pub(crate) const STATE_SEGMENT_BYTES: u64 = 4 << 20;
 
 /// Cheap to clone. A request works on one snapshot from start to end.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Topics {
     pub image: Image,
+    /// How much of the metadata log the image holds.
+    pub metadata_end: Offset,
+    pub roster: Arc<Roster>,
     hosted: HashTrieMapSync<TopicId, Arc<HostedTopic>>,
 }
 
@@ -36,8 +39,7 @@ pub(crate) struct HostedTopic {
 #[derive(Clone)]
 pub(crate) struct HostedPartition {
     pub log: Arc<Partition>,
-    pub leader: BrokerId,
-    pub epoch: LeaderEpoch,
+    pub lead: Arc<Lead>,
 }
 
 /// How a request names a topic.
@@ -56,11 +58,29 @@ impl TopicRef {
 
 impl Topics {
     /// Opens the partitions of every topic in `image`. Blocks.
-    pub(crate) fn open(image: Image, store: &Store, settings: &Settings) -> Self {
+    pub(crate) fn open(
+        image: Image,
+        metadata_end: Offset,
+        roster: Arc<Roster>,
+        store: &Store,
+        settings: &Settings,
+    ) -> Self {
         store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
-        let hosted =
-            image.topics().map(|topic| (topic.id, host(topic, &image, store, settings))).collect();
-        Self { image, hosted }
+        let hosted = image
+            .topics()
+            .map(|topic| (topic.id, host(topic, &image, &roster, store, settings)))
+            .collect();
+        Self { image, metadata_end, roster, hosted }
+    }
+
+    /// The same topics under other leaders.
+    pub(crate) fn led_by(&self, roster: Arc<Roster>) -> Self {
+        let hosted = self.hosted.iter().map(|(id, topic)| {
+            let partitions = led(topic.partitions.iter().map(|it| it.log.clone()), &roster);
+            let (metadata, wire_name) = (topic.metadata.clone(), topic.wire_name.clone());
+            (*id, Arc::new(HostedTopic { metadata, wire_name, config: topic.config, partitions }))
+        });
+        Self { hosted: hosted.collect(), roster, ..self.clone() }
     }
 
     /// Takes in a change that is durable. Blocks.
@@ -73,9 +93,9 @@ impl Topics {
         self.image.apply(change);
         for id in touched {
             match self.image.topic_by_id(id) {
-                Some(topic) => {
-                    self.hosted.insert_mut(id, host(topic, &self.image, store, settings))
-                }
+                Some(topic) => self
+                    .hosted
+                    .insert_mut(id, host(topic, &self.image, &self.roster, store, settings)),
                 None => _ = self.hosted.remove_mut(&id),
             }
         }
@@ -101,6 +121,13 @@ impl Topics {
         }
     }
 
+    /// The partition of an internal topic that a group or a transactional id belongs to.
+    pub(crate) fn coordinating(&self, topic: &str, key: &str) -> Option<(i32, &Lead)> {
+        let topic = self.named(topic)?;
+        let index = partition_for(key, topic.metadata.partitions);
+        Some((index, &topic.partition(index).ok()?.lead))
+    }
+
     /// A partition that may be read by a client that believes in `epoch`.
     pub(crate) fn led(
         &self,
@@ -124,9 +151,22 @@ fn names(topic: &Topic) -> impl Iterator<Item = PartitionName<'_>> {
     })
 }
 
-fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -> Arc<HostedTopic> {
+fn led(logs: impl IntoIterator<Item = Arc<Partition>>, roster: &Roster) -> Vec<HostedPartition> {
+    let lead = |log: Arc<Partition>| {
+        let (topic, index) = log.id();
+        HostedPartition { log, lead: roster.lead(topic, index).clone() }
+    };
+    logs.into_iter().map(lead).collect()
+}
+
+fn host(
+    topic: &Arc<Topic>,
+    image: &Image,
+    roster: &Roster,
+    store: &Store,
+    settings: &Settings,
+) -> Arc<HostedTopic> {
     let logs = store.open_partitions(&Vec::from_iter(names(topic)));
-    let lead = |log| HostedPartition { log, leader: settings.node_id.into(), epoch: FIRST_EPOCH };
     let mut config = settings.topic_config(image, topic);
     if topic.is_internal() {
         // Retention would delete live state, and the loss would show only after a restart.
@@ -136,7 +176,7 @@ fn host(topic: &Arc<Topic>, image: &Image, store: &Store, settings: &Settings) -
         metadata: topic.clone(),
         wire_name: StrBytes::from(topic.name.to_string()).into(),
         config,
-        partitions: logs.into_iter().map(lead).collect(),
+        partitions: led(logs, roster),
     })
 }
 
@@ -159,14 +199,21 @@ impl HostedTopic {
 }
 
 impl HostedPartition {
+    /// Whether this node leads it now.
+    pub(crate) fn is_led(&self) -> bool {
+        self.log.is_led_in(self.lead.epoch)
+    }
+
     /// Fences a client whose idea of the leader is not ours (KIP-320).
     pub(crate) fn check_leader(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
         if self.log.fault().is_some() {
             Err(ErrorCode::KafkaStorageError)
-        } else if believed > self.epoch {
+        } else if believed > self.lead.epoch {
             Err(ErrorCode::UnknownLeaderEpoch)
-        } else if believed < self.epoch && believed != LeaderEpoch::NONE {
+        } else if believed < self.lead.epoch && believed != LeaderEpoch::NONE {
             Err(ErrorCode::FencedLeaderEpoch)
+        } else if !self.is_led() {
+            Err(ErrorCode::NotLeaderOrFollower)
         } else {
             Ok(())
         }
@@ -174,7 +221,7 @@ impl HostedPartition {
 
     /// The latest epoch up to `asked`, and where it ends.
     pub(crate) fn epoch_end(&self, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.log.end_of_epoch(asked, self.epoch)
+        self.log.end_of_epoch(asked, self.lead.epoch)
     }
 }
 
@@ -202,7 +249,9 @@ pub(crate) fn rejection_code(rejection: &Rejection) -> ErrorCode {
         Rejection::EmptyBatch => ErrorCode::InvalidRecord,
         Rejection::Deleted => ErrorCode::UnknownTopicOrPartition,
         Rejection::Backlog => ErrorCode::RequestTimedOut,
-        Rejection::Closed | Rejection::UnexpectedOffset { .. } => ErrorCode::NotLeaderOrFollower,
+        Rejection::NotLeader | Rejection::Closed | Rejection::UnexpectedOffset { .. } => {
+            ErrorCode::NotLeaderOrFollower
+        }
         Rejection::Storage(_) => ErrorCode::KafkaStorageError,
     }
 }
@@ -210,6 +259,7 @@ pub(crate) fn rejection_code(rejection: &Rejection) -> ErrorCode {
 pub(crate) fn write_error_code(error: &WriteError) -> ErrorCode {
     match error {
         WriteError::Deleted => ErrorCode::UnknownTopicOrPartition,
+        WriteError::NotLeader => ErrorCode::NotLeaderOrFollower,
         WriteError::Storage(_) => ErrorCode::KafkaStorageError,
     }
 }

@@ -8,43 +8,48 @@ use clattering_coordinator::{
     TransactionConfig, TransactionCoordinator, TransactionEvent, TransactionRequest as Request,
     TransactionResponse,
 };
-use clattering_log::Command;
+use clattering_log::{Command, TransactionGuard};
 use clattering_metadata::{CONSUMER_OFFSETS, Image, TRANSACTION_STATE};
 use clattering_protocol::{ErrorCode, Quoted, StrBytes};
 use clattering_records::{Marker, ProducerId, Timestamp};
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::{Boxed, Call};
+use crate::cluster::Question;
 use crate::driver::{Coordinator, Shard, Shards, Tenure, Write};
 use crate::groups;
 use crate::node::Node;
 use crate::state_log::Entry;
-use crate::topics::{FIRST_EPOCH, rejection_code, write_error_code};
+use crate::topics::{rejection_code, write_error_code};
 
-/// The pause before markers are written again, after the disk has refused one.
-const MARKER_RETRY: Duration = Duration::from_millis(500);
+/// The pause before markers are written again doubles from the first of these to the second.
+const MARKER_RETRY: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
 
 pub(crate) type Transactions = Shards<TransactionCoordinator>;
 
-/// Gives a request to the coordinator of its transactional id.
+/// Gives a request to the coordinator of its transactional id, if that is here.
 pub(crate) async fn ask(
-    call: &Call<'_>,
+    node: &Arc<Node>,
+    leaving: &CancellationToken,
     request: Request,
 ) -> Result<TransactionResponse, ErrorCode> {
     let id = request.transactional_id().filter(|id| !id.is_empty());
-    let shard = call.node.transactions.of(id.ok_or(ErrorCode::InvalidRequest)?);
-    ask_shard(call, &shard.ok_or(ErrorCode::NotCoordinator)?, request).await
+    let shard = node.transactions.of(id.ok_or(ErrorCode::InvalidRequest)?);
+    ask_shard(node, leaving, &shard.ok_or(ErrorCode::NotCoordinator)?, request).await
 }
 
 pub(crate) async fn ask_shard(
-    call: &Call<'_>,
+    node: &Arc<Node>,
+    leaving: &CancellationToken,
     shard: &Arc<Shard<TransactionCoordinator>>,
     request: Request,
 ) -> Result<TransactionResponse, ErrorCode> {
-    let answer = shard.submit(call.node, |coordinator, now, _, ticket| {
+    let answer = shard.submit(node, |coordinator, now, _, ticket| {
         coordinator.handle(now, ticket, request);
         None
     });
-    match answer.get(&call.client.leaving).await {
+    match answer.get(leaving).await {
         Some(Ok(TransactionResponse::Refused(error))) => Err(error),
         Some(Ok(response)) => Ok(response),
         Some(Err(_)) | None => Err(ErrorCode::NotCoordinator),
@@ -53,12 +58,13 @@ pub(crate) async fn ask_shard(
 
 /// For the requests that may need an unused producer id. Returns who the producer is now.
 pub(crate) async fn renew(
-    call: &Call<'_>,
+    Call { node, client, .. }: &Call<'_>,
     request: impl Fn(Option<ProducerId>) -> Request,
 ) -> Result<Incarnation, ErrorCode> {
-    let mut response = ask(call, request(None)).await?;
+    let mut response = ask(node, &client.leaving, request(None)).await?;
     if response == TransactionResponse::NeedsProducerId {
-        response = ask(call, request(Some(call.node.new_producer_id().await?))).await?;
+        let request = request(Some(node.new_producer_id().await?));
+        response = ask(node, &client.leaving, request).await?;
     }
     match response {
         TransactionResponse::Continue(producer) => Ok(producer),
@@ -68,16 +74,54 @@ pub(crate) async fn renew(
 
 /// Adds partitions to a transaction, or checks that they are in it. Returns those that are not.
 pub(crate) async fn enlist(
-    call: &Call<'_>,
+    node: &Arc<Node>,
     id: &StrBytes,
     producer: Incarnation,
     partitions: PartitionSet,
     verify_only: bool,
 ) -> Result<PartitionSet, ErrorCode> {
-    match ask(call, Request::Enlist { id: id.clone(), producer, partitions, verify_only }).await? {
+    let request = Request::Enlist { id: id.clone(), producer, partitions, verify_only };
+    match ask(node, &node.stopping, request).await? {
         TransactionResponse::Missing(missing) => Ok(missing),
         other => unreachable!("partitions were answered with {other:?}"),
     }
+}
+
+/// The same, on whichever node the coordinator is.
+pub(crate) async fn enlist_anywhere(
+    node: &Arc<Node>,
+    id: &StrBytes,
+    producer: Incarnation,
+    partitions: PartitionSet,
+    verify_only: bool,
+) -> Result<PartitionSet, ErrorCode> {
+    let coordinator =
+        node.catalog.topics().coordinating(TRANSACTION_STATE, id).and_then(|it| it.1.leader);
+    match coordinator.filter(|other| *other != node.id.0) {
+        Some(other) => Box::pin(node.enlist_at(other, id, producer, partitions, verify_only)).await,
+        None => enlist(node, id, producer, partitions, verify_only).await,
+    }
+}
+
+/// Starts a marker on its way to the partition's leader.
+///
+/// One that the network delays could end a later transaction. So it is written only if the
+/// producer's last marker is still the one that this node's replica shows.
+fn send_marker(
+    node: &Arc<Node>,
+    topic: &str,
+    index: i32,
+    marker: Marker,
+) -> Boxed<'static, Result<(), ErrorCode>> {
+    let topics = node.catalog.topics();
+    if let Some(partition) = topics.named(topic).and_then(|topic| topic.partition(index).ok())
+        && let Some(leader) = partition.lead.leader.filter(|leader| *leader != node.id.0)
+    {
+        let guard = partition.log.transaction_guard(marker.producer_id, marker.producer_epoch);
+        let (node, question) = (node.clone(), Question::mark(topic, index, marker, guard));
+        return Box::pin(async move { node.ask(leader, question).await });
+    }
+    write_marker(node, topic, index, marker, None)
 }
 
 /// Submits a marker at once. The result waits until it is durable.
@@ -86,16 +130,16 @@ pub(crate) fn write_marker(
     topic: &str,
     index: i32,
     marker: Marker,
+    guard: Option<TransactionGuard>,
 ) -> Boxed<'static, Result<(), ErrorCode>> {
     let submit = || -> Result<Boxed<'static, _>, ErrorCode> {
         let topics = node.catalog.topics();
         let topic = topics.named(topic).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         let partition = topic.partition(index)?;
         if &*topic.metadata.name == CONSUMER_OFFSETS {
-            let shards = node.groups.shards.all();
-            let shard = shards.get(index as usize).ok_or(ErrorCode::NotCoordinator)?;
+            let shard = node.groups.shards.at(index).ok_or(ErrorCode::NotCoordinator)?;
             let (answer, stopped) =
-                (groups::end_transaction(node, shard, marker), node.stopped.clone());
+                (groups::end_transaction(node, &shard, marker, guard), node.stopped.clone());
             return Ok(Box::pin(async move {
                 match answer.get(&stopped).await {
                     Some(Ok(Response::EndTransaction(outcome))) => outcome,
@@ -109,11 +153,11 @@ pub(crate) fn write_marker(
         let now = node.clock.wall();
         let append = Command::Append {
             batch: marker.to_batch(now),
-            leader_epoch: partition.epoch,
+            leader_epoch: partition.lead.epoch,
             now,
             expect_offset: None,
             roll: topic.roll(),
-            guard: None,
+            guard,
         };
         let receipt =
             partition.log.submit(append).map_err(|rejection| rejection_code(&rejection))?;
@@ -136,23 +180,26 @@ async fn finish(
         producer_id: ending.producer.id,
         producer_epoch: ending.producer.epoch,
         commit: ending.commit,
-        coordinator_epoch: FIRST_EPOCH.0,
+        coordinator_epoch: tenure.epoch().0,
     };
     let topics = ending.partitions.iter();
     let mut unmarked: Vec<_> = topics
         .flat_map(|(topic, indexes)| indexes.iter().map(|&index| (topic.as_str(), index)))
         .collect();
+    let mut pause = MARKER_RETRY[0];
     loop {
         // Under the coordinator's lock: after a reload, this marker could end a later transaction.
         let writes = tenure.operate(&node, |_, _| {
-            let write =
-                |(topic, index)| ((topic, index), write_marker(&node, topic, index, marker));
-            unmarked.drain(..).map(write).collect::<Vec<_>>()
+            Vec::from_iter(
+                unmarked.iter().map(|&(topic, index)| send_marker(&node, topic, index, marker)),
+            )
         })?;
-        for (partition, write) in writes {
+        for (partition, outcome) in
+            std::mem::take(&mut unmarked).into_iter().zip(join_all(writes).await)
+        {
             // A deleted topic needs no marker, and one that a later epoch has reached takes none.
             use ErrorCode::{InvalidProducerEpoch, UnknownTopicOrPartition};
-            match write.await {
+            match outcome {
                 Ok(()) | Err(UnknownTopicOrPartition | InvalidProducerEpoch) => {}
                 Err(_) => unmarked.push(partition),
             }
@@ -162,7 +209,8 @@ async fn finish(
                 .operate(&node, |coordinator, now| coordinator.markers_written(now, &ending.id));
         }
         tenure.operate(&node, |coordinator, _| coordinator.markers_delayed(&ending.id))?;
-        tokio::time::sleep(MARKER_RETRY).await;
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(MARKER_RETRY[1]);
     }
 }
 

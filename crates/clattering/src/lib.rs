@@ -18,6 +18,8 @@
 
 mod embed;
 
+#[cfg(feature = "cluster")]
+pub use embed::Cluster;
 pub use embed::{
     Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, Member, NewRecord, Protocol, Record,
     Until,

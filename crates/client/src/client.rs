@@ -20,6 +20,7 @@ const RETRY_TIME: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Client {
+    /// In a cluster, the next broker takes the place of one that fails.
     bootstrap: String,
     credentials: Credentials,
     /// Once it is set, nothing is tried again and no rebalance is waited for.
@@ -93,6 +94,17 @@ impl Client {
 
     pub(crate) fn call<R: Spoken>(&mut self, route: Route<'_>, request: &R) -> Result<R::Response> {
         let address = self.resolve(route)?;
+        let outcome = self.call_at(address.clone(), request);
+        if outcome.is_err() && address == self.bootstrap && self.brokers.len() > 1 {
+            let mut others = self.brokers.values().filter(|other| **other != address);
+            let next =
+                others.clone().filter(|other| **other > address).min().or(others.by_ref().min());
+            self.bootstrap = next.cloned().unwrap_or(address);
+        }
+        outcome
+    }
+
+    fn call_at<R: Spoken>(&mut self, address: String, request: &R) -> Result<R::Response> {
         let connection = match self.connections.entry(address.clone()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => slot.insert(Connection::open(&address, &self.credentials)?),

@@ -1,9 +1,10 @@
-// The lists of groups and of topics.
+// The lists of groups, topics and nodes.
 
 import { badge, bytes, el, empty, get, link, number, paged, table } from "./dom.js";
 
 /** @typedef {{ id: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
 /** @typedef {{ name: string, internal: boolean, partition_count: number, records: number, bytes: number }} Topic */
+/** @typedef {{ id: number, address: string | null, live: boolean, leads: number, in_sync: number }} Broker */
 
 /**
  * @template T
@@ -83,5 +84,23 @@ export function topicsView() {
     (topics) => table(["Topic", "#Partitions", "#Records", "#Size"], topics.map(row)),
     (topics) =>
       topics.every((it) => it.internal) && empty("No topics of your own yet. Create one:", command),
+  );
+}
+
+export function nodesView() {
+  /** @param {Broker} it */
+  const row = (it) => [
+    String(it.id),
+    it.address ?? "this one",
+    it.live ? "Up" : el("strong", {}, "Away"),
+    number(it.leads),
+    number(it.in_sync),
+  ];
+  const columns = ["Node", "Address", "State", "#Partitions led", "#Partitions in sync"];
+  return listView(
+    "Nodes",
+    (/** @type {Broker} */ node) => `${node.id} ${node.address ?? ""}`,
+    (nodes) => table(columns, nodes.map(row)),
+    () => false,
   );
 }

@@ -2,7 +2,7 @@
 
 import { paint, shown } from "./dom.js";
 import { groupView } from "./group.js";
-import { groupsView, topicsView } from "./lists.js";
+import { groupsView, nodesView, topicsView } from "./lists.js";
 import { topicView } from "./topic.js";
 
 const REFRESH_MS = 500;
@@ -18,10 +18,11 @@ let current;
 
 function chooseView() {
   const [, kind, name] = location.hash.split("/");
-  const area = kind === "topics" ? "topics" : "groups";
+  const area = kind === "topics" || kind === "nodes" ? kind : "groups";
   for (const tab of document.querySelectorAll("nav a")) {
     tab.ariaCurrent = tab.getAttribute("href") === `#/${area}` ? "page" : null;
   }
+  if (area === "nodes") return nodesView();
   if (name === undefined) return area === "topics" ? topicsView() : groupsView();
   // Unlike decodeURIComponent, this takes a mistyped address too.
   const decoded =

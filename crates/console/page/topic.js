@@ -14,7 +14,7 @@ import {
   table,
 } from "./dom.js";
 
-/** @typedef {{ partition: number, start_offset: number, end_offset: number, bytes: number }} Partition */
+/** @typedef {{ partition: number, start_offset: number, end_offset: number, bytes: number, leader: number | null, replicas: number[], in_sync: number[] }} Partition */
 /** @typedef {{ records: number, bytes: number, troubles: string[], partitions: Partition[] }} Topic */
 /** @typedef {{ key: string, value: string | null }} Header */
 /** @typedef {{ offset: number, timestamp_ms: number, key: string | null, value: string | null, headers: Header[] }} Entry */
@@ -112,8 +112,10 @@ export function topicView(name) {
           number(it.start_offset),
           number(it.end_offset),
           bytes(it.bytes),
+          String(it.leader ?? "none"),
+          `${it.in_sync.length} of ${it.replicas.length}`,
         ]);
-        return table(["#Partition", "#Start", "#End", "#Size"], rows);
+        return table(["#Partition", "#Start", "#End", "#Size", "#Leader", "#In sync"], rows);
       });
       await browse();
     },

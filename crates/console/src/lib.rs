@@ -13,5 +13,5 @@ mod server;
 mod story;
 mod words;
 
-pub use api::Access;
+pub use api::{Access, answer_peer};
 pub use server::Console;

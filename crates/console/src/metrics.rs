@@ -8,6 +8,7 @@ use clattering_broker::{Control, LogReport};
 use clattering_metadata::CLUSTER_METADATA;
 use clattering_protocol::Printable;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
+use serde::{Deserialize, Serialize};
 
 /// The most that one scrape spends on finding out the lag in seconds.
 const DATING_TIME: Duration = Duration::from_secs(2);
@@ -15,11 +16,29 @@ const GROUP: &str = "consumergroup";
 const PARTITION: [&str; 2] = ["topic", "partition"];
 const COMMIT: [&str; 3] = [GROUP, "topic", "partition"];
 
+/// A group, as its coordinator sees it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GroupReading {
+    id: String,
+    members: usize,
+    commits: Vec<CommitReading>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CommitReading {
+    topic: String,
+    index: i32,
+    offset: i64,
+    lag: i64,
+    age: Option<Duration>,
+}
+
 /// Blocks.
-pub(crate) fn scrape(broker: &Control) -> Result<String> {
+pub(crate) fn scrape(broker: &Control, groups: Vec<GroupReading>) -> Result<String> {
     let registry = Registry::new();
     add_topics(&registry, broker)?;
-    add_groups(&registry, broker)?;
+    add_groups(&registry, groups)?;
+    add_replicas(&registry, broker)?;
     if let Some(bytes) = broker.free_bytes() {
         let free =
             Gauge::new("clattering_disk_free_bytes", "Room on the data directory's volume.")?;
@@ -81,7 +100,30 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
     Ok(())
 }
 
-fn add_groups(registry: &Registry, broker: &Control) -> Result<()> {
+fn add_replicas(registry: &Registry, broker: &Control) -> Result<()> {
+    let brokers = gauge(registry, "kafka_brokers", "The nodes that are alive.", &[])?;
+    let of_partition = |name, help| gauge(registry, name, help, &PARTITION);
+    let leader =
+        of_partition("kafka_topic_partition_leader", "The id of a partition's leader, or -1.")?;
+    let replicas = of_partition("kafka_topic_partition_replicas", "How many replicas it has.")?;
+    let in_sync =
+        of_partition("kafka_topic_partition_in_sync_replica", "How many of them are in sync.")?;
+    let is_short =
+        of_partition("kafka_topic_partition_under_replicated_partition", "1 unless all are.")?;
+    brokers(&[], broker.nodes().iter().filter(|node| node.is_live).count() as f64);
+    for topic in broker.topics() {
+        for (index, LogReport { lead, .. }) in topic.partitions.iter().enumerate() {
+            let labels = [&*topic.metadata.name, &index.to_string()];
+            leader(&labels, lead.leader.unwrap_or(-1).into());
+            replicas(&labels, lead.replicas.len() as f64);
+            in_sync(&labels, lead.in_sync.len() as f64);
+            is_short(&labels, (lead.in_sync.len() < lead.replicas.len()).into());
+        }
+    }
+    Ok(())
+}
+
+fn add_groups(registry: &Registry, groups: Vec<GroupReading>) -> Result<()> {
     let members =
         gauge(registry, "kafka_consumergroup_members", "The members of a group.", &[GROUP])?;
     let committed =
@@ -94,21 +136,33 @@ fn add_groups(registry: &Registry, broker: &Control) -> Result<()> {
         "The age of the first record after a commit.",
         &COMMIT,
     )?;
-    let deadline = Instant::now() + DATING_TIME;
-    for id in broker.group_ids() {
-        let Some(mut report) = broker.group(&id) else { continue };
-        report.partitions.retain(|_, partition| partition.commit.is_some());
-        broker.date_backlog(&mut report, deadline);
+    for group in groups {
         // The format has an escape for a line break, and for no other control character.
-        let id =
-            Vec::from_iter(id.split('\n').map(|line| Printable::of(line).to_string())).join("\n");
-        members(&[&id], report.view.members.len() as f64);
-        for ((topic, index), partition) in &report.partitions {
-            let labels = [&*id, topic, &index.to_string()];
-            partition.commit.inspect(|commit| committed(&labels, commit.offset.0 as f64));
-            partition.lag().inspect(|offsets| lag(&labels, *offsets as f64));
-            partition.backlog.age().inspect(|age| seconds(&labels, age.as_secs_f64()));
+        let id = Vec::from_iter(group.id.split('\n').map(|line| Printable::of(line).to_string()))
+            .join("\n");
+        members(&[&id], group.members as f64);
+        for commit in group.commits {
+            let labels = [&*id, &commit.topic, &commit.index.to_string()];
+            committed(&labels, commit.offset as f64);
+            lag(&labels, commit.lag as f64);
+            commit.age.inspect(|age| seconds(&labels, age.as_secs_f64()));
         }
     }
     Ok(())
+}
+
+/// Those that this node coordinates. Blocks.
+pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
+    let deadline = Instant::now() + DATING_TIME;
+    let read = |id: String| {
+        let mut report = broker.group(&id)?;
+        report.partitions.retain(|_, partition| partition.commit.is_some());
+        broker.date_backlog(&mut report, deadline);
+        let commits = report.partitions.iter().filter_map(|((topic, index), it)| {
+            let (offset, lag, age) = (it.commit?.offset.0, it.lag()?, it.backlog.age());
+            Some(CommitReading { topic: topic.to_string(), index: *index, offset, lag, age })
+        });
+        Some(GroupReading { id, members: report.view.members.len(), commits: commits.collect() })
+    };
+    broker.group_ids().into_iter().filter_map(read).collect()
 }

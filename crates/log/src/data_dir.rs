@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::During;
-use crate::fs::{read_whole, write_whole};
+use crate::fs::{read_whole, replace_durably};
 use crate::{Fs, StorageError, directory};
 
 const FORMAT_VERSION: u32 = 1;
 const IDENTITY_FILE: &str = "clattering.properties";
 const LOCK_FILE: &str = ".lock";
 
-/// How a node replicates. A directory cannot change its mode.
+/// How a node replicates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Single,
@@ -50,6 +50,11 @@ pub enum DataDirError {
     NewerFormat { path: PathBuf, found: u32 },
     #[error("the data directory {path:?} was made with {setting} {found:?}, not {wanted:?}")]
     Mismatch { path: PathBuf, setting: &'static str, found: String, wanted: String },
+    #[error("the data directory {path:?} was made with mode \"{found}\": {}", match found {
+        Mode::Single => "`clattering cluster seed` makes it the start of a cluster",
+        Mode::Cluster => "start this node with --peers",
+    })]
+    OtherMode { path: PathBuf, found: Mode },
     #[error(
         "the data directory {0:?} holds partitions but no {IDENTITY_FILE}, so it may be Apache \
          Kafka's: choose another directory"
@@ -67,6 +72,8 @@ pub enum DataDirError {
 pub struct DataDir {
     pub(crate) fs: Arc<dyn Fs>,
     path: PathBuf,
+    mode: Mode,
+    node_id: i32,
     cluster_id: String,
     _lock: Box<dyn Send + Sync>,
 }
@@ -83,22 +90,36 @@ impl DataDir {
         create_dirs(&*fs, path)?;
         let lock = lock(&*fs, path)?;
         let cluster_id = match read_whole(&*fs, &path.join(IDENTITY_FILE))? {
-            Some(text) => verify(path, &String::from_utf8_lossy(&text), Some(identity))?,
+            Some(text) => verify(path, &String::from_utf8_lossy(&text), Some(identity))?.2,
             None => {
                 let cluster_id = identity.cluster_id.clone().unwrap_or_else(new_cluster_id);
                 mark(&*fs, path, identity, &cluster_id)?;
                 cluster_id
             }
         };
-        Ok(Self { fs, path: path.into(), cluster_id, _lock: lock })
+        let Identity { mode, node_id, .. } = *identity;
+        Ok(Self { fs, path: path.into(), mode, node_id, cluster_id, _lock: lock })
     }
 
     /// Locks a directory that exists, whichever node's it is. Blocks.
     pub fn open_existing(fs: Arc<dyn Fs>, path: &Path) -> Result<Self, DataDirError> {
         let text = read_whole(&*fs, &path.join(IDENTITY_FILE))?;
         let text = text.ok_or_else(|| DataDirError::Unmarked(path.into()))?;
-        let cluster_id = verify(path, &String::from_utf8_lossy(&text), None)?;
-        Ok(Self { _lock: lock(&*fs, path)?, fs, path: path.into(), cluster_id })
+        let (mode, node_id, cluster_id) = verify(path, &String::from_utf8_lossy(&text), None)?;
+        Ok(Self { _lock: lock(&*fs, path)?, fs, path: path.into(), mode, node_id, cluster_id })
+    }
+
+    /// Gives it to a cluster's node, for good. Blocks.
+    pub fn convert_for_cluster(self) -> Result<(), StorageError> {
+        write_identity(&*self.fs, &self.path, Mode::Cluster, self.node_id, &self.cluster_id)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub fn node_id(&self) -> i32 {
+        self.node_id
     }
 
     pub fn path(&self) -> &Path {
@@ -151,19 +172,28 @@ fn mark(
             return Err(DataDirError::Foreign(dir.into()));
         }
     }
-    let Identity { mode, node_id, .. } = identity;
+    Ok(write_identity(fs, dir, identity.mode, identity.node_id, cluster_id)?)
+}
+
+fn write_identity(
+    fs: &dyn Fs,
+    dir: &Path,
+    mode: Mode,
+    node_id: i32,
+    cluster_id: &str,
+) -> Result<(), StorageError> {
     let text = format!(
         "format.version={FORMAT_VERSION}\nmode={mode}\ncluster.id={cluster_id}\nnode.id={node_id}\n"
     );
-    let path = dir.join(IDENTITY_FILE);
-    let draft = path.with_extension("tmp");
-    write_whole(fs, &draft, text.as_bytes())?.sync().during("sync", &draft)?;
-    fs.rename(&draft, &path).during("rename", &draft)?;
-    Ok(fs.sync_dir(dir).during("sync", dir)?)
+    replace_durably(fs, &dir.join(IDENTITY_FILE), text.as_bytes())
 }
 
-/// Returns the directory's cluster id.
-fn verify(dir: &Path, text: &str, identity: Option<&Identity>) -> Result<String, DataDirError> {
+/// Returns the directory's mode, node id and cluster id.
+fn verify(
+    dir: &Path,
+    text: &str,
+    identity: Option<&Identity>,
+) -> Result<(Mode, i32, String), DataDirError> {
     let missing = |key| StorageError::damaged(&dir.join(IDENTITY_FILE), format!("no valid {key}"));
     let value = |key: &'static str| directory::field(text, '=', key).ok_or_else(|| missing(key));
     let found = value("format.version")?.parse().map_err(|_| missing("format.version"))?;
@@ -171,16 +201,21 @@ fn verify(dir: &Path, text: &str, identity: Option<&Identity>) -> Result<String,
         return Err(DataDirError::NewerFormat { path: dir.into(), found });
     }
     let cluster_id = value("cluster.id")?.to_owned();
-    let Some(identity) = identity else { return Ok(cluster_id) };
+    let node_id = value("node.id")?.parse().map_err(|_| missing("node.id"))?;
+    let mode = if value("mode")? == "cluster" { Mode::Cluster } else { Mode::Single };
+    let Some(identity) = identity else { return Ok((mode, node_id, cluster_id)) };
     for (setting, wanted) in [
         ("mode", identity.mode.to_string()),
         ("node.id", identity.node_id.to_string()),
         ("cluster.id", identity.cluster_id.as_ref().unwrap_or(&cluster_id).clone()),
     ] {
         let found = value(setting)?.to_owned();
+        if setting == "mode" && found != wanted {
+            return Err(DataDirError::OtherMode { path: dir.into(), found: mode });
+        }
         if found != wanted {
             return Err(DataDirError::Mismatch { path: dir.into(), setting, found, wanted });
         }
     }
-    Ok(cluster_id)
+    Ok((mode, node_id, cluster_id))
 }

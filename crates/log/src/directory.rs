@@ -22,6 +22,10 @@ const OWNER_FILE: &str = "partition.metadata";
 const DELETED: &str = "deleted";
 /// Ends the name of a directory that had to make way for a new topic of the same name.
 const STRAY: &str = "stray";
+/// Ends the name of a directory that takes in a copy of another replica.
+const COPYING: &str = "copying";
+/// The same, once it is whole and durable. A start finishes putting it in place.
+const COPIED: &str = "copied";
 
 pub(crate) const SEGMENT: &str = "log";
 pub(crate) const INDEX: &str = "idx";
@@ -128,6 +132,10 @@ pub(crate) fn field<'a>(text: &'a str, separator: char, key: &str) -> Option<&'a
     pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
 }
 
+fn owner_text(topic: TopicId) -> String {
+    format!("version: 0\ntopic_id: {topic}")
+}
+
 /// The topic that `dir` says it belongs to.
 pub(crate) fn owner(fs: &dyn Fs, dir: &Path) -> Result<Option<TopicId>, StorageError> {
     let text = read_whole(fs, &dir.join(OWNER_FILE))?.unwrap_or_default();
@@ -173,10 +181,59 @@ impl Directories {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 other => other.during("create the directory", dir)?,
             }
-            write_whole(&*self.fs, &path, format!("version: 0\ntopic_id: {topic}").as_bytes())?
+            write_whole(&*self.fs, &path, owner_text(topic).as_bytes())?
         };
         file.sync().during("sync", &path)?;
         self.sync(dir)
+    }
+
+    /// Makes a directory for a copy of the partition whose own is called `name`.
+    pub fn stage(&self, name: &str, topic: TopicId, index: i32) -> Result<PathBuf, StorageError> {
+        let dir = self.aside(topic, index, COPYING);
+        if_present(self.fs.remove_dir(&dir)).during("remove", &dir)?;
+        self.fs.create_dir(&dir).during("create the directory", &dir)?;
+        let (path, text) = (dir.join(OWNER_FILE), owner_text(topic) + "\ndirectory: " + name);
+        write_whole(&*self.fs, &path, text.as_bytes())?.sync().during("sync", &path)?;
+        Ok(dir)
+    }
+
+    /// Puts a staged directory, whose files are synced, in place of its partition's.
+    pub fn install(&self, staged: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
+        let copied = self.aside(topic, index, COPIED);
+        self.sync(staged)?;
+        self.fs.rename(staged, &copied).during("rename", staged)?;
+        self.sync(&copied)?;
+        self.put_in_place(&copied, topic, index)
+    }
+
+    /// Finishes the installs among `names` that a crash has cut short.
+    pub fn finish_installs(&self, names: &[String]) -> Result<(), StorageError> {
+        for name in names {
+            let copied = self.root.join(name);
+            if let Some((index, COPIED)) = parse_aside(name)
+                && let Some(topic) = owner(&*self.fs, &copied)?
+            {
+                self.put_in_place(&copied, topic, index)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn put_in_place(&self, copied: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
+        let text = read_whole(&*self.fs, &copied.join(OWNER_FILE))?.unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        let name = field(&text, ':', "directory").filter(|name| is_partition_name(name));
+        let name = name.ok_or_else(|| StorageError::damaged(copied, "it names no partition"))?;
+        let dir = self.root.join(name);
+        // Claiming it first clears away whatever else has that name.
+        if owner(&*self.fs, &dir)? != Some(topic) {
+            self.claim(&dir, topic, index)?;
+        }
+        let doomed = self.aside(topic, index, DELETED);
+        if_present(self.fs.remove_dir(&doomed)).during("remove", &doomed)?;
+        self.remove(&dir, topic, index)?;
+        self.fs.rename(copied, &dir).during("rename", copied)?;
+        self.sync(&dir)
     }
 
     fn move_aside(&self, dir: &Path, owner: TopicId, index: i32) -> Result<(), StorageError> {
@@ -224,7 +281,7 @@ impl Directories {
     ) -> Result<(), StorageError> {
         let dir = self.root.join(name);
         let index = match parse_aside(name) {
-            Some((_, DELETED)) => return self.fs.remove_dir(&dir).during("remove", &dir),
+            Some((_, DELETED | COPYING)) => return self.fs.remove_dir(&dir).during("remove", &dir),
             Some((index, STRAY)) => Some(index),
             _ if is_partition_name(name) => name.rsplit('-').next().and_then(|n| n.parse().ok()),
             _ => None,

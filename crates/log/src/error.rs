@@ -20,13 +20,13 @@ pub enum StorageError {
 }
 
 impl StorageError {
-    pub(crate) fn damaged(path: &Path, detail: impl ToString) -> Self {
+    pub fn damaged(path: &Path, detail: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), detail: detail.to_string() }
     }
 }
 
 /// Names the operation and the file of an I/O failure.
-pub(crate) trait During<T> {
+pub trait During<T> {
     fn during(self, action: &'static str, path: &Path) -> Result<T, StorageError>;
 }
 
@@ -67,6 +67,8 @@ pub enum Rejection {
     Backlog,
     #[error("the topic was deleted")]
     Deleted,
+    #[error("this node does not lead the partition")]
+    NotLeader,
     #[error("the store is closed")]
     Closed,
     #[error(transparent)]
@@ -78,6 +80,9 @@ pub enum Rejection {
 pub enum WriteError {
     #[error("the topic was deleted")]
     Deleted,
+    /// The next leader may have the write, or not.
+    #[error("this node has ceased to lead the partition")]
+    NotLeader,
     /// The partition is back at its published state, and the write may be tried again.
     #[error(transparent)]
     Storage(#[from] StorageError),

@@ -72,7 +72,11 @@ impl Drop for SegmentFile {
 pub(crate) type FileKey = (u64, Offset);
 
 /// Keeps a file in the cache, so that a slow reader holds no descriptor beyond the bound.
-pub(crate) type Pin = [Arc<()>; 2];
+#[derive(Clone)]
+pub(crate) struct Pin {
+    _of_file: Arc<()>,
+    _of_cache: Arc<()>,
+}
 
 pub(crate) struct FileCache {
     capacity: usize,
@@ -121,7 +125,8 @@ impl FileCache {
     /// `None` if the file is not in the cache, or half of the cache may be pinned already.
     pub fn pin(&self, file: &SegmentFile) -> Option<Pin> {
         let has_room = Arc::strong_count(&self.pins) <= self.capacity / 2;
-        (has_room && file.use_again()).then(|| [file.pin.clone(), self.pins.clone()])
+        (has_room && file.use_again())
+            .then(|| Pin { _of_file: file.pin.clone(), _of_cache: self.pins.clone() })
     }
 
     pub fn get(&self, key: FileKey) -> Option<Arc<SegmentFile>> {

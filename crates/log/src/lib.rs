@@ -30,6 +30,7 @@ mod pool;
 mod producers;
 mod receipt;
 mod recovery;
+mod replicator;
 mod reserve;
 mod segment;
 mod store;
@@ -39,14 +40,16 @@ mod transactions;
 pub use check::{Finding, Remedy, Report, check};
 pub use command::{Command, Roll};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
-pub use error::{ReadError, Rejection, StorageError, WriteError};
+pub use error::{During, ReadError, Rejection, StorageError, WriteError};
 pub use extent::Extent;
-pub use fs::{DiskFs, File, Fs, MemoryFs, Operation};
+pub use fs::{DiskFs, File, Fs, MemoryFs, Operation, read_whole, replace_durably};
 pub use ledger::View;
 pub use partition::{
-    Compaction, Listener, Located, Partition, ReadLimit, Retention, Role, TimestampMatch, Watch,
+    Compaction, Listener, Located, Outline, Partition, ReadLimit, Retention, Role, SegmentOutline,
+    Staged, TimestampMatch, Watch,
 };
 pub use producers::{ActiveProducer, TransactionGuard};
 pub use receipt::Receipt;
+pub use replicator::{Placed, Placement, Replicator};
 pub use store::{PartitionName, Store, StoreOptions};
 pub use transactions::Aborted;

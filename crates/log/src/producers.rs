@@ -22,7 +22,14 @@ pub struct TransactionGuard {
     /// Set it for a producer whose epoch rises with each transaction. Its earlier batches cannot
     /// have expired, so it must start at sequence 0.
     pub starts_at_zero: bool,
-    last_marker: Offset,
+    pub last_marker: Offset,
+}
+
+impl TransactionGuard {
+    /// That of a producer whose last marker on the partition is at `last_marker`.
+    pub fn after_marker(last_marker: Offset) -> Self {
+        Self { is_open: false, starts_at_zero: false, last_marker }
+    }
 }
 
 /// A producer as DescribeProducers shows it.

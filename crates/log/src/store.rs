@@ -18,7 +18,7 @@ use crate::parallel::{for_each, try_all};
 use crate::partition::Address;
 use crate::pool::Pool;
 use crate::reserve::Reserve;
-use crate::{DataDir, Fs, Partition, Role, StorageError};
+use crate::{DataDir, Fs, Partition, Placement, Role, StorageError};
 
 /// Settings for a whole store.
 #[derive(Clone)]
@@ -38,6 +38,8 @@ pub struct StoreOptions {
     pub max_producers: usize,
     /// Is told how long each sync of written records took.
     pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
+    /// In a cluster, whose own log then makes writes durable.
+    pub placement: Option<Placement>,
 }
 
 impl Default for StoreOptions {
@@ -52,6 +54,7 @@ impl Default for StoreOptions {
             producer_expiry: Duration::from_secs(24 * 60 * 60),
             max_producers: usize::MAX,
             on_sync: Arc::new(drop),
+            placement: None,
         }
     }
 }
@@ -91,7 +94,7 @@ pub struct PartitionName<'a> {
     pub role: Role,
 }
 
-/// The local shard. Dropping it closes it.
+/// Dropping it closes it.
 pub struct Store {
     shared: Arc<Shared>,
     /// The names found at the start, in lower case as some file systems ignore case. No other
@@ -113,8 +116,12 @@ impl Store {
     /// Starts with no partition open and no thread. Blocks to replay the journal.
     pub fn open(data_dir: DataDir, mut options: StoreOptions) -> Result<Self, StorageError> {
         let (fs, root) = (data_dir.fs.clone(), data_dir.path().to_owned());
+        let directories = Directories::new(fs.clone(), root.clone());
+        if options.placement.is_some() {
+            directories.finish_installs(&fs.list(&root).during("list", &root)?)?;
+        }
         let names = fs.list(&root).during("list", &root)?;
-        options.flush_on_ack &= fs.is_durable();
+        options.flush_on_ack &= fs.is_durable() && options.placement.is_none();
         let reserve = Reserve::new(fs.clone(), &root);
         let mut unrestored = journal::replay(&*fs, &root, &names)?;
         if !unrestored.is_empty() {
@@ -123,7 +130,7 @@ impl Store {
         let journal =
             Arc::new(Journal::new(fs.clone(), root.clone(), options.journal_bytes, &names));
         let shared = Shared {
-            directories: Directories::new(fs.clone(), root.clone()),
+            directories,
             files: FileCache::new(options.max_open_files),
             pool: Arc::new(Pool::new(options.max_writer_threads, journal.clone())),
             census: Census::new(options.max_producers),
@@ -205,6 +212,11 @@ impl Store {
         self.topics.read().get(&topic)?.get(&index).cloned()
     }
 
+    /// All that are open.
+    pub fn partitions(&self) -> Vec<Arc<Partition>> {
+        self.topics.read().values().flat_map(BTreeMap::values).cloned().collect()
+    }
+
     /// Fails the topic's pending writes, wakes its watchers and removes its files. Blocks.
     ///
     /// Record the deletion durably first. Once this returns, even with an error, the name can be
@@ -248,8 +260,7 @@ impl Store {
     pub fn close(&self) -> Result<(), StorageError> {
         let mut lifecycle = self.lifecycle.lock();
         let Some(_data_dir) = lifecycle.data_dir.take() else { return Ok(()) };
-        let partitions: Vec<_> =
-            self.topics.read().values().flat_map(BTreeMap::values).cloned().collect();
+        let partitions = self.partitions();
         for partition in &partitions {
             partition.stop_accepting();
             partition.flush();

@@ -2,7 +2,8 @@
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
-//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`) and values are JSON.
+//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`, `node/ID`) and values
+//! are JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Acl, Overrides, Refusal, Topic, check_topic_name};
+use crate::{Acl, Overrides, Refusal, Registration, Topic, check_topic_name};
 
 const TOPIC_PREFIX: &str = "topic/";
 const GROUP_PREFIX: &str = "group-config/";
 const BROKER_PREFIX: &str = "broker-config/";
 const CREDENTIAL_PREFIX: &str = "credential/";
 const ACL_PREFIX: &str = "acl/";
+const NODE_PREFIX: &str = "node/";
 const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
@@ -55,6 +57,11 @@ pub enum Change {
         acl: Acl,
         exists: bool,
     },
+    /// Without a `registration`, the node has been removed from the cluster.
+    Node {
+        id: i32,
+        registration: Option<Registration>,
+    },
 }
 
 /// A record of the metadata log that this version cannot read.
@@ -78,6 +85,12 @@ struct TopicValue {
 #[derive(Deserialize)]
 struct ConfigValue {
     overrides: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct NodeValue {
+    listeners: BTreeMap<String, String>,
+    rack: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +141,9 @@ impl Change {
                 let fields = json!([acl.numbers(), *acl.name, *acl.principal, *acl.host]);
                 (format!("{ACL_PREFIX}{fields}"), exists.then(|| json!({})))
             }
+            Self::Node { id, registration } => {
+                (format!("{NODE_PREFIX}{id}"), registration.as_ref().map(encode_node))
+            }
         };
         (key.into(), value.map(|value| value.to_string().into()))
     }
@@ -147,6 +163,8 @@ impl Change {
             decode_credential(rest, value)
         } else if let Some(fields) = key.strip_prefix(ACL_PREFIX) {
             decode_acl(fields).map(|acl| Self::Acl { acl, exists: value.is_some() })
+        } else if let Some(id) = key.strip_prefix(NODE_PREFIX) {
+            decode_node(id, value).map_err(|cause| cause.to_string())
         } else if key == CLUSTER_CONFIG {
             decode_broker(None, value)
         } else if key == PRODUCER_IDS {
@@ -185,6 +203,20 @@ fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, String> {
     check_topic_name(&name).map_err(|refusal| refusal.to_string())?;
     let overrides = Overrides::parse(overrides).map_err(|refusal| refusal.to_string())?;
     Ok(Change::Topic(Topic { id, name: name.into(), partitions, overrides }))
+}
+
+fn encode_node(Registration { listeners, rack }: &Registration) -> serde_json::Value {
+    let listeners = BTreeMap::from_iter(listeners.iter().map(|(name, it)| (name, it.to_string())));
+    json!({ "listeners": listeners, "rack": rack })
+}
+
+fn decode_node(id: &str, value: Option<&[u8]>) -> Result<Change, Box<dyn std::error::Error>> {
+    let id = id.parse()?;
+    let Some(value) = value else { return Ok(Change::Node { id, registration: None }) };
+    let NodeValue { listeners, rack } = serde_json::from_slice(value)?;
+    let listeners = listeners.into_iter().map(|(name, it)| it.parse().map(|it| (name, it)));
+    let listeners = listeners.collect::<Result<_, _>>()?;
+    Ok(Change::Node { id, registration: Some(Registration { listeners, rack }) })
 }
 
 fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, String> {

@@ -9,7 +9,7 @@ use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::topic::collision_key;
-use crate::{Acls, Change, GroupSettings, Overrides, Topic, Users};
+use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
 
 /// The topics, the altered settings, the users, the ACLs and the producer-id counter at one point
 /// of the metadata log.
@@ -23,6 +23,8 @@ pub struct Image {
     groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
     /// By node id, where `None` holds the cluster's defaults. Only those that set something.
     brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
+    /// Empty unless there is a cluster.
+    nodes: RedBlackTreeMapSync<i32, Registration>,
     users: Users,
     acls: Acls,
     partition_count: i64,
@@ -58,6 +60,20 @@ impl Image {
         GroupSettings::new(self.group_overrides(group_id))
     }
 
+    /// The nodes of a cluster, in the order of their ids.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (i32, &Registration)> {
+        self.nodes.iter().map(|(id, registration)| (*id, registration))
+    }
+
+    pub fn node(&self, id: i32) -> Option<&Registration> {
+        self.nodes.get(&id)
+    }
+
+    /// How many brokers there are, each of which has a replica of every partition.
+    pub(crate) fn broker_count(&self) -> i16 {
+        self.nodes.size().max(1) as i16
+    }
+
     pub fn acls(&self) -> &Acls {
         &self.acls
     }
@@ -73,6 +89,8 @@ impl Image {
             }
             Change::Credential { user, scram, verifier } => self.users.set(user, scram, verifier),
             Change::Acl { acl, exists } => self.acls.set(acl, exists),
+            Change::Node { id, registration: Some(it) } => self.nodes.insert_mut(id, it),
+            Change::Node { id, registration: None } => _ = self.nodes.remove_mut(&id),
             Change::BrokerConfig { node_id, overrides } => {
                 put(&mut self.brokers, node_id, overrides)
             }

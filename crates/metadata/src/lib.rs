@@ -7,6 +7,7 @@ mod acl;
 mod admin;
 mod change;
 mod image;
+mod node;
 mod overrides;
 mod refusal;
 mod settings;
@@ -22,12 +23,13 @@ pub use admin::{
 };
 pub use change::{Change, DecodeError};
 pub use image::Image;
+pub use node::Registration;
 pub use overrides::Overrides;
 pub use refusal::Refusal;
 pub use settings::{
     Address, AddressError, AuthorizerSettings, Environment, GroupSettings, ListenerSettings,
-    Mechanism, Pem, PrincipalRules, SaslSettings, SettingError, Settings, TlsSettings, TopicConfig,
-    ignored_warning,
+    Mechanism, PeerSettings, Pem, PrincipalRules, SaslSettings, SettingError, Settings,
+    TlsSettings, TopicConfig, ignored_warning,
 };
 pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};
 pub use users::Users;

@@ -9,7 +9,7 @@ use clattering_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse}
 use clattering_records::Offset;
 
 use super::Call;
-use crate::node::blocking;
+use crate::node::{Node, blocking};
 use crate::topics::{Topics, read_error_code};
 
 const HIGH_WATERMARK: i64 = -1;
@@ -22,7 +22,7 @@ pub(super) async fn handle(call: Call<'_>, request: DeleteRecordsRequest) -> Del
         for asked in &topic.partitions {
             let result =
                 DeleteRecordsPartitionResult::default().with_partition_index(asked.partition_index);
-            results.push(match delete(&topics, &topic.name, asked).await {
+            results.push(match delete(call.node, &topics, &topic.name, asked).await {
                 Ok(start) => result.with_low_watermark(start.0),
                 Err(error) => {
                     result.with_low_watermark(Offset::NONE.0).with_error_code(error.code())
@@ -37,12 +37,17 @@ pub(super) async fn handle(call: Call<'_>, request: DeleteRecordsRequest) -> Del
 }
 
 async fn delete(
+    node: &Node,
     topics: &Topics,
     name: &str,
     asked: &DeleteRecordsPartition,
 ) -> Result<Offset, ErrorCode> {
     let topic = topics.named(name).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-    let log = topic.partition(asked.partition_index)?.log.clone();
+    let partition = topic.partition(asked.partition_index)?;
+    let log = partition.log.clone();
+    if !partition.is_led() {
+        return Err(ErrorCode::NotLeaderOrFollower);
+    }
     if topic.metadata.is_internal() {
         return Err(ErrorCode::InvalidTopicException);
     }
@@ -54,5 +59,12 @@ async fn delete(
         ..HIGH_WATERMARK => return Err(ErrorCode::OffsetOutOfRange),
         offset => Offset(offset),
     };
+    if let Some(cluster) = &node.cluster {
+        if before > log.view().high_watermark {
+            return Err(ErrorCode::OffsetOutOfRange);
+        }
+        cluster.trim(&log, before).await.map_err(|_| ErrorCode::NotLeaderOrFollower)?;
+        return Ok(log.view().log_start);
+    }
     blocking(move || log.delete_records(before)).await.map_err(read_error_code)
 }

@@ -4,6 +4,7 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use clattering_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
+use super::brokers::Brokers;
 use super::{Call, operations};
 
 const BROKER_ENDPOINT: i8 = 1;
@@ -28,15 +29,17 @@ pub(super) async fn handle(
 }
 
 fn describe(call: &Call<'_>, with_operations: bool) -> DescribeClusterResponse {
-    let broker = DescribeClusterBroker::default()
-        .with_broker_id(call.node.id)
-        .with_host(call.client.broker_host.clone())
-        .with_port(call.client.broker_port)
-        .with_rack(call.node.rack.clone());
+    let topics = call.node.catalog.topics();
+    let brokers = Brokers::new(call, &topics);
+    let controller = brokers.controller(call, &topics);
+    let listed = brokers.0.into_iter().map(|it| {
+        let broker = DescribeClusterBroker::default().with_broker_id(it.id).with_rack(it.rack);
+        broker.with_host(it.host).with_port(it.port)
+    });
     DescribeClusterResponse::default()
         .with_cluster_id(call.node.cluster_id.clone())
-        .with_controller_id(call.node.id)
-        .with_brokers(vec![broker])
+        .with_controller_id(controller)
+        .with_brokers(listed.collect())
         .with_cluster_authorized_operations(operations::if_asked(
             with_operations,
             operations::CLUSTER,

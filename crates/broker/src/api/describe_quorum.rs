@@ -1,4 +1,4 @@
-//! DescribeQuorum. One node is the only voter on its own metadata log.
+//! DescribeQuorum. Every node votes on the metadata log.
 
 use clattering_metadata::CLUSTER_METADATA;
 use clattering_protocol::ErrorCode;
@@ -7,8 +7,11 @@ use clattering_protocol::messages::describe_quorum_response::{
 };
 use clattering_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 
+use futures_util::future::join_all;
+
 use super::Call;
-use crate::topics::FIRST_EPOCH;
+use super::brokers::Brokers;
+use crate::cluster::Question;
 
 pub(super) async fn handle(
     call: Call<'_>,
@@ -20,38 +23,38 @@ pub(super) async fn handle(
         }
         _ => false,
     };
+    let found = if is_metadata_log { quorum(&call).await } else { unknown() };
     let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.iter().map(|asked| {
-            let data = if is_metadata_log { quorum(&call) } else { unknown() };
-            data.with_partition_index(asked.partition_index)
-        });
+        let partitions = topic
+            .partitions
+            .iter()
+            .map(|asked| found.clone().with_partition_index(asked.partition_index));
         TopicData::default().with_partitions(partitions.collect()).with_topic_name(topic.topic_name)
     });
-    let nodes = (is_metadata_log && call.version >= 2).then(|| {
-        let listener = Listener::default()
-            .with_name("PLAINTEXT".into())
-            .with_host(call.client.broker_host.clone())
-            .with_port(call.client.broker_port as u16);
-        Node::default().with_node_id(call.node.id).with_listeners(vec![listener])
+    let brokers = Brokers::new(&call, &call.node.catalog.topics()).0.into_iter();
+    let nodes = brokers.filter(|_| is_metadata_log && call.version >= 2).map(|it| {
+        let listener = Listener::default().with_name("PLAINTEXT".into()).with_host(it.host);
+        Node::default().with_node_id(it.id).with_listeners(vec![listener.with_port(it.port as u16)])
     });
-    DescribeQuorumResponse::default()
-        .with_topics(topics.collect())
-        .with_nodes(nodes.into_iter().collect())
+    DescribeQuorumResponse::default().with_topics(topics.collect()).with_nodes(nodes.collect())
 }
 
-fn quorum(call: &Call<'_>) -> PartitionData {
-    let (end, now) =
-        (call.node.catalog.metadata_log.view().high_watermark.0, call.node.clock.wall().0);
-    let voter = ReplicaState::default()
-        .with_replica_id(call.node.id)
-        .with_log_end_offset(end)
-        .with_last_fetch_timestamp(now)
-        .with_last_caught_up_timestamp(now);
+async fn quorum(Call { node, .. }: &Call<'_>) -> PartitionData {
+    let (topics, now) = (node.catalog.topics(), node.clock.wall().0);
+    let lead = topics.roster.of_metadata();
+    let voter = async |id: i32| {
+        let asked = node.ask(id, Question::MetadataEnd { as_leader: false });
+        let answer = tokio::time::timeout(node.settings.cluster_lease, asked).await;
+        let (end, seen) = answer.ok().and_then(Result::ok).map_or((-1, -1), |end| (end, now));
+        let voter = ReplicaState::default().with_replica_id(id.into()).with_log_end_offset(end);
+        voter.with_last_fetch_timestamp(seen).with_last_caught_up_timestamp(seen)
+    };
+    let voters = join_all(lead.replicas.iter().map(|&id| voter(id))).await;
     PartitionData::default()
-        .with_leader_id(call.node.id)
-        .with_leader_epoch(FIRST_EPOCH.0)
-        .with_high_watermark(end)
-        .with_current_voters(vec![voter])
+        .with_leader_id(lead.leader.unwrap_or(-1).into())
+        .with_leader_epoch(lead.epoch.0)
+        .with_high_watermark(voters.iter().map(|it| it.log_end_offset).max().unwrap_or(-1))
+        .with_current_voters(voters)
 }
 
 fn unknown() -> PartitionData {

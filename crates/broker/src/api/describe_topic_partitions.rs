@@ -12,6 +12,7 @@ use clattering_protocol::messages::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
+use super::brokers::Brokers;
 use super::{Call, metadata, operations};
 use crate::topics::HostedTopic;
 
@@ -35,6 +36,7 @@ pub(super) async fn handle(
         return response;
     }
 
+    let brokers = Brokers::new(&call, &topics);
     let cursor = request.cursor.unwrap_or_default();
     let page_size = call.node.settings.max_request_partition_size_limit;
     let page_size = i32::try_from(page_size).unwrap_or(i32::MAX);
@@ -53,7 +55,7 @@ pub(super) async fn handle(
         let first = if *name == cursor.topic_name { cursor.partition_index.min(count) } else { 0 };
         let end = count.min(first.saturating_add(room));
         room -= end - first;
-        response.topics.push(describe(topic, first..end));
+        response.topics.push(describe(topic, &brokers, first..end));
         if end < count {
             response.next_cursor =
                 Some(Cursor::default().with_topic_name(name.clone()).with_partition_index(end));
@@ -63,15 +65,17 @@ pub(super) async fn handle(
     response
 }
 
-fn describe(topic: &HostedTopic, indexes: Range<i32>) -> Topic {
+fn describe(topic: &HostedTopic, brokers: &Brokers, indexes: Range<i32>) -> Topic {
     let page = topic.partitions().skip(indexes.start as usize).take(indexes.len());
     let partitions = page.map(|(index, partition)| {
+        let leadership = brokers.leadership(&partition.lead);
         Partition::default()
             .with_partition_index(index)
-            .with_leader_id(partition.leader)
-            .with_leader_epoch(partition.epoch.0)
-            .with_replica_nodes(vec![partition.leader])
-            .with_isr_nodes(vec![partition.leader])
+            .with_leader_id(leadership.leader)
+            .with_leader_epoch(partition.lead.epoch.0)
+            .with_replica_nodes(leadership.replicas)
+            .with_isr_nodes(leadership.in_sync)
+            .with_offline_replicas(leadership.offline)
             .with_eligible_leader_replicas(Some(Vec::new()))
             .with_last_known_elr(Some(Vec::new()))
     });

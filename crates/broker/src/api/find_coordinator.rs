@@ -6,6 +6,7 @@ use clattering_protocol::messages::find_coordinator_response::Coordinator;
 use clattering_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
 use super::Call;
+use super::brokers::Brokers;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -19,11 +20,20 @@ pub(super) async fn handle(
         let id = request.coordinator_keys.first().unwrap_or(&request.key);
         call.node.groups.inquiries.note_group(&call, id);
     }
-    let found = match prepare(&call, request.key_type).await {
-        Ok(()) => Coordinator::default()
-            .with_node_id(call.node.id)
-            .with_host(call.client.broker_host.clone())
-            .with_port(call.client.broker_port),
+    let topic = prepare(&call, request.key_type).await;
+    let topics = call.node.catalog.topics();
+    let brokers = Brokers::new(&call, &topics);
+    let find = |key: &str| {
+        let leader = topics.coordinating(topic.clone()?, key).and_then(|(_, lead)| lead.leader);
+        let nobody = || {
+            Refusal::new(ErrorCode::CoordinatorNotAvailable, "The coordinator is not available.")
+        };
+        brokers.find(leader).ok_or_else(nobody)
+    };
+    let describe = |key: &str| match find(key) {
+        Ok(it) => {
+            Coordinator::default().with_node_id(it.id).with_host(it.host.clone()).with_port(it.port)
+        }
         Err(refusal) => Coordinator::default()
             .with_node_id((-1).into())
             .with_port(-1)
@@ -33,8 +43,9 @@ pub(super) async fn handle(
     let response = FindCoordinatorResponse::default();
     if call.version >= 4 {
         let keys = request.coordinator_keys.into_iter();
-        return response.with_coordinators(keys.map(|key| found.clone().with_key(key)).collect());
+        return response.with_coordinators(keys.map(|key| describe(&key).with_key(key)).collect());
     }
+    let found = describe(&request.key);
     let message = if found.error_code == 0 { Some("NONE".into()) } else { found.error_message };
     response
         .with_error_code(found.error_code)
@@ -44,13 +55,14 @@ pub(super) async fn handle(
         .with_port(found.port)
 }
 
-/// Makes sure that this node coordinates keys of that type.
-async fn prepare(call: &Call<'_>, key_type: i8) -> Result<(), Refusal> {
+/// Gives the topic whose leaders coordinate keys of that type.
+async fn prepare(call: &Call<'_>, key_type: i8) -> Result<&'static str, Refusal> {
     let invalid = |message| Err(Refusal::new(ErrorCode::InvalidRequest, message));
-    match key_type {
-        GROUP => call.node.host_internal_topic(CONSUMER_OFFSETS).await,
-        TRANSACTION => call.node.host_internal_topic(TRANSACTION_STATE).await,
-        SHARE => invalid("This broker does not serve share groups."),
-        _ => invalid("There is no such type of coordinator."),
-    }
+    let topic = match key_type {
+        GROUP => CONSUMER_OFFSETS,
+        TRANSACTION => TRANSACTION_STATE,
+        SHARE => return invalid("This broker does not serve share groups."),
+        _ => return invalid("There is no such type of coordinator."),
+    };
+    call.node.host_internal_topic(topic).await.map(|()| topic)
 }

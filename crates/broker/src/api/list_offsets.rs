@@ -90,10 +90,11 @@ async fn find(
         Ok(Some(TimestampMatch { offset, timestamp: Timestamp::NONE, leader_epoch }))
     };
     match asked.timestamp {
-        LATEST => at(view.high_watermark, partition.epoch),
-        EARLIEST | EARLIEST_LOCAL => {
-            at(view.log_start, partition.log.epoch_at(view.log_start).unwrap_or(partition.epoch))
-        }
+        LATEST => at(view.high_watermark, partition.lead.epoch),
+        EARLIEST | EARLIEST_LOCAL => at(
+            view.log_start,
+            partition.log.epoch_at(view.log_start).unwrap_or(partition.lead.epoch),
+        ),
         LATEST_TIERED => Ok(None),
         MAX_TIMESTAMP => search(partition, view, Partition::find_max_timestamp).await,
         time => search(partition, view, move |log| log.find_timestamp(Timestamp(time))).await,

@@ -13,6 +13,7 @@ use clattering_protocol::messages::{MetadataRequest, MetadataResponse, TopicName
 use clattering_records::TopicId;
 use indexmap::IndexSet;
 
+use super::brokers::Brokers;
 use super::{Call, operations};
 use crate::access::Rights;
 use crate::topics::{HostedTopic, TopicRef, Topics};
@@ -36,9 +37,10 @@ pub(super) async fn handle(call: Call<'_>, request: MetadataRequest) -> Metadata
     }
 
     let topics = call.node.catalog.topics();
+    let brokers = Brokers::new(&call, &topics);
     let mut described: Vec<_> = match wanted {
-        Some(wanted) => wanted.into_iter().map(|topic| look_up(&topics, topic)).collect(),
-        None => topics.all().map(|topic| describe(topic)).collect(),
+        Some(wanted) => wanted.into_iter().map(|topic| look_up(&topics, &brokers, topic)).collect(),
+        None => topics.all().map(|topic| describe(topic, &brokers)).collect(),
     };
     // Unlike producers, consumers by default ask for no topic to be created.
     if !request.allow_auto_topic_creation {
@@ -52,15 +54,15 @@ pub(super) async fn handle(call: Call<'_>, request: MetadataRequest) -> Metadata
         topic.topic_authorized_operations =
             operations::if_asked(request.include_topic_authorized_operations, operations::TOPIC);
     }
-    let broker = MetadataResponseBroker::default()
-        .with_node_id(call.node.id)
-        .with_host(call.client.broker_host.clone())
-        .with_port(call.client.broker_port)
-        .with_rack(call.node.rack.clone());
+    let controller = brokers.controller(&call, &topics);
+    let listed = brokers.0.into_iter().map(|it| {
+        let broker = MetadataResponseBroker::default().with_node_id(it.id).with_rack(it.rack);
+        broker.with_host(it.host).with_port(it.port)
+    });
     MetadataResponse::default()
-        .with_brokers(vec![broker])
+        .with_brokers(listed.collect())
         .with_cluster_id(Some(call.node.cluster_id.clone()))
-        .with_controller_id(call.node.id)
+        .with_controller_id(controller)
         .with_topics(described)
         .with_cluster_authorized_operations(operations::if_asked(
             request.include_cluster_authorized_operations,
@@ -111,7 +113,7 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
     let decide = |image: &Image| {
         let mut image = image.clone();
         let (mut changes, mut refused) = (Vec::new(), None);
-        for name in missing {
+        for &name in &missing {
             match plan_topic(&image, &node.settings, name, None, node.random.topic_id()) {
                 Ok(topic) => {
                     changes.push(Change::Topic(topic.clone()));
@@ -128,10 +130,10 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
     }
 }
 
-fn look_up(topics: &Topics, topic: TopicRef) -> MetadataResponseTopic {
+fn look_up(topics: &Topics, brokers: &Brokers, topic: TopicRef) -> MetadataResponseTopic {
     let missing = MetadataResponseTopic::default();
     match (topics.find(&topic), topic) {
-        (Ok(found), _) => describe(found),
+        (Ok(found), _) => describe(found, brokers),
         (Err(_), TopicRef::Name(name)) => {
             missing.with_error_code(absence(&name).code()).with_name(Some(name))
         }
@@ -147,14 +149,17 @@ pub(super) fn absence(name: &TopicName) -> ErrorCode {
         .map_or_else(|refusal| refusal.code, |()| ErrorCode::UnknownTopicOrPartition)
 }
 
-fn describe(topic: &HostedTopic) -> MetadataResponseTopic {
+fn describe(topic: &HostedTopic, brokers: &Brokers) -> MetadataResponseTopic {
     let partitions = topic.partitions().map(|(index, partition)| {
+        let leadership = brokers.leadership(&partition.lead);
         MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_leader_id(partition.leader)
-            .with_leader_epoch(partition.epoch.0)
-            .with_replica_nodes(vec![partition.leader])
-            .with_isr_nodes(vec![partition.leader])
+            .with_error_code(leadership.error_code)
+            .with_leader_id(leadership.leader)
+            .with_leader_epoch(partition.lead.epoch.0)
+            .with_replica_nodes(leadership.replicas)
+            .with_isr_nodes(leadership.in_sync)
+            .with_offline_replicas(leadership.offline)
     });
     MetadataResponseTopic::default()
         .with_name(Some(topic.wire_name.clone()))

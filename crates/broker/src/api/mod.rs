@@ -1,6 +1,7 @@
 //! The way from a request to its handler. Handlers translate; the core crates decide.
 
 mod api_versions;
+mod brokers;
 mod delete_records;
 mod describe_cluster;
 mod describe_log_dirs;
@@ -43,7 +44,7 @@ pub(crate) use self::sasl::start_bare_token;
 const READ_UNCOMMITTED: i8 = 0;
 const READ_COMMITTED: i8 = 1;
 
-pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// The encoded reply to a request that has started, if it gets one.
 pub(crate) type Reply<'a> = Boxed<'a, Result<Option<Outgoing>, Hangup>>;

@@ -15,7 +15,6 @@ use clattering_records::{Marker, ProducerEpoch, ProducerId};
 use indexmap::IndexSet;
 
 use super::Call;
-use crate::topics::FIRST_EPOCH;
 use crate::transactions;
 
 pub(super) async fn list(
@@ -24,7 +23,13 @@ pub(super) async fn list(
 ) -> ListTransactionsResponse {
     let mut all = ListTransactionsResponse::default();
     for shard in call.node.transactions.all().iter() {
-        match transactions::ask_shard(&call, shard, TransactionRequest::List(request.clone())).await
+        match transactions::ask_shard(
+            call.node,
+            &call.client.leaving,
+            shard,
+            TransactionRequest::List(request.clone()),
+        )
+        .await
         {
             Ok(TransactionResponse::Listed(part)) => {
                 all.unknown_state_filters = part.unknown_state_filters;
@@ -43,7 +48,12 @@ pub(super) async fn describe(
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
     for id in request.transactional_ids.into_iter().collect::<IndexSet<_>>() {
-        let described = transactions::ask(&call, TransactionRequest::Describe(id.0.clone())).await;
+        let described = transactions::ask(
+            call.node,
+            &call.client.leaving,
+            TransactionRequest::Describe(id.0.clone()),
+        )
+        .await;
         response.transaction_states.push(match described {
             Ok(TransactionResponse::Described(state)) => state,
             Ok(other) => unreachable!("DescribeTransactions was answered with {other:?}"),
@@ -71,14 +81,18 @@ async fn write_marker(call: &Call<'_>, request: WritableTxnMarker) -> WritableTx
         producer_id: ProducerId(request.producer_id.0),
         producer_epoch: ProducerEpoch(request.producer_epoch),
         commit: request.transaction_result,
-        // A later one than the broker has would fence its own markers from the partition.
-        coordinator_epoch: FIRST_EPOCH.0,
+        coordinator_epoch: 0,
     };
     let mut result = WritableTxnMarkerResult::default().with_producer_id(request.producer_id);
     for topic in request.topics {
         let mut partitions = Vec::new();
         for index in topic.partition_indexes {
-            let outcome = transactions::write_marker(call.node, &topic.name, index, marker).await;
+            // A later epoch than the partition has seen would fence the coordinator's own markers.
+            let coordinator_epoch =
+                seen_epoch(call, &topic.name, index, marker.producer_id).unwrap_or(0);
+            let marker = Marker { coordinator_epoch, ..marker };
+            let outcome =
+                transactions::write_marker(call.node, &topic.name, index, marker, None).await;
             let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(index);
             partitions
                 .push(partition.with_error_code(outcome.map_or_else(|error| error.code(), |()| 0)));
@@ -87,4 +101,10 @@ async fn write_marker(call: &Call<'_>, request: WritableTxnMarker) -> WritableTx
         result.topics.push(topic.with_partitions(partitions));
     }
     result
+}
+
+fn seen_epoch(call: &Call<'_>, topic: &str, index: i32, producer: ProducerId) -> Option<i32> {
+    let producers =
+        call.node.catalog.topics().named(topic)?.partition(index).ok()?.log.active_producers();
+    Some(producers.iter().find(|it| it.id == producer)?.coordinator_epoch.max(0))
 }

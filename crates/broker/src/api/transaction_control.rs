@@ -83,7 +83,7 @@ async fn add(
         if wanted.iter().all(|(name, indexes)| indexes.iter().all(|&index| exists(name, index))) {
             let producer = incarnation(request.producer_id, request.producer_epoch);
             transactions::enlist(
-                call,
+                call.node,
                 &request.transactional_id,
                 producer,
                 wanted.clone(),
@@ -124,10 +124,10 @@ pub(super) async fn add_offsets(
     let outcome = async {
         // A producer looks for the group's coordinator only after this.
         call.node.host_internal_topic(CONSUMER_OFFSETS).await.map_err(|refusal| refusal.code)?;
-        let shard =
-            call.node.groups.shards.of(&request.group_id).ok_or(ErrorCode::NotCoordinator)?;
-        let partition = offsets_partition(shard.index);
-        transactions::enlist(&call, &request.transactional_id, producer, partition, false).await
+        let topics = call.node.catalog.topics();
+        let home = topics.coordinating(CONSUMER_OFFSETS, &request.group_id);
+        let partition = offsets_partition(home.ok_or(ErrorCode::NotCoordinator)?.0);
+        transactions::enlist(call.node, &request.transactional_id, producer, partition, false).await
     };
     let error_code = outcome.await.map_or_else(|error| code(&call, error), |_| 0);
     AddOffsetsToTxnResponse::default().with_error_code(error_code)

@@ -73,8 +73,14 @@ async fn verify(
     }
     let (partition, verify_only) =
         (offsets_partition(shard.index), call.version < FIRST_ENLISTING_VERSION);
-    match transactions::enlist(call, &request.transactional_id, producer, partition, verify_only)
-        .await
+    match transactions::enlist_anywhere(
+        call.node,
+        &request.transactional_id,
+        producer,
+        partition,
+        verify_only,
+    )
+    .await
     {
         Ok(missing) if missing.is_empty() => Ok((shard, guard)),
         Ok(_) if call.version >= FIRST_VERSION_WITH_ABORTABLE_ERROR => {

@@ -1,5 +1,6 @@
 //! A broker from the inside, without a connection: for the embedding API and for HTTP.
 
+mod cluster;
 mod groups;
 mod records;
 mod topics;
@@ -16,6 +17,7 @@ use prometheus::proto::MetricFamily;
 use crate::Faults;
 use crate::node::Node;
 
+pub use self::cluster::{NodeReport, Relay};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::records::NewRecord;
 pub use self::topics::{LogReport, TopicReport};

@@ -4,18 +4,24 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use clattering_log::{Command, Partition, ReadError, ReadLimit};
+use clattering_log::{Partition, ReadError, ReadLimit};
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_records::{
     BatchBuilder, Codec, Header, Isolation, Offset, Record, Timestamp, admit, partition_for_key,
     split,
 };
+use tokio::sync::Notify;
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
 
 use super::{Control, failure};
+use crate::cluster::Question;
+use crate::node::Node;
 use crate::topics::HostedTopic;
 
 const BATCH_BYTES: usize = 64 << 10;
+const LEADER_TRIES: u32 = 50;
 const READ_BYTES: usize = 1 << 20;
 
 /// A record to write.
@@ -75,7 +81,7 @@ impl Control {
         }
         for (index, queue) in batches {
             for batch in queue {
-                let written = write(&topic, index, batch, now).await;
+                let written = write(&self.node, &topic, index, batch, now).await;
                 written.map_err(|cause| failure(ErrorCode::InvalidRecord, name, cause))?;
             }
         }
@@ -99,23 +105,37 @@ impl Control {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
+/// Waits out a change of leader.
 async fn write(
+    node: &Arc<Node>,
     topic: &HostedTopic,
     index: i32,
     batch: BatchBuilder,
     now: Timestamp,
 ) -> Result<(), Cause> {
-    let partition = topic.partition(index)?;
-    let rules = topic.config.rules(&topic.metadata.name, index, true);
-    let receipt = partition.log.submit(Command::Append {
-        batch: admit(batch.build().to_bytes(), &rules, now)?,
-        leader_epoch: partition.epoch,
-        now,
-        expect_offset: None,
-        roll: topic.roll(),
-        guard: None,
-    })?;
-    Ok(receipt.durable().await?)
+    let (id, rules) = (topic.metadata.id, topic.config.rules(&topic.metadata.name, index, true));
+    let batch = admit(batch.build().to_bytes(), &rules, now)?;
+    for _ in 0..LEADER_TRIES {
+        if let Some(leader) = node.catalog.topics().roster.lead(id, index).leader {
+            match node.ask(leader, Question::append(id, index, None, &batch)).await {
+                Ok(end) => return Ok(shown(node, &topic.partition(index)?.log, Offset(end)).await?),
+                Err(ErrorCode::NotLeaderOrFollower) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        tokio::time::sleep(node.settings.cluster_lease / 10).await;
+    }
+    Err(ErrorCode::LeaderNotAvailable.into())
+}
+
+/// Waits until this node's replica has got to `end`.
+async fn shown(node: &Node, log: &Arc<Partition>, end: Offset) -> Result<(), Elapsed> {
+    let written = Arc::<Notify>::default();
+    let _watch = log.watch(&written);
+    while log.view().high_watermark < end {
+        timeout(node.settings.cluster_lease * LEADER_TRIES / 10, written.notified()).await?;
+    }
+    Ok(())
 }
 
 fn read(

@@ -9,6 +9,7 @@ use clattering_metadata::{Refusal, Resource, Topic};
 use clattering_protocol::ErrorCode;
 
 use super::{Control, failure};
+use crate::Lead;
 use crate::topics::HostedTopic;
 
 pub struct TopicReport {
@@ -18,6 +19,7 @@ pub struct TopicReport {
 
 pub struct LogReport {
     pub view: View,
+    pub lead: Arc<Lead>,
     /// Of its segments.
     pub bytes: u64,
     /// Damage, or what else needs an operator.
@@ -28,6 +30,7 @@ impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
         let partitions = topic.partitions().map(|(_, it)| LogReport {
             view: it.log.view(),
+            lead: it.lead.clone(),
             bytes: it.log.size_bytes(),
             trouble: it.log.trouble(),
         });

@@ -1,4 +1,4 @@
-//! Drives coordinators: one for each partition of an internal topic.
+//! Drives coordinators: one for each partition of an internal topic that this node leads.
 
 mod shard;
 
@@ -33,7 +33,8 @@ pub(crate) trait Coordinator: Send + Sized + 'static {
     fn act_on(event: Self::Event, awaited: Write, tenure: Tenure<Self>, node: &Arc<Node>);
 }
 
-type ShardList<C> = Arc<[Arc<Shard<C>>]>;
+/// By partition.
+type ShardList<C> = Vec<Option<Arc<Shard<C>>>>;
 
 /// The coordinators of one kind.
 pub(crate) struct Shards<C: Coordinator> {
@@ -53,30 +54,42 @@ impl<C: Coordinator> Shards<C> {
     }
 
     /// In the order of their partitions.
-    pub(crate) fn all(&self) -> ShardList<C> {
-        self.hosted.read().1.clone()
+    pub(crate) fn all(&self) -> Vec<Arc<Shard<C>>> {
+        self.hosted.read().1.iter().flatten().cloned().collect()
     }
 
-    /// The coordinator of a group or of a transactional id.
+    /// The coordinator of a group or of a transactional id, if it is here.
     pub(crate) fn of(&self, key: &str) -> Option<Arc<Shard<C>>> {
-        let shards = &self.hosted.read().1;
-        let count = i32::try_from(shards.len()).unwrap_or(i32::MAX);
-        shards.get(partition_for(key, count) as usize).cloned()
+        let count = i32::try_from(self.hosted.read().1.len()).unwrap_or(i32::MAX);
+        self.at(partition_for(key, count))
     }
 
-    /// Follows the creation or deletion of the topic. Calls must not overlap. Blocks while
-    /// coordinators load.
+    pub(crate) fn at(&self, index: i32) -> Option<Arc<Shard<C>>> {
+        self.hosted.read().1.get(index as usize)?.clone().filter(|shard| shard.is_led())
+    }
+
+    /// Follows the creation or deletion of the topic, and its leaders. Calls must not overlap.
+    /// Blocks while coordinators load.
     pub(crate) fn follow_topic(&self, node: &Arc<Node>) {
         let topics = node.catalog.topics();
         let topic = topics.named(C::TOPIC);
         let id = topic.map(|topic| topic.metadata.id);
-        if self.hosted.read().0 == id {
-            return;
+        let (earlier_id, mut shards) = self.hosted.read().clone();
+        let own = |index| {
+            topic?
+                .partition(index)
+                .ok()
+                .filter(|partition| partition.lead.leader == Some(node.id.0))
+        };
+        let is_current = |shard: &Shard<C>| {
+            earlier_id == id && own(shard.index).is_some_and(|it| it.lead.epoch == shard.epoch)
+        };
+        let ended = shards.iter_mut().filter_map(|slot| slot.take_if(|shard| !is_current(shard)));
+        ended.for_each(|shard| shard.retire(node));
+        shards.resize(topic.map_or(0, |topic| topic.metadata.partitions as usize), None);
+        for (index, slot) in (0..).zip(&mut shards).filter(|(_, slot)| slot.is_none()) {
+            *slot = own(index).map(|partition| Shard::start(node, index, partition));
         }
-        self.all().iter().for_each(|shard| shard.retire(node));
-        let partitions = topic.iter().flat_map(|topic| topic.partitions());
-        let shards = partitions.map(|(index, partition)| Shard::start(node, index, partition));
-        let shards = shards.collect();
         *self.hosted.write() = (id, shards);
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use clattering_coordinator::{BatchNumber, Ticket};
 use clattering_log::{Partition, Receipt};
 use clattering_metadata::Image;
-use clattering_records::Timestamp;
+use clattering_records::{LeaderEpoch, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -30,6 +30,8 @@ const FAILED_LOAD_PAUSE: Duration = Duration::from_secs(10);
 pub(crate) struct Shard<C: Coordinator> {
     pub index: i32,
     pub partition: Arc<Partition>,
+    /// In which this node leads the partition.
+    pub epoch: LeaderEpoch,
     state: Mutex<State<C>>,
     /// Tells the shard's task of an earlier deadline, or of a write to watch.
     changed: Notify,
@@ -97,6 +99,10 @@ pub(crate) struct Tenure<C: Coordinator> {
 }
 
 impl<C: Coordinator> Tenure<C> {
+    pub(crate) fn epoch(&self) -> LeaderEpoch {
+        self.shard.epoch
+    }
+
     /// Does nothing if the shard has been loaded anew since.
     pub(crate) fn operate<T>(
         &self,
@@ -115,7 +121,7 @@ impl<C: Coordinator> Shard<C> {
         let state = State {
             coordinator: C::new(node),
             tenure: 0,
-            log: StateLog::new(partition.log.clone(), partition.epoch),
+            log: StateLog::new(partition.log.clone(), partition.lead.epoch),
             unanswered: HashMap::new(),
             next_ticket: 0,
             writes: VecDeque::new(),
@@ -125,6 +131,7 @@ impl<C: Coordinator> Shard<C> {
         let shard = Arc::new(Self {
             index,
             partition: partition.log.clone(),
+            epoch: partition.lead.epoch,
             state: Mutex::new(state),
             changed: Notify::new(),
             retired: CancellationToken::new(),
@@ -134,6 +141,10 @@ impl<C: Coordinator> Shard<C> {
             shard.retired.clone().run_until_cancelled_owned(shard.clone().run(node, loaded))
         });
         shard
+    }
+
+    pub(super) fn is_led(&self) -> bool {
+        self.partition.is_led_in(self.epoch)
     }
 
     /// Lets `handle` give the coordinator a request under a new ticket, or else answer it itself.
@@ -269,7 +280,13 @@ impl<C: Coordinator> Shard<C> {
                 () = self.changed.notified() => {}
             }
         }
-        tracing::error!("a write to {}-{} failed; reloading its coordinator", C::TOPIC, self.index);
+        if self.is_led() {
+            tracing::error!(
+                "a write to {}-{} failed; reloading its coordinator",
+                C::TOPIC,
+                self.index
+            );
+        }
     }
 
     /// Replays the log into a new coordinator, and says whether that worked. Until it has, the

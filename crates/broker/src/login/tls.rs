@@ -6,13 +6,13 @@ use std::{fs, io};
 use clattering_metadata::{Pem, PrincipalRules, TlsSettings};
 use clattering_protocol::Quoted;
 use tokio::net::TcpStream;
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, version};
 use tokio_rustls::server::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
@@ -34,12 +34,10 @@ impl Tls {
         let clients = match &settings.client_authorities {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(pem) => {
-                let mut roots = RootCertStore::empty();
-                for authority in certificates(pem)? {
-                    roots.add(authority).map_err(|cause| fault(pem, cause))?;
-                }
-                let builder =
-                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+                let builder = WebPkiClientVerifier::builder_with_provider(
+                    authorities(pem)?.into(),
+                    provider.clone(),
+                );
                 let builder = if settings.requires_certificate {
                     builder
                 } else {
@@ -48,13 +46,11 @@ impl Tls {
                 builder.build().map_err(|cause| fault(pem, cause))?
             }
         };
-        let key = PrivateKeyDer::from_pem_slice(&read(&settings.key)?)
-            .map_err(|_| fault(&settings.key, "it holds no unencrypted private key in PEM"))?;
         let config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&versions)
             .map_err(io::Error::other)?
             .with_client_cert_verifier(clients)
-            .with_single_cert(certificates(&settings.chain)?, key)
+            .with_single_cert(certificates(&settings.chain)?, private_key(&settings.key)?)
             .map_err(|cause| fault(&settings.key, cause))?;
         Ok(Self { acceptor: Arc::new(config).into(), rules: settings.principal_rules.clone() })
     }
@@ -81,6 +77,32 @@ impl Tls {
         })?;
         Ok(Principal::user(&name))
     }
+}
+
+/// Both ends of mutual TLS between the nodes of a cluster. Blocks to read the files.
+pub fn peer_tls(settings: &TlsSettings) -> io::Result<(TlsAcceptor, TlsConnector)> {
+    let acceptor = Tls::new(settings)?.acceptor;
+    let trusted = settings.client_authorities.as_ref().map(authorities).transpose()?;
+    let config = ClientConfig::builder_with_provider(acceptor.config().crypto_provider().clone())
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(trusted.unwrap_or_else(RootCertStore::empty))
+        .with_client_auth_cert(certificates(&settings.chain)?, private_key(&settings.key)?)
+        .map_err(|cause| fault(&settings.key, cause))?;
+    Ok((acceptor, Arc::new(config).into()))
+}
+
+fn authorities(pem: &Pem) -> io::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for authority in certificates(pem)? {
+        roots.add(authority).map_err(|cause| fault(pem, cause))?;
+    }
+    Ok(roots)
+}
+
+fn private_key(pem: &Pem) -> io::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(&read(pem)?)
+        .map_err(|_| fault(pem, "it holds no unencrypted private key in PEM"))
 }
 
 fn certificates(pem: &Pem) -> io::Result<Vec<CertificateDer<'static>>> {

@@ -10,6 +10,8 @@ use clap::Args;
 use clattering_broker::reachable;
 use clattering_metadata::{Address, AddressError};
 use serde_json::Value;
+use ureq::RequestBuilder;
+use ureq::typestate::WithoutBody;
 
 use super::output::cell;
 use super::server::Server;
@@ -124,9 +126,16 @@ impl Api {
             .with_context(|| format!("{} does not answer in JSON", self.address))
     }
 
+    pub fn delete(&self, path: &str) -> anyhow::Result<String> {
+        self.send(self.agent.delete(format!("http://{}{path}", self.address)))
+    }
+
     fn get(&self, path: &str) -> anyhow::Result<String> {
+        self.send(self.agent.get(format!("http://{}{path}", self.address)))
+    }
+
+    fn send(&self, mut request: RequestBuilder<WithoutBody>) -> anyhow::Result<String> {
         let address = &self.address;
-        let mut request = self.agent.get(format!("http://{address}{path}"));
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
         }

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod cluster;
 mod consume;
 mod demo;
 mod groups;
@@ -40,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run a broker (the default)
     Serve(ServeArgs),
+    /// Run a cluster on this machine, or see to the nodes of any
+    Cluster(cluster::ClusterArgs),
     /// Run a broker with a group whose members come and go, and tell each rebalance
     Demo(demo::DemoArgs),
     /// List, create, describe and delete topics
@@ -64,6 +67,7 @@ pub fn run() -> ExitCode {
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
+        Command::Cluster(args) => cluster::run(args, matches),
         Command::Demo(args) => demo::run(args),
         Command::Topics(args) => topics::run(args),
         Command::Groups(args) => groups::run(args),

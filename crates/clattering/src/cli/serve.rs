@@ -1,15 +1,20 @@
 //! `clattering serve`: one broker, until Ctrl-C or SIGTERM.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
 use clattering_broker::{Broker, Listeners, Options, reachable};
-use clattering_console::{Access, Console};
+use clattering_cluster::{Peering, Tcp};
+use clattering_console::{Access, Console, answer_peer};
 use clattering_log::{DiskFs, StoreOptions};
-use clattering_metadata::ignored_warning;
+use clattering_metadata::{Address, ignored_warning};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use super::http::{self, Http};
 use super::serve_args::{Configuration, ServeArgs};
@@ -24,12 +29,17 @@ const MAX_DISK_THREADS: usize = 16;
 pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
+    // openraft takes each message to a node that is away for an error.
+    let raft_level =
+        if args.log >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
     tracing_subscriber::fmt()
         .with_max_level(args.log)
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        .with(Targets::new().with_default(args.log).with_target("openraft", raft_level))
         .init();
     let configuration = args.configuration()?;
     raise_open_file_limit();
@@ -39,9 +49,16 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
 }
 
 async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<()> {
-    let Configuration { settings, cluster_id, ignored } = configuration;
+    let Configuration { settings, cluster_id, peers, ignored } = configuration;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut told_to_stop = std::pin::pin!(async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            () = end_of_input(), if args.supervised => {}
+        }
+    });
 
     let listeners = Listeners::bind(&settings)?;
     let addresses: Vec<_> =
@@ -75,12 +92,21 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     let options = Options {
         cluster_id,
         http_address,
+        relay: Some(answer_peer),
         topics: args.topics(),
         store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
         max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
         ..Options::on_disk(settings, fs, data_dir.clone())
     };
-    let broker = Broker::start(listeners, options).await?;
+    let broker = if peers.is_empty() {
+        Broker::start(listeners, options).await?
+    } else {
+        // It may wait for the other nodes for ever.
+        tokio::select! {
+            started = Box::pin(start_node(listeners, options, peers)) => started?,
+            () = &mut told_to_stop => return Ok(()),
+        }
+    };
     control.send_replace(Some(broker.control()));
     if let Some(warning) = ignored_warning(&ignored) {
         tracing::warn!("{warning}");
@@ -92,14 +118,31 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     // Whoever closed standard output does not need the line, and may still want the broker.
     let _ = writeln!(io::stdout(), "{ready}");
 
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
+    told_to_stop.await;
     control.send_replace(None);
     broker.stop().await.context("the stop was not clean, so the next start will recover")?;
     tracing::info!("stopped");
     Ok(())
+}
+
+async fn start_node(
+    listeners: Listeners,
+    options: Options,
+    peers: BTreeMap<i32, Address>,
+) -> anyhow::Result<Broker> {
+    let id = options.settings.node_id;
+    let own = peers
+        .get(&id)
+        .with_context(|| format!("--peers does not name this node, whose --node-id is {id}"))?;
+    let transport = Tcp::bind(own, &options.settings.peers).await;
+    let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
+    Ok(clattering_cluster::start(listeners, options, Peering::new(peers, transport)).await?)
+}
+
+async fn end_of_input() {
+    let (ended, end) = oneshot::channel::<()>();
+    std::thread::spawn(move || (io::copy(&mut io::stdin(), &mut io::sink()), ended));
+    let _ = end.await;
 }
 
 async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {

@@ -1,12 +1,14 @@
 //! The flags of `serve`, and the settings that they add up to.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{ArgMatches, Args};
 use clattering_broker::InitialTopic;
@@ -65,6 +67,20 @@ pub struct ServeArgs {
     #[arg(long, env = "CLATTERING_USER_FILE", value_name = "FILE")]
     user_file: Option<PathBuf>,
 
+    /// This broker's id [default: 1]
+    #[arg(long, env = "CLATTERING_NODE_ID", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(i32).range(0..))]
+    pub node_id: Option<i32>,
+
+    /// Be a node of a cluster: where the nodes reach one another, this one included
+    #[arg(long, env = "CLATTERING_PEERS", value_name = "ID@HOST:PORT,...")]
+    #[arg(value_delimiter = ',', value_parser = parse_peer)]
+    pub peers: Vec<Item<(i32, Address)>>,
+
+    /// Stop once standard input closes, as it does when the process that started this one is killed
+    #[arg(long, hide = true)]
+    pub supervised: bool,
+
     /// Where to serve HTTP, or off [default: 127.0.0.1:9644, or a free port if that is taken]
     #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
     pub http: Option<Http>,
@@ -82,6 +98,8 @@ pub struct ServeArgs {
 pub struct Configuration {
     pub settings: Settings,
     pub cluster_id: Option<String>,
+    /// Empty for one node alone.
+    pub peers: BTreeMap<i32, Address>,
     /// The settings and variables that have no effect.
     pub ignored: Vec<String>,
 }
@@ -116,7 +134,11 @@ impl ServeArgs {
         let environment = Environment::new(variables)?;
         let flags: Vec<_> =
             self.set.iter().map(|it| parse_settings(it)).collect::<anyhow::Result<_>>()?;
-        let flags = flags.into_iter().flatten();
+        let ids = self
+            .node_id
+            .iter()
+            .flat_map(|id| ["node.id", "broker.id"].map(|it| (it.into(), id.to_string())));
+        let flags = flags.into_iter().flatten().chain(ids);
         let mut settings = Settings::new(environment.over(file)?.into_iter().chain(flags))?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
@@ -124,12 +146,39 @@ impl ServeArgs {
         let first = &mut settings.listeners[0];
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
+        let mut logins = BTreeMap::new();
         for User { name, password } in users::given(&self.user, self.user_file.as_deref())? {
             settings.add_user(&name, &password);
+            logins.insert(name, password);
+        }
+        let mut peers = BTreeMap::new();
+        for (id, address) in self.peers.iter().flatten().cloned() {
+            ensure!(!peers.values().any(|it| *it == address), "--peers names {address} twice");
+            ensure!(peers.insert(id, address).is_none(), "--peers names node {id} twice");
+        }
+        if settings.peers.secret.is_none() && !logins.is_empty() {
+            let logins = logins.iter().map(|(name, password)| format!("{name}:{password}\n"));
+            settings.peers.secret = Some(logins.collect());
         }
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
         let ignored = [settings.ignored(), &environment.ignored].concat();
-        Ok(Configuration { settings, cluster_id: environment.cluster_id, ignored })
+        Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, ignored })
+    }
+
+    /// Gives a node of a local cluster the flags that all its nodes share. Secrets go in variables.
+    pub fn pass_on(&self, command: &mut Command, secret: &str) {
+        let topics = self.topics().into_iter().map(|InitialTopic { name, partitions }| {
+            partitions.map_or(name.clone(), |count| format!("{name}:{count}"))
+        });
+        command
+            .env("CLATTERING_SET", format!("cluster.secret={secret};{}", self.set.join(";")))
+            .env("CLATTERING_USER", self.user.join("\n"))
+            .env("CLATTERING_TOPIC", Vec::from_iter(topics).join(","))
+            .env("CLATTERING_USER_FILE", self.user_file.clone().unwrap_or_default())
+            .env("CLATTERING_CONFIG", self.config.clone().unwrap_or_default())
+            .env("CLATTERING_KAFKA_ENV", self.kafka_env.to_string())
+            .env("CLATTERING_FAULTS", self.faults.to_string())
+            .env("CLATTERING_LOG", self.log.to_string());
     }
 }
 
@@ -154,6 +203,17 @@ fn parse_settings(text: &str) -> anyhow::Result<Vec<(String, String)>> {
         }
     }
     Ok(settings)
+}
+
+fn parse_peer(text: &str) -> Result<Item<(i32, Address)>, &'static str> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let peer = text.split_once('@').and_then(|(id, address)| {
+        let address = address.parse().ok().filter(Address::is_reachable)?;
+        Some((id.trim().parse().ok().filter(|&id| id >= 0)?, address))
+    });
+    peer.map(Some).ok_or("expected ID@HOST:PORT, with an address that the other nodes can reach")
 }
 
 fn parse_topic(text: &str) -> Result<Item<InitialTopic>, &'static str> {

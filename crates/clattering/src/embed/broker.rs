@@ -17,6 +17,7 @@ use super::{Builder, Error, ErrorKind};
 ///
 /// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait).
 pub struct Broker {
+    id: i32,
     bootstrap: String,
     http_address: Option<SocketAddr>,
     life: Mutex<Life>,
@@ -34,6 +35,9 @@ struct Life {
     addresses: Vec<SocketAddr>,
     /// Bound and not listening, so that a stopped broker's ports refuse clients and stay its own.
     placeholders: Vec<TcpSocket>,
+    /// Its port stays open while the broker is stopped, and a task turns peers away.
+    #[cfg(feature = "cluster")]
+    peering: Option<(clattering_cluster::Peering, tokio::task::JoinSet<()>)>,
 }
 
 impl Broker {
@@ -44,6 +48,11 @@ impl Broker {
 
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// `node.id`
+    pub fn id(&self) -> i32 {
+        self.id
     }
 
     /// `HOST:PORT`, for a client's `bootstrap.servers`.
@@ -57,6 +66,7 @@ impl Broker {
     }
 
     /// Closes every connection and refuses new ones. The data and the faults are kept.
+    /// In a cluster, it first hands on what it leads.
     pub fn stop(&self) -> Result<(), Error> {
         self.halt(&mut self.life.lock())
     }
@@ -72,10 +82,18 @@ impl Broker {
     pub(super) fn new(options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
         let (addresses, placeholders) = Default::default();
         Ok(Self {
+            id: options.settings.node_id,
             bootstrap: String::new(),
             http_address: None,
             faults: options.faults.clone(),
-            life: Mutex::new(Life { options, running: None, addresses, placeholders }),
+            life: Mutex::new(Life {
+                options,
+                running: None,
+                addresses,
+                placeholders,
+                #[cfg(feature = "cluster")]
+                peering: None,
+            }),
             control: watch::Sender::new(None),
             host: Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?,
             _scratch: scratch,
@@ -104,6 +122,17 @@ impl Broker {
         Ok(self)
     }
 
+    #[cfg(feature = "cluster")]
+    pub(super) fn settings(&self) -> clattering_metadata::Settings {
+        self.life.lock().options.settings.clone()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn with_peers(mut self, peering: clattering_cluster::Peering) -> Self {
+        self.life.get_mut().peering = Some((peering, Default::default()));
+        self
+    }
+
     pub(super) fn control(&self) -> Result<Control, Error> {
         let control = self.control.borrow().clone();
         control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
@@ -121,11 +150,23 @@ impl Broker {
     fn boot(&self, life: &mut Life) -> Result<(), Error> {
         let options = life.options.for_another_run();
         life.placeholders.clear();
+        #[cfg(feature = "cluster")]
+        let peering = life.peering.as_mut().map(|(peering, refusing)| {
+            *refusing = Default::default();
+            peering.clone()
+        });
         let (running, addresses) = self.host.run(async move {
             // The caller's runtime may have paused its clock.
             let options = Options { clock: Clock::system(), ..options };
             let listeners = Listeners::bind(&options.settings).map_err(Error::setup)?;
             let addresses = listeners.addresses();
+            #[cfg(feature = "cluster")]
+            if let Some(peering) = peering {
+                return Ok((
+                    super::cluster::start_node(listeners, options, peering).await?,
+                    addresses,
+                ));
+            }
             let running = clattering_broker::Broker::start(listeners, options).await;
             Ok((running.map_err(Error::setup)?, addresses))
         })?;
@@ -144,6 +185,14 @@ impl Broker {
         self.control.send_replace(None);
         let outcome = self.host.run(running.stop());
         life.placeholders = life.addresses.iter().filter_map(placeholder).collect();
+        #[cfg(feature = "cluster")]
+        if let Some((peering, refusing)) = &mut life.peering {
+            let transport = peering.transport.clone();
+            refusing.spawn_on(
+                async move { while transport.accept().await.is_ok() {} },
+                self.host.handle(),
+            );
+        }
         outcome.map_err(Error::setup)
     }
 }

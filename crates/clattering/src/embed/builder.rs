@@ -59,6 +59,16 @@ impl Builder {
 
     /// Returns once the broker serves.
     pub fn start(self) -> Result<Broker, Error> {
+        self.prepare()?.launch()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn for_node(&self, id: i32) -> Self {
+        let data_dir = self.data_dir.as_ref().map(|root| root.join(format!("node-{id}")));
+        Self { data_dir, ..self.clone() }.set("node.id", id)
+    }
+
+    pub(super) fn prepare(self) -> Result<Broker, Error> {
         let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let settings = Settings::new(PRESETS.into_iter().chain(given)).map_err(Error::setup)?;
         if let Some(warning) = clattering_metadata::ignored_warning(settings.ignored()) {
@@ -74,9 +84,11 @@ impl Builder {
         };
         let store = StoreOptions { max_open_files: MAX_OPEN_FILES, ..StoreOptions::default() };
         let options = Options { topics: self.topics, store, ..options };
+        #[cfg(feature = "console")]
+        let options = Options { relay: Some(clattering_console::answer_peer), ..options };
         let broker = Broker::new(options, scratch)?;
         #[cfg(feature = "console")]
         let broker = if self.has_http { broker.with_http()? } else { broker };
-        broker.launch()
+        Ok(broker)
     }
 }

@@ -36,6 +36,11 @@ impl Host {
         Ok(Self { handle, thread: Some((end, thread)) })
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
     /// Starts `task` at once. The result can be awaited on any executor.
     pub fn spawn<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,

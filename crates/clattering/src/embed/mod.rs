@@ -3,6 +3,8 @@
 mod broker;
 mod builder;
 mod clients;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod error;
 mod faults;
 mod groups;
@@ -13,6 +15,8 @@ mod wait;
 pub use broker::Broker;
 pub use builder::Builder;
 pub use clients::Protocol;
+#[cfg(feature = "cluster")]
+pub use cluster::Cluster;
 pub use error::{Error, ErrorKind};
 pub use faults::{Fault, FaultId};
 pub use groups::{Group, Member};

@@ -106,27 +106,31 @@ fn backlog(report: &GroupReport) -> Option<String> {
 impl Broker {
     /// Blocks until the condition holds. If it does not in time, the error says what was seen.
     pub fn wait(&self, until: Until) -> Result<(), Error> {
-        self.host.run(self.watch(until))
+        self.host.run(watch(std::slice::from_ref(self), until))
     }
 
     /// The same for async tests, whose clients may need this thread meanwhile. Any executor will do.
     pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
-        self.host.spawn(self.watch(until)).await
+        self.host.spawn(watch(std::slice::from_ref(self), until)).await
     }
+}
 
-    fn watch(&self, until: Until) -> impl Future<Output = Result<(), Error>> + use<> {
-        let broker = self.control.subscribe();
-        async move {
-            let started = Instant::now();
-            loop {
-                let control = broker.borrow().clone();
-                match until.obstacle(control) {
-                    None => return Ok(()),
-                    Some(it) if started.elapsed() >= until.patience => {
-                        return Err(until.timed_out(&it));
-                    }
-                    Some(_) => tokio::time::sleep(PAUSE).await,
-                }
+/// Looks at whichever of `brokers` coordinates the group.
+pub(super) fn watch(
+    brokers: &[Broker],
+    until: Until,
+) -> impl Future<Output = Result<(), Error>> + use<> {
+    let brokers = Vec::from_iter(brokers.iter().map(|broker| broker.control.subscribe()));
+    async move {
+        let started = Instant::now();
+        loop {
+            let running = brokers.iter().filter_map(|broker| broker.borrow().clone());
+            let control =
+                running.max_by_key(|it| it.coordinator_of(&until.group) == Some(it.node_id()));
+            match until.obstacle(control) {
+                None => return Ok(()),
+                Some(it) if started.elapsed() >= until.patience => return Err(until.timed_out(&it)),
+                Some(_) => tokio::time::sleep(PAUSE).await,
             }
         }
     }

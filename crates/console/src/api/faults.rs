@@ -1,4 +1,4 @@
-//! Faults on demand. These are the only routes that change anything.
+//! Faults on demand.
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -12,7 +12,8 @@ use clattering_metadata::{Operation, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Access, Body, Failure, InPath, Ready, parse};
+use super::groups::Aspect;
+use super::{Access, Answer, Body, Failure, InPath, Ready, parse};
 
 pub(super) fn routes(access: &Access) -> Router<Access> {
     Router::new()
@@ -63,19 +64,12 @@ struct Eviction {
     member: String,
 }
 
-async fn evict(
-    Ready(broker, _): Ready,
-    group: InPath<String>,
-    body: Body,
-) -> Result<Json<Value>, Failure> {
-    let evicted = broker.evict(&group?, &parse::<Eviction>(body)?.member)?;
-    let ids: Vec<_> = evicted.iter().map(|member| member.member_id.as_str()).collect();
-    Ok(Json(json!({ "evicted": ids })))
+async fn evict(broker: Ready, group: InPath<String>, body: Body) -> Answer {
+    broker.about_group(group?.0, Aspect::Eviction { member: parse::<Eviction>(body)?.member }).await
 }
 
-async fn rebalance(Ready(broker, _): Ready, group: InPath<String>) -> Result<Json<Value>, Failure> {
-    broker.force_rebalance(&group?)?;
-    Ok(Json(json!({})))
+async fn rebalance(broker: Ready, group: InPath<String>) -> Answer {
+    broker.about_group(group?.0, Aspect::ForcedRebalance).await
 }
 
 impl From<InterventionError> for Failure {

@@ -2,16 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::{Json, Router};
 use clattering_broker::{Backlog, Control, GroupReport};
 use clattering_coordinator::{Event, GroupKind, MemberIdentity, Move, Rebalance};
 use clattering_metadata::{Operation, Resource};
 use clattering_protocol::Quoted;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::relay::Look;
 use super::{Access, Answer, Failure, InPath, InQuery, Ready};
 use crate::{doctor, story, words};
 
@@ -25,6 +27,42 @@ pub(super) fn routes() -> Router<Access> {
         .route("/api/groups/{group}", get(describe))
         .route("/api/groups/{group}/rebalances", get(rebalances))
         .route("/api/groups/{group}/doctor", get(examine))
+}
+
+/// What a group's coordinator is asked for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Aspect {
+    Description,
+    Rebalances(Window),
+    Findings { patience: Duration },
+    Eviction { member: String },
+    ForcedRebalance,
+}
+
+/// Blocks.
+pub(super) fn see(broker: &Control, id: &str, aspect: Aspect) -> Result<Value, Failure> {
+    match aspect {
+        Aspect::Description => description(broker, id),
+        Aspect::Rebalances(Window { last, max_moved }) => {
+            let (report, all) = (find(broker, id)?, broker.past(id).rebalances);
+            let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
+            Ok(newest
+                .map(|it| rebalance(broker, &report, it, max_moved.unwrap_or(usize::MAX)))
+                .collect())
+        }
+        Aspect::Findings { patience } => {
+            broker.require(Operation::Describe, Resource::Group(id))?;
+            Ok(json!(match find_dated(broker, id) {
+                Ok(report) => doctor::examine(broker, id, &report, patience),
+                Err(missing) => doctor::examine_absent(broker, id).ok_or(missing)?,
+            }))
+        }
+        Aspect::Eviction { member } => {
+            let evicted = broker.evict(id, &member)?;
+            Ok(json!({ "evicted": Vec::from_iter(evicted.iter().map(|it| it.member_id.as_str())) }))
+        }
+        Aspect::ForcedRebalance => Ok(broker.force_rebalance(id).map(|()| json!({}))?),
+    }
 }
 
 fn find(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
@@ -41,15 +79,17 @@ fn find_dated(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
 }
 
 async fn list(broker: Ready) -> Answer {
-    broker
-        .answer(|broker| {
-            let summaries = broker
-                .group_ids()
-                .into_iter()
-                .filter_map(|id| Some(summary(&id, &broker.group(&id)?)));
-            Ok(summaries.collect())
-        })
-        .await
+    let sort = |_: &Control, mut groups: Vec<Value>| {
+        groups.sort_by(|a, b| a["id"].as_str().cmp(&b["id"].as_str()));
+        groups.dedup_by(|a, b| a["id"] == b["id"]);
+        Ok(Json(groups).into_response())
+    };
+    broker.gather(Look::Groups, sort).await
+}
+
+/// Of those that this node coordinates.
+pub(super) fn summaries(broker: &Control) -> Value {
+    broker.group_ids().iter().filter_map(|id| Some(summary(id, &broker.group(id)?))).collect()
 }
 
 fn summary(id: &str, report: &GroupReport) -> Value {
@@ -66,60 +106,50 @@ fn summary(id: &str, report: &GroupReport) -> Value {
 }
 
 async fn describe(broker: Ready, id: InPath<String>) -> Answer {
-    let id = id?.0;
-    broker
-        .answer(move |broker| {
-            let report = find_dated(broker, &id)?;
-            let members = &report.view.members;
-            let partitions = report.partitions.iter().map(|((topic, index), it)| {
-                json!({
-                    "topic": &**topic,
-                    "partition": index,
-                    "member_id": it.owner.map(|place| members[place].identity.member_id.as_str()),
-                    "committed_offset": it.commit.map(|commit| commit.offset.0),
-                    "end_offset": it.log.high_watermark.0,
-                    "lag": it.lag(),
-                    "lag_seconds": it.commit.and(seconds(it.backlog)),
-                })
-            });
-            let members = members.iter().map(|it| {
-                with(
-                    member(&it.identity),
-                    json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
-                )
-            });
-            let under_way = broker.past(&id).under_way.map(|it| rebalance(broker, &report, &it, 0));
-            let details = json!({
-                "lag_seconds": report.backlog().and_then(seconds),
-                "members": Value::from_iter(members),
-                "rebalancing": under_way,
-            });
-            let mut group = with(summary(&id, &report), details);
-            group["partitions"] = partitions.collect();
-            Ok(group)
-        })
-        .await
+    broker.about_group(id?.0, Aspect::Description).await
 }
 
-#[derive(Deserialize)]
+fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
+    let report = find_dated(broker, id)?;
+    let members = &report.view.members;
+    let partitions = report.partitions.iter().map(|((topic, index), it)| {
+        json!({
+            "topic": &**topic,
+            "partition": index,
+            "member_id": it.owner.map(|place| members[place].identity.member_id.as_str()),
+            "committed_offset": it.commit.map(|commit| commit.offset.0),
+            "end_offset": it.log.high_watermark.0,
+            "lag": it.lag(),
+            "lag_seconds": it.commit.and(seconds(it.backlog)),
+        })
+    });
+    let members = members.iter().map(|it| {
+        with(
+            member(&it.identity),
+            json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
+        )
+    });
+    let under_way = broker.past(id).under_way.map(|it| rebalance(broker, &report, &it, 0));
+    let details = json!({
+        "lag_seconds": report.backlog().and_then(seconds),
+        "members": Value::from_iter(members),
+        "rebalancing": under_way,
+    });
+    let mut group = with(summary(id, &report), details);
+    group["partitions"] = partitions.collect();
+    Ok(group)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Window {
+pub(super) struct Window {
     /// Only the newest so many.
     last: Option<usize>,
     max_moved: Option<usize>,
 }
 
 async fn rebalances(broker: Ready, id: InPath<String>, window: InQuery<Window>) -> Answer {
-    let (id, Window { last, max_moved }) = (id?.0, window?.0);
-    broker
-        .answer(move |broker| {
-            let (report, all) = (find(broker, &id)?, broker.past(&id).rebalances);
-            let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
-            Ok(newest
-                .map(|it| rebalance(broker, &report, it, max_moved.unwrap_or(usize::MAX)))
-                .collect())
-        })
-        .await
+    broker.about_group(id?.0, Aspect::Rebalances(window?.0)).await
 }
 
 #[derive(Deserialize)]
@@ -130,15 +160,7 @@ struct Patience {
 
 async fn examine(broker: Ready, id: InPath<String>, query: InQuery<Patience>) -> Answer {
     let (id, seconds) = (id?.0, query?.patience_seconds.unwrap_or(DEFAULT_PATIENCE_SECONDS));
-    broker
-        .answer(move |broker| {
-            broker.require(Operation::Describe, Resource::Group(&id))?;
-            Ok(json!(match find_dated(broker, &id) {
-                Ok(report) => doctor::examine(broker, &id, &report, Duration::from_secs(seconds)),
-                Err(missing) => doctor::examine_absent(broker, &id).ok_or(missing)?,
-            }))
-        })
-        .await
+    broker.about_group(id, Aspect::Findings { patience: Duration::from_secs(seconds) }).await
 }
 
 fn rebalance(

@@ -1,7 +1,9 @@
 //! The routes. Every failure is JSON: `{"error": "..."}`.
 
+mod cluster;
 mod faults;
 mod groups;
+mod relay;
 mod topics;
 
 use std::fmt::Display;
@@ -23,6 +25,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
+use self::relay::Look;
+pub use self::relay::answer_peer;
+pub(crate) use self::relay::oldest_transaction;
 use crate::{login, metrics, page};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -50,7 +55,7 @@ fn not_serving() -> Failure {
 pub(crate) fn routes(access: Access) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
-        .route("/api/cluster", get(cluster))
+        .merge(cluster::routes())
         .merge(faults::routes(&access))
         .merge(groups::routes())
         .merge(topics::routes())
@@ -70,15 +75,13 @@ pub(crate) fn routes(access: Access) -> Router {
 
 async fn scrape(broker: Ready) -> Answer {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
-    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    broker
-        .look(move |broker| Ok((kind, metrics::scrape(broker).map_err(failure)?).into_response()))
-        .await
-}
-
-async fn cluster(Ready(broker, _): Ready) -> Json<Value> {
-    Json(json!({ "id": broker.cluster_id(), "version": env!("CARGO_PKG_VERSION") }))
+    let write = |broker: &Control, groups: Vec<Value>| {
+        let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
+        let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+        let groups = groups.into_iter().filter_map(|it| serde_json::from_value(it).ok());
+        Ok((kind, metrics::scrape(broker, groups.collect()).map_err(failure)?).into_response())
+    };
+    broker.gather(Look::Gauges, write).await
 }
 
 type Answer = Result<Response, Failure>;

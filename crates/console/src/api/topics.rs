@@ -43,15 +43,27 @@ fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
 
 async fn describe(broker: Ready, name: InPath<String>) -> Answer {
     let name = name?.0;
-    broker.answer(move |broker| {
-        let report = broker.topic(&name)?;
-        let partitions = report.partitions.iter().enumerate().map(|(index, LogReport { view, bytes, .. })| {
-            json!({ "partition": index, "start_offset": view.log_start.0, "end_offset": view.high_watermark.0, "bytes": bytes })
-        });
-        let mut topic = summary(&report);
-        topic["partitions"] = partitions.collect();
-        Ok(topic)
-    }).await
+    broker
+        .answer(move |broker| {
+            let report = broker.topic(&name)?;
+            let partitions = report.partitions.iter().enumerate().map(
+                |(index, LogReport { view, bytes, lead, .. })| {
+                    json!({
+                        "partition": index,
+                        "start_offset": view.log_start.0,
+                        "end_offset": view.high_watermark.0,
+                        "bytes": bytes,
+                        "leader": lead.leader,
+                        "replicas": lead.replicas,
+                        "in_sync": lead.in_sync,
+                    })
+                },
+            );
+            let mut topic = summary(&report);
+            topic["partitions"] = partitions.collect();
+            Ok(topic)
+        })
+        .await
 }
 
 #[derive(Deserialize)]

@@ -46,21 +46,21 @@ pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
         .iter()
         .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
     let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
-        let transaction = patient.broker.oldest_transaction(key)?;
-        (transaction.age >= patient.patience / TRANSACTION_HASTE).then(|| Finding {
+        let (id, age, timeout) = crate::api::oldest_transaction(patient.broker, key)?;
+        (age >= patient.patience / TRANSACTION_HASTE).then(|| Finding {
             kind: "open-transaction",
             summary: format!("An open transaction blocks the read_committed readers of {}.", words::partition(key)),
             evidence: format!(
                 "Transaction {} has been open for {}. They stop at offset {}, and the partition ends at {}.",
-                Quoted(&transaction.id),
-                words::duration(transaction.age),
+                Quoted(&id),
+                words::duration(age),
                 it.log.last_stable,
                 it.log.high_watermark
             ),
             remedy: format!(
                 "Commit or abort it, or start a producer with that transactional.id. Otherwise the broker \
                  aborts it in {}, at its transaction.timeout.ms.",
-                words::duration(transaction.timeout.saturating_sub(transaction.age))
+                words::duration(timeout.saturating_sub(age))
             ),
         })
     });

@@ -72,7 +72,7 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Reads one of the small files beside the segments.
-pub(crate) fn read_whole(fs: &dyn Fs, path: &Path) -> Result<Option<Vec<u8>>, StorageError> {
+pub fn read_whole(fs: &dyn Fs, path: &Path) -> Result<Option<Vec<u8>>, StorageError> {
     let Some(file) = if_present(fs.open(path)).during("open", path)? else { return Ok(None) };
     let size = file.size().during("measure", path)?;
     if size > 1 << 30 {
@@ -92,6 +92,14 @@ pub(crate) fn write_whole(
     let file = fs.create(path).during("create", path)?;
     file.write_at(&mut [IoSlice::new(content)], 0).during("write", path)?;
     Ok(file)
+}
+
+/// Gives a small file new content, of which a crash leaves all or nothing.
+pub fn replace_durably(fs: &dyn Fs, path: &Path, content: &[u8]) -> Result<(), StorageError> {
+    let (draft, dir) = (path.with_extension("tmp"), path.parent().unwrap_or(path));
+    write_whole(fs, &draft, content)?.sync().during("sync", &draft)?;
+    fs.rename(&draft, path).during("rename", &draft)?;
+    fs.sync_dir(dir).during("sync", dir)
 }
 
 /// The parts of a write of `size` zeros.

@@ -6,7 +6,9 @@
 //! I/O. Appends need only the last two.
 
 mod compact;
+mod copy;
 mod read;
+mod replica;
 mod retain;
 mod scan;
 mod state;
@@ -25,6 +27,7 @@ use tokio::sync::Notify;
 use tracing::error;
 
 pub use compact::Compaction;
+pub use copy::{Outline, SegmentOutline, Staged};
 pub use read::{Located, ReadLimit, TimestampMatch};
 pub use retain::Retention;
 use state::{State, Status};
@@ -41,8 +44,8 @@ use crate::pool::Lane;
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
 use crate::{
-    Aborted, ActiveProducer, Command, File, Receipt, Rejection, StorageError, TransactionGuard,
-    View, WriteError, producers,
+    Aborted, ActiveProducer, Command, File, Receipt, Rejection, Replicator, StorageError,
+    TransactionGuard, View, WriteError, producers,
 };
 
 /// What a partition holds, which decides how its writes are treated.
@@ -70,6 +73,7 @@ pub struct Partition {
     shared: Arc<Shared>,
     address: Address,
     role: Role,
+    replicator: Option<Arc<dyn Replicator>>,
     /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
     fault: Option<Box<StorageError>>,
     loss: Loss,
@@ -105,6 +109,11 @@ impl Partition {
             Mutex::new(State::new(recovered.ledger, Headcount::in_census(shared.census.clone())));
         Self {
             arrivals: Mutex::default(),
+            replicator: shared
+                .options
+                .placement
+                .as_ref()
+                .map(|it| it(address.topic, address.index)),
             shared,
             address,
             role,
@@ -129,15 +138,32 @@ impl Partition {
 
     /// The same, but the bytes may wait for the next [`submit`](Self::submit), [`flush`](Self::flush)
     /// or close, to share its sync.
-    pub fn submit_lazily(&self, command: Command) -> Result<Receipt, Rejection> {
+    pub fn submit_lazily(self: &Arc<Self>, command: Command) -> Result<Receipt, Rejection> {
         if let Some(failure) = self.fault().or(self.loss.get()) {
             return Err(failure.clone().into());
         }
-        self.state.lock().apply(command, &self.shared.options)
+        let mut state = self.state.lock();
+        let Some(replicator) = &self.replicator else {
+            return state.apply(command, &self.shared.options);
+        };
+        let Command::Append { leader_epoch: epoch, .. } = command;
+        if replicator.led_epoch() != Some(epoch)
+            || state.queued_epoch().is_some_and(|it| it != epoch)
+        {
+            return Err(Rejection::NotLeader);
+        }
+        let receipt = state.apply(command, &self.shared.options)?;
+        if state.has_queued() && !std::mem::replace(&mut state.scheduled, true) {
+            replicator.schedule(self.clone());
+        }
+        Ok(receipt)
     }
 
     /// Has what is queued written. Without syncs, that may be done before this returns.
     pub fn flush(self: &Arc<Self>) {
+        if self.replicator.is_some() {
+            return;
+        }
         if !self.shared.must_sync(self.role) && self.shared.haste.is_allowed() {
             self.write_at_once();
         }
@@ -253,6 +279,11 @@ impl Partition {
         state.status = Status::Deleted;
         state.roll_back(&WriteError::Deleted);
         state.wake_watchers();
+    }
+
+    fn closed(&self, action: &'static str) -> StorageError {
+        let cause = std::io::Error::other("the store is closed").into();
+        StorageError::Io { action, path: self.address.dir.to_path_buf(), cause }
     }
 
     fn open_segment(&self, base: Offset) -> Result<Arc<SegmentFile>, StorageError> {

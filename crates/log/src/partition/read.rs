@@ -174,7 +174,12 @@ impl Partition {
     /// Compaction gives way until the iterator is dropped. It could otherwise remove a tombstone
     /// or a marker ahead, after the records that it settles have been read.
     pub fn replay(&self) -> impl Iterator<Item = Result<Batch, ReadError>> + '_ {
-        let (under_way, start) = (Counted::among(&self.replays), self.view().log_start);
+        self.replay_from(Offset(0))
+    }
+
+    /// The same, from the batch that holds `from`.
+    pub fn replay_from(&self, from: Offset) -> impl Iterator<Item = Result<Batch, ReadError>> + '_ {
+        let (under_way, start) = (Counted::among(&self.replays), self.view().log_start.max(from));
         let mut next = Some(start);
         let mut chunk = split(Bytes::new());
         std::iter::from_fn(move || {

@@ -3,7 +3,6 @@
 //! Both move the log start, which is durable before anyone sees it. Segments go only once they lie
 //! wholly below it. The last one is rolled first, so an empty segment keeps the end offset.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,6 @@ use clattering_records::{Offset, Timestamp};
 use super::Partition;
 use super::upkeep::{Halt, Upkeep};
 use crate::directory::{START, move_sign};
-use crate::error::During;
 use crate::ledger::Ledger;
 use crate::{ReadError, StorageError};
 
@@ -41,6 +39,13 @@ impl Retention {
 }
 
 impl Partition {
+    /// Where `retention` would have the log start.
+    pub fn retained_from(&self, now: Timestamp, retention: Retention) -> Offset {
+        let ledger = &mut self.state.lock().ledger;
+        ledger.segments.iter_mut().for_each(|each| each.date_if_undated(now));
+        retention.start_of(ledger, now)
+    }
+
     /// Removes the oldest segments as far as `retention` or the log start asks, and forgets idle
     /// producers. Blocks, but touches no file if there is nothing to remove.
     pub fn apply_retention(
@@ -74,8 +79,7 @@ impl Partition {
             Ok(()) => Ok(self.view().log_start),
             Err(Halt::Failed(failure)) => Err(failure.into()),
             Err(Halt::Stopped) if self.is_deleted() => Err(ReadError::Deleted),
-            Err(Halt::Stopped) => Ok(Err(io::Error::other("the store is closed"))
-                .during("delete records from", &self.address.dir)?),
+            Err(Halt::Stopped) => Err(self.closed("delete records from").into()),
         }
     }
 

@@ -3,12 +3,14 @@
 //! No batch touches the ledger before it is written. What pending batches change is kept apart,
 //! so undoing them is a matter of dropping it. Nothing here reads a clock or does I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_records::{Batch, Offset, Producer, ProducerId, Timestamp, TimestampType};
+use clattering_records::{
+    Batch, LeaderEpoch, Offset, Producer, ProducerId, Timestamp, TimestampType,
+};
 
 use super::Listener;
 
@@ -17,13 +19,16 @@ use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
 use crate::segment::{Tail, date_of};
-use crate::{Command, Receipt, Rejection, Roll, StoreOptions, WriteError};
+use crate::{Command, Placed, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Up to here, a second copy in the journal costs less than a sync of the segment.
-const SMALL_ROUND_BYTES: usize = 64 << 10;
+pub(super) const SMALL_ROUND_BYTES: usize = 64 << 10;
+
+/// A replicated round takes no more once it has this much, which bounds what a proposal carries.
+const REPLICATED_ROUND_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
@@ -41,9 +46,11 @@ pub(super) struct Entry {
 }
 
 /// The batches that share one write and one sync.
-#[derive(Default)]
 pub(super) struct Round {
     pub entries: Vec<Entry>,
+    /// How many more bytes may join it.
+    room: usize,
+    roll: Roll,
     completion: Arc<Completion>,
 }
 
@@ -73,11 +80,14 @@ pub(super) struct State {
     pub status: Status,
     pub ledger: Ledger,
     pub watchers: Vec<Arc<dyn Listener>>,
-    /// Whether the pool has this partition, in its queue or in hand.
+    /// Whether the pool or the replicator has this partition, in its queue or in hand.
     pub scheduled: bool,
+    /// How often a copy has replaced the ledger.
+    pub copies: u32,
     ahead: Ahead,
     writing: Option<Arc<Round>>,
-    queued: Option<Round>,
+    /// Oldest first. Only a replicated partition has more than one.
+    queued: VecDeque<Round>,
     next_expiry_check: Timestamp,
     headcount: Headcount,
 }
@@ -93,7 +103,8 @@ impl State {
             watchers: Vec::new(),
             scheduled: false,
             writing: None,
-            queued: None,
+            copies: 0,
+            queued: VecDeque::new(),
             next_expiry_check: Timestamp::NONE,
         }
     }
@@ -135,7 +146,8 @@ impl State {
             self.hold_place_of(&batch);
             return Err(Rejection::Backlog);
         }
-        Ok(self.append(batch, now, roll))
+        let room = if options.placement.is_some() { REPLICATED_ROUND_BYTES } else { usize::MAX };
+        Ok(self.append(batch, now, roll, room))
     }
 
     pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
@@ -176,7 +188,8 @@ impl State {
         }
     }
 
-    fn append(&mut self, batch: Batch, now: Timestamp, roll: Roll) -> Receipt {
+    /// A new round has so much `room`.
+    fn append(&mut self, batch: Batch, now: Timestamp, roll: Roll, room: usize) -> Receipt {
         if let Some(producer) = batch.producer() {
             self.producer_ahead(producer).record(producer, &batch, now);
         }
@@ -198,7 +211,17 @@ impl State {
         self.ahead.next_offset = batch.next_offset();
         self.ahead.bytes += batch.size();
 
-        let round = self.queued.get_or_insert_default();
+        if self.queued.back().is_none_or(|last| last.room == 0) {
+            self.queued.reserve_exact(1);
+            self.queued.push_back(Round {
+                entries: Vec::new(),
+                room,
+                roll,
+                completion: Arc::default(),
+            });
+        }
+        let round = self.queued.back_mut().expect("a round is open");
+        round.room = round.room.saturating_sub(batch.size());
         let receipt = Receipt {
             base_offset: batch.base_offset(),
             next_offset: batch.next_offset(),
@@ -241,7 +264,37 @@ impl State {
     }
 
     pub fn has_queued(&self) -> bool {
-        self.queued.is_some()
+        !self.queued.is_empty()
+    }
+
+    /// The epoch in which the queued batches were decided.
+    pub fn queued_epoch(&self) -> Option<LeaderEpoch> {
+        Some(self.queued.front()?.entries.first()?.batch.leader_epoch())
+    }
+
+    /// Closes the oldest queued round and copies it, if it was decided in `epoch`.
+    pub fn seal_round(&mut self, epoch: LeaderEpoch) -> Option<Placed> {
+        self.queued_epoch().filter(|queued| *queued == epoch)?;
+        let round = self.queued.front_mut()?;
+        round.room = 0;
+        let batches = round.entries.iter().map(|entry| entry.batch.clone()).collect();
+        Some(Placed { batches, now: round.entries.last()?.now, roll: round.roll })
+    }
+
+    /// Begins the round of batches that a cluster has committed. If another leader decided them,
+    /// all that is queued here rests on a log that never came to be.
+    pub fn begin_committed(&mut self, placed: Placed) -> Arc<Round> {
+        let place = |batch: &Batch| (batch.leader_epoch(), batch.base_offset());
+        let is_own = self.queued.front().is_some_and(|round| {
+            round.entries.iter().map(|it| place(&it.batch)).eq(placed.batches.iter().map(place))
+        });
+        if !is_own {
+            self.roll_back(&WriteError::NotLeader);
+            for batch in placed.batches {
+                self.append(batch, placed.now, placed.roll, usize::MAX);
+            }
+        }
+        self.begin_round().expect("a committed round has batches")
     }
 
     /// Whether little is pending, and all of it for the last segment that there is.
@@ -256,7 +309,7 @@ impl State {
 
     /// Hands the queued batches to a writer, who must then publish them or roll back.
     pub fn begin_round(&mut self) -> Option<Arc<Round>> {
-        self.writing = self.queued.take().map(Arc::new);
+        self.writing = self.queued.pop_front().map(Arc::new);
         self.writing.clone()
     }
 

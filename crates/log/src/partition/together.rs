@@ -2,26 +2,19 @@
 
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::Partition;
-use super::state::Round;
-use super::write::{Disk, write_run};
+use super::state::SMALL_ROUND_BYTES;
+use super::write::{PlainAppend, write_run};
 use crate::StorageError;
-use crate::file_cache::SegmentFile;
 use crate::journal::{Group, Place};
 use crate::pool::Lane;
-use crate::segment::Tail;
 
 /// So that a commit of offsets does not wait long behind records.
 const MAX_GROUP_BYTES: usize = 4 << 20;
 
 struct Member<'a> {
     partition: &'a Arc<Partition>,
-    disk: MutexGuard<'a, Disk>,
-    file: Arc<SegmentFile>,
-    tail: Tail,
-    round: Arc<Round>,
+    append: PlainAppend<'a>,
 }
 
 /// Says for each of `partitions` in which lane it must go on, if it has more to write.
@@ -55,47 +48,40 @@ pub(crate) fn write_together(partitions: &[Arc<Partition>]) -> Vec<Option<Lane>>
 }
 
 impl<'a> Member<'a> {
-    /// `None` if the partition has more to do than to append to an open file.
     fn join(partition: &'a Arc<Partition>, group: &mut Group) -> Option<Self> {
-        let address = &partition.address;
-        let disk = partition.disk.try_lock().filter(|disk| disk.is_ready())?;
-        let tail =
-            partition.state.lock().ledger.tail().filter(|_| partition.loss.get().is_none())?;
-        let file = partition.segment_if_open(tail.base)?;
-        let round = {
-            let mut state = partition.state.lock();
-            state.has_small_round().then(|| state.begin_round())??
-        };
+        let (address, append) =
+            (&partition.address, partition.begin_plain_append(SMALL_ROUND_BYTES)?);
         let place = Place {
             directory: &address.name,
             topic: address.topic,
-            segment: tail.base,
-            position: tail.size,
+            segment: append.tail.base,
+            position: append.tail.size,
         };
-        group.add(&place, round.entries.iter().map(|entry| &entry.batch));
-        Some(Self { partition, disk, file, tail, round })
+        group.add(&place, append.round.entries.iter().map(|entry| &entry.batch));
+        Some(Self { partition, append })
     }
 
     fn write(&mut self) -> Result<(), StorageError> {
-        self.disk.debris = true;
-        write_run(&self.file, &self.round.entries, self.tail.size)
+        let PlainAppend { disk, file, tail, round } = &mut self.append;
+        disk.debris = true;
+        write_run(file, &round.entries, tail.size)
     }
 
-    fn finish(mut self, outcome: &Result<(), StorageError>) {
-        let disk = &mut *self.disk;
+    fn finish(self, outcome: &Result<(), StorageError>) {
+        let PlainAppend { mut disk, file, tail, .. } = self.append;
         if let Err(failure) = outcome {
             disk.journal_debris = true;
-            return self.partition.abandon_round(disk, Some(self.tail), failure.clone());
+            return self.partition.abandon_round(&mut disk, Some(tail), failure.clone());
         }
-        self.file.mark_dirty();
+        file.mark_dirty();
         (disk.debris, disk.unsynced) = (false, true);
-        self.partition.finish_round(disk, Some(self.tail));
+        self.partition.finish_round(&mut disk, Some(tail));
     }
 }
 
 impl Partition {
-    /// Syncs what only the journal has made durable so far.
-    pub(crate) fn sync_journaled(&self) -> Result<(), StorageError> {
+    /// Syncs what only the journal, or a cluster's log, has made durable so far. Blocks.
+    pub fn sync_journaled(&self) -> Result<(), StorageError> {
         let disk = &mut *self.disk.lock();
         if self.is_deleted() {
             return Ok(());

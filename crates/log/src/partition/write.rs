@@ -8,9 +8,10 @@ use std::io::IoSlice;
 use std::sync::Arc;
 
 use clattering_records::Offset;
+use parking_lot::MutexGuard;
 use tracing::{error, info, warn};
 
-use super::state::Entry;
+use super::state::{Entry, Round};
 use super::{Address, Partition, Role};
 use crate::directory::{self, segment_path};
 use crate::error::During;
@@ -67,9 +68,17 @@ impl Disk {
     }
 
     /// Whether an append needs nothing done first, and is not likely to fail.
-    pub fn is_ready(&self) -> bool {
+    fn is_ready(&self) -> bool {
         self.claimed && self.names_synced && !self.debris && !self.journal_debris && !self.failing
     }
+}
+
+/// A round that has begun, and goes at the end of an open file.
+pub(super) struct PlainAppend<'a> {
+    pub disk: MutexGuard<'a, Disk>,
+    pub file: Arc<SegmentFile>,
+    pub tail: Tail,
+    pub round: Arc<Round>,
 }
 
 impl Partition {
@@ -89,21 +98,21 @@ impl Partition {
         self.next_lane()
     }
 
+    /// `None` if the partition has more to do than to append `max_bytes` to an open file.
+    pub(super) fn begin_plain_append(&self, max_bytes: usize) -> Option<PlainAppend<'_>> {
+        let disk = self.disk.try_lock().filter(|disk| disk.is_ready())?;
+        let tail = self.state.lock().ledger.tail().filter(|_| self.loss.get().is_none())?;
+        let file = self.segment_if_open(tail.base)?;
+        let mut state = self.state.lock();
+        let round = state.has_round_within(max_bytes).then(|| state.begin_round())??;
+        Some(PlainAppend { disk, file, tail, round })
+    }
+
     /// Writes what is queued, if that is only an append to an open file.
     pub(super) fn write_at_once(&self) {
-        let Some(mut disk) =
-            self.disk.try_lock().filter(|disk| disk.is_ready() && self.shared.reserve.is_whole())
-        else {
-            return;
-        };
-        let Some(tail) = self.state.lock().ledger.tail() else { return };
-        let Some(file) = self.segment_if_open(tail.base) else { return };
-        let round = {
-            let mut state = self.state.lock();
-            let may_write = state.has_round_within(MAX_BYTES_AT_ONCE) && self.loss.get().is_none();
-            may_write.then(|| state.begin_round()).flatten()
-        };
-        let Some(round) = round else { return };
+        let plain =
+            self.shared.reserve.is_whole().then(|| self.begin_plain_append(MAX_BYTES_AT_ONCE));
+        let Some(PlainAppend { mut disk, file, tail, round }) = plain.flatten() else { return };
         match self.shared.haste.timed(|| write_run(&file, &round.entries, tail.size)) {
             Ok(()) => {
                 file.mark_dirty();
@@ -117,7 +126,7 @@ impl Partition {
         }
     }
 
-    fn write_entries(
+    pub(super) fn write_entries(
         &self,
         disk: &mut Disk,
         mut tail: Option<Tail>,

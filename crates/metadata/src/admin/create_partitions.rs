@@ -46,7 +46,7 @@ fn decide(
             results.push(result(wanted).with_error_code(ErrorCode::UnknownTopicOrPartition.code()));
             continue;
         };
-        match check(settings, topic, wanted, existing) {
+        match check(image, settings, topic, wanted, existing) {
             Ok(()) => {
                 existing += i64::from(wanted.count - topic.partitions);
                 changes
@@ -60,6 +60,7 @@ fn decide(
 }
 
 fn check(
+    image: &Image,
     settings: &Settings,
     topic: &Topic,
     wanted: &Wanted,
@@ -92,7 +93,9 @@ fn check(
             );
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
         }
-        assignments.iter().try_for_each(|it| plan::check_replicas(settings, &it.broker_ids))?;
+        assignments
+            .iter()
+            .try_for_each(|it| plan::check_replicas(image, settings, &it.broker_ids))?;
     }
     plan::check_room(settings, existing, added)
 }

@@ -55,7 +55,7 @@ fn decide(
                 let topic = Topic { id: new_id(), name, partitions, overrides };
                 existing += i64::from(partitions);
                 records += 1 + i64::from(partitions) + topic.overrides.iter().count() as i64;
-                results.push(created(Layers::new(image, settings), wanted, &topic));
+                results.push(created(image, Layers::new(image, settings), wanted, &topic));
                 changes.push(Change::Topic(topic));
             }
             Err(refusal) => results.push(refused(wanted, refusal)),
@@ -100,9 +100,9 @@ fn check(
     plan::check_name_is_free(image, &wanted.name)?;
     let overrides = overrides(wanted)?;
     if wanted.assignments.is_empty() {
-        check_counts(settings, wanted)?;
+        check_counts(image, settings, wanted)?;
     } else {
-        check_assignments(settings, wanted)?;
+        check_assignments(image, settings, wanted)?;
     }
     plan::check_room(settings, existing_partitions, partitions(settings, wanted))?;
     Ok(overrides)
@@ -121,7 +121,11 @@ fn overrides(wanted: &CreatableTopic) -> Result<Overrides, Refusal> {
     Ok(overrides)
 }
 
-fn check_counts(settings: &Settings, wanted: &CreatableTopic) -> Result<(), Refusal> {
+fn check_counts(
+    image: &Image,
+    settings: &Settings,
+    wanted: &CreatableTopic,
+) -> Result<(), Refusal> {
     let factor = match wanted.replication_factor.into() {
         DEFAULT => settings.default_replication_factor,
         factor @ 1.. => factor,
@@ -132,10 +136,14 @@ fn check_counts(settings: &Settings, wanted: &CreatableTopic) -> Result<(), Refu
         }
     };
     plan::check_partitions(partitions(settings, wanted))?;
-    plan::check_replication(settings, factor)
+    plan::check_replication(image, settings, factor)
 }
 
-fn check_assignments(settings: &Settings, wanted: &CreatableTopic) -> Result<(), Refusal> {
+fn check_assignments(
+    image: &Image,
+    settings: &Settings,
+    wanted: &CreatableTopic,
+) -> Result<(), Refusal> {
     let factor = i32::from(wanted.replication_factor);
     for (field, value) in [("replication factor", factor), ("numPartitions", wanted.num_partitions)]
     {
@@ -155,7 +163,7 @@ fn check_assignments(settings: &Settings, wanted: &CreatableTopic) -> Result<(),
                 format!("Found multiple manual partition assignments for partition {index}");
             return invalid(message);
         }
-        plan::check_replicas(settings, &assignment.broker_ids)?;
+        plan::check_replicas(image, settings, &assignment.broker_ids)?;
     }
     if !indexes.into_iter().eq(0..partitions(settings, wanted)) {
         return invalid("partitions should be a consecutive 0-based integer sequence".to_owned());
@@ -170,14 +178,19 @@ fn refused(wanted: &CreatableTopic, refusal: Refusal) -> CreatableTopicResult {
         .with_error_message(Some(refusal.message.into()))
 }
 
-fn created(layers: Layers, wanted: &CreatableTopic, topic: &Topic) -> CreatableTopicResult {
+fn created(
+    image: &Image,
+    layers: Layers,
+    wanted: &CreatableTopic,
+    topic: &Topic,
+) -> CreatableTopicResult {
     let shown = table::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
     CreatableTopicResult::default()
         .with_name(wanted.name.clone())
         .with_topic_id(topic.id.0)
         .with_error_message(None)
         .with_num_partitions(topic.partitions)
-        .with_replication_factor(plan::BROKERS)
+        .with_replication_factor(image.broker_count())
         .with_configs(Some(shown.map(|it| reported(layers, wanted, it)).collect()))
 }
 

@@ -25,6 +25,7 @@ pub fn list_config_resources(
     let names = |kind| match kind {
         GROUP => image.configured_groups().map(str::to_owned).collect(),
         TOPIC => image.topics().map(|topic| topic.name.to_string()).collect(),
+        _ if image.nodes().len() > 0 => image.nodes().map(|(id, _)| id.to_string()).collect(),
         _ => vec![settings.node_id.to_string()],
     };
     let kinds = [GROUP, BROKER_LOGGER, BROKER, TOPIC].into_iter();

@@ -10,7 +10,6 @@ use crate::{
     Topic, check_topic_name,
 };
 
-pub(super) const BROKERS: i16 = 1;
 /// Kafka's bound on one request: on its partitions, and again on its metadata records.
 const MAX_PER_REQUEST: i64 = 10_000;
 
@@ -36,7 +35,7 @@ pub fn plan_topic(
     let partitions = partitions.unwrap_or(usual_partitions);
     check_partitions(partitions)?;
     if !is_internal(name) {
-        check_replication(settings, settings.default_replication_factor)?;
+        check_replication(image, settings, settings.default_replication_factor)?;
         check_room(settings, image.partition_count(), partitions)?;
     }
     Ok(Topic { id, name: name.into(), partitions, overrides })
@@ -94,11 +93,16 @@ pub(super) fn check_partitions(partitions: i32) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(super) fn check_replication(settings: &Settings, factor: i32) -> Result<(), Refusal> {
-    if factor > BROKERS.into() && !settings.replication_factor_lenient {
+pub(super) fn check_replication(
+    image: &Image,
+    settings: &Settings,
+    factor: i32,
+) -> Result<(), Refusal> {
+    let brokers = image.broker_count();
+    if factor > brokers.into() && !settings.replication_factor_lenient {
         let message = format!(
             "Unable to replicate the partition {factor} time(s): The target replication factor of \
-             {factor} cannot be reached because only {BROKERS} broker(s) are registered or some \
+             {factor} cannot be reached because only {brokers} broker(s) are registered or some \
              brokers have all their log directories cordoned. Start the broker with \
              replication.factor.lenient=true to accept it."
         );
@@ -126,22 +130,29 @@ pub(super) fn check_bound(count: i64, message: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(super) fn check_replicas(settings: &Settings, replicas: &[BrokerId]) -> Result<(), Refusal> {
-    replica_fault(settings.node_id, replicas).map_or(Ok(()), |fault| {
-        let message = format!("The manual partition assignment includes {fault}.");
-        Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message))
-    })
+pub(super) fn check_replicas(
+    image: &Image,
+    settings: &Settings,
+    replicas: &[BrokerId],
+) -> Result<(), Refusal> {
+    replica_fault(|id| id == settings.node_id || image.node(id).is_some(), replicas).map_or(
+        Ok(()),
+        |fault| {
+            let message = format!("The manual partition assignment includes {fault}.");
+            Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message))
+        },
+    )
 }
 
-fn replica_fault(node_id: i32, replicas: &[BrokerId]) -> Option<String> {
+fn replica_fault(is_known: impl Fn(i32) -> bool, replicas: &[BrokerId]) -> Option<String> {
     let mut ids: Vec<i32> = replicas.iter().map(|id| id.0).collect();
     ids.sort_unstable();
-    let unknown = |id| format!("broker {id}, but no such broker is registered");
-    match ids[..] {
-        [] => Some("an empty replica list".to_owned()),
-        [first, ..] if first != node_id => Some(unknown(first)),
-        [_] => None,
-        [_, second, ..] if second != node_id => Some(unknown(second)),
-        _ => Some(format!("the broker {node_id} more than once")),
-    }
+    let fault = |(place, &id): (usize, &i32)| {
+        if !is_known(id) {
+            return Some(format!("broker {id}, but no such broker is registered"));
+        }
+        (place > 0 && ids[place - 1] == id).then(|| format!("the broker {id} more than once"))
+    };
+    let empty = ids.is_empty().then(|| "an empty replica list".to_owned());
+    ids.iter().enumerate().find_map(fault).or(empty)
 }

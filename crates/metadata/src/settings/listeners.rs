@@ -21,6 +21,8 @@ struct Listener {
 /// One listener for clients.
 #[derive(Clone, Debug)]
 pub struct ListenerSettings {
+    /// In upper case.
+    pub name: String,
     pub address: Address,
     /// Its port is never 0. With no host, or with none at all, a client is told what it reached.
     pub advertised: Option<Address>,
@@ -61,6 +63,7 @@ pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError>
             advertised: advertised.map(|it| it.address.clone()),
             tls: has_tls.then(|| given.guards.tls(&name, has_sasl)).transpose()?,
             sasl: given.guards.sasl(&name, has_sasl)?,
+            name,
         })
     });
     listeners.collect()

@@ -25,7 +25,7 @@ pub use groups::GroupSettings;
 pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use listeners::ListenerSettings;
 pub use principal_rules::PrincipalRules;
-pub use security::{AuthorizerSettings, Mechanism, Pem, SaslSettings, TlsSettings};
+pub use security::{AuthorizerSettings, Mechanism, PeerSettings, Pem, SaslSettings, TlsSettings};
 pub use topic_config::TopicConfig;
 
 pub(crate) const ZERO_RETENTION: &str =
@@ -58,6 +58,8 @@ pub struct Settings {
     pub(crate) users: Users,
     /// `None` lets every client do everything.
     pub authorizer: Option<AuthorizerSettings>,
+    pub peers: PeerSettings,
+    pub cluster_lease: Duration,
     /// `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,
@@ -110,11 +112,13 @@ impl Settings {
         let node_id = given.unify_node_id()?;
         let listeners = listeners::for_clients(&given)?;
         let authorizer = given.guards.authorizer()?;
+        let peers = given.guards.peers()?;
         given.drop_guards(|name| match name {
             "super.users" | "allow.everyone.if.no.acl.found" => authorizer.is_none(),
             _ => {
                 name.split('.').any(|word| word == "ssl")
                     && listeners.iter().all(|it| it.tls.is_none())
+                    && peers.tls.is_none()
             }
         });
         check_retention(&given)?;
@@ -125,6 +129,8 @@ impl Settings {
             listeners,
             users: Users::default(),
             authorizer,
+            peers,
+            cluster_lease: given.millis("cluster.lease.ms"),
             log_dir: log_dir(&given)?,
             broker_rack: given.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
             num_partitions: given.number("num.partitions"),

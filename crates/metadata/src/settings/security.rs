@@ -19,6 +19,9 @@ const AUTHORIZERS: [&str; 2] = [
     "kafka.security.authorizer.AclAuthorizer",
 ];
 
+/// The name under which peers have `ssl.` settings of their own.
+const PEER_LISTENER: &str = "CLUSTER";
+
 static JAAS_OPTION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?s-u)([^\s=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#;
     Regex::new(pattern).expect("the pattern is valid")
@@ -92,6 +95,20 @@ pub struct AuthorizerSettings {
     pub allows_if_no_acl: bool,
 }
 
+/// How the nodes of a cluster know one another.
+#[derive(Clone)]
+pub struct PeerSettings {
+    /// `cluster.secret`
+    pub secret: Option<String>,
+    pub tls: Option<TlsSettings>,
+}
+
+impl fmt::Debug for PeerSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PeerSettings").field("tls", &self.tls).finish_non_exhaustive()
+    }
+}
+
 /// The security settings as they were given, with any listener's prefix. They include secrets, so
 /// they are dropped once they have been read.
 #[derive(Clone, Default)]
@@ -122,6 +139,15 @@ impl Guards {
         }
         let allows = self.value("", "allow.everyone.if.no.acl.found") == Some(Value::Boolean(true));
         Ok(Some(AuthorizerSettings { super_users, allows_if_no_acl: allows }))
+    }
+
+    /// TLS between peers is always mutual.
+    pub(super) fn peers(&self) -> Result<PeerSettings, SettingError> {
+        let mut mutual = self.clone();
+        mutual.0.insert(prefixed(PEER_LISTENER, "ssl.client.auth"), Value::Text("required".into()));
+        let has_tls = self.value("", "cluster.tls.enable") == Some(Value::Boolean(true));
+        let tls = has_tls.then(|| mutual.tls(PEER_LISTENER, false)).transpose()?;
+        Ok(PeerSettings { secret: self.text("", "cluster.secret"), tls })
     }
 
     pub(super) fn sasl(

@@ -11,6 +11,7 @@ use crate::table::Value;
 pub struct TopicConfig {
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
+    pub min_in_sync_replicas: usize,
     pub segment_bytes: usize,
     pub segment_age: Duration,
     /// `compression.type`, where `None` is `producer`.
@@ -59,6 +60,7 @@ impl TopicConfig {
             max_message_bytes: size("max.message.bytes").unwrap_or_default(),
             max_decompressed_message_bytes: size("max.decompressed.message.bytes")
                 .unwrap_or_default(),
+            min_in_sync_replicas: size("min.insync.replicas").unwrap_or_default(),
             segment_bytes: size("internal.segment.bytes")
                 .or(size("segment.bytes"))
                 .unwrap_or_default(),

@@ -21,6 +21,8 @@ pub const HONOURED: &[Definition] = &[
     string("authorizer.class.name").or("").doc("`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on."),
     string("super.users").hidden().doc("Those whom no ACL restricts, as in `User:admin;User:ANONYMOUS`."),
     boolean("allow.everyone.if.no.acl.found").or("false").hidden().doc("Whether a resource that has no ACL is open to all."),
+    password("cluster.secret").hidden().doc("Not in Kafka. What the nodes of a cluster prove to one another that they know."),
+    boolean("cluster.tls.enable").or("false").hidden().doc("Not in Kafka. Whether the nodes of a cluster use mutual TLS, with the `ssl.` settings of the listener name `cluster`."),
 ];
 
 /// The starts of the names that are about Kerberos tickets, or a broker as the client of others.

@@ -84,7 +84,7 @@ pub const TOPIC: &[Definition] = &[
         .inherits(&[("log.cleaner.min.compaction.lag.ms", 1)])
         .doc("How long a record is safe from compaction."),
     int("min.insync.replicas").or("1").min(1).inherits(&[("min.insync.replicas", 1)]).doc(
-        "As in Kafka it counts only up to the number of replicas, so one node always meets it.",
+        "A write with `acks=all` is refused while fewer replicas are in sync. As in Kafka it counts only up to the number of replicas.",
     ),
     boolean("preallocate").or("false").inherits(&[("log.preallocate", 1)]),
     long("remote.copy.lag.bytes").or("-1").min(-1).inherits(&[("log.remote.copy.lag.bytes", 1)]),

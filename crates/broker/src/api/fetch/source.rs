@@ -65,10 +65,12 @@ impl Source {
                 Ok(source) => return source,
                 // KIP-951
                 Err(error @ (ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))
-                    if version >= 16 =>
+                    if version >= 16
+                        && let Some(leader) = partition.lead.leader =>
                 {
-                    let leader = LeaderIdAndEpoch::default().with_leader_id(partition.leader);
-                    failure(error).with_current_leader(leader.with_leader_epoch(partition.epoch.0))
+                    let leader = LeaderIdAndEpoch::default().with_leader_id(leader.into());
+                    failure(error)
+                        .with_current_leader(leader.with_leader_epoch(partition.lead.epoch.0))
                 }
                 Err(error) => failure(error),
             },

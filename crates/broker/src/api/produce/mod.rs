@@ -187,8 +187,12 @@ impl Submitter<'_> {
         if topic.metadata.is_internal() {
             return Err(failure(ErrorCode::InvalidTopicException));
         }
-        if self.node.stopped.is_cancelled() {
+        if self.node.stopped.is_cancelled() || partition.lead.leader != Some(self.node.id.0) {
             return Err(failure(ErrorCode::NotLeaderOrFollower));
+        }
+        let least = topic.config.min_in_sync_replicas.min(partition.lead.replicas.len());
+        if self.acks == -1 && partition.lead.in_sync.len() < least {
+            return Err(failure(ErrorCode::NotEnoughReplicas));
         }
         let now = self.node.clock.wall();
         let log_start = || partition.log.view().log_start;
@@ -207,7 +211,7 @@ impl Submitter<'_> {
         let guard = self.permits.guard(topic, data.index, &batch)?;
         let append = Command::Append {
             batch,
-            leader_epoch: partition.epoch,
+            leader_epoch: partition.lead.epoch,
             now,
             expect_offset: None,
             roll: topic.roll(),
@@ -262,8 +266,8 @@ fn rejected(rejection: &Rejection, log_start: Offset) -> Box<PartitionProduceRes
     if matches!(rejection, Rejection::TooManyProducers(_)) {
         response.error_message = Some(rejection.to_string().into());
     }
-    use Rejection::{Backlog, Closed, Deleted, Storage};
-    if !matches!(rejection, Backlog | Closed | Deleted | Storage(_)) {
+    use Rejection::{Backlog, Closed, Deleted, NotLeader, Storage};
+    if !matches!(rejection, Backlog | Closed | Deleted | NotLeader | Storage(_)) {
         response.log_start_offset = log_start.0;
     }
     response

@@ -75,11 +75,18 @@ impl Permits {
         };
         let wanted = std::mem::take(&mut self.unverified);
         let verify_only = call.version < FIRST_ENLISTING_VERSION;
-        let (refused, error) =
-            match transactions::enlist(call, id, producer, wanted.clone(), verify_only).await {
-                Ok(missing) => (missing, ErrorCode::TransactionAbortable),
-                Err(error) => (wanted, error),
-            };
+        let (refused, error) = match transactions::enlist_anywhere(
+            call.node,
+            id,
+            producer,
+            wanted.clone(),
+            verify_only,
+        )
+        .await
+        {
+            Ok(missing) => (missing, ErrorCode::TransactionAbortable),
+            Err(error) => (wanted, error),
+        };
         for (topic, indexes) in refused {
             let refuse = |index| ((topic.clone(), index), Err(refusal(error, call.version)));
             self.partitions.extend(indexes.into_iter().map(refuse));

@@ -1,0 +1,57 @@
+//! Keeps the catalog and the coordinators in step with the metadata log and the roster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+
+use super::Roster;
+use crate::LoadError;
+use crate::node::{Node, blocking};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(node: Arc<Node>, mut roster: watch::Receiver<Arc<Roster>>) {
+    let written = Arc::<Notify>::default();
+    let _watch = node.catalog.metadata_log.watch(&written);
+    let mut copies = 0;
+    loop {
+        let (follower, latest) = (node.clone(), roster.borrow_and_update().clone());
+        let turn = node.catalog.log.clone().lock_owned().await;
+        match blocking(move || (step(&follower, latest, copies), turn).0).await {
+            Ok(followed) => copies = followed,
+            Err(cause) => {
+                tracing::error!("cannot follow the metadata log: {cause}");
+                tokio::time::sleep(RETRY).await;
+                continue;
+            }
+        }
+        tokio::select! {
+            () = written.notified() => {}
+            Ok(()) = roster.changed() => {}
+        }
+    }
+}
+
+/// `copies` counts the times that catching up has replaced the log, as far as that has been
+/// followed. Returns the new count. Blocks.
+fn step(node: &Arc<Node>, roster: Arc<Roster>, copies: u32) -> Result<u32, LoadError> {
+    let catalog = &node.catalog;
+    let before = catalog.topics();
+    let (end, found) = (catalog.metadata_log.view().high_watermark, catalog.metadata_log.copies());
+    if found != copies {
+        catalog.reload(&node.settings)?;
+    } else if end > before.metadata_end {
+        let (changes, end) = catalog.changes_from(before.metadata_end)?;
+        if catalog.metadata_log.copies() != copies {
+            return step(node, roster, copies);
+        }
+        catalog.publish(changes, end, &node.settings);
+    }
+    if roster != before.roster {
+        catalog.publish_roster(roster);
+    }
+    node.follow_topics();
+    catalog.in_effect.send_replace(catalog.topics().metadata_end);
+    Ok(found)
+}

@@ -1,0 +1,207 @@
+//! Several brokers in this process that replicate to one another.
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use clattering_broker::{Control, Listeners, Options};
+use clattering_cluster::{MAX_NODES, Peering, Tcp, new_secret};
+use clattering_metadata::Address;
+
+use super::{Broker, Builder, Error, ErrorKind, Until, wait};
+
+/// For a majority to come together, or a leader to move.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// Brokers with the ids 1, 2 and so on, each with a replica of every partition. Dropping it stops
+/// them.
+///
+/// ```
+/// let cluster = clattering::Broker::builder().topic("orders", 3).start_cluster(3)?;
+/// cluster.move_leader("orders", 0, 2)?;
+/// cluster.node(2)?.stop()?;
+/// assert_ne!(cluster.leader("orders", 0)?.id(), 2);
+/// # Ok::<(), clattering::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Cluster {
+    nodes: Vec<Broker>,
+    bootstrap: String,
+}
+
+impl Builder {
+    /// Returns once all `brokers` serve. With a [`data_dir`](Self::data_dir), each has a directory in it.
+    pub fn start_cluster(self, brokers: usize) -> Result<Cluster, Error> {
+        if !(1..=MAX_NODES).contains(&brokers) {
+            return Err(Error::setup(format!("a cluster has 1 to {MAX_NODES} brokers")));
+        }
+        let secret = new_secret().map_err(Error::setup)?;
+        let prepare = |id: i32| self.for_node(id).set("cluster.secret", &secret).prepare();
+        let nodes: Vec<_> = (1..=brokers as i32).map(prepare).collect::<Result<_, _>>()?;
+        let (mut peers, mut transports) = (BTreeMap::new(), Vec::new());
+        for node in &nodes {
+            let (mut address, settings) =
+                (Address { host: "127.0.0.1".into(), port: 0 }, node.settings().peers);
+            let any_port = address.clone();
+            let transport = node.host.run(async move { Tcp::bind(&any_port, &settings).await });
+            let transport = transport.map_err(Error::setup)?;
+            address.port = transport.address().map_err(Error::setup)?.port();
+            peers.insert(node.id(), address);
+            transports.push(transport);
+        }
+        let join = |(node, transport): (Broker, _)| {
+            node.with_peers(Peering::new(peers.clone(), transport))
+        };
+        let nodes: Vec<_> = together(nodes.into_iter().zip(transports).map(join), Broker::launch)?;
+        let bootstrap = Vec::from_iter(nodes.iter().map(Broker::bootstrap)).join(",");
+        Ok(Cluster { nodes, bootstrap })
+    }
+}
+
+/// Gives up if no majority comes together.
+pub(super) async fn start_node(
+    listeners: Listeners,
+    options: Options,
+    peering: Peering,
+) -> Result<clattering_broker::Broker, Error> {
+    let started =
+        tokio::time::timeout(PATIENCE, clattering_cluster::start(listeners, options, peering));
+    let alone = |_| {
+        Error::setup(
+            "no majority of the cluster runs; Cluster::start_stopped starts several together",
+        )
+    };
+    started.await.map_err(alone)?.map_err(Error::setup)
+}
+
+impl Cluster {
+    /// Every broker's `HOST:PORT`, for a client's `bootstrap.servers`.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// In the order of their ids. Any that runs can write and read records.
+    pub fn nodes(&self) -> &[Broker] {
+        &self.nodes
+    }
+
+    pub fn node(&self, id: i32) -> Result<&Broker, Error> {
+        let found = self.nodes.iter().find(|node| node.id() == id);
+        found.ok_or_else(|| Error::refused(format!("there is no node {id}")))
+    }
+
+    /// Starts the brokers that are stopped, side by side, as each waits for a majority.
+    pub fn start_stopped(&self) -> Result<(), Error> {
+        together(self.nodes.iter().filter(|node| node.control().is_err()), Broker::restart)
+            .map(drop)
+    }
+
+    /// Waits until the partition has a leader that runs.
+    pub fn leader(&self, topic: &str, partition: i32) -> Result<&Broker, Error> {
+        self.await_leader(topic, partition, |_| true)
+    }
+
+    /// Has a broker lead the partition whenever it can, and waits until it does. The partitions that
+    /// are replicated together with this one move too.
+    pub fn move_leader(&self, topic: &str, partition: i32, to: i32) -> Result<(), Error> {
+        let (node, name) = (self.node(to)?, topic.to_owned());
+        let control = node.control()?;
+        self.leader(topic, partition)?;
+        node.host
+            .run(async move { control.prefer_leader(&name, partition, to).await })
+            .map_err(Error::refused)?;
+        self.await_leader(topic, partition, |leader| leader == to).map(drop)
+    }
+
+    /// The broker that knows a group, and can act on it.
+    pub fn coordinator(&self, group: &str) -> Result<&Broker, Error> {
+        let (topic, partition) = self.home_of(group, true)?;
+        self.leader(topic, partition)
+    }
+
+    pub fn move_coordinator(&self, group: &str, to: i32) -> Result<(), Error> {
+        let (topic, partition) = self.home_of(group, true)?;
+        self.move_leader(topic, partition, to)
+    }
+
+    pub fn move_transaction_coordinator(
+        &self,
+        transactional_id: &str,
+        to: i32,
+    ) -> Result<(), Error> {
+        let (topic, partition) = self.home_of(transactional_id, false)?;
+        self.move_leader(topic, partition, to)
+    }
+
+    /// [`Broker::wait`], at whichever broker coordinates the group meanwhile.
+    pub fn wait(&self, until: Until) -> Result<(), Error> {
+        self.nodes[0].host.run(wait::watch(&self.nodes, until))
+    }
+
+    /// The same for async tests.
+    pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
+        self.nodes[0].host.spawn(wait::watch(&self.nodes, until)).await
+    }
+
+    fn running(&self) -> Result<Vec<(&Broker, Control)>, Error> {
+        let running =
+            Vec::from_iter(self.nodes.iter().filter_map(|it| Some((it, it.control().ok()?))));
+        if running.is_empty() {
+            Err(Error::new(ErrorKind::Stopped, "every broker is stopped"))
+        } else {
+            Ok(running)
+        }
+    }
+
+    fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Error> {
+        let ((node, control), key) = (self.running()?.remove(0), key.to_owned());
+        node.host.run(async move { control.home_of(&key, is_group).await }).map_err(Error::refused)
+    }
+
+    /// Waits until all that run agree.
+    fn await_leader(
+        &self,
+        topic: &str,
+        partition: i32,
+        accept: impl Fn(i32) -> bool,
+    ) -> Result<&Broker, Error> {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            let running = self.running()?;
+            let seen = running.iter().map(|(_, control)| control.leader_of(topic, partition));
+            let seen: Vec<_> = seen.collect::<Result<_, _>>().map_err(Error::refused)?;
+            let is_named = |node: &&Broker| seen.iter().all(|leader| *leader == Some(node.id()));
+            if let Some(leader) =
+                running.iter().map(|it| it.0).find(is_named).filter(|it| accept(it.id()))
+            {
+                return Ok(leader);
+            }
+            thread::sleep(PAUSE);
+        }
+        Err(Error::new(
+            ErrorKind::TimedOut,
+            format!("waited {PATIENCE:?} for the leader of {topic:?} {partition}"),
+        ))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // One after another, each would first hand its partitions on.
+        let _ = together(std::mem::take(&mut self.nodes), |node| Ok(drop(node)));
+    }
+}
+
+fn together<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T>,
+    act: fn(T) -> Result<U, Error>,
+) -> Result<Vec<U>, Error> {
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(items.into_iter().map(|item| scope.spawn(move || act(item))));
+        let outcomes = threads
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
+        Vec::from_iter(outcomes).into_iter().collect()
+    })
+}

@@ -1,0 +1,80 @@
+//! A directory, the small files in it, and the threads that may touch it.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clattering_log::{During, Fs, StorageError, read_whole, replace_durably};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::types::encode;
+
+/// Begins each small file, and names the version of its form.
+const TAG: &[u8; 8] = b"CLTRFT01";
+
+#[derive(Clone)]
+pub(crate) struct Disk {
+    pub fs: Arc<dyn Fs>,
+    pub dir: PathBuf,
+    /// No work begins after this.
+    pub stopped: CancellationToken,
+    pub work: TaskTracker,
+}
+
+impl Disk {
+    pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, stopped: CancellationToken) -> Self {
+        Self { fs, dir, stopped, work: TaskTracker::new() }
+    }
+
+    pub fn of_shard(&self, shard: usize) -> Self {
+        Self { dir: self.dir.join(format!("shard.{shard}")), ..self.clone() }
+    }
+
+    /// Starts `work` off the reactor at once. It goes on to its end even if nobody waits.
+    pub fn run<T, E, F>(&self, work: F) -> impl Future<Output = io::Result<T>> + use<T, E, F>
+    where
+        T: Send + 'static,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+        F: FnOnce(&Self) -> Result<T, E> + Send + 'static,
+    {
+        let disk = self.clone();
+        let done = self.work.spawn_blocking(move || {
+            if disk.stopped.is_cancelled() {
+                return Err(io::Error::other("the node is stopping"));
+            }
+            work(&disk).map_err(io::Error::other)
+        });
+        async { done.await? }
+    }
+
+    /// Blocks, as do all that follow.
+    pub fn create(&self) -> Result<(), StorageError> {
+        match self.fs.create_dir(&self.dir) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            other => other.during("create the directory", &self.dir)?,
+        }
+        let parent = self.dir.parent().unwrap_or(&self.dir);
+        self.fs.sync_dir(parent).during("sync", parent)
+    }
+
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<(), StorageError> {
+        let mut content = [&TAG[..], &encode(value)].concat();
+        content.extend(crc_fast::crc32_iscsi(&content).to_be_bytes());
+        replace_durably(&*self.fs, &self.dir.join(name), &content)
+    }
+
+    /// `None` if there is no such file.
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StorageError> {
+        let path = self.dir.join(name);
+        let read = |content: Vec<u8>| {
+            let (body, sum) = content.split_last_chunk()?;
+            let is_whole = crc_fast::crc32_iscsi(body).to_be_bytes() == *sum;
+            postcard::from_bytes(body.strip_prefix(TAG).filter(|_| is_whole)?).ok()
+        };
+        let damage = || StorageError::damaged(&path, "its checksum or its form is wrong");
+        read_whole(&*self.fs, &path)?.map(|content| read(content).ok_or_else(damage)).transpose()
+    }
+}

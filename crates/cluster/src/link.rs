@@ -1,0 +1,198 @@
+//! Connections to the other nodes.
+//!
+//! Each carries one request at a time, so a heartbeat never waits behind records, and giving up on
+//! a request is closing its connection. Both ends begin by proving that they know the secret.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::num::NonZeroU32;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_metadata::{Address, Settings};
+use parking_lot::Mutex;
+use ring::rand::SystemRandom;
+use ring::{hmac, pbkdf2};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+
+use crate::Peering;
+use crate::transport::{Stream, Transport};
+use crate::types::{Member, decode};
+use crate::wire::{Envelope, Request, receive, send};
+
+/// Names the version of the messages.
+const GREETING: [u8; 8] = *b"CLTPEER1";
+const MAX_GREETING_BYTES: usize = 256;
+const KEY_ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+/// A message's room beyond the largest request of a client.
+const SPARE_FRAME_BYTES: usize = 256 << 20;
+const MAX_IDLE_CONNECTIONS: usize = 64;
+/// The answering end waits twice as long.
+pub(crate) const MAX_IDLE: Duration = Duration::from_secs(30);
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+type Nonce = [u8; 16];
+
+pub(crate) struct Links {
+    pub own: i32,
+    pub peers: BTreeMap<i32, Address>,
+    pub transport: Arc<dyn Transport>,
+    pub lease: Duration,
+    pub max_frame_bytes: usize,
+    /// Unknown while an empty node looks for its cluster.
+    pub cluster_id: OnceLock<String>,
+    key: hmac::Key,
+    /// By node, the longest idle first.
+    idle: Mutex<HashMap<i32, Vec<(Stream, Instant)>>>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+impl Links {
+    pub fn new(settings: &Settings, peering: &Peering) -> Self {
+        let mut key = [0; 32];
+        if let Some(secret) = &settings.peers.secret {
+            pbkdf2::derive(
+                pbkdf2::PBKDF2_HMAC_SHA256,
+                KEY_ITERATIONS,
+                &GREETING,
+                secret.as_bytes(),
+                &mut key,
+            );
+        }
+        Self {
+            own: settings.node_id,
+            peers: peering.peers.clone(),
+            transport: peering.transport.clone(),
+            lease: settings.cluster_lease,
+            max_frame_bytes: settings.socket_request_max_bytes + SPARE_FRAME_BYTES,
+            cluster_id: OnceLock::new(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &key),
+            idle: Mutex::default(),
+            last_warning: Mutex::default(),
+        }
+    }
+
+    /// One of `--peers`.
+    pub fn member(&self, node: i32) -> Option<Member> {
+        Some(Member { node, address: self.peers.get(&node)?.to_string() })
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = Member> {
+        self.peers.keys().filter(|&&node| node != self.own).filter_map(|&node| self.member(node))
+    }
+
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        to: &Member,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<T, String> {
+        Ok(self.call(to, request, &[], patience).await?.0)
+    }
+
+    /// Also gives the answer's tail.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        to: &Member,
+        request: &Request,
+        tail: &[Bytes],
+        patience: Duration,
+    ) -> Result<(T, Bytes), String> {
+        let exchange = async {
+            let mut stream = match self.take_idle(to.node) {
+                Some(stream) => stream,
+                None => Box::pin(self.dial(to)).await?,
+            };
+            let envelope = Envelope { cluster_id: self.cluster_id.get().cloned(), node: to.node };
+            send(&mut *stream, &(envelope, request), tail).await?;
+            let mut frame = receive(&mut *stream, self.max_frame_bytes).await?;
+            self.put_idle(to.node, stream);
+            io::Result::Ok((decode::<Result<T, String>>(&mut frame)?, frame))
+        };
+        match timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok((answer, tail)) => answer.map(|answer| (answer, tail)),
+            Err(cause) => {
+                // The others are most likely dead too.
+                self.idle.lock().remove(&to.node);
+                Err(cause.to_string())
+            }
+        }
+    }
+
+    fn take_idle(&self, node: i32) -> Option<Stream> {
+        let idle = &mut *self.idle.lock();
+        let idle = idle.get_mut(&node)?;
+        idle.drain(..idle.partition_point(|(_, since)| since.elapsed() > MAX_IDLE));
+        idle.pop().map(|(stream, _)| stream)
+    }
+
+    fn put_idle(&self, node: i32, stream: Stream) {
+        let idle = &mut *self.idle.lock();
+        let idle = idle.entry(node).or_default();
+        idle.extend((idle.len() < MAX_IDLE_CONNECTIONS).then(|| (stream, Instant::now())));
+    }
+
+    /// `--peers` overrules the address that a node had when it joined.
+    async fn dial(&self, to: &Member) -> io::Result<Stream> {
+        let address = self.peers.get(&to.node).cloned().map_or_else(|| to.address.parse(), Ok);
+        let dial = async {
+            let mut stream = self.transport.connect(&address.map_err(io::Error::other)?).await?;
+            let own = nonce()?;
+            send(&mut *stream, &(GREETING, own), &[]).await?;
+            let theirs: Nonce = hear(&mut stream).await?;
+            send(&mut *stream, &hmac::sign(&self.key, &claim("dial", own, theirs)).as_ref(), &[])
+                .await?;
+            self.verify(&claim("answer", own, theirs), hear(&mut stream).await?).map(|()| stream)
+        };
+        timeout(self.lease * 2, dial).await?
+    }
+
+    /// The answering end's part of [`dial`](Self::dial). It proves itself only to one who has.
+    pub async fn greet(&self, stream: &mut Stream) -> io::Result<()> {
+        let ((greeting, theirs), own): (([u8; 8], Nonce), _) = (hear(stream).await?, nonce()?);
+        if greeting != GREETING {
+            return Err(io::Error::other(
+                "it is no Clattering node of a version that this one knows",
+            ));
+        }
+        send(&mut **stream, &own, &[]).await?;
+        let verdict = self.verify(&claim("dial", theirs, own), hear(stream).await?);
+        let proof = hmac::sign(&self.key, &claim("answer", theirs, own));
+        send(&mut **stream, &if verdict.is_ok() { proof.as_ref() } else { &[] }, &[]).await?;
+        verdict
+    }
+
+    fn verify(&self, claim: &[u8], proof: Vec<u8>) -> io::Result<()> {
+        hmac::verify(&self.key, claim, &proof)
+            .map_err(|_| io::Error::other("it has another cluster.secret, or other users"))
+    }
+
+    /// A peer that is refused tries again many times a second.
+    pub fn warn_seldom(&self, message: std::fmt::Arguments<'_>) {
+        let last = &mut *self.last_warning.lock();
+        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            *last = Some(Instant::now());
+            tracing::warn!("{message}");
+        }
+    }
+}
+
+async fn hear<T: DeserializeOwned>(stream: &mut Stream) -> io::Result<T> {
+    decode(&mut receive(&mut **stream, MAX_GREETING_BYTES).await?)
+}
+
+fn claim(role: &str, dialler: Nonce, answerer: Nonce) -> Vec<u8> {
+    [role.as_bytes(), &dialler, &answerer].concat()
+}
+
+fn nonce() -> io::Result<Nonce> {
+    let random = ring::rand::generate(&SystemRandom::new());
+    Ok(random.map_err(|_| io::Error::other("the system gives no random bytes"))?.expose())
+}
+
+/// A `cluster.secret` for nodes that are started together.
+pub fn new_secret() -> io::Result<String> {
+    Ok(format!("{:032x}", u128::from_be_bytes(nonce()?)))
+}

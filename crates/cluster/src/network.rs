@@ -1,0 +1,162 @@
+//! Raft's messages: how they are sent. `reception` answers them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::SnapshotOf;
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use serde::de::DeserializeOwned;
+
+use crate::link::Links;
+use crate::machine::{Manifest, Office};
+use crate::types::{Ballot, EntryHead, Member, RaftId, Types, Vote};
+use crate::wire::{Appended, Request, ShardRequest, Voted};
+
+/// For a message that waits for the follower's disk. openraft sets shorter limits for the others.
+const PATIENCE_IN_LEASES: u32 = 4;
+/// A message gets one more lease for so many bytes.
+const BYTES_PER_LEASE: usize = 4 << 20;
+
+pub(crate) struct Network {
+    pub links: Arc<Links>,
+    pub shard: usize,
+}
+
+pub(crate) struct Peer {
+    links: Arc<Links>,
+    shard: usize,
+    id: RaftId,
+    member: Member,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, id: RaftId, member: &Member) -> Peer {
+        Peer { links: self.links.clone(), shard: self.shard, id, member: member.clone() }
+    }
+}
+
+impl Peer {
+    async fn call<T: DeserializeOwned>(
+        &self,
+        request: ShardRequest,
+        tail: &[Bytes],
+    ) -> Result<T, Unreachable<Types>> {
+        let request = Request::Shard { number: self.shard, to: Some(self.id), request };
+        let extra = tail.iter().map(Bytes::len).sum::<usize>() / BYTES_PER_LEASE;
+        let patience: Duration = self.links.lease * (PATIENCE_IN_LEASES + extra as u32);
+        let answer = self.links.call(&self.member, &request, tail, patience).await;
+        answer.map(|(answer, _)| answer).map_err(Unreachable::from_string)
+    }
+
+    async fn solicit(
+        &self,
+        request: VoteRequest<Types>,
+        is_trial: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
+        let request =
+            ShardRequest::Vote { vote, last, is_trial, is_transfer: request.leadership_transfer };
+        let Voted { vote, is_granted, last } = self.call(request, &[]).await?;
+        Ok(VoteResponse::new(Vote::from(vote), last.map(Into::into), is_granted))
+    }
+}
+
+impl RaftNetworkV2<Types> for Peer {
+    type SnapshotData = Office;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let (entries, tail): (_, Vec<_>) = request.entries.iter().map(EntryHead::split).unzip();
+        let [previous, committed] =
+            [request.prev_log_id, request.leader_commit].map(|it| it.map(Into::into));
+        let request =
+            ShardRequest::Append { vote: request.vote.into(), previous, committed, entries };
+        Ok(match self.call(request, &tail).await? {
+            Appended::All => AppendEntriesResponse::Success,
+            Appended::UpTo(last) => AppendEntriesResponse::PartialSuccess(last.map(Into::into)),
+            Appended::Conflict => AppendEntriesResponse::Conflict,
+            Appended::HigherVote(vote) => AppendEntriesResponse::HigherVote(vote.into()),
+        })
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.solicit(request, false).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.solicit(request, true).await
+    }
+
+    /// The follower fetches the partitions by itself, and is asked until it has them.
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: SnapshotOf<Types, Office>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let manifest = Manifest::new(&snapshot.meta, snapshot.snapshot);
+        let installed = async {
+            loop {
+                let request =
+                    ShardRequest::Snapshot { vote: vote.into(), manifest: manifest.clone() };
+                if let Some(vote) = self.call::<Option<Ballot>>(request, &[]).await? {
+                    return Ok(SnapshotResponse::new(vote.into()));
+                }
+            }
+        };
+        tokio::select! {
+            installed = installed => installed,
+            closed = cancel => Err(closed.into()),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let (vote, last) =
+            ((*request.from_leader()).into(), request.last_log_id().map(|it| (*it).into()));
+        Ok(Ok(self
+            .call(ShardRequest::Transfer { vote, to: *request.to_node_id(), last }, &[])
+            .await?))
+    }
+}
+
+impl From<AppendEntriesResponse<Types>> for Appended {
+    fn from(response: AppendEntriesResponse<Types>) -> Self {
+        match response {
+            AppendEntriesResponse::Success => Self::All,
+            AppendEntriesResponse::PartialSuccess(last) => Self::UpTo(last.map(Into::into)),
+            AppendEntriesResponse::Conflict => Self::Conflict,
+            AppendEntriesResponse::HigherVote(vote) => Self::HigherVote(vote.into()),
+        }
+    }
+}
+
+impl From<VoteResponse<Types>> for Voted {
+    fn from(VoteResponse { vote, vote_granted, last_log_id }: VoteResponse<Types>) -> Self {
+        Self { vote: vote.into(), is_granted: vote_granted, last: last_log_id.map(Into::into) }
+    }
+}

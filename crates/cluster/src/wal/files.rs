@@ -1,0 +1,192 @@
+//! The files of a shard's log. They are only ever appended to, and removed oldest first.
+//! Everything here blocks.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_log::{During, File, StorageError};
+
+use super::record::{self, Record};
+use crate::disk::Disk;
+use crate::types::Entry;
+
+const FILE_BYTES: u64 = 8 << 20;
+/// A sync is much quicker if the file need not grow, so zeros are written ahead of small records.
+static PADDING: [u8; 4096] = [0; 4096];
+const PADDING_PAGES: usize = 32;
+const PADDED_BELOW_BYTES: u64 = 16 << 10;
+
+/// Where an entry is.
+#[derive(Clone)]
+pub(super) struct Place {
+    file: Arc<Open>,
+    position: u64,
+    pub size: usize,
+}
+
+struct Open {
+    file: Box<dyn File>,
+    path: PathBuf,
+}
+
+struct Part {
+    open: Arc<Open>,
+    /// Above that of each entry in it.
+    next_index: u64,
+}
+
+pub(super) struct Files {
+    disk: Disk,
+    /// Whether a write is synced.
+    syncs: bool,
+    parts: VecDeque<Part>,
+    next_number: u64,
+    /// Of the last file, without and with its padding. A file from before the start has none.
+    end: Option<(u64, u64)>,
+}
+
+impl Place {
+    pub fn read(&self) -> Result<Entry, StorageError> {
+        let (Open { file, path }, mut bytes) = (&*self.file, vec![0; self.size]);
+        file.read_at(&mut bytes, self.position).during("read", path)?;
+        match record::read(bytes.into(), self.position).map(|found| found.record) {
+            Some(Record::Entry(entry)) => Ok(entry),
+            _ => Err(StorageError::damaged(path, format!("no entry is at byte {}", self.position))),
+        }
+    }
+}
+
+impl Files {
+    /// Shows `take` each record in order. The log ends before one that it refuses.
+    ///
+    /// Without `syncs`, a loss of power can have torn any file, and not only the last.
+    pub fn open(
+        disk: Disk,
+        syncs: bool,
+        mut take: impl FnMut(&Record, Place) -> bool,
+    ) -> Result<Self, StorageError> {
+        let names = disk.fs.list(&disk.dir).during("list", &disk.dir)?;
+        let number = |name: &String| name.strip_suffix(".wal")?.parse::<u64>().ok();
+        let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        let next_number = numbers.last().map_or(0, |last| last + 1);
+        let mut files = Self { disk, syncs, parts: VecDeque::new(), next_number, end: None };
+        for (place, &number) in numbers.iter().enumerate() {
+            let later = &numbers[place + 1..];
+            if let Some(fault) = files.scan(number, later.is_empty(), &mut take)? {
+                // Newest first, so that a crash midway leaves no hole.
+                later.iter().rev().try_for_each(|&number| files.remove(files.path(number)))?;
+                let Open { file, path } = &*files.parts[place].open;
+                file.truncate(fault).during("truncate", path)?;
+                break;
+            }
+        }
+        // A killed process leaves bytes that can be read but are not on the disk yet.
+        if let Some(Open { file, path }) = files.parts.back().map(|last| &*last.open) {
+            file.sync().during("sync", path)?;
+        }
+        files.sync_names().map(|()| files)
+    }
+
+    /// Says where the file is torn, if it is.
+    fn scan(
+        &mut self,
+        number: u64,
+        is_last: bool,
+        take: &mut impl FnMut(&Record, Place) -> bool,
+    ) -> Result<Option<u64>, StorageError> {
+        let path = self.path(number);
+        let file = self.disk.fs.open(&path).during("open", &path)?;
+        let mut content = vec![0; file.size().during("measure", &path)? as usize];
+        file.read_at(&mut content, 0).during("read", &path)?;
+        let (content, open) = (Bytes::from(content), Arc::new(Open { file, path }));
+        let (mut end, mut next_index, mut is_refused) = (0, 0, false);
+        while let Some(found) = record::read(content.slice(end..), end as u64) {
+            let place = Place { file: open.clone(), position: end as u64, size: found.size };
+            is_refused = !take(&found.record, place);
+            if is_refused {
+                break;
+            }
+            (end, next_index) = (end + found.size, next_index.max(index_after(&found.record)));
+        }
+        let is_torn = content[end..].iter().any(|&byte| byte != 0);
+        if is_torn
+            && ((self.syncs && (is_refused || !is_last)) || record::was_synced(&content, end))
+        {
+            return Err(StorageError::damaged(
+                &open.path,
+                format!("no entry follows at byte {end}"),
+            ));
+        }
+        self.parts.push_back(Part { open, next_index });
+        Ok(is_torn.then_some(end as u64))
+    }
+
+    /// Writes records with one sync. After a failure, it must not be called again.
+    pub fn append(&mut self, records: &[Record]) -> Result<Vec<Place>, StorageError> {
+        let (start, size) = match self.end.filter(|(end, _)| *end < FILE_BYTES) {
+            Some(end) => end,
+            None => self.create().map(|()| (0, 0))?,
+        };
+        let last = self.parts.back_mut().expect("a file is open");
+        let (mut end, mut places, mut pieces) = (start, Vec::new(), Vec::new());
+        for record in records {
+            let encoded = record.encode(end, if self.syncs { start } else { 0 });
+            let size = encoded.iter().map(Bytes::len).sum();
+            places.push(Place { file: last.open.clone(), position: end, size });
+            pieces.extend(encoded);
+            (end, last.next_index) = (end + size as u64, last.next_index.max(index_after(record)));
+        }
+        let is_padded = self.syncs && end > size && end - start < PADDED_BELOW_BYTES;
+        let pages = if is_padded { PADDING_PAGES } else { 0 };
+        let pieces =
+            pieces.iter().map(|it| &it[..]).chain(std::iter::repeat_n(&PADDING[..], pages));
+        let Open { file, path } = &*last.open;
+        let written = file.write_at(&mut Vec::from_iter(pieces.map(IoSlice::new)), start);
+        let synced = written.and_then(|()| if self.syncs { file.sync() } else { Ok(()) });
+        // Linux goes on showing bytes whose sync has failed, and the next start must not trust them.
+        synced.inspect_err(|_| _ = file.truncate(start)).during("write", path)?;
+        self.end = Some((end, size.max(end + (pages * PADDING.len()) as u64)));
+        Ok(places)
+    }
+
+    fn create(&mut self) -> Result<(), StorageError> {
+        let path = self.path(self.next_number);
+        let file = self.disk.fs.create(&path).during("create", &path)?;
+        self.next_number += 1;
+        self.parts.push_back(Part { open: Arc::new(Open { file, path }), next_index: 0 });
+        if self.syncs { self.sync_names() } else { Ok(()) }
+    }
+
+    /// Removes the files that have no entry from `index` on.
+    pub fn remove_below(&mut self, index: u64) -> Result<(), StorageError> {
+        while let Some(oldest) = self.parts.pop_front_if(|oldest| oldest.next_index <= index) {
+            self.end = self.end.filter(|_| !self.parts.is_empty());
+            self.remove(oldest.open.path.clone())?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self, path: PathBuf) -> Result<(), StorageError> {
+        self.disk.fs.remove_file(&path).during("remove", &path)?;
+        self.sync_names()
+    }
+
+    fn sync_names(&self) -> Result<(), StorageError> {
+        self.disk.fs.sync_dir(&self.disk.dir).during("sync", &self.disk.dir)
+    }
+
+    fn path(&self, number: u64) -> PathBuf {
+        self.disk.dir.join(format!("{number:010}.wal"))
+    }
+}
+
+fn index_after(record: &Record) -> u64 {
+    match record {
+        Record::Entry(entry) => entry.log_id.index + 1,
+        Record::Truncate(_) => 0,
+    }
+}

@@ -1,0 +1,72 @@
+//! A partition as one of several [replicas](crate::Replicator).
+
+use std::sync::Arc;
+
+use clattering_records::{LeaderEpoch, TopicId};
+
+use super::Partition;
+use super::state::Status;
+use crate::{Placed, StorageError, WriteError};
+
+impl Partition {
+    pub fn id(&self) -> (TopicId, i32) {
+        (self.address.topic, self.address.index)
+    }
+
+    /// Whether this node leads it in `epoch`. One node alone always does.
+    pub fn is_led_in(&self, epoch: LeaderEpoch) -> bool {
+        self.replicator.as_ref().is_none_or(|it| it.led_epoch() == Some(epoch))
+    }
+
+    /// The oldest queued round, if it was decided in `epoch`. Nothing more joins that round.
+    pub fn propose(&self, epoch: LeaderEpoch) -> Option<Placed> {
+        self.state.lock().seal_round(epoch)
+    }
+
+    /// Ends a turn with the replicator, unless more is queued. Says whether there is.
+    pub fn has_more_to_propose(&self) -> bool {
+        self.next_lane().is_some()
+    }
+
+    /// Fails what was decided in any epoch but `current`, and ends a turn with the replicator.
+    /// Some of it may yet be committed. Blocks.
+    pub fn resign(self: &Arc<Self>, current: Option<LeaderEpoch>) {
+        let _no_write = self.disk.lock();
+        let mut state = self.state.lock();
+        if state.queued_epoch() != current {
+            state.roll_back(&WriteError::NotLeader);
+        }
+        state.scheduled = state.has_queued();
+        self.replicator.iter().filter(|_| state.scheduled).for_each(|it| it.schedule(self.clone()));
+    }
+
+    /// Writes and publishes committed batches, less those that it has already. Blocks.
+    pub fn commit(&self, mut placed: Placed) -> Result<(), StorageError> {
+        self.fault().cloned().map_or(Ok(()), Err)?;
+        let disk = &mut *self.disk.lock();
+        let (round, tail) = {
+            let mut state = self.state.lock();
+            if state.status == Status::Closed {
+                return Err(self.closed("write to"));
+            }
+            let end = state.ledger.view().high_watermark;
+            placed.batches.retain(|batch| batch.next_offset() > end);
+            let Some(first) = placed.batches.first().filter(|_| state.status != Status::Deleted)
+            else {
+                return Ok(());
+            };
+            if first.base_offset() != end {
+                let next = first.base_offset();
+                let detail = format!("it ends at offset {end}, but the cluster goes on at {next}");
+                return Err(StorageError::damaged(&self.address.dir, detail));
+            }
+            (state.begin_committed(placed), state.ledger.tail())
+        };
+        let outcome = self.write_entries(disk, tail, &round.entries);
+        match &outcome {
+            Ok(()) => self.finish_round(disk, tail),
+            Err(failure) => self.abandon_round(disk, tail, failure.clone()),
+        }
+        if self.is_deleted() { Ok(()) } else { outcome }
+    }
+}
