@@ -136,11 +136,15 @@ impl Broker {
     }
 
     pub fn start(subject: Subject, files: &Path) -> Result<Self> {
+        Self::start_with(subject, files, &[])
+    }
+
+    pub fn start_with(subject: Subject, files: &Path, flags: &[String]) -> Result<Self> {
         fs::create_dir_all(files)?;
         let log_path = files.join("stderr");
         let mut command = subject.command()?;
         let data = files.join("data");
-        command.arg("--data-dir").arg(&data);
+        command.arg("--data-dir").arg(&data).args(flags);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log_path)?);
         let launched = Instant::now();
         let mut launcher =

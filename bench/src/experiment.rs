@@ -27,6 +27,9 @@ pub enum Experiment {
     Restart,
     Grown(Growth),
     Tool(Tool),
+    Failover,
+    ReplicatedThroughput,
+    IdleCluster,
     ClassicStart,
     JoinAndLeave,
     MillionCommits { nth: i64 },
@@ -73,6 +76,9 @@ impl Experiment {
             Self::Restart => data::restart(subject).await,
             Self::Grown(growth) => data::grown(subject, growth).await,
             Self::Tool(tool) => data::with_tool(subject, tool).await,
+            Self::Failover => data::failover(subject).await,
+            Self::ReplicatedThroughput => data::replicated_throughput(subject).await,
+            Self::IdleCluster => data::idle_cluster(subject).await,
             Self::ClassicStart => team::classic_start(stage.broker()?).await,
             Self::JoinAndLeave => team::join_and_leave(stage.broker()?, rng).await,
             Self::MillionCommits { nth } => commits::million(stage.broker()?, nth).await,
@@ -104,6 +110,9 @@ impl fmt::Display for Experiment {
             Self::Restart => write!(formatter, "restarts after kill -9"),
             Self::Grown(growth) => write!(formatter, "records with {growth:?}"),
             Self::Tool(tool) => write!(formatter, "{tool}"),
+            Self::Failover => write!(formatter, "kills of a cluster's leaders"),
+            Self::ReplicatedThroughput => write!(formatter, "throughput of a cluster"),
+            Self::IdleCluster => write!(formatter, "an idle cluster"),
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
             Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
@@ -125,6 +134,7 @@ pub enum Metric {
     Disk,
     Memory,
     RestartTime,
+    FailoverTime,
     IdleCpu,
     Cpu,
     CpuPerRecord,
@@ -140,7 +150,11 @@ pub enum Metric {
 impl Metric {
     pub fn unit(self) -> &'static str {
         match self {
-            Self::StartTime | Self::JoinTime | Self::LeaveTime | Self::RestartTime => "s",
+            Self::StartTime
+            | Self::JoinTime
+            | Self::LeaveTime
+            | Self::RestartTime
+            | Self::FailoverTime => "s",
             Self::Disk | Self::Memory => "MB",
             Self::JoinCpu | Self::EmbeddedStart | Self::FirstProduce | Self::Cpu | Self::P99 => {
                 "ms"

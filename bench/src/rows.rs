@@ -47,6 +47,12 @@ pub enum Row {
     GroupGrowth,
     /// Clattering's disk use, memory and restart time, from one million commits to the next
     Commits,
+    /// Three nodes: from kill -9 of a leader to the next write
+    Failover,
+    /// Three nodes: saturated produces with acks=all, synced and not
+    Replicated,
+    /// Three nodes: memory and CPU while nothing happens, with 1,000 partitions
+    IdleCluster,
 }
 
 /// Where a figure comes from.
@@ -186,6 +192,41 @@ impl Row {
             Self::Restart => vec![
                 figure("Restart after `kill -9`, 10 GB", Unsynced, E::Restart, M::RestartTime)
                     .beside(Kafka, AtMost(0.1)),
+            ],
+            Self::Failover => {
+                let time = figure(
+                    "Cluster: writes resume after `kill -9`",
+                    Clattering,
+                    E::Failover,
+                    M::FailoverTime,
+                );
+                vec![time.alone(AtMost(3.0)), time.beside(Kafka, AtMost(1.0 / 3.0))]
+            }
+            Self::Replicated => {
+                [("unsynced", Unsynced, Kafka), ("synced", Clattering, KafkaSynced)]
+                    .into_iter()
+                    .flat_map(|(name, ours, theirs)| {
+                        [
+                            ("records", M::ProduceRate, AtLeast(1.0)),
+                            ("CPU per record", M::ProduceCpu, Unset),
+                        ]
+                        .map(|(what, metric, target)| {
+                            figure(
+                                format!("Cluster: produce, {name}: {what}"),
+                                ours,
+                                E::ReplicatedThroughput,
+                                metric,
+                            )
+                            .beside(theirs, target)
+                        })
+                    })
+                    .collect()
+            }
+            Self::IdleCluster => vec![
+                figure("Cluster: a node's idle memory", Clattering, E::IdleCluster, M::Memory)
+                    .alone(AtMost(50.0)),
+                figure("Cluster: a node's idle CPU", Clattering, E::IdleCluster, M::IdleCpu)
+                    .alone(AtMost(1.0)),
             ],
             Self::Growth => Growth::PAIRS.into_iter().flat_map(tenfold).collect(),
             Self::Tools => Tool::ALL

@@ -86,11 +86,12 @@ def has_coordinator(address, guards):
 
 
 class Rig:
-    def __init__(self, build, logs, clattering, settings, subtests):
+    def __init__(self, build, logs, clattering, settings, subtests, is_cluster):
         """Without a `clattering` binary, the broker is Apache Kafka."""
         self.build = build
         self.logs = logs
         self.clattering = clattering
+        self.is_cluster = is_cluster
         self.settings = settings if clattering else QUICK_KAFKA + settings
         self.environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
         self.environment |= {"KAFKA_HEAP_OPTS": "-Xms256m -Xmx512m", "KAFKA_OPTS": QUICK_JVM}
@@ -117,6 +118,7 @@ class Rig:
     def broker(self, work, log, scenario, guards, grace=0):
         if self.clattering:
             command = [self.clattering, "--listen", "127.0.0.1:0", "--http", "off", *guards.flags]
+            command[1:1] = ["cluster"] * self.is_cluster
         else:
             command = [KAFKA, "broker", "--port", "0"]
         command += ["--data-dir", work / "data"]

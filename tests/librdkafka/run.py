@@ -31,6 +31,9 @@ from suite import (
 # The tests mostly wait, but Kafka is dear to start.
 AT_ONCE = 16
 KAFKAS_AT_ONCE = 2
+CLUSTERS_AT_ONCE = 4
+# Those that ask for three replicas, but for 0101, which needs fetching from followers.
+REPLICATED = ["0098", "0103", "0107", "0111", "0135", "0142"]
 # They start first, so that a run does not end with waiting for them.
 SLOWEST = ["0113", "0077"]
 # It fails on a delay of 50 ms, so it starts last, when the crowd has thinned.
@@ -50,6 +53,7 @@ def parse_arguments():
     add("--protocol", choices=PROTOCOLS, help="one group protocol; by default both")
     add("--jobs", type=int, metavar="N", help=f"by default {AT_ONCE}, for Kafka {KAFKAS_AT_ONCE}")
     add("--kafka", action="store_true", help="test Apache Kafka instead")
+    add("--cluster", action="store_true", help="test three nodes; every test must then pass")
     add("--record", action="store_true", help="test Apache Kafka, and record its results")
     add("--missing", action="store_true", help="only the tests that have no recorded result")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a broker setting")
@@ -57,6 +61,9 @@ def parse_arguments():
     add("--name-broker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     options.kafka |= options.record
+    if options.cluster:
+        options.numbers = options.numbers or REPLICATED
+        options.jobs = options.jobs or CLUSTERS_AT_ONCE
     if options.jobs is None:
         options.jobs = KAFKAS_AT_ONCE if options.kafka else AT_ONCE
     if options.jobs < 1:
@@ -150,7 +157,7 @@ def main():
     logs = Path(tempfile.mkdtemp(prefix="clattering-librdkafka."))
     clattering = None if options.kafka else os.environ["CLATTERING_BIN"]
     try:
-        rig = Rig(build, logs, clattering, options.set, options.subtests)
+        rig = Rig(build, logs, clattering, options.set, options.subtests, options.cluster)
     except RigError as error:
         logs.rmdir()
         sys.exit(str(error))
@@ -158,7 +165,7 @@ def main():
 
     recorded = read_recorded()
     print_score(results, "Kafka" if options.kafka else "Clattering", recorded)
-    good = options.kafka or judge(results, recorded)
+    good = options.kafka or judge(results, {} if options.cluster else recorded)
     if any(logs.iterdir()):
         print(f"\nThe logs of failed tests are in {logs}")
     else:

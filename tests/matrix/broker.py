@@ -2,10 +2,12 @@
 
 import subprocess
 import time
+from contextlib import suppress
 
 import confluent_kafka as kafka
 import wire
 from confluent_kafka import admin
+from waiting import Failure
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 OUTAGE_S = 3  # Long enough for every client to find the port closed.
@@ -17,11 +19,11 @@ def only(futures):
 
 
 class Broker:
-    def __init__(self, command, log):
+    def __init__(self, command, log, port=0):
         """In the command, {port} stands for the port to listen on."""
         self.command = command
         self.log = log
-        self.port = 0
+        self.port = port
         self.process = None
 
     def start(self):
@@ -36,7 +38,9 @@ class Broker:
         if ready[:1] != ["ready"]:
             raise SystemExit(f"matrix: the broker did not start:\n{self.log.read_text()}")
         self.bootstrap = ready[1].removeprefix("bootstrap=")
-        self.port = int(self.bootstrap.rpartition(":")[2])
+        brokers = dict(pair.split("=") for pair in ready[1:]).get("brokers", self.bootstrap)
+        self.ports = [int(address.rpartition(":")[2]) for address in brokers.split(",")]
+        self.port = self.ports[0]
         settings = {"bootstrap.servers": self.bootstrap, "log_level": 0}
         self.admin = admin.AdminClient(settings)
         self.producer = kafka.Producer(settings)
@@ -51,6 +55,13 @@ class Broker:
         self.stop()
         time.sleep(OUTAGE_S)
         self.start()
+
+    def ask(self, request, *arguments):
+        """In a cluster, only the leader or the coordinator answers."""
+        for port in self.ports[1:]:
+            with suppress(Failure):
+                return request(port, *arguments)
+        return request(self.port, *arguments)
 
     def create_topic(self, topic, partitions):
         only(self.admin.create_topics([admin.NewTopic(topic, partitions)]))
@@ -67,10 +78,10 @@ class Broker:
         return only(self.admin.describe_configs([admin.ConfigResource("topic", topic)]))[key].value
 
     def start_offset(self, topic):
-        return wire.offset(self.port, topic, 0, wire.EARLIEST)
+        return self.ask(wire.offset, topic, 0, wire.EARLIEST)
 
     def end_offset(self, topic, partition=0):
-        return wire.offset(self.port, topic, partition, wire.LATEST)
+        return self.ask(wire.offset, topic, partition, wire.LATEST)
 
     def groups(self):
         return [group.group_id for group in self.admin.list_consumer_groups().result().valid]
@@ -78,10 +89,10 @@ class Broker:
     def group(self, group, protocol):
         """A group's state, and how many partitions each member has."""
         describe = wire.classic_group if protocol == "classic" else wire.consumer_group
-        return describe(self.port, group)
+        return self.ask(describe, group)
 
     def committed(self, group, topic, partitions=1):
-        return wire.committed(self.port, group, topic, partitions)
+        return self.ask(wire.committed, group, topic, partitions)
 
     def stored_codecs(self, topic):
-        return {CODECS[attributes & 7] for attributes in wire.batch_attributes(self.port, topic)}
+        return {CODECS[attributes & 7] for attributes in self.ask(wire.batch_attributes, topic)}

@@ -18,6 +18,8 @@ from confluent_kafka import KafkaException
 from waiting import Failure
 
 RECORDED = HERE / "kafka.json"
+# A restart must find the same three ports.
+CLUSTER_PORT = 19192
 COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848"]
 
 
@@ -90,8 +92,8 @@ def end(client):
     client.process.wait()
 
 
-def measure(rows, command, built, work):
-    broker = Broker([*command, "--data-dir", str(work / "data")], work / "broker.log")
+def measure(rows, command, port, built, work):
+    broker = Broker([*command, "--data-dir", str(work / "data")], work / "broker.log", port)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, work / "data", ignore_errors=True)
         stack.callback(broker.stop)
@@ -140,6 +142,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/matrix")
     parser.add_argument("--built", type=Path, required=True)
     parser.add_argument("--kafka", action="store_true")
+    parser.add_argument("--cluster", action="store_true")
     parser.add_argument("--record", action="store_true")
     parser.add_argument("clients", nargs="*")
     options = parser.parse_args()
@@ -152,13 +155,14 @@ def main():
         command = [str(HERE.parents[1] / "scripts/kafka"), "broker", "--port", "{port}"]
     else:
         command = [os.environ["CLATTERING_BIN"], "--listen", "127.0.0.1:{port}", "--http", "off"]
+        command[1:1] = ["cluster"] * options.cluster
     os.environ["NODE_PATH"] = str(options.built / "node/node_modules")
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
 
     work = Path(tempfile.mkdtemp(prefix="clattering-matrix."))
     note(f"logs go to {work}, and stay there after a failure")
-    results = measure(rows, command, options.built, work)
+    results = measure(rows, command, CLUSTER_PORT * options.cluster, options.built, work)
 
     recorded = json.loads(RECORDED.read_text())
     if options.record:

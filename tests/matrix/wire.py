@@ -1,7 +1,7 @@
 """The few requests that the driver sends by hand.
 
 No library shows a batch's header. librdkafka 2.16 can crash when asked about groups as Kafka
-starts, and can keep missing a new topic's leader. With one broker there is nothing to look for.
+starts, and can keep missing a new topic's leader.
 """
 
 import io

@@ -39,6 +39,12 @@ impl BrokerBuilder {
         self
     }
 
+    /// In place of any earlier cluster. Each of `peers` is `ID@HOST:PORT`.
+    pub fn node(mut self, id: i32, peers: &[String]) -> Self {
+        self.args.retain(|arg| !arg.starts_with("--node-id=") && !arg.starts_with("--peers="));
+        self.arg(&format!("--node-id={id}")).arg(&format!("--peers={}", peers.join(","))).durable()
+    }
+
     /// Starts the binary through another command, such as `prlimit`, that becomes it.
     pub fn through(mut self, launcher: &[&str]) -> Self {
         self.launcher = launcher.iter().map(|word| word.to_string()).collect();
@@ -50,11 +56,22 @@ impl BrokerBuilder {
     }
 
     pub fn start_in(self, dir: TempDir) -> Broker {
-        let (process, address) = self.launch("127.0.0.1:0", dir.path());
-        Broker { process, earlier_runs: Vec::new(), address, options: self, dir }
+        let mut broker = self.spawn_in("127.0.0.1:0", dir);
+        broker.await_ready();
+        broker
     }
 
-    fn launch(&self, listen: &str, dir: &Path) -> (Process, String) {
+    /// Does not wait until it is ready.
+    pub fn spawn(self, listen: &str) -> Broker {
+        self.spawn_in(listen, temp_dir())
+    }
+
+    fn spawn_in(self, listen: &str, dir: TempDir) -> Broker {
+        let process = self.launch(listen, dir.path());
+        Broker { process, earlier_runs: Vec::new(), address: listen.into(), options: self, dir }
+    }
+
+    fn launch(&self, listen: &str, dir: &Path) -> Process {
         let mut command = binary::command_through(&self.launcher);
         command.args(["--listen", listen, "--http", "127.0.0.1:0"]).args(&self.args);
         // Retention would take records with old timestamps from a test that happens to be slow.
@@ -67,10 +84,7 @@ impl BrokerBuilder {
             // A killed broker cannot remove its temporary files, so they go where the test will.
             command.arg("--ephemeral").env("TMPDIR", dir);
         }
-        let process = Process::spawn("the broker", &mut command);
-        let ready = process.wait_for_line("ready bootstrap=");
-        let address = ready.split(' ').next().expect("split yields an item").to_owned();
-        (process, address)
+        Process::spawn("the broker", &mut command)
     }
 }
 
@@ -130,8 +144,37 @@ impl Broker {
 
     /// Starts a stopped or killed broker again, with the same port, options and data.
     pub fn restart(&mut self) {
-        let (process, _) = self.options.launch(&self.address, self.dir.path());
+        self.respawn();
+        self.await_ready();
+    }
+
+    /// The same, without waiting until it is ready.
+    pub fn respawn(&mut self) {
+        let process = self.options.launch(&self.address, self.dir.path());
         self.earlier_runs.push(std::mem::replace(&mut self.process, process));
+    }
+
+    #[track_caller]
+    pub fn await_ready(&mut self) {
+        let ready = self.process.wait_for_line("ready bootstrap=");
+        self.address = ready.split(' ').next().expect("split yields an item").to_owned();
+    }
+
+    /// Waits for a start that must fail, and gives its message.
+    #[track_caller]
+    pub fn refusal(&mut self) -> String {
+        assert_eq!(self.process.wait().code(), Some(1));
+        self.process.stderr().pop().unwrap_or_default()
+    }
+
+    /// Changes the options of its next start.
+    pub fn reconfigure(&mut self, change: impl FnOnce(BrokerBuilder) -> BrokerBuilder) {
+        self.options = change(self.options.clone());
+    }
+
+    /// Gives a broker that is down an empty data directory.
+    pub fn wipe(&mut self) {
+        self.dir = temp_dir();
     }
 
     /// Starts another broker on a copy of this stopped one's data. No earlier client knows its

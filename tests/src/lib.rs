@@ -7,6 +7,7 @@ mod admin;
 mod binary;
 mod broker;
 mod cli;
+mod cluster;
 mod group_member;
 mod http;
 #[cfg(feature = "stock-tools")]
@@ -23,6 +24,7 @@ pub use admin::{Admin, GroupDescription, MemberDescription};
 pub use binary::command as clattering;
 pub use broker::{Broker, BrokerBuilder};
 pub use cli::{Cli, Outcome};
+pub use cluster::{Cluster, free_address, peer};
 pub use group_member::{Callback, GroupMember, Partitions, partitions, wait_for_shares};
 pub use http::Http;
 #[cfg(feature = "stock-tools")]

@@ -2,6 +2,7 @@
 
 mod bare_copy;
 mod bulk;
+mod cluster;
 mod latency;
 mod life;
 mod load;
@@ -16,6 +17,7 @@ use tokio::time::timeout;
 
 pub use self::bare_copy::bare_copy;
 pub use self::bulk::{Growth, grown, store_and_serve, throughput};
+pub use self::cluster::{failover, idle_cluster, replicated_throughput};
 pub use self::latency::latency;
 pub use self::life::{first_produce, idle, restart};
 pub use self::load::{IN_FLIGHT, Shape};

@@ -227,6 +227,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let roster = roster.unwrap_or_else(|| Arc::new(Roster::alone(settings.node_id)));
     let node = Arc::new(Node {
         cluster,
+        headroom: Default::default(),
         relay,
         catalog: Catalog::load(store, &settings, roster).map_err(StartError::Metadata)?,
         id: settings.node_id.into(),

@@ -19,46 +19,60 @@ pub(crate) async fn run(node: Arc<Node>) {
     let interval = || first_delay.take().unwrap_or(node.settings.log_retention_check_interval);
     let backoff = || node.settings.cleaner_backoff(&node.catalog.topics().image).max(MIN_BACKOFF);
     // Side by side, so that a long compaction does not let the disk fill.
-    tokio::join!(repeat(&node, interval, apply_retention), repeat(&node, backoff, compact));
+    tokio::join!(
+        repeat(&node, interval, retain),
+        repeat(&node, backoff, |node| blocking(move || compact(&node)))
+    );
 }
 
-async fn repeat(node: &Arc<Node>, mut pause: impl FnMut() -> Duration, work: fn(&Node)) {
+async fn repeat<F: Future>(
+    node: &Arc<Node>,
+    mut pause: impl FnMut() -> Duration,
+    work: impl Fn(Arc<Node>) -> F,
+) {
     loop {
         node.clock.sleep_until(Some(node.clock.steady() + pause())).await;
-        let node = node.clone();
-        blocking(move || work(&node)).await;
+        work(node.clone()).await;
     }
+}
+
+fn retention_of(config: &TopicConfig) -> Retention {
+    Retention {
+        max_age: config.retention_age.filter(|_| config.deletes),
+        max_bytes: config.retention_bytes.filter(|_| config.deletes),
+    }
+}
+
+/// In a cluster the leader moves the start for all replicas, and each frees its own space.
+async fn retain(node: Arc<Node>) {
+    let Some(cluster) = &node.cluster else {
+        return blocking(move || apply_retention(&node, retention_of)).await;
+    };
+    let topics = node.catalog.topics();
+    for topic in topics.all() {
+        for (_, HostedPartition { log, .. }) in topic.partitions().filter(|(_, it)| it.is_led()) {
+            let start = log.retained_from(node.clock.wall(), retention_of(&topic.config));
+            if start > log.view().log_start {
+                // After a failure, the next leader has its turn.
+                let _ = cluster.trim(log, start).await;
+            }
+        }
+    }
+    blocking(move || apply_retention(&node, |_| Retention { max_age: None, max_bytes: None }))
+        .await;
 }
 
 /// Every partition gets a turn, since this also forgets idle producers. Blocks.
-fn apply_retention(node: &Node) {
+fn apply_retention(node: &Node, retention_of: fn(&TopicConfig) -> Retention) {
     node.catalog.store.retire_journal();
     let topics = node.catalog.topics();
     for topic in topics.all().take_while(|_| !node.stopping.is_cancelled()) {
-        let config = &topic.config;
-        let retention = Retention {
-            max_age: config.retention_age.filter(|_| config.deletes),
-            max_bytes: config.retention_bytes.filter(|_| config.deletes),
-        };
         for (index, partition) in topic.partitions() {
-            let retention = replicate(node, partition, retention);
-            let outcome = partition.log.apply_retention(node.clock.wall(), retention);
+            let outcome =
+                partition.log.apply_retention(node.clock.wall(), retention_of(&topic.config));
             report("retention", &topic.metadata.name, index, outcome);
         }
     }
-}
-
-/// In a cluster the leader moves the start for all replicas, and each frees its own space. Returns
-/// what is left for this node to apply. Blocks.
-fn replicate(node: &Node, partition: &HostedPartition, retention: Retention) -> Retention {
-    let Some(cluster) = &node.cluster else { return retention };
-    let start = partition.log.retained_from(node.clock.wall(), retention);
-    if partition.is_led() && start > partition.log.view().log_start {
-        // After a failure, the next leader has its turn.
-        let trim = node.stopping.run_until_cancelled(cluster.trim(&partition.log, start));
-        let _ = tokio::runtime::Handle::current().block_on(trim);
-    }
-    Retention { max_age: None, max_bytes: None }
 }
 
 /// Blocks.

@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::admission::Admission;
 use crate::budget::Budget;
 use crate::catalog::Catalog;
+use crate::cluster::Headroom;
 use crate::groups::Groups;
 use crate::meters::Meters;
 use crate::slow_syncs::SlowSyncs;
@@ -28,6 +29,7 @@ pub(crate) struct Node {
     pub cluster_id: StrBytes,
     /// `None` for one node alone.
     pub cluster: Option<Arc<dyn Cluster>>,
+    pub headroom: Headroom,
     pub relay: Option<Relay>,
     pub rack: Option<StrBytes>,
     pub settings: Settings,

@@ -103,25 +103,35 @@ pub(crate) async fn enlist_anywhere(
     }
 }
 
-/// Starts a marker on its way to the partition's leader.
+/// The leader of a partition and where the producer stands there, unless that is this node.
 ///
-/// One that the network delays could end a later transaction. So it is written only if the
-/// producer's last marker is still the one that this node's replica shows.
+/// A marker that the network delays could end a later transaction. So it is written only if no
+/// other has come since.
+async fn guard_elsewhere(
+    node: &Arc<Node>,
+    (topic, index): (&str, i32),
+    marker: Marker,
+) -> Option<Result<(i32, i64), ErrorCode>> {
+    let leader = node.catalog.topics().named(topic)?.partition(index).ok()?.lead.leader;
+    let leader = leader.filter(|leader| *leader != node.id.0)?;
+    let question =
+        Question::LastMarker { topic: topic.into(), index, producer: marker.producer_id.0 };
+    Some(node.ask(leader, question).await.map(|last_marker| (leader, last_marker)))
+}
+
+/// Starts a marker on its way.
 fn send_marker(
     node: &Arc<Node>,
-    topic: &str,
-    index: i32,
+    (topic, index): (&str, i32),
     marker: Marker,
+    elsewhere: Option<Result<(i32, i64), ErrorCode>>,
 ) -> Boxed<'static, Result<(), ErrorCode>> {
-    let topics = node.catalog.topics();
-    if let Some(partition) = topics.named(topic).and_then(|topic| topic.partition(index).ok())
-        && let Some(leader) = partition.lead.leader.filter(|leader| *leader != node.id.0)
-    {
-        let guard = partition.log.transaction_guard(marker.producer_id, marker.producer_epoch);
-        let (node, question) = (node.clone(), Question::mark(topic, index, marker, guard));
-        return Box::pin(async move { node.ask(leader, question).await });
-    }
-    write_marker(node, topic, index, marker, None)
+    let Some(elsewhere) = elsewhere else { return write_marker(node, topic, index, marker, None) };
+    let (node, topic) = (node.clone(), topic.to_owned());
+    Box::pin(async move {
+        let (leader, last_marker) = elsewhere?;
+        node.ask(leader, Question::mark(topic, index, marker, last_marker)).await
+    })
 }
 
 /// Submits a marker at once. The result waits until it is durable.
@@ -188,11 +198,11 @@ async fn finish(
         .collect();
     let mut pause = MARKER_RETRY[0];
     loop {
+        let guards = join_all(unmarked.iter().map(|&it| guard_elsewhere(&node, it, marker))).await;
         // Under the coordinator's lock: after a reload, this marker could end a later transaction.
         let writes = tenure.operate(&node, |_, _| {
-            Vec::from_iter(
-                unmarked.iter().map(|&(topic, index)| send_marker(&node, topic, index, marker)),
-            )
+            let send = |(&partition, guard)| send_marker(&node, partition, marker, guard);
+            Vec::from_iter(unmarked.iter().zip(guards).map(send))
         })?;
         for (partition, outcome) in
             std::mem::take(&mut unmarked).into_iter().zip(join_all(writes).await)

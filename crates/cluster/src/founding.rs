@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::disk::Disk;
 use crate::link::Links;
-use crate::machine::{MANIFEST_FILE, Manifest};
+use crate::machine::Manifest;
 use crate::node::Node;
 use crate::reception::Reception;
 use crate::types::{Ballot, Member, Members, Position, RaftId};
@@ -156,7 +156,7 @@ fn found_alone(
     };
     for disk in (0..shards).map(|shard| disk.of_shard(shard)) {
         disk.create()?;
-        disk.save(MANIFEST_FILE, &manifest)?;
+        manifest.save(&disk, &[])?;
         Wal::found(&disk, Ballot { term: 1, candidate: raft_id, has_won: false }, first)?;
     }
     tracing::info!("founding the cluster {cluster_id}");

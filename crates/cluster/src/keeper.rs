@@ -37,22 +37,30 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) async fn run(node: Arc<Node>, shard: Arc<Shard>) {
     let stopped = &shard.disk.stopped;
+    let mut last_cause = String::new();
     while let Err(cause) = run_raft(&node, &shard).await
         && !stopped.is_cancelled()
     {
-        tracing::error!(
-            "shard {} has stopped on this node, and will be tried again: {cause}",
-            shard.number
-        );
+        if std::mem::replace(&mut last_cause, cause.to_string()) != last_cause {
+            tracing::error!(
+                "shard {} has stopped on this node, and will be tried again: {cause}",
+                shard.number
+            );
+        }
         stopped.run_until_cancelled(sleep(REOPEN_PAUSE)).await;
     }
 }
 
 async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Failure> {
     let (opened, syncs) = (shard.clone(), node.syncs || shard.number == METADATA_SHARD);
+    let stopped = shard.disk.stopped.child_token();
+    let _running = stopped.clone().drop_guard();
     let open = move |disk: &Disk| {
         let wal = Wal::open(disk, syncs)?;
-        Ok::<_, StorageError>((Machine::open(opened, wal.clone())?, wal))
+        Ok::<_, StorageError>((
+            Machine::open(opened, Disk { stopped, ..disk.clone() }, wal.clone())?,
+            wal,
+        ))
     };
     let (machine, wal) = shard.disk.run(open).await?;
     let network = Network { links: node.links.clone(), shard: shard.number };
@@ -201,12 +209,13 @@ impl Keeper<'_> {
         (nodes, is_gaining)
     }
 
-    /// Hands the shard to its preferred leader if that is ready. Says whether it soon may be.
+    /// Hands the shard to its preferred leader if that is ready. Says whether it soon may be. A node
+    /// that cannot follow the metadata hands it to any.
     async fn balance(&self, metrics: &Metrics) -> bool {
         let preferred = self.shard.lead(self.node.id).replicas.first().copied();
-        let voters = members::voters(metrics).into_iter();
+        let (voters, is_blind) = (members::voters(metrics).into_iter(), self.node.is_blind());
         let mut candidates =
-            voters.filter(|(id, it)| Some(it.node) == preferred && *id != metrics.id);
+            voters.filter(|(id, it)| (is_blind || Some(it.node) == preferred) && *id != metrics.id);
         match candidates.find(|(id, _)| is_heard(metrics, *id, self.shard.lease)) {
             Some((id, _)) => !offer(self.node, self.shard, metrics, id).await,
             None => false,

@@ -14,6 +14,7 @@ use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{sleep, timeout};
 
+use crate::members::{is_heard, matched};
 use crate::node::Node;
 use crate::shard::{Shard, Tenure};
 use crate::step::{self, PartitionId, Step};
@@ -118,7 +119,28 @@ pub(crate) async fn propose(shard: &Shard, raft: &Raft, proposal: Proposal) -> R
     tokio::select! {
         biased;
         applied = raft.client_write(proposal) => applied.map(|it| it.data).map_err(|it| it.to_string()),
-        _ = timeout(PROPOSAL_DEADLINE, lapse) => Err("a majority did not store it in time".into()),
+        lapsed = timeout(PROPOSAL_DEADLINE, lapse) => {
+            if lapsed.is_err() {
+                give_way(shard, raft).await;
+            }
+            Err("a majority did not store it in time".into())
+        }
+    }
+}
+
+/// For a leader that a majority follows, but that gets nothing done, as with a disk that hangs.
+async fn give_way(shard: &Shard, raft: &Raft) {
+    let metrics = raft.metrics().borrow_watched().clone();
+    let heard =
+        raft.voter_ids().filter(|&id| id != metrics.id && is_heard(&metrics, id, shard.lease));
+    if let Some(successor) = heard.max_by_key(|&id| matched(&metrics, id)) {
+        tracing::warn!(
+            "giving up shard {}, where a write has taken {PROPOSAL_DEADLINE:?}",
+            shard.number
+        );
+        shard.set_tenure(None);
+        // That fails only if Raft has stopped, which ends the leading too.
+        let _ = raft.trigger().transfer_leader(successor).await;
     }
 }
 

@@ -3,7 +3,7 @@
 //! A checkpoint syncs the partitions and then saves the manifest, which is Raft's snapshot. The
 //! partitions may be ahead of it. That does no harm, as each step leaves alone what is there already.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
@@ -14,16 +14,15 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta, StoredMembership};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
 use crate::shard::Shard;
-use crate::step::Step;
+use crate::step::{PartitionId, Step};
 use crate::types::{LogId, Members, Position, Types, decode};
 use crate::wal::Wal;
 
-pub(crate) const MANIFEST_FILE: &str = "manifest";
+const MANIFEST_FILE: &str = "manifest";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Office {
@@ -50,6 +49,11 @@ impl Manifest {
         Self { applied: meta.last_log_id.map(Into::into), members_since, members, office }
     }
 
+    /// `ends` are offsets up to which partitions are synced. Blocks.
+    pub fn save(&self, disk: &Disk, ends: &[(PartitionId, i64)]) -> Result<(), StorageError> {
+        disk.save(MANIFEST_FILE, &(self, ends))
+    }
+
     pub fn into_snapshot(self) -> SnapshotOf<Types, Office> {
         let last_membership =
             StoredMembership::new(self.members_since.map(Into::into), self.members.into());
@@ -63,16 +67,26 @@ pub(crate) struct Machine {
     shard: Arc<Shard>,
     wal: Wal,
     state: Manifest,
-    saved: Arc<Mutex<Option<Manifest>>>,
+    /// openraft's tasks can outlive it. They find this one stopped.
+    disk: Disk,
 }
 
 impl Machine {
-    /// Blocks.
-    pub fn open(shard: Arc<Shard>, wal: Wal) -> Result<Self, StorageError> {
-        let saved: Option<Manifest> = shard.disk.load(MANIFEST_FILE)?;
+    /// Refuses a replica that lacks what it once had, as it would give out those offsets again. Blocks.
+    pub fn open(shard: Arc<Shard>, disk: Disk, wal: Wal) -> Result<Self, StorageError> {
+        let stored: Option<(Manifest, Vec<(PartitionId, i64)>)> = disk.load(MANIFEST_FILE)?;
+        let (saved, ends) = stored.unzip();
+        let ends = HashMap::<_, _>::from_iter(ends.unwrap_or_default());
+        for partition in shard.partitions() {
+            partition.trouble().map_or(Ok(()), Err)?;
+            partition.check_reaches(Offset(
+                ends.get(&PartitionId::of(&partition)).copied().unwrap_or(0),
+            ))?;
+        }
         let state = saved.clone().unwrap_or_default();
+        *shard.saved.lock() = saved;
         shard.show(&state);
-        Ok(Self { shard, wal, state, saved: Arc::new(Mutex::new(saved)) })
+        Ok(Self { shard, wal, state, disk })
     }
 
     async fn take(&mut self, mut bytes: Bytes) -> io::Result<()> {
@@ -93,7 +107,7 @@ impl Machine {
                         partition.map_or(Ok(()), |it| it.commit(placed)).map_err(io::Error::other)
                     })
                 };
-                return self.shard.disk.run(commit).await;
+                return self.disk.run(commit).await;
             }
             Step::Trim { metadata_end, partition: id, before } => {
                 let partition =
@@ -103,7 +117,7 @@ impl Machine {
                         None | Some(Ok(_) | Err(ReadError::Deleted)) => Ok(()),
                         Some(Err(failure)) => Err(failure),
                     };
-                return self.shard.disk.run(trim).await;
+                return self.disk.run(trim).await;
             }
             Step::InSync { .. } | Step::Append { .. } => return Ok(()),
         }
@@ -113,17 +127,22 @@ impl Machine {
 
     /// Makes the state durable, unless a later one is already.
     async fn checkpoint(&self) -> io::Result<()> {
-        let (shard, state, saved) = (self.shard.clone(), self.state.clone(), self.saved.clone());
+        let (shard, state) = (self.shard.clone(), self.state.clone());
         let save = move |disk: &Disk| {
-            shard.partitions().iter().try_for_each(|partition| partition.sync_journaled())?;
-            let saved = &mut *saved.lock();
+            let mut ends = Vec::new();
+            for partition in shard.partitions() {
+                let end = partition.view().high_watermark.0;
+                partition.sync_journaled()?;
+                ends.extend((end > 0).then(|| (PartitionId::of(&partition), end)));
+            }
+            let saved = &mut *shard.saved.lock();
             if saved.as_ref().is_none_or(|saved| saved.applied < state.applied) {
-                disk.save(MANIFEST_FILE, &state)?;
+                state.save(disk, &ends)?;
                 *saved = Some(state);
             }
             Ok::<_, StorageError>(())
         };
-        self.shard.disk.run(save).await
+        self.disk.run(save).await
     }
 }
 
@@ -141,6 +160,9 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
+            if self.disk.stopped.is_cancelled() {
+                return Err(io::Error::other("the shard has stopped"));
+            }
             let position = Some(entry.log_id.into());
             match entry.payload {
                 EntryPayload::Blank => {}
@@ -176,10 +198,10 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Office>>> {
-        let saved = self.saved.clone();
+        let shard = self.shard.clone();
         // Its lock is held across a sync.
-        let read = move |_: &Disk| Ok::<_, StorageError>(saved.lock().clone());
-        Ok(self.shard.disk.run(read).await?.map(Manifest::into_snapshot))
+        let read = move |_: &Disk| Ok::<_, StorageError>(shard.saved.lock().clone());
+        Ok(self.disk.run(read).await?.map(Manifest::into_snapshot))
     }
 }
 

@@ -77,6 +77,11 @@ impl Node {
         })
     }
 
+    /// Whether it has ceased to follow the metadata.
+    pub fn is_blind(&self) -> bool {
+        self.shards[METADATA_SHARD].raft.read().is_none()
+    }
+
     pub fn member_with(&self, id: RaftId) -> Option<Member> {
         self.shards[METADATA_SHARD].metrics()?.membership_config.get_node(&id).cloned()
     }
@@ -101,12 +106,14 @@ impl Node {
             );
         }
         let node = self.clone();
-        tasks.spawn(async move {
+        tokio::spawn(async move {
             while node.disk.stopped.run_until_cancelled(node.changed.notified()).await.is_some() {
                 let latest = Arc::new(roster(&node.shards, node.id));
                 node.roster
                     .send_if_modified(|shown| std::mem::replace(shown, latest.clone()) != latest);
             }
+            node.disk.work.close();
+            node.disk.work.wait().await;
             // The partitions hold their shards in turn.
             for shard in &node.shards {
                 shard.host.write().take();

@@ -12,6 +12,7 @@ use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -95,7 +96,13 @@ impl Reception {
         loop {
             let frame =
                 timeout(MAX_IDLE * 2, receive(&mut *stream, links.max_frame_bytes)).await??;
-            let (outcome, tail) = match self.respond(frame).await {
+            // Nothing follows a request, but the end of the connection if it is given up.
+            let answer = tokio::select! {
+                biased;
+                answer = self.respond(frame) => answer,
+                _ = stream.read_u8() => return Ok(()),
+            };
+            let (outcome, tail) = match answer {
                 Ok(parts) => (Ok(()), parts),
                 Err(cause) => (Err(cause.to_string()), Vec::new()),
             };
@@ -179,7 +186,11 @@ async fn respond_for(
         }
         ShardRequest::WouldLead { applied } => {
             let own = shard.metrics().and_then(|metrics| metrics.last_applied).next_index();
-            answer(node.is_willing.load(Ordering::Relaxed) && own + NEAR_ENTRIES >= applied)
+            answer(
+                node.is_willing.load(Ordering::Relaxed)
+                    && !node.is_blind()
+                    && own + NEAR_ENTRIES >= applied,
+            )
         }
         ShardRequest::Prefer { node } => {
             answer(propose(shard, &raft, Step::Prefer { node }.proposal()).await.map(drop)?)

@@ -30,6 +30,8 @@ pub(crate) struct Shard {
     pub raft: RwLock<Option<Raft>>,
     /// As applied: the office, and the ids of the voters in order.
     shown: Mutex<(Office, Vec<i32>)>,
+    /// The last checkpoint.
+    pub saved: Mutex<Option<Manifest>>,
     tenure: RwLock<Option<Tenure>>,
     /// The partitions that have rounds to propose.
     pub scheduled: Mutex<VecDeque<Arc<Partition>>>,
@@ -59,7 +61,7 @@ impl Shard {
         lease: Duration,
         changed: Arc<Notify>,
     ) -> Self {
-        let (host, raft, shown, tenure, scheduled, successor, wake, review, pull) =
+        let (host, raft, shown, saved, tenure, scheduled, successor, wake, review, pull) =
             Default::default();
         let disk = root.of_shard(number);
         Self {
@@ -70,6 +72,7 @@ impl Shard {
             host,
             raft,
             shown,
+            saved,
             tenure,
             scheduled,
             successor,

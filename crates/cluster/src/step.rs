@@ -41,7 +41,7 @@ pub(crate) enum Step {
     },
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PartitionId(u128, pub i32);
 
 impl PartitionId {

@@ -127,6 +127,11 @@ impl Ledger {
         self.start > Offset(0) || self.segments.iter().any(|each| each.generation > 0)
     }
 
+    pub fn intact_from(&self) -> Offset {
+        let rewritten = self.segments.iter().rfind(|each| each.generation > 0);
+        self.view().log_start.max(rewritten.map_or(Offset(0), |it| it.next_offset))
+    }
+
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|each| each.size).sum()
     }

@@ -7,6 +7,7 @@ mod admin;
 #[cfg(feature = "stock-tools")]
 mod applications;
 mod cleanup;
+mod cluster;
 mod command_line;
 mod commands;
 mod commits;

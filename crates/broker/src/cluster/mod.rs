@@ -5,6 +5,7 @@
 
 mod changes;
 mod follow;
+mod headroom;
 mod peers;
 mod roster;
 
@@ -16,6 +17,7 @@ use clattering_records::{Offset, Timestamp, TopicId};
 use tokio::sync::watch;
 
 pub(crate) use self::changes::enrol;
+pub(crate) use self::headroom::Headroom;
 pub(crate) use self::peers::Question;
 pub use self::roster::{Lead, METADATA_SHARD, Roster, shard_of};
 use crate::Boxed;

@@ -13,14 +13,14 @@ use clattering_log::{Command, TransactionGuard, WriteError};
 use clattering_metadata::Subject;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
-use clattering_records::{Batch, Marker, Offset, ProducerEpoch, ProducerId, TopicId};
+use clattering_records::{Batch, LeaderEpoch, Marker, Offset, ProducerEpoch, ProducerId, TopicId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::catalog::{METADATA_ROLL, METADATA_TOPIC_ID};
 use crate::node::{Node, blocking};
-use crate::topics::{rejection_code, write_error_code};
+use crate::topics::{TopicRef, rejection_code, write_error_code};
 use crate::{Control, transactions};
 
 type Partitions = BTreeMap<String, BTreeSet<i32>>;
@@ -32,6 +32,8 @@ pub(crate) enum Question {
     MetadataEnd { as_leader: bool },
     /// Gives the offset after the batch, which has been checked.
     Append { topic: u128, index: i32, expect_offset: Option<i64>, batch: Vec<u8> },
+    /// Gives the offset of the producer's last marker.
+    LastMarker { topic: String, index: i32, producer: i64 },
     /// Writes a marker, unless one has come for its producer since `last_marker`.
     Mark {
         topic: String,
@@ -58,14 +60,14 @@ impl Question {
         Self::Append { topic: topic.0.as_u128(), index, expect_offset, batch }
     }
 
-    pub(crate) fn mark(topic: &str, index: i32, marker: Marker, guard: TransactionGuard) -> Self {
+    pub(crate) fn mark(topic: String, index: i32, marker: Marker, last_marker: i64) -> Self {
         Self::Mark {
-            topic: topic.into(),
+            topic,
             index,
             producer: (marker.producer_id.0, marker.producer_epoch.0),
             commit: marker.commit,
             epoch: marker.coordinator_epoch,
-            last_marker: guard.last_marker.0,
+            last_marker,
         }
     }
 
@@ -129,6 +131,13 @@ pub(super) async fn answer(node: &Arc<Node>, question: &[u8]) -> Bytes {
         Question::Append { topic, index, expect_offset, batch } => {
             let topic = TopicId(Uuid::from_u128(topic));
             reply(append(node, topic, index, expect_offset.map(Offset), batch.into()).await)
+        }
+        Question::LastMarker { topic, index, producer } => {
+            let (topics, topic) = (node.catalog.topics(), TopicRef::Name(TopicName(topic.into())));
+            let led = topics.led(&topic, index, LeaderEpoch::NONE);
+            reply(led.map(|it| {
+                it.log.transaction_guard(ProducerId(producer), ProducerEpoch::NONE).last_marker.0
+            }))
         }
         Question::Mark { topic, index, producer, commit, epoch, last_marker } => {
             let (producer_id, producer_epoch) = (ProducerId(producer.0), ProducerEpoch(producer.1));

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
-use clattering_log::{DataDir, DiskFs, Finding, Remedy, Report, check};
+use clattering_log::{DataDir, DiskFs, Finding, Mode, Remedy, Report, check};
 
 use super::output::print;
 use super::serve::DEFAULT_DATA_DIR;
+
+const REPLACE: &str = "start this node with an empty data directory, and it copies the others";
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -28,11 +30,17 @@ pub struct CheckArgs {
 pub fn run(args: CheckArgs) -> anyhow::Result<()> {
     let dir =
         DataDir::open_existing(Arc::new(DiskFs::DURABLE), &args.alone.unwrap_or(args.data_dir))?;
+    let is_replica = dir.mode() == Mode::Cluster;
+    ensure!(
+        !(is_replica && args.repair),
+        "a repaired replica would differ from the others: {REPLACE}"
+    );
     let Report { partitions, batches, bytes, findings } = check(&dir, args.repair)?;
     let mut text = String::new();
     for Finding { what, remedy } in &findings {
         let outlook = match remedy {
             Remedy::NextStart => "this is no damage, and the next start deals with it".to_owned(),
+            Remedy::NeedsRepair | Remedy::None if is_replica => REPLACE.to_owned(),
             Remedy::NeedsRepair => "restore a backup, or give that up with --repair".to_owned(),
             Remedy::Repaired(Some(kept)) => format!("repaired; what was removed is in {kept:?}"),
             Remedy::Repaired(None) => "repaired".to_owned(),

@@ -156,7 +156,8 @@ impl ServeArgs {
             ensure!(!peers.values().any(|it| *it == address), "--peers names {address} twice");
             ensure!(peers.insert(id, address).is_none(), "--peers names node {id} twice");
         }
-        if settings.peers.secret.is_none() && !logins.is_empty() {
+        // Under ACLs, a user who knew every password would have more rights as a peer.
+        if settings.peers.secret.is_none() && settings.authorizer.is_none() && !logins.is_empty() {
             let logins = logins.iter().map(|(name, password)| format!("{name}:{password}\n"));
             settings.peers.secret = Some(logins.collect());
         }

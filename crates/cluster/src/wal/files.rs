@@ -146,7 +146,9 @@ impl Files {
             pieces.iter().map(|it| &it[..]).chain(std::iter::repeat_n(&PADDING[..], pages));
         let Open { file, path } = &*last.open;
         let written = file.write_at(&mut Vec::from_iter(pieces.map(IoSlice::new)), start);
-        let synced = written.and_then(|()| if self.syncs { file.sync() } else { Ok(()) });
+        // A checkpoint may rest on a truncation.
+        let syncs = self.syncs || records.iter().any(|it| matches!(it, Record::Truncate(_)));
+        let synced = written.and_then(|()| if syncs { file.sync() } else { Ok(()) });
         // Linux goes on showing bytes whose sync has failed, and the next start must not trust them.
         synced.inspect_err(|_| _ = file.truncate(start)).during("write", path)?;
         self.end = Some((end, size.max(end + (pages * PADDING.len()) as u64)));

@@ -15,6 +15,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use clattering_log::StorageError;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use parking_lot::Mutex;
@@ -274,6 +275,23 @@ impl RaftLogReader<Types> for Wal {
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
         self.read(start..end, MAX_READ_BYTES).await
+    }
+
+    /// A part at a time, as a node may have much to apply.
+    async fn entries_stream<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> impl Stream<Item = io::Result<Entry>> + Send {
+        let (wal, end) = (self.clone(), range.end_bound().cloned());
+        let parts = stream::try_unfold(
+            (wal, range.start_bound().cloned()),
+            move |(wal, start)| async move {
+                let part = wal.read((start, end), MAX_READ_BYTES).await?;
+                let rest = part.last().map(|last| (wal, Bound::Excluded(last.log_id.index)));
+                io::Result::Ok(rest.map(|rest| (stream::iter(part).map(Ok), rest)))
+            },
+        );
+        Box::pin(parts.try_flatten())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {

@@ -41,9 +41,7 @@ pub struct Staged {
 impl Partition {
     /// From here on, the log has every batch as it was written.
     pub fn intact_from(&self) -> Offset {
-        let ledger = &self.state.lock().ledger;
-        let rewritten = ledger.segments.iter().rfind(|each| each.generation > 0);
-        ledger.view().log_start.max(rewritten.map_or(Offset(0), |it| it.next_offset))
+        self.state.lock().ledger.intact_from()
     }
 
     pub fn outline(&self) -> Outline {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use clattering_records::{LeaderEpoch, TopicId};
+use clattering_records::{Batch, LeaderEpoch, Offset, TopicId};
 
 use super::Partition;
 use super::state::Status;
+use crate::recovery::ends_early;
 use crate::{Placed, StorageError, WriteError};
 
 impl Partition {
@@ -40,6 +41,12 @@ impl Partition {
         self.replicator.iter().filter(|_| state.scheduled).for_each(|it| it.schedule(self.clone()));
     }
 
+    /// Fails if it ends below `synced`.
+    pub fn check_reaches(&self, synced: Offset) -> Result<(), StorageError> {
+        let end = self.view().high_watermark;
+        if end < synced { Err(ends_early(&self.address.dir, end, synced)) } else { Ok(()) }
+    }
+
     /// Writes and publishes committed batches, less those that it has already. Blocks.
     pub fn commit(&self, mut placed: Placed) -> Result<(), StorageError> {
         self.fault().cloned().map_or(Ok(()), Err)?;
@@ -50,6 +57,17 @@ impl Partition {
                 return Err(self.closed("write to"));
             }
             let end = state.ledger.view().high_watermark;
+            let is_other = |batch: &&Batch| {
+                let base = batch.base_offset();
+                base < end
+                    && base >= state.ledger.intact_from()
+                    && state.ledger.epoch_at(base) != Some(batch.leader_epoch())
+            };
+            if let Some(other) = placed.batches.iter().find(is_other) {
+                let detail =
+                    format!("the cluster has another batch at offset {}", other.base_offset());
+                return Err(StorageError::damaged(&self.address.dir, detail));
+            }
             placed.batches.retain(|batch| batch.next_offset() > end);
             let Some(first) = placed.batches.first().filter(|_| state.status != Status::Deleted)
             else {

@@ -190,6 +190,7 @@ fn a_topic_takes_the_brokers_defaults_unless_it_overrides_them() {
          log.cleaner.min.compaction.lag.ms=8;log.cleaner.max.compaction.lag.ms=9;log.cleaner.min.cleanable.ratio=0.25",
     );
     let inherited = TopicConfig {
+        min_in_sync_replicas: 1,
         max_message_bytes: 1,
         max_decompressed_message_bytes: 2,
         segment_bytes: 3_000_000,

@@ -123,7 +123,16 @@ fn wait_for_progress(committed: &Member, uncommitted: &Member) {
 
 #[test]
 fn counts_are_exact_when_an_instance_and_then_the_broker_are_killed() {
-    let mut broker = super::broker().topic("lines", PARTITIONS).topic("counts", 1).start();
+    count_through_kills(super::broker().topic("lines", PARTITIONS).topic("counts", 1).start());
+}
+
+#[test]
+fn counts_are_exact_when_an_instance_and_then_a_node_of_a_cluster_are_killed() {
+    let mut cluster = super::broker().topic("lines", PARTITIONS).topic("counts", 1).start_cluster();
+    count_through_kills(cluster.nodes.remove(0));
+}
+
+fn count_through_kills(mut broker: Broker) {
     let committed = reader(&broker, "read_committed");
     let uncommitted = reader(&broker, "read_uncommitted");
     let (mut doomed, mut survivor) = (Instance::start(&broker), Instance::start(&broker));

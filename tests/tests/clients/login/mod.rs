@@ -5,6 +5,7 @@ mod http;
 #[cfg(feature = "stock-tools")]
 mod java;
 mod librdkafka;
+mod peers;
 
 use std::fs;
 

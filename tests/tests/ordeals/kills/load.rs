@@ -128,11 +128,11 @@ impl Load {
     }
 
     /// A library would commit again after a restart, and so hide a loss. This looks first.
-    fn commit(&self, address: &str, name: &'static str) {
-        let mut possible = -1..=-1;
+    fn commit(&self, bootstrap: &str, name: &'static str) {
+        let (mut possible, mut addresses) = (-1..=-1, bootstrap.split(',').cycle());
         while !self.is_over.load(Relaxed) {
-            let look = || {
-                let mut line = Line::try_to(address).ok()?;
+            let mut look = || {
+                let mut line = Line::try_to(addresses.next()?).ok()?;
                 let stored = line.committed(name, TOPIC).ok()??;
                 assert!(possible.contains(&stored), "the commit is {stored}, not in {possible:?}");
                 Some((line, stored))

@@ -1,6 +1,7 @@
 //! `kill -9` and pauses, under idempotent and transactional producers and committing groups.
 
 mod checker;
+mod cluster;
 mod load;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use clattering_tests::{Admin, Broker, GroupMember, Member, wait_for, wait_until};
 use rustix::process::Signal;
 
-use self::load::Load;
+use self::load::{History, Load};
 
 const TOPIC: &str = "load";
 const PARTITIONS: i32 = 4;
@@ -31,10 +32,16 @@ fn nothing_acknowledged_is_lost_repeated_reordered_or_moved() {
     let builder = Broker::builder().durable().topic(TOPIC, PARTITIONS);
     let mut broker =
         builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200").start();
+    let history =
+        under_load(&broker.address().to_owned(), |load| kill_and_pause(&mut broker, load));
+    println!("{KILLS} kills and {PAUSES} pauses: {history}");
+}
+
+/// Checks what the clients were told while `strike` ran.
+fn under_load(bootstrap: &str, strike: impl FnOnce(&Load)) -> History {
     let groups = ["classic", "consumer"].map(|protocol| {
         let member = || {
-            let member =
-                Member::builder(broker.address(), protocol).set("group.protocol", protocol);
+            let member = Member::builder(bootstrap, protocol).set("group.protocol", protocol);
             let member =
                 member.set("auto.commit.interval.ms", "50").set("fetch.error.backoff.ms", "10");
             member.set("isolation.level", "read_committed").set_all(&HASTE).subscribe(&[TOPIC])
@@ -42,32 +49,14 @@ fn nothing_acknowledged_is_lost_repeated_reordered_or_moved() {
         (protocol, [member(), member()])
     });
     let load = Arc::new(Load::default());
-    let workers = load.start(broker.address());
-
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut blows = [[true; KILLS].as_slice(), &[false; PAUSES]].concat();
-    rng.shuffle(&mut blows);
-    for (number, is_kill) in blows.into_iter().enumerate() {
-        // Now and then a blow follows at once, in the recovery from the last.
-        if number % 5 != 4 {
-            load.wait_for_progress();
-        }
-        thread::sleep(Duration::from_micros(rng.u64(..30_000)));
-        if is_kill {
-            broker.kill();
-            broker.restart();
-        } else {
-            broker.process().signal(Signal::STOP);
-            thread::sleep(Duration::from_millis(rng.u64(..1500)));
-            broker.process().signal(Signal::CONT);
-        }
-    }
+    let workers = load.start(bootstrap);
+    strike(&load);
     load.wait_for_progress();
     load.stop();
     wait_until("the load to end", || workers.iter().all(|it| it.is_finished()), |ended| *ended);
     workers.into_iter().for_each(|worker| worker.join().unwrap());
 
-    let admin = Admin::new(&broker);
+    let admin = Admin::at(bootstrap);
     let (log, history) = (admin.read_all(TOPIC), load.take_history());
     checker::check_log(&history, &log);
     checker::check_that_it_can_fail(&history, &log);
@@ -87,5 +76,26 @@ fn nothing_acknowledged_is_lost_repeated_reordered_or_moved() {
     for (id, last) in &history.last_transactions {
         assert_eq!(admin.committed(id, TOPIC)[0], Some(*last), "the offset that {id} committed");
     }
-    println!("{KILLS} kills and {PAUSES} pauses: {history}");
+    history
+}
+
+fn kill_and_pause(broker: &mut Broker, load: &Load) {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut blows = [[true; KILLS].as_slice(), &[false; PAUSES]].concat();
+    rng.shuffle(&mut blows);
+    for (number, is_kill) in blows.into_iter().enumerate() {
+        // Now and then a blow follows at once, in the recovery from the last.
+        if number % 5 != 4 {
+            load.wait_for_progress();
+        }
+        thread::sleep(Duration::from_micros(rng.u64(..30_000)));
+        if is_kill {
+            broker.kill();
+            broker.restart();
+        } else {
+            broker.process().signal(Signal::STOP);
+            thread::sleep(Duration::from_millis(rng.u64(..1500)));
+            broker.process().signal(Signal::CONT);
+        }
+    }
 }

@@ -194,7 +194,11 @@ impl Submitter<'_> {
         if self.acks == -1 && partition.lead.in_sync.len() < least {
             return Err(failure(ErrorCode::NotEnoughReplicas));
         }
-        let now = self.node.clock.wall();
+        let Node { cluster, headroom, data_dir, clock, .. } = self.node;
+        if cluster.is_some() && headroom.is_used_up(data_dir, clock.steady()) {
+            return Err(failure(ErrorCode::KafkaStorageError));
+        }
+        let now = clock.wall();
         let log_start = || partition.log.view().log_start;
         let rules = topic.config.rules(&topic.metadata.name, data.index, self.version >= 7);
         let batch =

@@ -1,0 +1,96 @@
+//! A client that tries one node after another until its request is served.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_protocol::messages::{RequestHeader, ResponseHeader};
+use clattering_protocol::{Decodable, ErrorCode, HeaderVersion, Request};
+use kafka_protocol::protocol::encode_request_header_into_buffer;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{sleep, timeout};
+
+use crate::world::{NODES, World};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const BACKOFF: Duration = Duration::from_millis(40);
+
+pub struct Client {
+    world: World,
+    turn: usize,
+}
+
+impl Client {
+    pub fn new(world: &World) -> Self {
+        Self { world: world.clone(), turn: 0 }
+    }
+
+    /// Gives the first reply whose `code` is not that of a passing error.
+    pub async fn ask<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        code: impl Fn(&R::Response) -> i16,
+    ) -> R::Response {
+        self.insist(version, request, code, false).await
+    }
+
+    /// The same for a request that must succeed, and that no node can serve by itself.
+    pub async fn write<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        code: impl Fn(&R::Response) -> i16,
+    ) -> R::Response {
+        let reply = self.insist(version, request, &code, true).await;
+        let error = ErrorCode::try_from_code(code(&reply));
+        assert_eq!(error, None, "API {} fails after what was acknowledged before it", R::KEY);
+        reply
+    }
+
+    async fn insist<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        code: impl Fn(&R::Response) -> i16,
+        mut is_new_write: bool,
+    ) -> R::Response {
+        loop {
+            let node = NODES[self.turn % NODES.len()];
+            let exile = self.world.network.exile(node);
+            if let Ok(Some(reply)) =
+                timeout(REQUEST_TIMEOUT, self.call(node, version, request)).await
+            {
+                let is_passing = |error: ErrorCode| {
+                    error.is_retriable() || error == ErrorCode::ConcurrentTransactions
+                };
+                if !ErrorCode::try_from_code(code(&reply)).is_some_and(is_passing) {
+                    let was_alone = exile.is_some() && exile == self.world.network.exile(node);
+                    assert!(
+                        !(is_new_write && was_alone),
+                        "node {node} acknowledged API {} alone",
+                        R::KEY
+                    );
+                    return reply;
+                }
+            }
+            (self.turn, is_new_write) = (self.turn + 1, false);
+            sleep(BACKOFF).await;
+        }
+    }
+
+    async fn call<R: Request>(&self, node: i32, version: i16, request: &R) -> Option<R::Response> {
+        let (mut stream, dead) = self.world.connect(node)?;
+        let header =
+            RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
+        let mut frame = Vec::new();
+        encode_request_header_into_buffer(&mut frame, &header).unwrap();
+        request.encode(&mut frame, version).unwrap();
+        stream.write_all(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()).await.ok()?;
+        let mut reply = vec![0; stream.read_u32().await.ok()? as usize];
+        // The tasks of a killed node take a moment to end.
+        stream.read_exact(&mut reply).await.ok().filter(|_| !dead.is_cancelled())?;
+        let mut reply = Bytes::from(reply);
+        ResponseHeader::decode(&mut reply, R::Response::header_version(version)).unwrap();
+        Some(R::Response::decode(&mut reply, version).unwrap())
+    }
+}

@@ -1,0 +1,112 @@
+//! Connections between nodes. As under TCP, a cut holds bytes back, and they arrive once it heals.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use clattering_broker::Boxed;
+use clattering_cluster::{Stream, Transport};
+use clattering_metadata::Address;
+use fastrand::Rng;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+const BUFFER_BYTES: usize = 16 << 10;
+
+/// From one node to another.
+type Way = (i32, i32);
+
+pub struct Network {
+    /// With a count of the changes.
+    cuts: watch::Sender<(u64, BTreeSet<Way>)>,
+    listeners: Mutex<BTreeMap<i32, (mpsc::UnboundedSender<DuplexStream>, CancellationToken)>>,
+    chance: Mutex<Rng>,
+}
+
+/// That of one life of one node.
+pub struct Plug {
+    network: Arc<Network>,
+    node: i32,
+    dead: CancellationToken,
+    arrivals: tokio::sync::Mutex<mpsc::UnboundedReceiver<DuplexStream>>,
+}
+
+impl Network {
+    pub fn new(seed: u64) -> Arc<Self> {
+        let (cuts, listeners) = Default::default();
+        Arc::new(Self { cuts, listeners, chance: Mutex::new(Rng::with_seed(seed)) })
+    }
+
+    pub fn plug(self: &Arc<Self>, node: i32, dead: CancellationToken) -> Plug {
+        let (listener, arrivals) = mpsc::unbounded_channel();
+        self.listeners.lock().unwrap().insert(node, (listener, dead.clone()));
+        Plug { network: self.clone(), node, dead, arrivals: arrivals.into() }
+    }
+
+    /// In place of any earlier cuts.
+    pub fn cut(&self, ways: impl IntoIterator<Item = Way>) {
+        self.cuts.send_modify(|cuts| *cuts = (cuts.0 + 1, ways.into_iter().collect()));
+    }
+
+    /// While `node` can hear or reach no other, a number that stays the same.
+    pub fn exile(&self, node: i32) -> Option<u64> {
+        let (change, ways) = &*self.cuts.borrow();
+        let count = |end: fn(&Way) -> i32| ways.iter().filter(|way| end(way) == node).count();
+        (count(|way| way.0).max(count(|way| way.1)) == 2).then_some(*change)
+    }
+
+    async fn await_open(&self, way: Way) {
+        self.cuts.subscribe().wait_for(|cuts| !cuts.1.contains(&way)).await.unwrap();
+    }
+
+    /// What was sent before the sender's death still arrives.
+    async fn carry(
+        self: Arc<Self>,
+        way: Way,
+        dead: CancellationToken,
+        mut from: ReadHalf<DuplexStream>,
+        mut to: WriteHalf<DuplexStream>,
+    ) {
+        let mut bytes = Vec::with_capacity(BUFFER_BYTES);
+        while let Some(Ok(1..)) = dead.run_until_cancelled(from.read_buf(&mut bytes)).await
+            && !dead.is_cancelled()
+        {
+            let delay = self.chance.lock().unwrap().u64(..4);
+            tokio::time::sleep(Duration::from_millis(delay)).await;
+            self.await_open(way).await;
+            if to.write_all(&bytes).await.is_err() {
+                break;
+            }
+            bytes.clear();
+        }
+        self.await_open(way).await;
+        let _ = to.shutdown().await;
+    }
+}
+
+impl Transport for Plug {
+    fn connect<'a>(&'a self, address: &'a Address) -> Boxed<'a, io::Result<Stream>> {
+        Box::pin(async move {
+            let (network, own, other) = (&self.network, self.node, address.port.into());
+            network.await_open((own, other)).await;
+            let found = network.listeners.lock().unwrap().get(&other).cloned();
+            let (listener, theirs) =
+                found.filter(|it| !it.1.is_cancelled()).ok_or(ErrorKind::ConnectionRefused)?;
+            let ((near, near_end), (far, far_end)) = (duplex(BUFFER_BYTES), duplex(BUFFER_BYTES));
+            let ((near_out, near_in), (far_out, far_in)) = (split(near_end), split(far_end));
+            tokio::spawn(network.clone().carry((own, other), self.dead.clone(), near_out, far_in));
+            tokio::spawn(network.clone().carry((other, own), theirs, far_out, near_in));
+            listener.send(far).map_err(|_| ErrorKind::ConnectionRefused)?;
+            Ok(Box::new(near) as Stream)
+        })
+    }
+
+    fn accept(&self) -> Boxed<'_, io::Result<(String, Boxed<'static, io::Result<Stream>>)>> {
+        Box::pin(async move {
+            let stream = self.arrivals.lock().await.recv().await.ok_or(ErrorKind::NotConnected)?;
+            Ok((String::new(), Box::pin(async { Ok(Box::new(stream) as Stream) }) as _))
+        })
+    }
+}

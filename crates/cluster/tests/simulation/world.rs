@@ -1,0 +1,166 @@
+//! The nodes, their disks, and the ways in which they end.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use clattering_broker::{Broker, Control, Listeners, Options};
+use clattering_cluster::Peering;
+use clattering_log::{DiskFs, MemoryFs, Operation};
+use clattering_metadata::{Address, Settings};
+use fastrand::Rng;
+use tokio::io::DuplexStream;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::network::Network;
+
+pub const NODES: [i32; 3] = [1, 2, 3];
+/// On the virtual clock.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+/// So that a node that was away for seconds finds the log gone.
+const CHECKPOINT_BYTES: u64 = 1000;
+const SETTINGS: [(&str, &str); 6] = [
+    ("listeners", "PLAINTEXT://127.0.0.1:0"),
+    ("offsets.topic.num.partitions", "2"),
+    ("transaction.state.log.num.partitions", "2"),
+    ("log.cleaner.backoff.ms", "1000"),
+    ("log.initial.task.delay.ms", "1000"),
+    ("log.retention.check.interval.ms", "2000"),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    Stop,
+    Kill,
+    PowerLoss,
+    Wipe,
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub network: Arc<Network>,
+    machines: Arc<Mutex<BTreeMap<i32, Machine>>>,
+    chance: Arc<Mutex<Rng>>,
+}
+
+#[derive(Default)]
+struct Machine {
+    disk: MemoryFs,
+    /// Ends the present life, if there is one.
+    life: Option<CancellationToken>,
+    /// Once it is ready.
+    broker: Option<Broker>,
+}
+
+impl World {
+    pub async fn start(seed: u64) -> Self {
+        let machines = Arc::new(Mutex::new(NODES.map(|id| (id, Machine::default())).into()));
+        let world = Self {
+            network: Network::new(seed),
+            machines,
+            chance: Arc::new(Rng::with_seed(seed).into()),
+        };
+        world.heal();
+        world.await_whole().await;
+        world
+    }
+
+    /// Mends the network and the disks, and starts the nodes that are down.
+    pub fn heal(&self) {
+        self.network.cut([]);
+        for (&id, machine) in self.machines.lock().unwrap().iter_mut() {
+            machine.disk.clear_hook();
+            if machine.life.is_none() {
+                let dead = machine.life.insert(CancellationToken::new()).clone();
+                let life = self.clone().live(id, machine.disk.clone(), dead.clone());
+                tokio::spawn(dead.run_until_cancelled_owned(life));
+            }
+        }
+    }
+
+    async fn live(self, id: i32, disk: MemoryFs, dead: CancellationToken) {
+        let own_id = id.to_string();
+        let settings = Settings::new(SETTINGS.into_iter().chain([("node.id", &*own_id)])).unwrap();
+        let listeners = Listeners::bind(&settings).unwrap();
+        let (fs, seed) = (Arc::new(disk), self.chance.lock().unwrap().u64(..));
+        let options =
+            Options { fs, seed, ..Options::on_disk(settings, DiskFs::DURABLE, "data".into()) };
+        let peers = NODES.map(|id| (id, Address { host: "node".into(), port: id as u16 })).into();
+        let peering = Peering::new(peers, self.network.plug(id, dead.clone()));
+        let peering = Peering { checkpoint_bytes: CHECKPOINT_BYTES, ..peering };
+        let started = clattering_cluster::start(listeners, options, peering).await;
+        if !dead.is_cancelled() {
+            self.machines.lock().unwrap().get_mut(&id).unwrap().broker = Some(started.unwrap());
+        }
+    }
+
+    pub async fn end(&self, id: i32, end: End, rng: &mut Rng) {
+        let broker = self.machines.lock().unwrap().get_mut(&id).unwrap().broker.take();
+        if let Some(broker) = broker.filter(|_| matches!(end, End::Stop)) {
+            broker.stop().await.unwrap();
+        }
+        let machines = &mut *self.machines.lock().unwrap();
+        let Machine { disk, life, .. } = machines.get_mut(&id).unwrap();
+        life.take().unwrap().cancel();
+        *disk = match end {
+            End::Stop | End::Kill => disk.after_kill(),
+            End::PowerLoss if rng.bool() => disk.after_power_loss(|_| 0),
+            End::PowerLoss => disk.after_disorderly_power_loss(|bound| rng.usize(..bound)),
+            End::Wipe => MemoryFs::default(),
+        };
+    }
+
+    pub fn fill_disk(&self, id: i32) {
+        let machine = &self.machines.lock().unwrap()[&id];
+        let is_serving = machine.broker.is_some();
+        machine.disk.set_hook(move |operation, _| match operation {
+            Operation::Write | Operation::CreateDir if is_serving => {
+                Err(ErrorKind::StorageFull.into())
+            }
+            _ => Ok(()),
+        });
+    }
+
+    /// Until each disk's next loss of power.
+    pub fn skip_syncs(&self, skips: fn(Operation, &Path) -> bool) {
+        self.machines.lock().unwrap().values().for_each(|machine| machine.disk.skip_syncs(skips));
+    }
+
+    /// Also gives what says that the node has died since.
+    pub fn connect(&self, id: i32) -> Option<(DuplexStream, CancellationToken)> {
+        let machine = &self.machines.lock().unwrap()[&id];
+        Some((machine.broker.as_ref()?.connect(), machine.life.clone()?))
+    }
+
+    /// Of the nodes that serve.
+    pub fn controls(&self) -> Vec<Control> {
+        let machines = self.machines.lock().unwrap();
+        machines.values().filter_map(|machine| Some(machine.broker.as_ref()?.control())).collect()
+    }
+
+    /// Waits until every node serves, and sees every replica in sync.
+    pub async fn await_whole(&self) {
+        until("the cluster to be whole", || {
+            let is_whole = |control: &Control| {
+                let topics = control.topics();
+                let mut partitions = topics.iter().flat_map(|topic| &topic.partitions);
+                control.nodes().iter().all(|node| node.is_live)
+                    && partitions
+                        .all(|it| it.lead.leader.is_some() && it.lead.in_sync.len() == NODES.len())
+            };
+            self.controls().into_iter().filter(is_whole).count() == NODES.len()
+        })
+        .await;
+    }
+}
+
+pub async fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(Duration::from_millis(50)).await;
+    }
+}

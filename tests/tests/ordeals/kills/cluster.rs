@@ -1,0 +1,192 @@
+//! The same load on three nodes, each in a network namespace of its own.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
+use clattering_tests::{Broker, Cluster, Process, wait_until};
+use fastrand::Rng;
+use rustix::process::Signal;
+
+use super::load::Load;
+use super::{PARTITIONS, TOPIC, under_load};
+use crate::wire::Line;
+
+const NODES: [i32; 3] = [1, 2, 3];
+const FAULTS: usize = 100;
+/// So many that every node leads some.
+const PROBES: (&str, i32) = ("probes", 6);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    Kill,
+    KillAll,
+    Stop,
+    Pause,
+    Wipe,
+    Isolated,
+    Deaf,
+    Mute,
+    /// From one of the others.
+    Cut,
+}
+
+/// The processes that hold the namespaces, which a bridge in this process's own joins.
+struct Hosts(Vec<Process>);
+
+fn ip_of(node: i32) -> String {
+    format!("10.77.0.{node}")
+}
+
+#[track_caller]
+fn run(line: &str) -> String {
+    let words = Vec::from_iter(line.split(' '));
+    let output = Command::new(words[0]).args(&words[1..]).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+impl Hosts {
+    fn new() -> Self {
+        let links = run("ip -brief link show up");
+        assert_eq!(
+            links.lines().count(),
+            1,
+            "scripts/ordeals gives this a network of its own:\n{links}"
+        );
+        run("ip link add hub up type bridge");
+        run(&format!("ip address add {}/24 dev hub", ip_of(100)));
+        let hold = |_| Process::spawn("a host", Command::new("unshare").args(["--net", "cat"]));
+        let hosts = Self(NODES.map(hold).into());
+        for (node, host) in NODES.into_iter().zip(&hosts.0) {
+            let namespace =
+                |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
+            wait_until(
+                "a namespace",
+                || namespace(&host.id().to_string()),
+                |it| *it != namespace("self"),
+            );
+            run(&format!(
+                "ip link add name to{node} up master hub type veth peer name eth0 netns {}",
+                host.id()
+            ));
+            hosts.ip(node, &format!("address add {}/24 dev eth0", ip_of(node)));
+            hosts.ip(node, "link set eth0 up");
+            hosts.ip(node, "link set lo up");
+        }
+        hosts
+    }
+
+    fn entering(&self, node: i32) -> String {
+        format!("nsenter --net --target {}", self.0[node as usize - 1].id())
+    }
+
+    fn ip(&self, node: i32, arguments: &str) {
+        run(&format!("{} ip {arguments}", self.entering(node)));
+    }
+
+    /// The packets go to a hardware address that nobody has, so the sender is told nothing.
+    fn cut(&self, (from, to): (i32, i32)) {
+        self.ip(
+            from,
+            &format!(
+                "neighbour replace {} dev eth0 lladdr 02:00:00:00:00:00 nud permanent",
+                ip_of(to)
+            ),
+        );
+    }
+
+    fn heal(&self, (from, to): (i32, i32)) {
+        self.ip(from, &format!("neighbour delete {} dev eth0", ip_of(to)));
+    }
+}
+
+/// How many partitions the node takes a write for.
+fn acknowledgements(node: &Broker) -> usize {
+    let mut line = Line::to(node.address());
+    (0..PROBES.1).filter(|&partition| line.append(PROBES.0, partition, "probe") == 0).count()
+}
+
+fn strike(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
+    let id = NODES[rng.usize(..NODES.len())];
+    let others = [id % 3 + 1, (id + 1) % 3 + 1];
+    let (inward, outward) = (others.map(|it| (it, id)), others.map(|it| (id, it)));
+    let last = || thread::sleep(Duration::from_millis(rng.clone().u64(..3500)));
+    let node = cluster.node(id);
+    let cuts = match fault {
+        Fault::Kill | Fault::Stop | Fault::Wipe => {
+            if fault == Fault::Stop {
+                node.stop()
+            } else {
+                node.kill()
+            }
+            if fault == Fault::Wipe {
+                node.wipe();
+            }
+            last();
+            return node.restart();
+        }
+        Fault::KillAll => {
+            cluster.nodes.iter_mut().for_each(Broker::kill);
+            cluster.nodes.iter_mut().for_each(Broker::respawn);
+            return cluster.nodes.iter_mut().for_each(Broker::await_ready);
+        }
+        Fault::Pause => {
+            node.process().signal(Signal::STOP);
+            last();
+            return node.process().signal(Signal::CONT);
+        }
+        Fault::Isolated => [inward, outward].concat(),
+        Fault::Deaf => inward.into(),
+        Fault::Mute => outward.into(),
+        Fault::Cut => vec![inward[0], outward[0]],
+    };
+    wait_until("the node to lead", || acknowledgements(node), |count| *count > 0);
+    cuts.iter().for_each(|way| hosts.cut(*way));
+    if fault != Fault::Cut {
+        assert_eq!(acknowledgements(node), 0, "a minority has acknowledged a write");
+    }
+    last();
+    cuts.iter().for_each(|way| hosts.heal(*way));
+}
+
+#[test]
+fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
+    use Fault::*;
+    let hosts = Hosts::new();
+    let peers = Vec::from(NODES.map(|id| format!("{id}@{}:9093", ip_of(id))));
+    let builder = Broker::builder().topic(TOPIC, PARTITIONS).topic(PROBES.0, PROBES.1);
+    let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200");
+    let spawn = |id| {
+        let entering = hosts.entering(id);
+        let builder = builder.clone().through(&Vec::from_iter(entering.split(' ')));
+        builder.node(id, &peers).spawn(&format!("{}:9092", ip_of(id)))
+    };
+    let mut cluster = Cluster::once_ready(NODES.map(spawn).into(), peers);
+
+    let (mut rng, mut counts) = (Rng::with_seed(1), BTreeMap::<_, usize>::new());
+    let mut faults =
+        [Kill, Kill, KillAll, Stop, Pause, Wipe, Isolated, Deaf, Mute, Cut].repeat(FAULTS / 10);
+    rng.shuffle(&mut faults);
+    let history = under_load(&cluster.bootstrap(), |load: &Load| {
+        for fault in faults {
+            load.wait_for_progress();
+            strike(&mut cluster, &hosts, fault, &mut rng);
+            *counts.entry(fault).or_default() += 1;
+        }
+    });
+
+    cluster.await_balance(1, TOPIC, NODES.len());
+    for partition in 0..PARTITIONS {
+        let stored = |node: &Broker| {
+            node.segments(TOPIC, partition)
+                .iter()
+                .flat_map(|it| fs::read(it).unwrap())
+                .collect::<Vec<_>>()
+        };
+        let agree = || cluster.nodes.iter().all(|node| stored(node) == stored(&cluster.nodes[0]));
+        wait_until("the replicas to hold the same bytes", agree, |agree| *agree);
+    }
+    println!("{counts:?}: {history}");
+}
