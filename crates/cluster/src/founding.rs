@@ -71,7 +71,7 @@ pub fn seed(fs: Arc<dyn Fs>, path: &Path) -> Result<i32, StartError> {
 /// Reads this node's papers, or gets it some.
 pub(crate) async fn establish(
     options: &Options,
-    links: &Links,
+    links: &Arc<Links>,
     reception: &Reception,
 ) -> Result<Papers, StartError> {
     let disk = Disk::new(options.fs.clone(), options.data_dir.clone(), CancellationToken::new());
@@ -168,14 +168,14 @@ fn found_alone(
     Ok(papers)
 }
 
-async fn introductions(links: &Links) -> Vec<(i32, Result<Introduction, String>)> {
+async fn introductions(links: &Arc<Links>) -> Vec<(i32, Result<Introduction, String>)> {
     let ask =
         async |peer: Member| (peer.node, links.ask(&peer, &Request::Hello, links.lease).await);
     join_all(links.others().map(ask)).await
 }
 
 /// The cluster to join, or `None` if this node is to found one.
-async fn discover(links: &Links, is_seed: bool) -> Result<Option<Charter>, StartError> {
+async fn discover(links: &Arc<Links>, is_seed: bool) -> Result<Option<Charter>, StartError> {
     let (began, ids) = (Instant::now(), BTreeSet::from_iter(links.peers.keys().copied()));
     loop {
         let mut obstacles = Vec::new();

@@ -1,7 +1,8 @@
 //! Connections to the other nodes.
 //!
-//! Each carries one request at a time, so a heartbeat never waits behind records, and giving up on
-//! a request is closing its connection. Both ends begin by proving that they know the secret.
+//! Each carries one request at a time, so a heartbeat never waits behind records. Both ends begin by
+//! proving that they know the secret. A caller that gives up costs no connection, or a slow peer would
+//! be swamped with handshakes and stay slow.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -10,20 +11,22 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use clattering_broker::Boxed;
 use clattering_metadata::{Address, Settings};
 use parking_lot::Mutex;
 use ring::rand::SystemRandom;
 use ring::{hmac, pbkdf2};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Peering;
 use crate::transport::{Stream, Transport};
-use crate::types::{Member, decode};
+use crate::types::{Member, decode, encode};
 use crate::wire::{Envelope, Request, receive, send};
 
 /// Names the version of the messages.
 const GREETING: [u8; 8] = *b"CLTPEER1";
+pub(crate) const GREETING_IN_LEASES: u32 = 4;
 const MAX_GREETING_BYTES: usize = 256;
 const KEY_ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 /// A message's room beyond the largest request of a client.
@@ -46,6 +49,8 @@ pub(crate) struct Links {
     key: hmac::Key,
     /// By node, the longest idle first.
     idle: Mutex<HashMap<i32, Vec<(Stream, Instant)>>>,
+    /// By node. One connection to it is being made at a time.
+    dialling: Mutex<HashMap<i32, Arc<tokio::sync::Mutex<()>>>>,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -70,6 +75,7 @@ impl Links {
             cluster_id: OnceLock::new(),
             key: hmac::Key::new(hmac::HMAC_SHA256, &key),
             idle: Mutex::default(),
+            dialling: Mutex::default(),
             last_warning: Mutex::default(),
         }
     }
@@ -84,7 +90,7 @@ impl Links {
     }
 
     pub async fn ask<T: DeserializeOwned>(
-        &self,
+        self: &Arc<Self>,
         to: &Member,
         request: &Request,
         patience: Duration,
@@ -94,30 +100,56 @@ impl Links {
 
     /// Also gives the answer's tail.
     pub async fn call<T: DeserializeOwned>(
-        &self,
+        self: &Arc<Self>,
         to: &Member,
         request: &Request,
         tail: &[Bytes],
         patience: Duration,
     ) -> Result<(T, Bytes), String> {
+        let (deadline, node) = (Instant::now() + patience, to.node);
+        let envelope = Envelope { cluster_id: self.cluster_id.get().cloned(), node };
+        let (links, parts) =
+            (self.clone(), [&[encode(&(envelope, request)).into()], tail].concat());
         let exchange = async {
-            let mut stream = match self.take_idle(to.node) {
-                Some(stream) => stream,
-                None => Box::pin(self.dial(to)).await?,
+            let mut stream = timeout_at(deadline, self.connection(to)).await??;
+            let exchange = async move {
+                send(&mut *stream, &(), &parts).await?;
+                let frame = receive(&mut *stream, links.max_frame_bytes).await?;
+                links.put_idle(node, stream);
+                Ok(frame)
             };
-            let envelope = Envelope { cluster_id: self.cluster_id.get().cloned(), node: to.node };
-            send(&mut *stream, &(envelope, request), tail).await?;
-            let mut frame = receive(&mut *stream, self.max_frame_bytes).await?;
-            self.put_idle(to.node, stream);
+            let mut exchange =
+                Lingering(Some(Box::pin(async move { timeout_at(deadline, exchange).await? })));
+            let mut frame = exchange.finish().await?;
             io::Result::Ok((decode::<Result<T, String>>(&mut frame)?, frame))
         };
-        match timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into())) {
+        match exchange.await {
             Ok((answer, tail)) => answer.map(|answer| (answer, tail)),
             Err(cause) => {
-                // The others are most likely dead too.
-                self.idle.lock().remove(&to.node);
+                if cause.kind() != io::ErrorKind::TimedOut {
+                    // The others are most likely dead too.
+                    self.idle.lock().remove(&node);
+                }
                 Err(cause.to_string())
             }
+        }
+    }
+
+    async fn connection(self: &Arc<Self>, to: &Member) -> io::Result<Stream> {
+        loop {
+            if let Some(stream) = self.take_idle(to.node) {
+                return Ok(stream);
+            }
+            let dialling = self.dialling.lock().entry(to.node).or_default().clone();
+            let turn = dialling.lock_owned().await;
+            if let Some(stream) = self.take_idle(to.node) {
+                return Ok(stream);
+            }
+            let (links, to) = (self.clone(), to.clone());
+            let dial = async move {
+                (links.dial(&to).await.map(|it| links.put_idle(to.node, it)), turn).0
+            };
+            tokio::spawn(dial).await??;
         }
     }
 
@@ -146,7 +178,7 @@ impl Links {
                 .await?;
             self.verify(&claim("answer", own, theirs), hear(&mut stream).await?).map(|()| stream)
         };
-        timeout(self.lease * 2, dial).await?
+        timeout(self.lease * GREETING_IN_LEASES, dial).await?
     }
 
     /// The answering end's part of [`dial`](Self::dial). It proves itself only to one who has.
@@ -175,6 +207,26 @@ impl Links {
         if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
             *last = Some(Instant::now());
             tracing::warn!("{message}");
+        }
+    }
+}
+
+/// An exchange that goes on in the background if it is dropped midway.
+struct Lingering(Option<Boxed<'static, io::Result<Bytes>>>);
+
+impl Lingering {
+    async fn finish(&mut self) -> io::Result<Bytes> {
+        let outcome = self.0.as_mut().expect("it is finished once").await;
+        self.0 = None;
+        outcome
+    }
+}
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let Some((rest, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok())
+        {
+            runtime.spawn(rest);
         }
     }
 }

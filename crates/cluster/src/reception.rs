@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::leading::propose;
-use crate::link::{Links, MAX_IDLE};
+use crate::link::{GREETING_IN_LEASES, Links, MAX_IDLE};
 use crate::node::Node;
 use crate::shard::Shard;
 use crate::step::Step;
@@ -88,11 +88,12 @@ impl Reception {
             let mut stream = stream.await?;
             links.greet(&mut stream).await.map(|()| stream)
         };
-        let mut stream = timeout(links.lease * 4, greeted).await?.inspect_err(|cause| {
-            if matches!(cause.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
-                links.warn_seldom(format_args!("refusing a peer at {origin}: {cause}"));
-            }
-        })?;
+        let mut stream =
+            timeout(links.lease * GREETING_IN_LEASES, greeted).await?.inspect_err(|cause| {
+                if matches!(cause.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
+                    links.warn_seldom(format_args!("refusing a peer at {origin}: {cause}"));
+                }
+            })?;
         loop {
             let frame =
                 timeout(MAX_IDLE * 2, receive(&mut *stream, links.max_frame_bytes)).await??;

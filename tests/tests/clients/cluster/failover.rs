@@ -5,18 +5,29 @@ use std::thread;
 
 use clattering_tests::{Admin, Broker, Producer, values, wait_until};
 
-use crate::protocols::group::{Clients, GROUP, Group, Protocol, TOPIC, final_callbacks};
+use crate::protocols::group::{Client, Clients, GROUP, Group, Protocol, TOPIC, final_callbacks};
 
-with_each_client!(no_rebalance_follows_the_death_of_a_coordinator:
-    classic = Protocol::Eager,
-    kip_848 = Protocol::Kip848,
-);
+const CLIENTS: Clients = Clients(&[
+    Client::Librdkafka,
+    #[cfg(feature = "stock-tools")]
+    Client::Java,
+]);
 
-fn no_rebalance_follows_the_death_of_a_coordinator(clients: Clients, protocol: Protocol) {
+#[test]
+fn no_rebalance_follows_the_death_of_a_classic_groups_coordinator() {
+    kill_the_coordinator(Protocol::Eager);
+}
+
+#[test]
+fn no_rebalance_follows_the_death_of_a_kip_848_groups_coordinator() {
+    kill_the_coordinator(Protocol::Kip848);
+}
+
+fn kill_the_coordinator(protocol: Protocol) {
     let mut cluster =
         Broker::builder().set("offsets.topic.num.partitions", "1").topic(TOPIC, 4).start_cluster();
     let group = Group::at(&cluster.bootstrap(), protocol);
-    let members = group.join_many(clients, 2, &[]);
+    let members = group.join_many(CLIENTS, 2, &[]);
     group.settle(&members, &[(TOPIC, 4)]);
     let coordinator = cluster.await_balance(1, "__consumer_offsets", 3)[0];
     let http = cluster.node(coordinator % 3 + 1).http();
@@ -33,13 +44,12 @@ fn no_rebalance_follows_the_death_of_a_coordinator(clients: Clients, protocol: P
     assert_eq!((final_callbacks(&members), after), before);
 }
 
-with_each_client!(a_rolling_restart_reaches_no_application: classic = Protocol::Cooperative);
-
-fn a_rolling_restart_reaches_no_application(clients: Clients, protocol: Protocol) {
+#[test]
+fn a_rolling_restart_reaches_no_application() {
     let mut cluster = Broker::builder().topic(TOPIC, 6).topic("steady", 3).start_cluster();
     let (bootstrap, is_over) = (cluster.bootstrap(), AtomicBool::new(false));
-    let group = Group::at(&bootstrap, protocol);
-    let members = group.join_many(clients, 2, &[("auto.commit.interval.ms", "100")]);
+    let group = Group::at(&bootstrap, Protocol::Cooperative);
+    let members = group.join_many(CLIENTS, 2, &[("auto.commit.interval.ms", "100")]);
     group.settle(&members, &[(TOPIC, 6)]);
     let before = final_callbacks(&members);
 
