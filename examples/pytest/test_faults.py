@@ -17,7 +17,7 @@ def test_an_idempotent_producer_writes_once_when_its_reply_is_dropped(broker):
     broker.call("POST", "/api/faults", api="Produce", disconnect=True, when="after", count=1)
 
     assert write(broker, "tea", "jam") == [0, 1]
-    assert broker.call("GET", "/api/faults")[0]["hits"] == 1
+    assert broker.call("GET", "/api/faults")["faults"][0]["hits"] == 1
 
 
 def test_an_evicted_members_commit_is_refused(broker):

@@ -66,7 +66,7 @@ impl BrokerBuilder {
         self.spawn_in(listen, temp_dir())
     }
 
-    fn spawn_in(self, listen: &str, dir: TempDir) -> Broker {
+    pub fn spawn_in(self, listen: &str, dir: TempDir) -> Broker {
         let process = self.launch(listen, dir.path());
         Broker { process, earlier_runs: Vec::new(), address: listen.into(), options: self, dir }
     }

@@ -66,7 +66,7 @@ def test_ten_thousand_partitions_make_a_small_page_that_fits_a_phone(broker, pag
     admin = AdminClient({"bootstrap.servers": broker.bootstrap})
     admin.create_partitions([NewPartitions("wide", 10_000)])["wide"].result()
     broker.join("wide", "g", "ash")
-    until(lambda: broker.get("api/groups"))
+    until(lambda: broker.get("api/groups")["groups"])
     page.set_viewport_size({"width": 360, "height": 700})
     for view, text in [("groups/g", "wide 0–9999"), ("topics/wide", "Show more of 10,000")]:
         page.goto(f"{broker.url}#/{view}")

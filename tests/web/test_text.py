@@ -20,7 +20,7 @@ def hostile(broker):
         broker.join("t", HOSTILE, HOSTILE)
     until(
         lambda: (
-            [(it["state"], it["member_count"]) for it in broker.get("api/groups")]
+            [(it["state"], it["member_count"]) for it in broker.get("api/groups")["groups"]]
             == [("Stable", 2)]
         )
     )

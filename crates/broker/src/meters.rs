@@ -39,8 +39,11 @@ impl Meters {
         }
         let seconds =
             |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.into());
-        let syncs =
-            seconds("clattering_sync_duration_seconds", "Syncs of segment files.", &QUICK_SECONDS);
+        let syncs = seconds(
+            "clattering_disk_sync_duration_seconds",
+            "Syncs of segments and the journal.",
+            &QUICK_SECONDS,
+        );
         let requests = seconds(
             "clattering_request_duration_seconds",
             "Requests, from their start to their reply. Fetches and joins include their waiting.",

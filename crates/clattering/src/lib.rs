@@ -21,6 +21,6 @@ mod embed;
 #[cfg(feature = "cluster")]
 pub use embed::Cluster;
 pub use embed::{
-    Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, Member, NewRecord, Protocol, Record,
-    Until,
+    Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, GroupProtocol, Member, NewRecord,
+    Record, Until,
 };

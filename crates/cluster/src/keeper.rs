@@ -9,7 +9,7 @@ use clattering_broker::METADATA_SHARD;
 use clattering_log::{Replicator, StorageError};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Config, LogIdOptionExt, ServerState, SnapshotPolicy};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::disk::Disk;
 use crate::leading::propose;
@@ -75,6 +75,7 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Failure> {
     let outcome = tokio::select! {
         () = shard.disk.stopped.cancelled() => Ok(()),
         () = announce(node, shard, &raft) => Ok(()),
+        () = pulse(node, shard, &raft) => Ok(()),
         failure = keeper.run() => Err(failure),
     };
     *shard.raft.write() = None;
@@ -89,6 +90,8 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Failure> {
 fn config(lease: Duration) -> Result<Arc<Config>, Failure> {
     let lease = lease.as_millis() as u64;
     let config = Config {
+        // `pulse` sends them. The interval is still their time limit.
+        enable_heartbeat: false,
         heartbeat_interval: lease / 4,
         heartbeat_min_interval: Some(lease / 8),
         election_timeout_min: lease * 5 / 8 + 1,
@@ -119,6 +122,21 @@ async fn announce(node: &Node, shard: &Shard, raft: &Raft) {
     }
 }
 
+/// Keeps an idle node asleep. Raft's own clock would wake each shard five times for each heartbeat,
+/// so it runs only when an election may be near, and all shards send their heartbeats at once. Never ends.
+async fn pulse(node: &Node, shard: &Shard, raft: &Raft) {
+    loop {
+        let leads = raft.is_leader();
+        let is_led = shard.heard.lock().is_some_and(|at| at.elapsed() < shard.lease);
+        raft.runtime_config().tick(!leads && !is_led);
+        if leads {
+            // The keeper reports it if Raft has stopped.
+            let _ = raft.trigger().heartbeat().await;
+        }
+        sleep_until(node.next_beat(shard.lease / 4)).await;
+    }
+}
+
 struct Keeper<'a> {
     node: &'a Node,
     shard: &'a Shard,
@@ -135,17 +153,12 @@ impl Keeper<'_> {
     async fn run(&mut self) -> Failure {
         loop {
             let metrics = self.raft.metrics().borrow_watched().clone();
-            let pause = match self.review(&metrics).await {
-                Ok(is_busy) => {
-                    if is_busy {
-                        BUSY_PAUSE
-                    } else {
-                        self.shard.lease
-                    }
-                }
+            let next = match self.review(&metrics).await {
+                Ok(true) => Instant::now() + BUSY_PAUSE,
+                Ok(false) => self.node.next_beat(self.shard.lease),
                 Err(failure) => return failure,
             };
-            let _ = timeout(pause, self.shard.review.notified()).await;
+            let _ = timeout_at(next, self.shard.review.notified()).await;
         }
     }
 

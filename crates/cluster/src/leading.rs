@@ -12,7 +12,7 @@ use clattering_log::{Partition, Replicator, StorageError};
 use clattering_records::LeaderEpoch;
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use crate::members::{is_heard, matched};
 use crate::node::Node;
@@ -60,7 +60,7 @@ async fn hold_office(node: &Node, shard: &Arc<Shard>, raft: &Raft) -> Result<(),
             return hand_over(shard, raft, epoch, successor).await;
         }
         if !append(shard, raft, epoch).await? {
-            let _ = timeout(shard.lease, shard.wake.notified()).await;
+            let _ = timeout_at(node.next_beat(shard.lease), shard.wake.notified()).await;
         }
     }
     tracing::warn!("no longer leading shard {}: no majority follows this node", shard.number);

@@ -39,6 +39,7 @@ pub(crate) struct Node {
     pub checkpoint_bytes: u64,
     /// It serves clients, and is not about to stop.
     pub is_willing: AtomicBool,
+    began: Instant,
     disk: Disk,
     roster: watch::Sender<Arc<Roster>>,
     changed: Arc<Notify>,
@@ -67,6 +68,7 @@ impl Node {
             is_willing: AtomicBool::new(false),
             roster: watch::Sender::new(Arc::new(roster(&shards, links.own))),
             questions: Semaphore::new(MAX_QUESTIONS),
+            began: Instant::now(),
             raft_id,
             charter,
             links,
@@ -75,6 +77,12 @@ impl Node {
             disk,
             changed,
         })
+    }
+
+    /// The end of the current `period`. Timers that are set by this share a wake-up.
+    pub fn next_beat(&self, period: Duration) -> Instant {
+        let (now, period_ns) = (Instant::now(), period.as_nanos().max(1));
+        now + period - Duration::from_nanos(((now - self.began).as_nanos() % period_ns) as u64)
     }
 
     /// Whether it has ceased to follow the metadata.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::leading::propose;
@@ -169,7 +169,11 @@ async fn respond_for(
                     .collect::<Result<_, _>>()?,
                 leader_commit: committed.map(Into::into),
             };
-            answer(Appended::from(raft.append_entries(request).await?))
+            let appended = Appended::from(raft.append_entries(request).await?);
+            if !matches!(appended, Appended::HigherVote(_)) {
+                *shard.heard.lock() = Some(Instant::now());
+            }
+            answer(appended)
         }
         ShardRequest::Vote { vote, last, is_trial, is_transfer } => {
             let (vote, last_log_id) = (vote.into(), last.map(Into::into));

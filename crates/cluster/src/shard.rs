@@ -37,6 +37,8 @@ pub(crate) struct Shard {
     pub scheduled: Mutex<VecDeque<Arc<Partition>>>,
     /// Who is to lead next.
     pub successor: Mutex<Option<RaftId>>,
+    /// When this node last followed a leader's message.
+    pub heard: Mutex<Option<tokio::time::Instant>>,
     /// Wakes the task that leads.
     pub wake: Notify,
     /// Wakes the keeper.
@@ -61,7 +63,7 @@ impl Shard {
         lease: Duration,
         changed: Arc<Notify>,
     ) -> Self {
-        let (host, raft, shown, saved, tenure, scheduled, successor, wake, review, pull) =
+        let (host, raft, shown, saved, tenure, scheduled, successor, heard, wake, review, pull) =
             Default::default();
         let disk = root.of_shard(number);
         Self {
@@ -76,6 +78,7 @@ impl Shard {
             tenure,
             scheduled,
             successor,
+            heard,
             wake,
             review,
             changed,

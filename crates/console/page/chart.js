@@ -35,8 +35,8 @@ export function lagChart() {
       .map((it) => `${x(it.at)},${Math.round(SIZE * (0.99 - (0.97 * it.lag) / (peak || 1)))}`)
       .join(" ");
     const marks = rebalances
-      .filter((it) => now - it.started_ms < span)
-      .map((it) => `M${x(it.started_ms)} 0V${SIZE}`);
+      .filter((it) => now - it.start_timestamp_ms < span)
+      .map((it) => `M${x(it.start_timestamp_ms)} 0V${SIZE}`);
     const label = `Lag over the last ${seconds(span / 1000)}, at most ${number(peak)}`;
     paint(
       element,

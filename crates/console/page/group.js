@@ -29,7 +29,7 @@ import { memberPicture } from "./members.js";
  * @property {number | null} lag
  * @property {number | null} lag_seconds
  */
-/** @typedef {{ id: number, started_ms: number, outcome: string, summary: string, details: string[] }} Rebalance */
+/** @typedef {{ id: number, start_timestamp_ms: number, outcome: string, summary: string, details: string[] }} Rebalance */
 /**
  * @typedef {object} Group
  * @property {string} state
@@ -147,7 +147,7 @@ function drawTimeline(rebalances) {
     el(
       "li",
       { class: it.outcome },
-      el("time", { class: "faint" }, new Date(it.started_ms).toLocaleTimeString()),
+      el("time", { class: "faint" }, new Date(it.start_timestamp_ms).toLocaleTimeString()),
       el("h3", {}, it.summary),
       ...it.details.map((line) => el("p", {}, line)),
     ),

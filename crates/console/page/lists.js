@@ -2,9 +2,9 @@
 
 import { badge, bytes, el, empty, get, link, number, paged, table } from "./dom.js";
 
-/** @typedef {{ id: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
-/** @typedef {{ name: string, internal: boolean, partition_count: number, records: number, bytes: number }} Topic */
-/** @typedef {{ id: number, address: string | null, live: boolean, leads: number, in_sync: number }} Broker */
+/** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
+/** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number, size_bytes: number }} Topic */
+/** @typedef {{ id: number, address: string | null, live: boolean, led_partition_count: number, in_sync_partition_count: number }} Broker */
 
 /**
  * @template T
@@ -38,7 +38,8 @@ function listView(title, nameOf, draw, hint) {
       el("section", {}, list.element),
     ],
     async refresh() {
-      all = /** @type {T[]} */ (await get(title.toLowerCase()));
+      const name = title.toLowerCase();
+      all = /** @type {Record<string, T[]>} */ (await get(name))[name];
       show();
     },
   };
@@ -47,7 +48,7 @@ function listView(title, nameOf, draw, hint) {
 export function groupsView() {
   /** @param {Group} it */
   const row = (it) => [
-    link("groups", it.id),
+    link("groups", it.group),
     badge(it.state),
     number(it.member_count),
     number(it.lag),
@@ -56,7 +57,7 @@ export function groupsView() {
   const command = "clattering consume --topic birds --group watchers";
   return listView(
     "Groups",
-    (/** @type {Group} */ group) => group.id,
+    (/** @type {Group} */ group) => group.group,
     (groups) => table(["Group", "State", "#Members", "#Lag", "#Protocol"], groups.map(row)),
     (groups) =>
       !groups.length && empty("No groups yet. One appears when a consumer joins it:", command),
@@ -69,18 +70,18 @@ export function topicsView() {
     el(
       "span",
       {},
-      link("topics", it.name),
+      link("topics", it.topic),
       " ",
       it.internal && el("span", { class: "badge quiet" }, "internal"),
     ),
     number(it.partition_count),
-    number(it.records),
-    bytes(it.bytes),
+    number(it.offset_count),
+    bytes(it.size_bytes),
   ];
   const command = "clattering topics create birds --partitions 3";
   return listView(
     "Topics",
-    (/** @type {Topic} */ topic) => topic.name,
+    (/** @type {Topic} */ topic) => topic.topic,
     (topics) => table(["Topic", "#Partitions", "#Records", "#Size"], topics.map(row)),
     (topics) =>
       topics.every((it) => it.internal) && empty("No topics of your own yet. Create one:", command),
@@ -93,8 +94,8 @@ export function nodesView() {
     String(it.id),
     it.address ?? "this one",
     it.live ? "Up" : el("strong", {}, "Away"),
-    number(it.leads),
-    number(it.in_sync),
+    number(it.led_partition_count),
+    number(it.in_sync_partition_count),
   ];
   const columns = ["Node", "Address", "State", "#Partitions led", "#Partitions in sync"];
   return listView(

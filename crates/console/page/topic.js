@@ -14,10 +14,10 @@ import {
   table,
 } from "./dom.js";
 
-/** @typedef {{ partition: number, start_offset: number, end_offset: number, bytes: number, leader: number | null, replicas: number[], in_sync: number[] }} Partition */
-/** @typedef {{ records: number, bytes: number, troubles: string[], partitions: Partition[] }} Topic */
-/** @typedef {{ key: string, value: string | null }} Header */
-/** @typedef {{ offset: number, timestamp_ms: number, key: string | null, value: string | null, headers: Header[] }} Entry */
+/** @typedef {{ partition: number, start_offset: number, end_offset: number, size_bytes: number, leader: number | null, replicas: number[], in_sync: number[] }} Partition */
+/** @typedef {{ offset_count: number, size_bytes: number, troubles: string[], partitions: Partition[] }} Topic */
+/** @typedef {{ key_text: string, value_text: string | null }} Header */
+/** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, headers: Header[] }} Entry */
 
 const PAGE = 25;
 
@@ -43,7 +43,7 @@ export function topicView(name) {
       (it) => it,
     );
     if (turn !== asked) return;
-    entries = found instanceof Error ? [] : /** @type {Entry[]} */ (found);
+    entries = found instanceof Error ? [] : /** @type {{ records: Entry[] }} */ (found).records;
     const nothing = offset.value
       ? empty("No records from this offset on.")
       : empty(
@@ -101,8 +101,8 @@ export function topicView(name) {
         facts,
         [
           count(topic.partitions.length, "partition"),
-          count(topic.records, "record"),
-          bytes(topic.bytes),
+          count(topic.offset_count, "record"),
+          bytes(topic.size_bytes),
         ].join(" · "),
       );
       paint(troubles, el("div", {}, ...topic.troubles.slice(0, 10).map((it) => empty(it))));
@@ -111,7 +111,7 @@ export function topicView(name) {
           String(it.partition),
           number(it.start_offset),
           number(it.end_offset),
-          bytes(it.bytes),
+          bytes(it.size_bytes),
           String(it.leader ?? "none"),
           `${it.in_sync.length} of ${it.replicas.length}`,
         ]);
@@ -129,13 +129,13 @@ function recordTable(entries) {
     text === null ? el("span", { class: "faint" }, "null") : el("span", { class: "data" }, text);
   const rows = entries.map((it) => [
     String(it.offset),
-    data(it.key),
+    data(it.key_text),
     el(
       "div",
       {},
-      data(it.value),
+      data(it.value_text),
       ...it.headers.map((header) =>
-        el("p", { class: "faint" }, `${header.key}: `, data(header.value)),
+        el("p", { class: "faint" }, `${header.key_text}: `, data(header.value_text)),
       ),
     ),
     it.timestamp_ms < 0 ? "–" : new Date(it.timestamp_ms).toLocaleString(),

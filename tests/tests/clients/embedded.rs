@@ -3,7 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, SystemTime};
 
-use clattering::{Broker, ErrorKind, NewRecord, Protocol, Until};
+use clattering::{Broker, ErrorKind, GroupProtocol, NewRecord, Until};
 use clattering_tests::{GroupMember, Member, PATIENCE, Producer};
 use rdkafka::producer::{FutureRecord, Producer as _};
 use tempfile::TempDir;
@@ -13,7 +13,7 @@ pub fn values(broker: &Broker, topic: &str) -> Vec<String> {
 }
 
 /// A member of `g` that reads `t`, with the settings that the broker offers.
-pub fn member(broker: &Broker, protocol: Protocol, more: &[(&str, &str)]) -> Member {
+pub fn member(broker: &Broker, protocol: GroupProtocol, more: &[(&str, &str)]) -> Member {
     let offered = broker.consumer_settings("g", protocol);
     let builder = Member::builder(broker.bootstrap(), "g");
     let builder = offered.iter().fold(builder, |it, (name, value)| it.set(name, value));
@@ -61,9 +61,9 @@ fn it_starts_and_stops_inside_either_kind_of_tokio_runtime_and_in_another_execut
 #[test]
 fn a_stopped_broker_refuses_clients_and_restarts_on_its_address_and_data() {
     let broker = Broker::builder().topic("t", 1).start().unwrap();
-    let reader = member(&broker, Protocol::Classic, &[("session.timeout.ms", "60000")]);
+    let reader = member(&broker, GroupProtocol::Classic, &[("session.timeout.ms", "60000")]);
     broker.produce("t", ["before"]).unwrap();
-    wait(&broker, Until::no_lag("g"));
+    wait(&broker, Until::caught_up("g"));
     broker.stop().unwrap();
     assert!(TcpStream::connect(broker.bootstrap()).is_err());
     assert_eq!(broker.records("t").unwrap_err().kind(), ErrorKind::Stopped);
@@ -130,10 +130,10 @@ fn aborted_records_are_not_read_back_and_are_no_lag() {
         }
     }
     assert_eq!(values(&broker, "t"), ["committed"]);
-    let reader = member(&broker, Protocol::Classic, &[("enable.auto.commit", "false")]);
+    let reader = member(&broker, GroupProtocol::Classic, &[("enable.auto.commit", "false")]);
     reader.wait_for_records(1);
     reader.commit("t", 0, 1).unwrap();
-    wait(&broker, Until::no_lag("g"));
+    wait(&broker, Until::caught_up("g"));
     assert_eq!(broker.group("g").unwrap().lag, Some(3));
 }
 
@@ -141,9 +141,9 @@ fn aborted_records_are_not_read_back_and_are_no_lag() {
 fn a_wait_ends_when_the_group_has_shared_out_and_read_everything() {
     let cooperative = [("partition.assignment.strategy", "cooperative-sticky")];
     let kinds = [
-        (Protocol::Classic, &[][..]),
-        (Protocol::Classic, &cooperative),
-        (Protocol::Consumer, &[]),
+        (GroupProtocol::Classic, &[][..]),
+        (GroupProtocol::Classic, &cooperative),
+        (GroupProtocol::Consumer, &[]),
     ];
     for (protocol, more) in kinds {
         let broker = Broker::builder().topic("t", 4).start().unwrap();
@@ -154,7 +154,7 @@ fn a_wait_ends_when_the_group_has_shared_out_and_read_everything() {
         let shares = broker.group("g").unwrap().members.into_iter().map(|it| it.partitions.len());
         assert_eq!(Vec::from_iter(shares), [2, 2], "{protocol:?} {more:?}");
         broker.produce("t", ["v"; 8]).unwrap();
-        wait(&broker, Until::no_lag("g"));
+        wait(&broker, Until::caught_up("g"));
         assert_eq!(broker.group("g").unwrap().committed("t", 3), Some(2));
     }
 }
@@ -167,10 +167,10 @@ fn a_wait_that_times_out_says_what_it_saw() {
         assert_eq!(error.kind(), ErrorKind::TimedOut);
         error.to_string()
     };
-    assert!(seen(Until::no_lag("g")).ends_with(r#""g" to have no lag: there is no such group"#));
+    assert!(seen(Until::caught_up("g")).ends_with(r#""g" to catch up: there is no such group"#));
     let _idler = member(
         &broker,
-        Protocol::Classic,
+        GroupProtocol::Classic,
         &[("enable.auto.commit", "false"), ("client.id", "idler")],
     );
     wait(&broker, Until::stable("g", 1));
@@ -180,7 +180,7 @@ fn a_wait_that_times_out_says_what_it_saw() {
         message.contains("it is Stable with 1 member") && message.contains("idler"),
         "{message}"
     );
-    assert!(seen(Until::no_lag("g")).ends_with("t-0 has no commit and ends at 2"));
+    assert!(seen(Until::caught_up("g")).ends_with("t-0 has no commit and ends at 2"));
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_partition_that_was_never_read_is_lag_after_the_members_have_gone() {
     broker.produce("t", ["read", "unread"]).unwrap();
     clattering_tests::Cli(broker.bootstrap().into())
         .run("groups reset-offsets g --topic t:0 --to-latest --execute");
-    let error = broker.wait(Until::no_lag("g").within(Duration::ZERO)).unwrap_err();
+    let error = broker.wait(Until::caught_up("g").within(Duration::ZERO)).unwrap_err();
     assert!(error.to_string().ends_with("; t-1 has no commit and ends at 1"), "{error}");
 }
 

@@ -1,6 +1,6 @@
 //! Faults on demand, as librdkafka meets them.
 
-use clattering::{Broker, Fault, Protocol, Until};
+use clattering::{Broker, Fault, GroupProtocol, Until};
 use clattering_tests::{GroupMember, PATIENCE, Producer, wait_until};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::FutureRecord;
@@ -20,7 +20,7 @@ fn a_dropped_reply_repeats_a_record_unless_the_producer_is_idempotent() {
         let producer = Producer::at(broker.bootstrap(), &[("enable.idempotence", is_idempotent)]);
         producer.send(FutureRecord::to("t").payload("v"));
         assert_eq!(values(&broker, "t"), expected);
-        assert_eq!(broker.hits(fault), 1);
+        assert_eq!(broker.hits(fault).unwrap(), 1);
     }
 }
 
@@ -32,7 +32,7 @@ fn an_error_lasts_until_it_is_cleared_and_meets_only_its_client() {
     let [struck, spared] =
         ["a", "b"].map(|id| Producer::at(broker.bootstrap(), &[("client.id", id)]));
     let pending = struck.queue(FutureRecord::to("t").payload("late"));
-    wait_until("retries", || broker.hits(fault), |hits| *hits >= 2);
+    wait_until("retries", || broker.hits(fault).unwrap(), |hits| *hits >= 2);
     spared.send(FutureRecord::to("t").payload("early"));
     broker.clear_fault(fault);
     clattering_tests::delivered(pending);
@@ -41,7 +41,7 @@ fn an_error_lasts_until_it_is_cleared_and_meets_only_its_client() {
 
 #[test]
 fn an_evicted_members_commit_is_refused() {
-    for protocol in [Protocol::Classic, Protocol::Consumer] {
+    for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let broker = start();
         let settings = [
             ("client.id", "worker"),
@@ -51,7 +51,7 @@ fn an_evicted_members_commit_is_refused() {
         let worker = member(
             &broker,
             protocol,
-            &settings[..if protocol == Protocol::Classic { 3 } else { 2 }],
+            &settings[..if protocol == GroupProtocol::Classic { 3 } else { 2 }],
         );
         broker.produce("t", ["v"]).unwrap();
         worker.wait_for_records(1);
@@ -59,7 +59,11 @@ fn an_evicted_members_commit_is_refused() {
         let deafness = ["Heartbeat", "ConsumerGroupHeartbeat"].map(|api| {
             broker.inject(Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api(api)).unwrap()
         });
-        wait_until("a heartbeat", || deafness.map(|it| broker.hits(it)), |hits| *hits != [0, 0]);
+        wait_until(
+            "a heartbeat",
+            || deafness.map(|it| broker.hits(it).unwrap()),
+            |hits| *hits != [0, 0],
+        );
         broker.evict("g", "worker").unwrap();
         let refusal = worker.commit("t", 0, 1).unwrap_err().rdkafka_error_code();
         assert_eq!(refusal, Some(RDKafkaErrorCode::UnknownMemberId), "{protocol:?}");
@@ -71,12 +75,12 @@ fn an_evicted_members_commit_is_refused() {
 
 #[test]
 fn a_forced_rebalance_raises_the_generation() {
-    for protocol in [Protocol::Classic, Protocol::Consumer] {
+    for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let broker = start();
         let _member = member(&broker, protocol, &[]);
         wait(&broker, Until::stable("g", 1));
         let before = broker.group("g").unwrap().generation;
-        broker.rebalance("g").unwrap();
+        broker.force_rebalance("g").unwrap();
         wait(&broker, Until::stable("g", 1));
         assert_eq!(broker.group("g").unwrap().generation, before + 1, "{protocol:?}");
     }

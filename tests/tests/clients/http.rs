@@ -80,7 +80,7 @@ fn faults_are_off_by_default() {
         "POST /api/faults",
         "DELETE /api/faults",
         "POST /api/groups/g/evict",
-        "POST /api/groups/g/rebalance",
+        "POST /api/groups/g/force-rebalance",
     ] {
         let (status, body) = broker.http().send(request, &[], "{}");
         assert!(status == 403 && body.contains("--faults"), "{request} gave {status} {body}");
@@ -102,7 +102,7 @@ fn a_bad_fault_is_refused_with_its_cause() {
         let (status, body) = broker.http().send("POST /api/faults", &[], fault);
         assert!(status == 400 && body.contains(cause), "{fault} gave {status} {body}");
     }
-    assert_eq!(broker.http().json("GET /api/faults", ""), serde_json::json!([]));
+    assert_eq!(broker.http().json("GET /api/faults", "")["faults"], serde_json::json!([]));
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn one_fault_can_be_cleared_by_its_id() {
         [1, 2].map(|_| broker.http().json("POST /api/faults", r#"{"delay_ms": 1}"#));
     let clear = format!("DELETE /api/faults/{}", first["id"]);
     broker.http().json(&clear, "");
-    assert_eq!(broker.http().json("GET /api/faults", ""), serde_json::json!([second]));
+    assert_eq!(broker.http().json("GET /api/faults", "")["faults"], serde_json::json!([second]));
     assert_eq!(broker.http().send(&clear, &[], "").0, 404);
 }
 

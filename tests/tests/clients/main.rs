@@ -28,4 +28,7 @@ mod rebalances;
 mod restart;
 #[cfg(feature = "stock-tools")]
 mod stock_tools;
+#[cfg(feature = "stock-tools")]
+mod stored;
+mod surface;
 mod transactions;

@@ -51,7 +51,7 @@ fn one_shot_producers_and_abandoned_groups_expire_and_memory_levels_off() {
         ("group.consumer.min.session.timeout.ms", "5000"),
         ("group.consumer.session.timeout.ms", "5000"),
     ];
-    let builder = Broker::builder().topic("t", 1).arg("--log=warn");
+    let builder = Broker::builder().topic("t", 1).arg("--log-level=warn");
     let broker =
         settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value)).start();
     let mut line = Line::to(broker.address());

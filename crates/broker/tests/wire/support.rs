@@ -75,6 +75,8 @@ impl TestBroker {
 
     fn boot(&mut self) {
         let options = Options {
+            cluster: None,
+            relay: None,
             settings: self.settings.clone(),
             fs: Arc::new(self.disk.clone()),
             data_dir: "data".into(),

@@ -52,7 +52,7 @@ pub struct DemoArgs {
 
     /// The pause after each step
     #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u64).range(..=3600))]
-    pause: u64,
+    pause_seconds: u64,
 
     /// Stop after so many rounds [default: at Ctrl-C]
     #[arg(long, value_name = "N")]
@@ -89,7 +89,7 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
         }
         print(format!("\n==> {name} {words}.\n"))?;
         demo.perform(act, name, args.group_protocol)?;
-        demo.narrate(Duration::from_secs(args.pause))?;
+        demo.narrate(Duration::from_secs(args.pause_seconds))?;
     }
     Ok(())
 }

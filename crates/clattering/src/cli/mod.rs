@@ -101,3 +101,41 @@ fn ignore_empty_variables(command: clap::Command) -> clap::Command {
     });
     command.mut_subcommands(ignore_empty_variables)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn describe(command: &clap::Command, path: &str) -> String {
+        let shown = command.get_arguments().filter(|arg| !arg.is_hide_set());
+        let mut lines = Vec::from_iter(shown.map(|arg| {
+            let long = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+            let names = long
+                .map(|name| format!("--{name}"))
+                .chain(arg.get_short().map(|it| format!("-{it}")));
+            let mut words = Vec::from_iter(names);
+            if arg.get_action().takes_values() {
+                let choices = Vec::from_iter(
+                    arg.get_possible_values().iter().map(|it| it.get_name().to_owned()),
+                );
+                let value =
+                    arg.get_value_names().map_or(arg.get_id().to_string(), |it| it[0].to_string());
+                words.push(if choices.is_empty() { value } else { choices.join("|") });
+                words
+                    .extend(arg.get_default_values().iter().map(|it| format!("={}", it.display())));
+            }
+            words.extend(arg.get_env().map(|it| format!("${}", it.display())));
+            format!("    {}\n", words.join(" "))
+        }));
+        lines.sort();
+        let below =
+            command.get_subcommands().map(|it| describe(it, &format!("{path} {}", it.get_name())));
+        format!("{path}\n{}{}", lines.concat(), String::from_iter(below))
+    }
+
+    /// A line may be added, but none may go or change.
+    #[test]
+    fn the_flags_are_those_that_were_released() {
+        expect_test::expect_file!["flags.txt"].assert_eq(&describe(&Cli::command(), "clattering"));
+    }
+}

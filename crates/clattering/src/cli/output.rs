@@ -108,9 +108,10 @@ pub fn json_line(value: &Value) -> String {
     line + "\n"
 }
 
-/// Shows these fields of each item in a list, under their names.
+/// Shows these fields of each item in a list, under their names. `member_count` heads as `MEMBERS`.
 pub fn table(items: &Value, fields: &[&str]) -> String {
-    let headings = fields.iter().map(|field| field.to_uppercase().replace('_', "-")).collect();
+    let heading = |field: &&str| field.replace("_count", "s").replace('_', "-").to_uppercase();
+    let headings = fields.iter().map(heading).collect();
     let rows = each(items).map(|item| fields.iter().map(|field| cell(&item[field])).collect());
     let mut table = TabWriter::new(Vec::new()).padding(2);
     for row in [headings].into_iter().chain::<Vec<Vec<_>>>(rows.collect()) {

@@ -31,15 +31,15 @@ pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
     // openraft takes each message to a node that is away for an error.
     let raft_level =
-        if args.log >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+        if args.log_level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
     tracing_subscriber::fmt()
-        .with_max_level(args.log)
+        .with_max_level(args.log_level)
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false)
         .finish()
-        .with(Targets::new().with_default(args.log).with_target("openraft", raft_level))
+        .with(Targets::new().with_default(args.log_level).with_target("openraft", raft_level))
         .init();
     let configuration = args.configuration()?;
     raise_open_file_limit();

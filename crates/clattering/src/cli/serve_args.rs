@@ -63,7 +63,7 @@ pub struct ServeArgs {
     #[arg(long, env = "CLATTERING_USER", value_name = "NAME:PASSWORD", hide_env_values = true)]
     user: Vec<String>,
 
-    /// A file with a NAME:PASSWORD on each line, in place of --user
+    /// A file with a NAME:PASSWORD on each line, for further users
     #[arg(long, env = "CLATTERING_USER_FILE", value_name = "FILE")]
     user_file: Option<PathBuf>,
 
@@ -90,8 +90,8 @@ pub struct ServeArgs {
     pub faults: bool,
 
     /// How much to log: off, error, warn, info or debug
-    #[arg(long, env = "CLATTERING_LOG", value_name = "LEVEL", default_value = "info")]
-    pub log: LevelFilter,
+    #[arg(long, env = "CLATTERING_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
 }
 
 /// What the file, the variables and the flags add up to.
@@ -179,7 +179,7 @@ impl ServeArgs {
             .env("CLATTERING_CONFIG", self.config.clone().unwrap_or_default())
             .env("CLATTERING_KAFKA_ENV", self.kafka_env.to_string())
             .env("CLATTERING_FAULTS", self.faults.to_string())
-            .env("CLATTERING_LOG", self.log.to_string());
+            .env("CLATTERING_LOG_LEVEL", self.log_level.to_string());
     }
 }
 

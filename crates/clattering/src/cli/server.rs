@@ -1,5 +1,6 @@
 //! How a client command reaches its broker, and logs in.
 
+use std::env;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -79,6 +80,16 @@ impl Server {
     }
 
     pub fn user(&self) -> anyhow::Result<Option<User>> {
-        Ok(users::given(self.user.as_slice(), self.user_file.as_deref())?.into_iter().next())
+        // A flag overrules a variable, and otherwise `--user` the file.
+        let has_file_flag = self
+            .user_file
+            .as_deref()
+            .is_some_and(|file| env::var_os("CLATTERING_USER_FILE").is_none_or(|it| it != file));
+        let user = self
+            .user
+            .clone()
+            .filter(|user| !has_file_flag || env::var("CLATTERING_USER").as_ref() != Ok(user));
+        let file = self.user_file.as_deref().filter(|_| user.is_none());
+        Ok(users::given(user.as_slice(), file)?.into_iter().next())
     }
 }

@@ -75,8 +75,10 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
                 Quoted(topic.get()),
                 Count(count, "partition")
             );
-            format
-                .show(&Report { json: json!({ "topic": topic.get(), "partitions": count }), text })
+            format.show(&Report {
+                json: json!({ "topic": topic.get(), "partition_count": count }),
+                text,
+            })
         }
         Action::Delete { topic, internal } => {
             anyhow::ensure!(
@@ -93,11 +95,12 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
 
 fn list(client: &mut Client, has_internal: bool) -> anyhow::Result<Report> {
     let topics = client.topics()?.into_iter().filter(|topic| has_internal || !topic.is_internal);
-    let json = Value::from_iter(topics.map(|topic| {
+    let topics = Value::from_iter(topics.map(|topic| {
         let replicas = topic.partitions.first().map(|first| first.all.len());
-        json!({ "topic": topic.name, "partitions": topic.partitions.len(), "replicas": replicas })
+        json!({ "topic": topic.name, "partition_count": topic.partitions.len(), "replication_factor": replicas })
     }));
-    Ok(Report { text: table(&json, &["topic", "partitions", "replicas"]), json })
+    let text = table(&topics, &["topic", "partition_count", "replication_factor"]);
+    Ok(Report { text, json: json!({ "topics": topics }) })
 }
 
 fn describe(client: &mut Client, name: &str) -> anyhow::Result<Report> {

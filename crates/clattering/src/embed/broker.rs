@@ -193,7 +193,7 @@ impl Broker {
                 self.host.handle(),
             );
         }
-        outcome.map_err(Error::setup)
+        outcome.map_err(|cause| Error::new(ErrorKind::Storage, cause))
     }
 }
 

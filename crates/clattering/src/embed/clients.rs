@@ -25,7 +25,7 @@ const CONSUMER: [(&str, &str); 1] = [("group.protocol", "consumer")];
 /// A group's protocol, as in a client's `group.protocol`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Protocol {
+pub enum GroupProtocol {
     Classic,
     /// KIP-848.
     Consumer,
@@ -39,10 +39,10 @@ impl Broker {
     }
 
     /// The same for a member of `group`, which starts at the earliest offset and has short timers.
-    pub fn consumer_settings(&self, group: &str, protocol: Protocol) -> Vec<(String, String)> {
+    pub fn consumer_settings(&self, group: &str, protocol: GroupProtocol) -> Vec<(String, String)> {
         let timers: &[_] = match protocol {
-            Protocol::Classic => &CLASSIC,
-            Protocol::Consumer => &CONSUMER,
+            GroupProtocol::Classic => &CLASSIC,
+            GroupProtocol::Consumer => &CONSUMER,
         };
         [self.client_settings(), owned(&[&[("group.id", group)], &EVERY_CONSUMER, timers])].concat()
     }

@@ -88,7 +88,7 @@ impl Cluster {
 
     pub fn node(&self, id: i32) -> Result<&Broker, Error> {
         let found = self.nodes.iter().find(|node| node.id() == id);
-        found.ok_or_else(|| Error::refused(format!("there is no node {id}")))
+        found.ok_or_else(|| Error::not_found(format!("there is no node {id}")))
     }
 
     /// Starts the brokers that are stopped, side by side, as each waits for a majority.
@@ -110,7 +110,7 @@ impl Cluster {
         self.leader(topic, partition)?;
         node.host
             .run(async move { control.prefer_leader(&name, partition, to).await })
-            .map_err(Error::refused)?;
+            .map_err(Error::of)?;
         self.await_leader(topic, partition, |leader| leader == to).map(drop)
     }
 
@@ -156,7 +156,7 @@ impl Cluster {
 
     fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Error> {
         let ((node, control), key) = (self.running()?.remove(0), key.to_owned());
-        node.host.run(async move { control.home_of(&key, is_group).await }).map_err(Error::refused)
+        node.host.run(async move { control.home_of(&key, is_group).await }).map_err(Error::of)
     }
 
     /// Waits until all that run agree.
@@ -170,7 +170,7 @@ impl Cluster {
         while began.elapsed() < PATIENCE {
             let running = self.running()?;
             let seen = running.iter().map(|(_, control)| control.leader_of(topic, partition));
-            let seen: Vec<_> = seen.collect::<Result<_, _>>().map_err(Error::refused)?;
+            let seen: Vec<_> = seen.collect::<Result<_, _>>().map_err(Error::of)?;
             let is_named = |node: &&Broker| seen.iter().all(|leader| *leader == Some(node.id()));
             if let Some(leader) =
                 running.iter().map(|it| it.0).find(is_named).filter(|it| accept(it.id()))

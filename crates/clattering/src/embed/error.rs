@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use clattering_metadata::Refusal;
+use clattering_protocol::ErrorCode;
+
 /// What went wrong, in one message that names the cause.
 #[derive(Clone)]
 pub struct Error {
@@ -13,11 +16,17 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting, a port or the data directory kept the broker from starting or stopping cleanly.
+    /// A setting, a port or the data directory kept the broker from starting.
     Setup,
     /// The broker is stopped; [`Broker::restart`](crate::Broker::restart) it first.
     Stopped,
-    /// The call named something that does not exist, or asked for something that is not allowed.
+    /// There is no such topic, partition, group, member, node or fault.
+    NotFound,
+    /// The topic exists already.
+    AlreadyExists,
+    /// The disk failed, or data on it is damaged.
+    Storage,
+    /// The call asked for something that is not valid, or not possible now.
     Refused,
     /// A wait ended without its condition.
     TimedOut,
@@ -34,6 +43,21 @@ impl Error {
 
     pub(super) fn setup(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Setup, cause)
+    }
+
+    pub(super) fn not_found(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::NotFound, cause)
+    }
+
+    /// Not a `From`, which would make an internal type public.
+    pub(super) fn of(refusal: Refusal) -> Self {
+        let kind = match refusal.code {
+            ErrorCode::UnknownTopicOrPartition => ErrorKind::NotFound,
+            ErrorCode::TopicAlreadyExists => ErrorKind::AlreadyExists,
+            ErrorCode::KafkaStorageError => ErrorKind::Storage,
+            _ => ErrorKind::Refused,
+        };
+        Self::new(kind, refusal)
     }
 
     pub(super) fn refused(cause: impl fmt::Display) -> Self {

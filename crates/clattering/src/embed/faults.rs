@@ -16,7 +16,10 @@ pub struct Fault(FaultSpec);
 
 /// Names an injected [`Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FaultId(u64);
+pub struct FaultId {
+    node: i32,
+    number: u64,
+}
 
 impl Fault {
     /// Answers with a Kafka error, such as `NOT_ENOUGH_REPLICAS`.
@@ -86,16 +89,27 @@ impl Fault {
 impl Broker {
     /// An unknown API or error is refused, with the valid choices.
     pub fn inject(&self, fault: Fault) -> Result<FaultId, Error> {
-        Ok(FaultId(self.faults.add(fault.0).map_err(Error::refused)?.id))
+        Ok(FaultId {
+            node: self.id(),
+            number: self.faults.add(fault.0).map_err(Error::refused)?.id,
+        })
     }
 
-    /// How many requests have met a fault, or 0 once it is cleared.
-    pub fn hits(&self, fault: FaultId) -> u64 {
-        self.faults.list().iter().find(|it| it.id == fault.0).map_or(0, |it| it.hits)
+    /// How many requests have met a fault. Fails once it is cleared, and for another node's.
+    pub fn hits(&self, fault: FaultId) -> Result<u64, Error> {
+        let found = self
+            .faults
+            .list()
+            .into_iter()
+            .find(|it| fault == FaultId { node: self.id(), number: it.id });
+        found.map(|it| it.hits).ok_or_else(|| Error::not_found("this broker has no such fault"))
     }
 
+    /// Does nothing if this broker has no such fault.
     pub fn clear_fault(&self, fault: FaultId) {
-        self.faults.clear(Some(fault.0));
+        if fault.node == self.id() {
+            self.faults.clear(Some(fault.number));
+        }
     }
 
     pub fn clear_faults(&self) {
@@ -108,12 +122,12 @@ impl Broker {
         let (group, member) = (group.to_owned(), member.to_owned());
         self.on_host(move |control| control.evict(&group, &member))?
             .map(drop)
-            .map_err(Error::refused)
+            .map_err(Error::not_found)
     }
 
     /// Makes a classic group rejoin, or raises a KIP-848 group's epoch.
-    pub fn rebalance(&self, group: &str) -> Result<(), Error> {
+    pub fn force_rebalance(&self, group: &str) -> Result<(), Error> {
         let group = group.to_owned();
-        self.on_host(move |control| control.force_rebalance(&group))?.map_err(Error::refused)
+        self.on_host(move |control| control.force_rebalance(&group))?.map_err(Error::not_found)
     }
 }

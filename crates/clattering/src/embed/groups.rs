@@ -59,6 +59,8 @@ impl Broker {
     pub fn group(&self, id: &str) -> Result<Group, Error> {
         let name = id.to_owned();
         let report = self.on_host(move |control| control.group(&name))?;
-        Ok(Group::new(&report.ok_or_else(|| Error::refused(format!("there is no group {id:?}")))?))
+        Ok(Group::new(
+            &report.ok_or_else(|| Error::not_found(format!("there is no group {id:?}")))?,
+        ))
     }
 }

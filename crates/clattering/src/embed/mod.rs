@@ -14,7 +14,7 @@ mod wait;
 
 pub use broker::Broker;
 pub use builder::Builder;
-pub use clients::Protocol;
+pub use clients::GroupProtocol;
 #[cfg(feature = "cluster")]
 pub use cluster::Cluster;
 pub use error::{Error, ErrorKind};

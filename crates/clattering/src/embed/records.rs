@@ -107,7 +107,7 @@ impl Broker {
     pub fn create_topic(&self, name: &str, partitions: i32) -> Result<(), Error> {
         let (control, name) = (self.control()?, name.to_owned());
         let created = async move { control.create_topic(&name, Some(partitions)).await };
-        self.host.run(created).map_err(Error::refused)
+        self.host.run(created).map_err(Error::of)
     }
 
     /// Writes records as a producer would, and past any fault.
@@ -121,18 +121,18 @@ impl Broker {
     ) -> Result<(), Error> {
         let records = records.into_iter().map(|record| record.into().0).collect();
         let (control, topic) = (self.control()?, topic.to_owned());
-        self.host.run(async move { control.append(&topic, records).await }).map_err(Error::refused)
+        self.host.run(async move { control.append(&topic, records).await }).map_err(Error::of)
     }
 
     /// All that a `read_committed` consumer would get now, by partition and then offset.
     pub fn records(&self, topic: &str) -> Result<Vec<Record>, Error> {
         let (control, mut records) = (self.control()?, Vec::new());
-        for index in 0..control.topic(topic).map_err(Error::refused)?.metadata.partitions {
+        for index in 0..control.topic(topic).map_err(Error::of)?.metadata.partitions {
             let keep = |record| {
                 records.push(Record::new(index, record));
                 ControlFlow::Continue(())
             };
-            control.read(topic, index, Offset(0), keep).map_err(Error::refused)?;
+            control.read(topic, index, Offset(0), keep).map_err(Error::of)?;
         }
         Ok(records)
     }

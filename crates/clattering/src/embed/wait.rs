@@ -25,7 +25,7 @@ pub struct Until {
 #[derive(Clone, Copy, Debug)]
 enum Goal {
     Members(usize),
-    NoLag,
+    CaughtUp,
 }
 
 impl Until {
@@ -36,8 +36,8 @@ impl Until {
 
     /// The group has committed past every record of its topics. Transaction markers and aborted
     /// records do not count.
-    pub fn no_lag(group: impl Into<String>) -> Self {
-        Self { group: group.into(), goal: Goal::NoLag, patience: DEFAULT_PATIENCE }
+    pub fn caught_up(group: impl Into<String>) -> Self {
+        Self { group: group.into(), goal: Goal::CaughtUp, patience: DEFAULT_PATIENCE }
     }
 
     /// How long to wait. The default is 30 s.
@@ -55,7 +55,7 @@ impl Until {
                 let is_met = report.view.members.len() == count && report.is_settled();
                 (!is_met).then(|| membership(&report))
             }
-            (Some(mut report), Goal::NoLag) => {
+            (Some(mut report), Goal::CaughtUp) => {
                 control.date_backlog(&mut report, Instant::now() + DATING_TIME);
                 Some(format!("{}; {}", membership(&report), backlog(&report)?))
             }
@@ -66,7 +66,7 @@ impl Until {
         let Self { group, goal, patience } = self;
         let goal = match goal {
             Goal::Members(count) => format!("be stable with {}", Count(*count, "member")),
-            Goal::NoLag => "have no lag".to_owned(),
+            Goal::CaughtUp => "catch up".to_owned(),
         };
         let message = format!("waited {patience:?} for the group {group:?} to {goal}: {obstacle}");
         Error::new(ErrorKind::TimedOut, message)

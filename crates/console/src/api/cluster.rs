@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::routing::{delete, get};
 use axum::{Json, Router};
-use clattering_broker::NodeReport;
+use clattering_broker::{Control, NodeReport};
 use clattering_metadata::{Operation, Resource};
 use serde_json::{Value, json};
 
@@ -24,9 +24,10 @@ async fn list(broker: Ready) -> Answer {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
     let describe = |NodeReport { id, address, is_live, leads, in_sync }| {
         let address = address.map(|it| it.to_string());
-        json!({ "id": id, "address": address, "live": is_live, "leads": leads, "in_sync": in_sync })
+        json!({ "id": id, "address": address, "live": is_live, "led_partition_count": leads, "in_sync_partition_count": in_sync })
     };
-    broker.answer(move |broker| Ok(broker.nodes().into_iter().map(describe).collect())).await
+    let nodes = move |broker: &Control| Value::from_iter(broker.nodes().into_iter().map(describe));
+    broker.answer(move |broker| Ok(json!({ "nodes": nodes(broker) }))).await
 }
 
 async fn remove(Ready(broker, _): Ready, id: InPath<i32>) -> Result<Json<Value>, Failure> {

@@ -20,7 +20,7 @@ pub(super) fn routes(access: &Access) -> Router<Access> {
         .route("/api/faults", get(list).post(add).delete(clear_all))
         .route("/api/faults/{id}", delete(clear))
         .route("/api/groups/{group}/evict", post(evict))
-        .route("/api/groups/{group}/rebalance", post(rebalance))
+        .route("/api/groups/{group}/force-rebalance", post(rebalance))
         .route_layer(from_fn_with_state(access.clone(), admit))
 }
 
@@ -37,8 +37,8 @@ async fn admit(
     Ok(next.run(request).await)
 }
 
-async fn list(Ready(broker, _): Ready) -> Json<Vec<FaultStatus>> {
-    Json(broker.faults().list())
+async fn list(Ready(broker, _): Ready) -> Json<Value> {
+    Json(json!({ "faults": broker.faults().list() }))
 }
 
 async fn add(Ready(broker, _): Ready, body: Body) -> Result<Json<FaultStatus>, Failure> {

@@ -80,9 +80,9 @@ fn find_dated(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
 
 async fn list(broker: Ready) -> Answer {
     let sort = |_: &Control, mut groups: Vec<Value>| {
-        groups.sort_by(|a, b| a["id"].as_str().cmp(&b["id"].as_str()));
-        groups.dedup_by(|a, b| a["id"] == b["id"]);
-        Ok(Json(groups).into_response())
+        groups.sort_by(|a, b| a["group"].as_str().cmp(&b["group"].as_str()));
+        groups.dedup_by(|a, b| a["group"] == b["group"]);
+        Ok(Json(json!({ "groups": groups })).into_response())
     };
     broker.gather(Look::Groups, sort).await
 }
@@ -95,7 +95,7 @@ pub(super) fn summaries(broker: &Control) -> Value {
 fn summary(id: &str, report: &GroupReport) -> Value {
     let view = &report.view;
     json!({
-        "id": id,
+        "group": id,
         "protocol": protocol(view.kind),
         "state": view.state.as_str(),
         "generation": view.generation,
@@ -190,7 +190,7 @@ fn rebalance(
         "id": rebalance.id,
         "protocol": protocol(*kind),
         "generation": generation,
-        "started_ms": broker.wall_time().0 - millis(age) as i64,
+        "start_timestamp_ms": broker.wall_time().0 - millis(age) as i64,
         "duration_ms": millis(progress.took().unwrap_or(age)),
         "outcome": progress.name(),
         "cause": with(cause.member.as_ref().map_or(anonymous, member), explanation),

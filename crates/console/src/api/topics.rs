@@ -27,16 +27,20 @@ pub(super) fn routes() -> Router<Access> {
 }
 
 async fn list(broker: Ready) -> Answer {
-    broker.answer(|broker| Ok(broker.topics().iter().map(summary).collect())).await
+    broker
+        .answer(|broker| {
+            Ok(json!({ "topics": Value::from_iter(broker.topics().iter().map(summary)) }))
+        })
+        .await
 }
 
 fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
     json!({
-        "name": &*metadata.name,
+        "topic": &*metadata.name,
         "internal": metadata.is_internal(),
         "partition_count": partitions.len(),
-        "records": partitions.iter().map(|it| it.view.high_watermark.0 - it.view.log_start.0).sum::<i64>(),
-        "bytes": partitions.iter().map(|it| it.bytes).sum::<u64>(),
+        "offset_count": partitions.iter().map(|it| it.view.high_watermark.0 - it.view.log_start.0).sum::<i64>(),
+        "size_bytes": partitions.iter().map(|it| it.bytes).sum::<u64>(),
         "troubles": Value::from_iter(partitions.iter().filter_map(|it| Some(it.trouble.as_ref()?.to_string()))),
     })
 }
@@ -52,7 +56,7 @@ async fn describe(broker: Ready, name: InPath<String>) -> Answer {
                         "partition": index,
                         "start_offset": view.log_start.0,
                         "end_offset": view.high_watermark.0,
-                        "bytes": bytes,
+                        "size_bytes": bytes,
                         "leader": lead.leader,
                         "replicas": lead.replicas,
                         "in_sync": lead.in_sync,
@@ -95,20 +99,21 @@ async fn records(broker: Ready, place: InPath<(String, i32)>, window: InQuery<Wi
                 shown.push(record(&it));
                 if shown.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
-            Ok(shown.into())
+            Ok(json!({ "records": shown }))
         })
         .await
 }
 
 fn record(record: &Record) -> Value {
     let headers = record.headers.iter().take(MAX_HEADERS);
-    let headers =
-        headers.map(|it| json!({ "key": text(&it.key), "value": it.value.as_deref().map(text) }));
+    let headers = headers.map(
+        |it| json!({ "key_text": text(&it.key), "value_text": it.value.as_deref().map(text) }),
+    );
     json!({
         "offset": record.offset.0,
         "timestamp_ms": record.timestamp.0,
-        "key": record.key.as_deref().map(text),
-        "value": record.value.as_deref().map(text),
+        "key_text": record.key.as_deref().map(text),
+        "value_text": record.value.as_deref().map(text),
         "headers": Value::from_iter(headers),
     })
 }

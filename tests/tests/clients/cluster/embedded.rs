@@ -18,7 +18,7 @@ fn leaders_and_coordinators_are_moved_and_nodes_are_stopped_and_started() {
         cluster.move_coordinator("g", node.id()).unwrap();
         assert_eq!(cluster.coordinator("g").unwrap().id(), node.id());
         cluster.wait(Until::stable("g", 1)).unwrap();
-        cluster.wait(Until::no_lag("g")).unwrap();
+        cluster.wait(Until::caught_up("g")).unwrap();
         cluster.move_transaction_coordinator("id", next).unwrap();
     }
     cluster.coordinator("g").unwrap().stop().unwrap();

@@ -17,7 +17,7 @@ fn every_node_tells_of_every_group() {
         let (http, cli) = (node.http(), node.cli());
         let listed = http.json("GET /api/groups", "");
         assert_eq!(
-            Vec::from_iter(listed.as_array().unwrap().iter().map(|it| &it["id"])),
+            Vec::from_iter(listed["groups"].as_array().unwrap().iter().map(|it| &it["group"])),
             ["a", "b", "busy", "c"]
         );
         for group in groups {
@@ -32,10 +32,10 @@ fn every_node_tells_of_every_group() {
         }
         assert!(http.send("GET /metrics", &[], "").1.contains("\nkafka_brokers 3\n"));
         assert!(cli.run("groups why busy").concat().contains("joined"));
-        assert_eq!(cli.json("groups list").as_array().unwrap().len(), 4);
-        assert_eq!(cli.json("cluster nodes")[2]["address"], cluster.nodes[2].address());
+        assert_eq!(cli.json("groups list")["groups"].as_array().unwrap().len(), 4);
+        assert_eq!(cli.json("cluster nodes")["nodes"][2]["address"], cluster.nodes[2].address());
         assert_eq!(http.send("GET /api/groups/nobody", &[], "").0, 404);
-        http.json("POST /api/groups/busy/rebalance", "");
+        http.json("POST /api/groups/busy/force-rebalance", "");
     }
 }
 

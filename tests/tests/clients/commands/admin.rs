@@ -22,7 +22,11 @@ fn topics_are_created_listed_described_and_deleted() {
     Producer::new(&broker).fill("orders", 1, 0..3);
     assert_eq!(
         cli.run("topics list"),
-        ["TOPIC   PARTITIONS  REPLICAS", "a       1           1", "orders  2           1"]
+        [
+            "TOPIC   PARTITIONS  REPLICATION-FACTOR",
+            "a       1           1",
+            "orders  2           1"
+        ]
     );
     let described = cli.json("topics describe orders");
     assert_eq!(
@@ -88,7 +92,7 @@ fn groups_of_both_protocols_are_listed_described_and_deleted() {
             .subscribe(&["t"]);
         wait_for_shares(&[(&member, 2)]);
         assert_eq!(
-            broker.cli().json("groups list"),
+            broker.cli().json("groups list")["groups"],
             json!([{"group": protocol, "protocol": protocol, "state": "Stable"}])
         );
         let described = broker.cli().json(&format!("groups describe {protocol}"));
@@ -144,7 +148,7 @@ fn watching_shows_changes_and_ends_quietly_with_its_pipe() {
     let mut command = broker.cli().command("topics list --watch --json");
     let mut watcher = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(watcher.stdout.take().unwrap()).lines().map(Result::unwrap);
-    assert_eq!(lines.next().unwrap(), "[]");
+    assert_eq!(lines.next().unwrap(), r#"{"topics":[]}"#);
     broker.cli().run("topics create t");
     wait_for("the topic to be shown", || lines.next().unwrap().contains(r#""topic":"t""#), true);
     drop(lines);

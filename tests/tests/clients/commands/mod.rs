@@ -11,7 +11,7 @@ fn the_demo_needs_nothing_else_and_tells_each_rebalance_under_each_protocol() {
         let mut command = clattering();
         command.env_clear().args([
             "demo",
-            "--pause",
+            "--pause-seconds",
             "0",
             "--rounds",
             "1",

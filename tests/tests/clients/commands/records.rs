@@ -163,7 +163,11 @@ fn a_member_behind_a_slow_reader_keeps_its_session() {
         .inject(Fault::delay(std::time::Duration::ZERO).api("ConsumerGroupHeartbeat"))
         .unwrap();
     let blocked = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
-    wait_until("more than a session of heartbeats", || broker.hits(beats), |hits| *hits >= 8);
+    wait_until(
+        "more than a session of heartbeats",
+        || broker.hits(beats).unwrap(),
+        |hits| *hits >= 8,
+    );
     let ended = blocked.wait_with_output().unwrap();
     assert_eq!((ended.status.code(), ended.stdout.len()), (Some(0), 500_000));
     assert_eq!(broker.group("g").unwrap().committed("t", 0), Some(5000));

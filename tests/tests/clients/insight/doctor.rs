@@ -163,17 +163,17 @@ fn partitions(clients: Clients, protocol: Protocol) {
     (0..2).for_each(|partition| producer.fill(TOPIC, partition, 0..10));
     broker.cli().run("groups reset-offsets g --topic orders:1 --to-offset 4 --execute");
     let _member = settled(&group, clients, 1, &[MANUAL, ("client.id", "worker")]);
-    assert_eq!(hear(&broker, "--patience 3600", &["Nothing is wrong"]), Some(0));
+    assert_eq!(hear(&broker, "--patience-seconds 3600", &["Nothing is wrong"]), Some(0));
     let stuck = [
         "1 finding.",
         "orders-1 is stuck at offset 4.",
         r#"a lag of 6. Its owner is "worker#"#,
         "--topic orders:1 --shift-by 1",
     ];
-    hear(&broker, "--patience 1", &stuck);
+    hear(&broker, "--patience-seconds 1", &stuck);
     hear(
         &broker,
-        "--patience 1",
+        "--patience-seconds 1",
         &[
             "Note: Some partitions have records and no commit.",
             "They are orders 0.",
@@ -184,7 +184,7 @@ fn partitions(clients: Clients, protocol: Protocol) {
     producer.fill(TOPIC, 1, 10..990);
     hear(
         &broker,
-        "--patience 3600",
+        "--patience-seconds 3600",
         &[
             "1 finding.",
             "orders-1 is hot.",
@@ -198,7 +198,7 @@ fn partitions(clients: Clients, protocol: Protocol) {
     open.fill(TOPIC, 0, 10..12);
     hear(
         &broker,
-        "--patience 1",
+        "--patience-seconds 1",
         &[
             "blocks the read_committed readers of orders-0",
             r#"Transaction "payments""#,
@@ -233,7 +233,7 @@ fn a_commit_that_is_only_repeated_is_stuck() {
     clattering_tests::wait_for("the finding", ask, "audit-0 is stuck at offset 7.");
     member.commit("audit", 0, 8).unwrap();
     assert_eq!(
-        broker.cli().json("groups doctor g --patience 3")["findings"],
+        broker.cli().json("groups doctor g --patience-seconds 3")["findings"],
         serde_json::json!([])
     );
 }
@@ -293,8 +293,8 @@ fn a_backdated_record_and_repeated_console_runs_are_no_findings() {
     Producer::new(&broker)
         .send(rdkafka::producer::FutureRecord::to(TOPIC).payload("old").timestamp(1));
     assert_eq!(
-        broker.cli().json("groups doctor g --patience 5")["findings"],
+        broker.cli().json("groups doctor g --patience-seconds 5")["findings"],
         serde_json::json!([])
     );
-    hear(&broker, "--patience 5", &["orders-0 is stuck at offset 3."]);
+    hear(&broker, "--patience-seconds 5", &["orders-0 is stuck at offset 3."]);
 }

@@ -86,7 +86,7 @@ fn the_counts_follow_the_traffic_and_the_manual_names_each_metric() {
     assert!(value(&metrics, "clattering_received_bytes_total") > Some(size));
     for series in [
         "clattering_sent_bytes_total",
-        "clattering_sync_duration_seconds_count",
+        "clattering_disk_sync_duration_seconds_count",
         "clattering_disk_free_bytes",
     ] {
         assert!(value(&metrics, series) > Some(0.0), "{series}");

@@ -159,7 +159,7 @@ fn the_rarer_causes_are_told(clients: Clients, protocol: Protocol) {
         ("group.instance.id", "one"),
     );
     stage.add(client, &[("client.id", "a"), named], &mut members);
-    stage.broker.rebalance(GROUP).unwrap();
+    stage.broker.force_rebalance(GROUP).unwrap();
     assert_eq!(stage.witness.expect("forced", "It was forced on demand.")["moved"], json!([]));
     stage.broker.evict(GROUP, "a").unwrap();
     stage

@@ -31,6 +31,22 @@ fn it_logs_in_by_each_mechanism_over_tls_and_says_why_it_cannot() {
 }
 
 #[test]
+fn a_flag_for_the_user_overrules_the_other_flags_variable() {
+    let (broker, dir) = (Broker::builder().arg("--user=bob:b").start(), TempDir::new().unwrap());
+    let [right, wrong] = ["bob:b", "bob:wrong"].map(|user| {
+        let file = dir.path().join(&user[4..]);
+        fs::write(&file, user).map(|()| file.to_str().unwrap().to_owned()).unwrap()
+    });
+    for (flag, variable, value) in [
+        (format!("--user-file {right}"), "CLATTERING_USER", "bob:wrong"),
+        ("--user bob:b".to_owned(), "CLATTERING_USER_FILE", &*wrong),
+    ] {
+        let mut command = broker.cli().command(&format!("topics list {flag}"));
+        assert!(Process::spawn(&flag, command.env(variable, value)).wait().success(), "{flag}");
+    }
+}
+
+#[test]
 fn it_shows_a_certificate() {
     let certificates = Certificates::new();
     let flags = format!(

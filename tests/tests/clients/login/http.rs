@@ -46,7 +46,7 @@ fn all_but_health_needs_a_login_and_then_the_acls() {
     assert_eq!(statuses("bob:b"), [200, 403, 200, 200, 403, 403, 403, 403, 403, 403]);
     assert_eq!(
         ["GET /api/groups", "GET /api/topics"].map(|it| ask(&broker, it, "bob:b").1),
-        ["[]"; 2]
+        [r#"{"groups":[]}"#, r#"{"topics":[]}"#]
     );
     assert_eq!(["GET /health", "GET /ready"].map(|it| broker.http().send(it, &[], "").0), [200; 2]);
 }

@@ -68,7 +68,7 @@ impl Certificates {
 }
 
 fn with_alice(builder: BrokerBuilder) -> BrokerBuilder {
-    builder.arg("--log=debug").arg("--user").arg(ALICE)
+    builder.arg("--log-level=debug").arg("--user").arg(ALICE)
 }
 
 #[track_caller]

@@ -62,6 +62,8 @@ fn a_write_whose_topic_is_deleted_during_its_sync_is_told_so_and_not_of_a_disk_f
 fn start_and_fetch(disk: MemoryFs) -> FetchResponse {
     let settings = Settings::new([("listeners", "PLAINTEXT://127.0.0.1:0")]).unwrap();
     let options = Options {
+        cluster: None,
+        relay: None,
         max_connections: usize::MAX,
         settings: settings.clone(),
         fs: Arc::new(disk),

@@ -15,6 +15,9 @@ use super::serve::DEFAULT_DATA_DIR;
 use super::serve_args::ServeArgs;
 use super::server::Server;
 
+const NODE_FIELDS: [&str; 5] =
+    ["id", "address", "live", "led_partition_count", "in_sync_partition_count"];
+
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 #[command(mut_arg("node_id", |it| it.hide(true)), mut_arg("peers", |it| it.hide(true)))]
@@ -71,10 +74,7 @@ pub fn run(
             let api = http.find(&server)?;
             watch.show(&format, || {
                 let json = api.json("/api/nodes")?;
-                Ok(Report {
-                    text: table(&json, &["id", "address", "live", "leads", "in_sync"]),
-                    json,
-                })
+                Ok(Report { text: table(&json["nodes"], &NODE_FIELDS), json })
             })
         }
         Some(Action::Remove { id, http, server }) => {

@@ -15,10 +15,13 @@ const DATING_TIME: Duration = Duration::from_secs(1);
 
 pub fn list(client: &mut Client) -> anyhow::Result<Report> {
     let groups = client.groups()?.into_iter();
-    let json = groups
+    let groups = groups
         .map(|it| json!({ "group": it.id, "protocol": it.protocol, "state": it.state }))
         .collect();
-    Ok(Report { text: table(&json, &["group", "protocol", "state"]), json })
+    Ok(Report {
+        text: table(&groups, &["group", "protocol", "state"]),
+        json: json!({ "groups": groups }),
+    })
 }
 
 pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
@@ -39,11 +42,11 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
             "client_id": it.client_id,
             "instance_id": it.instance_id,
             "host": it.host,
-            "partitions": it.partitions.len(),
+            "partition_count": it.partitions.len(),
         })
     });
     let (members, partitions) = (Value::from_iter(members), Value::from(partitions));
-    let member_fields = ["member_id", "client_id", "instance_id", "host", "partitions"];
+    let member_fields = ["member_id", "client_id", "instance_id", "host", "partition_count"];
     let partition_fields =
         ["topic", "partition", "committed_offset", "end_offset", "lag", "lag_seconds", "member_id"];
     for (list, fields) in [(&partitions, &partition_fields[..]), (&members, &member_fields)] {
@@ -55,7 +58,7 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
         "group": id,
         "protocol": summary.protocol,
         "state": summary.state,
-        "assignor": assignor,
+        "assignor": Some(assignor).filter(|it| !it.is_empty()),
         "lag": lag,
         "members": members,
         "partitions": partitions,

@@ -3,7 +3,7 @@
 use clattering_protocol::{Count, Quoted};
 use jiff::tz::TimeZone;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cli::http::Api;
 use crate::cli::output::{Report, cell, each};
@@ -13,10 +13,10 @@ pub fn ask(api: &Api, group: &str, question: &str) -> anyhow::Result<Value> {
 }
 
 pub fn why(api: &Api, group: &str, last: usize) -> anyhow::Result<Report> {
-    let json = ask(api, group, &format!("/rebalances?last={last}"))?;
+    let past = ask(api, group, &format!("/rebalances?last={last}"))?;
     let under_way = ask(api, group, "")?["rebalancing"].take();
     let stories: Vec<_> =
-        each(&json).chain(Some(&under_way).filter(|it| !it.is_null())).map(story).collect();
+        each(&past).chain(Some(&under_way).filter(|it| !it.is_null())).map(story).collect();
     let text = match stories.is_empty() {
         true => format!(
             "No rebalance of group {} is on record since the broker started.\n",
@@ -24,12 +24,16 @@ pub fn why(api: &Api, group: &str, last: usize) -> anyhow::Result<Report> {
         ),
         false => stories.join("\n"),
     };
-    Ok(Report { json, text })
+    Ok(Report {
+        json: json!({ "group": group, "rebalances": past, "rebalancing": under_way }),
+        text,
+    })
 }
 
 pub fn story(rebalance: &Value) -> String {
-    let began =
-        rebalance["started_ms"].as_i64().and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
+    let began = rebalance["start_timestamp_ms"]
+        .as_i64()
+        .and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
     let began = began.unwrap_or_default().to_zoned(TimeZone::system());
     let details = each(&rebalance["details"]).map(|line| format!("    {}\n", cell(line)));
     format!(

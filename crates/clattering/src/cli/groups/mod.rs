@@ -55,7 +55,7 @@ enum Action {
         group: GroupId,
         /// How long a partition may stand still; an open transaction gets a third of it
         #[arg(long, value_name = "SECONDS", default_value_t = 30)]
-        patience: u64,
+        patience_seconds: u64,
         #[command(flatten)]
         http: HttpArg,
         #[command(flatten)]
@@ -91,11 +91,11 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
             let api = http.find(&server)?;
             watch.show(&format, || explain::why(&api, group.get(), last.get()))
         }
-        Action::Doctor { group, patience, http, watch } => {
+        Action::Doctor { group, patience_seconds, http, watch } => {
             let api = http.find(&server)?;
             let mut is_ailing = false;
             let shown = watch.show(&format, || {
-                let report = explain::doctor(&api, group.get(), patience)?;
+                let report = explain::doctor(&api, group.get(), patience_seconds)?;
                 is_ailing = each(&report.json["findings"]).next().is_some();
                 Ok(report)
             });

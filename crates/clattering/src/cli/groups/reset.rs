@@ -50,7 +50,7 @@ struct Target {
     #[arg(long, value_name = "OFFSET", value_parser = value_parser!(i64).range(0..))]
     to_offset: Option<i64>,
     /// To the first record since a time: 2026-03-01T09:30, or 10m for ten minutes ago
-    #[arg(long, alias = "to-datetime", value_name = "TIME", value_parser = args::time)]
+    #[arg(long, value_name = "TIME", value_parser = args::time)]
     to_time: Option<Timestamp>,
     /// Forwards by so many offsets, or back if it is negative
     #[arg(long, value_name = "N", allow_negative_numbers = true)]

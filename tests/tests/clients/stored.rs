@@ -1,0 +1,238 @@
+//! The data that each release stored opens whole. `tests/stored` has samples of each format, as
+//! `kill -9` would leave them. None may ever be changed or removed.
+//!
+//! `PIN_FORMAT=N` keeps the samples that this version writes, as those of format N.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clattering_tests::{
+    Admin, Broker, BrokerBuilder, Member, PATIENCE, Producer, Tool, free_address, numbered, peer,
+    values, wait_for_shares, wait_until,
+};
+use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::producer::{FutureRecord, Producer as _};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const CLUSTER_ID: &str = "Y2xhdHRlcmluZy1zdG9yZQ";
+/// Each names a group too.
+const PROTOCOLS: [&str; 2] = ["classic", "consumer"];
+/// So that a test needs no luck to see the members, and nothing has expired however old a sample is.
+const SETTINGS: [(&str, &str); 12] = [
+    ("group.consumer.session.timeout.ms", "600000"),
+    ("group.consumer.max.session.timeout.ms", "600000"),
+    ("offsets.retention.minutes", "2147483647"),
+    ("offsets.topic.num.partitions", "2"),
+    ("transaction.state.log.num.partitions", "1"),
+    ("log.cleaner.backoff.ms", "50"),
+    ("log.retention.ms", "-1"),
+    ("listeners", "PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0"),
+    ("sasl.enabled.mechanisms", "SCRAM-SHA-256"),
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("super.users", "User:ANONYMOUS"),
+    ("cluster.secret", "for the samples"),
+];
+
+fn samples() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("stored")
+}
+
+#[track_caller]
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
+/// One node alone, or a cluster at new addresses.
+fn start(builder: BrokerBuilder, dirs: Vec<TempDir>) -> Vec<Broker> {
+    let builder = SETTINGS.iter().fold(builder.durable(), |it, (key, value)| it.set(key, value));
+    let peers = Vec::from_iter((1..=dirs.len() as i32).map(peer));
+    let spawn = |(id, dir)| {
+        let builder =
+            if peers.len() > 1 { builder.clone().node(id, &peers) } else { builder.clone() };
+        builder.spawn_in(&free_address(), dir)
+    };
+    let mut nodes = Vec::from_iter((1..).zip(dirs).map(spawn));
+    nodes.iter_mut().for_each(Broker::await_ready);
+    nodes
+}
+
+/// Leaves in `archive` a directory for each node.
+fn write(count: usize, archive: &Path) {
+    let builder =
+        Broker::builder().through(&["env", &format!("CLUSTER_ID={CLUSTER_ID}")]).arg("--kafka-env");
+    let builder = builder.topic("orders", 2).topic("payments", 1).topic("gone", 1);
+    let mut nodes = start(builder, Vec::from_iter((0..count).map(|_| TempDir::new().unwrap())));
+    write_topics_and_rights(&nodes[0]);
+    // A clean stop leaves checkpoints, and what follows is in the journal or in Raft's logs.
+    nodes.iter_mut().for_each(Broker::stop);
+    nodes.iter_mut().for_each(Broker::respawn);
+    nodes.iter_mut().for_each(Broker::await_ready);
+
+    let (broker, admin) = (&nodes[0], Admin::new(&nodes[0]));
+    admin.delete_topic("gone").unwrap();
+    Producer::new(broker).fill("orders", 0, 5..8);
+    admin.commit("archive", "orders", 4);
+    let _members = PROTOCOLS.map(|protocol| {
+        let builder = Member::builder(broker.address(), protocol).set("group.protocol", protocol);
+        let builder = builder.set("group.instance.id", "ash").set("enable.auto.commit", "false");
+        let timeout = [("session.timeout.ms", "300000")];
+        let member = builder
+            .set_all(if protocol == "classic" { &timeout } else { &[] })
+            .subscribe(&["orders"]);
+        wait_for_shares(&[(&member, 2)]);
+        member.commit("orders", 0, 3).unwrap();
+        member
+    });
+    let payer = Producer::transactional(broker, "payer");
+    for value in ["committed", "aborted", "open"] {
+        payer.client().begin_transaction().unwrap();
+        payer.send_values("payments", 0, &[value.into()]);
+        match value {
+            "committed" => payer.client().commit_transaction(PATIENCE).unwrap(),
+            "aborted" => payer.client().abort_transaction(PATIENCE).unwrap(),
+            _ => {}
+        }
+    }
+
+    let copies = TempDir::new().unwrap();
+    nodes.iter().for_each(|node| node.process().signal(Signal::STOP));
+    for (id, node) in (1..).zip(&nodes) {
+        run(Command::new("cp")
+            .arg("-R")
+            .arg(node.data_dir())
+            .arg(copies.path().join(format!("{id}"))));
+    }
+    nodes.iter().for_each(|node| node.process().signal(Signal::CONT));
+    run(Command::new("tar").arg("-czf").arg(archive).arg("-C").arg(copies.path()).arg("."));
+}
+
+fn write_topics_and_rights(broker: &Broker) {
+    let (admin, producer) =
+        (Admin::new(broker), Producer::with(broker, &[("enable.idempotence", "true")]));
+    (0..2).for_each(|partition| producer.fill("orders", partition, 0..5));
+    let prices =
+        NewTopic::new("prices", 1, TopicReplication::Fixed(1)).set("cleanup.policy", "compact");
+    admin
+        .create_topic(&prices.set("segment.ms", "1").set("min.cleanable.dirty.ratio", "0"))
+        .unwrap();
+    for (second, (key, price)) in
+        (1..).zip([("tea", "1"), ("jam", "2"), ("tea", "3"), ("bun", "4")])
+    {
+        producer.send(FutureRecord::to("prices").key(key).payload(price).timestamp(second * 1000));
+    }
+    wait_until("compaction", || admin.read_all("prices").len(), |count| *count == 3);
+
+    let request = tempfile::NamedTempFile::new().unwrap();
+    fs::write(
+        &request,
+        r#"{"version": 1, "partitions": [{"topic": "orders", "partition": 1, "offset": 2}]}"#,
+    )
+    .unwrap();
+    Tool::against(
+        broker,
+        &format!("delete-records --offset-json-file {}", request.path().display()),
+    )
+    .run();
+    let user = "configs --alter --entity-type users --entity-name alice";
+    Tool::against(broker, user).arg("--add-config=SCRAM-SHA-256=[password=for-the-samples]").run();
+    Tool::against(broker, "configs --alter --entity-type brokers --entity-default --add-config message.max.bytes=77777").run();
+    Tool::against(
+        broker,
+        "acls --add --allow-principal User:alice --operation Describe --topic orders --group *",
+    )
+    .run();
+}
+
+fn check(archive: &Path) {
+    let unpacked = TempDir::new().unwrap();
+    run(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(unpacked.path()));
+    let copy = |id: usize| {
+        let dir = TempDir::new().unwrap();
+        run(Command::new("cp")
+            .arg("-R")
+            .arg(unpacked.path().join(format!("{id}/.")))
+            .arg(dir.path()));
+        dir
+    };
+    let count = fs::read_dir(&unpacked).unwrap().count();
+    let mut nodes = start(Broker::builder(), Vec::from_iter((1..=count).map(copy)));
+    let (broker, admin) = (&nodes[0], Admin::new(&nodes[0]));
+
+    let orders = [numbered("orders", 0, 0..8), numbered("orders", 1, 2..5)].concat();
+    assert_eq!(values(&admin.read_all("orders")), orders);
+    assert_eq!(values(&admin.read_all("prices")), ["2", "3", "4"]);
+    assert_eq!(admin.partition_count("gone"), None);
+    let setting =
+        |resource, name: &str| admin.configs(resource).remove(name).unwrap().value.unwrap();
+    assert_eq!(setting(ResourceSpecifier::Topic("prices"), "cleanup.policy"), "compact");
+    assert_eq!(setting(ResourceSpecifier::Broker(1), "message.max.bytes"), "77777");
+
+    // The stored user logs in, and its ACLs show it the groups and one topic.
+    let login = format!("Basic {}", BASE64_STANDARD.encode("alice:for-the-samples"));
+    let ask = |path: &str| -> Value {
+        let ask =
+            || broker.http().send(&format!("GET /api/{path}"), &[("Authorization", &login)], "");
+        wait_until(path, ask, |(status, _)| *status != 503 && *status != 404).1.parse().unwrap()
+    };
+    assert_eq!(ask("cluster")["id"], CLUSTER_ID);
+    let topics = ask("topics")["topics"].take();
+    assert_eq!((&topics[0]["topic"], &topics[1]), (&json!("orders"), &Value::Null));
+    assert_eq!(admin.committed("archive", "orders"), [Some(4), Some(4)]);
+    for protocol in PROTOCOLS {
+        assert_eq!(admin.committed(protocol, "orders"), [Some(3), None]);
+        let group = ask(&format!("groups/{protocol}"));
+        let (member, partitions) = (&group["members"][0], &group["partitions"]);
+        assert_eq!(
+            [&group["protocol"], &group["state"], &member["instance_id"]],
+            [protocol, "Stable", "ash"]
+        );
+        assert_eq!([0, 1].map(|it| &partitions[it]["member_id"]), [&member["member_id"]; 2]);
+    }
+
+    // This aborts the open transaction, unless its time has.
+    let payer = Producer::transactional(broker, "payer");
+    payer.client().begin_transaction().unwrap();
+    assert_eq!(payer.send_values("payments", 0, &["new".into()]), [6]);
+    payer.client().commit_transaction(PATIENCE).unwrap();
+    let read = wait_until("the commit", || values(&admin.read_all("payments")), |it| it.len() > 1);
+    assert_eq!(read, ["committed", "new"]);
+    Producer::new(broker).fill("orders", 1, 5..6);
+
+    drop((admin, payer));
+    nodes.iter_mut().for_each(Broker::stop);
+    for node in &nodes {
+        run(clattering_tests::clattering().args(["check", "--data-dir"]).arg(node.data_dir()));
+    }
+}
+
+fn check_every_format(layout: &str, nodes: usize) {
+    let scratch = TempDir::new().unwrap();
+    let pinned =
+        env::var("PIN_FORMAT").map(|format| samples().join(format!("{format}-{layout}.tar.gz")));
+    let fresh = pinned.unwrap_or(scratch.path().join("fresh.tar.gz"));
+    assert!(!fresh.exists(), "{fresh:?} has been pinned already");
+    write(nodes, &fresh);
+    check(&fresh);
+
+    let all = fs::read_dir(samples()).unwrap().map(|entry| entry.unwrap().path());
+    let kept = Vec::from_iter(
+        all.filter(|it| it.to_str().unwrap().ends_with(&format!("-{layout}.tar.gz"))),
+    );
+    assert!(!kept.is_empty());
+    kept.iter().for_each(|archive| check(archive));
+}
+
+#[test]
+fn one_node_opens_every_format() {
+    check_every_format("node", 1);
+}
+
+#[test]
+fn a_cluster_opens_every_format() {
+    check_every_format("cluster", 3);
+}

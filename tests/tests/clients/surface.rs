@@ -1,0 +1,121 @@
+//! The JSON of every route and command, and the metrics. A line of `surface.txt` may be added, but
+//! none may go or change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clattering_tests::{Admin, Broker, Member, Producer, wait_for_shares, wait_until};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::FutureRecord;
+use serde_json::Value;
+
+const ROUTES: [(&str, &str); 15] = [
+    ("GET /api/cluster", ""),
+    ("GET /api/nodes", ""),
+    ("GET /api/groups", ""),
+    ("GET /api/groups/g", ""),
+    ("GET /api/groups/g/rebalances?last=9&max_moved=9", ""),
+    ("GET /api/groups/g/doctor?patience_seconds=3600", ""),
+    ("GET /api/topics", ""),
+    ("GET /api/topics/t", ""),
+    ("GET /api/topics/t/partitions/0/records?offset=0&limit=1", ""),
+    (
+        "POST /api/faults",
+        r#"{"api": "Produce", "topic": "t", "partition": 0, "client_id": "c", "error": "NONE", "delay_ms": 1, "when": "after", "count": 1}"#,
+    ),
+    ("GET /api/faults", ""),
+    ("DELETE /api/faults/1", ""),
+    ("DELETE /api/faults", ""),
+    ("POST /api/groups/g/force-rebalance", ""),
+    ("POST /api/groups/g/evict", r#"{"member": "b"}"#),
+];
+const COMMANDS: [&str; 12] = [
+    "topics create u",
+    "topics list",
+    "topics describe t",
+    "topics delete u",
+    "groups list",
+    "groups describe g",
+    "groups why g",
+    "groups doctor calm",
+    "groups reset-offsets calm --to-earliest",
+    "groups delete calm",
+    "consume t --from-beginning --max-messages 1",
+    "cluster nodes",
+];
+
+/// A field is `null` only if it is so in each item of its list.
+fn note_types(path: String, value: &Value, types: &mut BTreeMap<String, &str>) {
+    let kind = match value {
+        Value::Null => types.get(&path).copied().unwrap_or("null"),
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(items) => {
+            items.iter().for_each(|item| note_types(format!("{path}[]"), item, types));
+            "list"
+        }
+        Value::Object(fields) => {
+            fields
+                .iter()
+                .for_each(|(name, field)| note_types(format!("{path}.{name}"), field, types));
+            "object"
+        }
+    };
+    types.insert(path, kind);
+}
+
+fn shape(title: &str, value: &Value) -> String {
+    let mut types = BTreeMap::new();
+    note_types("$".into(), value, &mut types);
+    format!("{title}\n")
+        + &String::from_iter(types.iter().map(|(path, kind)| format!("    {path}: {kind}\n")))
+}
+
+/// Each metric's type, and the names of its labels.
+fn metrics(text: &str) -> String {
+    let describe = |line: &str| {
+        let (name, rest) = line.split_once(['{', ' ']).unwrap();
+        let labels = rest.split(',').filter_map(|label| Some(label.split_once('=')?.0));
+        let kind = text.lines().find_map(|it| it.strip_prefix(&format!("# TYPE {name} ")));
+        format!(
+            "    {name}{{{}}}: {}\n",
+            Vec::from_iter(labels).join(","),
+            kind.unwrap_or("histogram")
+        )
+    };
+    let samples = text.lines().filter(|line| !line.starts_with('#'));
+    format!("GET /metrics\n{}", String::from_iter(BTreeSet::from_iter(samples.map(describe))))
+}
+
+#[test]
+fn json_and_metrics_have_the_shapes_that_were_released() {
+    let broker = Broker::builder().topic("t", 1).arg("--faults").start();
+    let (http, cli, admin) = (broker.http(), broker.cli(), Admin::new(&broker));
+    let headers = OwnedHeaders::new().insert(Header { key: "h", value: Some("v") });
+    Producer::new(&broker).send(FutureRecord::to("t").key("k").payload("v").headers(headers));
+    admin.commit("g", "t", 0);
+    admin.commit("calm", "t", 1);
+    // The second takes the one partition from the first, which leaves that idle.
+    let join = |id| {
+        let builder = Member::builder(broker.address(), "g").set("group.instance.id", id);
+        builder.set("enable.auto.commit", "false").subscribe(&["t"])
+    };
+    let first = join("b");
+    wait_for_shares(&[(&first, 1)]);
+    let second = join("a");
+    wait_for_shares(&[(&first, 0), (&second, 1)]);
+    wait_until(
+        "the story",
+        || http.json("GET /api/groups/g/rebalances", ""),
+        |it| it[1]["outcome"] == "stable",
+    );
+
+    let mut surface = metrics(&http.send("GET /metrics", &[], "").1);
+    surface.extend(
+        COMMANDS.map(|command| shape(&format!("clattering {command} --json"), &cli.json(command))),
+    );
+    surface.extend(ROUTES.map(|(route, body)| shape(route, &http.json(route, body))));
+    surface +=
+        &shape("A failure", &http.send("GET /api/groups/nobody", &[], "").1.parse().unwrap());
+    expect_test::expect_file!["surface.txt"].assert_eq(&surface);
+}
