@@ -32,8 +32,7 @@ static KILLED: LazyLock<(MemoryFs, Vec<PathBuf>)> = LazyLock::new(|| {
         let batch = if sequence % 3 == 2 { marker.to_batch(Timestamp(1)) } else { builder.build() };
         let roll = Roll { segment_bytes: 300, segment_age: Duration::MAX };
         let (leader_epoch, now) = (LeaderEpoch(0), Timestamp(0));
-        let append =
-            Command::Append { batch, leader_epoch, now, expect_offset: None, roll, guard: None };
+        let append = Append { batch, leader_epoch, now, expect_offset: None, roll, guard: None };
         partition.submit(append).expect("it is in order").wait().expect("the disk works");
     }
     let fs = fs.after_kill();

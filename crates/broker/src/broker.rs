@@ -152,16 +152,11 @@ impl Broker {
         &self,
         InitialTopic { name, partitions }: InitialTopic,
     ) -> Result<(), StartError> {
-        let mut outcome = self.node.create_topic(&name, partitions).await;
+        let mut outcome = self.node.ensure_topic(&name, partitions).await;
         while outcome.as_ref().is_err_and(|refusal| refusal.code == ErrorCode::RequestTimedOut) {
-            outcome = self.node.create_topic(&name, partitions).await;
+            outcome = self.node.ensure_topic(&name, partitions).await;
         }
-        match outcome {
-            Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
-                return Err(StartError::Topic { name, refusal });
-            }
-            _ => {}
-        }
+        outcome.map_err(|refusal| StartError::Topic { name: name.clone(), refusal })?;
         let found = self.node.catalog.topics().named(&name).map(|topic| topic.metadata.partitions);
         if let (Some(found), Some(wanted)) = (found, partitions)
             && found != wanted
@@ -178,6 +173,8 @@ impl Broker {
             cluster.hand_over().await;
         }
         node.stopping.cancel();
+        // The tasks that would flush these end now.
+        node.groups.shards.all().iter().for_each(|shard| shard.partition.flush());
         node.tasks.close();
         if tokio::time::timeout(STOP_GRACE, node.tasks.wait()).await.is_err() {
             node.stopped.cancel();
@@ -228,6 +225,8 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let node = Arc::new(Node {
         cluster,
         headroom: Default::default(),
+        denials: Default::default(),
+        producer_ids: Default::default(),
         relay,
         catalog: Catalog::load(store, &settings, roster).map_err(StartError::Metadata)?,
         id: settings.node_id.into(),
@@ -253,6 +252,6 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         stopped,
         tasks: Default::default(),
     });
-    node.follow_topics();
+    node.follow_topics(true);
     Ok(node)
 }

@@ -1,16 +1,15 @@
 //! Drives the metadata: decides one change at a time, makes it durable, and only then shows it.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_log::{Partition, Role, Roll, StorageError, Store};
 use clattering_metadata::{
-    CLUSTER_METADATA, CONSUMER_OFFSETS, Change, DecodeError, Image, Refusal, Settings, plan_topic,
+    CLUSTER_METADATA, Change, DecodeError, Image, Refusal, Settings, plan_topic,
 };
 use clattering_protocol::{ErrorCode, Quoted};
-use clattering_records::{Offset, ProducerId, TopicId};
+use clattering_records::{Offset, TopicId};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
@@ -24,7 +23,6 @@ use crate::{LoadError, Roster};
 pub(crate) const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
 pub(crate) const METADATA_ROLL: Roll =
     Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
-const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
 pub(crate) struct Catalog {
     pub store: Arc<Store>,
@@ -36,8 +34,6 @@ pub(crate) struct Catalog {
     pub deciding: Mutex<()>,
     /// How much of the log has taken effect.
     pub in_effect: watch::Sender<Offset>,
-    /// Claimed in the log, and not yet given out.
-    producer_ids: Mutex<Range<i64>>,
 }
 
 impl Catalog {
@@ -69,7 +65,6 @@ impl Catalog {
             log: Arc::new(Mutex::new(log)),
             deciding: Mutex::default(),
             in_effect: watch::Sender::new(end),
-            producer_ids: Mutex::default(),
         })
     }
 
@@ -182,12 +177,11 @@ impl Node {
             Err(_) if frees_room => self.catalog.store.with_reserve(write)?,
             outcome => outcome?,
         }
-        let touches_topics =
-            changes.iter().any(|it| matches!(it, Change::Topic(_) | Change::TopicDeleted(_)));
+        let concerns_groups = changes.iter().any(concerns_groups);
         let end = self.catalog.metadata_log.view().high_watermark;
         self.catalog.publish(changes, end, &self.settings);
-        if touches_topics {
-            self.follow_topics();
+        if concerns_groups {
+            self.follow_topics(true);
         }
         self.catalog.in_effect.send_replace(end);
         Ok(())
@@ -210,42 +204,22 @@ impl Node {
         planned.and(stored)
     }
 
-    /// Creates `__consumer_offsets` or `__transaction_state`, unless its coordinators are there.
-    pub(crate) async fn host_internal_topic(self: &Arc<Self>, name: &str) -> Result<(), Refusal> {
-        let is_hosted = if name == CONSUMER_OFFSETS {
-            self.groups.shards.are_hosted()
-        } else {
-            self.transactions.are_hosted()
-        };
-        if is_hosted {
-            return Ok(());
-        }
-        match self.create_topic(name, None).await {
-            Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
-                Err(Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
-            }
-            _ => Ok(()),
+    /// The same, unless it exists.
+    pub(crate) async fn ensure_topic(
+        self: &Arc<Self>,
+        name: &str,
+        partitions: Option<i32>,
+    ) -> Result<(), Refusal> {
+        match self.create_topic(name, partitions).await {
+            Err(refusal) if refusal.code == ErrorCode::TopicAlreadyExists => Ok(()),
+            outcome => outcome,
         }
     }
+}
 
-    /// An id that no producer has had, in this run or any other.
-    pub(crate) async fn new_producer_id(self: &Arc<Self>) -> Result<ProducerId, ErrorCode> {
-        let mut unused = self.catalog.producer_ids.lock().await;
-        if unused.is_empty() {
-            let (stored, block) = self
-                .change_metadata(|image| {
-                    let first = image.next_producer_id().0;
-                    let next = first + PRODUCER_IDS_PER_BLOCK;
-                    (vec![Change::ProducerIds { next: ProducerId(next) }], first..next)
-                })
-                .await;
-            // Kafka's own answer while it has no block of ids. Clients try again.
-            stored.map_err(|_| ErrorCode::CoordinatorLoadInProgress)?;
-            *unused = block;
-        }
-        unused.start += 1;
-        Ok(ProducerId(unused.start - 1))
-    }
+/// ACLs do, as what a member's regex matches depends on what it may describe.
+pub(crate) fn concerns_groups(change: &Change) -> bool {
+    matches!(change, Change::Topic(_) | Change::TopicDeleted(_) | Change::Acl { .. })
 }
 
 /// Returns the offset after the changes that it has given to `take`. Blocks.

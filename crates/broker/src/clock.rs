@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clattering_records::Timestamp;
 use tokio::time::Instant;
 
-/// The broker's only source of time.
+/// The time of records and coordinators.
 #[derive(Clone)]
 pub struct Clock {
     wall: Arc<dyn Fn() -> Timestamp + Send + Sync>,

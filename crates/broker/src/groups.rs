@@ -16,11 +16,11 @@ use clattering_protocol::{Encodable, ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp};
 use parking_lot::Mutex;
 
-use crate::access::{self, Denials};
+use crate::access;
 use crate::api::Call;
 use crate::driver::{Answer, Coordinator, Shard, Shards, Tenure, Write};
 use crate::inquiries::Inquiries;
-use crate::node::{Node, blocking};
+use crate::node::Node;
 use crate::presence::Presence;
 use crate::rebalances;
 use crate::state_log::Entry;
@@ -36,7 +36,6 @@ pub(crate) struct Groups {
     /// Taken after a shard's lock, if with one.
     pub history: Arc<Mutex<History>>,
     pub inquiries: Inquiries,
-    pub denials: Denials,
     pub presence: Presence,
 }
 
@@ -44,13 +43,10 @@ pub(crate) type GroupShard = Arc<Shard<Counted>>;
 
 impl Groups {
     /// Catches up with the catalog. Calls must not overlap. Blocks while coordinators load.
-    pub(crate) fn follow_topics(&self, node: &Arc<Node>) {
-        self.shards.follow_topic(node);
-        self.review_topics(node);
-    }
-
-    fn review_topics(&self, node: &Arc<Node>) {
-        for shard in self.shards.all().iter() {
+    pub(crate) fn follow_topics(&self, node: &Arc<Node>, concerns_groups: bool) {
+        let started = self.shards.follow_topic(node);
+        // A review visits every stored offset.
+        for shard in if concerns_groups { self.shards.all().to_vec() } else { started } {
             shard.operate(node, |counted, now, image| counted.inner.topics_changed(now, image));
         }
     }
@@ -148,14 +144,6 @@ fn check_transaction(
         ErrorCode::KafkaStorageError | ErrorCode::NotLeaderOrFollower => ErrorCode::NotCoordinator,
         other => other,
     })
-}
-
-/// What a member's regex matches depends on what it may describe.
-pub(crate) async fn follow_acls(node: &Arc<Node>) {
-    if node.settings.authorizer.is_some() {
-        let node = node.clone();
-        blocking(move || node.groups.review_topics(&node)).await;
-    }
 }
 
 fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(

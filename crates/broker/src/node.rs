@@ -1,25 +1,27 @@
 //! What the connections and tasks of one broker share.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clattering_coordinator::Limit;
-use clattering_metadata::Settings;
-use clattering_protocol::StrBytes;
+use clattering_metadata::{CONSUMER_OFFSETS, Refusal, Settings};
 use clattering_protocol::messages::BrokerId;
+use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::TopicId;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::Denials;
 use crate::admission::Admission;
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::cluster::Headroom;
 use crate::groups::Groups;
 use crate::meters::Meters;
+use crate::producer_ids::ProducerIds;
 use crate::slow_syncs::SlowSyncs;
 use crate::transactions::Transactions;
 use crate::{Clock, Cluster, Faults, Relay};
@@ -30,6 +32,8 @@ pub(crate) struct Node {
     /// `None` for one node alone.
     pub cluster: Option<Arc<dyn Cluster>>,
     pub headroom: Headroom,
+    pub denials: Denials,
+    pub producer_ids: ProducerIds,
     pub relay: Option<Relay>,
     pub rack: Option<StrBytes>,
     pub settings: Settings,
@@ -60,10 +64,24 @@ pub(crate) struct Node {
 
 impl Node {
     /// Lets the coordinators catch up with the catalog. Calls must not overlap. Blocks.
-    pub(crate) fn follow_topics(self: &Arc<Self>) {
+    pub(crate) fn follow_topics(self: &Arc<Self>, concerns_groups: bool) {
         // Groups first: a transaction that is being ended may have a marker for them.
-        self.groups.follow_topics(self);
+        self.groups.follow_topics(self, concerns_groups);
         self.transactions.follow_topic(self);
+    }
+
+    /// Creates `__consumer_offsets` or `__transaction_state`, unless its coordinators are there.
+    pub(crate) async fn host_internal_topic(self: &Arc<Self>, name: &str) -> Result<(), Refusal> {
+        let is_hosted = if name == CONSUMER_OFFSETS {
+            self.groups.shards.are_hosted()
+        } else {
+            self.transactions.are_hosted()
+        };
+        if is_hosted {
+            return Ok(());
+        }
+        let created = self.ensure_topic(name, None).await;
+        created.map_err(|refusal| Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
     }
 
     /// Room for the largest fetch, whose first batch may come on top of its limit.
@@ -107,6 +125,12 @@ impl Random {
             }
         }
     }
+}
+
+/// The size of the volume that holds `dir`, and the bytes that it has left. Blocks.
+pub(crate) fn measure_volume(dir: &Path) -> Option<[u64; 2]> {
+    let volume = rustix::fs::statvfs(dir).ok()?;
+    Some([volume.f_blocks, volume.f_bavail].map(|blocks| blocks.saturating_mul(volume.f_frsize)))
 }
 
 /// Runs disk work off the reactor. It goes on to its end even if the caller stops waiting.

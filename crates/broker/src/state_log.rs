@@ -9,10 +9,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use clattering_coordinator::TransactionPart;
-use clattering_log::{Command, Partition, ReadError, Receipt, Rejection, Roll};
+use clattering_log::{Append, Partition, ReadError, Receipt, Rejection, Roll};
 use clattering_records::{
     Batch, BatchBuilder, Codec, LeaderEpoch, Marker, Offset, Producer, ProducerId, Timestamp,
 };
+
+/// Of the keys in one batch of tombstones. Each repeats a group id, which can have 32 KiB.
+const MAX_TOMBSTONE_BYTES: usize = 16 << 20;
 
 /// Stored state that cannot be read back.
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +68,7 @@ impl StateLog {
     }
 
     /// Submits keys and values as one batch, of which a crash keeps all or nothing. It is written
-    /// by the next flush.
+    /// by the next flush. Tombstones alone can be too many for that, and a crash may keep their start.
     pub(crate) fn append(
         &mut self,
         now: Timestamp,
@@ -73,9 +76,23 @@ impl StateLog {
         records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
         transaction: Option<TransactionPart>,
     ) -> Result<Receipt, Rejection> {
-        let batch = batch_of(now, records, transaction);
+        let (records, mut bytes) = (Vec::from_iter(records), 0);
+        let is_divisible =
+            transaction.is_none() && records.iter().all(|(_, value)| value.is_none());
+        let mut receipt = None;
+        for part in records.split_inclusive(|(key, _)| {
+            bytes = bytes % MAX_TOMBSTONE_BYTES + key.len();
+            is_divisible && bytes >= MAX_TOMBSTONE_BYTES
+        }) {
+            receipt =
+                Some(self.submit(now, roll, batch_of(now, part.iter().cloned(), transaction))?);
+        }
+        receipt.map_or_else(|| self.submit(now, roll, batch_of(now, [], transaction)), Ok)
+    }
+
+    fn submit(&mut self, now: Timestamp, roll: Roll, batch: Batch) -> Result<Receipt, Rejection> {
         let expect_offset = Some(std::mem::replace(&mut self.end, Offset::NONE));
-        let receipt = self.partition.submit_lazily(Command::Append {
+        let receipt = self.partition.submit_lazily(Append {
             batch,
             leader_epoch: self.epoch,
             now,

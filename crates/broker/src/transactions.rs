@@ -8,7 +8,7 @@ use clattering_coordinator::{
     TransactionConfig, TransactionCoordinator, TransactionEvent, TransactionRequest as Request,
     TransactionResponse,
 };
-use clattering_log::{Command, TransactionGuard};
+use clattering_log::{Append, TransactionGuard};
 use clattering_metadata::{CONSUMER_OFFSETS, Image, TRANSACTION_STATE};
 use clattering_protocol::{ErrorCode, Quoted, StrBytes};
 use clattering_records::{Marker, ProducerId, Timestamp};
@@ -161,7 +161,7 @@ pub(crate) fn write_marker(
             return Err(ErrorCode::InvalidTopicException);
         }
         let now = node.clock.wall();
-        let append = Command::Append {
+        let append = Append {
             batch: marker.to_batch(now),
             leader_epoch: partition.lead.epoch,
             now,
@@ -207,10 +207,11 @@ async fn finish(
         for (partition, outcome) in
             std::mem::take(&mut unmarked).into_iter().zip(join_all(writes).await)
         {
-            // A deleted topic needs no marker, and one that a later epoch has reached takes none.
-            use ErrorCode::{InvalidProducerEpoch, UnknownTopicOrPartition};
+            // A deleted topic needs no marker. An internal one, or one that a later epoch has reached, takes none.
+            use ErrorCode::{InvalidProducerEpoch, InvalidTopicException, UnknownTopicOrPartition};
             match outcome {
-                Ok(()) | Err(UnknownTopicOrPartition | InvalidProducerEpoch) => {}
+                Ok(())
+                | Err(UnknownTopicOrPartition | InvalidTopicException | InvalidProducerEpoch) => {}
                 Err(_) => unmarked.push(partition),
             }
         }

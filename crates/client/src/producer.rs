@@ -47,8 +47,12 @@ impl Producer {
             found => only(found?)?,
         };
         let ends = client.offsets(&Vec::from_iter(found.all_partitions()), Position::Latest)?;
-        let limit =
-            client.settings(topic)?.into_iter().find(|it| it.name.as_str() == "max.message.bytes");
+        // The right to write does not include this one.
+        let settings = match client.settings(topic) {
+            Err(denied) if denied.is(ErrorCode::TopicAuthorizationFailed) => Vec::new(),
+            found => found?,
+        };
+        let limit = settings.into_iter().find(|it| it.name.as_str() == "max.message.bytes");
         let identity = client.retry(|client| {
             let reply = client
                 .call(Route::Any, &InitProducerIdRequest::default().with_transactional_id(None))?;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clattering_log::{During, Fs, StorageError, read_whole, replace_durably};
+use clattering_log::{During, Fs, StorageError, read_whole, replace_durably, seal, unseal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -61,20 +61,17 @@ impl Disk {
     }
 
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<(), StorageError> {
-        let mut content = [&TAG[..], &encode(value)].concat();
-        content.extend(crc_fast::crc32_iscsi(&content).to_be_bytes());
+        let content = seal([&TAG[..], &encode(value)].concat());
         replace_durably(&*self.fs, &self.dir.join(name), &content)
     }
 
     /// `None` if there is no such file.
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StorageError> {
         let path = self.dir.join(name);
-        let read = |content: Vec<u8>| {
-            let (body, sum) = content.split_last_chunk()?;
-            let is_whole = crc_fast::crc32_iscsi(body).to_be_bytes() == *sum;
-            postcard::from_bytes(body.strip_prefix(TAG).filter(|_| is_whole)?).ok()
-        };
-        let damage = || StorageError::damaged(&path, "its checksum or its form is wrong");
-        read_whole(&*self.fs, &path)?.map(|content| read(content).ok_or_else(damage)).transpose()
+        let Some(content) = read_whole(&*self.fs, &path)? else { return Ok(None) };
+        let value = unseal(&path, TAG, &content)?.and_then(|body| postcard::from_bytes(body).ok());
+        value
+            .map(Some)
+            .ok_or_else(|| StorageError::damaged(&path, "its checksum or its form is wrong"))
     }
 }

@@ -149,7 +149,7 @@ fn count_bytes(groups: &Groups, context: &Context) -> usize {
             .flat_map(|all| all.values())
             .flat_map(|it| it.values());
         let pending = context.store().pending().of_group(id).map(|(_, offset)| offset);
-        let each = stored.chain(pending).map(|it| ENTRY_BYTES + it.metadata.len());
+        let each = stored.chain(pending).map(|it| ENTRY_BYTES + id.len() + it.metadata.len());
         let topics = context.store().offsets(id).map_or(0, |all| all.len());
         GROUP_BYTES + topics * TOPIC_BYTES + 3 * id.len() + each.sum::<usize>()
     });

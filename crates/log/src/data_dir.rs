@@ -202,17 +202,18 @@ fn verify(
     }
     let cluster_id = value("cluster.id")?.to_owned();
     let node_id = value("node.id")?.parse().map_err(|_| missing("node.id"))?;
-    let mode = if value("mode")? == "cluster" { Mode::Cluster } else { Mode::Single };
+    let named = value("mode")?;
+    let mode = [Mode::Single, Mode::Cluster].into_iter().find(|mode| mode.to_string() == named);
+    let mode = mode.ok_or_else(|| missing("mode"))?;
     let Some(identity) = identity else { return Ok((mode, node_id, cluster_id)) };
+    if mode != identity.mode {
+        return Err(DataDirError::OtherMode { path: dir.into(), found: mode });
+    }
     for (setting, wanted) in [
-        ("mode", identity.mode.to_string()),
         ("node.id", identity.node_id.to_string()),
         ("cluster.id", identity.cluster_id.as_ref().unwrap_or(&cluster_id).clone()),
     ] {
         let found = value(setting)?.to_owned();
-        if setting == "mode" && found != wanted {
-            return Err(DataDirError::OtherMode { path: dir.into(), found: mode });
-        }
         if found != wanted {
             return Err(DataDirError::Mismatch { path: dir.into(), setting, found, wanted });
         }

@@ -6,12 +6,12 @@
 //!
 //! Calls that touch the disk say that they block. All others are safe on an async thread.
 
+mod append;
 mod arrivals;
 mod census;
 mod check;
 mod checkpoint;
 mod cleaner;
-mod command;
 mod cursor;
 mod data_dir;
 mod directory;
@@ -37,8 +37,8 @@ mod store;
 mod summed;
 mod transactions;
 
+pub use append::{Append, Roll};
 pub use check::{Finding, Remedy, Report, check};
-pub use command::{Command, Roll};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{During, ReadError, Rejection, StorageError, WriteError};
 pub use extent::Extent;
@@ -52,4 +52,5 @@ pub use producers::{ActiveProducer, TransactionGuard};
 pub use receipt::Receipt;
 pub use replicator::{Placed, Placement, Replicator};
 pub use store::{PartitionName, Store, StoreOptions};
+pub use summed::{seal, unseal};
 pub use transactions::Aborted;

@@ -1,12 +1,29 @@
-//! The encoding of indexes and checkpoints: big-endian 64-bit numbers, then their CRC-32C.
-//!
-//! A file that is missing, torn or of another version reads as absent, and is rebuilt from the
-//! segments.
+//! Small files: a tag that names their kind and version, a body, and a CRC-32C. The body of an index
+//! or a checkpoint is big-endian 64-bit numbers.
 
 use std::path::Path;
 
 use crate::fs::read_whole;
 use crate::{Fs, StorageError};
+
+/// Adds the checksum to a tag and a body.
+pub fn seal(mut content: Vec<u8>) -> Vec<u8> {
+    content.extend(crc_fast::crc32_iscsi(&content).to_be_bytes());
+    content
+}
+
+/// The body, or `None` if the file is torn. One that is whole but has another tag is refused.
+pub fn unseal<'a>(
+    path: &Path,
+    tag: &[u8; 8],
+    file: &'a [u8],
+) -> Result<Option<&'a [u8]>, StorageError> {
+    let whole = file.split_last_chunk().filter(|(content, sum)| {
+        content.len() >= tag.len() && crc_fast::crc32_iscsi(content).to_be_bytes() == **sum
+    });
+    let foreign = || StorageError::damaged(path, "another version has written it");
+    whole.map(|(content, _)| content.strip_prefix(tag).ok_or_else(foreign)).transpose()
+}
 
 pub(crate) struct Encoder(Vec<u8>);
 
@@ -30,9 +47,8 @@ impl Encoder {
         items.for_each(|item| put_item(self, item));
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
-        self.0.extend(crc_fast::crc32_iscsi(&self.0).to_be_bytes());
-        self.0
+    pub fn finish(self) -> Vec<u8> {
+        seal(self.0)
     }
 }
 
@@ -58,6 +74,7 @@ impl Decoder<'_> {
     }
 }
 
+/// A file that is missing or torn reads as absent, and is rebuilt from the segments.
 pub(crate) fn load<T>(
     fs: &dyn Fs,
     path: &Path,
@@ -65,9 +82,5 @@ pub(crate) fn load<T>(
     decode: impl FnOnce(&mut Decoder<'_>) -> Option<T>,
 ) -> Result<Option<T>, StorageError> {
     let content = read_whole(fs, path)?.unwrap_or_default();
-    Ok(content
-        .split_last_chunk()
-        .filter(|(body, sum)| crc_fast::crc32_iscsi(body).to_be_bytes() == **sum)
-        .and_then(|(body, _)| body.strip_prefix(tag))
-        .and_then(|numbers| decode(&mut Decoder(numbers))))
+    Ok(unseal(path, tag, &content)?.and_then(|numbers| decode(&mut Decoder(numbers))))
 }

@@ -63,6 +63,10 @@ impl Transactions {
         self.open.first_key_value().map(|(offset, position)| (*offset, *position))
     }
 
+    pub fn aborted_count(&self) -> usize {
+        self.aborted.len()
+    }
+
     /// The aborted transactions that overlap `offsets`.
     pub fn aborted_in(&self, offsets: Range<Offset>) -> Vec<Aborted> {
         let ended_before = self.aborted.partition_point(|it| it.marker_offset < offsets.start);

@@ -16,7 +16,7 @@ use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Acl, Overrides, Refusal, Registration, Topic, check_topic_name};
+use crate::{Acl, Overrides, Refusal, Registration, Topic, check_topic_name, table};
 
 const TOPIC_PREFIX: &str = "topic/";
 const GROUP_PREFIX: &str = "group-config/";
@@ -191,7 +191,15 @@ fn decode_config(
 }
 
 fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, String> {
-    let overrides = decode_config(value, Overrides::parse_for_broker)?;
+    // A name that an earlier release did not know was stored with no value, which may not be valid now.
+    let is_unset = |name: &str, text: &str| {
+        text.is_empty()
+            && table::broker_or_listener_setting(name).is_some_and(|it| it.parse(text).is_err())
+    };
+    let overrides = decode_config(value, |mut texts| {
+        texts.retain(|name, text| !is_unset(name, text));
+        Overrides::parse_for_broker(texts)
+    })?;
     Ok(Change::BrokerConfig { node_id, overrides })
 }
 

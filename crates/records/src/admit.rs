@@ -17,6 +17,9 @@ use crate::refusal::Blame;
 use crate::scan::{MAX_BODY_BYTES, MAX_VARINT_BYTES, Outline, Scanner, Span};
 use crate::{Batch, BatchBuilder, BatchError, Codec, Offset, Refusal, Timestamp, TimestampType};
 
+/// Of one record. An empty header takes 2 bytes, and 32 times that once it is read.
+const MAX_HEADERS: usize = 65_536;
+
 /// The shortest entry of any format that Kafka ever had.
 const MIN_ENTRY_BYTES: i32 = 14;
 /// Bounds the work and the memory that a small batch can cause. Kafka has no such limit.
@@ -189,7 +192,11 @@ fn survey(
     let mut survey = Survey { max_timestamp: Timestamp::NONE, numbered_in_order: true };
     let mut blame = Blame::default();
     let mut index = 0;
-    while let Some(record) = scanner.next_record(|_, _| ())? {
+    let mut headers = 0;
+    while let Some(record) = scanner.next_record(|_, _| headers += 1)? {
+        if std::mem::take(&mut headers) > MAX_HEADERS {
+            return Err(Refusal::invalid(format!("A record has more than {MAX_HEADERS} headers")));
+        }
         survey.max_timestamp = survey.max_timestamp.max(record.timestamp);
         survey.numbered_in_order &= record.offset == Offset(index.into());
         if let Some(fault) = record_fault(batch, &record, rules, now) {

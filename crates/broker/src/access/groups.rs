@@ -7,7 +7,7 @@ use clattering_protocol::messages::consumer_group_describe_response::DescribedGr
 use clattering_protocol::messages::*;
 
 use super::{Gate, Guarded, Verdict, code_for, needs, topic_denied};
-use crate::faults::Shape;
+use crate::shape::Shape;
 
 needs!(JoinGroupRequest, SyncGroupRequest, HeartbeatRequest, LeaveGroupRequest: Read of Group(group_id));
 needs!(DeleteGroupsRequest: Delete of each);

@@ -19,7 +19,7 @@ use clattering_metadata::{Operation, Resource};
 use clattering_protocol::ErrorCode;
 
 use crate::api::Call;
-use crate::faults::{Divisible, Part, Selection, Shape};
+use crate::shape::{Divisible, Part, Selection, Shape};
 
 pub(crate) use self::denials::Denials;
 pub(crate) use self::rights::{Rights, subject};

@@ -41,7 +41,7 @@ impl Rights {
     }
 
     pub(super) fn note_denial(&self, operation: Operation, resource: Resource<'_>) {
-        self.node.groups.denials.note(self.node.clock.steady(), &self.subject, operation, resource);
+        self.node.denials.note(self.node.clock.steady(), &self.subject, operation, resource);
     }
 
     pub(super) fn sees_topic(&self, name: &str) -> bool {

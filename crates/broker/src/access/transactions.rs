@@ -9,7 +9,7 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
 
 use super::{Gate, Guarded, Verdict, code_for, needs, topic_denied};
-use crate::faults::Shape;
+use crate::shape::Shape;
 
 needs!(EndTxnRequest: Write of TransactionalId(transactional_id));
 needs!(AddOffsetsToTxnRequest => |gate| {

@@ -8,7 +8,7 @@ use clattering_protocol::messages::describe_log_dirs_response::{
 use clattering_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
 use super::Call;
-use crate::node::blocking;
+use crate::node::{blocking, measure_volume};
 
 pub(super) async fn handle(
     call: Call<'_>,
@@ -34,14 +34,8 @@ pub(super) async fn handle(
     let result = DescribeLogDirsResult::default().with_topics(described.collect());
     let dir = call.node.data_dir.clone();
     let result = result.with_log_dir(dir.to_string_lossy().into_owned().into());
-    let result = match blocking(move || rustix::fs::statvfs(dir)).await {
-        Ok(volume) => {
-            let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize).cast_signed();
-            result
-                .with_total_bytes(bytes(volume.f_blocks))
-                .with_usable_bytes(bytes(volume.f_bavail))
-        }
-        Err(_) => result,
-    };
+    let volume = blocking(move || measure_volume(&dir)).await;
+    let [size, free] = volume.map_or([-1; 2], |bytes| bytes.map(u64::cast_signed));
+    let result = result.with_total_bytes(size).with_usable_bytes(free);
     DescribeLogDirsResponse::default().with_results(vec![result])
 }

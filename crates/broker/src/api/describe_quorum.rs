@@ -33,7 +33,9 @@ pub(super) async fn handle(
     });
     let brokers = Brokers::new(&call, &call.node.catalog.topics()).0.into_iter();
     let nodes = brokers.filter(|_| is_metadata_log && call.version >= 2).map(|it| {
-        let listener = Listener::default().with_name("PLAINTEXT".into()).with_host(it.host);
+        let listener = Listener::default()
+            .with_name(call.client.listener.to_string().into())
+            .with_host(it.host);
         Node::default().with_node_id(it.id).with_listeners(vec![listener.with_port(it.port as u16)])
     });
     DescribeQuorumResponse::default().with_topics(topics.collect()).with_nodes(nodes.collect())

@@ -16,7 +16,6 @@ use clattering_protocol::messages::{
 use clattering_protocol::{DecodeError, Frame};
 
 use super::Call;
-use crate::groups;
 use crate::node::blocking;
 
 /// Carries out a decision. If it cannot be stored, each success among the response's `results`
@@ -134,16 +133,13 @@ pub(super) async fn describe_acls(
 }
 
 pub(super) async fn create_acls(call: Call<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
-    let response = carry_out!(call, create_acls(&request), results);
-    groups::follow_acls(call.node).await;
-    response
+    carry_out!(call, create_acls(&request), results)
 }
 
 pub(super) async fn delete_acls(call: Call<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
     let mut response = carry_out!(call, delete_acls(&request), filter_results);
     let failed = response.filter_results.iter_mut().filter(|result| result.error_code != 0);
     failed.for_each(|result| result.matching_acls.clear());
-    groups::follow_acls(call.node).await;
     response
 }
 

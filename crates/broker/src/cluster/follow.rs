@@ -7,6 +7,7 @@ use tokio::sync::{Notify, watch};
 
 use super::Roster;
 use crate::LoadError;
+use crate::catalog::concerns_groups;
 use crate::node::{Node, blocking};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -39,6 +40,7 @@ fn step(node: &Arc<Node>, roster: Arc<Roster>, copies: u32) -> Result<u32, LoadE
     let catalog = &node.catalog;
     let before = catalog.topics();
     let (end, found) = (catalog.metadata_log.view().high_watermark, catalog.metadata_log.copies());
+    let mut is_news_to_groups = found != copies;
     if found != copies {
         catalog.reload(&node.settings)?;
     } else if end > before.metadata_end {
@@ -46,12 +48,13 @@ fn step(node: &Arc<Node>, roster: Arc<Roster>, copies: u32) -> Result<u32, LoadE
         if catalog.metadata_log.copies() != copies {
             return step(node, roster, copies);
         }
+        is_news_to_groups = changes.iter().any(concerns_groups);
         catalog.publish(changes, end, &node.settings);
     }
     if roster != before.roster {
         catalog.publish_roster(roster);
     }
-    node.follow_topics();
+    node.follow_topics(is_news_to_groups);
     catalog.in_effect.send_replace(catalog.topics().metadata_end);
     Ok(found)
 }

@@ -9,6 +9,8 @@ use std::time::Duration;
 use clattering_records::Timestamp;
 use parking_lot::Mutex;
 
+use crate::node::measure_volume;
+
 const MAX_KEPT_BYTES: u64 = 1 << 30;
 /// Of a smaller volume, one part in so many is kept.
 const KEPT_SHARE: u64 = 10;
@@ -24,10 +26,8 @@ impl Headroom {
         if let Some((_, is_used_up)) = last.filter(|(at, _)| now - *at < CHECK_INTERVAL) {
             return is_used_up;
         }
-        let is_used_up = rustix::fs::statvfs(dir).is_ok_and(|volume| {
-            let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
-            bytes(volume.f_bavail) < MAX_KEPT_BYTES.min(bytes(volume.f_blocks) / KEPT_SHARE)
-        });
+        let is_used_up = measure_volume(dir)
+            .is_some_and(|[size, free]| free < MAX_KEPT_BYTES.min(size / KEPT_SHARE));
         if is_used_up && last.is_none_or(|(_, was_used_up)| !was_used_up) {
             tracing::error!(
                 "the volume of {dir:?} is nearly full; records are refused until it has room"

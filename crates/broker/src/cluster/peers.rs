@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use clattering_coordinator::{Incarnation, PartitionSet};
-use clattering_log::{Command, TransactionGuard, WriteError};
+use clattering_log::{Append, TransactionGuard, WriteError};
 use clattering_metadata::Subject;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
@@ -84,13 +84,15 @@ impl Node {
         node: i32,
         question: Question,
     ) -> Result<T, ErrorCode> {
-        let encoded = encode(&(self.catalog.topics().metadata_end.0, question));
+        let seen = self.catalog.topics().metadata_end;
         let answer = match self.cluster.as_ref().filter(|_| node != self.id.0) {
-            None => Box::pin(answer(self, &encoded)).await,
-            Some(cluster) => cluster.ask(node, encoded).await.map_err(|cause| {
-                tracing::debug!("node {node} did not answer: {cause}");
-                ErrorCode::NetworkException
-            })?,
+            None => Box::pin(respond(self, seen, question)).await,
+            Some(cluster) => {
+                cluster.ask(node, encode(&(seen.0, question))).await.map_err(|cause| {
+                    tracing::debug!("node {node} did not answer: {cause}");
+                    ErrorCode::NetworkException
+                })?
+            }
         };
         let outcome = postcard::from_bytes::<Result<T, i16>>(&answer).unwrap_or(Err(-1));
         outcome
@@ -116,8 +118,12 @@ pub(super) async fn answer(node: &Arc<Node>, question: &[u8]) -> Bytes {
     let Ok((seen, question)) = postcard::from_bytes::<(i64, Question)>(question) else {
         return reply::<()>(Err(ErrorCode::UnsupportedVersion));
     };
-    let reached =
-        tokio::time::timeout(node.settings.cluster_lease, node.catalog.reach(Offset(seen)));
+    respond(node, Offset(seen), question).await
+}
+
+/// Once as much of the metadata is in effect as the asker has `seen`.
+async fn respond(node: &Arc<Node>, seen: Offset, question: Question) -> Bytes {
+    let reached = tokio::time::timeout(node.settings.cluster_lease, node.catalog.reach(seen));
     if reached.await.is_err() {
         return reply::<()>(Err(ErrorCode::NotLeaderOrFollower));
     }
@@ -176,7 +182,7 @@ async fn append(
         None if topic == METADATA_TOPIC_ID => (&node.catalog.metadata_log, METADATA_ROLL),
         None => return Err(ErrorCode::UnknownTopicOrPartition),
     };
-    let append = Command::Append {
+    let append = Append {
         batch: Batch::parse(&batch).map_err(|_| ErrorCode::CorruptMessage)?,
         leader_epoch: topics.roster.lead(topic, index).epoch,
         now: node.clock.wall(),

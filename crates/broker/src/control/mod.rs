@@ -15,7 +15,7 @@ use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
 
 use crate::Faults;
-use crate::node::Node;
+use crate::node::{Node, measure_volume};
 
 pub use self::cluster::{NodeReport, Relay};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
@@ -55,8 +55,7 @@ impl Control {
 
     /// What the data directory's volume has left. Blocks.
     pub fn free_bytes(&self) -> Option<u64> {
-        let volume = rustix::fs::statvfs(&self.node.data_dir).ok()?;
-        Some(volume.f_bavail.saturating_mul(volume.f_frsize))
+        measure_volume(&self.node.data_dir).map(|[_, free]| free)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writing and reading records, under the rules that a client would meet.
+//! Writing and reading records, under their topic's rules for batches.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -38,12 +38,7 @@ impl Control {
     /// A record without a partition goes by its key, or else to the next partition in turn.
     pub async fn append(&self, name: &str, records: Vec<NewRecord>) -> Result<(), Refusal> {
         if self.hosted(name).is_err() && self.node.settings.auto_create_topics_enable {
-            match self.create_topic(name, None).await {
-                Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
-                    return Err(refusal);
-                }
-                _ => {}
-            }
+            self.node.ensure_topic(name, None).await?;
         }
         let topic = self.hosted(name)?;
         if topic.metadata.is_internal() {
@@ -82,7 +77,10 @@ impl Control {
         for (index, queue) in batches {
             for batch in queue {
                 let written = write(&self.node, &topic, index, batch, now).await;
-                written.map_err(|cause| failure(ErrorCode::InvalidRecord, name, cause))?;
+                written.map_err(|cause| {
+                    let code = cause.downcast_ref().copied().unwrap_or(ErrorCode::InvalidRecord);
+                    failure(code, name, cause)
+                })?;
             }
         }
         Ok(())

@@ -70,7 +70,8 @@ impl<C: Coordinator> Shards<C> {
 
     /// Follows the creation or deletion of the topic, and its leaders. Calls must not overlap.
     /// Blocks while coordinators load.
-    pub(crate) fn follow_topic(&self, node: &Arc<Node>) {
+    /// Returns the shards that it has started.
+    pub(crate) fn follow_topic(&self, node: &Arc<Node>) -> Vec<Arc<Shard<C>>> {
         let topics = node.catalog.topics();
         let topic = topics.named(C::TOPIC);
         let id = topic.map(|topic| topic.metadata.id);
@@ -87,9 +88,12 @@ impl<C: Coordinator> Shards<C> {
         let ended = shards.iter_mut().filter_map(|slot| slot.take_if(|shard| !is_current(shard)));
         ended.for_each(|shard| shard.retire(node));
         shards.resize(topic.map_or(0, |topic| topic.metadata.partitions as usize), None);
+        let mut started = Vec::new();
         for (index, slot) in (0..).zip(&mut shards).filter(|(_, slot)| slot.is_none()) {
             *slot = own(index).map(|partition| Shard::start(node, index, partition));
+            started.extend(slot.clone());
         }
         *self.hosted.write() = (id, shards);
+        started
     }
 }

@@ -4,10 +4,7 @@
 //! |---|---|
 //! | `spec` | A fault as its user writes it, and its checks |
 //! | `strike` | What the faults that a request has met do to it |
-//! | `shape`, `shapes` | Each API's parts, and its reply to a request that fails |
 
-mod shape;
-mod shapes;
 mod spec;
 mod strike;
 
@@ -21,9 +18,9 @@ use serde::Serialize;
 use self::spec::{Effect, Fault};
 use crate::api::Call;
 
-pub(crate) use self::shape::{Divisible, Part, Selection, Shape};
 pub use self::spec::{ErrorName, FaultError, FaultSpec, When};
 pub(crate) use self::strike::Strike;
+use crate::shape::Shape;
 
 const MAX_FAULTS: usize = 1000;
 
@@ -76,7 +73,9 @@ impl Faults {
     /// Whether a fault that is not spent may strike this API.
     pub(crate) fn threaten(&self, api: ApiKey, client_id: &str) -> bool {
         let threatens = |(status, fault): &(FaultStatus, Fault)| {
-            !status.is_spent() && fault.aims_at(api as i16, client_id)
+            !status.is_spent()
+                && !matches!(fault.effect, Effect::Versions(..))
+                && fault.aims_at(api as i16, client_id)
         };
         self.is_armed.load(Ordering::Acquire) && self.list.lock().entries.iter().any(threatens)
     }

@@ -6,8 +6,7 @@ use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{APIS, Quoted, error_name};
 use serde::{Deserialize, Serialize};
 
-use super::shape::Selection;
-use super::shapes::{BY_GROUP, BY_PARTITION, BY_TOPIC};
+use crate::shape::{BY_GROUP, BY_PARTITION, BY_TOPIC, Selection};
 
 const MAX_DELAY_MS: u64 = 3_600_000;
 /// Kafka's codes lie well within this.

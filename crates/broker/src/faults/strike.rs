@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::When;
-use super::shape::{Selection, Shape};
 use super::spec::{Effect, Fault};
 use crate::api::Call;
 use crate::connection::Hangup;
+use crate::shape::{Selection, Shape};
 
 #[derive(Default)]
 pub(crate) struct Strike {

@@ -3,7 +3,7 @@
 use clattering_protocol::messages::*;
 
 use crate::requests::*;
-use crate::support::{TestBroker, eventually};
+use crate::support::{Connection, TestBroker, eventually};
 
 #[test]
 fn a_stable_group_and_its_commits_outlive_a_power_loss() {
@@ -39,6 +39,29 @@ fn deleting_a_topic_deletes_its_commits() {
     connection.call(5, &delete_topic("t"));
     connection.call(7, &create_topic("t", 1));
     assert_eq!(connection.committed("g", "t"), -1);
+}
+
+#[test]
+fn the_tombstones_of_a_huge_group_go_in_several_batches() {
+    let mut broker = TestBroker::start_with(&[("offsets.topic.num.partitions", "1")]);
+    let (mut connection, group) = (broker.connect(), "g".repeat(32_000));
+    connection.call(7, &create_topic("wide", 600));
+    connection.find_coordinator();
+    for index in 0..600 {
+        let mut request = commit(&group, "wide", 1);
+        request.topics[0].partitions[0].partition_index = index;
+        assert_eq!(connection.call(8, &request).topics[0].partitions[0].error_code, 0);
+    }
+    let end = connection.end_offset("__consumer_offsets");
+    connection.call(5, &delete_topic("wide"));
+    let read = |connection: &mut Connection, offset| {
+        let reply = connection.call(12, &long_poll("__consumer_offsets", offset));
+        batches(&reply.responses[0].partitions[0]).next().unwrap().next_offset().0
+    };
+    let middle = read(&mut connection, end);
+    assert_eq!((middle - end, read(&mut connection, middle) - middle), (524, 76));
+    broker.lose_power_and_restart();
+    assert_eq!(broker.connect().committed(&group, "wide"), -1);
 }
 
 #[test]

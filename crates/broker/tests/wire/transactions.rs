@@ -237,6 +237,17 @@ fn a_read_committed_fetch_waits_for_the_commit() {
 }
 
 #[test]
+fn a_transaction_that_names_the_transaction_log_still_ends() {
+    let broker = TestBroker::start();
+    let connection = &mut broker.connect();
+    let mut writer = Writer::start(connection, "w", false);
+    connection.call(3, &writer.add_request(3, "__transaction_state"));
+    writer.write(connection, "a").unwrap();
+    writer.end(connection, true).unwrap();
+    assert_eq!(Writer::start(connection, "w", false).epoch, writer.epoch + 1);
+}
+
+#[test]
 fn a_late_repeated_end_txn_cannot_end_the_next_transaction() {
     let mut broker = TestBroker::start();
     let connection = &mut broker.connect();

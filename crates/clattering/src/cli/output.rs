@@ -1,8 +1,8 @@
 //! Standard output: tables, JSON and watching. A client's text reaches a terminal only escaped.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::thread;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use anyhow::Context;
 use clap::Args;
@@ -16,16 +16,9 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// The reader has all that it wanted, which is no failure.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
 pub struct ClosedPipe;
-
-impl fmt::Display for ClosedPipe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output was closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
 
 pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();

@@ -15,7 +15,8 @@ use super::{Builder, Error, ErrorKind};
 
 /// A broker in this process. Dropping it stops it, and frees its port, threads and files.
 ///
-/// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait).
+/// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait),
+/// and for those that need a cluster's majority.
 pub struct Broker {
     id: i32,
     bootstrap: String,

@@ -47,7 +47,9 @@ impl Until {
 
     /// What stands in the way, if anything.
     fn obstacle(&self, control: Option<Control>) -> Option<String> {
-        let Some(control) = control else { return Some("the broker is stopped".into()) };
+        let Some(control) = control else {
+            return Some("the broker that coordinates it is stopped".into());
+        };
         match (control.group(&self.group), self.goal) {
             (None, Goal::Members(0)) => None,
             (None, _) => Some("there is no such group".into()),
@@ -124,9 +126,8 @@ pub(super) fn watch(
     async move {
         let started = Instant::now();
         loop {
-            let running = brokers.iter().filter_map(|broker| broker.borrow().clone());
-            let control =
-                running.max_by_key(|it| it.coordinator_of(&until.group) == Some(it.node_id()));
+            let mut running = brokers.iter().filter_map(|broker| broker.borrow().clone());
+            let control = running.find(|it| it.coordinator_of(&until.group) == Some(it.node_id()));
             match until.obstacle(control) {
                 None => return Ok(()),
                 Some(it) if started.elapsed() >= until.patience => return Err(until.timed_out(&it)),

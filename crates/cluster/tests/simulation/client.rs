@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_protocol::messages::{RequestHeader, ResponseHeader};
+use clattering_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
 use clattering_protocol::{Decodable, ErrorCode, HeaderVersion, Request};
 use kafka_protocol::protocol::encode_request_header_into_buffer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -12,6 +12,9 @@ use tokio::time::{sleep, timeout};
 use crate::world::{NODES, World};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Longer than a node works on one. A request to create a topic that had been given up could
+/// rightly bring it back after its deletion.
+const CREATION_TIMEOUT: Duration = Duration::from_secs(30);
 const BACKOFF: Duration = Duration::from_millis(40);
 
 pub struct Client {
@@ -54,12 +57,12 @@ impl Client {
         code: impl Fn(&R::Response) -> i16,
         mut is_new_write: bool,
     ) -> R::Response {
+        let patience =
+            if R::KEY == ApiKey::CreateTopics as i16 { CREATION_TIMEOUT } else { REQUEST_TIMEOUT };
         loop {
             let node = NODES[self.turn % NODES.len()];
             let exile = self.world.network.exile(node);
-            if let Ok(Some(reply)) =
-                timeout(REQUEST_TIMEOUT, self.call(node, version, request)).await
-            {
+            if let Ok(Some(reply)) = timeout(patience, self.call(node, version, request)).await {
                 let is_passing = |error: ErrorCode| {
                     error.is_retriable() || error == ErrorCode::ConcurrentTransactions
                 };

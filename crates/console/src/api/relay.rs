@@ -84,6 +84,7 @@ impl Ready {
         if node == self.0.node_id() {
             return self.answer(|broker| see(broker, look)).await;
         }
+        let _turn = self.1.acquire().await;
         Ok(Json(ask(&self.0, node, &look).await?).into_response())
     }
 
@@ -93,7 +94,10 @@ impl Ready {
         look: Look,
         finish: fn(&Control, Vec<Value>) -> Answer,
     ) -> Answer {
+        // A look takes a thread on the other nodes too.
+        let turn = self.1.acquire().await;
         let theirs = ask_peers(&self.0, &look).await;
+        drop(turn);
         let items = |list| if let Value::Array(items) = list { items } else { Vec::new() };
         self.look(move |broker| {
             finish(broker, theirs.chain([see(broker, look)?]).flat_map(items).collect())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clattering_broker::Control;
 use clattering_coordinator::{GroupKind, MemberView};
-use clattering_protocol::{Count, Quoted};
+use clattering_protocol::{Count, ErrorCode, Quoted};
 
 use super::{Finding, Patient};
 use crate::words;
@@ -16,7 +16,9 @@ pub(super) fn named<'a>(members: impl IntoIterator<Item = &'a MemberView>) -> St
 pub(super) fn missing_topics(Patient { broker, id, report, .. }: &Patient<'_>) -> Vec<Finding> {
     let members = &report.view.members;
     let subscribed: BTreeSet<_> = members.iter().flat_map(|member| member.topics.iter()).collect();
-    let missing = subscribed.iter().filter(|topic| broker.topic(topic).is_err());
+    let missing = subscribed.iter().filter(|topic| {
+        broker.topic(topic).is_err_and(|it| it.code == ErrorCode::UnknownTopicOrPartition)
+    });
     let findings = missing.take(super::MAX_FINDINGS).map(|topic| {
         let subscribers = members.iter().filter(|it| it.topics.contains(*topic));
         missing_topic(topic, format!("Subscribed by {}.", named(subscribers)))

@@ -15,6 +15,7 @@ use super::write::Disk;
 use crate::directory::{START, move_sign, segment_path};
 use crate::error::During;
 use crate::recovery::recover;
+use crate::segment::Segment;
 use crate::{ReadError, StorageError, WriteError, checkpoint};
 
 /// A partition at one moment, less the bytes of its segments.
@@ -63,10 +64,9 @@ impl Partition {
         max_bytes: u64,
     ) -> Result<Option<Bytes>, ReadError> {
         let _layout = self.layout.read();
-        let found = {
-            let mut segments = self.state.lock().ledger.segments.clone().into_iter();
-            segments.find(|it| (it.base, it.generation) == (wanted.base, wanted.generation))
-        };
+        let is_wanted =
+            |it: &&Segment| (it.base, it.generation) == (wanted.base, wanted.generation);
+        let found = self.state.lock().ledger.segments.iter().find(is_wanted).cloned();
         let Some(segment) = found else { return Ok(None) };
         let file = segment.draft.map_or_else(|| self.open_segment(segment.base), Ok)?;
         let size = wanted.size.min(segment.size).saturating_sub(position).min(max_bytes);

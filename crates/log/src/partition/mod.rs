@@ -44,7 +44,7 @@ use crate::pool::Lane;
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
 use crate::{
-    Aborted, ActiveProducer, Command, File, Receipt, Rejection, Replicator, StorageError,
+    Aborted, ActiveProducer, Append, File, Receipt, Rejection, Replicator, StorageError,
     TransactionGuard, View, WriteError, producers,
 };
 
@@ -129,30 +129,30 @@ impl Partition {
         }
     }
 
-    /// Applies a command in memory and queues its bytes. The order of calls is the log's order.
-    pub fn submit(self: &Arc<Self>, command: Command) -> Result<Receipt, Rejection> {
-        let receipt = self.submit_lazily(command);
+    /// Applies a append in memory and queues its bytes. The order of calls is the log's order.
+    pub fn submit(self: &Arc<Self>, append: Append) -> Result<Receipt, Rejection> {
+        let receipt = self.submit_lazily(append);
         self.flush();
         receipt
     }
 
     /// The same, but the bytes may wait for the next [`submit`](Self::submit), [`flush`](Self::flush)
     /// or close, to share its sync.
-    pub fn submit_lazily(self: &Arc<Self>, command: Command) -> Result<Receipt, Rejection> {
+    pub fn submit_lazily(self: &Arc<Self>, append: Append) -> Result<Receipt, Rejection> {
         if let Some(failure) = self.fault().or(self.loss.get()) {
             return Err(failure.clone().into());
         }
         let mut state = self.state.lock();
         let Some(replicator) = &self.replicator else {
-            return state.apply(command, &self.shared.options);
+            return state.apply(append, &self.shared.options);
         };
-        let Command::Append { leader_epoch: epoch, .. } = command;
+        let epoch = append.leader_epoch;
         if replicator.led_epoch() != Some(epoch)
             || state.queued_epoch().is_some_and(|it| it != epoch)
         {
             return Err(Rejection::NotLeader);
         }
-        let receipt = state.apply(command, &self.shared.options)?;
+        let receipt = state.apply(append, &self.shared.options)?;
         if state.has_queued() && !std::mem::replace(&mut state.scheduled, true) {
             replicator.schedule(self.clone());
         }

@@ -19,7 +19,7 @@ use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
 use crate::segment::{Tail, date_of};
-use crate::{Command, Placed, Receipt, Rejection, Roll, StoreOptions, WriteError};
+use crate::{Append, Placed, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -109,17 +109,13 @@ impl State {
         }
     }
 
-    pub fn apply(
-        &mut self,
-        command: Command,
-        options: &StoreOptions,
-    ) -> Result<Receipt, Rejection> {
+    pub fn apply(&mut self, append: Append, options: &StoreOptions) -> Result<Receipt, Rejection> {
         match self.status {
             Status::Open => {}
             Status::Closed => return Err(Rejection::Closed),
             Status::Deleted => return Err(Rejection::Deleted),
         }
-        let Command::Append { batch, leader_epoch, now, expect_offset, roll, guard } = command;
+        let Append { batch, leader_epoch, now, expect_offset, roll, guard } = append;
         let actual = self.ahead.next_offset;
         if let Some(expected) = expect_offset.filter(|&expected| expected != actual) {
             return Err(Rejection::UnexpectedOffset { expected, actual });
@@ -328,7 +324,7 @@ impl State {
         round.completion.complete(Ok(()));
     }
 
-    /// Fails every pending command, as each was decided on top of those before it.
+    /// Fails every pending append, as each was decided on top of those before it.
     pub fn roll_back(&mut self, error: &WriteError) {
         self.ahead = Ahead::level_with(&self.ledger);
         let (writing, queued) = (mem::take(&mut self.writing), mem::take(&mut self.queued));

@@ -115,8 +115,8 @@ impl Partition {
 
     fn name_drafts(&self) -> Result<(), StorageError> {
         let drafts: Vec<_> = {
-            let segments = self.state.lock().ledger.segments.clone();
-            segments.into_iter().filter_map(|each| Some((each.base, each.draft?))).collect()
+            let segments = &self.state.lock().ledger.segments;
+            segments.iter().filter_map(|each| Some((each.base, each.draft.clone()?))).collect()
         };
         for (base, draft) in drafts {
             let path = segment_path(&self.address.dir, base);

@@ -251,8 +251,8 @@ impl Partition {
         self.checkpoint_if_far_behind(disk);
     }
 
-    /// Only if that needs no sync of the segment. Checkpoints grow with the last segment's index and
-    /// with the producers, and so does the distance between them.
+    /// Only if that needs no sync of the segment. Checkpoints grow with the last segment's index, the
+    /// producers, the segments and the aborted transactions, and so does the distance between them.
     pub(super) fn checkpoint_if_far_behind(&self, disk: &mut Disk) {
         if disk.unsynced {
             return;
@@ -260,7 +260,8 @@ impl Partition {
         let (end, distance, sync) = {
             let ledger = &self.state.lock().ledger;
             let weight = ledger.tail().map_or(0, |tail| tail.size / 32)
-                + ledger.producers.len() as u64 * 4096;
+                + ledger.producers.len() as u64 * 4096
+                + (ledger.segments.len() + ledger.transactions.aborted_count()) as u64 * 1024;
             (
                 ledger.view().end_position,
                 weight.max(CHECKPOINT_DISTANCE_BYTES),

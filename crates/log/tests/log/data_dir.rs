@@ -39,7 +39,10 @@ fn another_node_is_told_what_differs() {
     open(&fs, &SINGLE, "id").unwrap();
     for (identity, difference) in [
         (Identity { node_id: 2, ..SINGLE }, r#"node.id "1", not "2""#),
-        (Identity { mode: Mode::Cluster, ..SINGLE }, r#"mode "single", not "cluster""#),
+        (
+            Identity { mode: Mode::Cluster, ..SINGLE },
+            r#"mode "single": `clattering cluster seed` makes it the start of a cluster"#,
+        ),
         (Identity { cluster_id: Some("x\n".into()), ..SINGLE }, r#"cluster.id "id", not "x\n""#),
     ] {
         let expected = format!(r#"the data directory "/data" was made with {difference}"#);

@@ -91,7 +91,7 @@ fn a_later_batch_cannot_overtake_a_first_one_that_failed() {
 fn an_expired_producer_may_go_on_at_any_sequence() {
     let options = StoreOptions { producer_expiry: Duration::from_secs(3600), ..Default::default() };
     let submit = |rig: &Rig, sequence, minute: i64| {
-        rig.partition.submit(Command::Append {
+        rig.partition.submit(Append {
             batch: sequenced(0, sequence, 1),
             leader_epoch: LeaderEpoch(0),
             now: Timestamp(minute * 60_000),

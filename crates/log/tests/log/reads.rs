@@ -98,7 +98,7 @@ fn each_epoch_ends_where_the_next_begins() {
     };
     assert_eq!(end_of(&rig, 0, 0), Some((0, 0)));
     for epoch in [2, 2, 5] {
-        let command = Command::Append {
+        let command = Append {
             batch: batch("v"),
             leader_epoch: LeaderEpoch(epoch),
             now: Timestamp(0),

@@ -128,6 +128,15 @@ fn a_damaged_checkpoint_is_ignored() {
 }
 
 #[test]
+fn a_checkpoint_of_another_version_is_refused_and_kept() {
+    let (fs, foreign) = (two_segments().stop(), seal(b"CLTCKP99".into()));
+    write_file(&fs, CHECKPOINT, &foreign);
+    let rig = Rig::on(fs);
+    assert!(rig.partition.trouble().unwrap().to_string().contains("another version"));
+    assert_eq!(read_file(&rig.stop(), CHECKPOINT), foreign);
+}
+
+#[test]
 fn damage_to_a_sealed_segment_takes_only_that_partition_offline_and_cuts_nothing() {
     let intact = two_segments().stop();
     let whole = read_file(&intact, segment(0));

@@ -27,8 +27,7 @@ fn a_segment_rolls_by_the_age_of_its_first_batch_across_restarts() {
     for time in [100, 110, 111, 50, 121, 122] {
         let roll = Roll { segment_bytes: 1 << 20, segment_age: TEN_MS };
         let (batch, leader_epoch, now) = (keyed("k=v", time), LeaderEpoch(0), Timestamp(9000));
-        let command =
-            Command::Append { batch, leader_epoch, now, expect_offset: None, roll, guard: None };
+        let command = Append { batch, leader_epoch, now, expect_offset: None, roll, guard: None };
         rig.partition.submit(command).unwrap().wait().unwrap();
         rig = if time % 2 == 0 { rig.after_power_loss() } else { Rig::on(rig.stop()) };
     }

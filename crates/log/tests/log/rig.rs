@@ -82,9 +82,9 @@ impl Rig {
     }
 }
 
-pub fn append(batch: Batch, segment_bytes: u64) -> Command {
+pub fn append(batch: Batch, segment_bytes: u64) -> Append {
     let (leader_epoch, now) = (LeaderEpoch(0), Timestamp(0));
-    Command::Append {
+    Append {
         batch,
         leader_epoch,
         now,

@@ -14,9 +14,9 @@ fn aborted(rig: &Rig, from: i64, to: i64) -> Vec<(i64, i64)> {
 }
 
 fn guarded(rig: &Rig, batch: Batch, guard: TransactionGuard) -> Result<Receipt, Rejection> {
-    let Command::Append { batch, leader_epoch, now, expect_offset, roll, .. } = append(batch, 1000);
+    let Append { batch, leader_epoch, now, expect_offset, roll, .. } = append(batch, 1000);
     let guard = Some(guard);
-    rig.partition.submit(Command::Append { batch, leader_epoch, now, expect_offset, roll, guard })
+    rig.partition.submit(Append { batch, leader_epoch, now, expect_offset, roll, guard })
 }
 
 #[test]

@@ -14,9 +14,9 @@ fn is_notified(waker: &Notify) -> bool {
     std::pin::pin!(waker.notified()).poll(&mut Context::from_waker(Waker::noop())).is_ready()
 }
 
-fn append_at(offset: i64, value: &str) -> Command {
+fn append_at(offset: i64, value: &str) -> Append {
     let (leader_epoch, now, expect_offset) = (LeaderEpoch(0), Timestamp(0), Some(Offset(offset)));
-    Command::Append {
+    Append {
         batch: batch(value),
         leader_epoch,
         now,

@@ -229,11 +229,11 @@ impl Settings {
             .unwrap_or_default()
     }
 
-    /// `log.cleaner.dedupe.buffer.size`, which can be too.
+    /// `log.cleaner.dedupe.buffer.size`, which can be too. With room for few keys, compaction would never end.
     pub fn cleaner_memory_bytes(&self, image: &Image) -> usize {
         let bytes =
             self.current(image, "log.cleaner.dedupe.buffer.size").and_then(|it| it.as_number());
-        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or_default()
+        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(0).max(1 << 20)
     }
 
     /// `max.connections` and `max.connections.per.ip`, which can be too.

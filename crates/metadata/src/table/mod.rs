@@ -2,6 +2,8 @@
 //!
 //! The tables are constants, so they cost nothing at start-up. To make a setting take effect, move
 //! it from `inert` to `effective`, describe it, and give it a field in `Settings`.
+//!
+//! The metadata log is read against these tables, so no setting may be removed or narrowed.
 
 mod definition;
 mod effective;

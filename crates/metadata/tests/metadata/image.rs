@@ -51,6 +51,18 @@ fn the_stored_form_is_stable() {
 }
 
 #[test]
+fn a_setting_that_was_unknown_when_it_was_stored_is_unset() {
+    let decode = |overrides: &str| {
+        Change::decode(
+            b"cluster-config",
+            Some(format!(r#"{{"overrides":{{{overrides}}}}}"#).as_bytes()),
+        )
+        .unwrap()
+    };
+    assert_eq!(decode(r#""max.connections":"","x":"""#), decode(r#""x":"""#));
+}
+
+#[test]
 fn an_unreadable_record_is_an_error_that_names_it() {
     assert_eq!(
         Change::decode(b"quota/\n", None).unwrap_err().to_string(),

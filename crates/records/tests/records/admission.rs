@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use clattering_records::RefusalKind::*;
 use clattering_records::{
-    Batch, BatchBuilder, Codec, Offset, Producer, ProducerEpoch, ProducerId, RecordError, Rules,
-    Timestamp, TimestampType,
+    Batch, BatchBuilder, Codec, Header, Offset, Producer, ProducerEpoch, ProducerId, RecordError,
+    Rules, Timestamp, TimestampType,
 };
 
 use crate::raw::*;
@@ -24,6 +24,19 @@ fn a_good_batch_is_not_copied_even_when_its_header_changes() {
         let admitted = clattering_records::admit(sent.clone(), &Rules::default(), NOW).unwrap();
         assert_eq!(admitted.body().as_ptr(), body(&sent).as_ptr());
     }
+}
+
+/// Kafka has no such limit.
+#[test]
+fn a_record_may_have_65536_headers() {
+    let admit = |headers| {
+        let mut builder = BatchBuilder::new(Codec::Zstd);
+        let headers = vec![Header { key: Bytes::new(), value: None }; headers];
+        (0..2).for_each(|_| builder.push_with_headers(NOW, None, None, &headers));
+        clattering_records::admit(builder.build().to_bytes(), &Rules::default(), NOW)
+    };
+    assert!(admit(65_536).is_ok());
+    assert_eq!(admit(65_537).unwrap_err().kind, InvalidRecord);
 }
 
 #[test]

@@ -21,6 +21,9 @@ fn an_acl_is_added_listed_enforced_and_removed() {
     assert_says(&listed, &["principal=User:alice", "operation=READ", "permissionType=ALLOW"]);
     assert_eq!(run("topics --list"), ["open"]);
 
+    run("acls --add --allow-principal User:ANONYMOUS --operation Write --topic open");
+    broker.cli().feed("produce open", "needs no right to see the topic's settings");
+
     run(&format!("acls --remove --force {acl}"));
     assert_eq!(run("topics --list"), ["open", "secret-1"]);
 }

@@ -2,7 +2,7 @@
 
 mod permits;
 
-use clattering_log::{Command, Receipt, Rejection};
+use clattering_log::{Append, Receipt, Rejection};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use clattering_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
@@ -213,7 +213,7 @@ impl Submitter<'_> {
                 refused(refusal, log_start())
             })?;
         let guard = self.permits.guard(topic, data.index, &batch)?;
-        let append = Command::Append {
+        let append = Append {
             batch,
             leader_epoch: partition.lead.epoch,
             now,

@@ -4,7 +4,6 @@ mod describe;
 pub mod explain;
 mod reset;
 
-use std::fmt;
 use std::num::NonZeroUsize;
 
 use clap::{Args, Subcommand};
@@ -68,14 +67,9 @@ enum Action {
 }
 
 /// The doctor has found something, and has said so.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the doctor has findings")]
 pub struct Ailing;
-
-impl fmt::Display for Ailing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the doctor has findings")
-    }
-}
 
 pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<()> {
     match action {
@@ -101,7 +95,7 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
             });
             match shown {
                 Err(failure) if !failure.is::<ClosedPipe>() => Err(failure),
-                _ if is_ailing => Err(anyhow::Error::msg(Ailing)),
+                _ if is_ailing => Err(Ailing.into()),
                 _ => Ok(()),
             }
         }

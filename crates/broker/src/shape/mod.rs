@@ -1,10 +1,13 @@
 //! What faults and ACLs must know of an API, and the three forms that most APIs have.
 
+mod apis;
+
 use clattering_metadata::Resource;
 use clattering_protocol::Request;
 use clattering_records::TopicId;
 use uuid::Uuid;
 
+pub(crate) use self::apis::{BY_GROUP, BY_PARTITION, BY_TOPIC};
 use crate::topics::Topics;
 
 /// The group, topic and partition that a fault is for, as far as it says.
@@ -62,7 +65,7 @@ impl<'a> Part<'a> {
 }
 
 impl Selection {
-    pub(super) fn new(
+    pub(crate) fn new(
         group: Option<String>,
         topic: Option<String>,
         partition: Option<i32>,
@@ -71,16 +74,16 @@ impl Selection {
     }
 
     /// The same, with the id that its topic has now.
-    pub(super) fn among(&self, topics: &Topics) -> Self {
+    pub(crate) fn among(&self, topics: &Topics) -> Self {
         let topic = self.topic.as_ref().and_then(|name| topics.named(name));
         Self { topic_id: topic.map(|topic| topic.metadata.id.0), ..self.clone() }
     }
 
-    pub(super) fn is_everything(&self) -> bool {
+    pub(crate) fn is_everything(&self) -> bool {
         self.group.is_none() && self.topic.is_none()
     }
 
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
             a.is_none() || b.is_none() || a == b
         }
@@ -89,16 +92,16 @@ impl Selection {
             && agree(&self.partition, &other.partition)
     }
 
-    pub(super) fn has_group(&self) -> bool {
+    pub(crate) fn has_group(&self) -> bool {
         self.group.is_some()
     }
 
-    pub(super) fn covers(&self, part: Part<'_>) -> bool {
+    pub(crate) fn covers(&self, part: Part<'_>) -> bool {
         self.touches(part) && self.partition.is_none_or(|index| part.partition == Some(index))
     }
 
     /// Whether it covers `part`, or some partition of it.
-    pub(super) fn touches(&self, part: Part<'_>) -> bool {
+    pub(crate) fn touches(&self, part: Part<'_>) -> bool {
         let agrees =
             |wanted: &Option<String>, given| wanted.is_none() || wanted.as_deref() == given;
         agrees(&self.group, part.group)
@@ -136,7 +139,7 @@ pub(crate) trait Divisible: Shape {
 }
 
 /// Adds an empty item, to be filled in.
-pub(super) fn added<T: Default>(list: &mut Vec<T>) -> &mut T {
+fn added<T: Default>(list: &mut Vec<T>) -> &mut T {
     list.push_mut(T::default())
 }
 
@@ -268,4 +271,4 @@ macro_rules! by_partition {
     };
 }
 
-pub(super) use {by_item, by_partition, whole};
+use {by_item, by_partition, whole};

@@ -11,22 +11,22 @@ use clattering_protocol::messages::*;
 use clattering_protocol::{ErrorCode, StrBytes};
 use uuid::Uuid;
 
-use super::shape::{Divisible, Part, Selection, Shape, added, by_item, by_partition, whole};
+use super::{Divisible, Part, Selection, Shape, added, by_item, by_partition, whole};
 
 /// The APIs whose requests can be chosen by topic and partition.
 #[rustfmt::skip]
-pub(super) const BY_PARTITION: &[ApiKey] = &[
+pub(crate) const BY_PARTITION: &[ApiKey] = &[
     Produce, Fetch, ListOffsets, Metadata, OffsetCommit, TxnOffsetCommit, DeleteRecords,
     OffsetForLeaderEpoch, DescribeProducers, AddPartitionsToTxn,
 ];
 /// By topic, and not by partition.
 #[rustfmt::skip]
-pub(super) const BY_TOPIC: &[ApiKey] = &[
+pub(crate) const BY_TOPIC: &[ApiKey] = &[
     CreateTopics, DeleteTopics, CreatePartitions, DescribeTopicPartitions, DescribeConfigs,
     AlterConfigs, IncrementalAlterConfigs,
 ];
 #[rustfmt::skip]
-pub(super) const BY_GROUP: &[ApiKey] = &[
+pub(crate) const BY_GROUP: &[ApiKey] = &[
     FindCoordinator, JoinGroup, SyncGroup, Heartbeat, LeaveGroup, ConsumerGroupHeartbeat,
     OffsetCommit, OffsetFetch, OffsetDelete, AddOffsetsToTxn, TxnOffsetCommit, DescribeGroups,
     ConsumerGroupDescribe, DeleteGroups, DescribeConfigs, AlterConfigs, IncrementalAlterConfigs,
