@@ -68,6 +68,18 @@ need_shellcheck() {
   have shellcheck || install_packages shellcheck shellcheck
 }
 
+need_actionlint() {
+  local prefix=${cache:?}/actionlint
+  export PATH=$PATH:$prefix/bin
+  have actionlint && return
+  if have micromamba; then
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge actionlint
+  else
+    have go || install_packages golang-go go
+    GOBIN=$prefix/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
+  fi
+}
+
 have_rust_linters() { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1
 
 # Clippy only works with its own compiler, so a toolchain that lacks it is replaced whole.

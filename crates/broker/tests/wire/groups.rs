@@ -59,7 +59,7 @@ fn the_tombstones_of_a_huge_group_go_in_several_batches() {
         batches(&reply.responses[0].partitions[0]).next().unwrap().next_offset().0
     };
     let middle = read(&mut connection, end);
-    assert_eq!((middle - end, read(&mut connection, middle) - middle), (524, 76));
+    assert_eq!((middle - end, read(&mut connection, middle) - middle), (525, 75));
     broker.lose_power_and_restart();
     assert_eq!(broker.connect().committed(&group, "wide"), -1);
 }

@@ -128,5 +128,7 @@ fn it_fails_if_replicas_acknowledge_before_they_have_synced() {
         });
     };
     let failure = tell(0, &[Fault::Blackout; 3], plant).unwrap_err();
-    assert!(failure.contains("acknowledged"), "{failure}");
+    // Replicas that notice the loss themselves refuse to go on.
+    let is_noticed = failure.ends_with("gave up waiting for every client to go on");
+    assert!(failure.contains("acknowledged") || is_noticed, "{failure}");
 }

@@ -44,8 +44,8 @@ use crate::pool::Lane;
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
 use crate::{
-    Aborted, ActiveProducer, Append, File, Receipt, Rejection, Replicator, StorageError,
-    TransactionGuard, View, WriteError, producers,
+    Aborted, ActiveProducer, Append, File, Receipt, Rejection, StorageError, TransactionGuard,
+    View, WriteError, producers,
 };
 
 /// What a partition holds, which decides how its writes are treated.
@@ -73,7 +73,6 @@ pub struct Partition {
     shared: Arc<Shared>,
     address: Address,
     role: Role,
-    replicator: Option<Arc<dyn Replicator>>,
     /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
     fault: Option<Box<StorageError>>,
     loss: Loss,
@@ -109,11 +108,6 @@ impl Partition {
             Mutex::new(State::new(recovered.ledger, Headcount::in_census(shared.census.clone())));
         Self {
             arrivals: Mutex::default(),
-            replicator: shared
-                .options
-                .placement
-                .as_ref()
-                .map(|it| it(address.topic, address.index)),
             shared,
             address,
             role,
@@ -143,7 +137,7 @@ impl Partition {
             return Err(failure.clone().into());
         }
         let mut state = self.state.lock();
-        let Some(replicator) = &self.replicator else {
+        let Some(replicator) = self.replicator() else {
             return state.apply(append, &self.shared.options);
         };
         let epoch = append.leader_epoch;
@@ -161,7 +155,7 @@ impl Partition {
 
     /// Has what is queued written. Without syncs, that may be done before this returns.
     pub fn flush(self: &Arc<Self>) {
-        if self.replicator.is_some() {
+        if self.shared.options.placement.is_some() {
             return;
         }
         if !self.shared.must_sync(self.role) && self.shared.haste.is_allowed() {

@@ -7,16 +7,20 @@ use clattering_records::{Batch, LeaderEpoch, Offset, TopicId};
 use super::Partition;
 use super::state::Status;
 use crate::recovery::ends_early;
-use crate::{Placed, StorageError, WriteError};
+use crate::{Placed, Replicator, StorageError, WriteError};
 
 impl Partition {
     pub fn id(&self) -> (TopicId, i32) {
         (self.address.topic, self.address.index)
     }
 
+    pub(super) fn replicator(&self) -> Option<Arc<dyn Replicator>> {
+        Some(self.shared.options.placement.as_ref()?(self.address.topic, self.address.index))
+    }
+
     /// Whether this node leads it in `epoch`. One node alone always does.
     pub fn is_led_in(&self, epoch: LeaderEpoch) -> bool {
-        self.replicator.as_ref().is_none_or(|it| it.led_epoch() == Some(epoch))
+        self.replicator().is_none_or(|it| it.led_epoch() == Some(epoch))
     }
 
     /// The oldest queued round, if it was decided in `epoch`. Nothing more joins that round.
@@ -38,7 +42,9 @@ impl Partition {
             state.roll_back(&WriteError::NotLeader);
         }
         state.scheduled = state.has_queued();
-        self.replicator.iter().filter(|_| state.scheduled).for_each(|it| it.schedule(self.clone()));
+        if let Some(replicator) = self.replicator().filter(|_| state.scheduled) {
+            replicator.schedule(self.clone());
+        }
     }
 
     /// Fails if it ends below `synced`.
