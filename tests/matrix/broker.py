@@ -39,7 +39,8 @@ class Broker:
             raise SystemExit(f"matrix: the broker did not start:\n{self.log.read_text()}")
         self.bootstrap = ready[1].removeprefix("bootstrap=")
         brokers = dict(pair.split("=") for pair in ready[1:]).get("brokers", self.bootstrap)
-        self.ports = [int(address.rpartition(":")[2]) for address in brokers.split(",")]
+        self.addresses = brokers.split(",")
+        self.ports = [int(address.rpartition(":")[2]) for address in self.addresses]
         self.port = self.ports[0]
         settings = {"bootstrap.servers": self.bootstrap, "log_level": 0}
         self.admin = admin.AdminClient(settings)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -20,6 +21,8 @@ from waiting import Failure
 RECORDED = HERE / "kafka.json"
 # A restart must find the same three ports.
 CLUSTER_PORT = 19192
+# Kafka's results are of one node. In a cluster, leaders also move during the restart.
+MOVED = re.compile("NOT_LEADER_OR_FOLLOWER|NotLeaderOrFollower|not the correct coordinator")
 COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848"]
 
 
@@ -125,7 +128,7 @@ def markdown(rows, results, recorded):
     return "\n".join([head, "|---" * len(lines[0]) + "|", *body])
 
 
-def differences(results, recorded):
+def differences(results, recorded, is_cluster):
     for key, result in results.items():
         kafka = recorded[key]
         if result["version"] != kafka["version"]:
@@ -134,7 +137,7 @@ def differences(results, recorded):
             if column not in kafka["fails"]:
                 yield f"{key}, {column} passes against Kafka, but not here: {failure}"
         for warning in result["warnings"]:
-            if warning not in kafka["warnings"]:
+            if warning not in kafka["warnings"] and not (is_cluster and MOVED.search(warning)):
                 yield f"{key} logs this here, but not against Kafka: {warning}"
 
 
@@ -169,7 +172,7 @@ def main():
         recorded |= results
         RECORDED.write_text(json.dumps(recorded, indent=2) + "\n")
     print(markdown(rows, results, recorded))
-    found = list(differences(results, recorded))
+    found = list(differences(results, recorded, options.cluster))
     for difference in found:
         note(difference)
     if not found and not any(result["fails"] for result in results.values()):

@@ -147,7 +147,7 @@ def administer(client, broker):
 
     topic = group = member = name(client, "admin")
     setting = "retention.ms", "123456789"
-    ask("brokers", expected=[broker.bootstrap])
+    ask("brokers", expected=broker.addresses)
     if not client.row.has("create-topic"):
         broker.create_topic(topic, 2)
     change("create-topic", topic, 2, look=partitions, expected=2)

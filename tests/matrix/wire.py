@@ -62,8 +62,10 @@ def batch_attributes(port, topic):
     reply.read(16 * max(reply.take("24xi"), 0))  # Aborted transactions.
     size = reply.take("i")
     end = reply.tell() + size
+    attributes = []
     while reply.tell() < end:
-        yield Reply(reply.sized("8xi")).take("9xh")
+        attributes.append(Reply(reply.sized("8xi")).take("9xh"))
+    return attributes
 
 
 def offset(port, topic, partition, which):

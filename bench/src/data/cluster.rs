@@ -120,13 +120,13 @@ fn name() -> TopicName {
 /// Batches of 16 records of 1 KB to six partitions, from four connections to each node.
 pub async fn replicated_throughput(subject: Subject) -> Result<Samples> {
     const PARTITIONS: i32 = 6;
-    const BATCHES: usize = 2000;
+    const BATCHES: usize = 1000;
     let (trio, payload) =
         (Trio::start(subject, PARTITIONS).await?, Payload::new(Shape::LARGE, 16)?);
     // Kafka's leaders take a moment to be ready for writes.
     sleep(Duration::from_secs(2)).await;
     let (mut samples, warm_up, each) =
-        (Samples::new(), 1 + subject.warm_up(3), payload.records * BATCHES as i64);
+        (Samples::new(), 1 + subject.warm_up(13), payload.records * BATCHES as i64);
     for round in 0..warm_up + SAMPLES {
         prime_memory(NODES.len() * PARTITIONS as usize * BATCHES * payload.bytes.len())?;
         let (cpu, start, records) =

@@ -202,7 +202,9 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let (cluster, relay) = (options.cluster, options.relay);
     let mode = if cluster.is_some() { Mode::Cluster } else { Mode::Single };
     let identity = Identity { mode, node_id: settings.node_id, cluster_id };
-    let data_dir = DataDir::open(fs, &data_dir, &identity, || random.topic_id().to_string())?;
+    let data_dir = DataDir::open(fs, &data_dir, &identity, || {
+        random.topic_id(&random.seed().to_string()).to_string()
+    })?;
     let cluster_id = data_dir.cluster_id().to_owned().into();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
     let slow_syncs = Arc::<SlowSyncs>::default();

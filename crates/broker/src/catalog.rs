@@ -195,7 +195,13 @@ impl Node {
     ) -> Result<(), Refusal> {
         let (stored, planned) = self
             .change_metadata(|image| {
-                match plan_topic(image, &self.settings, name, partitions, self.random.topic_id()) {
+                match plan_topic(
+                    image,
+                    &self.settings,
+                    name,
+                    partitions,
+                    self.random.topic_id(name),
+                ) {
                     Ok(topic) => (vec![Change::Topic(topic)], Ok(())),
                     Err(refusal) => (Vec::new(), Err(refusal)),
                 }

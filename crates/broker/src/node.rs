@@ -8,7 +8,7 @@ use clattering_coordinator::Limit;
 use clattering_metadata::{CONSUMER_OFFSETS, Refusal, Settings};
 use clattering_protocol::messages::BrokerId;
 use clattering_protocol::{ErrorCode, StrBytes};
-use clattering_records::TopicId;
+use clattering_records::{TopicId, partition_for_key};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -116,9 +116,13 @@ impl Random {
     }
 
     /// Like Kafka's, these ids never start with a hyphen, which a tool would take for a flag.
-    pub(crate) fn topic_id(&self) -> TopicId {
+    ///
+    /// The last 32 bits, which choose a topic's shards, come from its name. So a topic that is created
+    /// again never has lower leader epochs, which librdkafka would take for stale.
+    pub(crate) fn topic_id(&self, name: &str) -> TopicId {
+        let tail = partition_for_key(name.as_bytes(), i32::MAX) as u128;
         loop {
-            let bytes = self.0.lock().u128(..).to_be_bytes();
+            let bytes = (self.0.lock().u128(..) << 32 | tail).to_be_bytes();
             let id = TopicId(uuid::Builder::from_random_bytes(bytes).into_uuid());
             if !id.to_string().starts_with('-') {
                 return id;

@@ -92,7 +92,7 @@ fn config(lease: Duration) -> Result<Arc<Config>, Failure> {
     let config = Config {
         // `pulse` sends them. The interval is still their time limit.
         enable_heartbeat: false,
-        heartbeat_interval: lease / 4,
+        heartbeat_interval: lease / 3,
         heartbeat_min_interval: Some(lease / 8),
         election_timeout_min: lease * 5 / 8 + 1,
         election_timeout_max: lease,
@@ -119,6 +119,12 @@ async fn announce(node: &Node, shard: &Shard, raft: &Raft) {
         if role.changed().await.is_err() {
             std::future::pending::<()>().await;
         }
+        // The tasks read the full metrics, which follow a moment later.
+        let agrees = |full: &Metrics| {
+            let role = role.borrow_watched();
+            (full.state, &full.membership_config) == (role.state, &role.membership_config)
+        };
+        let _ = raft.wait(Some(shard.lease)).metrics(agrees, "the same role").await;
     }
 }
 
@@ -133,7 +139,7 @@ async fn pulse(node: &Node, shard: &Shard, raft: &Raft) {
             // The keeper reports it if Raft has stopped.
             let _ = raft.trigger().heartbeat().await;
         }
-        sleep_until(node.next_beat(shard.lease / 4)).await;
+        sleep_until(node.next_beat(shard.lease / 3)).await;
     }
 }
 

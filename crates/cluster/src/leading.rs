@@ -35,7 +35,7 @@ pub(crate) async fn run(node: Arc<Node>, shard: Arc<Shard>) {
         };
         let Some(raft) = shard.raft().ok().filter(|raft| raft.is_leader() && is_whole(raft)) else {
             shard.successor.lock().take();
-            shard.wake.notified().await;
+            let _ = timeout_at(node.next_beat(shard.lease), shard.wake.notified()).await;
             continue;
         };
         let outcome = hold_office(&node, &shard, &raft).await;

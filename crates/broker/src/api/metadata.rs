@@ -114,7 +114,7 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
         let mut image = image.clone();
         let (mut changes, mut refused) = (Vec::new(), None);
         for &name in &missing {
-            match plan_topic(&image, &node.settings, name, None, node.random.topic_id()) {
+            match plan_topic(&image, &node.settings, name, None, node.random.topic_id(name)) {
                 Ok(topic) => {
                     changes.push(Change::Topic(topic.clone()));
                     image.apply(Change::Topic(topic));

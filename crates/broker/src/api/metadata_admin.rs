@@ -39,7 +39,7 @@ pub(super) async fn create_topics(
     call: Call<'_>,
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
-    let new_id = || call.node.random.topic_id();
+    let new_id = |name: &str| call.node.random.topic_id(name);
     let mut response = carry_out!(call, create_topics(&request, new_id), topics);
     // A topic that was not created has no id, size or settings.
     for result in response.topics.iter_mut().filter(|result| result.num_partitions > 0) {

@@ -23,7 +23,7 @@ pub fn create_topics(
     image: &Image,
     settings: &Settings,
     request: &CreateTopicsRequest,
-    new_id: impl FnMut() -> TopicId,
+    new_id: impl FnMut(&str) -> TopicId,
 ) -> (Vec<Change>, CreateTopicsResponse) {
     let (mut changes, results) = decide(image, settings, request, new_id).unwrap_or_else(|why| {
         (Vec::new(), request.topics.iter().map(|wanted| refused(wanted, why.clone())).collect())
@@ -39,7 +39,7 @@ fn decide(
     image: &Image,
     settings: &Settings,
     request: &CreateTopicsRequest,
-    mut new_id: impl FnMut() -> TopicId,
+    mut new_id: impl FnMut(&str) -> TopicId,
 ) -> Result<(Vec<Change>, Vec<CreatableTopicResult>), Refusal> {
     let (candidates, screened_out) = screen(request);
     let asked: i64 = candidates.iter().map(|it| i64::from(partitions(settings, it).max(0))).sum();
@@ -52,7 +52,7 @@ fn decide(
             Ok(overrides) => {
                 let (name, partitions) =
                     (wanted.name.as_str().into(), partitions(settings, wanted));
-                let topic = Topic { id: new_id(), name, partitions, overrides };
+                let topic = Topic { id: new_id(&wanted.name), name, partitions, overrides };
                 existing += i64::from(partitions);
                 records += 1 + i64::from(partitions) + topic.overrides.iter().count() as i64;
                 results.push(created(image, Layers::new(image, settings), wanted, &topic));

@@ -39,7 +39,7 @@ fn run(line: &str, request: CreateTopicsRequest) -> Outcome {
     let mut ids = (2..).map(id);
     let image = image([topic(1, "old.one", "")]);
     let (changes, response) =
-        create_topics(&image, &settings(line), &request, || ids.next().unwrap());
+        create_topics(&image, &settings(line), &request, |_| ids.next().unwrap());
     assert_encodes(&response, 2..=7);
     (changes, response.topics)
 }

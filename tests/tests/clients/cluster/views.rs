@@ -1,5 +1,6 @@
 //! The command line and HTTP show the whole cluster from any node.
 
+use clattering_records::TopicId;
 use clattering_tests::{Admin, Broker, Cli, Member, Process, clattering, wait_for, wait_until};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
@@ -37,6 +38,19 @@ fn every_node_tells_of_every_group() {
         assert_eq!(http.send("GET /api/groups/nobody", &[], "").0, 404);
         http.json("POST /api/groups/busy/force-rebalance", "");
     }
+}
+
+/// librdkafka ignores a leader whose epoch is lower than one that it has seen under that name.
+#[test]
+fn a_topic_that_is_created_again_stays_in_its_shards() {
+    let broker = Broker::builder().start();
+    let ids = [(); 2].map(|()| {
+        broker.cli().run("topics create t");
+        let id = broker.cli().json("topics describe t")["id"].take();
+        broker.cli().run("topics delete t");
+        TopicId::parse(id.as_str().unwrap()).unwrap().0.as_u128()
+    });
+    assert!(ids[0] != ids[1] && ids[0] as u32 == ids[1] as u32, "{ids:x?}");
 }
 
 #[test]

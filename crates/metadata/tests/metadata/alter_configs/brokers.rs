@@ -70,7 +70,7 @@ fn a_new_topic_reports_where_each_default_comes_from() {
         .with_num_partitions(1)
         .with_replication_factor(1);
     let request = CreateTopicsRequest::default().with_topics(vec![wanted]);
-    let (_, response) = create_topics(&broker.image, &broker.settings, &request, || id(2));
+    let (_, response) = create_topics(&broker.image, &broker.settings, &request, |_| id(2));
     let set = response.topics[0].configs.iter().flatten().filter(|it| it.config_source != 5);
     let set = set
         .map(|it| format!("{}:{}={}", it.config_source, &*it.name, it.value.as_deref().unwrap()));
