@@ -84,10 +84,12 @@ typed! {
     NewRecord::header => fn(NewRecord, String, Vec<u8>) -> NewRecord,
 
     |it| (it.partition, it.offset, it.timestamp) => fn(Record) -> (i32, i64, Option<SystemTime>),
-    |it| (it.key, it.value, it.headers) => fn(Record) -> (Data, Data, Vec<(String, Data)>),
+    |it| [it.key, it.value] => fn(Record) -> [Data; 2],
+    |it| it.headers => fn(Record) -> Vec<(String, Data)>,
     [Record::key_str, Record::value_str] => [fn(&Record) -> Option<&str>; 2],
 
-    |it| (it.state, it.generation, it.members, it.lag) => fn(Group) -> (String, i32, Vec<Member>, Option<i64>),
+    |it| (it.state, it.generation, it.lag) => fn(Group) -> (String, i32, Option<i64>),
+    |it| it.members => fn(Group) -> Vec<Member>,
     Group::committed => fn(&Group, &str, i32) -> Option<i64>,
     |it| (it.member_id, it.client_id, it.instance_id) => fn(Member) -> (String, String, Option<String>),
     |it| it.partitions => fn(Member) -> Vec<(String, i32)>,

@@ -189,7 +189,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // One after another, each would first hand its partitions on.
-        let _ = together(std::mem::take(&mut self.nodes), |node| Ok(drop(node)));
+        let _ = together(std::mem::take(&mut self.nodes), |node| node.stop());
     }
 }
 

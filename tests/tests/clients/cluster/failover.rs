@@ -56,7 +56,9 @@ fn a_rolling_restart_reaches_no_application() {
     let write = || {
         let producer = Producer::at(&bootstrap, &[("enable.idempotence", "true")]);
         let numbers = (0..).take_while(|_| !is_over.load(Relaxed));
-        numbers.map(|n| producer.send_values("steady", n % 3, &[n.to_string()])).count()
+        numbers
+            .map(|n| producer.send_values("steady", n % 3, &[n.to_string()]).len())
+            .sum::<usize>()
     };
     let written = thread::scope(|scope| {
         let writer = scope.spawn(write);

@@ -33,7 +33,7 @@ fn nothing_acknowledged_is_lost_repeated_reordered_or_moved() {
     let mut broker =
         builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200").start();
     let history =
-        under_load(&broker.address().to_owned(), |load| kill_and_pause(&mut broker, load));
+        under_load(&String::from(broker.address()), |load| kill_and_pause(&mut broker, load));
     println!("{KILLS} kills and {PAUSES} pauses: {history}");
 }
 
