@@ -33,26 +33,18 @@ pub(crate) struct Pull(Option<Position>, AbortOnDropHandle<Result<(), Failure>>)
 pub(crate) async fn install(
     node: &Arc<Node>,
     shard: &Arc<Shard>,
-    vote: Ballot,
+    (vote, leader): (Ballot, Member),
     manifest: Manifest,
 ) -> Result<Option<Ballot>, Failure> {
     let mut slot = shard.pull.lock().await;
-    let Pull(position, task) =
-        slot.get_or_insert_with(|| {
-            let leader =
-                manifest.members.all.get(&vote.candidate).cloned().or_else(|| {
-                    shard.metrics()?.membership_config.get_node(&vote.candidate).cloned()
-                });
-            let (node, shard, stopped) = (node.clone(), shard.clone(), shard.disk.stopped.clone());
-            let pull = async move {
-                let leader = leader
-                    .or_else(|| node.member_with(vote.candidate))
-                    .ok_or("the leader is unknown")?;
-                let source = Source { node: &node, shard: &shard, leader };
-                stopped.run_until_cancelled(source.pull()).await.ok_or("the node is stopping")?
-            };
-            Pull(manifest.applied, AbortOnDropHandle::new(tokio::spawn(pull)))
-        });
+    let Pull(position, task) = slot.get_or_insert_with(|| {
+        let (node, shard, stopped) = (node.clone(), shard.clone(), shard.disk.stopped.clone());
+        let pull = async move {
+            let source = Source { node: &node, shard: &shard, leader };
+            stopped.run_until_cancelled(source.pull()).await.ok_or("the node is stopping")?
+        };
+        Pull(manifest.applied, AbortOnDropHandle::new(tokio::spawn(pull)))
+    });
     let is_enough = *position >= manifest.applied;
     let Ok(outcome) = timeout(shard.lease, task).await else { return Ok(None) };
     *slot = None;

@@ -116,10 +116,14 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let manifest = Manifest::new(&snapshot.meta, snapshot.snapshot);
+        let leader = self.links.member(self.links.own).unwrap_or_default();
         let installed = async {
             loop {
-                let request =
-                    ShardRequest::Snapshot { vote: vote.into(), manifest: manifest.clone() };
+                let request = ShardRequest::Snapshot {
+                    vote: vote.into(),
+                    leader: leader.clone(),
+                    manifest: manifest.clone(),
+                };
                 if let Some(vote) = self.call::<Option<Ballot>>(request, &[]).await? {
                     return Ok(SnapshotResponse::new(vote.into()));
                 }

@@ -90,10 +90,6 @@ impl Node {
         self.shards[METADATA_SHARD].raft.read().is_none()
     }
 
-    pub fn member_with(&self, id: RaftId) -> Option<Member> {
-        self.shards[METADATA_SHARD].metrics()?.membership_config.get_node(&id).cloned()
-    }
-
     fn member(&self, node: i32) -> Result<Member, String> {
         let stored = || {
             let voters = members::voters(&self.shards[METADATA_SHARD].metrics()?);

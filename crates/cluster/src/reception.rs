@@ -186,8 +186,8 @@ async fn respond_for(
             let request = TransferLeaderRequest::new(vote.into(), to, last.map(Into::into));
             answer(raft.handle_transfer_leader(request).await??)
         }
-        ShardRequest::Snapshot { vote, manifest } => {
-            answer(Box::pin(catch_up::install(node, shard, vote, manifest)).await?)
+        ShardRequest::Snapshot { vote, leader, manifest } => {
+            answer(Box::pin(catch_up::install(node, shard, (vote, leader), manifest)).await?)
         }
         ShardRequest::WouldLead { applied } => {
             let own = shard.metrics().and_then(|metrics| metrics.last_applied).next_index();

@@ -81,6 +81,8 @@ pub(crate) enum ShardRequest {
     /// Gives the follower's vote once it has caught up, and `None` until then.
     Snapshot {
         vote: Ballot,
+        /// It may have joined after the checkpoint.
+        leader: Member,
         manifest: Manifest,
     },
     /// Says whether the node is ready to, and has applied about so many entries.

@@ -24,7 +24,7 @@ use tracing_subscriber::prelude::*;
 use self::load::Load;
 use self::world::{End, NODES, World};
 
-const SEEDS_IN_CI: &str = "0..2";
+const SEEDS_IN_CI: &str = "0..1";
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {

@@ -27,6 +27,8 @@ fn each_node_in_turn_is_wiped_and_gets_everything_back() {
         node.wipe();
         node.restart();
         assert_eq!(end_offsets(node), [10, 10, 10]);
+        let log = node.process().stderr().join("\n");
+        assert!(!log.contains("has not caught up"), "{log}");
     }
     let admin = Admin::at(&cluster.bootstrap());
     assert_eq!((admin.read_all("t").len(), admin.committed("g", "t")[0]), (30, Some(7)));
