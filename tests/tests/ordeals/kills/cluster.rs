@@ -113,6 +113,7 @@ fn strike(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
     let others = [id % 3 + 1, (id + 1) % 3 + 1];
     let (inward, outward) = (others.map(|it| (it, id)), others.map(|it| (id, it)));
     let last = || thread::sleep(Duration::from_millis(rng.clone().u64(..3500)));
+    println!("{fault:?}: node {id}");
     let node = cluster.node(id);
     let cuts = match fault {
         Fault::Kill | Fault::Stop | Fault::Wipe => {

@@ -3,17 +3,23 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use clattering_tests::{PATIENCE, Producer, delivered, wait_until};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{FutureRecord, Producer as _};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::{HASTE, PARTITIONS, TOPIC};
 use crate::wire::Line;
+
+/// librdkafka 2.16 waits for ever to send a transaction's offsets, if their coordinator has been
+/// absent from a cluster's metadata since it was looked up. Such a producer is replaced.
+const HUNG_AFTER: Duration = Duration::from_secs(8);
 
 pub type Place = (i32, i64);
 
@@ -76,9 +82,13 @@ impl Load {
             })
         };
         let before = rounds();
-        wait_until("each worker to go on", rounds, |now| {
-            now.iter().zip(before).all(|(now, before)| *now > before + 1)
-        });
+        let stuck = || {
+            let workers = WORKERS.iter().zip(before).zip(rounds());
+            Vec::from_iter(
+                workers.filter_map(|(((name, _), before), now)| (now < before + 2).then_some(name)),
+            )
+        };
+        wait_until("no worker to be stuck", stuck, Vec::is_empty);
     }
 
     fn rounds(&self) -> impl Iterator<Item = i64> {
@@ -103,17 +113,27 @@ impl Load {
     /// Each transaction also commits its round's number as an offset. A third are aborted.
     fn transact(&self, address: &str, name: &'static str) {
         let settings = [("transactional.id", name), ("transaction.timeout.ms", "600000")];
-        let producer = Producer::at(address, &[&HASTE[..], &settings].concat());
-        let client = producer.client();
+        let start = || {
+            let producer = Arc::new(Producer::at(address, &[&HASTE[..], &settings].concat()));
+            until_it_works(|| producer.client().init_transactions(PATIENCE));
+            producer
+        };
         let consumer: BaseConsumer = ClientConfig::new().set("group.id", name).create().unwrap();
-        let group = consumer.group_metadata().unwrap();
-        until_it_works(|| client.init_transactions(PATIENCE));
+        let mut producer = start();
         for round in self.rounds() {
+            let client = producer.client();
             client.begin_transaction().unwrap();
             let sent = send(&producer, name, round * 5..(round + 1) * 5);
-            let mut offsets = TopicPartitionList::new();
-            offsets.add_partition_offset(TOPIC, 0, Offset::Offset(round)).unwrap();
-            until_it_works(|| client.send_offsets_to_transaction(&offsets, &group, PATIENCE));
+            let patience = if address.contains(',') { HUNG_AFTER } else { PATIENCE };
+            if !send_offset(producer.clone(), consumer.group_metadata().unwrap(), round, patience) {
+                assert!(address.contains(','), "{name} hangs");
+                // Its successor aborts the transaction.
+                producer = start();
+                self.note("hung clients", |history| {
+                    history.aborted.extend(sent.into_iter().map(|it| it.0))
+                });
+                continue;
+            }
             if round % 3 == 2 {
                 until_it_works(|| client.abort_transaction(PATIENCE));
                 self.note(name, |history| history.aborted.extend(sent.into_iter().map(|it| it.0)));
@@ -159,6 +179,27 @@ fn send(producer: &Producer, name: &str, numbers: std::ops::Range<i64>) -> Vec<(
     let pending: Vec<_> = pending.collect();
     let places = pending.into_iter().map(|(future, key)| (key, delivered(future)));
     places.map(|(key, it)| (key, (it.partition, it.offset))).collect()
+}
+
+/// False if it takes longer than `patience`.
+fn send_offset(
+    producer: Arc<Producer>,
+    group: ConsumerGroupMetadata,
+    offset: i64,
+    patience: Duration,
+) -> bool {
+    let (done, outcome) = mpsc::channel();
+    thread::spawn(move || {
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(TOPIC, 0, Offset::Offset(offset)).unwrap();
+        until_it_works(|| {
+            producer.client().send_offsets_to_transaction(&offsets, &group, PATIENCE)
+        });
+        done.send(())
+    });
+    let outcome = outcome.recv_timeout(patience);
+    assert_ne!(outcome, Err(RecvTimeoutError::Disconnected), "the offset was refused");
+    outcome.is_ok()
 }
 
 /// A restart is no reason for a transaction to fail, so any error but a passing one is a fault.
