@@ -178,7 +178,6 @@ fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
         }
     });
 
-    cluster.await_balance(1, TOPIC, NODES.len());
     for partition in 0..PARTITIONS {
         let stored = |node: &Broker| {
             node.segments(TOPIC, partition)

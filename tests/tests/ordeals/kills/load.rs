@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -17,8 +17,8 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use super::{HASTE, PARTITIONS, TOPIC};
 use crate::wire::Line;
 
-/// librdkafka 2.16 waits for ever to send a transaction's offsets, if their coordinator has been
-/// absent from a cluster's metadata since it was looked up. Such a producer is replaced.
+/// librdkafka 2.16 can wait to send a transaction's offsets until one of its connections next changes,
+/// if their coordinator has been away from a cluster. Such a producer is replaced.
 const HUNG_AFTER: Duration = Duration::from_secs(8);
 
 pub type Place = (i32, i64);
@@ -192,19 +192,19 @@ fn send_offset(
     thread::spawn(move || {
         let mut offsets = TopicPartitionList::new();
         offsets.add_partition_offset(TOPIC, 0, Offset::Offset(offset)).unwrap();
-        until_it_works(|| {
-            producer.client().send_offsets_to_transaction(&offsets, &group, PATIENCE)
-        });
-        done.send(())
+        let send = || producer.client().send_offsets_to_transaction(&offsets, &group, PATIENCE);
+        done.send(retry(send))
     });
-    let outcome = outcome.recv_timeout(patience);
-    assert_ne!(outcome, Err(RecvTimeoutError::Disconnected), "the offset was refused");
-    outcome.is_ok()
+    outcome.recv_timeout(patience).map(Result::unwrap).is_ok()
 }
 
 /// A restart is no reason for a transaction to fail, so any error but a passing one is a fault.
 #[track_caller]
 fn until_it_works(attempt: impl Fn() -> KafkaResult<()>) {
+    retry(attempt).unwrap();
+}
+
+fn retry(attempt: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
     let is_final = |outcome: &KafkaResult<()>| !matches!(outcome, Err(KafkaError::Transaction(it)) if it.is_retriable());
-    wait_until("a step of a transaction", attempt, is_final).unwrap();
+    wait_until("a step of a transaction", attempt, is_final)
 }
