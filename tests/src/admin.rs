@@ -158,8 +158,14 @@ impl Admin {
 
         let mut records = Vec::new();
         let mut finished = vec![false; assignment.count()];
+        // A cluster may still list a node that is down, and librdkafka goes on with another.
+        let is_news = |polled: &Option<_>| {
+            use RDKafkaErrorCode::BrokerTransportFailure;
+            !matches!(polled, Some(Err(KafkaError::MessageConsumption(BrokerTransportFailure))))
+        };
         while finished.contains(&false) {
-            match consumer.poll(PATIENCE).expect("a record or the end of a partition arrives") {
+            let polled = wait_until("a node to read from", || consumer.poll(PATIENCE), is_news);
+            match polled.expect("a record or the end of a partition arrives") {
                 Ok(message) => records.push(Record::from(message)),
                 Err(KafkaError::PartitionEOF(partition)) => finished[partition as usize] = true,
                 Err(error) => panic!("reading {topic}: {error}"),
