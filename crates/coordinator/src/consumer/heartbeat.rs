@@ -172,7 +172,11 @@ fn stay(
     if only_epoch_rose && request.topic_partitions.is_none() {
         context.let_lone_record_wait(pace::patience(interval));
     }
-    if known.is_some_and(|known| known.subscription != member.subscription) {
+    // A full request names its topics in any case. Any other does so after a call of `subscribe`.
+    let has_subscribed_again = request.subscribed_topic_names.is_some() && !is_full(request);
+    if known.is_some_and(|known| known.subscription != member.subscription)
+        || has_subscribed_again && has_changed
+    {
         context.let_batch_wait(pace::RESUBSCRIPTION_PAUSE);
     }
     Ok(reply)

@@ -22,7 +22,7 @@ const SYNCS_PER_INTERVAL: u32 = 50;
 /// two may find a sync under way.
 const SYNCS_PER_HEARTBEAT: u32 = 5;
 const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
-/// How long the answer to a changed subscription is held. Applications make such changes in bursts,
+/// How long the answer to a renewed subscription is held. Applications make such calls in bursts,
 /// and librdkafka can lose its way if a revocation arrives just before its own unsubscribe.
 pub(super) const RESUBSCRIPTION_PAUSE: Duration = Duration::from_millis(20);
 
