@@ -76,18 +76,13 @@ impl StateLog {
         records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
         transaction: Option<TransactionPart>,
     ) -> Result<Receipt, Rejection> {
-        let (records, mut bytes) = (Vec::from_iter(records), 0);
-        let is_divisible =
-            transaction.is_none() && records.iter().all(|(_, value)| value.is_none());
-        let mut receipt = None;
-        for part in records.split_inclusive(|(key, _)| {
-            bytes = bytes % MAX_TOMBSTONE_BYTES + key.len();
-            is_divisible && bytes >= MAX_TOMBSTONE_BYTES
-        }) {
-            receipt =
-                Some(self.submit(now, roll, batch_of(now, part.iter().cloned(), transaction))?);
+        let mut records = Vec::from_iter(records);
+        if transaction.is_none() && records.iter().all(|(_, value)| value.is_none()) {
+            while let Some(count) = leading_part(&records) {
+                self.submit(now, roll, batch_of(now, records.drain(..count), None))?;
+            }
         }
-        receipt.map_or_else(|| self.submit(now, roll, batch_of(now, [], transaction)), Ok)
+        self.submit(now, roll, batch_of(now, records, transaction))
     }
 
     fn submit(&mut self, now: Timestamp, roll: Roll, batch: Batch) -> Result<Receipt, Rejection> {
@@ -103,6 +98,16 @@ impl StateLog {
         self.end = receipt.next_offset;
         Ok(receipt)
     }
+}
+
+/// How many of the tombstones fit in one batch, unless they all do.
+fn leading_part(tombstones: &[(Bytes, Option<Bytes>)]) -> Option<usize> {
+    let mut bytes = 0;
+    tombstones.iter().position(|(key, _)| {
+        let is_full = bytes >= MAX_TOMBSTONE_BYTES;
+        bytes += key.len();
+        is_full
+    })
 }
 
 /// Gives each entry from `from` on to `fold`, and returns the offset after them. Blocks.
