@@ -8,7 +8,7 @@ from wire import read_varint, varint
 
 HEADER = ">qiibIhiqqqhii"
 HEADER_BYTES = struct.calcsize(HEADER)
-GZIP, TRANSACTIONAL, CONTROL = 1, 16, 32
+GZIP, LZ4, TRANSACTIONAL, CONTROL = 1, 3, 16, 32
 NO_PRODUCER = (-1, -1, -1)
 
 
@@ -52,7 +52,24 @@ def batch(*values, key=None, time=1000, flags=0, producer=NO_PRODUCER, count=Non
     count = len(values) if count is None else count
     last = (count - 1, time, time + 10 * (len(values) - 1))
     checked = struct.pack(">hiqqqhii", flags, *last, *producer, count) + body
+    return seal(checked, base, magic)
+
+
+def seal(checked, base=0, magic=2):
     return struct.pack(">qiibI", base, len(checked) + 9, -1, magic, crc32c(checked)) + checked
+
+
+def lz4_batch(*values, empty_at):
+    """Has a block for each record, and an empty one among them. The values have one length."""
+    plain = batch(*values, flags=LZ4)
+    size = (len(plain) - HEADER_BYTES) // len(values)
+    blocks = [
+        struct.pack("<I", 1 << 31 | size) + plain[at : at + size]
+        for at in range(HEADER_BYTES, len(plain), size)
+    ]
+    blocks.insert(empty_at, struct.pack("<IB", 1, 0))
+    frame = bytes.fromhex("04224d18604082") + b"".join(blocks) + bytes(4)
+    return seal(plain[21:HEADER_BYTES] + frame)
 
 
 def unpack(data):

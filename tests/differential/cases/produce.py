@@ -1,5 +1,5 @@
 from asks import fetch, init_producer, list_offsets, produce, topic
-from batches import CONTROL, GZIP, TRANSACTIONAL, batch
+from batches import CONTROL, GZIP, TRANSACTIONAL, batch, lz4_batch
 
 from cases import case
 
@@ -62,6 +62,14 @@ def bad_batches(w):
         batch("a", flags=6),
     ]:
         w.ask(produce(w, name, records))
+    w.ask(list_offsets(name, -1))
+
+
+@case("Produce")
+def an_empty_lz4_block(w):
+    name = topic(w)
+    for at in range(3):
+        w.ask(produce(w, name, lz4_batch("a", "b", empty_at=at)))
     w.ask(list_offsets(name, -1))
 
 

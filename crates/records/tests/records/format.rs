@@ -118,6 +118,55 @@ fn lz4_is_admitted_only_in_forms_that_java_reads() {
 }
 
 #[test]
+fn an_empty_lz4_block_may_come_only_after_the_records() {
+    let (plain, ours) = (raw::batch(Codec::None, 2), raw::batch(Codec::Lz4, 2));
+    let expected = Ok(records(&Batch::parse(&plain.clone().into()).unwrap()));
+    let stored = |bytes: &[u8]| [&(bytes.len() as u32 | 1 << 31).to_le_bytes()[..], bytes].concat();
+    let read = |frame: &[&[u8]]| {
+        let admitted = admit(&with_body(&ours, &frame.concat()), &Rules::default());
+        admitted.map(|batch| records(&batch)).map_err(|refusal| refusal.kind)
+    };
+    let (head, all, end) = (&body(&ours)[..7], stored(body(&plain)), [0; 4]);
+    let (front, back) = body(&plain).split_at(body(&plain).len() / 2);
+    let (front, back) = (stored(front), stored(back));
+    let mut encoder =
+        FrameEncoder::with_frame_info(FrameInfo::new().content_checksum(true), vec![]);
+    encoder.write_all(body(&plain)).unwrap();
+    let summed = encoder.finish().unwrap();
+    let (blocks, ending) = summed.split_at(summed.len() - 8);
+
+    for empty in [&[1, 0, 0, 0, 0][..], &stored(&[])] {
+        assert_eq!(read(&[head, &all, empty, empty, &end]), expected);
+        assert_eq!(read(&[blocks, empty, ending]), expected);
+        let (invalid, corrupt) = (RefusalKind::InvalidRecord, RefusalKind::UnknownServerError);
+        assert_eq!(read(&[head, empty, &all, &end]), Err(invalid));
+        assert_eq!(read(&[head, &front, empty, &back, &end]), Err(invalid));
+        assert_eq!(read(&[head, &all, empty, empty, &all, &end]), Err(invalid));
+        assert_eq!(read(&[head, &all, empty, &[3, 0, 0, 0, 0, 0, 0], &end]), Err(corrupt));
+        assert_eq!(read(&[blocks, empty, &end, b"not!"]), Err(corrupt));
+        assert_eq!(read(&[head, &all, empty]), Err(corrupt));
+    }
+}
+
+#[test]
+fn an_empty_stream_hides_nothing_that_follows_it() {
+    let gzip = flate2::write::GzEncoder::new(vec![], flate2::Compression::default());
+    for (codec, empty) in [
+        (Codec::Gzip, gzip.finish().unwrap()),
+        (Codec::Snappy, vec![0, 0, 0, 1, 0]),
+        (Codec::Zstd, zstd::bulk::compress(&[], 0).unwrap()),
+    ] {
+        let whole = raw::batch(codec, 2);
+        let admitted = |rest: &[u8]| {
+            let bytes = with_body(&whole, &[body(&whole), &empty, &empty, rest].concat());
+            admit(&bytes, &Rules::default()).map(|batch| records(&batch).len()).ok()
+        };
+        assert_eq!(admitted(&[]), Some(2), "{codec:?}");
+        assert_eq!((admitted(body(&whole)), admitted(b"not a stream")), (None, None), "{codec:?}");
+    }
+}
+
+#[test]
 fn a_compressed_stream_that_is_cut_anywhere_is_refused() {
     for codec in Codec::ALL {
         let whole = raw::batch(codec, 3);
