@@ -1,7 +1,7 @@
 //! LZ4 as Kafka uses it: one complete frame of independent blocks.
 //!
 //! The decoder would also take linked blocks, a frame with no end mark, or data after an empty
-//! block. The Java client reads none of these, so storing one would stall its consumers.
+//! block. Java reads none of these, so its consumers would stall or see less than others do.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -22,7 +22,7 @@ pub(crate) fn reader(body: &[u8]) -> io::Result<impl BufRead> {
     frame.map(FrameDecoder::new).map(Reader).ok_or_else(fault)
 }
 
-/// Ends only where the frame does. The decoder also seems to end at each empty block.
+/// Ends only where the frame does. The decoder also reports an end at each empty block.
 struct Reader<'a>(FrameDecoder<&'a [u8]>);
 
 impl BufRead for Reader<'_> {
