@@ -43,7 +43,8 @@ needs_no_settings() {
   expect_service peer kafka:19092 "$container_ip:19092"
   expect "/ready on the host" ready "$(on_host curl -sS --noproxy '*' http://localhost:9644/ready)"
   expect "/ready on the peer" ready "$(on_peer curl -sS --noproxy '*' http://kafka:9644/ready)"
-  ! has_printed stderr 'WARN|ERROR' || fail "the presets cause a warning"
+  expect "the presets' warnings" "$(printf 'WARN 0.0.0.0:%s is open beyond this machine and asks for no login\n' 9092 19092)" \
+    "$(grep -oE '(WARN|ERROR)[^;]*' "$work/stderr")"
 }
 
 is_not_root() {
