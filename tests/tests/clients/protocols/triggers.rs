@@ -61,9 +61,10 @@ fn every_trigger_hands_partitions_on(clients: Clients, protocol: Protocol) {
     walk.subscriptions_become_a_regex();
     walk.step("a new topic matches", Walk::new_topic_matches);
     walk.step("partitions are added", Walk::partitions_are_added);
-    // This comes last: after it, a Java member with a `SubscriptionPattern` may never update
-    // its metadata again, as it throws on an unknown topic id. That happens with Apache Kafka too.
-    walk.step("a matching topic is deleted", Walk::matching_topic_is_deleted);
+    // This can hang a Java member with a `SubscriptionPattern`: see docs/consumer-groups.md.
+    if protocol != Protocol::Kip848 || clients.each().all(|it| matches!(it, Client::Librdkafka)) {
+        walk.step("a matching topic is deleted", Walk::matching_topic_is_deleted);
+    }
 
     // librdkafka reports the partitions that it can no longer fetch.
     let expected = ["UnknownPartition", "UnknownTopic"];
