@@ -254,6 +254,7 @@ impl Coordinator for Counted {
     }
 
     fn unload(&mut self) {
+        self.inner.group_ids().for_each(|id| self.history.lock().suspend(id));
         self.inner.unload();
     }
 

@@ -6,11 +6,14 @@
 //! |---|---|
 //! | `settled` | A group as its last rebalance left it, and what has moved since |
 //! | `inference` | Causes that the protocol does not carry |
+//! | `weight` | The memory that an entry keeps in use |
 
 mod inference;
 mod settled;
+mod weight;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +41,8 @@ pub struct Rebalance {
     /// Its end, or its beginning while it is under way.
     pub event: Event,
     pub moved: Arc<[Move]>,
+    /// For the members that it ended. Earlier moves may name them too, but are forgotten first.
+    leavers_bytes: usize,
 }
 
 /// A partition that changed its owner.
@@ -69,9 +74,16 @@ pub struct Past {
     pub occupied_since: Option<Timestamp>,
 }
 
+impl Past {
+    fn is_blank(&self) -> bool {
+        self.rebalances.is_empty() && self.departures.is_empty() && self.occupied_since.is_none()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct History {
-    groups: HashMap<GroupId, Chronicle>,
+    /// Unlike a hash table, this shrinks as groups go.
+    groups: BTreeMap<GroupId, Box<Chronicle>>,
     /// The group and the size of each entry, by its id.
     entries: BTreeMap<u64, (GroupId, usize)>,
     bytes: usize,
@@ -102,8 +114,17 @@ impl History {
         if !members.is_empty() {
             let chronicle = self.groups.entry(group.clone()).or_default();
             chronicle.settled = chronicle.settled.succeeded_by(members, now, image);
-            (chronicle.past.under_way, chronicle.between_rounds) = (None, None);
             chronicle.past.occupied_since = Some(now);
+        }
+    }
+
+    /// Lets go of the members of a group whose coordinator stops, as it may never hear of them again.
+    pub fn suspend(&mut self, group: &GroupId) {
+        let Some(chronicle) = self.groups.get_mut(group) else { return };
+        let past = Past { under_way: None, occupied_since: None, ..take(&mut chronicle.past) };
+        **chronicle = Chronicle { past, ..Chronicle::default() };
+        if chronicle.past.is_blank() {
+            self.groups.remove(group);
         }
     }
 
@@ -119,15 +140,12 @@ impl History {
             Progress::Began => self.begin(now, image, event, members),
             _ => self.end(now, image, event, members),
         }?;
-        let (event, id) = (ended.event.clone(), ended.id);
-        let named = event.cause.member.iter().chain(event.timing.slowest.as_ref().map(|it| &it.0));
-        let bytes =
-            named.chain(event.dropped.iter().map(|it| &it.0)).map(text_bytes).sum::<usize>()
-                + size_of_val(&*ended.moved);
+        let (event, id, bytes) = (ended.event.clone(), ended.id, weight::of_rebalance(&ended));
         let rebalances = &mut self.groups.get_mut(&event.group_id)?.past.rebalances;
+        rebalances.reserve_exact(1);
         rebalances.push_back(ended);
         let surplus = (rebalances.len() > MAX_PER_GROUP).then(|| rebalances[0].id);
-        self.account(id, &event.group_id, size_of::<Rebalance>() + bytes, surplus);
+        self.account(id, &event.group_id, bytes, surplus);
         Some(event)
     }
 
@@ -154,7 +172,8 @@ impl History {
         inference::heed_reason(&mut event.cause, &chronicle.settled);
         chronicle.past.occupied_since.get_or_insert(now);
         let (group, Cause { kind, member, .. }) = (event.group_id.clone(), event.cause.clone());
-        let rebalance = Rebalance { id, began: now, event, moved: Arc::default() };
+        let rebalance =
+            Rebalance { id, began: now, event, moved: Arc::default(), leavers_bytes: 0 };
         let mut overtaken = chronicle.past.under_way.replace(rebalance);
         if let Some(overtaken) = &mut overtaken {
             overtaken.event.progress = Progress::Abandoned { took: now - overtaken.began };
@@ -202,6 +221,8 @@ impl History {
                 return None;
             }
             chronicle.past.occupied_since.take_if(|_| settled.is_empty());
+            rebalance.leavers_bytes =
+                chronicle.settled.leavers(&settled).map(weight::of_leaver).sum();
             (rebalance.moved, chronicle.settled) = (moved, settled);
         }
         rebalance.event.progress = progress;
@@ -220,12 +241,15 @@ impl History {
         member: MemberIdentity,
         kind: CauseKind,
     ) {
-        let (id, bytes) = (self.next_id(), size_of::<Departure>() + text_bytes(&member));
-        let Chronicle { past, settled, .. } = self.groups.entry(group.clone()).or_default();
+        let id = self.next_id();
+        let Chronicle { past, settled, .. } = &mut **self.groups.entry(group.clone()).or_default();
         let joined = settled
             .start_anew(&member, at)
             .unwrap_or(settled.since.or(past.occupied_since).unwrap_or(at));
-        past.departures.push_back(Departure { member, kind, joined, at, id });
+        let departure = Departure { member, kind, joined, at, id };
+        let bytes = weight::of_departure(&departure);
+        past.departures.reserve_exact(1);
+        past.departures.push_back(departure);
         let surplus = (past.departures.len() > MAX_PER_GROUP).then(|| past.departures[0].id);
         self.account(id, group, bytes, surplus);
     }
@@ -281,7 +305,7 @@ impl History {
 
     /// Counts a new entry, and drops the one that its group has too many, and any that do not fit.
     fn account(&mut self, id: u64, group: &GroupId, bytes: usize, surplus: Option<u64>) {
-        let bytes = bytes + group.len() + size_of::<Chronicle>();
+        let bytes = bytes + weight::of_group(group);
         self.entries.insert(id, (group.clone(), bytes));
         self.bytes += bytes;
         surplus.into_iter().for_each(|id| self.drop_entry(id));
@@ -295,17 +319,14 @@ impl History {
     fn drop_entry(&mut self, id: u64) {
         let Some((group, bytes)) = self.entries.remove(&id) else { return };
         self.bytes -= bytes;
-        let Some(Chronicle { past, .. }) = self.groups.get_mut(&group) else { return };
+        let Some(past) = self.groups.get_mut(&group).map(|it| &mut it.past) else { return };
         past.rebalances.retain(|it| it.id != id);
         past.departures.retain(|it| it.id != id);
-        if past.rebalances.is_empty() && past.departures.is_empty() && past.occupied_since.is_none()
-        {
+        // Spare room is not counted, so there must be none.
+        past.rebalances.shrink_to_fit();
+        past.departures.shrink_to_fit();
+        if past.is_blank() {
             self.groups.remove(&group);
         }
     }
-}
-
-fn text_bytes(member: &MemberIdentity) -> usize {
-    let MemberIdentity { member_id, instance_id, client_id, client_host } = member;
-    [member_id, client_id, client_host].into_iter().chain(instance_id).map(|text| text.len()).sum()
 }

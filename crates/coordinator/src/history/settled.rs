@@ -80,6 +80,12 @@ impl Settled {
         (now - known.since >= known.poll_interval).then_some(known.poll_interval)
     }
 
+    /// The identities that `next` no longer has.
+    pub fn leavers<'a>(&'a self, next: &'a Self) -> impl Iterator<Item = &'a MemberIdentity> {
+        let all = self.members.values().map(|it| &it.identity);
+        all.filter(|it| next.member(it).is_none_or(|now| now.identity != **it)).map(|it| &**it)
+    }
+
     /// In the order of the partitions.
     pub fn moves_to(&self, next: &Self) -> Arc<[Move]> {
         let partitions: BTreeSet<_> = self.owners.keys().chain(next.owners.keys()).collect();

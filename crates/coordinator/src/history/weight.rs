@@ -1,0 +1,70 @@
+//! The memory that an entry keeps in use. What it shares with another entry is counted for both.
+
+use clattering_protocol::messages::GroupId;
+
+use super::{Chronicle, Departure, Rebalance};
+use crate::{CauseKind, MemberIdentity};
+
+/// The counters of a shared value, with the allocator's rounding.
+const SHARING_BYTES: usize = 40;
+/// An entry's place in the list of all entries and its group's in that of all groups, both of
+/// which may be half empty.
+const PLACES_BYTES: usize =
+    2 * (size_of::<(u64, GroupId, usize)>() + size_of::<(GroupId, Box<Chronicle>)>());
+
+/// Any entry may be the last that keeps its group known.
+pub(super) fn of_group(group: &GroupId) -> usize {
+    PLACES_BYTES + size_of::<Chronicle>() + of_text(group)
+}
+
+pub(super) fn of_departure(departure: &Departure) -> usize {
+    size_of::<Departure>() + of_names(&departure.member)
+}
+
+pub(super) fn of_leaver(member: &MemberIdentity) -> usize {
+    SHARING_BYTES + size_of::<MemberIdentity>() + of_names(member)
+}
+
+pub(super) fn of_rebalance(rebalance: &Rebalance) -> usize {
+    let Rebalance { event, moved, leavers_bytes, .. } = rebalance;
+    let (cause, timing) = (&event.cause, &event.timing);
+    let named = (cause.member.iter())
+        .chain(timing.slowest.iter().map(|it| &it.0))
+        .chain(event.dropped.iter().map(|it| &it.0));
+    let topics = moved.chunk_by(|a, b| a.partition.0 == b.partition.0).map(|it| &it[0].partition.0);
+    size_of::<Rebalance>()
+        + of_list(&event.dropped)
+        + of_list(&timing.phases)
+        + (SHARING_BYTES + size_of_val(&**moved))
+        + of_cause(&cause.kind)
+        + cause.reason.as_ref().map_or(0, |it| of_text(it))
+        + named.map(of_names).sum::<usize>()
+        + leavers_bytes
+        + topics.map(|it| of_text(it)).sum::<usize>()
+}
+
+fn of_cause(kind: &CauseKind) -> usize {
+    match kind {
+        CauseKind::Resubscribed { added, removed } => {
+            let names = added.iter().chain(removed).map(|it| of_text(it));
+            of_list(added) + of_list(removed) + names.sum::<usize>()
+        }
+        CauseKind::TopicCreated(topic)
+        | CauseKind::PartitionsAdded(topic)
+        | CauseKind::TopicDeleted(topic) => of_text(topic),
+        _ => 0,
+    }
+}
+
+fn of_names(member: &MemberIdentity) -> usize {
+    let MemberIdentity { member_id, instance_id, client_id, client_host } = member;
+    [member_id, client_id, client_host].into_iter().chain(instance_id).map(|it| of_text(it)).sum()
+}
+
+fn of_list<T>(list: &Vec<T>) -> usize {
+    list.capacity() * size_of::<T>()
+}
+
+fn of_text(text: &str) -> usize {
+    SHARING_BYTES + text.len()
+}
