@@ -1,5 +1,7 @@
 //! What clients abandon is forgotten, and its memory is used again.
 
+use std::time::{Duration, Instant};
+
 use clattering_protocol::messages::*;
 use clattering_tests::{Broker, wait_for};
 
@@ -9,7 +11,9 @@ use crate::wire::{Line, first_batch_of, outcomes};
 
 const PRODUCERS: usize = 100_000;
 const GROUPS: usize = 10_000;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 12;
+/// Three times the allocator's delay before it gives freed pages back.
+const READING_TIME: Duration = Duration::from_secs(3);
 
 fn produce_once_each(line: &mut Line) {
     let ids = line.call_all(4, (0..PRODUCERS).map(|_| init_producer()));
@@ -39,6 +43,17 @@ fn remembered(line: &mut Line) -> (usize, usize) {
     (producers, line.call(4, &ListGroupsRequest::default()).groups.len())
 }
 
+/// The lowest reading under requests that leave nothing behind. The allocator gives pages back
+/// only while it is in use, so an idle broker's memory includes whatever happened to expire last.
+fn memory_in_use_mb(broker: &Broker, line: &mut Line) -> usize {
+    let (began, mut lowest) = (Instant::now(), usize::MAX);
+    while began.elapsed() < READING_TIME {
+        line.call_all(4, (0..1000).map(|_| init_producer()));
+        lowest = lowest.min(memory_mb(broker));
+    }
+    lowest
+}
+
 #[test]
 fn one_shot_producers_and_abandoned_groups_expire_and_memory_levels_off() {
     let settings = [
@@ -63,9 +78,10 @@ fn one_shot_producers_and_abandoned_groups_expire_and_memory_levels_off() {
         abandon_groups(&mut line, round);
         assert!(remembered(&mut line).1 > 1000);
         wait_for("the producers and groups", || remembered(&mut line), (0, 0));
-        memory.push(memory_mb(&broker));
+        memory.push(memory_in_use_mb(&broker, &mut line));
     }
     println!("memory after each {PRODUCERS} producers and {GROUPS} groups: {memory:?} MB");
-    // A leak of a round's state would add about as much as the first round took.
-    assert!(memory[ROUNDS - 1] * 4 <= memory[1] * 5);
+    // In the first three rounds, tables and the allocator's pages reach their working size.
+    let [early, late] = [3, ROUNDS - 3].map(|first| memory[first..][..3].iter().sum::<usize>());
+    assert!(late * 4 < early * 5, "memory has grown by a quarter or more");
 }
