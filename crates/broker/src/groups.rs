@@ -207,6 +207,7 @@ pub(crate) async fn expire_offsets(node: Arc<Node>) {
             shard.operate(&node, |counted, now, image| counted.inner.expire(now, image));
             tokio::task::yield_now().await;
         }
+        rebalances::forget_strays(&node).await;
     }
 }
 
@@ -254,7 +255,6 @@ impl Coordinator for Counted {
     }
 
     fn unload(&mut self) {
-        self.inner.group_ids().for_each(|id| self.history.lock().suspend(id));
         self.inner.unload();
     }
 

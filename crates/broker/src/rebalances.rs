@@ -10,6 +10,7 @@ use clattering_protocol::{Quoted, StrBytes, owned};
 use clattering_records::Timestamp;
 
 use crate::api::Call;
+use crate::node::Node;
 
 /// A client that closes is gone well within this time after its leave.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -32,6 +33,24 @@ pub(crate) fn record(
         told.extend(beginning);
     }
     told
+}
+
+/// Forgets the groups whose end the history will never hear of: their coordinator has moved to
+/// another node, or they were lost with a failed write.
+pub(crate) async fn forget_strays(node: &Arc<Node>) {
+    let occupied = node.groups.history.lock().occupied();
+    for id in occupied {
+        let forget = || node.groups.history.lock().forget(&id);
+        match node.groups.shards.of(&id) {
+            Some(shard) => shard.operate(node, |it, _, _| {
+                if it.inner.lacks(&id) {
+                    forget();
+                }
+            }),
+            None => forget(),
+        }
+        tokio::task::coop::consume_budget().await;
+    }
 }
 
 /// A member that overruns `max.poll.interval.ms` leaves just as one that closes, but stays

@@ -214,6 +214,11 @@ impl GroupCoordinator {
         self.groups.classic.keys().chain(self.groups.consumer.keys())
     }
 
+    /// Whether it is loaded, and has no group with this id.
+    pub fn lacks(&self, id: &GroupId) -> bool {
+        self.status == Status::Active && !self.groups.contains(id)
+    }
+
     /// The static members that have come back since the last drain, which may have caused no event.
     pub fn take_restarts(&mut self) -> Vec<(GroupId, MemberIdentity)> {
         std::mem::take(&mut self.context.restarts)

@@ -26,13 +26,13 @@ fn identity(number: usize) -> MemberIdentity {
     }
 }
 
-/// Members with one partition each, whose ids no other generation has.
+/// Members with one partition each, whose ids no other generation has. As in a classic group, each
+/// has its own copy of the topic's name.
 fn members(count: i32, generation: i32) -> Vec<MemberView> {
-    let topic = Arc::<str>::from("t");
     Vec::from_iter((0..count).map(|index| MemberView {
         identity: identity((generation * count + index) as usize),
         topics: Arc::default(),
-        partitions: [(topic.clone(), index)].into(),
+        partitions: [("t".repeat(249).into(), index)].into(),
         poll_interval: Duration::ZERO,
     }))
 }
@@ -152,22 +152,4 @@ fn a_live_group_gives_back_the_room_of_the_rebalances_that_it_forgets() {
     let live_groups = held_after(|history| play_all(history, 1));
     let held = held_after(|history| play_all(history, 100));
     assert!(held - live_groups <= STATED_BYTES, "{held} bytes");
-}
-
-#[test]
-fn a_coordinator_that_stops_leaves_only_past_rebalances_behind() {
-    let lead_for_a_while = |history: &mut History, number| {
-        history.resume(Timestamp(0), &Image::default(), &group(number), members(10, 1));
-        history.suspend(&group(number));
-    };
-    let held = held_after(|history| (0..1000).for_each(|it| lead_for_a_while(history, it)));
-    assert!(held < 1000, "{held} bytes");
-
-    let mut history = History::default();
-    play(&mut history, forced(group(0), 1), 1);
-    history.record(Timestamp(0), &Image::default(), forced(group(0), 2), Vec::new);
-    history.suspend(&group(0));
-    let past = history.of(&group(0));
-    assert_eq!((past.rebalances.len(), past.occupied_since), (1, None));
-    assert!(past.under_way.is_none());
 }

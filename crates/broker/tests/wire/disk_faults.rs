@@ -113,3 +113,21 @@ fn a_commit_that_was_not_stored_is_refused_and_never_shown() {
     eventually("a commit", || (connection.try_commit("g", "t", 3) == 0).then_some(()));
     assert_eq!(connection.committed("g", "t"), 3);
 }
+
+#[test]
+fn the_history_forgets_a_group_that_was_never_stored_and_keeps_the_others() {
+    let settings =
+        [("offsets.retention.check.interval.ms", "10"), ("offsets.topic.num.partitions", "1")];
+    let broker = TestBroker::start_with(&settings);
+    let mut connection = broker.connect();
+    connection.form_group("kept");
+    fill_disk(&broker);
+    assert_eq!(
+        connection.call(1, &enter("lost", "m")).error_code,
+        ErrorCode::NotCoordinator.code()
+    );
+
+    let past = |group| broker.control().past(group);
+    eventually("the lost group to go", || past("lost").occupied_since.is_none().then_some(()));
+    assert_eq!(past("kept").rebalances.len(), 1);
+}

@@ -13,7 +13,6 @@ mod settled;
 mod weight;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,12 +73,6 @@ pub struct Past {
     pub occupied_since: Option<Timestamp>,
 }
 
-impl Past {
-    fn is_blank(&self) -> bool {
-        self.rebalances.is_empty() && self.departures.is_empty() && self.occupied_since.is_none()
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct History {
     /// Unlike a hash table, this shrinks as groups go.
@@ -114,18 +107,15 @@ impl History {
         if !members.is_empty() {
             let chronicle = self.groups.entry(group.clone()).or_default();
             chronicle.settled = chronicle.settled.succeeded_by(members, now, image);
+            (chronicle.past.under_way, chronicle.between_rounds) = (None, None);
             chronicle.past.occupied_since = Some(now);
         }
     }
 
-    /// Lets go of the members of a group whose coordinator stops, as it may never hear of them again.
-    pub fn suspend(&mut self, group: &GroupId) {
-        let Some(chronicle) = self.groups.get_mut(group) else { return };
-        let past = Past { under_way: None, occupied_since: None, ..take(&mut chronicle.past) };
-        **chronicle = Chronicle { past, ..Chronicle::default() };
-        if chronicle.past.is_blank() {
-            self.groups.remove(group);
-        }
+    /// The groups that had members when it last heard of them.
+    pub fn occupied(&self) -> Vec<GroupId> {
+        let occupied = self.groups.iter().filter(|(_, it)| it.past.occupied_since.is_some());
+        occupied.map(|(id, _)| id.clone()).collect()
     }
 
     /// Takes in an event, and the group's members after it. Returns the rebalance that it ends.
@@ -290,7 +280,7 @@ impl History {
         Some(cause.clone())
     }
 
-    /// For a group that has been deleted.
+    /// For a group that has been deleted, or is no longer served here.
     pub fn forget(&mut self, group: &GroupId) {
         let past = self.groups.remove(group).unwrap_or_default().past;
         let ids =
@@ -325,7 +315,8 @@ impl History {
         // Spare room is not counted, so there must be none.
         past.rebalances.shrink_to_fit();
         past.departures.shrink_to_fit();
-        if past.is_blank() {
+        if past.rebalances.is_empty() && past.departures.is_empty() && past.occupied_since.is_none()
+        {
             self.groups.remove(&group);
         }
     }

@@ -89,11 +89,15 @@ impl Settled {
     /// In the order of the partitions.
     pub fn moves_to(&self, next: &Self) -> Arc<[Move]> {
         let partitions: BTreeSet<_> = self.owners.keys().chain(next.owners.keys()).collect();
+        // Each classic member brings its own copy of a topic's name. The moves keep only one.
+        let mut name: Option<&Arc<str>> = None;
         let moves = partitions.into_iter().filter_map(|partition| {
+            name.take_if(|it| **it != partition.0);
+            let topic = name.get_or_insert(&partition.0);
             let (from, to) = (self.owners.get(partition), next.owners.get(partition));
             let has_moved = from.map(|it| lasting_name(it)) != to.map(|it| lasting_name(it));
             has_moved.then(|| Move {
-                partition: partition.clone(),
+                partition: (Arc::clone(topic), partition.1),
                 from: from.cloned(),
                 to: to.cloned(),
             })
