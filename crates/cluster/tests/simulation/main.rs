@@ -15,14 +15,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use clattering_log::Operation;
+use clattering_protocol::messages::FindCoordinatorRequest;
 use fastrand::Rng;
 use tokio::time::sleep;
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use self::client::Client;
 use self::load::Load;
-use self::world::{End, NODES, World};
+use self::world::{End, NODES, World, until};
 
 const SEEDS_IN_CI: &str = "0..1";
 
@@ -131,4 +133,24 @@ fn it_fails_if_replicas_acknowledge_before_they_have_synced() {
     // Replicas that notice the loss themselves refuse to go on.
     let is_noticed = failure.ends_with("gave up waiting for every client to go on");
     assert!(failure.contains("acknowledged") || is_noticed, "{failure}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_keeps_the_history_of_a_group_until_its_coordinator_moves() {
+    let world = World::start(0).await;
+    let mut client = Client::new(&world);
+    client.write(3, &FindCoordinatorRequest::default(), |it| it.error_code).await;
+    world.await_whole().await;
+    client.write(1, &requests::enter("g", "m"), |it| it.error_code).await;
+    let keepers = || {
+        let nodes = NODES.into_iter().zip(world.controls());
+        Vec::from_iter(nodes.filter(|it| !it.1.past("g").rebalances.is_empty()).map(|it| it.0))
+    };
+    // Several checks for expiry pass, but not the member's session.
+    sleep(Duration::from_secs(10)).await;
+    let [coordinator] = keepers()[..] else { panic!("kept by {:?}", keepers()) };
+
+    let others = NODES.into_iter().filter(|it| *it != coordinator);
+    world.network.cut(others.flat_map(|it| [(it, coordinator), (coordinator, it)]));
+    until("the history to go", || !keepers().contains(&coordinator)).await;
 }

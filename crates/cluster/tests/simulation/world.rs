@@ -22,9 +22,10 @@ pub const NODES: [i32; 3] = [1, 2, 3];
 pub const PATIENCE: Duration = Duration::from_secs(90);
 /// So that a node that was away for seconds finds the log gone.
 const CHECKPOINT_BYTES: u64 = 1000;
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("listeners", "PLAINTEXT://127.0.0.1:0"),
     ("offsets.topic.num.partitions", "2"),
+    ("offsets.retention.check.interval.ms", "2000"),
     ("transaction.state.log.num.partitions", "2"),
     ("log.cleaner.backoff.ms", "1000"),
     ("log.initial.task.delay.ms", "1000"),
