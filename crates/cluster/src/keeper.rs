@@ -102,7 +102,7 @@ fn config(lease: Duration) -> Result<Arc<Config>, Failure> {
         allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX / 2,
-        backoff: format!("{}ms ...{}ms", lease / 16, lease / 4),
+        backoff: Some(format!("{}ms ...{}ms", lease / 16, lease / 4)),
         ..Config::default()
     };
     Ok(Arc::new(config.validate()?))

@@ -57,7 +57,8 @@ pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: 
 
     let mut missing = wanted.clone();
     missing.retain(|id, _| members.get_node(id).is_none());
-    let strays: BTreeSet<_> = members.learner_ids().filter(|id| !wanted.contains_key(id)).collect();
+    let strays: BTreeSet<_> =
+        members.non_write_voter_ids().filter(|id| !wanted.contains_key(id)).collect();
     let change = if !missing.is_empty() {
         Change::AddNodes(missing)
     } else if next != current || members.get_joint_config().len() > 1 {
@@ -65,7 +66,7 @@ pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: 
     } else if !strays.is_empty() {
         Change::RemoveNodes(strays)
     } else {
-        return members.learner_ids().any(|id| is_heard(metrics, id, shard.lease));
+        return members.non_write_voter_ids().any(|id| is_heard(metrics, id, shard.lease));
     };
     if let Err(cause) = apply(shard, raft, change).await {
         tracing::debug!("the members of shard {} did not change: {cause}", shard.number);
@@ -79,7 +80,7 @@ fn wanted(node: &Node, shard: &Shard, metrics: &Metrics) -> Option<BTreeMap<Raft
         return members.contains_key(&node.raft_id).then_some(members);
     }
     let (members, mut wanted) = (metrics.membership_config.membership(), voters(metrics));
-    for id in members.learner_ids() {
+    for id in members.non_write_voter_ids() {
         let learner = members.get_node(&id)?;
         wanted.retain(|_, voter| voter.node != learner.node);
         wanted.insert(id, learner.clone());

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::SnapshotOf;
@@ -63,8 +63,8 @@ impl Peer {
         is_trial: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
-        let request =
-            ShardRequest::Vote { vote, last, is_trial, is_transfer: request.leadership_transfer };
+        let transfer_from = request.leadership_transfer_from.map(Into::into);
+        let request = ShardRequest::Vote { vote, last, is_trial, transfer_from };
         let Voted { vote, is_granted, last } = self.call(request, &[]).await?;
         Ok(VoteResponse::new(Vote::from(vote), last.map(Into::into), is_granted))
     }
@@ -77,17 +77,24 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let (previous_id, last_id) = (request.prev_log_id, request.last_log_id());
         let (entries, tail): (_, Vec<_>) = request.entries.iter().map(EntryHead::split).unzip();
         let [previous, committed] =
             [request.prev_log_id, request.leader_commit].map(|it| it.map(Into::into));
         let request =
             ShardRequest::Append { vote: request.vote.into(), previous, committed, entries };
         Ok(match self.call(request, &tail).await? {
-            Appended::All => AppendEntriesResponse::Success,
-            Appended::UpTo(last) => AppendEntriesResponse::PartialSuccess(last.map(Into::into)),
-            Appended::Conflict => AppendEntriesResponse::Conflict,
-            Appended::HigherVote(vote) => AppendEntriesResponse::HigherVote(vote.into()),
+            Appended::All => Ok(last_id),
+            Appended::UpTo(last) => Ok(last.map(Into::into)),
+            Appended::Conflict => {
+                let unexpected = || Unreachable::from_string("a conflict before the first entry");
+                Err(AppendError::Conflict {
+                    log_id: previous_id.ok_or_else(unexpected)?,
+                    hint: None,
+                })
+            }
+            Appended::HigherVote(vote) => Err(AppendError::HigherVote(vote.into())),
         })
     }
 
@@ -148,13 +155,12 @@ impl RaftNetworkV2<Types> for Peer {
     }
 }
 
-impl From<AppendEntriesResponse<Types>> for Appended {
-    fn from(response: AppendEntriesResponse<Types>) -> Self {
-        match response {
-            AppendEntriesResponse::Success => Self::All,
-            AppendEntriesResponse::PartialSuccess(last) => Self::UpTo(last.map(Into::into)),
-            AppendEntriesResponse::Conflict => Self::Conflict,
-            AppendEntriesResponse::HigherVote(vote) => Self::HigherVote(vote.into()),
+impl From<AppendResult<Types>> for Appended {
+    fn from(result: AppendResult<Types>) -> Self {
+        match result {
+            Ok(_) => Self::All,
+            Err(AppendError::Conflict { .. }) => Self::Conflict,
+            Err(AppendError::HigherVote(vote)) => Self::HigherVote(vote.into()),
         }
     }
 }

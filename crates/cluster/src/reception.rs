@@ -175,9 +175,10 @@ async fn respond_for(
             }
             answer(appended)
         }
-        ShardRequest::Vote { vote, last, is_trial, is_transfer } => {
+        ShardRequest::Vote { vote, last, is_trial, transfer_from } => {
             let (vote, last_log_id) = (vote.into(), last.map(Into::into));
-            let request = VoteRequest { vote, last_log_id, leadership_transfer: is_transfer };
+            let leadership_transfer_from = transfer_from.map(Into::into);
+            let request = VoteRequest { vote, last_log_id, leadership_transfer_from };
             let response =
                 if is_trial { raft.pre_vote(request).await } else { raft.vote(request).await };
             answer(Voted::from(response?))

@@ -71,7 +71,9 @@ pub(crate) enum ShardRequest {
         vote: Ballot,
         last: Option<Position>,
         is_trial: bool,
-        is_transfer: bool,
+
+        /// The vote of the leader that hands over to this candidate, if one does.
+        transfer_from: Option<Ballot>,
     },
     Transfer {
         vote: Ballot,

@@ -357,7 +357,10 @@ fn a_consumer_that_has_lost_its_place_cannot_commit_through_a_transaction() {
         let member = connection.form_group("g");
         let mut commit = |member: &str, generation| {
             let request = writer.commit_request("g", "t", 1).with_member_id(text(member));
-            writer.commit_offset(&mut connection, &request.with_generation_id(generation))
+            writer.commit_offset(
+                &mut connection,
+                &request.with_generation_id_or_member_epoch(generation),
+            )
         };
         assert_eq!(commit(&member, 0), Err(IllegalGeneration));
         assert_eq!(commit("nobody", 1), Err(UnknownMemberId));

@@ -13,7 +13,9 @@ fn commit_as(
 ) -> i16 {
     connection.call(3, &writer.add_offsets_request("g"));
     let request = writer.commit_request("g", "t", offset).with_member_id(text(member));
-    connection.call(3, &request.with_generation_id(generation)).topics[0].partitions[0].error_code
+    connection.call(3, &request.with_generation_id_or_member_epoch(generation)).topics[0].partitions
+        [0]
+    .error_code
 }
 
 const OUTSIDER: (&str, i32) = ("", -1);
