@@ -14,6 +14,7 @@ use std::{io, mem};
 
 use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{DecodeError, EncodeError, Frame, FrameBuffer};
+use futures_util::future::OptionFuture;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until};
 
@@ -111,6 +112,7 @@ impl Connection<'_> {
         let mut refusal = Ok(());
         let leaving = self.client.leaving.cancelled();
         let watchdog = sleep_until(self.deadline()?);
+        let mut revocation = OptionFuture::from(self.client.login.revocation(self.node));
         tokio::pin!(leaving, watchdog);
         loop {
             if self.is_quiet() && mem::take(&mut self.has_answered) {
@@ -137,6 +139,7 @@ impl Connection<'_> {
                 is_charged && !(self.in_flight.awaits_the_disk() && self.unsent.is_empty());
             tokio::select! {
                 biased;
+                Some(cause) = &mut revocation, if refusal.is_ok() => refusal = Err(cause.into()),
                 reply = self.in_flight.next_reply(meters), if self.unsent.bytes < MAX_BYTES_UNSENT => {
                     match reply {
                         Ok(reply) => self.take_reply(reply),

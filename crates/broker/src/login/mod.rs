@@ -6,7 +6,8 @@
 //! | `exchange` | PLAIN and SCRAM, from the client's tokens to a verified name |
 //!
 //! [`Login::admit`] sees every request before it is decoded. A connection whose login has failed
-//! gets the reply that says so, and nothing more.
+//! gets the reply that says so, and nothing more. [`Login::revocation`] ends the connection of a user
+//! that has been removed.
 
 mod exchange;
 pub(crate) mod tls;
@@ -19,8 +20,10 @@ use clattering_metadata::{Mechanism, Refusal, SaslSettings};
 use clattering_protocol::messages::ApiKey;
 use clattering_protocol::{ErrorCode, Quoted};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use self::exchange::{Exchange, Step};
+use crate::Boxed;
 use crate::node::Node;
 
 pub(crate) use self::exchange::check_password;
@@ -41,6 +44,10 @@ impl Principal {
         Self::user("ANONYMOUS")
     }
 
+    fn name(&self) -> &str {
+        self.0.strip_prefix("User:").unwrap_or(&self.0)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -58,6 +65,8 @@ pub(crate) enum LoginError {
     Premature(ApiKey),
     #[error("the login of {0} has expired, and it did not log in again")]
     Expired(Principal),
+    #[error("{0} has been removed")]
+    Revoked(Principal),
     #[error("its login failed: {0}")]
     Failed(Refusal),
 }
@@ -65,6 +74,7 @@ pub(crate) enum LoginError {
 pub(crate) struct Login {
     sasl: Arc<SaslSettings>,
     state: Mutex<State>,
+    logged_in: Notify,
 }
 
 struct State {
@@ -103,7 +113,8 @@ impl Login {
         } else {
             (Some(certified.unwrap_or_else(Principal::anonymous)), Phase::Open { until: None })
         };
-        Self { sasl, state: Mutex::new(State { principal, mechanism: None, phase }) }
+        let state = Mutex::new(State { principal, mechanism: None, phase });
+        Self { sasl, state, logged_in: Notify::new() }
     }
 
     /// A connection that has not logged in reaches only the handlers of the login.
@@ -148,6 +159,27 @@ impl Login {
             (Phase::Failed(refusal), _) => Err(LoginError::Failed(refusal.clone())),
             _ => Err(LoginError::Premature(api)),
         }
+    }
+
+    /// Ends once the user no longer has a credential for the mechanism that it logged in with. A new
+    /// password does not end it. `None` on a listener without SASL.
+    pub(crate) fn revocation<'a>(&'a self, node: &'a Node) -> Option<Boxed<'a, LoginError>> {
+        let revocation = async move {
+            self.logged_in.notified().await;
+            let (principal, mechanism) = (self.principal(), self.state.lock().mechanism);
+            let has_credential = || {
+                let (topics, user) = (node.catalog.topics(), principal.name());
+                let mut verifiers = node.settings.verifiers(&topics.image, user);
+                match mechanism {
+                    Some(Mechanism::Scram(scram)) => verifiers.any(|it| it.scram == scram),
+                    _ => self.sasl.plain_users.has(user) || verifiers.next().is_some(),
+                }
+            };
+            let mut metadata = node.catalog.in_effect.subscribe();
+            while has_credential() && metadata.changed().await.is_ok() {}
+            LoginError::Revoked(principal)
+        };
+        self.sasl.is_required.then(|| Box::pin(revocation) as _)
     }
 
     /// Begins a login, or a renewal of one that has an end.
@@ -226,6 +258,7 @@ impl Login {
                 let session = self.sasl.session;
                 state.phase =
                     Phase::Open { until: session.and_then(|it| Instant::now().checked_add(it)) };
+                self.logged_in.notify_one();
                 Ok(Challenge { token, session })
             }
         }

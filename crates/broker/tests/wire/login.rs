@@ -1,7 +1,11 @@
 //! What comes before a login, and after its end. The differential suite has each exchange.
 
 use bytes::Bytes;
+use clattering_protocol::messages::alter_user_scram_credentials_request::{
+    ScramCredentialDeletion, ScramCredentialUpsertion,
+};
 use clattering_protocol::messages::*;
+use clattering_protocol::scram::Scram;
 
 use crate::requests::*;
 use crate::samples::{Target, sample};
@@ -102,4 +106,40 @@ fn a_large_request_before_the_login_is_not_read() {
     let mut connection = broker.connect();
     connection.call(1, &handshake());
     assert_eq!(connection.exchange(&[0, 8, 0, 1, 0, 36, 0, 2]), None);
+}
+
+/// Stores a user whose password is its name.
+fn store_user(admin: &mut Connection, user: &str) {
+    let salted = Scram::Sha256.salt_password(user.as_bytes(), b"salt", 4096);
+    let credential = ScramCredentialUpsertion::default()
+        .with_name(text(user))
+        .with_mechanism(1)
+        .with_iterations(4096)
+        .with_salt(Bytes::from_static(b"salt"))
+        .with_salted_password(Bytes::copy_from_slice(&salted));
+    let request = AlterUserScramCredentialsRequest::default().with_upsertions(vec![credential]);
+    assert_eq!(admin.call(0, &request).results[0].error_code, 0);
+}
+
+#[test]
+fn the_removal_of_a_user_closes_its_connections() {
+    let broker = with_users(&[]);
+    let connect_as = |user| {
+        let mut connection = broker.connect();
+        assert_eq!(log_in(&mut connection, user).error_code, 0);
+        connection
+    };
+    let mut admin = connect_as("a");
+    ["gone", "kept"].iter().for_each(|user| store_user(&mut admin, user));
+    let [mut remover, mut busy, mut idle, mut kept] =
+        ["gone", "gone", "gone", "kept"].map(connect_as);
+    store_user(&mut admin, "gone");
+    assert!(is_served(&mut busy), "a new credential is no removal");
+
+    let deletion = ScramCredentialDeletion::default().with_name(text("gone")).with_mechanism(1);
+    let request = AlterUserScramCredentialsRequest::default().with_deletions(vec![deletion]);
+    assert_eq!(remover.call(0, &request).results[0].error_code, 0);
+    assert!(!is_served(&mut busy));
+    assert_eq!([idle.receive_frame(), remover.receive_frame()], [None, None]);
+    assert!(is_served(&mut kept) && is_served(&mut admin));
 }
