@@ -25,6 +25,7 @@ mod listener;
 mod login;
 mod meters;
 mod node;
+mod ports;
 mod presence;
 mod producer_ids;
 mod rebalances;
@@ -47,5 +48,6 @@ pub use control::{
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
 pub use listener::{BindError, Listeners, reachable};
 pub use login::tls::peer_tls;
+pub use ports::listen_on_host;
 pub use presence::Vanished;
 pub use state_log::LoadError;

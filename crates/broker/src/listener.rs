@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clattering_metadata::{Address, ListenerSettings, SaslSettings, Settings};
 use tokio::io::{AsyncWriteExt, DuplexStream};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use crate::admission::Seat;
@@ -17,9 +17,8 @@ use crate::connection::{self, LOGIN_TIME};
 use crate::login::Login;
 use crate::login::tls::Tls;
 use crate::node::Node;
+use crate::ports::listen;
 
-/// Room for a whole fleet of clients that reconnect at once after a restart.
-const BACKLOG: u32 = 4096;
 /// The pause after a failed accept. Without it, a lack of descriptors would spin.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -142,16 +141,6 @@ fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     ips.sort();
     ips.dedup();
     Ok(ips)
-}
-
-fn listen(address: SocketAddr, is_one_of_several: bool) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    if address.is_ipv6() && is_one_of_several {
-        rustix::net::sockopt::set_ipv6_v6only(&socket, true)?;
-    }
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }
 
 async fn accept(node: Arc<Node>, listener: TcpListener, terms: Arc<Terms>) {

@@ -30,7 +30,7 @@ pub struct Tcp {
 impl Tcp {
     pub async fn bind(address: &Address, settings: &PeerSettings) -> io::Result<Self> {
         let tls = settings.tls.as_ref().map(peer_tls).transpose()?;
-        let listener = TcpListener::bind((&*address.host, address.port)).await?;
+        let listener = clattering_broker::listen_on_host(&address.host, address.port).await?;
         let bound = listener.local_addr()?;
         if settings.secret.is_none() && tls.is_none() && !bound.ip().to_canonical().is_loopback() {
             tracing::warn!(

@@ -35,7 +35,7 @@ pub struct Console {
 impl Console {
     pub async fn bind(Address { host, port }: &Address) -> io::Result<Self> {
         let host = if host.is_empty() { "0.0.0.0" } else { host };
-        let listener = TcpListener::bind((host, *port)).await?;
+        let listener = clattering_broker::listen_on_host(host, *port).await?;
         Ok(Self { bound: listener.local_addr()?, listener })
     }
 

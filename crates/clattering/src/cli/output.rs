@@ -28,12 +28,14 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     }
 }
 
-/// Notices a closed pipe while there is nothing to print.
+/// Notices a closed pipe while there is nothing to print. Linux reports that as an error. macOS reports
+/// it as a hang-up, and only if some event is asked for.
 pub fn check_pipe() -> anyhow::Result<()> {
     let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
     let is_polled = poll(&mut watched, Some(&Default::default())).is_ok();
-    anyhow::ensure!(!is_polled || !watched[0].revents().contains(PollFlags::ERR), ClosedPipe);
+    let is_closed = watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+    anyhow::ensure!(!(is_polled && is_closed), ClosedPipe);
     Ok(())
 }
 

@@ -1,5 +1,8 @@
 //! `produce` and `consume`.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
 use clattering::{Fault, Until};
 use clattering_tests::{
     Admin, Broker, Cli, GroupMember, Member, PATIENCE, Producer, numbered, wait_for,
@@ -124,6 +127,18 @@ fn a_group_goes_on_exactly_where_it_stopped_and_commits_nothing_for_a_closed_pip
         let unheard = broker.cli().command(&consume).stdout(closed).output().unwrap();
         assert_eq!((unheard.status.code(), unheard.stderr), (Some(0), vec![]));
         assert_eq!(broker.cli().run(&consume), numbered("t", 0, 3..6));
+    }
+}
+
+/// Linux reports a socket without a peer as macOS reports a pipe without a reader.
+#[test]
+fn an_idle_consumer_ends_when_its_reader_has_left() {
+    let broker = Broker::builder().topic("t", 1).start();
+    let (pipe, socket) = (std::io::pipe().unwrap().1, UnixStream::pair().unwrap().1);
+    for output in [OwnedFd::from(pipe), OwnedFd::from(socket)] {
+        let mut consumer = broker.cli().command("consume t").stdout(output).spawn().unwrap();
+        let status = wait_until("its end", || consumer.try_wait().unwrap(), Option::is_some);
+        assert_eq!(status.unwrap().code(), Some(0));
     }
 }
 
