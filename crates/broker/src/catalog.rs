@@ -51,6 +51,7 @@ impl Catalog {
         let end = replay(&partition, Offset(0), |change| {
             if let Change::TopicDeleted(id) = change {
                 deleted.insert(id);
+                store.producer_history().note_deleted_topic(id);
             }
             image.apply(change);
         })?;

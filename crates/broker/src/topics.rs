@@ -65,6 +65,8 @@ impl Topics {
         store: &Store,
         settings: &Settings,
     ) -> Self {
+        store.producer_history().note_issued(image.next_producer_id());
+        store.producer_history().forget_all();
         store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
         let hosted = image
             .topics()
@@ -91,6 +93,7 @@ impl Topics {
             _ => Vec::new(),
         };
         self.image.apply(change);
+        store.producer_history().note_issued(self.image.next_producer_id());
         for id in touched {
             match self.image.topic_by_id(id) {
                 Some(topic) => self

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::error::During;
 use crate::fs::{read_whole, replace_durably};
-use crate::{Fs, StorageError, directory};
+use crate::{Fs, StorageError, directory, permissions};
 
 const FORMAT_VERSION: u32 = 1;
 const IDENTITY_FILE: &str = "clattering.properties";
@@ -80,7 +80,7 @@ pub struct DataDir {
 
 impl DataDir {
     /// Locks the directory and checks whose it is. A new one is made and marked, with an id from
-    /// `new_cluster_id` unless the identity has one. Blocks.
+    /// `new_cluster_id` unless the identity has one. Other users lose their rights to it. Blocks.
     pub fn open(
         fs: Arc<dyn Fs>,
         path: &Path,
@@ -97,6 +97,9 @@ impl DataDir {
                 cluster_id
             }
         };
+        if let Err(cause) = permissions::restrict(&*fs, path, IDENTITY_FILE) {
+            tracing::warn!("other users may still be able to read files in {path:?}: {cause}");
+        }
         let Identity { mode, node_id, .. } = *identity;
         Ok(Self { fs, path: path.into(), mode, node_id, cluster_id, _lock: lock })
     }

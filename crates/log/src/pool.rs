@@ -3,18 +3,22 @@
 //! A thread starts only when work finds none idle, and the one that went idle last is woken first, as
 //! its memory is still in the processor's cache. A partition is in the queue or with one thread,
 //! never both, so the queue is bounded by the number of partitions.
+//!
+//! The program's panic hook decides what a panic means. If the process lives on, the partitions that the
+//! thread had in hand fail their writes, so that nobody waits for them for ever.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, Thread};
-use std::{io, mem};
+use std::{io, mem, slice};
 
 use parking_lot::{Mutex, MutexGuard};
 use tracing::warn;
 
 use crate::journal::Journal;
 use crate::partition::write_together;
-use crate::{Partition, Role};
+use crate::{Partition, Role, StoreOptions};
 
 /// How a partition's next round is made durable.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +31,7 @@ pub(crate) enum Lane {
 
 pub(crate) struct Pool {
     max_threads: usize,
+    on_thread_start: Arc<dyn Fn() + Send + Sync>,
     journal: Arc<Journal>,
     queue: Mutex<Queue>,
 }
@@ -85,8 +90,13 @@ impl Queue {
 }
 
 impl Pool {
-    pub fn new(max_threads: usize, journal: Arc<Journal>) -> Self {
-        Self { max_threads: max_threads.max(1), journal, queue: Mutex::default() }
+    pub fn new(options: &StoreOptions, journal: Arc<Journal>) -> Self {
+        Self {
+            max_threads: options.max_writer_threads.max(1),
+            on_thread_start: options.on_thread_start.clone(),
+            journal,
+            queue: Mutex::default(),
+        }
     }
 
     /// Has the partition's queued batches written. Fails only if not even one thread can start.
@@ -131,6 +141,7 @@ impl Pool {
     }
 
     fn serve(self: &Arc<Self>) {
+        (self.on_thread_start)();
         let mut queue = self.queue.lock();
         loop {
             if let Some(job) = queue.pop() {
@@ -153,12 +164,17 @@ impl Pool {
     fn run(&self, job: Job, queue: &mut MutexGuard<'_, Queue>) {
         match job {
             Job::Alone(partition) => {
-                if let Some(lane) = MutexGuard::unlocked(queue, || partition.write_round()) {
+                let write =
+                    || fail_on_panic(slice::from_ref(&partition), || partition.write_round());
+                if let Some(lane) = MutexGuard::unlocked(queue, write) {
                     queue.push(partition, lane);
                 }
             }
             Job::Together(partitions) => {
-                let write = || (write_together(&partitions), self.journal.is_due_to_retire());
+                let write = || {
+                    let lanes = fail_on_panic(&partitions, || write_together(&partitions));
+                    (lanes, self.journal.is_due_to_retire())
+                };
                 let (lanes, is_due) = MutexGuard::unlocked(queue, write);
                 queue.is_journal_taken = false;
                 queue.wants_retirement |= is_due && !queue.is_retiring;
@@ -170,7 +186,9 @@ impl Pool {
                 queue.together.extend(arrivals);
             }
             Job::Retire => {
-                if let Err(failure) = MutexGuard::unlocked(queue, || self.journal.retire()) {
+                // The thread must outlive a panic, as it may be the only one.
+                let retire = || catch_unwind(AssertUnwindSafe(|| self.journal.retire()));
+                if let Ok(Err(failure)) = MutexGuard::unlocked(queue, retire) {
                     warn!("{failure}; the journal keeps its copy");
                 }
                 queue.is_retiring = false;
@@ -191,4 +209,12 @@ impl Pool {
             let _ = thread.join();
         }
     }
+}
+
+/// After a panic in `write`, none of the `partitions` has more to write.
+fn fail_on_panic<T: Default>(partitions: &[Arc<Partition>], write: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|_| {
+        partitions.iter().for_each(|partition| partition.fail_after_panic());
+        T::default()
+    })
 }

@@ -156,19 +156,22 @@ pub(crate) fn check_standing(
 
 /// Decides on a producer's batch: `None` if it is the next one, or else the batch that it repeats.
 ///
-/// An unknown producer may start at any sequence, since its earlier batches may have expired.
+/// An unknown producer must start at sequence 0, unless `may_continue` says that it can have written
+/// batches that the partition has forgotten.
 pub(crate) fn check(
     state: Option<&ProducerState>,
     producer: Producer,
     batch: &Batch,
     guard: Option<TransactionGuard>,
+    may_continue: impl FnOnce() -> bool,
 ) -> Result<Option<Remembered>, Rejection> {
     let Producer { id, epoch, base_sequence } = producer;
     check_standing(state, id, epoch, guard)?;
     let out_of_order =
         |expected| Rejection::OutOfOrderSequence { producer: id, sent: base_sequence, expected };
     let Some(state) = state else {
-        let is_late = base_sequence > 0 && guard.is_some_and(|guard| guard.starts_at_zero);
+        let is_late = base_sequence > 0
+            && (guard.is_some_and(|guard| guard.starts_at_zero) || !may_continue());
         return if is_late { Err(out_of_order(0)) } else { Ok(None) };
     };
     if let Some(marker) = batch.marker().filter(|it| it.coordinator_epoch < state.coordinator_epoch)
@@ -215,13 +218,24 @@ impl Producers {
     }
 
     /// Forgets the producers that have been idle for `max_idle`, unless a transaction is open.
-    pub fn expire(&mut self, now: Timestamp, max_idle: Duration) {
-        self.0.retain(|_, state| {
+    /// Returns their ids.
+    pub fn expire(&mut self, now: Timestamp, max_idle: Duration) -> Vec<ProducerId> {
+        let expired = self.0.extract_if(.., |_, state| {
             if state.last_active == Timestamp::NONE {
                 state.last_active = now;
             }
-            now - state.last_active < max_idle || state.open_since.is_some()
+            now - state.last_active >= max_idle && state.open_since.is_none()
         });
+        expired.map(|(id, _)| id).collect()
+    }
+
+    /// How the next batch of each producer will be marked.
+    pub fn next_batches(&self) -> impl Iterator<Item = Producer> {
+        self.0.iter().map(|(&id, state)| Producer {
+            id,
+            epoch: state.epoch,
+            base_sequence: state.next_sequence,
+        })
     }
 
     /// Those that have written something, in the order of their ids.

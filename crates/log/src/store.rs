@@ -18,7 +18,7 @@ use crate::parallel::{for_each, try_all};
 use crate::partition::Address;
 use crate::pool::Pool;
 use crate::reserve::Reserve;
-use crate::{DataDir, Fs, Partition, Placement, Role, StorageError};
+use crate::{DataDir, Fs, Partition, Placement, ProducerHistory, Role, StorageError};
 
 /// Settings for a whole store.
 #[derive(Clone)]
@@ -38,6 +38,8 @@ pub struct StoreOptions {
     pub max_producers: usize,
     /// Is told how long each sync of written records took.
     pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
+    /// Runs first on each writer thread.
+    pub on_thread_start: Arc<dyn Fn() + Send + Sync>,
     /// In a cluster, whose own log then makes writes durable.
     pub placement: Option<Placement>,
 }
@@ -54,6 +56,7 @@ impl Default for StoreOptions {
             producer_expiry: Duration::from_secs(24 * 60 * 60),
             max_producers: usize::MAX,
             on_sync: Arc::new(drop),
+            on_thread_start: Arc::new(|| {}),
             placement: None,
         }
     }
@@ -70,6 +73,7 @@ pub(crate) struct Shared {
     pub reserve: Reserve,
     pub haste: Haste,
     pub census: Arc<Census>,
+    pub producer_history: Arc<ProducerHistory>,
 }
 
 impl Shared {
@@ -132,8 +136,9 @@ impl Store {
         let shared = Shared {
             directories,
             files: FileCache::new(options.max_open_files),
-            pool: Arc::new(Pool::new(options.max_writer_threads, journal.clone())),
+            pool: Arc::new(Pool::new(&options, journal.clone())),
             census: Census::new(options.max_producers),
+            producer_history: Arc::default(),
             haste: Haste::new(),
             journal,
             unrestored,
@@ -205,6 +210,11 @@ impl Store {
             (0..wanted.len()).filter(|&place| needs_recovery(&wanted[place])).collect();
         for_each(&stored, |&place| drop(open(place)));
         (0..wanted.len()).map(open).collect()
+    }
+
+    /// Must be told of producer ids, and of topics that were deleted before the start.
+    pub fn producer_history(&self) -> &ProducerHistory {
+        &self.shared.producer_history
     }
 
     /// An open partition.

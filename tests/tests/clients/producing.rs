@@ -4,6 +4,7 @@ use std::fs;
 
 use clattering_tests::{Admin, Broker, Producer, delivered, numbered, values, wait_for};
 use rdkafka::Offset;
+use rdkafka::admin::{NewTopic, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, OwnedHeaders, Timestamp};
 use rdkafka::producer::FutureRecord;
@@ -89,6 +90,23 @@ fn an_idempotent_producers_pipelined_batches_land_once_and_in_order() {
     let settings = [("enable.idempotence", "true"), ("batch.num.messages", "5")];
     Producer::with(&broker, &settings).fill("t", 0, 0..500);
     assert_eq!(values(&Admin::new(&broker).read_all("t")), numbered("t", 0, 0..500));
+}
+
+#[test]
+fn an_idempotent_producer_outlives_the_recreation_of_its_topic() {
+    let mut broker = Broker::builder().durable().topic("t", 1).start();
+    let producer = Producer::with(&broker, &[("enable.idempotence", "true")]);
+    producer.fill("t", 0, 0..3);
+    for restarts in [false, true] {
+        let admin = Admin::new(&broker);
+        admin.delete_topic("t").unwrap();
+        admin.create_topic(&NewTopic::new("t", 1, TopicReplication::Fixed(1))).unwrap();
+        if restarts {
+            broker.stop();
+            broker.restart();
+        }
+        producer.fill("t", 0, 0..3);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@ use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId};
 
 use crate::requests::*;
-use crate::support::TestBroker;
+use crate::support::{TestBroker, eventually};
 
 #[test]
 fn a_refused_batch_gets_kafkas_error_and_no_offset() {
@@ -86,4 +86,67 @@ fn an_altered_limit_holds_for_the_next_write() {
     assert_eq!(connection.append("t", 0, &[&value]).error_code, ErrorCode::MessageTooLarge.code());
     connection.configure(TOPIC, "t", "max.message.bytes", "1000");
     assert_eq!(connection.append("t", 0, &[&value]).error_code, 0);
+}
+
+const STORED: i16 = 0;
+const OUT_OF_ORDER: i16 = 45;
+
+fn new_producer(broker: &TestBroker) -> ProducerId {
+    ProducerId(broker.connect().call(4, &init_producer()).producer_id.0)
+}
+
+/// Sends a batch of one record, whose value is its sequence, and returns the error code.
+fn send_sequence(broker: &TestBroker, id: ProducerId, base_sequence: i32) -> i16 {
+    let producer = Producer { id, epoch: ProducerEpoch(0), base_sequence };
+    let builder = BatchBuilder::new(Codec::None).producer(producer);
+    let request = produce("t", 0, build(builder, &[&base_sequence.to_string()]));
+    broker.connect().call(9, &request).responses[0].partition_responses[0].error_code
+}
+
+fn recreate_topic(broker: &TestBroker) {
+    let mut connection = broker.connect();
+    assert_eq!(connection.call(5, &delete_topic("t")).responses[0].error_code, 0);
+    assert_eq!(connection.call(7, &create_topic("t", 1)).topics[0].error_code, 0);
+}
+
+#[test]
+fn a_first_batch_is_not_overtaken() {
+    let mut broker = TestBroker::start();
+    let from_before_the_restart = new_producer(&broker);
+    broker.lose_power_and_restart();
+    let is_kept_in_order = |id| {
+        let codes = [1, 0, 1].map(|sequence| send_sequence(&broker, id, sequence));
+        assert_eq!(codes, [OUT_OF_ORDER, STORED, STORED]);
+    };
+    is_kept_in_order(from_before_the_restart);
+    // The partition has been written now.
+    is_kept_in_order(new_producer(&broker));
+    assert_eq!(broker.connect().read("t", 0), ["0", "1", "0", "1"]);
+
+    let from_before_the_deletion = new_producer(&broker);
+    recreate_topic(&broker);
+    is_kept_in_order(from_before_the_deletion);
+}
+
+#[test]
+fn a_first_batch_in_a_recreated_topic_continues_the_old_sequence() {
+    let mut broker = TestBroker::start();
+    let id = new_producer(&broker);
+    assert_eq!(send_sequence(&broker, id, 0), STORED);
+    recreate_topic(&broker);
+    recreate_topic(&broker);
+    let codes = [2, 1, 2].map(|sequence| send_sequence(&broker, id, sequence));
+    assert_eq!(codes, [OUT_OF_ORDER, STORED, STORED]);
+
+    recreate_topic(&broker);
+    broker.lose_power_and_restart();
+    assert_eq!(send_sequence(&broker, id, 3), STORED);
+}
+
+#[test]
+fn a_first_batch_after_the_producer_has_expired_may_have_any_sequence() {
+    let broker = TestBroker::start_with(&[("producer.id.expiration.ms", "1")]);
+    let id = new_producer(&broker);
+    assert_eq!(send_sequence(&broker, id, 0), STORED);
+    eventually("the expiry", || (send_sequence(&broker, id, 7) == STORED).then_some(()));
 }

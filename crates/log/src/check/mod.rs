@@ -54,11 +54,33 @@ pub fn check(data_dir: &DataDir, repairs: bool) -> Result<Report, StorageError> 
     }
     for name in names.iter().filter(|name| directory::is_partition_name(name)) {
         report.partitions += 1;
-        if let Err(failure) = check_partition(fs, &root.join(name), repairs, &mut report) {
+        let dir = root.join(name);
+        let checked = check_partition(fs, &dir, repairs, &mut report)
+            .and_then(|()| check_suspect(fs, &dir, repairs, &mut report));
+        if let Err(failure) = checked {
             report.findings.push(Finding { what: failure.to_string(), remedy: Remedy::None });
         }
     }
     Ok(report)
+}
+
+/// Reports a partition that a damaged journal has taken offline. A repair accepts it as it is.
+fn check_suspect(
+    fs: &dyn Fs,
+    dir: &Path,
+    repairs: bool,
+    report: &mut Report,
+) -> Result<(), StorageError> {
+    let what = match journal::check_not_suspect(fs, dir) {
+        Err(suspicion @ StorageError::Damaged { .. }) => suspicion.to_string(),
+        other => return other,
+    };
+    if repairs {
+        journal::clear_suspect(fs, dir)?;
+    }
+    let remedy = if repairs { Remedy::Repaired(None) } else { Remedy::NeedsRepair };
+    report.findings.push(Finding { what, remedy });
+    Ok(())
 }
 
 /// A segment, and what is wrong in it.

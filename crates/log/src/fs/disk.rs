@@ -1,11 +1,15 @@
 //! The operating system's files.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io::{self, IoSlice};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use super::{File, Fs};
+
+const FILE_MODE: u32 = 0o600;
+const DIRECTORY_MODE: u32 = 0o700;
+const GROUP_AND_OTHERS: u32 = 0o077;
 
 /// The real file system.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +23,7 @@ impl DiskFs {
     pub const NEVER_SYNCED: Self = Self { syncs: false };
 
     fn open_with(self, path: &Path, options: &mut OpenOptions) -> io::Result<Box<dyn File>> {
-        let file = options.read(true).write(true).open(path)?;
+        let file = options.read(true).write(true).mode(FILE_MODE).open(path)?;
         Ok(Box::new(DiskFile { file, syncs: self.syncs }))
     }
 }
@@ -34,7 +38,7 @@ impl Fs for DiskFs {
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        DirBuilder::new().mode(DIRECTORY_MODE).create(path)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -59,12 +63,26 @@ impl Fs for DiskFs {
         if self.syncs { fs::File::open(path)?.sync_all() } else { Ok(()) }
     }
 
+    fn is_private(&self, path: &Path) -> io::Result<bool> {
+        Ok(fs::metadata(path)?.mode() & GROUP_AND_OTHERS == 0)
+    }
+
+    fn make_private(&self, path: &Path) -> io::Result<()> {
+        let mode = fs::metadata(path)?.mode() & !GROUP_AND_OTHERS;
+        fs::set_permissions(path, Permissions::from_mode(mode))
+    }
+
     fn is_durable(&self) -> bool {
         self.syncs
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(FILE_MODE)
+            .open(path)?;
         file.try_lock()?;
         Ok(Box::new(DiskLock(file)))
     }

@@ -33,6 +33,14 @@ pub trait Fs: Send + Sync {
     /// Removes a directory and all that it holds.
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Whether only its owner has any right to a file or directory. That holds for all that is made here.
+    fn is_private(&self, _path: &Path) -> io::Result<bool> {
+        Ok(true)
+    }
+    /// Takes away the rights of the group and of others.
+    fn make_private(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// False if a sync does nothing.
     fn is_durable(&self) -> bool {
         true

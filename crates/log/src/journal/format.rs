@@ -2,6 +2,11 @@
 //!
 //! A group starts with its file's salt. No client knows that, so a record cannot pass for a group
 //! when a reader looks for the next one after damage.
+//!
+//! A trailer is written with each group: a group without entries, which holds the size of the group
+//! before it and the number of zeros in that. It tells a last group that a power loss has torn from one
+//! that was acknowledged and then damaged, because bytes that never reached the disk read as zeros.
+//! A file without trailers is valid too.
 
 use std::fmt;
 use std::ops::Range;
@@ -13,6 +18,8 @@ use uuid::Uuid;
 const EXTENSION: &str = ".journal";
 /// The salt, then the length and the CRC-32C of the entries.
 const HEADER_BYTES: usize = 16;
+/// With its header. No entry is this short.
+const TRAILER_BYTES: usize = HEADER_BYTES + 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Name {
@@ -77,26 +84,62 @@ impl Group {
     }
 
     pub(super) fn seal(&mut self, salt: u64) -> &[u8] {
-        let (mut header, entries) = self.0.split_at_mut(HEADER_BYTES);
-        header.put_u64(salt);
-        header.put_u32(entries.len() as u32);
-        header.put_u32(crc_fast::crc32_iscsi(entries));
+        fill_header(&mut self.0, salt);
+        let (size, zeros) = (self.0.len(), count_zeros(&self.0));
+        self.0.put_bytes(0, HEADER_BYTES);
+        self.0.put_u32(size as u32);
+        self.0.put_u32(zeros as u32);
+        fill_header(&mut self.0[size..], salt);
         &self.0
     }
 }
 
-/// The entries of a file's whole groups, and the stretches before any of those that are unreadable.
-/// What follows the last whole group is padding, or a write that a crash cut short.
-pub(super) fn read(file: &[u8], salt: u64) -> (Vec<Entry<'_>>, Vec<Range<usize>>) {
-    let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+fn fill_header(group: &mut [u8], salt: u64) {
+    let (mut header, entries) = group.split_at_mut(HEADER_BYTES);
+    header.put_u64(salt);
+    header.put_u32(entries.len() as u32);
+    header.put_u32(crc_fast::crc32_iscsi(entries));
+}
+
+fn count_zeros(bytes: &[u8]) -> usize {
+    // Sums that fit in a byte let the compiler use vector instructions.
+    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte == 0)).sum::<u8>();
+    bytes.chunks(128).map(|chunk| usize::from(in_chunk(chunk))).sum()
+}
+
+/// Whether `unreadable` is the group that `trailer` describes, with some of its bytes never written.
+fn is_torn(unreadable: &[u8], mut trailer: &[u8]) -> bool {
+    trailer.len() == TRAILER_BYTES - HEADER_BYTES
+        && trailer.get_u32() as usize == unreadable.len()
+        && (trailer.get_u32() as usize) < count_zeros(unreadable)
+}
+
+pub(super) struct Content<'a> {
+    /// The entries of the whole groups.
+    pub entries: Vec<Entry<'a>>,
+    /// The unreadable stretches that may have held acknowledged writes.
+    pub damage: Vec<Range<usize>>,
+    /// How many of the entries lie before the last of those.
+    pub entries_before_damage: usize,
+}
+
+/// What follows the last whole group or trailer is padding, or a write that a crash cut short.
+pub(super) fn read(file: &[u8], salt: u64) -> Content<'_> {
+    let mut content = Content { entries: Vec::new(), damage: Vec::new(), entries_before_damage: 0 };
     let mut end = 0;
     let group_from = |start: usize| Some((start, group(&file[start..], salt)?));
     while let Some((start, mut group)) = (end..file.len()).find_map(group_from) {
-        unreadable.extend((start > end).then_some(end..start));
+        let skipped = end..start;
         end = start + HEADER_BYTES + group.len();
-        entries.extend(std::iter::from_fn(|| entry(&mut group)));
+        // Only the last write can be torn, since each is synced before the next begins.
+        let is_last = || file[end..].iter().all(|&byte| byte == 0);
+        if skipped.len() > TRAILER_BYTES && !(is_torn(&file[skipped.clone()], group) && is_last()) {
+            content.damage.push(skipped);
+            content.entries_before_damage = content.entries.len();
+        }
+        content.entries.extend(std::iter::from_fn(|| entry(&mut group)));
     }
-    (entries, unreadable)
+    content
 }
 
 fn group(input: &[u8], salt: u64) -> Option<&[u8]> {

@@ -7,6 +7,7 @@
 
 mod format;
 mod replay;
+mod suspects;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use self::format::Name;
 pub(crate) use self::format::{Group, Place};
 pub(crate) use self::replay::{Unrestored, replay, unreadable_parts};
+pub(crate) use self::suspects::{check_not_suspect, clear_suspect};
 use crate::error::During;
 use crate::fs::{if_present, zeros};
 use crate::parallel::try_all;

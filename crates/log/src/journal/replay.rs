@@ -8,7 +8,8 @@ use clattering_records::TopicId;
 use parking_lot::Mutex;
 use tracing::error;
 
-use super::format::{self, Entry, Name};
+use super::format::{self, Content, Entry, Name};
+use super::suspects;
 use crate::directory::{self, REMOVED, SEGMENT, SYNCED, segment_path};
 use crate::error::During;
 use crate::fs::{if_present, read_whole};
@@ -18,7 +19,8 @@ use crate::{Fs, StorageError};
 /// The partitions whose entries could not be put in place, by topic and directory.
 pub(crate) type Unrestored = HashMap<(TopicId, String), StorageError>;
 
-/// Removes each file that has been replayed, or sets it aside if it is damaged. `names` are those in `root`.
+/// Removes each file that has been replayed. A damaged one is set aside, once the partitions that it
+/// may have cost a write are marked. `names` are those in `root`.
 pub(crate) fn replay(
     fs: &dyn Fs,
     root: &Path,
@@ -27,13 +29,19 @@ pub(crate) fn replay(
     let unrestored = Mutex::new(Unrestored::new());
     for (path, salt) in files(root, names) {
         let content = read_whole(fs, &path)?.unwrap_or_default();
-        let (entries, unreadable) = format::read(&content, salt);
+        let Content { entries, damage, entries_before_damage } = format::read(&content, salt);
         let kept = path.with_extension(REMOVED);
-        for bytes in &unreadable {
+        for bytes in &damage {
             error!(
                 "{path:?} is damaged in bytes {bytes:?}; only the segments may still hold those writes. It is kept as {kept:?}"
             );
         }
+        let unmarked = match damage.is_empty() {
+            true => Unrestored::new(),
+            false => suspects::mark(fs, root, names, &entries[entries_before_damage..]),
+        };
+        let are_all_marked = unmarked.is_empty();
+        unrestored.lock().extend(unmarked);
         let mut partitions = HashMap::<_, Vec<_>>::new();
         for entry in
             entries.into_iter().filter(|it| directory::is_partition_name(it.place.directory))
@@ -48,9 +56,9 @@ pub(crate) fn replay(
                 .map_or_else(|| restore(fs, &root.join(name), topic, entries), Err)
                 .inspect_err(|failure| _ = unrestored.lock().insert(key, failure.clone()))
         });
-        if outcome.is_ok() {
+        if outcome.is_ok() && are_all_marked {
             let removed =
-                if unreadable.is_empty() { fs.remove_file(&path) } else { fs.rename(&path, &kept) };
+                if damage.is_empty() { fs.remove_file(&path) } else { fs.rename(&path, &kept) };
             if_present(removed).during("remove", &path)?;
             fs.sync_dir(root).during("sync", root)?;
         }
@@ -66,7 +74,7 @@ pub(crate) fn unreadable_parts(
 ) -> Result<Vec<StorageError>, StorageError> {
     let mut found = Vec::new();
     for (path, salt) in files(root, names) {
-        let unreadable = format::read(&read_whole(fs, &path)?.unwrap_or_default(), salt).1;
+        let unreadable = format::read(&read_whole(fs, &path)?.unwrap_or_default(), salt).damage;
         let describe =
             |bytes| StorageError::damaged(&path, format!("bytes {bytes:?} are unreadable"));
         found.extend(unreadable.into_iter().map(describe));

@@ -104,6 +104,7 @@ impl Partition {
         let mut state = self.state.lock();
         state.ledger = copy.ledger;
         state.copies += 1;
+        self.shared.producer_history.forget_all();
         if state.status == Status::Open {
             state.roll_back(&WriteError::NotLeader);
         }

@@ -45,7 +45,7 @@ use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
 use crate::{
     Aborted, ActiveProducer, Append, File, Receipt, Rejection, StorageError, TransactionGuard,
-    View, WriteError, producers,
+    View, WriteError, journal, producers,
 };
 
 /// What a partition holds, which decides how its writes are treated.
@@ -104,8 +104,9 @@ impl Partition {
         let recovered = recovered.unwrap_or_default();
         let disk = Mutex::new(Disk::after(&recovered));
         let upkeep = Mutex::new(Upkeep { litter: recovered.litter });
+        let headcount = Headcount::in_census(shared.census.clone());
         let state =
-            Mutex::new(State::new(recovered.ledger, Headcount::in_census(shared.census.clone())));
+            Mutex::new(State::new(recovered.ledger, headcount, shared.producer_history.clone()));
         Self {
             arrivals: Mutex::default(),
             shared,
@@ -138,7 +139,7 @@ impl Partition {
         }
         let mut state = self.state.lock();
         let Some(replicator) = self.replicator() else {
-            return state.apply(append, &self.shared.options);
+            return state.apply(append, &self.address, &self.shared.options);
         };
         let epoch = append.leader_epoch;
         if replicator.led_epoch() != Some(epoch)
@@ -146,7 +147,7 @@ impl Partition {
         {
             return Err(Rejection::NotLeader);
         }
-        let receipt = state.apply(append, &self.shared.options)?;
+        let receipt = state.apply(append, &self.address, &self.shared.options)?;
         if state.has_queued() && !std::mem::replace(&mut state.scheduled, true) {
             replicator.schedule(self.clone());
         }
@@ -273,6 +274,19 @@ impl Partition {
         state.status = Status::Deleted;
         state.roll_back(&WriteError::Deleted);
         state.wake_watchers();
+        let history = &self.shared.producer_history;
+        history.note_deleted_topic(self.address.topic);
+        history.note_deleted_partition(&self.address.name, state.ledger.producers.next_batches());
+    }
+
+    /// Fails the pending writes and all later ones, because a panic has left the files in an unknown state.
+    pub(crate) fn fail_after_panic(&self) {
+        let cause = std::io::Error::other("the writer thread panicked").into();
+        let path = self.address.dir.to_path_buf();
+        let failure = self.loss.get_or_init(|| StorageError::Io { action: "write", path, cause });
+        let mut state = self.state.lock();
+        state.roll_back(&failure.clone().into());
+        state.scheduled = false;
     }
 
     fn closed(&self, action: &'static str) -> StorageError {
@@ -323,6 +337,7 @@ fn recover_if_ours(
     if directory::checked_owner(&*shared.fs, &address.dir)? != Some(address.topic) {
         return Ok(Recovered::default());
     }
+    journal::check_not_suspect(&*shared.fs, &address.dir)?;
     let mut recovered = recover(&*shared.fs, &address.dir, syncs)?;
     if recovered.beyond_checkpoint && syncs {
         shared.directories.sync(&address.dir)?;

@@ -12,14 +12,14 @@ use clattering_records::{
     Batch, LeaderEpoch, Offset, Producer, ProducerId, Timestamp, TimestampType,
 };
 
-use super::Listener;
+use super::{Address, Listener};
 
 use crate::census::Headcount;
 use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
 use crate::segment::{Tail, date_of};
-use crate::{Append, Placed, Receipt, Rejection, Roll, StoreOptions, WriteError};
+use crate::{Append, Placed, ProducerHistory, Receipt, Rejection, Roll, StoreOptions, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -90,13 +90,15 @@ pub(super) struct State {
     queued: VecDeque<Round>,
     next_expiry_check: Timestamp,
     headcount: Headcount,
+    history: Arc<ProducerHistory>,
 }
 
 impl State {
-    pub fn new(ledger: Ledger, mut headcount: Headcount) -> Self {
+    pub fn new(ledger: Ledger, mut headcount: Headcount, history: Arc<ProducerHistory>) -> Self {
         headcount.set(ledger.producers.len());
         Self {
             headcount,
+            history,
             status: Status::Open,
             ahead: Ahead::level_with(&ledger),
             ledger,
@@ -109,7 +111,12 @@ impl State {
         }
     }
 
-    pub fn apply(&mut self, append: Append, options: &StoreOptions) -> Result<Receipt, Rejection> {
+    pub fn apply(
+        &mut self,
+        append: Append,
+        address: &Address,
+        options: &StoreOptions,
+    ) -> Result<Receipt, Rejection> {
         match self.status {
             Status::Open => {}
             Status::Closed => return Err(Rejection::Closed),
@@ -127,7 +134,14 @@ impl State {
         self.expire_producers(now, options.producer_expiry);
         if let Some(producer) = batch.producer()
             && let Some(original) =
-                producers::check(self.producer(producer.id), producer, &batch, guard)?
+                producers::check(self.producer(producer.id), producer, &batch, guard, || {
+                    self.history.may_continue(
+                        producer,
+                        address.topic,
+                        &address.name,
+                        actual > Offset(0),
+                    )
+                })?
         {
             return Ok(self.repeat(original));
         }
@@ -148,7 +162,9 @@ impl State {
 
     pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
         if now >= self.next_expiry_check {
-            self.ledger.producers.expire(now, max_idle);
+            for id in self.ledger.producers.expire(now, max_idle) {
+                self.history.note_expired(id);
+            }
             self.headcount.set(self.ledger.producers.len());
             self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);
         }
@@ -158,8 +174,8 @@ impl State {
         self.ahead.producers.get(&id).or_else(|| self.ledger.producers.get(id))
     }
 
-    /// An unknown producer may start anywhere. When its first batch is turned away, the batches in
-    /// flight behind that one must not take its place, or its retry would be out of order.
+    /// Some unknown producers may start anywhere. When such a first batch is turned away, the batches
+    /// in flight behind it must not take its place, or its retry would be out of order.
     fn hold_place_of(&mut self, batch: &Batch) {
         if let Some(producer) = batch.producer()
             && self.producer(producer.id).is_none()

@@ -1,6 +1,8 @@
 //! Locking and identifying the data directory.
 
-use std::path::Path;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clattering_log::*;
@@ -81,4 +83,47 @@ fn lost_and_found_is_ignored_but_partitions_of_unknown_origin_are_refused() {
     let fs = rig.stop();
     fs.remove_file(Path::new(IDENTITY_FILE)).unwrap();
     assert!(open(&fs, &SINGLE, "new").unwrap_err().contains("may be Apache Kafka's"));
+}
+
+/// The paths in and below `dir` that the group or others have any right to.
+fn shared_paths(dir: &Path) -> Vec<PathBuf> {
+    let below = fs::read_dir(dir).into_iter().flatten();
+    let mut paths: Vec<_> = below.flat_map(|entry| shared_paths(&entry.unwrap().path())).collect();
+    paths.extend((fs::metadata(dir).unwrap().mode() & 0o077 != 0).then(|| dir.to_owned()));
+    paths
+}
+
+fn share_with_all(path: &Path) {
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    let below = fs::read_dir(path).into_iter().flatten();
+    below.for_each(|entry| share_with_all(&entry.unwrap().path()));
+}
+
+fn start_and_write(path: &Path) {
+    let dir = DataDir::open(Arc::new(DiskFs::DURABLE), path, &SINGLE, || "id".into());
+    let store = Store::open(dir.unwrap(), StoreOptions::default()).unwrap();
+    let partition = store.open_partition("t", TOPIC, 0, Role::Data);
+    partition.submit(append(batch("v"), 1 << 20)).unwrap().wait().unwrap();
+}
+
+#[test]
+fn only_the_owner_may_read_a_new_or_an_existing_directory() {
+    let temp = tempfile::tempdir().unwrap();
+    let path = temp.path().join("data");
+    start_and_write(&path);
+    assert_eq!(shared_paths(&path), [] as [PathBuf; 0]);
+    share_with_all(&path);
+    start_and_write(&path);
+    assert_eq!(shared_paths(&path), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn only_the_brokers_files_become_private_in_a_directory_that_holds_others() {
+    let temp = tempfile::tempdir().unwrap();
+    let (path, other) = (temp.path(), temp.path().join("photos-2024"));
+    fs::create_dir(&other).unwrap();
+    start_and_write(path);
+    share_with_all(path);
+    start_and_write(path);
+    assert_eq!(shared_paths(path), [&other, path]);
 }

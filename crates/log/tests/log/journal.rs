@@ -158,3 +158,111 @@ fn a_new_topic_of_the_same_name_gets_none_of_its_entries() {
     write_file(&fs, stale, &content);
     assert_eq!(values(&successor(&open_store(&fs, StoreOptions::default()))), ["new"]);
 }
+
+/// Three partitions start with `first`. The journal then gets a group for each of `writers`.
+/// Returns the disk after a power loss, with a bit flipped in the write to partition `damaged`.
+fn with_damaged_journal(writers: &[i32], damaged: i32) -> MemoryFs {
+    let rig = journaled(MemoryFs::default());
+    let write = |index, value: &str| {
+        let partition = rig.store.open_partition("t", TOPIC, index, Role::Data);
+        partition.submit(append(batch(value), 1 << 20)).unwrap().wait().unwrap();
+    };
+    (0..3).for_each(|index| write(index, "first"));
+    writers.iter().for_each(|&index| write(index, &format!("second {index}")));
+    let fs = rig.fs.after_power_loss(|_| 0);
+    let (path, value) = (&journals(&fs)[0], format!("second {damaged}"));
+    let content = read_file(&fs, path);
+    let at = content.windows(value.len()).position(|bytes| bytes == value.as_bytes()).unwrap();
+    write_file(&fs, path, &with_flip(&content, at));
+    fs.open(Path::new(path)).unwrap().sync().unwrap();
+    fs
+}
+
+/// The number of records in each of the three partitions, or `None` for one that is offline.
+fn lengths_at_a_start(fs: &MemoryFs) -> [Option<usize>; 3] {
+    let store = open_store(fs, StoreOptions::default());
+    [0, 1, 2].map(|index| {
+        let partition = store.open_partition("t", TOPIC, index, Role::Data);
+        partition.fault().is_none().then(|| values(&partition).len())
+    })
+}
+
+fn remedies(fs: &MemoryFs, repairs: bool) -> Vec<Remedy> {
+    let dir = DataDir::open_existing(Arc::new(fs.clone()), Path::new("/data")).unwrap();
+    check(&dir, repairs).unwrap().findings.into_iter().map(|it| it.remedy).collect()
+}
+
+#[test]
+fn a_partition_that_may_have_lost_a_write_to_damage_is_offline_until_it_is_repaired() {
+    let fs = with_damaged_journal(&[0, 1], 0);
+    assert_eq!(lengths_at_a_start(&fs), [None, Some(2), None]);
+    let fs = fs.after_power_loss(|_| 0);
+    assert_eq!(remedies(&fs, false), [Remedy::NeedsRepair, Remedy::NeedsRepair]);
+    assert_eq!(lengths_at_a_start(&fs), [None, Some(2), None]);
+    assert_eq!(remedies(&fs, true), [Remedy::Repaired(None), Remedy::Repaired(None)]);
+    assert_eq!(lengths_at_a_start(&fs.after_power_loss(|_| 0)), [Some(1), Some(2), Some(1)]);
+}
+
+#[test]
+fn damage_to_the_last_group_is_not_taken_for_a_torn_write() {
+    let fs = with_damaged_journal(&[0, 1], 1);
+    assert_eq!(lengths_at_a_start(&fs.after_kill()), [None; 3]);
+    assert_eq!(remedies(&fs, false), [Remedy::NeedsRepair]);
+    assert_eq!(remedies(&fs, true).len(), 4, "the journal and each partition are named");
+    assert_eq!(lengths_at_a_start(&fs), [Some(2), Some(1), Some(1)]);
+}
+
+#[test]
+fn no_flipped_bit_shortens_a_partition_and_no_torn_write_takes_it_offline() {
+    let unpowered = three_writes().fs.after_power_loss(|_| 0);
+    let path = &journals(&unpowered)[0];
+    let whole = read_file(&unpowered, path);
+    let end = whole.iter().rposition(|&byte| byte != 0).unwrap() + 1;
+    let start_with = |content: &[u8]| {
+        let fs = unpowered.after_kill();
+        write_file(&fs, path, content);
+        journaled(fs)
+    };
+    for at in 0..end {
+        let flipped = start_with(&with_flip(&whole[..end + 100], at));
+        let is_safe = flipped.partition.fault().is_some() || flipped.values().len() == 3;
+        // A byte that has become zero looks the same as one that was never written.
+        assert!(is_safe || with_flip(&whole, at)[at] == 0, "a flip in byte {at} went unnoticed");
+        let torn = start_with(&[&whole[..at], &[0; 100]].concat());
+        assert!(torn.partition.fault().is_none(), "a tear at byte {at} was taken for damage");
+    }
+    let last_value = whole.windows(3).rposition(|bytes| bytes == b"\x02c\0").unwrap();
+    let mut with_a_hole = whole.clone();
+    with_a_hole[last_value - 16..last_value].fill(0);
+    assert_eq!(start_with(&with_a_hole).values(), ["a", "b"]);
+}
+
+#[test]
+fn a_damaged_journal_is_kept_until_the_partitions_are_marked() {
+    let fs = with_damaged_journal(&[0, 1], 0);
+    fail(&fs, &[Operation::Create]);
+    let dir = DataDir::open(Arc::new(fs.clone()), Path::new("/data"), &SINGLE, String::new);
+    let store = Store::open(dir.unwrap(), StoreOptions::default()).unwrap();
+    assert!(store.open_partition("t", TOPIC, 0, Role::Data).fault().is_some());
+    drop(store);
+    fs.clear_hook();
+    assert_eq!(lengths_at_a_start(&fs), [None, Some(2), None]);
+}
+
+#[test]
+fn a_panic_in_a_writer_thread_fails_the_write() {
+    for options in [StoreOptions::default(), without_journal()] {
+        let rig = Rig::with(MemoryFs::default(), options);
+        rig.write(batch("a"));
+        rig.fs.set_hook(|operation, _| match operation {
+            Operation::Sync => panic!("a planted bug"),
+            _ => Ok(()),
+        });
+        let (receipt, (report, outcome)) = (rig.submit(batch("b")).unwrap(), channel());
+        std::thread::spawn(move || report.send(receipt.wait()));
+        let outcome = outcome.recv_timeout(std::time::Duration::from_secs(30));
+        rig.fs.clear_hook();
+        assert!(outcome.expect("the write hangs").is_err());
+        assert!(rig.submit(batch("c")).is_err());
+    }
+}

@@ -1,4 +1,4 @@
-//! Idempotent producers. The rules are those of Apache Kafka 4.4.
+//! Idempotent producers. The rules are those of Apache Kafka 4.4, except for a first batch.
 
 use std::time::Duration;
 
@@ -44,10 +44,12 @@ fn a_new_epoch_starts_at_zero_and_fences_the_old_one() {
 }
 
 #[test]
-fn an_unknown_producer_may_start_anywhere_and_sequences_wrap() {
+fn an_unknown_producer_may_start_anywhere_in_a_written_partition_and_sequences_wrap() {
     let rig = Rig::new();
-    assert_eq!(rig.write(sequenced(3, i32::MAX - 1, 2)), 0);
-    assert_eq!(rig.write(sequenced(3, 0, 1)), 2);
+    assert!(is_out_of_order(rig.submit(sequenced(3, i32::MAX - 1, 2))));
+    rig.write(batch("no producer"));
+    assert_eq!(rig.write(sequenced(3, i32::MAX - 1, 2)), 1);
+    assert_eq!(rig.write(sequenced(3, 0, 1)), 3);
 }
 
 #[test]
