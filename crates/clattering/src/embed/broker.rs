@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 use tokio::sync::watch;
 
+use super::alarm::in_drop;
 use super::host::Host;
 use super::{Builder, Error, ErrorKind};
 
@@ -17,6 +18,11 @@ use super::{Builder, Error, ErrorKind};
 ///
 /// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait),
 /// and for those that need a cluster's majority.
+///
+/// # Panics
+///
+/// A panic in one of the broker's threads or tasks is a bug in Clattering. The broker then closes its
+/// connections and stops, and its methods and its drop panic with that message.
 pub struct Broker {
     id: i32,
     bootstrap: String,
@@ -80,7 +86,10 @@ impl Broker {
     }
 
     /// One that has not started yet.
-    pub(super) fn new(options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
+    pub(super) fn new(mut options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
+        let host = Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?;
+        let alarm = host.alarm.clone();
+        options.store.on_thread_start = Arc::new(move || alarm.watch_this_thread());
         let (addresses, placeholders) = Default::default();
         Ok(Self {
             id: options.settings.node_id,
@@ -96,7 +105,7 @@ impl Broker {
                 peering: None,
             }),
             control: watch::Sender::new(None),
-            host: Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?,
+            host,
             _scratch: scratch,
         })
     }
@@ -135,6 +144,7 @@ impl Broker {
     }
 
     pub(super) fn control(&self) -> Result<Control, Error> {
+        self.host.alarm.check();
         let control = self.control.borrow().clone();
         control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
     }
@@ -182,6 +192,7 @@ impl Broker {
     }
 
     fn halt(&self, life: &mut Life) -> Result<(), Error> {
+        self.host.alarm.check();
         let Some(running) = life.running.take() else { return Ok(()) };
         self.control.send_replace(None);
         let outcome = self.host.run(running.stop());
@@ -206,9 +217,11 @@ fn placeholder(address: &SocketAddr) -> Option<TcpSocket> {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        if let Err(cause) = self.stop() {
-            tracing::error!("the stop was not clean: {cause}");
-        }
+        in_drop(|| {
+            if let Err(cause) = self.stop() {
+                tracing::error!("the stop was not clean: {cause}");
+            }
+        });
     }
 }
 

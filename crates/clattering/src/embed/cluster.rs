@@ -8,6 +8,7 @@ use clattering_broker::{Control, Listeners, Options};
 use clattering_cluster::{MAX_NODES, Peering, Tcp, new_secret};
 use clattering_metadata::Address;
 
+use super::alarm::in_drop;
 use super::{Broker, Builder, Error, ErrorKind, Until, wait};
 
 /// For a majority to come together, or a leader to move.
@@ -189,7 +190,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         // One after another, each would first hand its partitions on.
-        let _ = together(std::mem::take(&mut self.nodes), |node| node.stop());
+        in_drop(|| _ = together(std::mem::take(&mut self.nodes), |node| node.stop()));
     }
 }
 

@@ -1,18 +1,22 @@
 //! The thread that an embedded broker runs on.
 //!
 //! The runtime is made and dropped on that thread, so the caller may be inside another runtime.
+//! A panic in any task or thread of the broker ends the runtime, which closes every connection.
 
 use std::io;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
+use super::alarm::Alarm;
+
 const MAX_DISK_THREADS: usize = 4;
 
 /// Dropping it ends every task, and joins every thread of the runtime.
 pub(super) struct Host {
+    pub alarm: Arc<Alarm>,
     handle: Handle,
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -21,19 +25,33 @@ impl Host {
     pub fn start() -> io::Result<Self> {
         let (announce, started) = mpsc::sync_channel(1);
         let (end, ended) = oneshot::channel();
+        let alarm = Arc::<Alarm>::default();
+        let (for_host, for_disk) = (alarm.clone(), alarm.clone());
         let thread = thread::Builder::new().name("clattering".into()).spawn(move || {
+            for_host.watch_this_thread();
             let mut builder = runtime::Builder::new_current_thread();
+            builder.on_thread_start(move || for_disk.watch_this_thread());
             builder.thread_name("clattering-disk").max_blocking_threads(MAX_DISK_THREADS);
             match builder.enable_io().enable_time().build() {
                 Ok(runtime) => {
                     let _ = announce.send(Ok(runtime.handle().clone()));
-                    let _ = runtime.block_on(ended);
+                    let has_panicked = runtime.block_on(async {
+                        tokio::select! {
+                            biased;
+                            () = for_host.raised() => true,
+                            _ = ended => false,
+                        }
+                    });
+                    if has_panicked {
+                        // A disk thread may be waiting for what the panic has cut short.
+                        runtime.shutdown_background();
+                    }
                 }
                 Err(cause) => _ = announce.send(Err(cause)),
             }
         })?;
         let handle = started.recv().map_err(io::Error::other)??;
-        Ok(Self { handle, thread: Some((end, thread)) })
+        Ok(Self { alarm, handle, thread: Some((end, thread)) })
     }
 
     #[cfg(feature = "cluster")]
@@ -46,9 +64,11 @@ impl Host {
         &self,
         task: F,
     ) -> impl Future<Output = T> + use<T, F> {
-        let task = self.handle.spawn(task);
-        async {
-            task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+        let (task, alarm) = (self.handle.spawn(task), self.alarm.clone());
+        async move {
+            let outcome = task.await;
+            alarm.check();
+            outcome.expect("only a panic ends a task early")
         }
     }
 

@@ -1,5 +1,6 @@
 //! The embedding API. Each file adds the methods of [`Broker`] that go with its types.
 
+mod alarm;
 mod broker;
 mod builder;
 mod clients;
@@ -9,6 +10,8 @@ mod error;
 mod faults;
 mod groups;
 mod host;
+#[cfg(test)]
+mod panic_tests;
 mod records;
 mod wait;
 
