@@ -1,13 +1,11 @@
 """The requests that cases share, each as its API and its fields, and the set-ups made of them."""
 
 import struct
-import uuid
 
 from batches import TRANSACTIONAL, batch
-from world import is_clean
+from world import UNKNOWN_ID, is_clean
 
 TOPIC, BROKER, BROKER_LOGGER, GROUP = 2, 4, 8, 32
-UNKNOWN_ID = uuid.UUID(int=77)
 LONG = 600_000
 
 

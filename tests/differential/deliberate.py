@@ -26,16 +26,12 @@ def wording(it):
 
 
 def unserved_apis(it):
-    """Each API that is served starts where Kafka's does, and ends no later."""
+    """Each API that is served has the versions that it has in Kafka."""
     if it.path != "ApiVersions.ApiKeys":
         return False
     kafka = {api["ApiKey"]: api for api in it.kafka}
-    ours = [(api, kafka[api["ApiKey"]]) for api in it.ours]
     keys = {schemas()[f"{api}Request"]["apiKey"] for api in served()}
-    is_within = all(
-        a["MinVersion"] == b["MinVersion"] and a["MaxVersion"] <= b["MaxVersion"] for a, b in ours
-    )
-    return is_within and keys == {api["ApiKey"] for api in it.ours}
+    return {api["ApiKey"]: api for api in it.ours} == {key: kafka[key] for key in keys}
 
 
 def unserved_features(it):

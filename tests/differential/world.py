@@ -1,6 +1,7 @@
 """One case's view of a broker: its own names, its connections, and the transcript of its replies."""
 
 import time
+import uuid
 from collections import defaultdict
 
 from normal import Normaliser
@@ -9,6 +10,9 @@ from wire import NO_ID, PATIENCE, Connection, schemas, served, within
 # Kafka gives these while it catches up with a change, and a client asks again.
 PASSING_ERRORS = {6, 14, 15, 16, 51}
 BRIEF_SECONDS = 10
+# The version from which each of these APIs names topics by id.
+FIRST_BY_ID = {"OffsetCommit": 10, "OffsetFetch": 10, "TxnOffsetCommit": 6}
+UNKNOWN_ID = uuid.UUID(int=77)
 
 
 def error_codes(value):
@@ -23,10 +27,11 @@ def is_clean(reply):
 
 
 def telling_versions(api):
-    """The oldest, the first flexible and the newest."""
+    """The oldest, the first flexible, the newest, and the last by name of an offsets API."""
     versions = served()[api]
     flexible = [it for it in versions if within(schemas()[f"{api}Request"]["flexibleVersions"], it)]
-    return sorted({versions[0], *flexible[:1], versions[-1]})
+    by_name = [FIRST_BY_ID[api] - 1] if api in FIRST_BY_ID else []
+    return sorted({versions[0], *flexible[:1], *by_name, versions[-1]})
 
 
 class World:
@@ -50,6 +55,14 @@ class World:
     def version(self, api):
         return self.versions.get(api, served()[api][-1])
 
+    def with_topic_ids(self, fields):
+        """Gives each topic of a request its id, unless it has one."""
+        if "Groups" in fields:
+            return fields | {"Groups": [self.with_topic_ids(it) for it in fields["Groups"]]}
+        topics, ids = fields.get("Topics", []), self.topic_ids
+        topics = topics and [{"TopicId": ids.get(it["Name"], UNKNOWN_ID)} | it for it in topics]
+        return fields | {"Topics": topics}
+
     def start(self, request, line="main", version=None):
         """Sends a request, and returns a function that waits for its reply."""
         api, fields = request
@@ -58,6 +71,8 @@ class World:
             self.connections[line] = Connection(self.address)
             if self.user and line != "stranger":
                 self.connections[line].log_in(self.user if line == "user" else "admin")
+        if version >= FIRST_BY_ID.get(api, version + 1):
+            fields = self.with_topic_ids(fields)
         self.connections[line].send(api, version, fields)
 
         def finish():

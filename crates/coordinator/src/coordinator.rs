@@ -110,12 +110,13 @@ impl GroupCoordinator {
     }
 
     /// Takes in a request. A JoinGroup or a SyncGroup may get its reply from a later call.
-    pub fn handle(&mut self, now: Timestamp, image: &Image, caller: Caller, request: Request) {
+    pub fn handle(&mut self, now: Timestamp, image: &Image, caller: Caller, mut request: Request) {
         let Self { status, groups, context, occupancy } = self;
         context.now = now;
         if let Err(error) = status.check() {
             return context.reply(caller.ticket, request.error_response(caller.version, error));
         }
+        offsets::resolve_topic_ids(&mut request, image);
         if let Err(limit) = occupancy.admit(groups, context, &request) {
             let mut response = request.error_response(caller.version, ErrorCode::PolicyViolation);
             if let Response::ConsumerHeartbeat(response) = &mut response {

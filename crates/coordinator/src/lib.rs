@@ -46,6 +46,7 @@ pub use history::{Departure, History, Move, Past, Rebalance};
 pub use inspection::{Commit, GroupView, MemberView, NamedPartition};
 pub use intervention::InterventionError;
 pub use limit::Limit;
+pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
 pub use output::{BatchNumber, EncodedRecord, Output, Reply, TransactionPart};
 pub use record::RecordError;
 pub use store::Store;

@@ -288,6 +288,7 @@ def commit(w):
     group, a, b = w.name("g"), topic(w, "a"), topic(w, "b")
     request = both(asks.commit(group, a, 1), asks.commit(group, b, 1), "Topics")
     climb(w, request, on_group("Read", group), on_topic("Read", a), on_topic("Read", b))
+    w.ask_as_user(asks.commit(group, w.name("missing"), 1))
 
 
 @guarded("OffsetFetch")
@@ -295,6 +296,7 @@ def fetch_offsets(w):
     group, a, b = w.name("g"), topic(w, "a"), topic(w, "b")
     w.do(both(asks.commit(group, a, 1), asks.commit(group, b, 1), "Topics"))
     climb(w, asks.fetch_offsets(group, a), on_group("Describe", group), on_topic("Describe", a))
+    w.ask_as_user(asks.fetch_offsets(group, w.name("missing")))
     if w.version("OffsetFetch") >= 2:
         w.ask_as_user(asks.fetch_offsets(group))
 

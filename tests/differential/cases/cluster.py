@@ -1,5 +1,5 @@
-from asks import UNKNOWN_ID, await_partitions, filled, metadata, topic
-from world import is_clean
+from asks import await_partitions, filled, metadata, topic
+from world import UNKNOWN_ID, is_clean
 
 from cases import case
 
@@ -13,6 +13,26 @@ def versions_and_features(w):
 def bad_software_name(w):
     w.ask(("ApiVersions", {"ClientSoftwareName": "a b", "ClientSoftwareVersion": "1"}))
     w.ask(("ApiVersions", {"ClientSoftwareName": "a", "ClientSoftwareVersion": ""}))
+
+
+@case("ApiVersions", since=5)
+def the_expected_cluster_and_node(w):
+    known = w.do(metadata())
+    cluster, node = known["ClusterId"], known["Brokers"][0]["NodeId"]
+    software = {"ClientSoftwareName": "diff", "ClientSoftwareVersion": "1.0"}
+    for expected in [
+        {"ClusterId": cluster, "NodeId": node},
+        {"ClusterId": cluster, "NodeId": node + 1},
+        {"ClusterId": "another", "NodeId": node},
+        {"ClusterId": "", "NodeId": node},
+        {"ClusterId": cluster, "NodeId": -2},
+        {"ClusterId": cluster},
+        {"ClusterId": "another"},
+        {"NodeId": node},
+        {"NodeId": -2},
+        {"ClusterId": "another", "NodeId": node, "ClientSoftwareName": "a b"},
+    ]:
+        w.ask(("ApiVersions", software | expected))
 
 
 @case("Metadata")

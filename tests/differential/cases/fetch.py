@@ -105,7 +105,7 @@ def sessions(w):
 @case("ListOffsets")
 def each_kind_of_timestamp(w):
     name = filled(w)
-    for timestamp in [-1, -2, -3, -4, -5, -9, 0, 1005, 1020, 2000, 5000, 5001]:
+    for timestamp in [-1, -2, -3, -4, -5, -6, -9, 0, 1005, 1020, 2000, 5000, 5001]:
         w.ask(list_offsets(name, timestamp, [0, 1]))
 
 

@@ -1,14 +1,17 @@
 from asks import (
+    await_deletion,
     commit,
     completing,
     consumer_group,
     delete_offsets,
+    delete_topics,
     describe_group,
     fetch_offsets,
     preparing,
     stable,
     topic,
 )
+from wire import NO_ID
 
 from cases import case
 
@@ -135,3 +138,22 @@ def metadata_that_is_not_utf8(w):
     for index in [0, 1]:
         w.ask(commit(group, name, 1, index=index, each={"CommittedMetadata": b"a\xff\xc3"}))
     w.ask(fetch_offsets(group, name))
+
+
+@case("OffsetCommit", since=10)
+def by_ids_that_no_topic_has(w):
+    name, group = topic(w), w.name("g")
+    w.do(commit(group, name, 1))
+    old_id = w.topic_ids[name]
+    w.do(delete_topics(name))
+    await_deletion(w, name)
+    topic(w)
+    for id in [old_id, NO_ID]:
+        api, request = commit(group, name, 2)
+        request["Topics"] += [request["Topics"][0] | {"TopicId": id}]
+        w.ask((api, request))
+        api, request = fetch_offsets(group, name)
+        asked = request["Groups"][0]["Topics"]
+        asked += [asked[0] | {"TopicId": id}]
+        w.ask((api, request))
+    w.ask(fetch_offsets(group))

@@ -175,6 +175,7 @@ def offsets_of_members(w):
         for id, number in [
             (member, generation),
             (member, generation + 1),
+            (member, generation - 1),
             ("nobody", generation),
             ("", -1),
         ]:
@@ -235,3 +236,14 @@ def a_marker_with_a_high_coordinator_epoch(w):
     w.ask(("WriteTxnMarkers", {"Markers": [marker | {"Topics": topics}]}))
     w.ask(writer.end(False))
     w.ask_briefly(writer.describe(), lambda reply: "CompleteAbort" in str(reply))
+
+
+@case("WriteTxnMarkers", since=2)
+def a_marker_of_the_newer_protocol_must_raise_the_epoch(w):
+    name, writer = writing(w)
+    topics = [{"Name": name, "PartitionIndexes": [0]}]
+    for step in [0, 1, 1, 0]:
+        marker = {"ProducerId": writer.producer, "ProducerEpoch": writer.epoch + step}
+        marker |= {"TransactionVersion": 2, "Topics": topics}
+        w.ask(("WriteTxnMarkers", {"Markers": [marker]}))
+        w.ask(list_offsets(name, -1, IsolationLevel=1))

@@ -85,7 +85,8 @@ macro_rules! hide_offsets {
     ($topics:expr, $rights:ident, $are_named:expr) => {
         $topics.retain(|topic| $are_named || $rights.sees_topic(&topic.name));
         for topic in $topics.iter_mut().filter(|it| !$rights.check(Describe, Topic(&it.name))) {
-            for it in &mut topic.partitions {
+            let unknown_id = clattering_protocol::ErrorCode::UnknownTopicId.code();
+            for it in topic.partitions.iter_mut().filter(|it| it.error_code != unknown_id) {
                 (it.committed_offset, it.committed_leader_epoch) = (-1, -1);
                 (it.metadata, it.error_code) = (Some(StrBytes::default()), topic_denied());
             }

@@ -13,8 +13,19 @@ const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version"
 
 pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let software = [&request.client_software_name, &request.client_software_version];
-    if call.version >= 3 && !software.iter().all(|text| is_software_label(text)) {
-        return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
+    let refusal = |error: ErrorCode| ApiVersionsResponse::default().with_error_code(error.code());
+    let expects_node = request.node_id != -1;
+    if call.version >= 3 && !software.iter().all(|text| is_software_label(text))
+        || request.cluster_id.is_some() != expects_node
+    {
+        return refusal(ErrorCode::InvalidRequest);
+    }
+    // The client's metadata is stale if another node now has this address (KIP-1242).
+    if request
+        .cluster_id
+        .is_some_and(|id| id != call.node.cluster_id || request.node_id != call.node.id.0)
+    {
+        return refusal(ErrorCode::RebootstrapRequired);
     }
     let supported = FEATURES.map(|(name, level)| {
         SupportedFeatureKey::default().with_name(name.into()).with_max_version(level)

@@ -19,6 +19,7 @@ const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
 pub(super) async fn handle(call: Call<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let topics = call.node.catalog.topics();
@@ -77,6 +78,7 @@ async fn find(
         MAX_TIMESTAMP => version >= 7,
         EARLIEST_LOCAL => version >= 8,
         LATEST_TIERED => version >= 9,
+        EARLIEST_PENDING_UPLOAD => version >= 11,
         _ => false,
     };
     if !is_served {
@@ -95,7 +97,7 @@ async fn find(
             view.log_start,
             partition.log.epoch_at(view.log_start).unwrap_or(partition.lead.epoch),
         ),
-        LATEST_TIERED => Ok(None),
+        LATEST_TIERED | EARLIEST_PENDING_UPLOAD => Ok(None),
         MAX_TIMESTAMP => search(partition, view, Partition::find_max_timestamp).await,
         time => search(partition, view, move |log| log.find_timestamp(Timestamp(time))).await,
     }

@@ -2,6 +2,8 @@
 //! `kafka-transactions abort` ends a transaction on one partition.
 
 use clattering_coordinator::{TransactionRequest, TransactionResponse};
+use clattering_log::ActiveProducer;
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_transactions_response::TransactionState;
 use clattering_protocol::messages::write_txn_markers_request::WritableTxnMarker;
 use clattering_protocol::messages::write_txn_markers_response::{
@@ -87,12 +89,21 @@ async fn write_marker(call: &Call<'_>, request: WritableTxnMarker) -> WritableTx
     for topic in request.topics {
         let mut partitions = Vec::new();
         for index in topic.partition_indexes {
+            let known = active_producer(call, &topic.name, index, marker.producer_id);
             // A later epoch than the partition has seen would fence the coordinator's own markers.
-            let coordinator_epoch =
-                seen_epoch(call, &topic.name, index, marker.producer_id).unwrap_or(0);
+            let coordinator_epoch = known.as_ref().map_or(0, |it| it.coordinator_epoch.max(0));
             let marker = Marker { coordinator_epoch, ..marker };
-            let outcome =
-                transactions::write_marker(call.node, &topic.name, index, marker, None).await;
+            // Under KIP-890 a marker raises the epoch, so one that does not is late (KIP-1228).
+            let is_late = request.transaction_version >= 2
+                && marker.producer_epoch.0 < i16::MAX
+                && known
+                    .is_some_and(|it| it.open_since.is_some() && it.epoch == marker.producer_epoch);
+            let outcome = match is_late {
+                true => Err(ErrorCode::InvalidProducerEpoch),
+                false => {
+                    transactions::write_marker(call.node, &topic.name, index, marker, None).await
+                }
+            };
             let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(index);
             partitions
                 .push(partition.with_error_code(outcome.map_or_else(|error| error.code(), |()| 0)));
@@ -103,8 +114,13 @@ async fn write_marker(call: &Call<'_>, request: WritableTxnMarker) -> WritableTx
     result
 }
 
-fn seen_epoch(call: &Call<'_>, topic: &str, index: i32, producer: ProducerId) -> Option<i32> {
+fn active_producer(
+    call: &Call<'_>,
+    topic: &str,
+    index: i32,
+    producer: ProducerId,
+) -> Option<ActiveProducer> {
     let producers =
         call.node.catalog.topics().named(topic)?.partition(index).ok()?.log.active_producers();
-    Some(producers.iter().find(|it| it.id == producer)?.coordinator_epoch.max(0))
+    producers.into_iter().find(|it| it.id == producer)
 }

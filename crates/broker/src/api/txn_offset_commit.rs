@@ -1,6 +1,6 @@
 //! TxnOffsetCommit: an OffsetCommit that counts once its transaction commits.
 
-use clattering_coordinator::{Incarnation, Request};
+use clattering_coordinator::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, Incarnation, Request};
 use clattering_log::TransactionGuard;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::offset_commit_request::{
@@ -12,10 +12,12 @@ use clattering_protocol::messages::txn_offset_commit_response::{
 use clattering_protocol::messages::{
     OffsetCommitRequest, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
+use clattering_records::TopicId;
 
 use super::transaction_control::{incarnation, offsets_partition};
 use super::{Call, expect_response};
 use crate::groups::{self, GroupShard};
+use crate::topics::TopicRef;
 use crate::transactions;
 
 const FIRST_VERSION_WITH_ABORTABLE_ERROR: i16 = 4;
@@ -37,22 +39,25 @@ pub(super) async fn handle(
     };
     let known = call.node.catalog.topics();
     let topics = expect_response!(Commit, response).topics.into_iter().map(|topic| {
+        let found = known.find(&match call.version {
+            FIRST_TXN_COMMIT_WITH_TOPIC_IDS.. => TopicRef::Id(TopicId(topic.topic_id)),
+            _ => TopicRef::Name(topic.name.clone()),
+        });
         let partitions = topic.partitions.iter().map(|result| {
             let index = result.partition_index;
-            let exists =
-                known.named(&topic.name).is_some_and(|it| it.metadata.has_partition(index));
-            let is_unknown = !exists && result.error_code != 0;
-            TxnOffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(
-                if is_unknown {
-                    ErrorCode::UnknownTopicOrPartition.code()
-                } else {
-                    result.error_code
-                },
-            )
+            // As in Kafka, an unknown partition is refused for that, whatever else is wrong.
+            let code = match found.and_then(|topic| topic.partition(index)) {
+                Err(unknown) if result.error_code != 0 => unknown.code(),
+                _ => result.error_code,
+            };
+            TxnOffsetCommitResponsePartition::default()
+                .with_partition_index(index)
+                .with_error_code(code)
         });
         TxnOffsetCommitResponseTopic::default()
             .with_partitions(partitions.collect())
             .with_name(topic.name)
+            .with_topic_id(topic.topic_id)
     });
     TxnOffsetCommitResponse::default().with_topics(topics.collect())
 }
@@ -106,6 +111,7 @@ fn plain_commit(request: TxnOffsetCommitRequest) -> OffsetCommitRequest {
         });
         OffsetCommitRequestTopic::default()
             .with_name(topic.name)
+            .with_topic_id(topic.topic_id)
             .with_partitions(partitions.collect())
     });
     OffsetCommitRequest::default()

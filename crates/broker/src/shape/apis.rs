@@ -94,11 +94,11 @@ by_partition!(FetchRequest: topics[topic, topic_id].partitions => responses.part
 by_partition!(ListOffsetsRequest: topics[name].partitions => topics.partitions,
     |_request, topic, it, result| Part::partition(&topic.name, it.partition_index),
     result.partition_index = it.partition_index);
-by_partition!(OffsetCommitRequest: topics[name].partitions => topics.partitions,
-    |request, topic, it, result| Part::partition(&topic.name, it.partition_index).of_group(&request.group_id),
+by_partition!(OffsetCommitRequest: topics[name, topic_id].partitions => topics.partitions,
+    |request, topic, it, result| Part::partition(&topic.name, it.partition_index).with_id(topic.topic_id).of_group(&request.group_id),
     result.partition_index = it.partition_index);
-by_partition!(TxnOffsetCommitRequest: topics[name].partitions => topics.partitions,
-    |request, topic, it, result| Part::partition(&topic.name, it.partition_index).of_group(&request.group_id),
+by_partition!(TxnOffsetCommitRequest: topics[name, topic_id].partitions => topics.partitions,
+    |request, topic, it, result| Part::partition(&topic.name, it.partition_index).with_id(topic.topic_id).of_group(&request.group_id),
     result.partition_index = it.partition_index);
 by_partition!(DeleteRecordsRequest: topics[name].partitions => topics.partitions,
     |_request, topic, it, result| Part::partition(&topic.name, it.partition_index),

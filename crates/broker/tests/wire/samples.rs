@@ -177,18 +177,26 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             })
         }
         ApiKey::OffsetCommit => {
-            let request = commit(group, topic, 1)
+            let mut request = commit(group, topic, 1)
                 .with_member_id(text(member))
                 .with_generation_id_or_member_epoch(1);
+            request.topics[0].topic_id = target.topic_id;
             with(version, request, |reply| {
                 Some(reply.topics.first()?.partitions.first()?.error_code)
             })
         }
-        ApiKey::OffsetFetch => with(version, offset_fetch(version, group, topic), |reply| {
-            let whole = reply.groups.first().map_or(reply.error_code, |one| one.error_code);
-            let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
-            partitions.map(|it| it.error_code).chain([whole]).max()
-        }),
+        ApiKey::OffsetFetch => {
+            let mut request = offset_fetch(version, group, topic);
+            let topics = request.groups.iter_mut().flat_map(|it| it.topics.iter_mut().flatten());
+            topics.for_each(|topic| topic.topic_id = target.topic_id);
+            with(version, request, |reply| {
+                let whole = reply.groups.first().map_or(reply.error_code, |one| one.error_code);
+                let old = reply.topics.iter().flat_map(|topic| &topic.partitions);
+                let new =
+                    reply.groups.iter().flat_map(|it| &it.topics).flat_map(|it| &it.partitions);
+                old.map(|it| it.error_code).chain(new.map(|it| it.error_code)).chain([whole]).max()
+            })
+        }
         ApiKey::DescribeGroups => {
             let request = DescribeGroupsRequest::default()
                 .with_groups(vec![text(group).into()])
@@ -238,9 +246,13 @@ fn transaction_sample(api: ApiKey, version: i16, target: &Target) -> Option<Samp
             with(version, writer.add_offsets_request(group), |reply| Some(reply.error_code))
         }
         ApiKey::EndTxn => with(version, writer.end_request(true), |reply| Some(reply.error_code)),
-        ApiKey::TxnOffsetCommit => with(version, writer.commit_request(group, topic, 1), |reply| {
-            Some(reply.topics.first()?.partitions.first()?.error_code)
-        }),
+        ApiKey::TxnOffsetCommit => {
+            let mut request = writer.commit_request(group, topic, 1);
+            request.topics[0].topic_id = target.topic_id;
+            with(version, request, |reply| {
+                Some(reply.topics.first()?.partitions.first()?.error_code)
+            })
+        }
         ApiKey::WriteTxnMarkers => {
             use write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
             let topic = WritableTxnMarkerTopic::default()

@@ -39,7 +39,9 @@ fn every_version_fails_with_kafkas_error() {
 fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
     use ApiKey::*;
     Some(match (api, version) {
-        (Produce | Fetch, 13..) | (DeleteTopics, 6..) => ErrorCode::UnknownTopicId,
+        (Produce | Fetch, 13..)
+        | (OffsetCommit | OffsetFetch, 10..)
+        | (DeleteTopics | TxnOffsetCommit, 6..) => ErrorCode::UnknownTopicId,
         (Produce | Fetch | ListOffsets | OffsetForLeaderEpoch | OffsetCommit | DeleteTopics, _) => {
             ErrorCode::UnknownTopicOrPartition
         }
@@ -111,6 +113,6 @@ fn a_newer_api_versions_gets_our_range_as_v0_and_the_connection_stays() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     let reply = connection.exchange(b"\0\0\0\x0d\0\x12\0\x63\0\0\0\x07\0\0???").unwrap();
-    assert_eq!(&reply[..], b"\0\0\0\x07\0\x23\0\0\0\x01\0\x12\0\0\0\x04");
+    assert_eq!(&reply[..], b"\0\0\0\x07\0\x23\0\0\0\x01\0\x12\0\0\0\x05");
     assert_eq!(connection.call(0, &ApiVersionsRequest::default()).error_code, 0);
 }

@@ -17,6 +17,7 @@ use clattering_protocol::{ErrorCode, owned};
 use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use indexmap::IndexMap;
 
+use super::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, FIRST_VERSION_WITH_TOPIC_IDS};
 use crate::api::error_code;
 use crate::classic::ClassicGroup;
 use crate::context::Context;
@@ -43,10 +44,15 @@ pub(crate) fn commit(
     request: &OffsetCommitRequest,
     producer: Option<Incarnation>,
 ) {
-    let (known, unknown) = sort_out(image, request);
+    let first_by_id = if producer.is_some() {
+        FIRST_TXN_COMMIT_WITH_TOPIC_IDS
+    } else {
+        FIRST_VERSION_WITH_TOPIC_IDS
+    };
+    let (known, unknown) = sort_out(image, request, caller.version >= first_by_id);
     let verdict = match producer {
         _ if known.is_empty() => Ok(()),
-        Some(_) => check_transactional_committer(groups, context, request, &known),
+        Some(_) => check_transactional_committer(groups, context, caller.version, request, &known),
         None => check_committer(groups, context, caller.version, request, &known),
     };
     let verdict = verdict.and_then(|()| check_size(&context.config, request, &known));
@@ -90,15 +96,14 @@ pub(crate) fn commit(
 fn sort_out<'a>(
     image: &'a Image,
     request: &'a OffsetCommitRequest,
+    is_by_id: bool,
 ) -> (Vec<Known<'a>>, Vec<TopicResult>) {
+    let absent =
+        if is_by_id { ErrorCode::UnknownTopicId } else { ErrorCode::UnknownTopicOrPartition };
     let (mut known, mut unknown) = (Vec::new(), Vec::new());
     for requested in &request.topics {
         let Some(topic) = image.topic(&requested.name) else {
-            unknown.push(refuse(
-                requested,
-                &requested.partitions,
-                ErrorCode::UnknownTopicOrPartition,
-            ));
+            unknown.push(refuse(requested, &requested.partitions, absent));
             continue;
         };
         let exists = |asked: &&Partition| topic.has_partition(asked.partition_index);
@@ -146,6 +151,7 @@ fn check_committer(
 fn check_transactional_committer(
     groups: &Groups,
     context: &mut Context,
+    version: i16,
     request: &OffsetCommitRequest,
     known: &[Known<'_>],
 ) -> Result<(), ErrorCode> {
@@ -159,7 +165,9 @@ fn check_transactional_committer(
         }
         _ => check_committer(groups, context, i16::MAX, request, known).map_err(
             |error| match error {
-                ErrorCode::StaleMemberEpoch | ErrorCode::GroupIdNotFound => {
+                ErrorCode::StaleMemberEpoch | ErrorCode::GroupIdNotFound
+                    if version < FIRST_TXN_COMMIT_WITH_TOPIC_IDS =>
+                {
                     ErrorCode::IllegalGeneration
                 }
                 other => other,
@@ -228,7 +236,11 @@ fn merge(unknown: Vec<TopicResult>, known: Vec<TopicResult>) -> Vec<TopicResult>
     let mut merged = IndexMap::new();
     for mut result in unknown.into_iter().chain(known) {
         let partitions = std::mem::take(&mut result.partitions);
-        merged.entry(result.name.clone()).or_insert(result).partitions.extend(partitions);
+        merged
+            .entry((result.name.clone(), result.topic_id))
+            .or_insert(result)
+            .partitions
+            .extend(partitions);
     }
     merged.into_values().collect()
 }
@@ -264,7 +276,10 @@ fn refuse<'a>(
 }
 
 fn topic_result(topic: &RequestTopic, partitions: Vec<PartitionResult>) -> TopicResult {
-    TopicResult::default().with_name(topic.name.clone()).with_partitions(partitions)
+    TopicResult::default()
+        .with_name(topic.name.clone())
+        .with_topic_id(topic.topic_id)
+        .with_partitions(partitions)
 }
 
 fn partition_result(partition: &Partition, outcome: Result<(), ErrorCode>) -> PartitionResult {

@@ -1,6 +1,6 @@
 //! OffsetFetch, for one group.
 //!
-//! An unknown group, topic name or partition is no error: it has no offset.
+//! An unknown group, topic name or partition is no error: it has no offset. An unknown topic id is one.
 
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
@@ -13,7 +13,7 @@ use clattering_protocol::messages::offset_fetch_response::{
 };
 use clattering_records::Offset;
 
-use super::belongs_to;
+use super::{FIRST_VERSION_WITH_TOPIC_IDS, belongs_to};
 use crate::context::Context;
 use crate::record::CommittedOffset;
 use crate::store::GroupOffsets;
@@ -35,7 +35,9 @@ pub(crate) fn fetch(
     let none = GroupOffsets::new();
     let offsets = context.store().offsets(&request.group_id).unwrap_or(&none);
     let mut topics: Vec<_> = match &request.topics {
-        Some(topics) => topics.iter().map(|topic| fetch_topic(offsets, image, topic)).collect(),
+        Some(topics) => {
+            topics.iter().map(|topic| fetch_topic(offsets, image, caller.version, topic)).collect()
+        }
         None => fetch_all(offsets, image),
     };
     for TopicResult { name, partitions, .. } in topics.iter_mut().filter(|_| require_stable) {
@@ -50,7 +52,16 @@ pub(crate) fn fetch(
     context.reply_after(context.last_writes(&request.group_id).offsets, caller.ticket, response);
 }
 
-fn fetch_topic(offsets: &GroupOffsets, image: &Image, requested: &RequestTopic) -> TopicResult {
+fn fetch_topic(
+    offsets: &GroupOffsets,
+    image: &Image,
+    version: i16,
+    requested: &RequestTopic,
+) -> TopicResult {
+    if version >= FIRST_VERSION_WITH_TOPIC_IDS && requested.name.is_empty() {
+        let error = ErrorCode::UnknownTopicId.code();
+        return topic_result(requested, |partition| not_found(partition).with_error_code(error));
+    }
     let Some((topic, stored)) = image.topic(&requested.name).zip(offsets.get(&requested.name))
     else {
         return topic_result(requested, not_found);
@@ -66,7 +77,8 @@ fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
         let topic = image.topic(name)?;
         let current = stored.iter().filter(|(_, committed)| belongs_to(committed, topic));
         let partitions = current.map(|(&partition, committed)| found(partition, committed));
-        Some(TopicResult::default().with_name(name.clone()).with_partitions(partitions.collect()))
+        let result = TopicResult::default().with_name(name.clone()).with_topic_id(topic.id.0);
+        Some(result.with_partitions(partitions.collect()))
     });
     results.filter(|result| !result.partitions.is_empty()).collect()
 }
@@ -102,6 +114,7 @@ fn group_result(
 fn topic_result(topic: &RequestTopic, look_up: impl Fn(i32) -> PartitionResult) -> TopicResult {
     TopicResult::default()
         .with_name(topic.name.clone())
+        .with_topic_id(topic.topic_id)
         .with_partitions(topic.partition_indexes.iter().copied().map(look_up).collect())
 }
 

@@ -5,15 +5,14 @@ use crate::support::TestBroker;
 
 /// Some clients choose a version by their own setting, and others infer features from a minimum.
 #[test]
-fn each_api_is_advertised_over_the_whole_range_of_kafka_4_1() {
+fn each_api_is_advertised_over_the_whole_range_of_kafka_4_4() {
     let reply = TestBroker::start().connect().call(0, &ApiVersionsRequest::default());
     for api in reply.api_keys {
         let key = ApiKey::try_from(api.api_key).unwrap();
         let schema = key.valid_versions();
         let expected = match key {
             ApiKey::Produce => (0, schema.max),
-            // Their schemas have one more version, which Kafka 4.1 marks as unstable.
-            ApiKey::OffsetCommit | ApiKey::OffsetFetch => (schema.min, 9),
+            // Its schema has one more version, which Kafka 4.4 marks as unstable.
             ApiKey::InitProducerId => (schema.min, 5),
             _ => (schema.min, schema.max),
         };
