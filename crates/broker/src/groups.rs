@@ -84,11 +84,15 @@ impl Groups {
         answers
     }
 
-    /// Gives a request to every coordinator.
+    /// Gives a request to every coordinator that this node answers for, or else refuses it.
     pub(crate) async fn ask_all(&self, call: &Call<'_>, request: Request) -> Vec<Response> {
+        let shards = match self.shards.for_listing(call.node).await {
+            Ok(shards) => shards,
+            Err(error) => return vec![request.error_response(call.version, error)],
+        };
         let mut responses = Vec::new();
-        for shard in self.shards.all().iter() {
-            responses.push(ask(call, Some(shard.clone()), request.clone(), |_| Ok(())).await);
+        for shard in shards {
+            responses.push(ask(call, Some(shard), request.clone(), |_| Ok(())).await);
         }
         responses
     }
@@ -214,6 +218,8 @@ pub(crate) async fn expire_offsets(node: Arc<Node>) {
 /// A coordinator whose members and rebalances are counted among the broker's.
 pub(crate) struct Counted {
     pub inner: GroupCoordinator,
+    /// True while it has replayed its partition, and so knows all of its groups.
+    pub is_loaded: bool,
     own: usize,
     all: Arc<AtomicUsize>,
     history: Arc<Mutex<History>>,
@@ -228,6 +234,7 @@ impl Coordinator for Counted {
         let inner = GroupCoordinator::new(config(node), node.random.seed());
         Self {
             inner,
+            is_loaded: false,
             own: 0,
             all: node.groups.consumer_members.clone(),
             history: node.groups.history.clone(),
@@ -249,6 +256,7 @@ impl Coordinator for Counted {
 
     fn loaded(&mut self, now: Timestamp, image: &Image) {
         self.inner.loaded(now, image);
+        self.is_loaded = true;
         for id in self.inner.group_ids() {
             self.history.lock().resume(now, image, id, self.inner.members(image, id));
         }
@@ -256,6 +264,7 @@ impl Coordinator for Counted {
 
     fn unload(&mut self) {
         self.inner.unload();
+        self.is_loaded = false;
     }
 
     fn advance(&mut self, now: Timestamp, image: &Image) {

@@ -40,10 +40,10 @@ pub use api::Boxed;
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clattering_metadata::{Operation, Resource};
 pub use clock::Clock;
-pub use cluster::{Cluster, Host, Lead, METADATA_SHARD, Roster, shard_of};
+pub use cluster::{Cluster, Host, Lead, METADATA_SHARD, NoMajority, Roster, shard_of};
 pub use control::{
-    Backlog, Control, GroupReport, LogReport, NewRecord, NodeReport, PartitionReport, Relay,
-    TopicReport,
+    Backlog, Control, GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError,
+    LogReport, NewRecord, NodeReport, PartitionReport, Relay, TopicReport,
 };
 pub use faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
 pub use listener::{BindError, Listeners, reachable};

@@ -9,9 +9,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clattering_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
-use clattering_protocol::{ErrorCode, HTTP_ADDRESS_TAG, StrBytes};
+use clattering_protocol::{ErrorCode, HTTP_ADDRESS_TAG, NO_MAJORITY_TAG, StrBytes};
 
-use crate::connection::{Connection, Spoken};
+use crate::connection::{Connection, Spoken, hello};
 use crate::error::{check, check_with};
 use crate::{Credentials, Error, Result, Topic};
 
@@ -64,6 +64,11 @@ impl Client {
         Err(failure)
     }
 
+    /// The server that answered, as `HOST:PORT`.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
     /// Where the bootstrap server serves HTTP, if it is a Clattering broker that does.
     pub fn http_address(&self) -> Option<SocketAddr> {
         let Connection { greeting, peer, .. } = self.connections.get(&self.bootstrap)?;
@@ -71,6 +76,12 @@ impl Client {
         let bound: SocketAddr = str::from_utf8(text).ok()?.parse().ok()?;
         let is_ours = bound.ip().is_loopback() && peer.ip().is_loopback();
         Some(if is_ours { bound } else { SocketAddr::new(peer.ip(), bound.port()) })
+    }
+
+    /// The bootstrap server's message, if it is a Clattering node that has no majority just now.
+    pub fn lack_of_majority(&mut self) -> Result<Option<String>> {
+        let tags = self.retry(|client| client.call(Route::Any, &hello()))?.unknown_tagged_fields;
+        Ok(tags.get(&NO_MAJORITY_TAG).map(|text| String::from_utf8_lossy(text).into_owned()))
     }
 
     pub fn cluster_id(&mut self) -> Result<String> {

@@ -65,6 +65,13 @@ pub struct Credentials {
     pub login: Option<Login>,
 }
 
+/// The first request on a connection, by which a broker knows our command line.
+pub(crate) fn hello() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name(COMMAND_LINE_SOFTWARE.into())
+        .with_client_software_version(env!("CARGO_PKG_VERSION").into())
+}
+
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
@@ -98,10 +105,7 @@ impl Connection {
             peer,
             greeting: Default::default(),
         };
-        let hello = ApiVersionsRequest::default()
-            .with_client_software_name(COMMAND_LINE_SOFTWARE.into())
-            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-        connection.greeting = connection.send(&hello, &AtomicBool::new(false))?;
+        connection.greeting = connection.send(&hello(), &AtomicBool::new(false))?;
         match &credentials.login {
             Some(login) => connection.log_in(login)?,
             None => connection.check_needs_no_login()?,

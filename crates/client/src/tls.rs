@@ -38,7 +38,8 @@ impl Tls {
         ))
     }
 
-    pub(crate) fn wrap(
+    /// The server's certificate must name the host of `address`, which is `HOST:PORT`.
+    pub fn wrap(
         &self,
         address: &str,
         socket: TcpStream,

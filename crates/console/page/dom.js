@@ -1,7 +1,12 @@
 // Building the page. Text only ever becomes a text node, never markup.
 
 /** @typedef {Node | string | null | false} Child */
-/** @typedef {{ title: string, content: Child[], refresh: () => Promise<void> }} View */
+/**
+ * @typedef {object} View
+ * @property {string} title
+ * @property {Child[]} content
+ * @property {() => Promise<string | void>} refresh Gives the broker's warning, if it has one.
+ */
 
 /**
  * @template {keyof HTMLElementTagNameMap} T
@@ -44,6 +49,7 @@ export function shown(text) {
 }
 
 /**
+ * A failure has the broker's whole reply as its `cause`.
  * @param {string} path
  * @returns {Promise<unknown>}
  */
@@ -52,7 +58,7 @@ export async function get(path) {
     throw new Error("the broker does not answer");
   });
   const body = await reply.json();
-  if (!reply.ok) throw new Error(body.error);
+  if (!reply.ok) throw new Error(body.error, { cause: body });
   return body;
 }
 

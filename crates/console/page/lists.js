@@ -4,7 +4,26 @@ import { badge, bytes, el, empty, get, link, number, paged, table } from "./dom.
 
 /** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
 /** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number, size_bytes: number }} Topic */
-/** @typedef {{ id: number, address: string | null, live: boolean, led_partition_count: number, in_sync_partition_count: number }} Broker */
+/** @typedef {{ id: number, address: string | null, live: boolean | null, led_partition_count: number | null, in_sync_partition_count: number | null }} Broker */
+
+/**
+ * The broker sends a list that is incomplete as a failure, with the items that it knows.
+ * @param {string} name
+ * @returns {Promise<{ items: unknown[], warning?: string }>}
+ */
+async function getList(name) {
+  return get(name).then(
+    (reply) => {
+      const list = /** @type {Record<string, unknown[]> & { warning?: string }} */ (reply);
+      return { items: list[name], warning: list.warning };
+    },
+    (failure) => {
+      const items = failure.cause?.[`known_${name}`];
+      if (!items) throw failure;
+      return { items, warning: failure.message };
+    },
+  );
+}
 
 /**
  * @template T
@@ -24,11 +43,13 @@ function listView(title, nameOf, draw, hint) {
   const list = paged(100);
   /** @type {T[]} */
   let all = [];
+  let isInDoubt = false;
   function show() {
     const wanted = filter.value.trim().toLowerCase();
     const matching = all.filter((item) => nameOf(item).toLowerCase().includes(wanted));
     const otherwise = all.length > 0 && empty("Nothing matches the filter.");
-    list.show(matching, (some) => el("div", {}, hint(all), some.length ? draw(some) : otherwise));
+    const note = isInDoubt ? !all.length && empty("None is known just now.") : hint(all);
+    list.show(matching, (some) => el("div", {}, note, some.length ? draw(some) : otherwise));
   }
   filter.addEventListener("input", show);
   return {
@@ -38,9 +59,11 @@ function listView(title, nameOf, draw, hint) {
       el("section", {}, list.element),
     ],
     async refresh() {
-      const name = title.toLowerCase();
-      all = /** @type {Record<string, T[]>} */ (await get(name))[name];
+      const { items, warning } = await getList(title.toLowerCase());
+      all = /** @type {T[]} */ (items);
+      isInDoubt = !!warning;
       show();
+      return warning;
     },
   };
 }
@@ -93,7 +116,7 @@ export function nodesView() {
   const row = (it) => [
     String(it.id),
     it.address ?? "this one",
-    it.live ? "Up" : el("strong", {}, "Away"),
+    it.live ? "Up" : el("strong", {}, it.live === null ? "No answer" : "Away"),
     number(it.led_partition_count),
     number(it.in_sync_partition_count),
   ];

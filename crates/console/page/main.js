@@ -41,13 +41,15 @@ async function show() {
   let hasShown = false;
   while (view === current) {
     const began = performance.now();
-    const failure = document.hidden ? null : await view.refresh().catch((error) => error);
+    const outcome = document.hidden ? null : await view.refresh().catch((error) => error);
     if (view !== current) return;
+    const failure = outcome instanceof Error && outcome;
     hasShown ||= !failure;
     main.hidden = !hasShown;
-    trouble.hidden = !failure;
+    trouble.hidden = !outcome;
     if (failure)
       paint(trouble, `${hasShown ? "Not up to date" : "Nothing to show yet"}: ${failure.message}.`);
+    else if (outcome) paint(trouble, `Warning: ${outcome}.`);
     const rest = Math.max(REFRESH_MS, (performance.now() - began) * REST_FACTOR);
     await new Promise((resolve) => setTimeout(resolve, rest));
   }

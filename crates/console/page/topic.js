@@ -14,8 +14,8 @@ import {
   table,
 } from "./dom.js";
 
-/** @typedef {{ partition: number, start_offset: number, end_offset: number, size_bytes: number, leader: number | null, replicas: number[], in_sync: number[] }} Partition */
-/** @typedef {{ offset_count: number, size_bytes: number, troubles: string[], partitions: Partition[] }} Topic */
+/** @typedef {{ partition: number, start_offset: number, end_offset: number, size_bytes: number, leader: number | null, replicas: number[], in_sync: number[] | null }} Partition */
+/** @typedef {{ offset_count: number, size_bytes: number, troubles: string[], partitions: Partition[], warning?: string }} Topic */
 /** @typedef {{ key_text: string, value_text: string | null }} Header */
 /** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, headers: Header[] }} Entry */
 
@@ -112,12 +112,13 @@ export function topicView(name) {
           number(it.start_offset),
           number(it.end_offset),
           bytes(it.size_bytes),
-          String(it.leader ?? "none"),
-          `${it.in_sync.length} of ${it.replicas.length}`,
+          String(it.leader ?? (it.in_sync ? "none" : "unknown")),
+          it.in_sync ? `${it.in_sync.length} of ${it.replicas.length}` : "unknown",
         ]);
         return table(["#Partition", "#Start", "#End", "#Size", "#Leader", "#In sync"], rows);
       });
       await browse();
+      return topic.warning;
     },
   };
 }

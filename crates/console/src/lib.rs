@@ -14,4 +14,5 @@ mod story;
 mod words;
 
 pub use api::{Access, answer_peer};
+pub use guard::AllowedHosts;
 pub use server::Console;

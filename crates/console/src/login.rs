@@ -1,7 +1,7 @@
-//! HTTP Basic login, by the broker's users. A route gets the broker only as its client may see it.
+//! The login, by a certificate or by Basic authentication. A route gets the broker only as its
+//! client may see it.
 
-use std::net::IpAddr;
-
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
@@ -9,32 +9,32 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use clattering_broker::{HttpClient, HttpLoginError};
 
 use crate::api::{Access, Failure};
 
-/// The address of a request's connection.
-#[derive(Clone, Copy)]
-pub(crate) struct Peer(pub IpAddr);
-
 pub(crate) async fn check(
     State(access): State<Access>,
+    Extension(client): Extension<HttpClient>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let broker = access.serving()?;
-    let Peer(host) = *request.extensions().get().expect("the server names each peer");
-    let given = basic(request.headers());
-    let Some(visited) = broker.visit(given.as_ref().and_then(|it| it.split_once(':')), host).await
-    else {
-        let message = match given {
-            Some(_) => "the user's name or password is wrong",
-            None => "this broker needs a user's name and password",
-        };
-        let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="Clattering", charset="UTF-8""#)];
-        return Ok((challenge, Failure::new(StatusCode::UNAUTHORIZED, message)).into_response());
-    };
-    request.extensions_mut().insert(visited);
-    Ok(next.run(request).await)
+    let (broker, given) = (access.serving()?, basic(request.headers()));
+    let login = given.as_ref().and_then(|it| it.split_once(':'));
+    match broker.visit(&access.security, &client, login).await {
+        Ok(visited) => {
+            request.extensions_mut().insert(visited);
+            Ok(next.run(request).await)
+        }
+        // A challenge would make a browser ask for the password, and send it in the clear.
+        Err(cause @ (HttpLoginError::NeedsTls | HttpLoginError::PasswordInClear)) => {
+            Err(Failure::new(StatusCode::FORBIDDEN, cause))
+        }
+        Err(cause @ (HttpLoginError::NeedsPassword | HttpLoginError::WrongPassword)) => {
+            let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="Clattering", charset="UTF-8""#)];
+            Ok((challenge, Failure::new(StatusCode::UNAUTHORIZED, cause)).into_response())
+        }
+    }
 }
 
 /// `NAME:PASSWORD`.

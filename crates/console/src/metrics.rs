@@ -1,10 +1,10 @@
 //! Prometheus text: the broker's own counts, and gauges that are read off its state at each scrape.
 //!
-//! Those that kafka_exporter has go by its names.
+//! Those that kafka_exporter has go by its names. A value that is not known is left out.
 
 use std::time::{Duration, Instant};
 
-use clattering_broker::{Control, LogReport};
+use clattering_broker::{Control, LogReport, NoMajority};
 use clattering_metadata::CLUSTER_METADATA;
 use clattering_protocol::Printable;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
@@ -33,12 +33,17 @@ struct CommitReading {
     age: Option<Duration>,
 }
 
-/// Blocks.
-pub(crate) fn scrape(broker: &Control, groups: Vec<GroupReading>) -> Result<String> {
+/// `unavailable` counts the coordinators whose groups are not among `groups`. Blocks.
+pub(crate) fn scrape(
+    broker: &Control,
+    groups: Vec<GroupReading>,
+    unavailable: usize,
+    doubt: Option<NoMajority>,
+) -> Result<String> {
     let registry = Registry::new();
     add_topics(&registry, broker)?;
-    add_groups(&registry, groups)?;
-    add_replicas(&registry, broker)?;
+    add_groups(&registry, groups, unavailable)?;
+    add_replicas(&registry, broker, doubt)?;
     if let Some(bytes) = broker.free_bytes() {
         let free =
             Gauge::new("clattering_disk_free_bytes", "Room on the data directory's volume.")?;
@@ -100,8 +105,14 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
     Ok(())
 }
 
-fn add_replicas(registry: &Registry, broker: &Control) -> Result<()> {
-    let brokers = gauge(registry, "kafka_brokers", "The nodes that are alive.", &[])?;
+fn add_replicas(registry: &Registry, broker: &Control, doubt: Option<NoMajority>) -> Result<()> {
+    let has_majority = gauge(
+        registry,
+        "clattering_has_majority",
+        "1 while this node is in contact with a majority of its cluster.",
+        &[],
+    )?;
+    let brokers = gauge(registry, "kafka_brokers", "The nodes that are known to be alive.", &[])?;
     let of_partition = |name, help| gauge(registry, name, help, &PARTITION);
     let leader =
         of_partition("kafka_topic_partition_leader", "The id of a partition's leader, or -1.")?;
@@ -110,20 +121,34 @@ fn add_replicas(registry: &Registry, broker: &Control) -> Result<()> {
         of_partition("kafka_topic_partition_in_sync_replica", "How many of them are in sync.")?;
     let is_short =
         of_partition("kafka_topic_partition_under_replicated_partition", "1 unless all are.")?;
-    brokers(&[], broker.nodes().iter().filter(|node| node.is_live).count() as f64);
+    has_majority(&[], doubt.is_none().into());
+    let live = match &doubt {
+        Some(doubt) => doubt.answering.len(),
+        None => broker.nodes().iter().filter(|node| node.is_live).count(),
+    };
+    brokers(&[], live as f64);
     for topic in broker.topics() {
         for (index, LogReport { lead, .. }) in topic.partitions.iter().enumerate() {
             let labels = [&*topic.metadata.name, &index.to_string()];
-            leader(&labels, lead.leader.unwrap_or(-1).into());
+            leader(&labels, lead.leader.filter(|_| doubt.is_none()).unwrap_or(-1).into());
             replicas(&labels, lead.replicas.len() as f64);
-            in_sync(&labels, lead.in_sync.len() as f64);
-            is_short(&labels, (lead.in_sync.len() < lead.replicas.len()).into());
+            if doubt.is_none() {
+                in_sync(&labels, lead.in_sync.len() as f64);
+                is_short(&labels, (lead.in_sync.len() < lead.replicas.len()).into());
+            }
         }
     }
     Ok(())
 }
 
-fn add_groups(registry: &Registry, groups: Vec<GroupReading>) -> Result<()> {
+fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize) -> Result<()> {
+    let missing = gauge(
+        registry,
+        "clattering_unavailable_group_coordinators",
+        "The partitions of __consumer_offsets whose groups this scrape lacks.",
+        &[],
+    )?;
+    missing(&[], unavailable as f64);
     let members =
         gauge(registry, "kafka_consumergroup_members", "The members of a group.", &[GROUP])?;
     let committed =

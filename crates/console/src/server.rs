@@ -1,30 +1,38 @@
 //! The HTTP port and its connections.
+//!
+//! With TLS, the port still takes connections without it, so that a probe needs no certificate.
+//! `login` refuses them every other route.
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::middleware::{AddExtension, from_fn_with_state};
+use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
+use clattering_broker::{HttpClient, HttpSecurity};
 use clattering_metadata::Address;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tower_layer::Layer;
 
-use crate::login::Peer;
 use crate::{Access, api, guard};
 
 /// Further clients wait in the listen queue.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// For a request's head, and so also for an idle connection.
+/// For a TLS handshake and for a request's head, and so also for an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Ends a connection whose client stalls in a body or reads no reply.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(60);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// The first byte that a TLS client sends. No HTTP request starts with it.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 /// A bound HTTP port.
 pub struct Console {
@@ -45,8 +53,8 @@ impl Console {
 
     /// Never ends. Dropping it closes the port and every connection.
     pub async fn serve(self, access: Access) {
-        let is_loopback = self.bound.ip().to_canonical().is_loopback();
-        let routes = api::routes(access).layer(from_fn_with_state(is_loopback, guard::check));
+        let (security, hosts) = (access.security.clone(), access.hosts.clone());
+        let routes = api::routes(access).layer(from_fn_with_state(hosts, guard::check));
         let mut connections = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -54,9 +62,8 @@ impl Console {
                 accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
             };
             match accepted {
-                Ok((socket, peer)) => {
-                    let service = Extension(Peer(peer.ip())).layer(routes.clone());
-                    connections.spawn(converse(socket, service));
+                Ok((socket, _)) => {
+                    connections.spawn(serve_connection(socket, security.clone(), routes.clone()));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
@@ -64,14 +71,41 @@ impl Console {
     }
 }
 
-async fn converse(socket: tokio::net::TcpStream, routes: AddExtension<Router, Peer>) {
+/// A failure ends the connection. After a failed handshake, TLS has told the client why.
+async fn serve_connection(
+    socket: TcpStream,
+    security: Arc<HttpSecurity>,
+    routes: Router,
+) -> io::Result<()> {
+    let mut first = [0];
+    timeout(HEAD_TIMEOUT, socket.peek(&mut first)).await??;
+    if first == [TLS_HANDSHAKE] {
+        // Boxed, so that a connection without TLS does not carry its state.
+        return Box::pin(async {
+            let (stream, client) = timeout(HEAD_TIMEOUT, security.accept_tls(socket)).await??;
+            serve_requests(stream, client, routes).await;
+            Ok(())
+        })
+        .await;
+    }
+    let client = HttpClient::without_tls(socket.peer_addr()?.ip());
+    serve_requests(socket, client, routes).await;
+    Ok(())
+}
+
+async fn serve_requests(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    client: HttpClient,
+    routes: Router,
+) {
+    let service = TowerToHyperService::new(Extension(client).layer(routes));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-    let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    let connection = http.serve_connection(TokioIo::new(stream), service);
     tokio::pin!(connection);
-    if tokio::time::timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
+    if timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         // The client is at fault either way, and hyper has told it what it could.
-        let _ = tokio::time::timeout(HEAD_TIMEOUT, connection).await;
+        let _ = timeout(HEAD_TIMEOUT, connection).await;
     }
 }

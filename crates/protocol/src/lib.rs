@@ -25,7 +25,9 @@ pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request,
 pub use splice::encode_fetch_response;
 pub use text::{Count, Printable, Quoted, is_hidden, owned};
 
-/// The name that our command line gives in ApiVersions. Only it is sent [`HTTP_ADDRESS_TAG`].
+/// The name that our command line gives in ApiVersions. Only it is sent the tags below.
 pub const COMMAND_LINE_SOFTWARE: &str = "clattering";
 /// A tagged field of the ApiVersions response, far above Kafka's own: where HTTP is bound.
 pub const HTTP_ADDRESS_TAG: i32 = 9644;
+/// Another such field: a message that says that the node has no majority. It is absent otherwise.
+pub const NO_MAJORITY_TAG: i32 = 9645;

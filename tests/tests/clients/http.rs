@@ -73,6 +73,46 @@ fn other_origins_and_foreign_host_names_are_refused() {
     }
 }
 
+/// Starts a broker with `flags`, and sends it `request` under each of `hosts`.
+fn statuses_by_host<const N: usize>(flags: &[&str], request: &str, hosts: [&str; N]) -> [u16; N] {
+    let mut command = clattering();
+    command.args(["--ephemeral", "--listen", "127.0.0.1:0"]).args(flags);
+    let mut broker = Process::spawn("the broker", &mut command);
+    let ready = broker.wait_for_line("ready ");
+    let http = clattering_tests::Http(ready.split_once(" http=").unwrap().1.into());
+    let statuses = hosts.map(|host| http.send(request, &[("Host", host)], "").0);
+    assert!(broker.terminate().success());
+    statuses
+}
+
+#[test]
+fn a_host_name_that_a_web_page_could_rebind_is_refused_on_every_interface() {
+    // The second is the address in the container image.
+    for bound in ["127.0.0.1:0", "0.0.0.0:0"] {
+        let flags = ["--http", bound, "--advertise", "Kafka.Example:9092"];
+        let foreign = ["site.example:9644", "site.example.", "kafka.example.site.example", "a b"];
+        assert_eq!(statuses_by_host(&flags, "GET /api/topics", foreign), [403; 4], "{bound}");
+        let own = ["10.1.2.3:9644", "[fd00::1]", "broker-1:9644", "localhost", "kafka.example.:1"];
+        assert_eq!(statuses_by_host(&flags, "GET /api/topics", own), [200; 5], "{bound}");
+    }
+}
+
+#[test]
+fn the_probes_answer_to_any_host_name() {
+    for probe in ["GET /health", "GET /ready"] {
+        assert_eq!(statuses_by_host(&["--http", "127.0.0.1:0"], probe, ["site.example"]), [200]);
+    }
+}
+
+#[test]
+fn further_host_names_can_be_allowed() {
+    let flags = ["--http", "127.0.0.1:0", "--http-allowed-hosts", " One.Example , two.example:80,"];
+    let hosts = ["one.example:9644", "TWO.example", "www.one.example"];
+    assert_eq!(statuses_by_host(&flags, "GET /", hosts), [200, 200, 403]);
+    let refused = clattering().args(["--http-allowed-hosts", "*.example"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("expected a host name"));
+}
+
 #[test]
 fn faults_are_off_by_default() {
     let broker = Broker::builder().start();

@@ -1,10 +1,15 @@
 //! ApiVersions: which APIs and versions are served.
 
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
 use clattering_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
 };
 use clattering_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use clattering_protocol::{APIS, Api, COMMAND_LINE_SOFTWARE, ErrorCode, HTTP_ADDRESS_TAG};
+use clattering_protocol::{
+    APIS, Api, COMMAND_LINE_SOFTWARE, ErrorCode, HTTP_ADDRESS_TAG, NO_MAJORITY_TAG,
+};
 
 use super::Call;
 
@@ -45,18 +50,23 @@ pub(super) async fn handle(call: Call<'_>, request: ApiVersionsRequest) -> ApiVe
         served.max_version = served.max_version.min(*allowed.end());
         (served.min_version <= served.max_version).then_some(served)
     });
-    let http = call
-        .node
-        .http_address
-        .filter(|_| request.client_software_name.as_str() == COMMAND_LINE_SOFTWARE);
+    let tags = match request.client_software_name.as_str() {
+        COMMAND_LINE_SOFTWARE => command_line_tags(&call).await,
+        _ => BTreeMap::new(),
+    };
     ApiVersionsResponse::default()
-        .with_unknown_tagged_fields(
-            http.map(|it| (HTTP_ADDRESS_TAG, it.to_string().into())).into_iter().collect(),
-        )
+        .with_unknown_tagged_fields(tags)
         .with_api_keys(advertised.collect())
         .with_supported_features(supported.collect())
         .with_finalized_features(finalized.into())
         .with_finalized_features_epoch(0)
+}
+
+/// What our own command line needs to know, and Kafka's protocol has no field for.
+async fn command_line_tags(Call { node, .. }: &Call<'_>) -> BTreeMap<i32, Bytes> {
+    let http = node.http_address.map(|it| (HTTP_ADDRESS_TAG, it.to_string().into()));
+    let doubt = node.check_majority().await.err();
+    http.into_iter().chain(doubt.map(|it| (NO_MAJORITY_TAG, it.to_string().into()))).collect()
 }
 
 /// The answer to a version newer than ours. It goes out as v0, which every client can read.

@@ -51,9 +51,10 @@ async fn quorum(Call { node, .. }: &Call<'_>) -> PartitionData {
         let voter = ReplicaState::default().with_replica_id(id.into()).with_log_end_offset(end);
         voter.with_last_fetch_timestamp(seen).with_last_caught_up_timestamp(seen)
     };
-    let voters = join_all(lead.replicas.iter().map(|&id| voter(id))).await;
+    let voters = join_all(lead.replicas.iter().map(|&id| voter(id)));
+    let (voters, majority) = tokio::join!(voters, node.check_majority());
     PartitionData::default()
-        .with_leader_id(lead.leader.unwrap_or(-1).into())
+        .with_leader_id(lead.leader.filter(|_| majority.is_ok()).unwrap_or(-1).into())
         .with_leader_epoch(lead.epoch.0)
         .with_high_watermark(voters.iter().map(|it| it.log_end_offset).max().unwrap_or(-1))
         .with_current_voters(voters)

@@ -24,7 +24,11 @@ pub(super) async fn list(
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
     let mut all = ListTransactionsResponse::default();
-    for shard in call.node.transactions.all().iter() {
+    let shards = match call.node.transactions.for_listing(call.node).await {
+        Ok(shards) => shards,
+        Err(error) => return all.with_error_code(error.code()),
+    };
+    for shard in &shards {
         match transactions::ask_shard(
             call.node,
             &call.client.leaving,

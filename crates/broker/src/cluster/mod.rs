@@ -6,6 +6,7 @@
 mod changes;
 mod follow;
 mod headroom;
+mod majority;
 mod peers;
 mod roster;
 
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::changes::enrol;
 pub(crate) use self::headroom::Headroom;
+pub use self::majority::NoMajority;
 pub(crate) use self::peers::Question;
 pub use self::roster::{Lead, METADATA_SHARD, Roster, shard_of};
 use crate::Boxed;

@@ -47,6 +47,8 @@ pub(crate) enum Question {
     Enlist { id: String, producer: (i64, i16), partitions: Partitions, verify_only: bool },
     /// For the node's [`Relay`](crate::Relay).
     Relay { viewer: Option<(String, IpAddr, bool)>, body: Vec<u8> },
+    /// Gives the nodes that are in sync with the metadata log, if the node leads a shard.
+    InSync,
 }
 
 impl Question {
@@ -158,6 +160,7 @@ async fn respond(node: &Arc<Node>, seen: Offset, question: Question) -> Bytes {
             let missing = transactions::enlist(node, &id, producer, partitions, verify_only);
             reply(missing.await.map(to_wire))
         }
+        Question::InSync => reply(Ok(node.confirmed_in_sync())),
         Question::Relay { viewer, body } => {
             let viewer = viewer.map(|(principal, host, may_use_unlisted)| {
                 Arc::new(Subject { principal: principal.into(), host, may_use_unlisted })

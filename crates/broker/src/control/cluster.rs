@@ -7,7 +7,7 @@ use clattering_metadata::{Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRA
 use clattering_protocol::ErrorCode;
 
 use super::{Control, failure};
-use crate::cluster::{Cluster, Question, shard_of};
+use crate::cluster::{Cluster, NoMajority, Question, shard_of};
 
 /// Answers what another node's [`Control::relay`] asks. It may block.
 pub type Relay = fn(&Control, &[u8]) -> Vec<u8>;
@@ -25,6 +25,11 @@ pub struct NodeReport {
 impl Control {
     pub fn node_id(&self) -> i32 {
         self.node.id.0
+    }
+
+    /// Unless this succeeds, the nodes, leaders and topics that it reports may be out of date.
+    pub async fn check_majority(&self) -> Result<(), NoMajority> {
+        self.node.check_majority().await
     }
 
     /// In the order of their ids.

@@ -9,7 +9,7 @@ use clattering_coordinator::{
 };
 use clattering_log::View;
 use clattering_metadata::Operation::Describe;
-use clattering_metadata::{Image, Resource};
+use clattering_metadata::{CONSUMER_OFFSETS, Image, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
@@ -92,7 +92,29 @@ impl GroupReport {
 }
 
 impl Control {
-    /// In order.
+    /// The number of partitions of `__consumer_offsets`, each of which has one coordinator.
+    pub fn group_coordinator_count(&self) -> i32 {
+        let topics = self.node.catalog.topics();
+        topics.named(CONSUMER_OFFSETS).map_or(0, |topic| topic.metadata.partitions)
+    }
+
+    /// The partitions of `__consumer_offsets` that this node leads and has loaded.
+    pub fn loaded_group_coordinators(&self) -> BTreeSet<i32> {
+        (0..self.group_coordinator_count()).filter(|index| self.has_loaded(*index)).collect()
+    }
+
+    /// Whether this node would know of the group, if it existed.
+    pub fn coordinates(&self, id: &str) -> bool {
+        let topics = self.node.catalog.topics();
+        topics.coordinating(CONSUMER_OFFSETS, id).is_none_or(|(index, _)| self.has_loaded(index))
+    }
+
+    fn has_loaded(&self, index: i32) -> bool {
+        let shard = self.node.groups.shards.at(index);
+        shard.is_some_and(|shard| shard.operate(&self.node, |it, _, _| it.is_loaded))
+    }
+
+    /// Those that this node coordinates, in order.
     pub fn group_ids(&self) -> BTreeSet<String> {
         let mut ids = BTreeSet::new();
         for shard in self.node.groups.shards.all().iter() {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod groups;
+mod http_security;
 mod records;
 mod topics;
 mod viewer;
@@ -19,6 +20,7 @@ use crate::node::{Node, measure_volume};
 
 pub use self::cluster::{NodeReport, Relay};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
+pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError};
 pub use self::records::NewRecord;
 pub use self::topics::{LogReport, TopicReport};
 

@@ -1,34 +1,25 @@
 //! A [`Control`] that acts for someone, under the ACLs.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::Quoted;
 
-use super::Control;
+use super::{Control, HttpClient, HttpLoginError, HttpSecurity};
 use crate::access::error_for;
-use crate::login::{FAILURE_DELAY, Principal, check_password};
 
 impl Control {
-    /// The same broker, as a client at `host` with this name and password sees it. `None` if the
-    /// broker's clients must log in, and this one has not.
-    pub async fn visit(&self, login: Option<(&str, &str)>, host: IpAddr) -> Option<Self> {
-        let settings = &self.node.settings;
-        let principal = if settings.listeners.iter().any(|it| it.requires_login()) {
-            let (user, password) = login?;
-            let listed = settings.listeners.iter().map(|it| &it.sasl.plain_users);
-            if !check_password(&self.node, listed, user, password).await {
-                tokio::time::sleep(FAILURE_DELAY).await;
-                return None;
-            }
-            Principal::user(user)
-        } else {
-            Principal::anonymous()
-        };
-        let viewer =
-            settings.authorizer.as_ref().and_then(|it| it.subject(principal.as_str(), host));
-        Some(Self { node: self.node.clone(), viewer: viewer.map(Arc::new) })
+    /// The same broker, as an HTTP client that gives this name and password sees it.
+    pub async fn visit(
+        &self,
+        security: &HttpSecurity,
+        client: &HttpClient,
+        login: Option<(&str, &str)>,
+    ) -> Result<Self, HttpLoginError> {
+        let principal = security.identify(&self.node, client, login).await?;
+        let authorizer = self.node.settings.authorizer.as_ref();
+        let viewer = authorizer.and_then(|it| it.subject(principal.as_str(), client.address()));
+        Ok(Self { node: self.node.clone(), viewer: viewer.map(Arc::new) })
     }
 
     pub(super) fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {

@@ -3,16 +3,22 @@
 mod shard;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_coordinator::{BatchNumber, Output, RecordError, partition_for};
 use clattering_metadata::Image;
+use clattering_protocol::ErrorCode;
 use clattering_records::{Timestamp, TopicId};
 use parking_lot::RwLock;
+use tokio::time::{Instant, sleep};
 
 use crate::node::Node;
 use crate::state_log::Entry;
 
 pub(crate) use self::shard::{Answer, Shard, Tenure, Write};
+
+/// The pause before a listing looks again for a coordinator that is moving.
+const LISTING_RETRY: Duration = Duration::from_millis(20);
 
 /// A state machine of the coordinator crate, whose methods of these names say what they do.
 pub(crate) trait Coordinator: Send + Sized + 'static {
@@ -56,6 +62,31 @@ impl<C: Coordinator> Shards<C> {
     /// In the order of their partitions.
     pub(crate) fn all(&self) -> Vec<Arc<Shard<C>>> {
         self.hosted.read().1.iter().flatten().cloned().collect()
+    }
+
+    /// The coordinators that this node answers for in ListGroups or ListTransactions.
+    ///
+    /// A client joins the lists of all brokers and takes the result for the whole. So this fails
+    /// if there is a partition that neither this node serves nor another is known to lead.
+    pub(crate) async fn for_listing(
+        &self,
+        node: &Arc<Node>,
+    ) -> Result<Vec<Arc<Shard<C>>>, ErrorCode> {
+        let deadline = Instant::now() + node.settings.cluster_lease;
+        loop {
+            node.check_majority().await.map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
+            let topics = node.catalog.topics();
+            let own: Option<Vec<_>> = (topics.named(C::TOPIC).into_iter())
+                .flat_map(|topic| topic.partitions())
+                .filter(|(_, it)| it.lead.leader.is_none_or(|leader| leader == node.id.0))
+                .map(|(index, _)| self.at(index))
+                .collect();
+            match own {
+                Some(shards) => return Ok(shards),
+                None if Instant::now() < deadline => sleep(LISTING_RETRY).await,
+                None => return Err(ErrorCode::CoordinatorLoadInProgress),
+            }
+        }
     }
 
     /// The coordinator of a group or of a transactional id, if it is here.

@@ -80,7 +80,7 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
          Join it with: clattering consume {TOPIC} --group {GROUP} --bootstrap-server {bootstrap}\n\
          Ctrl-C ends the demo.\n"
     ))?;
-    let (api, stop) = (Api::at(http.to_string(), None), args::stop_flag()?);
+    let (api, stop) = (Api::at(http.to_string()), args::stop_flag()?);
     let mut demo = Demo { broker, api, stop, members: HashMap::new(), sightings: 0, last_told: 0 };
     let steps = args.rounds.map_or(usize::MAX, |rounds| rounds.saturating_mul(SCRIPT.len()));
     for (act, name, words) in SCRIPT.into_iter().cycle().take(steps) {

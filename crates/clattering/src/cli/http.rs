@@ -8,11 +8,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
 use clattering_broker::reachable;
+use clattering_client::Tls;
 use clattering_metadata::{Address, AddressError};
 use serde_json::Value;
 use ureq::RequestBuilder;
 use ureq::typestate::WithoutBody;
+use ureq::unversioned::resolver::DefaultResolver;
 
+use super::https::TlsConnector;
 use super::output::cell;
 use super::server::Server;
 use super::users::User;
@@ -21,11 +24,17 @@ pub const DEFAULT_PORT: u16 = 9644;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
-/// `HOST:PORT` or `off`.
+/// `off`, or `HOST:PORT` with or without a scheme before it.
 #[derive(Clone)]
 pub enum Http {
     Off,
-    At(Address),
+    At(Address, Option<Scheme>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
 }
 
 impl FromStr for Http {
@@ -36,8 +45,22 @@ impl FromStr for Http {
         if text.eq_ignore_ascii_case("off") {
             return Ok(Self::Off);
         }
-        text.trim_start_matches("http://").trim_end_matches('/').parse().map(Self::At)
+        let (scheme, address) = match text.split_once("://") {
+            Some((name, rest)) if name.eq_ignore_ascii_case("http") => (Some(Scheme::Http), rest),
+            Some((name, rest)) if name.eq_ignore_ascii_case("https") => (Some(Scheme::Https), rest),
+            _ => (None, text),
+        };
+        Ok(Self::At(address.trim_end_matches('/').parse()?, scheme))
     }
+}
+
+/// An item of `--http-allowed-hosts`. A port after the name is dropped, and a blank item is `None`.
+pub fn parse_host(text: &str) -> Result<Option<String>, &'static str> {
+    let text = text.trim();
+    let address = text.parse().or_else(|_| format!("{text}:0").parse());
+    let Address { host, .. } =
+        address.map_err(|_| "expected a host name, such as kafka.example.com")?;
+    Ok(Some(host).filter(|host| !host.is_empty()))
 }
 
 pub fn loopback(port: u16) -> Address {
@@ -51,8 +74,10 @@ pub struct HealthArgs {
     http: Option<Http>,
 }
 
+/// `/ready` answers without TLS even where the other routes do not, so this needs no certificate.
 pub fn health(args: HealthArgs) -> anyhow::Result<()> {
-    args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT))).api(None)?.get("/ready").map(drop)
+    let http = args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT), None));
+    Api::at(dialled(http.endpoint()?.0)).get("/ready").map(drop)
 }
 
 #[derive(Args)]
@@ -64,19 +89,28 @@ pub struct HttpArg {
 
 impl HttpArg {
     pub fn find(&self, server: &Server) -> anyhow::Result<Api> {
+        let (user, tls) = (server.user()?, server.tls()?);
         if let Some(http) = &self.http {
-            return http.api(server.user()?);
+            let (address, scheme) = http.endpoint()?;
+            let tls = match (scheme, tls) {
+                (Some(Scheme::Http), _) => None,
+                (Some(Scheme::Https), None) => Some(Tls::new(None, None).context("TLS")?),
+                (_, tls) => tls,
+            };
+            // No certificate names every interface, as the variable in a container does.
+            let dialled = dialled(address);
+            let name = if address.is_reachable() { &dialled } else { server.first_address() };
+            return Ok(Api::new(&dialled, user, tls.map(|tls| (tls, name))));
         }
         let mut client = server.connect()?;
         let address = client
             .http_address()
             .context("this needs a Clattering broker whose HTTP port is on")?;
-        let user = server.user()?;
         ensure!(
-            user.is_none() || address.ip().is_loopback(),
+            user.is_none() || tls.is_some() || address.ip().is_loopback(),
             "HTTP would send the password in the clear; to allow that, give --http {address}"
         );
-        let api = Api::at(address.to_string(), user);
+        let api = Api::new(&address.to_string(), user, tls.map(|tls| (tls, client.bootstrap())));
         let cluster =
             api.json("/api/cluster").context("name the broker's HTTP address with --http")?;
         // Behind a port mapping, that port may be another broker's.
@@ -89,36 +123,52 @@ impl HttpArg {
 }
 
 impl Http {
-    /// The address may be the one that the broker binds.
-    fn api(&self, user: Option<User>) -> anyhow::Result<Api> {
-        let Self::At(address) = self else {
-            bail!("this needs the broker's HTTP port, which is off")
-        };
-        Ok(Api::at(
-            match address.to_string().parse() {
-                Ok(bound) => reachable(bound).to_string(),
-                Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
-                Err(_) => address.to_string(),
-            },
-            user,
-        ))
+    fn endpoint(&self) -> anyhow::Result<(&Address, Option<Scheme>)> {
+        match self {
+            Self::At(address, scheme) => Ok((address, *scheme)),
+            Self::Off => bail!("this needs the broker's HTTP port, which is off"),
+        }
+    }
+}
+
+/// Where to connect, given an address that may be the one that the broker binds.
+fn dialled(address: &Address) -> String {
+    match address.to_string().parse() {
+        Ok(bound) => reachable(bound).to_string(),
+        Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
+        Err(_) => address.to_string(),
     }
 }
 
 pub struct Api {
+    /// The scheme, the host and the port.
     address: String,
     agent: ureq::Agent,
     authorization: Option<String>,
 }
 
 impl Api {
-    pub fn at(address: String, user: Option<User>) -> Self {
+    /// Without TLS and without a login.
+    pub fn at(address: String) -> Self {
+        Self::new(&address, None, None)
+    }
+
+    /// With `tls` comes the `HOST:PORT` whose host the broker's certificate must name.
+    fn new(address: &str, user: Option<User>, tls: Option<(Tls, &str)>) -> Self {
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT));
         let config = config.max_redirects(0).max_idle_connections(0).http_status_as_error(false);
+        let (scheme, agent) = match tls {
+            None => ("http", config.build().new_agent()),
+            Some((tls, server)) => {
+                let connector = TlsConnector { tls, server: server.into(), timeout: TIMEOUT };
+                let resolver = DefaultResolver::default();
+                ("https", ureq::Agent::with_parts(config.build(), connector, resolver))
+            }
+        };
         let basic = |it: User| {
             format!("Basic {}", BASE64_STANDARD.encode([it.name, it.password].join(":")))
         };
-        Self { address, agent: config.build().new_agent(), authorization: user.map(basic) }
+        Self { address: format!("{scheme}://{address}"), agent, authorization: user.map(basic) }
     }
 
     pub fn json(&self, path: &str) -> anyhow::Result<Value> {
@@ -127,11 +177,11 @@ impl Api {
     }
 
     pub fn delete(&self, path: &str) -> anyhow::Result<String> {
-        self.send(self.agent.delete(format!("http://{}{path}", self.address)))
+        self.send(self.agent.delete(format!("{}{path}", self.address)))
     }
 
     fn get(&self, path: &str) -> anyhow::Result<String> {
-        self.send(self.agent.get(format!("http://{}{path}", self.address)))
+        self.send(self.agent.get(format!("{}{path}", self.address)))
     }
 
     fn send(&self, mut request: RequestBuilder<WithoutBody>) -> anyhow::Result<String> {

@@ -7,6 +7,7 @@ mod consume;
 mod demo;
 mod groups;
 mod http;
+mod https;
 mod output;
 mod produce;
 mod serve;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::Arc;
 
-use anyhow::Context;
-use clattering_broker::{Broker, Listeners, Options, reachable};
+use anyhow::{Context, ensure};
+use clattering_broker::{Broker, Control, HttpSecurity, Listeners, Options, reachable};
 use clattering_cluster::{Peering, Tcp};
-use clattering_console::{Access, Console, answer_peer};
+use clattering_console::{Access, AllowedHosts, Console, answer_peer};
 use clattering_log::{DiskFs, StoreOptions};
-use clattering_metadata::{Address, ignored_warning};
+use clattering_metadata::{Address, Settings, ignored_warning};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
@@ -16,7 +17,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::http::{self, Http};
+use super::http::{self, Http, Scheme};
 use super::serve_args::{Configuration, ServeArgs};
 
 /// The most that the broker plans with, however many the system allows.
@@ -69,11 +70,13 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     let control = watch::Sender::new(None);
     let console = bind_http(args.http.as_ref()).await?;
     let http_address = console.as_ref().map(Console::address);
+    let mut page = None;
     if let Some(console) = console {
+        let access = http_access(&args, &settings, &peers, control.subscribe())?;
+        let scheme = if access.security.has_tls() { "https" } else { "http" };
+        page = Some(format!("{scheme}://{}/", reachable(console.address())));
         ready += &format!(" http={}", reachable(console.address()));
-        tokio::spawn(
-            console.serve(Access { broker: control.subscribe(), allows_faults: args.faults }),
-        );
+        tokio::spawn(console.serve(access));
     }
     if addresses.len() > 1 {
         ready += &format!(" listeners={}", addresses.join(","));
@@ -112,8 +115,8 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
         tracing::warn!("{warning}");
     }
     tracing::info!("serving on {}, with data in {data_dir:?}", bound.join(" and "));
-    if let Some(address) = http_address {
-        tracing::info!("see the groups at http://{}/", reachable(address));
+    if let Some(page) = page {
+        tracing::info!("see the groups at {page}");
     }
     // Whoever closed standard output does not need the line, and may still want the broker.
     let _ = writeln!(io::stdout(), "{ready}");
@@ -148,7 +151,7 @@ async fn end_of_input() {
 async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {
     let address = match choice {
         Some(Http::Off) => return Ok(None),
-        Some(Http::At(address)) => address,
+        Some(Http::At(address, _)) => address,
         None => &http::loopback(http::DEFAULT_PORT),
     };
     let console = match Console::bind(address).await {
@@ -158,6 +161,28 @@ async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {
         other => other,
     };
     Ok(Some(console.with_context(|| format!("cannot serve HTTP on {address}"))?))
+}
+
+/// Who may use the HTTP port, and under which host names.
+fn http_access(
+    args: &ServeArgs,
+    settings: &Settings,
+    peers: &BTreeMap<i32, Address>,
+    broker: watch::Receiver<Option<Control>>,
+) -> anyhow::Result<Access> {
+    let security = HttpSecurity::new(settings, args.http_listener.as_deref());
+    let security = Arc::new(security.context("cannot serve HTTP")?);
+    // A node that listens on every interface advertises its host in `--peers`.
+    let mut own = Vec::from_iter(peers.get(&settings.node_id));
+    if let Some(Http::At(address, scheme)) = &args.http {
+        let is_possible = *scheme != Some(Scheme::Https) || security.has_tls();
+        ensure!(is_possible, "--http: HTTPS needs a listener with TLS, whose certificate it uses");
+        own.push(address);
+    }
+    let listed = args.http_allowed_hosts.iter().flatten();
+    let others = own.into_iter().map(|it| &it.host).chain(listed).map(String::as_str);
+    let hosts = Arc::new(AllowedHosts::new(settings, others));
+    Ok(Access { broker, allows_faults: args.faults, security, hosts })
 }
 
 /// Takes what the system allows, as the JVM does. The broker also works within the lower limit.

@@ -16,7 +16,7 @@ use clattering_metadata::{Address, Environment, Settings};
 use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
 
-use super::http::Http;
+use super::http::{Http, parse_host};
 use super::users::{self, User};
 
 /// An item of a list. A blank one, as after a last separator, is `None`.
@@ -84,6 +84,15 @@ pub struct ServeArgs {
     /// Where to serve HTTP, or off [default: 127.0.0.1:9644, or a free port if that is taken]
     #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
     pub http: Option<Http>,
+
+    /// A further host name that HTTP answers to; repeat it, or separate with commas
+    #[arg(long, env = "CLATTERING_HTTP_ALLOWED_HOSTS", value_name = "NAME")]
+    #[arg(value_delimiter = ',', value_parser = parse_host)]
+    pub http_allowed_hosts: Vec<Item<String>>,
+
+    /// The listener whose TLS and login HTTP requires too [default: the strictest]
+    #[arg(long, env = "CLATTERING_HTTP_LISTENER", value_name = "NAME")]
+    pub http_listener: Option<String>,
 
     /// Let HTTP clients inject faults
     #[arg(long, env = "CLATTERING_FAULTS", value_parser = BoolishValueParser::new())]
@@ -171,6 +180,7 @@ impl ServeArgs {
         let topics = self.topics().into_iter().map(|InitialTopic { name, partitions }| {
             partitions.map_or(name.clone(), |count| format!("{name}:{count}"))
         });
+        let hosts = Vec::from_iter(self.http_allowed_hosts.iter().flatten().cloned());
         command
             .env("CLATTERING_SET", format!("cluster.secret={secret};{}", self.set.join(";")))
             .env("CLATTERING_USER", self.user.join("\n"))
@@ -178,6 +188,8 @@ impl ServeArgs {
             .env("CLATTERING_USER_FILE", self.user_file.clone().unwrap_or_default())
             .env("CLATTERING_CONFIG", self.config.clone().unwrap_or_default())
             .env("CLATTERING_KAFKA_ENV", self.kafka_env.to_string())
+            .env("CLATTERING_HTTP_ALLOWED_HOSTS", hosts.join(","))
+            .env("CLATTERING_HTTP_LISTENER", self.http_listener.clone().unwrap_or_default())
             .env("CLATTERING_FAULTS", self.faults.to_string())
             .env("CLATTERING_LOG_LEVEL", self.log_level.to_string());
     }

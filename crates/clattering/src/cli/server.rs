@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use clattering_client::{Client, Credentials, Login, Tls};
 use clattering_protocol::scram::Scram;
 
+use super::output::warn;
 use super::users::{self, User};
 
 #[derive(Args)]
@@ -65,9 +66,7 @@ enum Mechanism {
 
 impl Server {
     pub fn connect(&self) -> anyhow::Result<Client> {
-        let (authorities, identity) = (self.tls_ca.as_deref(), self.tls_identity.as_deref());
-        let has_tls = self.tls || authorities.or(identity).is_some();
-        let tls = has_tls.then(|| Tls::new(authorities, identity)).transpose().context("TLS")?;
+        let tls = self.tls()?;
         let scram = match self.sasl_mechanism {
             Mechanism::Plain => None,
             Mechanism::Sha256 => Some(Scram::Sha256),
@@ -77,6 +76,18 @@ impl Server {
             self.user()?.map(|User { name, password }| Login { user: name, password, scram });
         let credentials = Credentials { client_id: self.client_id.clone(), tls, login };
         Ok(Client::connect(&self.bootstrap_server, credentials)?)
+    }
+
+    /// `None` unless a flag asks for TLS.
+    pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
+        let (authorities, identity) = (self.tls_ca.as_deref(), self.tls_identity.as_deref());
+        let has_tls = self.tls || authorities.or(identity).is_some();
+        has_tls.then(|| Tls::new(authorities, identity)).transpose().context("TLS")
+    }
+
+    /// The first of the bootstrap servers, as `HOST:PORT`.
+    pub fn first_address(&self) -> &str {
+        self.bootstrap_server.split(',').map(str::trim).find(|it| !it.is_empty()).unwrap_or("")
     }
 
     pub fn user(&self) -> anyhow::Result<Option<User>> {
@@ -92,4 +103,12 @@ impl Server {
         let file = self.user_file.as_deref().filter(|_| user.is_none());
         Ok(users::given(user.as_slice(), file)?.into_iter().next())
     }
+}
+
+/// Warns if the node that the client asks cannot confirm what it knows of its cluster.
+pub fn warn_without_majority(client: &mut Client) -> anyhow::Result<()> {
+    if let Some(message) = client.lack_of_majority()? {
+        warn(format!("{message}, so this may be out of date"));
+    }
+    Ok(())
 }

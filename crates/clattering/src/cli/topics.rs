@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::args::{self, TopicName};
 use super::output::{Format, Report, Watch, table};
-use super::server::Server;
+use super::server::{Server, warn_without_majority};
 
 #[derive(Args)]
 pub struct TopicsArgs {
@@ -94,6 +94,7 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
 }
 
 fn list(client: &mut Client, has_internal: bool) -> anyhow::Result<Report> {
+    warn_without_majority(client)?;
     let topics = client.topics()?.into_iter().filter(|topic| has_internal || !topic.is_internal);
     let topics = Value::from_iter(topics.map(|topic| {
         let replicas = topic.partitions.first().map(|first| first.all.len());
@@ -104,6 +105,7 @@ fn list(client: &mut Client, has_internal: bool) -> anyhow::Result<Report> {
 }
 
 fn describe(client: &mut Client, name: &str) -> anyhow::Result<Report> {
+    warn_without_majority(client)?;
     let (topic, settings) = (client.topic(name)?, client.own_settings(name)?);
     let all = Vec::from_iter(topic.all_partitions());
     let (starts, ends) =

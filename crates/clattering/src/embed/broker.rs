@@ -118,8 +118,15 @@ impl Broker {
 
     #[cfg(feature = "console")]
     pub(super) fn with_http(mut self) -> Result<Self, Error> {
-        use clattering_console::{Access, Console};
-        let access = Access { broker: self.control.subscribe(), allows_faults: true };
+        use clattering_console::{Access, AllowedHosts, Console};
+        let settings = &self.life.get_mut().options.settings;
+        let security = clattering_broker::HttpSecurity::new(settings, None);
+        let access = Access {
+            broker: self.control.subscribe(),
+            allows_faults: true,
+            security: security.map_err(Error::setup)?.into(),
+            hosts: AllowedHosts::new(settings, []).into(),
+        };
         let served = self.host.run(async {
             let loopback = clattering_metadata::Address { host: "127.0.0.1".into(), port: 0 };
             let console = Console::bind(&loopback).await.map_err(Error::setup)?;

@@ -81,7 +81,13 @@ impl Client {
         }
     }
 
-    async fn call<R: Request>(&self, node: i32, version: i16, request: &R) -> Option<R::Response> {
+    /// Sends one request to one node.
+    pub async fn call<R: Request>(
+        &self,
+        node: i32,
+        version: i16,
+        request: &R,
+    ) -> Option<R::Response> {
         let (mut stream, dead) = self.world.connect(node)?;
         let header =
             RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);

@@ -5,6 +5,7 @@
 
 mod client;
 mod load;
+mod majority;
 mod network;
 #[allow(dead_code, reason = "the broker's own tests use the rest")]
 #[path = "../../../broker/tests/wire/requests.rs"]

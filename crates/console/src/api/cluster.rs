@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::routing::{delete, get};
 use axum::{Json, Router};
-use clattering_broker::{Control, NodeReport};
+use clattering_broker::{Control, NoMajority, NodeReport};
 use clattering_metadata::{Operation, Resource};
 use serde_json::{Value, json};
 
@@ -22,12 +22,24 @@ async fn identify(Ready(broker, _): Ready) -> Json<Value> {
 
 async fn list(broker: Ready) -> Answer {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let describe = |NodeReport { id, address, is_live, leads, in_sync }| {
-        let address = address.map(|it| it.to_string());
-        json!({ "id": id, "address": address, "live": is_live, "led_partition_count": leads, "in_sync_partition_count": in_sync })
+    let nodes = |broker: &Control, doubt: Option<&NoMajority>| {
+        let nodes = broker.nodes().into_iter().map(|node| describe(node, doubt));
+        Ok(json!({ "nodes": Value::from_iter(nodes) }))
     };
-    let nodes = move |broker: &Control| Value::from_iter(broker.nodes().into_iter().map(describe));
-    broker.answer(move |broker| Ok(json!({ "nodes": nodes(broker) }))).await
+    broker.answer_from_replica(nodes).await
+}
+
+/// Without a majority, all that is known is which nodes answer. The rest is null.
+fn describe(node: NodeReport, doubt: Option<&NoMajority>) -> Value {
+    let NodeReport { id, address, is_live, leads, in_sync } = node;
+    let live = doubt.map_or(Some(is_live), |it| it.answering.contains(&id).then_some(true));
+    json!({
+        "id": id,
+        "address": address.map(|it| it.to_string()),
+        "live": live,
+        "led_partition_count": doubt.is_none().then_some(leads),
+        "in_sync_partition_count": doubt.is_none().then_some(in_sync),
+    })
 }
 
 async fn remove(Ready(broker, _): Ready, id: InPath<i32>) -> Result<Json<Value>, Failure> {

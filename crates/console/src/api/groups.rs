@@ -9,11 +9,11 @@ use axum::{Json, Router};
 use clattering_broker::{Backlog, Control, GroupReport};
 use clattering_coordinator::{Event, GroupKind, MemberIdentity, Move, Rebalance};
 use clattering_metadata::{Operation, Resource};
-use clattering_protocol::Quoted;
+use clattering_protocol::{Count, Quoted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::relay::Look;
+use super::relay::{Gathered, Look, no_coordinator};
 use super::{Access, Answer, Failure, InPath, InQuery, Ready};
 use crate::{doctor, story, words};
 
@@ -41,6 +41,9 @@ pub(super) enum Aspect {
 
 /// Blocks.
 pub(super) fn see(broker: &Control, id: &str, aspect: Aspect) -> Result<Value, Failure> {
+    if !broker.coordinates(id) {
+        return Err(no_coordinator());
+    }
     match aspect {
         Aspect::Description => description(broker, id),
         Aspect::Rebalances(Window { last, max_moved }) => {
@@ -78,13 +81,23 @@ fn find_dated(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
     Ok(report)
 }
 
+/// Part of the list comes as a failure and under another key, so nobody takes it for the whole.
 async fn list(broker: Ready) -> Answer {
-    let sort = |_: &Control, mut groups: Vec<Value>| {
-        groups.sort_by(|a, b| a["group"].as_str().cmp(&b["group"].as_str()));
-        groups.dedup_by(|a, b| a["group"] == b["group"]);
-        Ok(Json(json!({ "groups": groups })).into_response())
+    let Gathered { items: mut groups, unavailable, majority } =
+        broker.gather(Look::GroupSummaries).await?;
+    groups.sort_by(|a, b| a["group"].as_str().cmp(&b["group"].as_str()));
+    groups.dedup_by(|a, b| a["group"] == b["group"]);
+    let cause = match majority {
+        Ok(()) if unavailable == 0 => return Ok(Json(json!({ "groups": groups })).into_response()),
+        Ok(()) => format!(
+            "the coordinator is unavailable for {} of __consumer_offsets",
+            Count(unavailable, "partition")
+        ),
+        Err(doubt) => doubt.to_string(),
     };
-    broker.gather(Look::Groups, sort).await
+    let error = format!("the list of groups is incomplete: {cause}");
+    let reply = json!({ "error": error, "known_groups": groups });
+    Ok((StatusCode::SERVICE_UNAVAILABLE, Json(reply)).into_response())
 }
 
 /// Of those that this node coordinates.

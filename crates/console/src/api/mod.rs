@@ -6,7 +6,7 @@ mod groups;
 mod relay;
 mod topics;
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -19,16 +19,16 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use clattering_broker::Control;
+use clattering_broker::{Control, HttpSecurity, NoMajority};
 use clattering_metadata::{Operation, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use self::relay::Look;
 pub use self::relay::answer_peer;
 pub(crate) use self::relay::oldest_transaction;
-use crate::{login, metrics, page};
+use self::relay::{Gathered, Look};
+use crate::{AllowedHosts, login, metrics, page};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 /// Looking at the broker takes threads from the pool that its fetches use.
@@ -40,6 +40,8 @@ pub struct Access {
     /// `None` while the broker recovers, and once it stops.
     pub broker: watch::Receiver<Option<Control>>,
     pub allows_faults: bool,
+    pub security: Arc<HttpSecurity>,
+    pub hosts: Arc<AllowedHosts>,
 }
 
 impl Access {
@@ -64,7 +66,7 @@ pub(crate) fn routes(access: Access) -> Router {
         .layer(from_fn_with_state(access.clone(), login::check))
         // Only these are open to all.
         .route("/health", get(async || "ok\n"))
-        .route("/ready", get(async |access: State<Access>| access.serving().map(|_| "ready\n")))
+        .route("/ready", get(ready))
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
@@ -73,15 +75,24 @@ pub(crate) fn routes(access: Access) -> Router {
         .with_state(access)
 }
 
+/// A node without a majority serves no request, though its ports are open.
+async fn ready(State(access): State<Access>) -> Result<&'static str, Failure> {
+    access.serving()?.check_majority().await?;
+    Ok("ready\n")
+}
+
 async fn scrape(broker: Ready) -> Answer {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let write = |broker: &Control, groups: Vec<Value>| {
+    let Gathered { items, unavailable, majority } = broker.gather(Look::GroupGauges).await?;
+    let write = move |broker: &Control| {
         let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
         let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-        let groups = groups.into_iter().filter_map(|it| serde_json::from_value(it).ok());
-        Ok((kind, metrics::scrape(broker, groups.collect()).map_err(failure)?).into_response())
+        let groups = serde_json::from_value(items.into());
+        let groups = groups.map_err(|cause| Failure::new(StatusCode::BAD_GATEWAY, cause))?;
+        let text = metrics::scrape(broker, groups, unavailable, majority.err());
+        Ok((kind, text.map_err(failure)?).into_response())
     };
-    broker.gather(Look::Gauges, write).await
+    broker.look(write).await
 }
 
 type Answer = Result<Response, Failure>;
@@ -91,9 +102,12 @@ struct Ready(Control, Arc<Semaphore>);
 
 impl Ready {
     /// Runs work that may block or take long.
-    async fn look(self, work: impl FnOnce(&Control) -> Answer + Send + 'static) -> Answer {
-        let turn = self.1.acquire_owned().await;
-        let done = tokio::task::spawn_blocking(move || (work(&self.0), turn).0).await;
+    async fn look<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Control) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let (broker, turn) = (self.0.clone(), self.1.clone().acquire_owned().await);
+        let done = tokio::task::spawn_blocking(move || (work(&broker), turn).0).await;
         done.map_err(|cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
     }
 
@@ -102,6 +116,24 @@ impl Ready {
         work: impl FnOnce(&Control) -> Result<Value, Failure> + Send + 'static,
     ) -> Answer {
         self.look(|broker| Ok(Json(work(broker)?).into_response())).await
+    }
+
+    /// Answers from this node's own replica. Without a majority, `work` is told so, the reply gets
+    /// a `warning`, and what is missing here is not said to be missing from the cluster.
+    async fn answer_from_replica(
+        self,
+        work: impl FnOnce(&Control, Option<&NoMajority>) -> Result<Value, Failure> + Send + 'static,
+    ) -> Answer {
+        let doubt = self.0.check_majority().await.err();
+        self.answer(move |broker| match (work(broker, doubt.as_ref()), doubt) {
+            (Ok(mut reply), Some(doubt)) => {
+                reply["warning"] = format!("{doubt}, so this may be out of date").into();
+                Ok(reply)
+            }
+            (Err(Failure(StatusCode::NOT_FOUND, _)), Some(doubt)) => Err(doubt.into()),
+            (outcome, _) => outcome,
+        })
+        .await
     }
 }
 
@@ -122,9 +154,21 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl From<NoMajority> for Failure {
+    fn from(doubt: NoMajority) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, doubt)
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) fn routes() -> Router<Access> {
 
 async fn list(broker: Ready) -> Answer {
     broker
-        .answer(|broker| {
+        .answer_from_replica(|broker, _| {
             Ok(json!({ "topics": Value::from_iter(broker.topics().iter().map(summary)) }))
         })
         .await
@@ -48,7 +48,7 @@ fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
 async fn describe(broker: Ready, name: InPath<String>) -> Answer {
     let name = name?.0;
     broker
-        .answer(move |broker| {
+        .answer_from_replica(move |broker, doubt| {
             let report = broker.topic(&name)?;
             let partitions = report.partitions.iter().enumerate().map(
                 |(index, LogReport { view, bytes, lead, .. })| {
@@ -57,9 +57,9 @@ async fn describe(broker: Ready, name: InPath<String>) -> Answer {
                         "start_offset": view.log_start.0,
                         "end_offset": view.high_watermark.0,
                         "size_bytes": bytes,
-                        "leader": lead.leader,
+                        "leader": lead.leader.filter(|_| doubt.is_none()),
                         "replicas": lead.replicas,
-                        "in_sync": lead.in_sync,
+                        "in_sync": doubt.is_none().then_some(&lead.in_sync),
                     })
                 },
             );
@@ -88,7 +88,7 @@ async fn records(broker: Ready, place: InPath<(String, i32)>, window: InQuery<Wi
         ));
     }
     broker
-        .answer(move |broker| {
+        .answer_from_replica(move |broker, _| {
             let end = broker
                 .topic(&name)?
                 .partitions

@@ -1,6 +1,7 @@
 //! Findings about a group's progress through its partitions.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use clattering_broker::{Backlog, PartitionReport};
@@ -46,7 +47,10 @@ pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
         .iter()
         .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
     let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
-        let (id, age, timeout) = crate::api::oldest_transaction(patient.broker, key)?;
+        let (id, age, timeout) = match crate::api::oldest_transaction(patient.broker, key) {
+            Ok(open) => open?,
+            Err(cause) => return Some(unknown_transaction((key, it), cause)),
+        };
         (age >= patient.patience / TRANSACTION_HASTE).then(|| Finding {
             kind: "open-transaction",
             summary: format!("An open transaction blocks the read_committed readers of {}.", words::partition(key)),
@@ -65,6 +69,23 @@ pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
         })
     });
     findings.collect()
+}
+
+/// A transaction whose coordinator could not be asked about it.
+fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
+    Finding {
+        kind: "open-transaction",
+        summary: format!(
+            "An open transaction blocks the read_committed readers of {}.",
+            words::partition(key)
+        ),
+        evidence: format!(
+            "They stop at offset {}, and the partition ends at {}. The transaction's id and age \
+             are not known, because {cause}.",
+            it.log.last_stable, it.log.high_watermark
+        ),
+        remedy: "Run `clattering cluster nodes` to see which nodes are live, and ask again.".into(),
+    }
 }
 
 /// For how long an owner has had a record to read and has committed nothing new, if that is long.

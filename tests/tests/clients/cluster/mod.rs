@@ -2,6 +2,7 @@
 
 mod embedded;
 mod failover;
+mod majority;
 mod members;
 mod views;
 #[cfg(feature = "stock-tools")]

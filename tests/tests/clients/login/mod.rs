@@ -2,6 +2,7 @@
 
 mod commands;
 mod http;
+mod https;
 #[cfg(feature = "stock-tools")]
 mod java;
 mod librdkafka;
@@ -25,8 +26,12 @@ struct Certificates(TempDir);
 
 impl Certificates {
     fn new() -> Self {
+        Self::for_host("127.0.0.1")
+    }
+
+    fn for_host(host: &str) -> Self {
         let params = |name: &str| {
-            let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+            let mut params = CertificateParams::new([host.to_owned()]).unwrap();
             params.distinguished_name = DistinguishedName::new();
             params.distinguished_name.push(DnType::OrganizationName, "Birds");
             params.distinguished_name.push(DnType::CommonName, name);

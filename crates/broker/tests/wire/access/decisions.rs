@@ -2,12 +2,30 @@
 
 use clattering_broker::Operation::*;
 use clattering_broker::Resource::{Group, Topic};
+use clattering_broker::{HttpClient, HttpLoginError, HttpSecurity};
 
 use super::*;
 
 fn may(broker: &TestBroker, operation: Operation, resource: Resource<'_>) -> bool {
-    let visited = broker.block_on(broker.control().visit(None, [10, 1, 2, 3].into()));
+    let security = HttpSecurity::new(&TestBroker::settings(&[]), None).unwrap();
+    let client = HttpClient::without_tls([10, 1, 2, 3].into());
+    let visited = broker.block_on(broker.control().visit(&security, &client, None));
     visited.unwrap().require(operation, resource).is_ok()
+}
+
+#[test]
+fn http_takes_a_password_in_the_clear_from_another_machine_only_if_the_listener_does() {
+    let visit = |mechanisms, address: [u8; 4]| {
+        let mut settings = TestBroker::settings(&[("sasl.enabled.mechanisms", mechanisms)]);
+        settings.add_user("a", "secret");
+        let security = HttpSecurity::new(&settings, None).unwrap();
+        let broker = TestBroker::start_on(Default::default(), settings, 0);
+        let client = HttpClient::without_tls(address.into());
+        broker.block_on(broker.control().visit(&security, &client, Some(("a", "secret")))).err()
+    };
+    assert_eq!(visit("PLAIN", [10, 1, 2, 3]), None);
+    assert_eq!(visit("SCRAM-SHA-512", [127, 0, 0, 1]), None);
+    assert_eq!(visit("SCRAM-SHA-512", [10, 1, 2, 3]), Some(HttpLoginError::PasswordInClear));
 }
 
 #[test]

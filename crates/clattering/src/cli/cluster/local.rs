@@ -14,7 +14,7 @@ use clattering_metadata::Address;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cli::args::stop_flag;
-use crate::cli::http::{self, Http};
+use crate::cli::http::{self, Http, Scheme};
 use crate::cli::serve_args::ServeArgs;
 
 const DEFAULT_DATA_DIR: &str = "clattering-cluster";
@@ -61,7 +61,10 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
             command.args(["--advertise", &nth(advertised, id)?.to_string()]);
         }
         match &args.http {
-            Some(Http::At(address)) => command.args(["--http", &nth(address, id)?.to_string()]),
+            Some(Http::At(address, scheme)) => {
+                let scheme = if *scheme == Some(Scheme::Https) { "https://" } else { "" };
+                command.args(["--http", &format!("{scheme}{}", nth(address, id)?)])
+            }
             Some(Http::Off) => command.args(["--http", "off"]),
             None if id == 1 => &mut command,
             None => command.args(["--http", "127.0.0.1:0"]),

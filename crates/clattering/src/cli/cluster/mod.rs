@@ -8,9 +8,10 @@ use std::sync::Arc;
 use clap::{ArgMatches, Args, Subcommand};
 use clattering_cluster::MAX_NODES;
 use clattering_log::DiskFs;
+use serde_json::Value;
 
 use super::http::HttpArg;
-use super::output::{Format, Report, Watch, print, table};
+use super::output::{Format, Report, Watch, print, table, warn};
 use super::serve::DEFAULT_DATA_DIR;
 use super::serve_args::ServeArgs;
 use super::server::Server;
@@ -72,10 +73,7 @@ pub fn run(
         None => local::run(brokers, serve.choose_storage(matches)?),
         Some(Action::Nodes { watch, format, http, server }) => {
             let api = http.find(&server)?;
-            watch.show(&format, || {
-                let json = api.json("/api/nodes")?;
-                Ok(Report { text: table(&json["nodes"], &NODE_FIELDS), json })
-            })
+            watch.show(&format, || Ok(nodes(api.json("/api/nodes")?)))
         }
         Some(Action::Remove { id, http, server }) => {
             http.find(&server)?.delete(&format!("/api/nodes/{id}"))?;
@@ -88,4 +86,16 @@ pub fn run(
             ))
         }
     }
+}
+
+/// A node without a majority gives a warning, and null for what it does not know.
+fn nodes(json: Value) -> Report {
+    let mut rows = json["nodes"].clone();
+    if let Some(warning) = json["warning"].as_str() {
+        warn(warning.into());
+        let rows = rows.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+        let cells = rows.flat_map(|row| row.values_mut());
+        cells.filter(|cell| cell.is_null()).for_each(|cell| *cell = "unknown".into());
+    }
+    Report { text: table(&rows, &NODE_FIELDS), json }
 }

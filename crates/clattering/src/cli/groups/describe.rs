@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use anyhow::bail;
 use clattering_client::{Client, Group, Position};
-use clattering_protocol::{Count, Quoted};
+use clattering_protocol::{Count, Printable, Quoted};
 use clattering_records::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::output::{Report, progress, table};
+use crate::cli::server::warn_without_majority;
 
 /// The most that is spent on finding out the lag in seconds.
 const DATING_TIME: Duration = Duration::from_secs(1);
 
 pub fn list(client: &mut Client) -> anyhow::Result<Report> {
+    if let Some(message) = client.lack_of_majority()? {
+        bail!("cannot list the groups: {}", Printable::of(&message));
+    }
     let groups = client.groups()?.into_iter();
     let groups = groups
         .map(|it| json!({ "group": it.id, "protocol": it.protocol, "state": it.state }))
@@ -25,6 +30,7 @@ pub fn list(client: &mut Client) -> anyhow::Result<Report> {
 }
 
 pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
+    warn_without_majority(client)?;
     let group = client.group(id)?;
     let partitions = partitions(client, &group)?;
     let lag = partitions.iter().filter_map(|it| it["lag"].as_i64()).reduce(i64::saturating_add);
