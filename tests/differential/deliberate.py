@@ -64,6 +64,14 @@ def partition_named_twice(it):
     )
 
 
+def overtaken_first_batch(it):
+    """Kafka takes the second batch and refuses the first. Clattering does the opposite."""
+    errors, offsets = [(0, 45), (45, 0)], [(0, -1), (-1, 0)]
+    return it.case.endswith("a_first_batch_that_is_overtaken") and (it.kafka, it.ours) in (
+        errors if it.path.endswith(".ErrorCode") else offsets
+    )
+
+
 def target_without_subscription(it):
     return it.case.endswith("a_new_member_without_topics") and ".Targets." in it.path
 
@@ -104,6 +112,7 @@ RULES = [
     heartbeat_interval,
     decompression_limit,
     partition_named_twice,
+    overtaken_first_batch,
     deleted_max_timestamp,
     unanswered_produce,
     self_fenced_coordinator,

@@ -65,7 +65,8 @@ class Sequence:
         self.w.ask(asks.produce(self.w, self.topic, self.records()[0], self.index()))
 
     def produce_idempotently(self):
-        sequence = max(0, self.near(self.sequence))
+        # The brokers differ on a first batch whose sequence is not 0.
+        sequence = self.near(self.sequence) if self.sequence else 0
         records, count = self.records(
             producer=(self.producer, self.pick(0, 0, 0, 0, 0, 1), sequence)
         )

@@ -141,7 +141,13 @@ def sequences(w):
     ]
     for epoch, sequence in steps:
         w.ask(produce(w, name, batch("a", "b", producer=(id, epoch, sequence))))
-    w.ask(produce(w, name, batch("a", producer=(id, 0, 7)), 1))
+
+
+@case("Produce")
+def a_first_batch_that_is_overtaken(w):
+    name, id = topic(w), w.do(init_producer())["ProducerId"]
+    for sequence in [2, 0]:
+        w.ask(produce(w, name, batch("a", "b", producer=(id, 0, sequence))))
 
 
 @case("Produce")
@@ -178,7 +184,9 @@ def nothing_to_write(w):
 
 @case("Produce")
 def sequences_wrap_around(w):
-    name, id = topic(w), w.do(init_producer())["ProducerId"]
+    # A producer of another cluster may start at any sequence in a partition that has been written.
+    name, id = topic(w), 2**40
+    w.do(produce(w, name, batch("a")))
     for sequence in [2**31 - 2, 1, 3]:
         w.ask(produce(w, name, batch("a", "b", "c", producer=(id, 0, sequence))))
     w.ask(produce(w, name, batch("a", producer=(id, -1, 0))))
