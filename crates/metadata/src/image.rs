@@ -3,12 +3,15 @@
 //! It changes only through [`Image::apply`], in live traffic and in recovery alike. Clones share
 //! their structure, so a clone costs O(1) and a change O(log topics).
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
-use crate::topic::collision_key;
+use crate::topic::{
+    CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, collision_key, is_internal,
+};
 use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
 
 /// The topics, the altered settings, the users, the ACLs and the producer-id counter at one point
@@ -17,7 +20,8 @@ use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
     by_id: RedBlackTreeMapSync<TopicId, Arc<Topic>>,
-    /// Pairs of key and name: as in Kafka, one request may create names that collide.
+    /// Pairs of a collision key in lower case and a name. As in Kafka, one request may create names
+    /// that collide.
     collision_keys: RedBlackTreeSetSync<(String, Arc<str>)>,
     /// Only groups that set something.
     groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
@@ -29,9 +33,34 @@ pub struct Image {
     acls: Acls,
     partition_count: i64,
     next_producer_id: i64,
+    /// This comes from the file system, and is not stored.
+    ignores_case: bool,
 }
 
 impl Image {
+    /// Sets whether a broker's file system ignores letter case. If so, no topic can be created whose
+    /// name differs from another's only in case, as the two would share their directories.
+    #[must_use]
+    pub fn ignoring_case(self, ignores_case: bool) -> Self {
+        Self { ignores_case, ..self }
+    }
+
+    pub(crate) fn ignores_case(&self) -> bool {
+        self.ignores_case
+    }
+
+    /// Whether `changes` create a topic whose name differs from another's only in letter case.
+    pub fn needs_case_told_apart(&self, changes: &[Change]) -> bool {
+        let mut new_names = HashSet::new();
+        changes.iter().any(|change| match change {
+            Change::Topic(Topic { name, .. }) if self.topic(name).is_none() => {
+                self.name_in_other_case(name).is_some()
+                    || !new_names.insert(name.to_ascii_lowercase())
+            }
+            _ => false,
+        })
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.by_name.get(name)
     }
@@ -118,8 +147,24 @@ impl Image {
     /// The name of a topic that equals `name` once `.` and `_` count as the same.
     pub(crate) fn colliding_name(&self, name: &str) -> Option<Arc<str>> {
         let wanted = collision_key(name);
-        let (key, name) = self.collision_keys.range((wanted.clone(), Arc::from(""))..).next()?;
-        (*key == wanted).then(|| name.clone())
+        self.similar_names(name).find(|other| collision_key(other) == wanted).cloned()
+    }
+
+    /// The name of a topic, or of an internal log that may come to exist, that differs from `name`
+    /// only in letter case. An internal topic has no such rival, as nothing may keep it from being created.
+    pub(crate) fn name_in_other_case(&self, name: &str) -> Option<&str> {
+        let reserved = [CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE];
+        let mut names = self.similar_names(name).map(|it| &**it).chain(reserved);
+        names
+            .find(|other| *other != name && other.eq_ignore_ascii_case(name))
+            .filter(|_| !is_internal(name))
+    }
+
+    /// The names that equal `name` once letter case is ignored, and `.` and `_` count as the same.
+    fn similar_names(&self, name: &str) -> impl Iterator<Item = &Arc<str>> + use<'_> {
+        let wanted = similarity_key(name);
+        let from_first = self.collision_keys.range((wanted.clone(), Arc::from(""))..);
+        from_first.take_while(move |(key, _)| *key == wanted).map(|(_, name)| name)
     }
 
     fn insert(&mut self, topic: Arc<Topic>) {
@@ -129,7 +174,7 @@ impl Image {
         }
         self.partition_count += i64::from(topic.partitions);
         self.by_name.insert_mut(topic.name.clone(), topic.clone());
-        self.collision_keys.insert_mut((collision_key(&topic.name), topic.name.clone()));
+        self.collision_keys.insert_mut((similarity_key(&topic.name), topic.name.clone()));
         self.by_id.insert_mut(topic.id, topic);
     }
 
@@ -137,9 +182,13 @@ impl Image {
         let Some(topic) = self.topic_by_id(id).cloned() else { return };
         self.partition_count -= i64::from(topic.partitions);
         self.by_name.remove_mut(&topic.name);
-        self.collision_keys.remove_mut(&(collision_key(&topic.name), topic.name.clone()));
+        self.collision_keys.remove_mut(&(similarity_key(&topic.name), topic.name.clone()));
         self.by_id.remove_mut(&id);
     }
+}
+
+fn similarity_key(name: &str) -> String {
+    collision_key(name).to_ascii_lowercase()
 }
 
 fn put<K: Ord>(map: &mut RedBlackTreeMapSync<K, Overrides>, key: K, overrides: Overrides) {

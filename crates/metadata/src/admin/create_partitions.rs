@@ -97,7 +97,8 @@ fn check(
             .iter()
             .try_for_each(|it| plan::check_replicas(image, settings, &it.broker_ids))?;
     }
-    plan::check_room(settings, existing, added)
+    plan::check_room(settings, existing, added)?;
+    plan::check_directory_names(name, count)
 }
 
 fn result(wanted: &Wanted) -> CreatePartitionsTopicResult {

@@ -1,6 +1,6 @@
 //! CreateTopics.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use clattering_protocol::messages::create_topics_request::CreatableTopic;
 use clattering_protocol::messages::create_topics_response::{
@@ -47,9 +47,17 @@ fn decide(
 
     let (mut changes, mut results) = (Vec::new(), Vec::new());
     let (mut existing, mut records) = (image.partition_count(), 0);
+    // This request's new topics, by their names in lower case.
+    let mut accepted = HashMap::new();
     for wanted in candidates {
-        match check(image, settings, wanted, existing) {
+        let lowercase = wanted.name.to_ascii_lowercase();
+        let verdict = match accepted.get(&lowercase).filter(|_| image.ignores_case()) {
+            Some(&other) => Err(plan::case_collision(&wanted.name, other)),
+            None => check(image, settings, wanted, existing),
+        };
+        match verdict {
             Ok(overrides) => {
+                accepted.insert(lowercase, wanted.name.as_str());
                 let (name, partitions) =
                     (wanted.name.as_str().into(), partitions(settings, wanted));
                 let topic = Topic { id: new_id(&wanted.name), name, partitions, overrides };

@@ -12,6 +12,7 @@ use crate::{
 
 /// Kafka's bound on one request: on its partitions, and again on its metadata records.
 const MAX_PER_REQUEST: i64 = 10_000;
+const MAX_DIRECTORY_NAME_BYTES: usize = 255;
 
 /// Plans a topic that is asked for by name alone, or with a partition count. An internal topic
 /// gets the count and the settings that Kafka gives it.
@@ -34,6 +35,7 @@ pub fn plan_topic(
     };
     let partitions = partitions.unwrap_or(usual_partitions);
     check_partitions(partitions)?;
+    check_directory_names(name, partitions)?;
     if !is_internal(name) {
         check_replication(image, settings, settings.default_replication_factor)?;
         check_room(settings, image.partition_count(), partitions)?;
@@ -75,6 +77,9 @@ pub(super) fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusa
         let message = format!("Topic '{name}' already exists.");
         return Err(Refusal::new(ErrorCode::TopicAlreadyExists, message));
     }
+    if let Some(other) = image.name_in_other_case(name).filter(|_| image.ignores_case()) {
+        return Err(case_collision(name, other));
+    }
     match image.colliding_name(name) {
         // A user's topic must not be able to keep an internal one from being created.
         Some(existing) if !is_internal(name) => Err(Refusal::new(
@@ -83,6 +88,27 @@ pub(super) fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusa
         )),
         _ => Ok(()),
     }
+}
+
+pub(super) fn case_collision(name: &str, other: &str) -> Refusal {
+    let message = format!(
+        "Topic '{name}' collides with topic {other}: the names differ only in letter case, and not \
+         every broker's file system is known to tell them apart."
+    );
+    Refusal::new(ErrorCode::InvalidTopicException, message)
+}
+
+/// Refuses a partition count at which the last partition's directory could not be made.
+pub(super) fn check_directory_names(name: &str, partitions: i32) -> Result<(), Refusal> {
+    if format!("{name}-{}", partitions - 1).len() > MAX_DIRECTORY_NAME_BYTES {
+        let message = format!(
+            "A topic with a name of {} characters cannot have {partitions} partitions, as the name \
+             of a partition's directory is limited to {MAX_DIRECTORY_NAME_BYTES} characters.",
+            name.len()
+        );
+        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+    }
+    Ok(())
 }
 
 pub(super) fn check_partitions(partitions: i32) -> Result<(), Refusal> {

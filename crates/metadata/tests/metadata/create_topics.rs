@@ -242,3 +242,34 @@ fn nothing_keeps_an_internal_topic_from_being_planned() {
         (50, topic(2, "t", overrides).overrides)
     );
 }
+
+#[test]
+fn names_that_differ_only_in_case_collide_where_the_file_system_ignores_case() {
+    let names = ["Old.One", "Old_One", "new", "NEW", "__Transaction_State", "__transaction_state"];
+    let request =
+        CreateTopicsRequest::default().with_topics(names.map(|it| wanted(it, 1, 1)).into());
+    for (ignores_case, expected) in [(false, [0; 6]), (true, [17, 0, 0, 17, 17, 0])] {
+        let image = image([topic(1, "old.one", "")]).ignoring_case(ignores_case);
+        let (changes, response) = create_topics(&image, &settings(""), &request, |_| id(2));
+        assert_eq!(codes(&response.topics), Vec::from_iter(names.into_iter().zip(expected)));
+        assert_eq!(image.needs_case_told_apart(&changes), !ignores_case);
+    }
+}
+
+#[test]
+fn a_topic_gets_no_partition_whose_directory_name_would_be_too_long() {
+    use clattering_protocol::messages::CreatePartitionsRequest;
+    use clattering_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+
+    let longest = "n".repeat(249);
+    let plan = |count| plan_topic(&image([]), &settings(""), &longest, Some(count), id(1));
+    assert_eq!(plan(100_001).map_err(|it| it.code).err(), Some(ErrorCode::InvalidPartitions));
+
+    let more = CreatePartitionsTopic::default().with_name(name(&longest)).with_count(100_001);
+    let request = CreatePartitionsRequest::default().with_topics(vec![more.with_assignments(None)]);
+    let image = image([plan(100_000).unwrap()]);
+    let (changes, response) =
+        clattering_metadata::create_partitions(&image, &settings(""), &request);
+    assert!(changes.is_empty());
+    assert_eq!(response.results[0].error_code, ErrorCode::InvalidPartitions.code());
+}
