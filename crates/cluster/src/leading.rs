@@ -22,6 +22,9 @@ use crate::types::{Metrics, Proposal, Raft, RaftId};
 
 /// An append takes no further partition once it has this much.
 const APPEND_BYTES: usize = 4 << 20;
+/// An append takes at most so many rounds that need syncs of their own, such as a partition's first
+/// write. The shard's other writes wait for those syncs.
+const MAX_SLOW_ROUNDS: usize = 4;
 /// Half of what clients allow a request.
 const PROPOSAL_DEADLINE: Duration = Duration::from_secs(15);
 
@@ -81,19 +84,33 @@ async fn hand_over(shard: &Arc<Shard>, raft: &Raft, epoch: i32, to: RaftId) -> R
 async fn append(shard: &Arc<Shard>, raft: &Raft, epoch: i32) -> Result<bool, String> {
     let metadata_log = shard.host().map_err(|cause| cause.to_string())?.metadata_log;
     let (mut taken, mut rounds, mut stale, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut slow_rounds, mut deferred) = (Vec::new(), Vec::new());
     let next = || shard.scheduled.lock().pop_front();
     while bytes < APPEND_BYTES
         && let Some(partition) = next()
     {
+        let (is_slow, topic) = (partition.next_round_needs_syncs(), partition.id().0);
+        // One topic leaves room for the slow rounds of others.
+        let of_topic = slow_rounds.iter().filter(|(id, _): &&(PartitionId, _)| id.topic() == topic);
+        if is_slow
+            && (slow_rounds.len() == MAX_SLOW_ROUNDS || of_topic.count() == MAX_SLOW_ROUNDS - 1)
+        {
+            deferred.push(partition);
+            continue;
+        }
         match partition.propose(LeaderEpoch(epoch)) {
             Some(placed) => {
                 bytes += step::size(&placed);
+                let rounds = if is_slow { &mut slow_rounds } else { &mut rounds };
                 rounds.push((PartitionId::of(&partition), placed));
                 taken.push(partition);
             }
             None => stale.push(partition),
         }
     }
+    deferred.into_iter().rev().for_each(|partition| shard.scheduled.lock().push_front(partition));
+    // Each round is acknowledged as soon as it is applied, so the slow ones go last.
+    rounds.append(&mut slow_rounds);
     resign(shard, stale, Some(LeaderEpoch(epoch))).await;
     if rounds.is_empty() {
         return Ok(false);

@@ -117,6 +117,12 @@ impl DataDir {
         write_identity(&*self.fs, &self.path, Mode::Cluster, self.node_id, &self.cluster_id)
     }
 
+    /// Whether the file system takes names that differ only in letter case for the same. Blocks.
+    pub(crate) fn ignores_case(&self) -> Result<bool, StorageError> {
+        let path = self.path.join(IDENTITY_FILE.to_ascii_uppercase());
+        Ok(crate::fs::if_present(self.fs.open(&path)).during("open", &path)?.is_some())
+    }
+
     pub fn mode(&self) -> Mode {
         self.mode
     }

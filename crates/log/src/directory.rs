@@ -10,12 +10,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clattering_records::{Offset, TopicId};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tracing::{info, warn};
 
 use crate::error::During;
 use crate::fs::{if_present, read_whole, write_whole};
+use crate::parallel::try_all;
 use crate::{Fs, StorageError};
+
+/// The longest name that common file systems take.
+pub(crate) const MAX_NAME_BYTES: usize = 255;
 
 const OWNER_FILE: &str = "partition.metadata";
 /// Ends the name of a directory that is being removed.
@@ -160,17 +164,31 @@ pub(crate) struct Directories {
     root: PathBuf,
     /// The topics that may still write.
     pub live: Mutex<HashSet<TopicId>>,
+    /// The deleted topics whose directories are still to be removed.
+    pub deleted: Mutex<HashSet<TopicId>>,
     /// Held from reading a directory's owner until acting on it.
     naming: Mutex<()>,
 }
 
 impl Directories {
     pub fn new(fs: Arc<dyn Fs>, root: PathBuf) -> Self {
-        Self { fs, root, live: Mutex::default(), naming: Mutex::default() }
+        Self {
+            fs,
+            root,
+            live: Mutex::default(),
+            deleted: Mutex::default(),
+            naming: Mutex::default(),
+        }
     }
 
     /// Makes `dir`, which holds no segment of `topic` yet, durably that topic's.
     pub fn claim(&self, dir: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
+        let deleted = self.deleted.lock().clone();
+        if !deleted.is_empty()
+            && let Some(earlier) = owner(&*self.fs, dir)?.filter(|it| deleted.contains(it))
+        {
+            self.remove(dir, earlier, index)?;
+        }
         let path = dir.join(OWNER_FILE);
         let file = {
             let _naming = self.naming.lock();
@@ -256,16 +274,29 @@ impl Directories {
 
     /// Removes `dir` if it belongs to `topic`.
     pub fn remove(&self, dir: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
-        let doomed = self.aside(topic, index, DELETED);
-        {
-            let _naming = self.naming.lock();
-            if owner(&*self.fs, dir)? != Some(topic) {
-                return Ok(());
+        self.remove_all(&[(dir, topic, index)])
+    }
+
+    /// Removes each directory that belongs to the topic given with it, with one sync for all. A
+    /// failure does not keep it from removing the others.
+    pub fn remove_all(&self, dirs: &[(&Path, TopicId, i32)]) -> Result<(), StorageError> {
+        let mut renamed = Vec::new();
+        let rename = |&(dir, topic, index): &(&Path, TopicId, i32)| {
+            let naming = self.naming.lock();
+            if owner(&*self.fs, dir)? == Some(topic) {
+                let doomed = self.aside(topic, index, DELETED);
+                self.fs.rename(dir, &doomed).during("rename", dir)?;
+                renamed.push(doomed);
             }
-            self.fs.rename(dir, &doomed).during("rename", dir)?;
+            // A partition's first write may be waiting for the lock.
+            MutexGuard::unlock_fair(naming);
+            Ok(())
+        };
+        let outcome = dirs.iter().map(rename).fold(Ok(()), Result::and);
+        if !renamed.is_empty() {
+            self.fs.sync_dir(&self.root).during("sync", &self.root)?;
         }
-        self.fs.sync_dir(&self.root).during("sync", &self.root)?;
-        self.fs.remove_dir(&doomed).during("remove", &doomed)
+        try_all(&renamed, |dir| self.fs.remove_dir(dir).during("remove", dir)).and(outcome)
     }
 
     /// A name that is short whatever the topic's, and that no partition can have.

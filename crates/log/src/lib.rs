@@ -25,6 +25,7 @@ mod index;
 mod journal;
 mod key_map;
 mod ledger;
+mod namesakes;
 mod parallel;
 mod partition;
 mod permissions;

@@ -14,6 +14,7 @@ use crate::error::During;
 use crate::file_cache::FileCache;
 use crate::haste::Haste;
 use crate::journal::{self, Journal, Unrestored};
+use crate::namesakes::Namesakes;
 use crate::parallel::{for_each, try_all};
 use crate::partition::Address;
 use crate::pool::Pool;
@@ -72,6 +73,8 @@ pub(crate) struct Shared {
     pub unrestored: Unrestored,
     pub reserve: Reserve,
     pub haste: Haste,
+    /// Filled only in a cluster, and where the file system ignores case.
+    pub namesakes: Namesakes,
     pub census: Arc<Census>,
     pub producer_history: Arc<ProducerHistory>,
 }
@@ -105,6 +108,11 @@ pub struct Store {
     /// directory can belong to a partition that has not been opened yet.
     names_at_start: HashSet<String>,
     topics: RwLock<HashMap<TopicId, BTreeMap<i32, Arc<Partition>>>>,
+    ignores_case: bool,
+    /// The deleted partitions whose directories are still to be removed.
+    deleted: Mutex<Vec<Arc<Partition>>>,
+    /// Held while those are removed or the store is closed. It is taken before `lifecycle`.
+    removing: Mutex<()>,
     /// Held while a partition is opened or the store is closed.
     lifecycle: Mutex<Lifecycle>,
     root: PathBuf,
@@ -140,6 +148,7 @@ impl Store {
             census: Census::new(options.max_producers),
             producer_history: Arc::default(),
             haste: Haste::new(),
+            namesakes: Namesakes::default(),
             journal,
             unrestored,
             reserve,
@@ -150,6 +159,9 @@ impl Store {
             shared: Arc::new(shared),
             names_at_start: names.iter().map(|name| name.to_ascii_lowercase()).collect(),
             topics: RwLock::default(),
+            ignores_case: data_dir.ignores_case()?,
+            deleted: Mutex::default(),
+            removing: Mutex::default(),
             lifecycle: Mutex::new(Lifecycle { data_dir: Some(data_dir), opened: 0 }),
             root,
         })
@@ -199,6 +211,9 @@ impl Store {
                 if !is_open {
                     partition.stop_accepting();
                 }
+                if self.ignores_case && self.shared.options.placement.is_some() {
+                    self.shared.namesakes.insert(&partition.address().name, &partition);
+                }
                 self.shared.directories.live.lock().insert(topic);
                 self.topics.write().entry(topic).or_default().insert(index, partition.clone());
                 partition
@@ -232,16 +247,42 @@ impl Store {
     /// Record the deletion durably first. Once this returns, even with an error, the name can be
     /// used again; [`sweep`](Self::sweep) removes whatever a crash or an error has left.
     pub fn delete_topic(&self, topic: TopicId) -> Result<(), StorageError> {
-        let Some(partitions) = self.topics.write().remove(&topic) else { return Ok(()) };
+        self.mark_deleted(topic);
+        self.remove_deleted_files()
+    }
+
+    /// The same, but the files stay until [`remove_deleted_files`](Self::remove_deleted_files) or
+    /// the close. The name can be used again at once. Blocks only for writes in progress.
+    pub fn mark_deleted(&self, topic: TopicId) {
+        let Some(partitions) = self.topics.write().remove(&topic) else { return };
         partitions.values().for_each(|partition| partition.mark_deleted());
-        if self.lifecycle.lock().data_dir.is_none() {
-            // The directory is no longer this process's to change.
+        partitions.values().for_each(|partition| partition.release_files());
+        self.shared.directories.deleted.lock().insert(topic);
+        self.shared.directories.live.lock().remove(&topic);
+        self.deleted.lock().extend(partitions.into_values());
+    }
+
+    /// Removes the directories of the topics that have been marked as deleted. Blocks.
+    pub fn remove_deleted_files(&self) -> Result<(), StorageError> {
+        let _removing = self.removing.lock();
+        let partitions = std::mem::take(&mut *self.deleted.lock());
+        // Once the store is closed, the directory is no longer this process's to change.
+        if partitions.is_empty() || self.lifecycle.lock().data_dir.is_none() {
             return Ok(());
         }
-        let outcome = try_all(&Vec::from_iter(partitions.values()), |it| it.remove_files());
+        let addresses = partitions.iter().map(|partition| partition.address());
+        let dirs = Vec::from_iter(addresses.map(|it| (&*it.dir, it.topic, it.index)));
+        let outcome = self.shared.directories.remove_all(&dirs);
+        let topics = HashSet::<_>::from_iter(dirs.iter().map(|(_, topic, _)| *topic));
+        self.shared.directories.deleted.lock().retain(|topic| !topics.contains(topic));
         self.shared.pool.retire_journal();
-        self.shared.directories.live.lock().remove(&topic);
+        self.shared.namesakes.prune();
         outcome
+    }
+
+    /// Whether the file system takes names that differ only in letter case for the same.
+    pub fn ignores_case(&self) -> bool {
+        self.ignores_case
     }
 
     /// Lets `work` use the room that is kept for when the volume is full. It may write only to a
@@ -268,6 +309,10 @@ impl Store {
     /// Rejects new commands, finishes the pending ones, syncs, saves checkpoints, joins the threads
     /// and unlocks the directory. Blocks. An error means that a partition could not be left clean.
     pub fn close(&self) -> Result<(), StorageError> {
+        if let Err(failure) = self.remove_deleted_files() {
+            tracing::warn!("a deleted topic's files stay until the next start: {failure}");
+        }
+        let _no_removal = self.removing.lock();
         let mut lifecycle = self.lifecycle.lock();
         let Some(_data_dir) = lifecycle.data_dir.take() else { return Ok(()) };
         let partitions = self.partitions();

@@ -137,10 +137,11 @@ impl Partition {
         if let Some(failure) = self.fault().or(self.loss.get()) {
             return Err(failure.clone().into());
         }
-        let mut state = self.state.lock();
         let Some(replicator) = self.replicator() else {
-            return state.apply(append, &self.address, &self.shared.options);
+            return self.state.lock().apply(append, &self.address, &self.shared.options);
         };
+        self.check_directory_name()?;
+        let mut state = self.state.lock();
         let epoch = append.leader_epoch;
         if replicator.led_epoch() != Some(epoch)
             || state.queued_epoch().is_some_and(|it| it != epoch)

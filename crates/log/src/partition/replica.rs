@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use clattering_records::{Batch, LeaderEpoch, Offset, TopicId};
 
-use super::Partition;
 use super::state::Status;
+use super::{Address, Partition};
+use crate::directory::MAX_NAME_BYTES;
 use crate::recovery::ends_early;
 use crate::{Placed, Replicator, StorageError, WriteError};
 
@@ -26,6 +27,40 @@ impl Partition {
     /// The oldest queued round, if it was decided in `epoch`. Nothing more joins that round.
     pub fn propose(&self, epoch: LeaderEpoch) -> Option<Placed> {
         self.state.lock().seal_round(epoch)
+    }
+
+    /// Whether committing the oldest queued round takes syncs: it makes the directory or a segment,
+    /// or is the first write since the start.
+    pub fn next_round_needs_syncs(&self) -> bool {
+        self.disk.try_lock().is_some_and(|disk| !disk.is_ready())
+            || self.state.lock().next_round_starts_a_segment()
+    }
+
+    /// Fails if a write could not be stored under this partition's directory name. A committed write
+    /// that cannot be stored would stop the shard on every node.
+    pub(super) fn check_directory_name(&self) -> Result<(), StorageError> {
+        if self.has_segments() {
+            return Ok(());
+        }
+        let Address { name, dir, .. } = &self.address;
+        if name.len() > MAX_NAME_BYTES {
+            return Err(StorageError::damaged(dir, "its name is too long for a directory"));
+        }
+        // Every leader must choose alike. Of two unwritten partitions, the one in lower case wins.
+        let wins = |other: &Arc<Self>| {
+            let theirs = &other.address.name;
+            theirs != name && !other.is_deleted() && (other.has_segments() || theirs > name)
+        };
+        let Some(winner) = self.shared.namesakes.of(name).into_iter().find(wins) else {
+            return Ok(());
+        };
+        let detail =
+            format!("this file system does not tell it apart from {:?}", winner.address.name);
+        Err(StorageError::damaged(dir, detail))
+    }
+
+    fn has_segments(&self) -> bool {
+        self.state.lock().ledger.tail().is_some()
     }
 
     /// Ends a turn with the replicator, unless more is queued. Says whether there is.

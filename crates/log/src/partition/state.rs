@@ -284,6 +284,12 @@ impl State {
         Some(self.queued.front()?.entries.first()?.batch.leader_epoch())
     }
 
+    /// Whether the oldest queued round goes into a segment that does not exist yet.
+    pub fn next_round_starts_a_segment(&self) -> bool {
+        let last = self.queued.front().and_then(|round| round.entries.last());
+        last.is_some_and(|last| Some(last.segment) != self.ledger.tail().map(|tail| tail.base))
+    }
+
     /// Closes the oldest queued round and copies it, if it was decided in `epoch`.
     pub fn seal_round(&mut self, epoch: LeaderEpoch) -> Option<Placed> {
         self.queued_epoch().filter(|queued| *queued == epoch)?;

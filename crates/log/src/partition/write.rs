@@ -68,7 +68,7 @@ impl Disk {
     }
 
     /// Whether an append needs nothing done first, and is not likely to fail.
-    fn is_ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         self.claimed && self.names_synced && !self.debris && !self.journal_debris && !self.failing
     }
 }
@@ -367,12 +367,14 @@ impl Partition {
         outcome
     }
 
-    /// Waits for a write in progress, then removes the directory of a deleted partition.
-    pub(crate) fn remove_files(&self) -> Result<(), StorageError> {
-        let Address { dir, topic, index, .. } = &self.address;
+    /// Waits for a deleted partition's write in progress. After that, it changes no file.
+    pub(crate) fn release_files(&self) {
         let _disk = self.disk.lock();
         self.discard_open_files();
-        self.shared.directories.remove(dir, *topic, *index)
+    }
+
+    pub(crate) fn address(&self) -> &Address {
+        &self.address
     }
 }
 

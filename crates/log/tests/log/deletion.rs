@@ -134,3 +134,26 @@ fn a_name_that_is_a_path_is_never_written() {
     let partition = rig.store.open_partition("../t", SUCCESSOR, 0, Role::Data);
     assert!(matches!(partition.submit(append(batch("v"), 1)), Err(Rejection::Storage(_))));
 }
+
+#[test]
+fn a_name_can_be_used_again_before_the_old_files_are_removed() {
+    let rig = Rig::new();
+    rig.write(batch("old"));
+    write(&rig.store, "left", topic_id(3), "v").unwrap();
+    rig.store.mark_deleted(TOPIC);
+    rig.store.mark_deleted(topic_id(3));
+    write(&rig.store, "t", SUCCESSOR, "new").unwrap();
+    assert_eq!(names(&rig.fs, "/data"), ["clattering.properties", "left-0", "reserve", "t-0"]);
+
+    let fs = rig.stop();
+    assert_eq!(names(&fs, "/data"), ["clattering.properties", "reserve", "t-0"]);
+    let store = open_store(&fs, StoreOptions::default());
+    assert_eq!(values(&store.open_partition("t", SUCCESSOR, 0, Role::Data)), ["new"]);
+}
+
+#[test]
+fn the_store_finds_out_whether_its_file_system_ignores_case() {
+    let ignores_case = |fs| Rig::on(fs).store.ignores_case();
+    assert!(!ignores_case(MemoryFs::default()));
+    assert!(ignores_case(MemoryFs::default().ignoring_case()));
+}

@@ -45,6 +45,7 @@ struct Machine {
     locks: Mutex<HashSet<PathBuf>>,
     hook: Mutex<Option<Hook>>,
     skips: Mutex<Option<SyncFilter>>,
+    ignores_case: bool,
     /// Shared by operations, and held alone to take an image.
     stillness: RwLock<()>,
 }
@@ -67,7 +68,13 @@ impl MemoryFs {
     /// is there, and still unsynced.
     pub fn after_kill(&self) -> Self {
         let _still = self.0.stillness.write();
-        Self::with_root(copy(&self.0.root.lock(), &mut Default::default()))
+        Self::with_root(copy(&self.0.root.lock(), &mut Default::default()), self.0.ignores_case)
+    }
+
+    /// A copy that keeps the letter case of names but ignores it in look-ups, as macOS does.
+    pub fn ignoring_case(&self) -> Self {
+        let _still = self.0.stillness.write();
+        Self::with_root(copy(&self.0.root.lock(), &mut Default::default()), true)
     }
 
     /// The disk as it would be if power failed now. Unsynced names are gone. `survivors` is told
@@ -84,7 +91,7 @@ impl MemoryFs {
 
     fn after(&self, mut outage: Outage<'_>) -> Self {
         let _still = self.0.stillness.write();
-        Self::with_root(lose_power(&self.0.root.lock(), &mut outage))
+        Self::with_root(lose_power(&self.0.root.lock(), &mut outage), self.0.ignores_case)
     }
 
     /// From now on, the syncs that `skips` picks succeed without doing anything.
@@ -96,8 +103,15 @@ impl MemoryFs {
         self.0.skips.lock().is_some_and(|skips| skips(operation, path))
     }
 
-    fn with_root(root: Dir) -> Self {
-        Self(Arc::new(Machine { root: Arc::new(Mutex::new(root)), ..Machine::default() }))
+    fn with_root(root: Dir, ignores_case: bool) -> Self {
+        let root = Arc::new(Mutex::new(root));
+        Self(Arc::new(Machine { root, ignores_case, ..Machine::default() }))
+    }
+
+    /// The spelling under which `dir` has `name`, or would get it.
+    fn stored_name(&self, dir: &Mutex<Dir>, name: &str) -> String {
+        let find = || dir.lock().entries.keys().find(|it| it.eq_ignore_ascii_case(name)).cloned();
+        self.0.ignores_case.then(find).flatten().unwrap_or_else(|| name.to_owned())
     }
 
     fn consult(
@@ -118,7 +132,8 @@ impl MemoryFs {
         let mut dir = self.0.root.clone();
         for component in path.components() {
             let Component::Normal(name) = component else { continue };
-            let child = dir.lock().entries.get(&*name.to_string_lossy()).cloned();
+            let name = self.stored_name(&dir, &name.to_string_lossy());
+            let child = dir.lock().entries.get(&name).cloned();
             match child.ok_or(ErrorKind::NotFound)? {
                 Node::Dir(child) => dir = child,
                 Node::File(_) => return Err(ErrorKind::NotADirectory.into()),
@@ -133,7 +148,9 @@ impl MemoryFs {
         if name.len() > 255 {
             return Err(ErrorKind::InvalidFilename.into());
         }
-        Ok((self.dir(path.parent().unwrap_or(path))?, name.into_owned()))
+        let dir = self.dir(path.parent().unwrap_or(path))?;
+        let name = self.stored_name(&dir, &name);
+        Ok((dir, name))
     }
 
     fn handle(&self, path: &Path, node: Node) -> io::Result<MemoryFile> {
