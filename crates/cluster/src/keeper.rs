@@ -63,7 +63,7 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Failure> {
         ))
     };
     let (machine, wal) = shard.disk.run(open).await?;
-    let network = Network { links: node.links.clone(), shard: shard.number };
+    let network = Network { links: node.links.clone(), shard: shard.clone() };
     let raft = Raft::new(node.raft_id, config(shard.lease)?, network, wal.clone(), machine).await?;
     *shard.raft.write() = Some(raft.clone());
     if raft.voter_ids().eq([node.raft_id]) {
@@ -85,8 +85,8 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Failure> {
     outcome
 }
 
-/// A follower grants no vote for `lease` after it has heard from the leader. It stands for
-/// election a while after that.
+/// A follower grants no vote for `lease` after it has heard from the leader, or after its own
+/// restart. It stands for election a while after that.
 fn config(lease: Duration) -> Result<Arc<Config>, Failure> {
     let lease = lease.as_millis() as u64;
     let config = Config {
@@ -98,8 +98,6 @@ fn config(lease: Duration) -> Result<Arc<Config>, Failure> {
         election_timeout_max: lease,
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
-        // Without syncs, a loss of power takes entries that a follower has acknowledged.
-        allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX / 2,
         backoff: Some(format!("{}ms ...{}ms", lease / 16, lease / 4)),
@@ -135,6 +133,9 @@ async fn pulse(node: &Node, shard: &Shard, raft: &Raft) {
         let leads = raft.is_leader();
         let is_led = shard.heard.lock().is_some_and(|at| at.elapsed() < shard.lease);
         raft.runtime_config().tick(!leads && !is_led);
+        if shard.number == METADATA_SHARD && node.is_cut_off() {
+            node.reconnect_wait.restart();
+        }
         if leads {
             // The keeper reports it if Raft has stopped.
             let _ = raft.trigger().heartbeat().await;
@@ -228,34 +229,44 @@ impl Keeper<'_> {
         (nodes, is_gaining)
     }
 
-    /// Hands the shard to its preferred leader if that is ready. Says whether it soon may be. A node
-    /// that cannot follow the metadata hands it to any.
+    /// Hands the shard to its preferred leader once that is ready, and clients can reach it. Says
+    /// whether that is to be tried again soon. A node that cannot follow the metadata hands it to any.
     async fn balance(&self, metrics: &Metrics) -> bool {
         let preferred = self.shard.lead(self.node.id).replicas.first().copied();
         let (voters, is_blind) = (members::voters(metrics).into_iter(), self.node.is_blind());
         let mut candidates =
             voters.filter(|(id, it)| (is_blind || Some(it.node) == preferred) && *id != metrics.id);
-        match candidates.find(|(id, _)| is_heard(metrics, *id, self.shard.lease)) {
-            Some((id, _)) => !offer(self.node, self.shard, metrics, id).await,
-            None => false,
+        let Some((id, _)) = candidates.find(|(id, _)| is_heard(metrics, *id, self.shard.lease))
+        else {
+            return false;
+        };
+        let Some(wait) = wait_to_lead(self.node, self.shard, metrics, id).await else {
+            return true;
+        };
+        if wait.is_zero() || is_blind {
+            self.shard.hand_to(id);
         }
+        false
     }
 }
 
-/// Has the shard handed to `successor`, if that is willing and has caught up.
-pub(crate) async fn offer(
+/// Says how long `successor` had better wait for its clients before it leads the shard. `None` if it
+/// is not willing to lead, or has not caught up.
+pub(crate) async fn wait_to_lead(
     node: &Node,
     shard: &Shard,
     metrics: &Metrics,
     successor: RaftId,
-) -> bool {
-    let Some(member) = metrics.membership_config.get_node(&successor) else { return false };
-    let request = ShardRequest::WouldLead { applied: metrics.last_applied.next_index() };
-    let request = Request::Shard { number: shard.number, to: Some(successor), request };
-    let would_lead = node.links.ask(member, &request, shard.lease / 2).await == Ok(true);
-    if would_lead {
-        *shard.successor.lock() = Some(successor);
-        shard.wake.notify_one();
+) -> Option<Duration> {
+    let member = metrics.membership_config.get_node(&successor)?;
+    let addressed = |request| Request::Shard { number: shard.number, to: Some(successor), request };
+    let would_lead =
+        addressed(ShardRequest::WouldLead { applied: metrics.last_applied.next_index() });
+    if node.links.ask(member, &would_lead, shard.lease / 2).await != Ok(true) {
+        return None;
     }
-    would_lead
+    // During a rolling upgrade, the successor may not know this request.
+    let wait =
+        node.links.ask(member, &addressed(ShardRequest::ReconnectWait), shard.lease / 2).await;
+    Some(wait.unwrap_or_default())
 }

@@ -13,10 +13,13 @@ use openraft::raft::{
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 
 use crate::link::Links;
+use crate::log_reversion;
 use crate::machine::{Manifest, Office};
-use crate::types::{Ballot, EntryHead, Member, RaftId, Types, Vote};
+use crate::shard::Shard;
+use crate::types::{Ballot, EntryHead, LogId, Member, RaftId, Types, Vote};
 use crate::wire::{Appended, Request, ShardRequest, Voted};
 
 /// For a message that waits for the follower's disk. openraft sets shorter limits for the others.
@@ -26,12 +29,12 @@ const BYTES_PER_LEASE: usize = 4 << 20;
 
 pub(crate) struct Network {
     pub links: Arc<Links>,
-    pub shard: usize,
+    pub shard: Arc<Shard>,
 }
 
 pub(crate) struct Peer {
     links: Arc<Links>,
-    shard: usize,
+    shard: Arc<Shard>,
     id: RaftId,
     member: Member,
 }
@@ -40,7 +43,7 @@ impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, id: RaftId, member: &Member) -> Peer {
-        Peer { links: self.links.clone(), shard: self.shard, id, member: member.clone() }
+        Peer { links: self.links.clone(), shard: self.shard.clone(), id, member: member.clone() }
     }
 }
 
@@ -50,11 +53,35 @@ impl Peer {
         request: ShardRequest,
         tail: &[Bytes],
     ) -> Result<T, Unreachable<Types>> {
-        let request = Request::Shard { number: self.shard, to: Some(self.id), request };
+        let request = Request::Shard { number: self.shard.number, to: Some(self.id), request };
         let extra = tail.iter().map(Bytes::len).sum::<usize>() / BYTES_PER_LEASE;
         let patience: Duration = self.links.lease * (PATIENCE_IN_LEASES + extra as u32);
         let answer = self.links.call(&self.member, &request, tail, patience).await;
         answer.map(|(answer, _)| answer).map_err(Unreachable::from_string)
+    }
+
+    /// Lets Raft hear of a conflict. If the follower has lost entries, it is told so first.
+    async fn check_conflict(
+        &self,
+        vote: Vote,
+        previous: Option<LogId>,
+    ) -> Result<(), Unreachable<Types>> {
+        let raft = self.shard.raft().map_err(Unreachable::from_string)?;
+        let Some(acknowledged) = log_reversion::detect(&raft, vote, self.id, previous) else {
+            return Ok(());
+        };
+        self.call::<()>(ShardRequest::LostEntries { acknowledged }, &[]).await?;
+        tracing::error!(
+            "node {} has lost entries of shard {} that it had acknowledged, and is sent them again",
+            self.member.node,
+            self.shard.number
+        );
+        let allowed =
+            timeout(self.shard.lease, raft.trigger().allow_next_revert(&self.id, true)).await;
+        let is_allowed = matches!(allowed, Ok(Ok(Ok(()))));
+        is_allowed
+            .then_some(())
+            .ok_or_else(|| Unreachable::from_string("this node no longer leads"))
     }
 
     async fn solicit(
@@ -63,6 +90,12 @@ impl Peer {
         is_trial: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
+        if !self.shard.may_vote_for(last) {
+            return Err(Unreachable::from_string(
+                "this node lacks entries that it has acknowledged",
+            )
+            .into());
+        }
         let transfer_from = request.leadership_transfer_from.map(Into::into);
         let request = ShardRequest::Vote { vote, last, is_trial, transfer_from };
         let Voted { vote, is_granted, last } = self.call(request, &[]).await?;
@@ -82,12 +115,13 @@ impl RaftNetworkV2<Types> for Peer {
         let (entries, tail): (_, Vec<_>) = request.entries.iter().map(EntryHead::split).unzip();
         let [previous, committed] =
             [request.prev_log_id, request.leader_commit].map(|it| it.map(Into::into));
-        let request =
+        let append =
             ShardRequest::Append { vote: request.vote.into(), previous, committed, entries };
-        Ok(match self.call(request, &tail).await? {
+        Ok(match self.call(append, &tail).await? {
             Appended::All => Ok(last_id),
             Appended::UpTo(last) => Ok(last.map(Into::into)),
             Appended::Conflict => {
+                self.check_conflict(request.vote, previous_id).await?;
                 let unexpected = || Unreachable::from_string("a conflict before the first entry");
                 Err(AppendError::Conflict {
                     log_id: previous_id.ok_or_else(unexpected)?,

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::disk::Disk;
 use crate::founding::{Charter, Papers};
 use crate::link::Links;
+use crate::reconnect_wait::ReconnectWait;
 use crate::shard::Shard;
 use crate::step::{PartitionId, Step};
 use crate::types::{Member, RaftId};
@@ -25,6 +26,8 @@ use crate::{keeper, leading, members, reception};
 /// Each takes a connection. Further ones wait their turn.
 const MAX_QUESTIONS: usize = 96;
 const PATIENCE_IN_LEASES: u32 = 5;
+/// This is longer than an election takes.
+const CUT_OFF_IN_LEASES: u32 = 3;
 /// A start or a stop looks at the shards this often at first, and more seldom as it drags on.
 const POLL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
 
@@ -39,6 +42,7 @@ pub(crate) struct Node {
     pub checkpoint_bytes: u64,
     /// It serves clients, and is not about to stop.
     pub is_willing: AtomicBool,
+    pub reconnect_wait: ReconnectWait,
     began: Instant,
     disk: Disk,
     roster: watch::Sender<Arc<Roster>>,
@@ -66,6 +70,7 @@ impl Node {
             id: links.own,
             syncs: options.settings.log_flush_on_ack && options.fs.is_durable(),
             is_willing: AtomicBool::new(false),
+            reconnect_wait: ReconnectWait::default(),
             roster: watch::Sender::new(Arc::new(roster(&shards, links.own))),
             questions: Semaphore::new(MAX_QUESTIONS),
             began: Instant::now(),
@@ -88,6 +93,16 @@ impl Node {
     /// Whether it has ceased to follow the metadata.
     pub fn is_blind(&self) -> bool {
         self.shards[METADATA_SHARD].raft.read().is_none()
+    }
+
+    /// Whether it serves clients, but has lost touch with the other nodes.
+    pub fn is_cut_off(&self) -> bool {
+        let is_in_touch = |shard: &Arc<Shard>| {
+            let silence = shard.heard.lock().map(|at| at.elapsed());
+            silence.is_some_and(|it| it < shard.lease * CUT_OFF_IN_LEASES)
+                || shard.led_epoch().is_some()
+        };
+        self.is_willing.load(Ordering::Relaxed) && !self.shards.iter().any(is_in_touch)
     }
 
     fn member(&self, node: i32) -> Result<Member, String> {
@@ -174,9 +189,15 @@ impl Node {
         })
     }
 
-    async fn settle(&self) {
+    async fn settle(&self, is_returning: bool) {
+        if is_returning {
+            self.reconnect_wait.restart();
+        }
         self.is_willing.store(true, Ordering::Relaxed);
         until(|| self.shards.iter().all(|shard| self.is_current(shard))).await;
+        if is_returning {
+            return;
+        }
         let is_balanced = |shard: &Arc<Shard>| {
             let lead = shard.lead(self.id);
             let preferred = lead.replicas.first().copied();
@@ -188,6 +209,7 @@ impl Node {
         let _ = timeout(self.links.lease * 3, until(|| self.shards.iter().all(is_balanced))).await;
     }
 
+    /// Of the nodes that could lead the shard, it chooses the one that clients reach soonest.
     async fn hand_over(&self, shard: &Shard) {
         let Some((raft, metrics)) = shard.raft().ok().zip(shard.metrics()) else { return };
         raft.runtime_config().elect(false);
@@ -195,10 +217,19 @@ impl Node {
             Vec::from_iter(members::voters(&metrics).into_keys().filter(|id| *id != metrics.id));
         let turn = (shard.number / (others.len() + 1)).checked_rem(others.len()).unwrap_or(0);
         others.rotate_left(turn);
-        for successor in others {
-            if raft.is_leader() && keeper::offer(self, shard, &metrics, successor).await {
-                return until(|| shard.office().leader != Some(self.id) && !raft.is_leader()).await;
+        let mut best = None;
+        for other in others {
+            if raft.is_leader()
+                && best.is_none_or(|(least, _)| least > Duration::ZERO)
+                && let Some(wait) = keeper::wait_to_lead(self, shard, &metrics, other).await
+                && best.is_none_or(|(least, _)| wait < least)
+            {
+                best = Some((wait, other));
             }
+        }
+        if let Some((_, successor)) = best {
+            shard.hand_to(successor);
+            until(|| shard.office().leader != Some(self.id) && !raft.is_leader()).await;
         }
     }
 
@@ -253,7 +284,7 @@ impl Cluster for Handle {
     }
 
     fn settle(&self) -> Boxed<'_, ()> {
-        Box::pin(self.0.settle())
+        Box::pin(self.0.settle(false))
     }
 
     fn trim<'a>(
@@ -297,6 +328,9 @@ impl Cluster for Handle {
         Box::pin(async move {
             if !self.0.shards[shard].lead(self.0.id).replicas.contains(&node) {
                 return Err(format!("there is no node {node}"));
+            }
+            if node == self.0.id {
+                self.0.reconnect_wait.cancel();
             }
             let request =
                 Request::Shard { number: shard, to: None, request: ShardRequest::Prefer { node } };

@@ -175,6 +175,9 @@ async fn respond_for(
             }
             answer(appended)
         }
+        ShardRequest::Vote { last, .. } if !shard.may_vote_for(last) => {
+            Err("the candidate lacks entries that it has acknowledged".into())
+        }
         ShardRequest::Vote { vote, last, is_trial, transfer_from } => {
             let (vote, last_log_id) = (vote.into(), last.map(Into::into));
             let leadership_transfer_from = transfer_from.map(Into::into);
@@ -201,6 +204,11 @@ async fn respond_for(
         ShardRequest::Prefer { node } => {
             answer(propose(shard, &raft, Step::Prefer { node }.proposal()).await.map(drop)?)
         }
+        ShardRequest::LostEntries { acknowledged } => {
+            shard.note_lost_entries(acknowledged);
+            answer(())
+        }
+        ShardRequest::ReconnectWait => answer(node.reconnect_wait.remaining()),
         ShardRequest::List => catch_up::list(shard),
         ShardRequest::Read { partition, from } => catch_up::read(shard, partition, from).await,
         ShardRequest::Outline { partition } => catch_up::outline(shard, partition),

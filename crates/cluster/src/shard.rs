@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use crate::catch_up::Pull;
 use crate::disk::Disk;
 use crate::machine::{Manifest, Office};
-use crate::types::{Metrics, Raft, RaftId, Types};
+use crate::types::{Metrics, Position, Raft, RaftId, Types};
 
 pub(crate) struct Shard {
     pub number: usize,
@@ -39,6 +39,8 @@ pub(crate) struct Shard {
     pub successor: Mutex<Option<RaftId>>,
     /// When this node last followed a leader's message.
     pub heard: Mutex<Option<tokio::time::Instant>>,
+    /// The last entry that this node is known to have acknowledged and then lost.
+    pub lost_up_to: Mutex<Option<Position>>,
     /// Wakes the task that leads.
     pub wake: Notify,
     /// Wakes the keeper.
@@ -79,6 +81,7 @@ impl Shard {
             scheduled,
             successor,
             heard,
+            lost_up_to: Mutex::default(),
             wake,
             review,
             changed,
@@ -131,6 +134,12 @@ impl Shard {
             in_sync: replicas.iter().copied().filter(|it| office.in_sync.contains(it)).collect(),
             replicas,
         }
+    }
+
+    /// Has the task that leads pass the shard on.
+    pub fn hand_to(&self, successor: RaftId) {
+        *self.successor.lock() = Some(successor);
+        self.wake.notify_one();
     }
 
     pub fn host(&self) -> io::Result<Host> {

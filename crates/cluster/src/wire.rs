@@ -111,6 +111,12 @@ pub(crate) enum ShardRequest {
         segment: SegmentId,
         position: u64,
     },
+    /// Tells a follower that it has lost entries, and up to which one it had acknowledged them.
+    LostEntries {
+        acknowledged: Position,
+    },
+    /// Gives the time for which clients may still be waiting to reconnect to the node.
+    ReconnectWait,
 }
 
 /// The base offset, the generation and the size.
