@@ -244,6 +244,7 @@ pub(crate) fn rejection_code(rejection: &Rejection) -> ErrorCode {
     match rejection {
         Rejection::InvalidProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
         Rejection::OutOfOrderSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
+        Rejection::UnknownProducer(_) => ErrorCode::UnknownProducerId,
         Rejection::TransactionEnded(_) | Rejection::OutsideTransaction(_) => {
             ErrorCode::InvalidTxnState
         }

@@ -45,6 +45,9 @@ pub enum Rejection {
     /// `OUT_OF_ORDER_SEQUENCE_NUMBER`, with no message.
     #[error("producer {producer} sent sequence {sent}, but {expected} is next")]
     OutOfOrderSequence { producer: ProducerId, sent: i32, expected: i32 },
+    /// `UNKNOWN_PRODUCER_ID`, after which a client starts again at sequence 0.
+    #[error("this cluster has not given out the producer id {0}")]
+    UnknownProducer(ProducerId),
     /// `INVALID_TXN_STATE`.
     #[error("the transaction of producer {0} has ended")]
     TransactionEnded(ProducerId),

@@ -13,6 +13,8 @@ use std::ops::Range;
 use clattering_records::{Producer, ProducerId, TopicId};
 use parking_lot::Mutex;
 
+use crate::Rejection;
+
 const MAX_PRODUCERS_OF_DELETED_PARTITIONS: usize = 100_000;
 
 /// What one store knows of the producers that its partitions may have forgotten.
@@ -71,23 +73,30 @@ impl ProducerHistory {
         }
     }
 
-    /// Whether a batch with a sequence above 0 may be its producer's first in the partition `name`.
+    /// Fails unless a batch with a sequence above 0 may be its producer's first in the partition `name`.
     pub(crate) fn may_continue(
         &self,
         batch: Producer,
         topic: TopicId,
         name: &str,
         is_written: bool,
-    ) -> bool {
+    ) -> Result<(), Rejection> {
         let history = self.0.lock();
         let next = history.next_batches.get(&(batch.id, name.into()));
         if next.is_some_and(|it| it.epoch == batch.epoch && batch.base_sequence <= it.base_sequence)
         {
-            return true;
+            return Ok(());
         }
-        let is_old = batch.id.0 < history.fully_known.start;
+        let Producer { id, base_sequence: sent, .. } = batch;
         let is_recreated = history.deleted_names.contains(&name_hash(topic));
-        !history.fully_known.contains(&batch.id.0) && (is_written || (is_old && is_recreated))
+        if id.0 >= history.fully_known.end {
+            // The producer has outlived the data, so no retry of an earlier batch will come.
+            if is_written { Ok(()) } else { Err(Rejection::UnknownProducer(id)) }
+        } else if id.0 < history.fully_known.start && (is_written || is_recreated) {
+            Ok(())
+        } else {
+            Err(Rejection::OutOfOrderSequence { producer: id, sent, expected: 0 })
+        }
     }
 }
 

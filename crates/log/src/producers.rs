@@ -156,23 +156,24 @@ pub(crate) fn check_standing(
 
 /// Decides on a producer's batch: `None` if it is the next one, or else the batch that it repeats.
 ///
-/// An unknown producer must start at sequence 0, unless `may_continue` says that it can have written
-/// batches that the partition has forgotten.
+/// `check_first_batch` decides on an unknown producer that does not start at sequence 0.
 pub(crate) fn check(
     state: Option<&ProducerState>,
     producer: Producer,
     batch: &Batch,
     guard: Option<TransactionGuard>,
-    may_continue: impl FnOnce() -> bool,
+    check_first_batch: impl FnOnce() -> Result<(), Rejection>,
 ) -> Result<Option<Remembered>, Rejection> {
     let Producer { id, epoch, base_sequence } = producer;
     check_standing(state, id, epoch, guard)?;
     let out_of_order =
         |expected| Rejection::OutOfOrderSequence { producer: id, sent: base_sequence, expected };
     let Some(state) = state else {
-        let is_late = base_sequence > 0
-            && (guard.is_some_and(|guard| guard.starts_at_zero) || !may_continue());
-        return if is_late { Err(out_of_order(0)) } else { Ok(None) };
+        return match base_sequence {
+            ..=0 => Ok(None),
+            _ if guard.is_some_and(|guard| guard.starts_at_zero) => Err(out_of_order(0)),
+            _ => check_first_batch().map(|()| None),
+        };
     };
     if let Some(marker) = batch.marker().filter(|it| it.coordinator_epoch < state.coordinator_epoch)
     {

@@ -110,6 +110,17 @@ fn an_idempotent_producer_outlives_the_recreation_of_its_topic() {
 }
 
 #[test]
+fn an_idempotent_producer_outlives_the_loss_of_all_data() {
+    let mut broker = Broker::builder().durable().topic("t", 1).start();
+    let producer = Producer::with(&broker, &[("enable.idempotence", "true")]);
+    producer.fill("t", 0, 0..3);
+    broker.stop();
+    broker.wipe();
+    broker.restart();
+    producer.fill("t", 0, 0..3);
+}
+
+#[test]
 fn the_first_record_creates_its_topic() {
     let broker = Broker::builder().set("num.partitions", "2").start();
     Producer::new(&broker).fill("new", 1, 0..1);

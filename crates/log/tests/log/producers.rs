@@ -46,7 +46,8 @@ fn a_new_epoch_starts_at_zero_and_fences_the_old_one() {
 #[test]
 fn an_unknown_producer_may_start_anywhere_in_a_written_partition_and_sequences_wrap() {
     let rig = Rig::new();
-    assert!(is_out_of_order(rig.submit(sequenced(3, i32::MAX - 1, 2))));
+    let refused = rig.submit(sequenced(3, i32::MAX - 1, 2));
+    assert!(matches!(refused, Err(Rejection::UnknownProducer(_))));
     rig.write(batch("no producer"));
     assert_eq!(rig.write(sequenced(3, i32::MAX - 1, 2)), 1);
     assert_eq!(rig.write(sequenced(3, 0, 1)), 3);
