@@ -74,7 +74,7 @@ impl ProducerHistory {
     }
 
     /// Fails unless a batch with a sequence above 0 may be its producer's first in the partition `name`.
-    pub(crate) fn may_continue(
+    pub(crate) fn check_first_batch(
         &self,
         batch: Producer,
         topic: TopicId,

@@ -135,7 +135,7 @@ impl State {
         if let Some(producer) = batch.producer()
             && let Some(original) =
                 producers::check(self.producer(producer.id), producer, &batch, guard, || {
-                    self.history.may_continue(
+                    self.history.check_first_batch(
                         producer,
                         address.topic,
                         &address.name,
