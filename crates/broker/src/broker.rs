@@ -118,11 +118,11 @@ impl Broker {
     pub async fn start(listeners: Listeners, mut options: Options) -> Result<Self, StartError> {
         let topics = std::mem::take(&mut options.topics);
         let broker = Self { node: blocking(move || recover(options)).await? };
-        let node = &broker.node;
+        let (node, mut is_returning) = (&broker.node, false);
         if let Some(cluster) = &node.cluster {
             let (listeners, rack) =
                 (listeners.advertised(&cluster.own_host()), node.settings.broker_rack.clone());
-            cluster::enrol(node, &**cluster, Registration { listeners, rack }).await;
+            is_returning = cluster::enrol(node, &**cluster, Registration { listeners, rack }).await;
         }
         for topic in topics {
             broker.create(topic).await?;
@@ -132,7 +132,7 @@ impl Broker {
         node.spawn_background(scan::run);
         listeners.serve(node);
         if let Some(cluster) = &node.cluster {
-            cluster.settle().await;
+            cluster.settle(is_returning).await;
         }
         Ok(broker)
     }

@@ -283,8 +283,8 @@ impl Cluster for Handle {
         Box::pin(self.0.enter())
     }
 
-    fn settle(&self) -> Boxed<'_, ()> {
-        Box::pin(self.0.settle(false))
+    fn settle(&self, is_returning: bool) -> Boxed<'_, ()> {
+        Box::pin(self.0.settle(is_returning))
     }
 
     fn trim<'a>(

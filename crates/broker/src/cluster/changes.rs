@@ -20,23 +20,35 @@ const RETRY: Duration = Duration::from_millis(20);
 /// So many nodes are enough for any replication factor that a cluster is started for.
 const USUAL_REPLICAS: usize = 3;
 
-/// Joins the cluster, and tells it where clients reach this node.
-pub(crate) async fn enrol(node: &Arc<Node>, cluster: &dyn Cluster, registration: Registration) {
+/// Joins the cluster, and tells it where clients reach this node. Returns whether a node with this id
+/// has served clients before.
+pub(crate) async fn enrol(
+    node: &Arc<Node>,
+    cluster: &dyn Cluster,
+    registration: Registration,
+) -> bool {
     node.spawn_background(|node| follow::run(node, cluster.roster()));
     cluster.join(Host::new(node)).await;
     let id = node.id.0;
     let register = |image: &Image| {
         let change = Change::Node { id, registration: Some(registration.clone()) };
-        (Vec::from_iter((image.node(id) != Some(&registration)).then_some(change)), ())
+        (
+            Vec::from_iter((image.node(id) != Some(&registration)).then_some(change)),
+            image.node(id).is_some(),
+        )
     };
-    while node.change_metadata(register).await.0.is_err() {
-        sleep(RETRY).await;
-    }
+    let is_returning = loop {
+        match node.change_metadata(register).await {
+            (Ok(()), was_registered) => break was_registered,
+            (Err(_), _) => sleep(RETRY).await,
+        }
+    };
     let is_whole = |_: &Offset| {
         let topics = node.catalog.topics();
         topics.image.nodes().len() >= topics.roster.of_metadata().replicas.len().min(USUAL_REPLICAS)
     };
     let _ = node.catalog.in_effect.subscribe().wait_for(is_whole).await;
+    is_returning
 }
 
 impl Node {
@@ -50,7 +62,10 @@ impl Node {
         loop {
             let leader = timeout_at(deadline, self.catch_up_with_leader()).await;
             let topics = self.catalog.topics();
-            let (changes, answer) = decide(&topics.image);
+            let (mut changes, mut answer) = decide(&topics.image);
+            if topics.image.needs_case_told_apart(&changes) && !self.all_tell_case_apart().await {
+                (changes, answer) = decide(&topics.image.clone().ignoring_case(true));
+            }
             let Some(leader) = leader.ok().filter(|_| Instant::now() < deadline) else {
                 return (Err(no_majority("so nothing was changed")), answer);
             };
@@ -69,6 +84,14 @@ impl Node {
                 Err(_) => return (Err(no_majority("and the change may yet take effect")), answer),
             }
         }
+    }
+
+    /// Whether every node answers that its file system tells letter case apart.
+    async fn all_tell_case_apart(self: &Arc<Self>) -> bool {
+        let nodes = self.catalog.topics().roster.of_metadata().replicas.clone();
+        let asked = nodes.into_iter().map(|node| self.ask::<bool>(node, Question::IgnoresCase));
+        let answers = timeout(self.settings.cluster_lease * 2, join_all(asked)).await;
+        answers.is_ok_and(|answers| answers.iter().all(|ignores_case| *ignores_case == Ok(false)))
     }
 
     /// Waits until all that was stored before this call is in effect here. Returns the leader.

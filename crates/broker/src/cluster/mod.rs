@@ -34,8 +34,9 @@ pub trait Cluster: Send + Sync {
     fn own_host(&self) -> String;
     /// Starts to replicate. The result waits until this node is a member of a whole cluster.
     fn join(&self, host: Host) -> Boxed<'_, ()>;
-    /// Offers to lead, and waits until this node has caught up and leads its share.
-    fn settle(&self) -> Boxed<'_, ()>;
+    /// Offers to lead, and waits until this node has caught up. A new node also waits until it leads
+    /// its share. One that is returning gets its share later, when its clients have reconnected.
+    fn settle(&self, is_returning: bool) -> Boxed<'_, ()>;
     /// Moves the start of a partition that this node leads, on every replica.
     fn trim<'a>(
         &'a self,
@@ -44,7 +45,7 @@ pub trait Cluster: Send + Sync {
     ) -> Boxed<'a, Result<(), String>>;
     /// Gives `question` to the [`Host`] of another node.
     fn ask(&self, node: i32, question: Bytes) -> Boxed<'_, Result<Bytes, String>>;
-    /// Has `node` lead a shard whenever it can.
+    /// Has `node` lead a shard whenever it can. If that is this node, it stops waiting for its clients.
     fn prefer(&self, shard: usize, node: i32) -> Boxed<'_, Result<(), String>>;
     /// Takes a node that has stopped out of the cluster.
     fn remove(&self, node: i32) -> Boxed<'_, Result<(), String>>;

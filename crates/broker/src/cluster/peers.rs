@@ -49,6 +49,8 @@ pub(crate) enum Question {
     Relay { viewer: Option<(String, IpAddr, bool)>, body: Vec<u8> },
     /// Gives the nodes that are in sync with the metadata log, if the node leads a shard.
     InSync,
+    /// Says whether the node's file system ignores letter case.
+    IgnoresCase,
 }
 
 impl Question {
@@ -161,6 +163,7 @@ async fn respond(node: &Arc<Node>, seen: Offset, question: Question) -> Bytes {
             reply(missing.await.map(to_wire))
         }
         Question::InSync => reply(Ok(node.confirmed_in_sync())),
+        Question::IgnoresCase => reply(Ok(node.catalog.store.ignores_case())),
         Question::Relay { viewer, body } => {
             let viewer = viewer.map(|(principal, host, may_use_unlisted)| {
                 Arc::new(Subject { principal: principal.into(), host, may_use_unlisted })

@@ -6,10 +6,15 @@
 mod client;
 mod load;
 mod majority;
+mod names;
 mod network;
 #[allow(dead_code, reason = "the broker's own tests use the rest")]
 #[path = "../../../broker/tests/wire/requests.rs"]
 mod requests;
+mod returning;
+mod support;
+mod votes;
+mod wide_topics;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -72,13 +72,20 @@ impl World {
     /// Mends the network and the disks, and starts the nodes that are down.
     pub fn heal(&self) {
         self.network.cut([]);
-        for (&id, machine) in self.machines.lock().unwrap().iter_mut() {
-            machine.disk.clear_hook();
-            if machine.life.is_none() {
-                let dead = machine.life.insert(CancellationToken::new()).clone();
-                let life = self.clone().live(id, machine.disk.clone(), dead.clone());
-                tokio::spawn(dead.run_until_cancelled_owned(life));
-            }
+        for id in NODES {
+            self.disk(id).clear_hook();
+            self.start_node(id);
+        }
+    }
+
+    /// Does nothing if it is running.
+    pub fn start_node(&self, id: i32) {
+        let machines = &mut *self.machines.lock().unwrap();
+        let machine = machines.get_mut(&id).unwrap();
+        if machine.life.is_none() {
+            let dead = machine.life.insert(CancellationToken::new()).clone();
+            let life = self.clone().live(id, machine.disk.clone(), dead.clone());
+            tokio::spawn(dead.run_until_cancelled_owned(life));
         }
     }
 
@@ -112,6 +119,15 @@ impl World {
             End::PowerLoss => disk.after_disorderly_power_loss(|bound| rng.usize(..bound)),
             End::Wipe => MemoryFs::default(),
         };
+    }
+
+    pub fn disk(&self, id: i32) -> MemoryFs {
+        self.machines.lock().unwrap()[&id].disk.clone()
+    }
+
+    /// The node must be down.
+    pub fn replace_disk(&self, id: i32, disk: MemoryFs) {
+        self.machines.lock().unwrap().get_mut(&id).unwrap().disk = disk;
     }
 
     pub fn fill_disk(&self, id: i32) {
