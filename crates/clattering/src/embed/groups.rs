@@ -55,12 +55,19 @@ impl Group {
 }
 
 impl Broker {
-    /// Fails if there is no such group.
+    /// Fails if there is no such group, or if this broker does not coordinate it.
     pub fn group(&self, id: &str) -> Result<Group, Error> {
         let name = id.to_owned();
-        let report = self.on_host(move |control| control.group(&name))?;
-        Ok(Group::new(
-            &report.ok_or_else(|| Error::not_found(format!("there is no group {id:?}")))?,
-        ))
+        let report = self.on_host(move |control| match control.group(&name) {
+            Some(report) => Ok(report),
+            None if control.coordinates(&name) => {
+                Err(Error::not_found(format!("there is no group {name:?}")))
+            }
+            None => Err(Error::not_found(format!(
+                "node {} does not coordinate the group {name:?} just now",
+                control.node_id()
+            ))),
+        })??;
+        Ok(Group::new(&report))
     }
 }

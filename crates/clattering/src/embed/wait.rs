@@ -48,7 +48,7 @@ impl Until {
     /// What stands in the way, if anything.
     fn obstacle(&self, control: Option<Control>) -> Option<String> {
         let Some(control) = control else {
-            return Some("the broker that coordinates it is stopped".into());
+            return Some("the broker that coordinates it is stopped, or cannot serve it".into());
         };
         match (control.group(&self.group), self.goal) {
             (None, Goal::Members(0)) => None,
@@ -127,7 +127,7 @@ pub(super) fn watch(
         let started = Instant::now();
         loop {
             let mut running = brokers.iter().filter_map(|broker| broker.borrow().clone());
-            let control = running.find(|it| it.coordinator_of(&until.group) == Some(it.node_id()));
+            let control = running.find(|it| it.coordinates(&until.group));
             match until.obstacle(control) {
                 None => return Ok(()),
                 Some(it) if started.elapsed() >= until.patience => return Err(until.timed_out(&it)),
