@@ -90,6 +90,9 @@ fn compact(node: &Node) {
     };
     let outcome = node.catalog.metadata_log.compact(node.clock.wall(), metadata, &stop);
     report("compaction", CLUSTER_METADATA, 0, outcome);
+    if !node.settings.is_cleaner_enabled(&topics.image) {
+        return;
+    }
     for topic in topics.all().filter(|topic| topic.config.compacted).take_while(|_| !stop()) {
         let TopicConfig { delete_retention, min_dirty_ratio, .. } = topic.config;
         let compaction = Compaction {

@@ -37,7 +37,8 @@ struct Listener {
 /// What a listener asks of its clients, and tells them.
 struct Terms {
     name: Arc<str>,
-    advertised: Option<Address>,
+    /// If its host is empty, each client is told the host that it connected to.
+    advertised: Address,
     tls: Option<Tls>,
     sasl: Arc<SaslSettings>,
 }
@@ -65,11 +66,11 @@ impl Listeners {
     /// Where the other nodes of a cluster send clients, by the names of the listeners. `own_host`
     /// stands in for an address that names every interface.
     pub(crate) fn advertised(&self, own_host: &str) -> BTreeMap<String, Address> {
-        let advertised = |Listener { host, bound, terms, .. }: &Listener| {
-            let listened = Address { host: host.clone(), port: bound.port() };
-            let address = terms.advertised.clone().unwrap_or(listened);
-            let host = if address.is_reachable() { address.host } else { own_host.into() };
-            (terms.name.to_string(), Address { host, port: address.port })
+        let advertised = |Listener { host, terms, .. }: &Listener| {
+            let port = terms.advertised.port;
+            let hosts = [&terms.advertised.host, host].map(|it| Address { host: it.clone(), port });
+            let address = hosts.into_iter().find(Address::is_reachable);
+            (terms.name.to_string(), address.unwrap_or(Address { host: own_host.into(), port }))
         };
         self.0.iter().map(advertised).collect()
     }
@@ -86,7 +87,7 @@ impl Listeners {
 
 impl Listener {
     fn bind(settings: &ListenerSettings) -> io::Result<Self> {
-        let ListenerSettings { name, address, advertised, tls, sasl } = settings;
+        let ListenerSettings { name, address, tls, sasl, .. } = settings;
         let tls = tls.as_ref().map(Tls::new).transpose()?;
         let mut port = address.port;
         let mut sockets = Vec::new();
@@ -111,7 +112,7 @@ impl Listener {
         }
         let terms = Terms {
             name: name.as_str().into(),
-            advertised: advertised.clone(),
+            advertised: settings.advertised_at(bound.port()),
             tls,
             sasl: Arc::new(sasl.clone()),
         };
@@ -181,12 +182,12 @@ async fn welcome(
 ) {
     // These fail only if the client has already gone.
     let (Ok(reached), Ok(())) = (socket.local_addr(), socket.set_nodelay(true)) else { return };
-    let mut address =
-        terms.advertised.clone().unwrap_or(Address { host: String::new(), port: reached.port() });
-    if address.host.is_empty() {
-        address.host = reached.ip().to_canonical().to_string();
-    }
-    let client = |certified| {
+    let reached = reached.ip().to_canonical();
+    let client = |certified, tls_host: Option<&str>| {
+        let mut address = terms.advertised.clone();
+        if address.host.is_empty() {
+            address.host = tls_host.map_or_else(|| reached.to_string(), str::to_owned);
+        }
         Client::new(
             &node,
             peer,
@@ -198,15 +199,16 @@ async fn welcome(
     };
     let Some(tls) = &terms.tls else {
         let (reader, writer) = socket.split();
-        return connection::serve(&node, &client(None), reader, writer).await;
+        return connection::serve(&node, &client(None, None), reader, writer).await;
     };
     // Boxed, so that a connection without TLS does not carry its state.
     Box::pin(async {
         let handshake = node.stopping.run_until_cancelled(timeout(LOGIN_TIME, tls.accept(socket)));
         match handshake.await.map(|outcome| outcome?) {
             Some(Ok((stream, certified))) => {
+                let client = client(certified, tls.host_name(&stream, reached));
                 let (reader, mut writer) = tokio::io::split(stream);
-                connection::serve(&node, &client(certified), reader, &mut writer).await;
+                connection::serve(&node, &client, reader, &mut writer).await;
                 // One try at saying that the end is meant.
                 let _ = timeout(Duration::ZERO, writer.shutdown()).await;
             }

@@ -16,6 +16,7 @@
 //! A [`Broker`] runs on threads of its own, so it needs no async runtime and works inside any.
 //! It logs through `tracing`.
 
+mod config_providers;
 mod embed;
 
 #[cfg(feature = "cluster")]

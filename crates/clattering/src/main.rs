@@ -1,6 +1,7 @@
 //! The `clattering` command.
 
 mod cli;
+mod config_providers;
 
 use std::panic;
 use std::process::{self, ExitCode};

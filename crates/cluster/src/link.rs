@@ -28,6 +28,7 @@ use crate::wire::{Envelope, Request, receive, send};
 const GREETING: [u8; 8] = *b"CLTPEER1";
 pub(crate) const GREETING_IN_LEASES: u32 = 4;
 const MAX_GREETING_BYTES: usize = 256;
+const PROOF_BYTES: usize = 32;
 const KEY_ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 /// A message's room beyond the largest request of a client.
 const SPARE_FRAME_BYTES: usize = 256 << 20;
@@ -46,7 +47,8 @@ pub(crate) struct Links {
     pub max_frame_bytes: usize,
     /// Unknown while an empty node looks for its cluster.
     pub cluster_id: OnceLock<String>,
-    key: hmac::Key,
+    /// One for each secret, of which there are two during a rotation.
+    keys: Vec<hmac::Key>,
     /// By node, the longest idle first.
     idle: Mutex<HashMap<i32, Vec<(Stream, Instant)>>>,
     /// By node. One connection to it is being made at a time.
@@ -56,15 +58,10 @@ pub(crate) struct Links {
 
 impl Links {
     pub fn new(settings: &Settings, peering: &Peering) -> Self {
-        let mut key = [0; 32];
-        if let Some(secret) = &settings.peers.secret {
-            pbkdf2::derive(
-                pbkdf2::PBKDF2_HMAC_SHA256,
-                KEY_ITERATIONS,
-                &GREETING,
-                secret.as_bytes(),
-                &mut key,
-            );
+        let secrets = settings.peers.secret.iter().chain(&settings.peers.previous_secret);
+        let mut keys = Vec::from_iter(secrets.map(|secret| derive_key(secret)));
+        if keys.is_empty() {
+            keys.push(hmac::Key::new(hmac::HMAC_SHA256, &[0; PROOF_BYTES]));
         }
         Self {
             own: settings.node_id,
@@ -73,7 +70,7 @@ impl Links {
             lease: settings.cluster_lease,
             max_frame_bytes: settings.socket_request_max_bytes + SPARE_FRAME_BYTES,
             cluster_id: OnceLock::new(),
-            key: hmac::Key::new(hmac::HMAC_SHA256, &key),
+            keys,
             idle: Mutex::default(),
             dialling: Mutex::default(),
             last_warning: Mutex::default(),
@@ -174,9 +171,11 @@ impl Links {
             let own = nonce()?;
             send(&mut *stream, &(GREETING, own), &[]).await?;
             let theirs: Nonce = hear(&mut stream).await?;
-            send(&mut *stream, &hmac::sign(&self.key, &claim("dial", own, theirs)).as_ref(), &[])
-                .await?;
-            self.verify(&claim("answer", own, theirs), hear(&mut stream).await?).map(|()| stream)
+            // One proof for each secret, so that the other end needs to know only one of them.
+            let proofs = self.keys.iter().map(|key| hmac::sign(key, &claim("dial", own, theirs)));
+            let proofs = Vec::from_iter(proofs.flat_map(|proof| proof.as_ref().to_vec()));
+            send(&mut *stream, &proofs, &[]).await?;
+            self.verify(&claim("answer", own, theirs), hear(&mut stream).await?).map(|_| stream)
         };
         timeout(self.lease * GREETING_IN_LEASES, dial).await?
     }
@@ -191,14 +190,17 @@ impl Links {
         }
         send(&mut **stream, &own, &[]).await?;
         let verdict = self.verify(&claim("dial", theirs, own), hear(stream).await?);
-        let proof = hmac::sign(&self.key, &claim("answer", theirs, own));
-        send(&mut **stream, &if verdict.is_ok() { proof.as_ref() } else { &[] }, &[]).await?;
-        verdict
+        let proof = verdict.as_ref().map(|key| hmac::sign(key, &claim("answer", theirs, own)));
+        send(&mut **stream, &proof.as_ref().map_or(&[][..], AsRef::as_ref), &[]).await?;
+        verdict.map(drop)
     }
 
-    fn verify(&self, claim: &[u8], proof: Vec<u8>) -> io::Result<()> {
-        hmac::verify(&self.key, claim, &proof)
-            .map_err(|_| io::Error::other("it has another cluster.secret, or other users"))
+    /// Finds the key with which one of `proofs` was made.
+    fn verify(&self, claim: &[u8], proofs: Vec<u8>) -> io::Result<&hmac::Key> {
+        let is_proved =
+            |key| proofs.chunks(PROOF_BYTES).any(|proof| hmac::verify(key, claim, proof).is_ok());
+        let key = self.keys.iter().find(|&key| is_proved(key));
+        key.ok_or_else(|| io::Error::other("it has another cluster.secret"))
     }
 
     /// A peer that is refused tries again many times a second.
@@ -233,6 +235,18 @@ impl Drop for Lingering {
 
 async fn hear<T: DeserializeOwned>(stream: &mut Stream) -> io::Result<T> {
     decode(&mut receive(&mut **stream, MAX_GREETING_BYTES).await?)
+}
+
+fn derive_key(secret: &str) -> hmac::Key {
+    let mut key = [0; PROOF_BYTES];
+    pbkdf2::derive(
+        pbkdf2::PBKDF2_HMAC_SHA256,
+        KEY_ITERATIONS,
+        &GREETING,
+        secret.as_bytes(),
+        &mut key,
+    );
+    hmac::Key::new(hmac::HMAC_SHA256, &key)
 }
 
 fn claim(role: &str, dialler: Nonce, answerer: Nonce) -> Vec<u8> {

@@ -2,12 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use clattering_broker::{Boxed, peer_tls};
 use clattering_metadata::{Address, PeerSettings};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::client::verify_server_name;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -25,19 +28,32 @@ pub trait Transport: Send + Sync {
 pub struct Tcp {
     listener: TcpListener,
     tls: Option<(TlsAcceptor, TlsConnector)>,
+    /// Under TLS, the certificate of a node that dials this one must name one of these hosts.
+    peer_hosts: Arc<[String]>,
 }
 
 impl Tcp {
-    pub async fn bind(address: &Address, settings: &PeerSettings) -> io::Result<Self> {
-        let tls = settings.tls.as_ref().map(peer_tls).transpose()?;
+    /// `peers` are the addresses of all nodes. Only their hosts matter.
+    pub async fn bind(
+        address: &Address,
+        peers: impl IntoIterator<Item = &Address>,
+        settings: &PeerSettings,
+    ) -> io::Result<Self> {
+        let peer_hosts = peers.into_iter().map(|peer| peer.host.clone()).collect();
+        let tls = match settings.tls.clone().map_err(io::Error::other)? {
+            Some(tls) => {
+                let (acceptor, connector, own) = peer_tls(&tls)?;
+                // Every peer would refuse this node, and it would wait for them for ever.
+                if !names_host(&own, &address.host) {
+                    let fault = format!("its certificate does not name {}", address.host);
+                    return Err(io::Error::other(fault));
+                }
+                Some((acceptor, connector))
+            }
+            None => None,
+        };
         let listener = clattering_broker::listen_on_host(&address.host, address.port).await?;
-        let bound = listener.local_addr()?;
-        if settings.secret.is_none() && tls.is_none() && !bound.ip().to_canonical().is_loopback() {
-            tracing::warn!(
-                "{bound} is open to any peer beyond this machine; cluster.secret closes it"
-            );
-        }
-        Ok(Self { listener, tls })
+        Ok(Self { listener, tls, peer_hosts })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -59,14 +75,27 @@ impl Transport for Tcp {
     fn accept(&self) -> Boxed<'_, io::Result<(String, Boxed<'static, io::Result<Stream>>)>> {
         Box::pin(async move {
             let ((socket, peer), tls) = (self.listener.accept().await?, self.tls.clone());
+            let peer_hosts = self.peer_hosts.clone();
             let setting_up = async move {
                 socket.set_nodelay(true)?;
                 let Some((acceptor, _)) = tls else { return Ok(buffered(socket)) };
-                Ok(Box::new(acceptor.accept(socket).await?) as Stream)
+                let stream = acceptor.accept(socket).await?;
+                // The authority may also sign certificates for clients, which must not pass as nodes.
+                let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                if !shown.is_some_and(|it| peer_hosts.iter().any(|host| names_host(it, host))) {
+                    let fault = "its certificate names none of the hosts in --peers";
+                    return Err(io::Error::other(fault));
+                }
+                Ok(Box::new(stream) as Stream)
             };
             Ok((peer.ip().to_string(), Box::pin(setting_up) as _))
         })
     }
+}
+
+fn names_host(certificate: &CertificateDer, host: &str) -> bool {
+    let parsed = ParsedCertificate::try_from(certificate).ok().zip(ServerName::try_from(host).ok());
+    parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
 }
 
 /// So that a small frame takes one read.

@@ -69,3 +69,23 @@ fn a_consumer_reads_each_keys_last_value_across_the_gaps_of_compaction() {
     assert_eq!(read(&broker), survivors);
     assert_eq!(Admin::new(&broker).watermarks("t", 0), (0, 63));
 }
+
+#[test]
+fn nothing_is_compacted_while_the_cleaner_is_turned_off() {
+    for (name, off) in [("log.cleaner.enable", "false"), ("log.cleaner.threads", "0")] {
+        let builder = Broker::builder().set(name, off).set("log.cleaner.backoff.ms", "10");
+        let broker = builder.start();
+        let mut topic = NewTopic::new("t", 1, TopicReplication::Fixed(1));
+        topic.config = vec![
+            ("cleanup.policy", "compact"),
+            ("internal.segment.bytes", "256"),
+            ("min.cleanable.dirty.ratio", "0"),
+        ];
+        Admin::new(&broker).create_topic(&topic).unwrap();
+        let producer = Producer::new(&broker);
+        for _ in 0..100 {
+            producer.send(FutureRecord::to("t").key("same").payload("v"));
+        }
+        assert_eq!(Admin::new(&broker).read_all("t").len(), 100, "{name}");
+    }
+}

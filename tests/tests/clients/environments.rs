@@ -7,7 +7,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use clattering_tests::{GroupMember, Member, PATIENCE, Process, Producer, clattering};
+use clattering_tests::{
+    GroupMember, Member, PATIENCE, Process, Producer, clattering, free_address, peer,
+};
 use rdkafka::consumer::Consumer;
 use tempfile::TempDir;
 
@@ -56,7 +58,7 @@ fn use_each_listener(text: &str) -> (usize, String) {
 #[test]
 fn each_images_variables_start_it_and_clients_work_through_each_listener() {
     let cases = [
-        ("apache-one-listener", 1, "controller.quorum.voters"),
+        ("apache-one-listener", 1, "process.roles"),
         ("apache-two-listeners", 2, "KAFKA_HEAP_OPTS"),
         ("confluent-kraft", 2, "KAFKA_JMX_PORT"),
         ("confluent-zookeeper", 2, "zookeeper.connect"),
@@ -113,4 +115,39 @@ fn the_variables_are_read_only_when_asked() {
     let mut broker = Process::spawn("the broker", command.env("KAFKA_NUM_PARTITIONS", "many"));
     broker.wait_for_line("ready ");
     assert!(broker.terminate().success());
+}
+
+#[test]
+fn three_voters_form_one_cluster() {
+    let (voters, addresses) = ([1, 2, 3].map(peer), [(); 3].map(|()| free_address()));
+    let dirs = [(); 3].map(|()| TempDir::new().unwrap());
+    let nodes = [0, 1, 2].map(|index| {
+        let (id, controller) = voters[index].split_once('@').unwrap();
+        let (address, voters) = (&addresses[index], voters.join(","));
+        let variables = format!(
+            "CLUSTER_ID=Q2xhdHRlcmluZ0FwYWNoZQ\nKAFKA_NODE_ID={id}\n\
+             KAFKA_PROCESS_ROLES=broker,controller\nKAFKA_CONTROLLER_QUORUM_VOTERS={voters}\n\
+             KAFKA_LISTENERS=PLAINTEXT://{address},CONTROLLER://{controller}\n\
+             KAFKA_CLUSTER_SECRET=hunter2"
+        );
+        Process::spawn("a node", &mut serve(&dirs[index], &variables))
+    });
+    nodes.iter().for_each(|node| _ = node.wait_for_line("ready "));
+    Producer::at(&addresses[0], &[]).fill("t", 0, 0..3);
+    let member = Member::builder(&addresses[2], "g").subscribe(&["t"]);
+    let brokers = || member.consumer().fetch_metadata(None, PATIENCE).unwrap().brokers().len();
+    clattering_tests::wait_for("the brokers in Metadata", brokers, 3);
+    member.wait_for_records(3);
+    assert!(!nodes[0].stderr().join("\n").contains("voters"));
+}
+
+#[test]
+fn variables_of_a_cluster_that_cannot_be_formed_stop_the_start() {
+    let variables = "KAFKA_NODE_ID=2\nKAFKA_PROCESS_ROLES=broker\n\
+        KAFKA_CONTROLLER_QUORUM_VOTERS=1@127.0.0.1:1";
+    let dir = TempDir::new().unwrap();
+    let mut command = serve(&dir, variables);
+    let mut broker = Process::spawn("the broker", command.args(["--listen", "127.0.0.1:0"]));
+    assert_eq!(broker.wait().code(), Some(1));
+    assert!(broker.stderr().join("\n").contains("CLATTERING_PEERS"));
 }

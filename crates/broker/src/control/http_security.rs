@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::login::tls::Tls;
-use crate::login::{FAILURE_DELAY, Principal, check_password};
+use crate::login::{Principal, check_password};
 use crate::node::Node;
 
 pub struct HttpSecurity {
@@ -118,7 +118,7 @@ impl HttpSecurity {
         let (user, password) = login.ok_or(HttpLoginError::NeedsPassword)?;
         let plain_users = allows_plain.then_some(&self.sasl.plain_users);
         if !check_password(node, plain_users, user, password).await {
-            tokio::time::sleep(FAILURE_DELAY).await;
+            tokio::time::sleep(node.settings.failed_authentication_delay).await;
             return Err(HttpLoginError::WrongPassword);
         }
         Ok(Principal::user(user))

@@ -28,9 +28,6 @@ use crate::node::Node;
 
 pub(crate) use self::exchange::check_password;
 
-/// Kafka's `connection.failed.authentication.delay.ms`.
-pub(crate) const FAILURE_DELAY: Duration = Duration::from_millis(100);
-
 /// A user as ACLs name it: `User:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Principal(Arc<str>);
@@ -231,7 +228,7 @@ impl Login {
             match step.and_then(|step| self.advance(step, bare)) {
                 Ok(challenge) => Ok(challenge),
                 Err(message) => {
-                    tokio::time::sleep(FAILURE_DELAY).await;
+                    tokio::time::sleep(node.settings.failed_authentication_delay).await;
                     let refusal = Refusal::new(ErrorCode::SaslAuthenticationFailed, message);
                     self.state.lock().phase = Phase::Failed(refusal.clone());
                     Err(refusal)

@@ -1,5 +1,6 @@
 //! A listener's TLS, from its PEM files to the name of each client.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -15,12 +16,16 @@ use tokio_rustls::server::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
+use x509_cert::ext::pkix::SubjectAltName;
+use x509_cert::ext::pkix::name::GeneralName;
 
 use super::Principal;
 
 pub(crate) struct Tls {
     acceptor: TlsAcceptor,
     rules: PrincipalRules,
+    /// The hosts that this listener's certificate names.
+    own_names: Vec<GeneralName>,
 }
 
 impl Tls {
@@ -46,13 +51,19 @@ impl Tls {
                 builder.build().map_err(|cause| fault(pem, cause))?
             }
         };
+        let chain = certificates(&settings.chain)?;
+        let own_names = alternative_names(&chain[0]).unwrap_or_default();
         let config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&versions)
             .map_err(io::Error::other)?
             .with_client_cert_verifier(clients)
-            .with_single_cert(certificates(&settings.chain)?, private_key(&settings.key)?)
+            .with_single_cert(chain, private_key(&settings.key)?)
             .map_err(|cause| fault(&settings.key, cause))?;
-        Ok(Self { acceptor: Arc::new(config).into(), rules: settings.principal_rules.clone() })
+        Ok(Self {
+            acceptor: Arc::new(config).into(),
+            rules: settings.principal_rules.clone(),
+            own_names,
+        })
     }
 
     /// Also gives the client's name, if it has shown a certificate.
@@ -64,6 +75,27 @@ impl Tls {
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let principal = shown.map(|certificate| self.name_in(certificate)).transpose()?;
         Ok((stream, principal))
+    }
+
+    /// The host name that a client connected to, or `None` if it used the address `reached`.
+    ///
+    /// A client states the name in its handshake, except that Java leaves out a name without a dot.
+    /// So if the certificate does not name the address, the client is taken to have used such a name.
+    pub(crate) fn host_name<'a>(
+        &'a self,
+        stream: &'a TlsStream<TcpStream>,
+        reached: IpAddr,
+    ) -> Option<&'a str> {
+        let stated = stream.get_ref().1.server_name();
+        if stated.is_some() || self.own_names.contains(&reached.into()) {
+            return stated;
+        }
+        let short_names = self.own_names.iter().filter_map(|name| match name {
+            GeneralName::DnsName(name) => Some(name.as_str()).filter(|it| !it.contains(['.', '*'])),
+            _ => None,
+        });
+        let usable = short_names.filter(|name| *name != "localhost" || reached.is_loopback());
+        usable.min_by_key(|name| *name != "localhost")
     }
 
     fn name_in(&self, certificate: &CertificateDer) -> io::Result<Principal> {
@@ -79,17 +111,28 @@ impl Tls {
     }
 }
 
-/// Both ends of mutual TLS between the nodes of a cluster. Blocks to read the files.
-pub fn peer_tls(settings: &TlsSettings) -> io::Result<(TlsAcceptor, TlsConnector)> {
+/// Both ends of mutual TLS between the nodes of a cluster, and this node's own certificate. Blocks
+/// to read the files.
+pub fn peer_tls(
+    settings: &TlsSettings,
+) -> io::Result<(TlsAcceptor, TlsConnector, CertificateDer<'static>)> {
     let acceptor = Tls::new(settings)?.acceptor;
     let trusted = settings.client_authorities.as_ref().map(authorities).transpose()?;
+    let chain = certificates(&settings.chain)?;
+    let own = chain[0].clone();
     let config = ClientConfig::builder_with_provider(acceptor.config().crypto_provider().clone())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_root_certificates(trusted.unwrap_or_else(RootCertStore::empty))
-        .with_client_auth_cert(certificates(&settings.chain)?, private_key(&settings.key)?)
+        .with_client_auth_cert(chain, private_key(&settings.key)?)
         .map_err(|cause| fault(&settings.key, cause))?;
-    Ok((acceptor, Arc::new(config).into()))
+    Ok((acceptor, Arc::new(config).into(), own))
+}
+
+fn alternative_names(certificate: &CertificateDer) -> Option<Vec<GeneralName>> {
+    let certificate = Certificate::from_der(certificate).ok()?;
+    let (_, SubjectAltName(names)) = certificate.tbs_certificate().get_extension().ok()??;
+    Some(names)
 }
 
 fn authorities(pem: &Pem) -> io::Result<RootCertStore> {

@@ -42,7 +42,11 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
         .finish()
         .with(Targets::new().with_default(args.log_level).with_target("openraft", raft_level))
         .init();
-    let configuration = args.configuration()?;
+    let mut configuration = args.configuration()?;
+    if configuration.peers.is_empty() {
+        configuration.peers = configuration.settings.described_peers()?;
+    }
+    configuration.settings.check_peers(&configuration.peers)?;
     raise_open_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
@@ -137,7 +141,7 @@ async fn start_node(
     let own = peers
         .get(&id)
         .with_context(|| format!("--peers does not name this node, whose --node-id is {id}"))?;
-    let transport = Tcp::bind(own, &options.settings.peers).await;
+    let transport = Tcp::bind(own, peers.values(), &options.settings.peers).await;
     let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
     Ok(clattering_cluster::start(listeners, options, Peering::new(peers, transport)).await?)
 }

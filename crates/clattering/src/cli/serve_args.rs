@@ -18,6 +18,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::http::{Http, parse_host};
 use super::users::{self, User};
+use crate::config_providers::{self, values_mut};
 
 /// An item of a list. A blank one, as after a last separator, is `None`.
 type Item<T> = Option<T>;
@@ -107,7 +108,7 @@ pub struct ServeArgs {
 pub struct Configuration {
     pub settings: Settings,
     pub cluster_id: Option<String>,
-    /// Empty for one node alone.
+    /// Those of `--peers`.
     pub peers: BTreeMap<i32, Address>,
     /// The settings and variables that have no effect.
     pub ignored: Vec<String>,
@@ -133,21 +134,24 @@ impl ServeArgs {
     }
 
     pub fn configuration(&self) -> anyhow::Result<Configuration> {
-        let file = match &self.config {
+        let mut file = match &self.config {
             Some(path) => read_properties(path).with_context(|| format!("cannot read {path:?}"))?,
             None => Vec::new(),
         };
         let variables = env::vars_os().filter(|_| self.kafka_env).map(|(name, value)| {
             (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
         });
-        let environment = Environment::new(variables)?;
+        let mut environment = Environment::new(variables)?;
         let flags: Vec<_> =
             self.set.iter().map(|it| parse_settings(it)).collect::<anyhow::Result<_>>()?;
         let ids = self
             .node_id
             .iter()
             .flat_map(|id| ["node.id", "broker.id"].map(|it| (it.into(), id.to_string())));
-        let flags = flags.into_iter().flatten().chain(ids);
+        let mut flags = Vec::from_iter(flags.into_iter().flatten().chain(ids));
+        config_providers::resolve(
+            values_mut(&mut file).chain(environment.settings_mut()).chain(values_mut(&mut flags)),
+        )?;
         let mut settings = Settings::new(environment.over(file)?.into_iter().chain(flags))?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
@@ -155,20 +159,13 @@ impl ServeArgs {
         let first = &mut settings.listeners[0];
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
-        let mut logins = BTreeMap::new();
         for User { name, password } in users::given(&self.user, self.user_file.as_deref())? {
             settings.add_user(&name, &password);
-            logins.insert(name, password);
         }
         let mut peers = BTreeMap::new();
         for (id, address) in self.peers.iter().flatten().cloned() {
             ensure!(!peers.values().any(|it| *it == address), "--peers names {address} twice");
             ensure!(peers.insert(id, address).is_none(), "--peers names node {id} twice");
-        }
-        // Under ACLs, a user who knew every password would have more rights as a peer.
-        if settings.peers.secret.is_none() && settings.authorizer.is_none() && !logins.is_empty() {
-            let logins = logins.iter().map(|(name, password)| format!("{name}:{password}\n"));
-            settings.peers.secret = Some(logins.collect());
         }
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
         let ignored = [settings.ignored(), &environment.ignored].concat();

@@ -139,7 +139,6 @@ impl Broker {
         Ok(self)
     }
 
-    #[cfg(feature = "cluster")]
     pub(super) fn settings(&self) -> clattering_metadata::Settings {
         self.life.lock().options.settings.clone()
     }

@@ -8,6 +8,7 @@ use clattering_metadata::Settings;
 use tempfile::TempDir;
 
 use super::{Broker, Error};
+use crate::config_providers::{self, values_mut};
 
 /// What differs from the binary: a free port, and minimums that allow tests short timers.
 const PRESETS: [(&str, &str); 4] = [
@@ -59,7 +60,13 @@ impl Builder {
 
     /// Returns once the broker serves.
     pub fn start(self) -> Result<Broker, Error> {
-        self.prepare()?.launch()
+        let broker = self.prepare()?;
+        if !broker.settings().described_peers().map_err(Error::setup)?.is_empty() {
+            let fault =
+                "controller.quorum.voters names several nodes; start_cluster starts a cluster";
+            return Err(Error::setup(fault));
+        }
+        broker.launch()
     }
 
     #[cfg(feature = "cluster")]
@@ -68,7 +75,8 @@ impl Builder {
         Self { data_dir, ..self.clone() }.set("node.id", id)
     }
 
-    pub(super) fn prepare(self) -> Result<Broker, Error> {
+    pub(super) fn prepare(mut self) -> Result<Broker, Error> {
+        config_providers::resolve(values_mut(&mut self.settings)).map_err(Error::setup)?;
         let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let settings = Settings::new(PRESETS.into_iter().chain(given)).map_err(Error::setup)?;
         if let Some(warning) = clattering_metadata::ignored_warning(settings.ignored()) {

@@ -45,7 +45,8 @@ impl Builder {
             let (mut address, settings) =
                 (Address { host: "127.0.0.1".into(), port: 0 }, node.settings().peers);
             let any_port = address.clone();
-            let transport = node.host.run(async move { Tcp::bind(&any_port, &settings).await });
+            let transport =
+                node.host.run(async move { Tcp::bind(&any_port, [&any_port], &settings).await });
             let transport = transport.map_err(Error::setup)?;
             address.port = transport.address().map_err(Error::setup)?.port();
             peers.insert(node.id(), address);

@@ -20,6 +20,12 @@ pub struct Address {
 pub struct AddressError;
 
 impl Address {
+    /// Whether only this machine can reach it. No name but `localhost` counts, whatever it resolves to.
+    pub fn is_loopback(&self) -> bool {
+        self.host.eq_ignore_ascii_case("localhost")
+            || self.host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+    }
+
     /// Whether a client that is told this address has somewhere to connect.
     pub fn is_reachable(&self) -> bool {
         let is_wildcard = self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());

@@ -62,6 +62,11 @@ impl Environment {
         Ok(())
     }
 
+    /// The names and values of the settings, so that placeholders in the values can be resolved.
+    pub fn settings_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
+        self.settings.iter_mut().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// The settings of a file, and then those of the variables.
     ///
     /// Variables that give listeners replace all that the file says of them.

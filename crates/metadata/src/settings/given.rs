@@ -37,6 +37,10 @@ impl Given {
 
     fn add(&mut self, name: String, text: &str) -> Result<(), SettingError> {
         let Some(definition) = table::broker_or_listener_setting(&name) else {
+            // Placeholders have been resolved by now, with the providers that these settings describe.
+            if name.starts_with("config.providers.") {
+                return Ok(());
+            }
             let is_confluents = name.starts_with("confluent.");
             if is_confluents && looks_like_security(&name, text) {
                 return Err(SettingError::Security { name });
@@ -50,6 +54,9 @@ impl Given {
         let parsed = definition.parse(&definition.respell(text));
         if table::is_security(definition) && definition.doc.is_some() && !text.is_empty() {
             let value = parsed.map_err(SettingError::Invalid)?;
+            if !table::is_read_under(definition, &name) {
+                return Err(SettingError::Security { name });
+            }
             if name == definition.name && definition.kind != Kind::Password {
                 self.values.insert(definition.name, value.clone());
             }
@@ -66,7 +73,9 @@ impl Given {
         }
         let value = parsed.map_err(SettingError::Invalid)?;
         // With its overrides, this is a list of the hosts that may connect.
-        if definition.name == "max.connections.per.ip" && value == Value::Number(0) {
+        let is_allow_list =
+            definition.name == "max.connections.per.ip" && value == Value::Number(0);
+        if is_allow_list || table::is_unenforced_ban(&name, text) {
             return Err(SettingError::Security { name });
         }
         let is_broker_wide = name == definition.name;

@@ -9,6 +9,7 @@ use super::{Address, Given, SaslSettings, SettingError, TlsSettings, must_not_be
 pub(super) const LISTENERS: &str = "listeners";
 pub(super) const ADVERTISED: &str = "advertised.listeners";
 pub(super) const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+const INTER_BROKER_PROTOCOL: &str = "security.inter.broker.protocol";
 const PLAINTEXT: &str = "PLAINTEXT";
 const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
@@ -24,13 +25,23 @@ pub struct ListenerSettings {
     /// In upper case.
     pub name: String,
     pub address: Address,
-    /// Its port is never 0. With no host, or with none at all, a client is told what it reached.
+    /// As it was given. Its port is never 0, and its host may be empty.
     pub advertised: Option<Address>,
     pub tls: Option<TlsSettings>,
     pub sasl: SaslSettings,
 }
 
 impl ListenerSettings {
+    /// What clients are told to use, once the listener is bound to `port`. As in Kafka, the listener's
+    /// own host name is the default. The host is empty if there is no name.
+    pub fn advertised_at(&self, port: u16) -> Address {
+        let mut address = self.advertised.clone().unwrap_or(Address { host: String::new(), port });
+        if address.host.is_empty() && self.address.host.parse::<IpAddr>().is_err() {
+            address.host.clone_from(&self.address.host);
+        }
+        address
+    }
+
     /// Whether every client has to show a password or a certificate.
     pub fn requires_login(&self) -> bool {
         self.sasl.is_required || self.tls.as_ref().is_some_and(|tls| tls.requires_certificate)
@@ -67,6 +78,42 @@ pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError>
         })
     });
     listeners.collect()
+}
+
+/// A listener that Kafka's brokers or controllers would use among themselves.
+#[derive(Clone)]
+pub(super) struct InternalListener {
+    /// In upper case.
+    pub name: String,
+    /// The setting that names it.
+    pub setting: &'static str,
+    pub has_tls: bool,
+    pub has_sasl: bool,
+}
+
+/// The controllers' come first, since peers use their addresses.
+pub(super) fn internal(given: &Given) -> Result<Vec<InternalListener>, SettingError> {
+    let roles = Roles::new(given)?;
+    let controllers = roles.controllers.iter().map(|it| ("controller.listener.names", it.clone()));
+    let brokers =
+        ["inter.broker.listener.name", INTER_BROKER_PROTOCOL].into_iter().filter_map(|setting| {
+            Some((setting, given.text(setting).filter(|it| !it.is_empty())?.to_ascii_uppercase()))
+        });
+    let listeners = controllers.chain(brokers).map(|(setting, name)| {
+        let protocol =
+            if setting == INTER_BROKER_PROTOCOL { &name } else { roles.protocol(&name)? };
+        let (has_sasl, has_tls) = (protocol.starts_with("SASL"), protocol.ends_with("SSL"));
+        Ok(InternalListener { name, setting, has_tls, has_sasl })
+    });
+    listeners.collect()
+}
+
+/// The addresses that this node's controller listeners would bind and advertise in Kafka.
+pub(super) fn controller_addresses(given: &Given) -> Result<Vec<Address>, SettingError> {
+    let controllers = Roles::new(given)?.controllers;
+    let lists = [LISTENERS, ADVERTISED].into_iter().filter_map(|setting| given.text(setting));
+    let listeners = lists.flat_map(|list| list.split(',')).filter_map(parse_listener);
+    Ok(listeners.filter(|it| controllers.contains(&it.name)).map(|it| it.address).collect())
 }
 
 /// What the listener names stand for, all in upper case.

@@ -4,12 +4,16 @@ mod address;
 mod environment;
 mod given;
 mod groups;
+mod jaas;
 mod layers;
 mod listeners;
+mod peers;
 mod principal_rules;
+mod quorum;
 mod security;
 mod topic_config;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,8 +28,9 @@ pub(crate) use given::Given;
 pub use groups::GroupSettings;
 pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use listeners::ListenerSettings;
+pub use peers::PeerSettings;
 pub use principal_rules::PrincipalRules;
-pub use security::{AuthorizerSettings, Mechanism, PeerSettings, Pem, SaslSettings, TlsSettings};
+pub use security::{AuthorizerSettings, Mechanism, Pem, SaslSettings, TlsSettings};
 pub use topic_config::TopicConfig;
 
 pub(crate) const ZERO_RETENTION: &str =
@@ -76,6 +81,7 @@ pub struct Settings {
     pub socket_request_max_bytes: usize,
     pub queued_max_request_bytes: usize,
     pub connections_max_idle: Option<Duration>,
+    pub failed_authentication_delay: Duration,
     pub fetch_max_bytes: usize,
     pub max_request_partition_size_limit: usize,
     pub log_flush_on_ack: bool,
@@ -110,15 +116,26 @@ impl Settings {
     ) -> Result<Self, SettingError> {
         let mut given = Given::parse(pairs)?;
         let node_id = given.unify_node_id()?;
+        quorum::check_roles(&given)?;
         let listeners = listeners::for_clients(&given)?;
         let authorizer = given.guards.authorizer()?;
-        let peers = given.guards.peers()?;
+        let peers = PeerSettings::new(&given)?;
+        let internal = peers.internal_listeners.iter().filter(|it| it.has_tls).map(|it| &*it.name);
+        let in_use = listeners.iter().map(|it| &*it.name).chain(internal);
+        let in_use = Vec::from_iter(in_use.chain([peers::PEER_LISTENER]));
         given.drop_guards(|name| match name {
             "super.users" | "allow.everyone.if.no.acl.found" => authorizer.is_none(),
+            "sasl.jaas.config" => true,
+            _ if table::split_listener(name).is_some_and(|(listener, _)| {
+                !in_use.iter().any(|it| it.eq_ignore_ascii_case(listener))
+            }) =>
+            {
+                true
+            }
             _ => {
                 name.split('.').any(|word| word == "ssl")
                     && listeners.iter().all(|it| it.tls.is_none())
-                    && peers.tls.is_none()
+                    && matches!(peers.tls, Ok(None))
             }
         });
         check_retention(&given)?;
@@ -150,6 +167,7 @@ impl Settings {
             connections_max_idle: given
                 .effective("connections.max.idle.ms")
                 .and_then(|it| it.as_millis()),
+            failed_authentication_delay: given.millis("connection.failed.authentication.delay.ms"),
             fetch_max_bytes: given.number("fetch.max.bytes"),
             max_request_partition_size_limit: given.number("max.request.partition.size.limit"),
             transaction_max_timeout: given.millis("transaction.max.timeout.ms"),
@@ -179,6 +197,12 @@ impl Settings {
             producer_id_expiration: given.millis("producer.id.expiration.ms"),
             given,
         })
+    }
+
+    /// The nodes of the cluster that Kafka's settings describe, or none for a broker that runs alone.
+    /// Fails if the settings imply other brokers and do not name them.
+    pub fn described_peers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+        quorum::described_peers(&self.given, self.node_id)
     }
 
     /// Adds a user, and makes every listener that had no login require SASL. Takes milliseconds.
@@ -220,6 +244,12 @@ impl Settings {
             let inherited = || Some(layers.inherited(definition)?.0);
             overrides.get(name).cloned().or_else(inherited).or_else(|| definition.default_value())
         })
+    }
+
+    /// False if `log.cleaner.enable` or `log.cleaner.threads` turns compaction off.
+    pub fn is_cleaner_enabled(&self, image: &Image) -> bool {
+        self.given.flag("log.cleaner.enable")
+            && self.current(image, "log.cleaner.threads") != Some(Value::Number(0))
     }
 
     /// `log.cleaner.backoff.ms`, which can be altered while the broker runs.

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use clattering_protocol::Quoted;
 use clattering_protocol::scram::Scram;
-use regex::bytes::Regex;
 
-use super::{PrincipalRules, SettingError};
+use super::peers::PEER_LISTENER;
+use super::{PrincipalRules, SettingError, jaas};
 use crate::Users;
 use crate::table::{self, Value};
 
@@ -18,16 +17,6 @@ const AUTHORIZERS: [&str; 2] = [
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "kafka.security.authorizer.AclAuthorizer",
 ];
-
-/// The name under which peers have `ssl.` settings of their own.
-const PEER_LISTENER: &str = "CLUSTER";
-
-static JAAS_OPTION: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?s-u)([^\s=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))"#;
-    Regex::new(pattern).expect("the pattern is valid")
-});
-static JAAS_ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s-u)\\(.)").expect("the pattern is valid"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mechanism {
@@ -95,20 +84,6 @@ pub struct AuthorizerSettings {
     pub allows_if_no_acl: bool,
 }
 
-/// How the nodes of a cluster know one another.
-#[derive(Clone)]
-pub struct PeerSettings {
-    /// `cluster.secret`
-    pub secret: Option<String>,
-    pub tls: Option<TlsSettings>,
-}
-
-impl fmt::Debug for PeerSettings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PeerSettings").field("tls", &self.tls).finish_non_exhaustive()
-    }
-}
-
 /// The security settings as they were given, with any listener's prefix. They include secrets, so
 /// they are dropped once they have been read.
 #[derive(Clone, Default)]
@@ -141,13 +116,17 @@ impl Guards {
         Ok(Some(AuthorizerSettings { super_users, allows_if_no_acl: allows }))
     }
 
-    /// TLS between peers is always mutual.
-    pub(super) fn peers(&self) -> Result<PeerSettings, SettingError> {
-        let mut mutual = self.clone();
-        mutual.0.insert(prefixed(PEER_LISTENER, "ssl.client.auth"), Value::Text("required".into()));
-        let has_tls = self.value("", "cluster.tls.enable") == Some(Value::Boolean(true));
-        let tls = has_tls.then(|| mutual.tls(PEER_LISTENER, false)).transpose()?;
-        Ok(PeerSettings { secret: self.text("", "cluster.secret"), tls })
+    /// TLS between peers, which is always mutual. It has the `ssl.` settings of `listener`, except
+    /// for those that the peers have of their own.
+    pub(super) fn mutual_tls(&self, listener: &str) -> Result<TlsSettings, SettingError> {
+        let (mut mutual, own_prefix) = (self.clone(), prefixed(PEER_LISTENER, ""));
+        for (name, value) in &self.0 {
+            if let Some(setting) = name.strip_prefix(&own_prefix) {
+                mutual.0.insert(prefixed(listener, setting), value.clone());
+            }
+        }
+        mutual.0.insert(prefixed(listener, "ssl.client.auth"), Value::Text("required".into()));
+        mutual.tls(listener, false)
     }
 
     pub(super) fn sasl(
@@ -171,13 +150,13 @@ impl Guards {
         });
         let size =
             self.value(listener, "sasl.server.max.receive.size").and_then(|it| it.as_number());
-        let jaas = self.text(listener, "plain.sasl.jaas.config").unwrap_or_default();
+        let plain_users = self.text(listener, "plain.sasl.jaas.config").map(|it| jaas::users(&it));
         Ok(SaslSettings {
             is_required,
             session: by_mechanism.chain(session("connections.max.reauth.ms")).min(),
             mechanisms,
             max_request_bytes: size.and_then(|it| it.try_into().ok()).unwrap_or_default(),
-            plain_users: jaas_users(&jaas),
+            plain_users: plain_users.transpose()?.unwrap_or_default(),
         })
     }
 
@@ -233,23 +212,11 @@ impl Guards {
         given.cloned().or_else(|| table::broker_setting(name)?.default_value())
     }
 
-    fn text(&self, listener: &str, name: &str) -> Option<String> {
+    pub(super) fn text(&self, listener: &str, name: &str) -> Option<String> {
         self.value(listener, name).map(|value| value.to_string()).filter(|text| !text.is_empty())
     }
 }
 
 fn prefixed(listener: &str, name: &str) -> String {
     format!("listener.name.{}.{name}", listener.to_ascii_lowercase())
-}
-
-/// Reads the options `user_NAME="PASSWORD"` of Kafka's `PlainLoginModule`.
-fn jaas_users(config: &str) -> Users {
-    let mut users = Users::default();
-    for option in JAAS_OPTION.captures_iter(config.as_bytes()) {
-        let (_, [key, value]) = option.extract();
-        if let Some(name) = String::from_utf8_lossy(key).strip_prefix("user_") {
-            users.add(name, &String::from_utf8_lossy(&JAAS_ESCAPE.replace_all(value, b"$1")));
-        }
-    }
-    users
 }

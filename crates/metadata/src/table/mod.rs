@@ -65,12 +65,37 @@ pub fn broker_setting(name: &str) -> Option<&'static Definition> {
 /// Also finds the setting behind `listener.name.LISTENER.SETTING` and
 /// `listener.name.LISTENER.MECHANISM.SETTING`.
 pub fn broker_or_listener_setting(name: &str) -> Option<&'static Definition> {
-    let Some(rest) = name.strip_prefix("listener.name.") else { return broker_setting(name) };
-    let (_listener, setting) = rest.split_once('.')?;
+    let Some((_listener, setting)) = split_listener(name) else { return broker_setting(name) };
     broker_setting(setting).or_else(|| {
         let (_mechanism, setting) = setting.split_once('.')?;
         guards().find(|definition| definition.name == setting)
     })
+}
+
+/// Splits `listener.name.LISTENER.SETTING` into the listener and the setting.
+pub fn split_listener(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("listener.name.")?.split_once('.')
+}
+
+/// Whether a security setting can take effect under `name`. Only those of TLS and SASL can have a
+/// listener's prefix, and only two of them a mechanism's.
+pub fn is_read_under(definition: &Definition, name: &str) -> bool {
+    let Some((_listener, setting)) = split_listener(name) else { return true };
+    matches!(definition.name, "sasl.jaas.config" | "connections.max.reauth.ms")
+        || setting == definition.name
+            && (setting.starts_with("ssl.") || setting.starts_with("sasl."))
+}
+
+/// Whether a connection limit that has no effect here is 0. Kafka keeps clients out by such a limit.
+pub fn is_unenforced_ban(name: &str, text: &str) -> bool {
+    let is_zero = |count: &str| count.trim().parse() == Ok(0);
+    match split_listener(name) {
+        Some((_listener, setting)) => setting == "max.connections" && is_zero(text),
+        None => {
+            name == "max.connections.per.ip.overrides"
+                && text.split(',').filter_map(|it| it.rsplit(':').next()).any(is_zero)
+        }
+    }
 }
 
 pub fn is_security(definition: &Definition) -> bool {

@@ -22,16 +22,17 @@ pub const HONOURED: &[Definition] = &[
     string("super.users").hidden().doc("Those whom no ACL restricts, as in `User:admin;User:ANONYMOUS`."),
     boolean("allow.everyone.if.no.acl.found").or("false").hidden().doc("Whether a resource that has no ACL is open to all."),
     password("cluster.secret").hidden().doc("Not in Kafka. What the nodes of a cluster prove to one another that they know."),
+    password("cluster.previous.secret").hidden().doc("Not in Kafka. A second secret that is accepted while `cluster.secret` is rotated."),
     boolean("cluster.tls.enable").or("false").hidden().doc("Not in Kafka. Whether the nodes of a cluster use mutual TLS, with the `ssl.` settings of the listener name `cluster`."),
+    string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]).doc("With `SSL` or `SASL_SSL`, the nodes of a cluster use mutual TLS. `cluster.secret` takes the place of SASL."),
 ];
 
-/// The starts of the names that are about Kerberos tickets, or a broker as the client of others.
-/// They guard nothing here.
+/// The starts of the names that guard nothing here. Kerberos is not served, peers log in by
+/// `cluster.secret` whatever the mechanism, and the host name in a peer's certificate is always checked.
 pub const HARMLESS: &[&str] = &[
     "sasl.kerberos.",
     "sasl.login.refresh.",
     "sasl.mechanism.",
-    "security.inter.broker.protocol",
     "ssl.endpoint.identification.algorithm",
 ];
 
@@ -96,12 +97,6 @@ pub const SECURITY: &[Definition] = &[
     string("sasl.oauthbearer.sub.claim.name").or("sub"),
     string("sasl.oauthbearer.token.endpoint.url"),
     class("sasl.server.callback.handler.class"),
-    string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&[
-        "PLAINTEXT",
-        "SSL",
-        "SASL_PLAINTEXT",
-        "SASL_SSL",
-    ]),
     string("security.providers"),
     boolean("ssl.allow.dn.changes").or("false"),
     boolean("ssl.allow.san.changes").or("false"),

@@ -7,6 +7,8 @@ mod delete_topics;
 mod describe_configs;
 mod environment;
 mod image;
+mod peers;
+mod protection;
 mod settings;
 
 use std::ops::RangeInclusive;

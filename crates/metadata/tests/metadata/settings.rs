@@ -72,10 +72,7 @@ fn a_stock_kafka_file_starts_and_lists_what_has_no_effect() {
          PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL;\
          log.dirs=/tmp/kraft-combined-logs;log.retention.hours=168;log.segment.bytes=1073741824",
     );
-    assert_eq!(
-        it.ignored().join(" "),
-        "process.roles controller.quorum.voters inter.broker.listener.name"
-    );
+    assert_eq!(it.ignored(), ["process.roles"]);
     assert_eq!(listeners(&it), [":9092 as localhost:9092"]);
 }
 
@@ -154,7 +151,7 @@ fn a_security_setting_that_is_not_honoured_stops_the_start_and_its_value_is_not_
 #[test]
 fn a_security_setting_that_asks_for_nothing_is_ignored() {
     let it = settings(
-        "authorizer.class.name=;ssl.client.auth=None;security.inter.broker.protocol=PLAINTEXT;\
+        "authorizer.class.name=;ssl.client.auth=None;sasl.mechanism.inter.broker.protocol=PLAIN;\
          allow.everyone.if.no.acl.found=true;super.users= ",
     );
     assert_eq!(it.ignored().len(), 5);

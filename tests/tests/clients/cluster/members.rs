@@ -141,7 +141,7 @@ fn peers_that_make_no_sense_are_refused() {
         Broker::builder().node(id, &peers).spawn(&free_address()).refusal()
     };
     assert_eq!(
-        refusal(2, &["1@a:1"]),
+        refusal(2, &["1@127.0.0.1:1"]),
         "error: --peers does not name this node, whose --node-id is 2"
     );
     assert_eq!(refusal(1, &["1@a:1", " 1 @ b:1"]), "error: --peers names node 1 twice");

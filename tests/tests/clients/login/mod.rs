@@ -1,5 +1,6 @@
 //! Real clients through each way in: every mechanism, with and without TLS, and certificates.
 
+mod advertised;
 mod commands;
 mod http;
 mod https;
@@ -7,6 +8,7 @@ mod https;
 mod java;
 mod librdkafka;
 mod peers;
+mod providers;
 
 use std::fs;
 
@@ -30,7 +32,13 @@ impl Certificates {
     }
 
     fn for_host(host: &str) -> Self {
+        Self::for_hosts(host, host)
+    }
+
+    /// The certificates of `broker` and `alice` each name only their own host.
+    fn for_hosts(brokers: &str, alices: &str) -> Self {
         let params = |name: &str| {
+            let host = if name == "alice" { alices } else { brokers };
             let mut params = CertificateParams::new([host.to_owned()]).unwrap();
             params.distinguished_name = DistinguishedName::new();
             params.distinguished_name.push(DnType::OrganizationName, "Birds");

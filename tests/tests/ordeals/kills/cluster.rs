@@ -159,6 +159,7 @@ fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
     let peers = Vec::from(NODES.map(|id| format!("{id}@{}:9093", ip_of(id))));
     let builder = Broker::builder().topic(TOPIC, PARTITIONS).topic(PROBES.0, PROBES.1);
     let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200");
+    let builder = builder.set("cluster.secret", "for the namespaces");
     let spawn = |id| {
         let entering = hosts.entering(id);
         let builder = builder.clone().through(&Vec::from_iter(entering.split(' ')));

@@ -78,6 +78,10 @@ fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result
             "{name} is about security, and cannot be altered while the broker runs"
         ));
     }
+    if let Some((name, _)) = texts.iter().find(|(name, text)| table::is_unenforced_ban(name, text))
+    {
+        return Err(format!("{name} has no effect here, so a limit of 0 would keep nobody out"));
+    }
     let per_broker = "cordoned.log.dirs";
     if node_id.is_none() && texts.contains_key(per_broker) {
         return Err(format!(

@@ -162,3 +162,11 @@ fn stored_settings_are_bounded_in_size() {
     let verdict = Broker::new("").alter(BROKER, &format!("{}=1", "x".repeat(20_000)));
     assert_eq!(verdict, "44 Dynamic broker configs may take at most 16384 bytes together.");
 }
+
+#[test]
+fn a_ban_that_would_not_be_enforced_is_refused() {
+    for line in ["max.connections.per.ip.overrides=10.0.0.1:0", "listener.name.a.max.connections=0"]
+    {
+        assert_ne!(Broker::new("").alter(BROKER, line), OK, "{line}");
+    }
+}

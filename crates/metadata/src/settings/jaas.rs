@@ -1,0 +1,38 @@
+//! The users in a `sasl.jaas.config`. No message here quotes it.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::SettingError;
+use crate::Users;
+
+/// Matches a comment, an option with its value, or a quotation mark that belongs to neither.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let comment = r"/\*.*?(?:\*/|$)|//[^\n]*";
+    let value = r#""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+)"#;
+    let pattern = format!(r#"(?s-u){comment}|([^\s=/"']+)\s*=\s*(?:{value})|(?<stray>["'])"#);
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s-u)\\(.)").expect("the pattern is valid"));
+
+/// Reads the options `user_NAME="PASSWORD"` of Kafka's `PlainLoginModule`.
+pub(super) fn users(config: &str) -> Result<Users, SettingError> {
+    let mut users = Users::default();
+    for token in TOKEN.captures_iter(config.as_bytes()) {
+        // The part of a password before an unescaped quotation mark must not become the password.
+        if token.name("stray").is_some() {
+            let fault =
+                "sasl.jaas.config has a stray quotation mark; write one in a password as \\\"";
+            return Err(SettingError::Invalid(fault.into()));
+        }
+        let mut parts = token.iter().skip(1).flatten().map(|part| part.as_bytes());
+        if let (Some(key), Some(value)) = (parts.next(), parts.next())
+            && let Some(name) = String::from_utf8_lossy(key).strip_prefix("user_")
+        {
+            users.add(name, &String::from_utf8_lossy(&ESCAPE.replace_all(value, b"$1")));
+        }
+    }
+    Ok(users)
+}

@@ -1,0 +1,102 @@
+//! How the nodes of a cluster authenticate one another. No message here quotes a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::listeners::{self, InternalListener};
+use super::{Address, Given, SettingError, Settings, TlsSettings};
+use crate::table::Value;
+
+/// The listener name under which peers have `ssl.` settings of their own.
+pub(super) const PEER_LISTENER: &str = "CLUSTER";
+
+#[derive(Clone)]
+pub struct PeerSettings {
+    /// `cluster.secret`
+    pub secret: Option<String>,
+    /// `cluster.previous.secret`, which is set only together with the other.
+    pub previous_secret: Option<String>,
+    /// An error matters only in a cluster. A broker that runs alone needs no TLS between brokers.
+    pub tls: Result<Option<TlsSettings>, SettingError>,
+    /// The listeners that Kafka's brokers and controllers would use among themselves.
+    pub(super) internal_listeners: Vec<InternalListener>,
+}
+
+impl fmt::Debug for PeerSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PeerSettings").field("tls", &self.tls).finish_non_exhaustive()
+    }
+}
+
+impl PeerSettings {
+    pub(super) fn new(given: &Given) -> Result<Self, SettingError> {
+        let secret = given.guards.text("", "cluster.secret");
+        let previous_secret = given.guards.text("", "cluster.previous.secret");
+        if secret.is_none() && previous_secret.is_some() {
+            let fault = "cluster.previous.secret is set, and cluster.secret is not";
+            return Err(SettingError::Invalid(fault.into()));
+        }
+        let internal_listeners = listeners::internal(given);
+        let tls = match given.get("cluster.tls.enable") {
+            Some(Value::Boolean(true)) => Ok(Some(given.guards.mutual_tls(PEER_LISTENER)?)),
+            choice => {
+                internal_listeners.clone().and_then(|all| tls_of(given, &all, choice.is_some()))
+            }
+        };
+        Ok(Self {
+            secret,
+            previous_secret,
+            tls,
+            internal_listeners: internal_listeners.unwrap_or_default(),
+        })
+    }
+}
+
+/// Peers carry the traffic of all of Kafka's internal listeners, so they use TLS if any of those does.
+fn tls_of(
+    given: &Given,
+    internal_listeners: &[InternalListener],
+    is_turned_off: bool,
+) -> Result<Option<TlsSettings>, SettingError> {
+    let Some(InternalListener { name, setting, .. }) =
+        internal_listeners.iter().find(|it| it.has_tls)
+    else {
+        return Ok(None);
+    };
+    let tls = if is_turned_off {
+        Err(SettingError::Invalid("cluster.tls.enable is false".into()))
+    } else {
+        given.guards.mutual_tls(name)
+    };
+    tls.map(Some).map_err(|cause| {
+        SettingError::Invalid(format!("{setting} asks for TLS between the nodes, but {cause}"))
+    })
+}
+
+impl Settings {
+    /// Checks that this node may join `peers`. A peer can read and write everything, so it must prove
+    /// that it knows a secret, unless it is on this machine and clients are not restricted either.
+    pub fn check_peers(&self, peers: &BTreeMap<i32, Address>) -> Result<(), SettingError> {
+        if peers.is_empty() {
+            return Ok(());
+        }
+        self.peers.tls.as_ref().map_err(Clone::clone)?;
+        let reason = if self.peers.secret.is_some() {
+            return Ok(());
+        } else if let Some(remote) = peers.values().find(|address| !address.is_loopback()) {
+            format!("the peer {remote} is not on loopback")
+        } else if self.listeners.iter().any(|it| it.requires_login()) {
+            "clients must log in".into()
+        } else if self.authorizer.is_some() {
+            "ACLs are on".into()
+        } else if let Some(it) = self.peers.internal_listeners.iter().find(|it| it.has_sasl) {
+            format!("{} asks for a login between the nodes", it.setting)
+        } else {
+            return Ok(());
+        };
+        Err(SettingError::Invalid(format!(
+            "{reason}, so peers need a secret: set cluster.secret (KAFKA_CLUSTER_SECRET in the \
+             container image) to the same long random text on every node"
+        )))
+    }
+}

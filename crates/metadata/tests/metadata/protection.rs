@@ -1,0 +1,55 @@
+//! No setting that protects access or data is accepted and then left without effect.
+
+use clattering_metadata::{SettingError, Settings};
+
+use crate::{settings, try_settings};
+
+fn jaas(config: &str) -> Result<Settings, SettingError> {
+    Settings::new([("listener.name.plaintext.plain.sasl.jaas.config", config)])
+}
+
+#[test]
+fn a_restriction_that_would_not_be_enforced_stops_the_start() {
+    let accepted = [
+        "max.connections.per.ip.overrides=a:5, 10.0.0.1 : 0",
+        "listener.name.plaintext.max.connections=0",
+        "listener.name.plaintext.authorizer.class.name=kafka.security.authorizer.AclAuthorizer",
+        "listener.name.cluster.cluster.tls.enable=true",
+        "listener.name.cluster.cluster.secret=x",
+        // This is how KAFKA_LISTENER_NAME_SASL_SSL_SSL_CLIENT_AUTH reads.
+        "listener.name.sasl.ssl.ssl.client.auth=required",
+    ]
+    .into_iter()
+    .filter(|line| !matches!(try_settings(line), Err(SettingError::Security { .. })));
+    assert_eq!(Vec::from_iter(accepted), [""; 0]);
+    assert_eq!(settings("max.connections.per.ip.overrides=a:5,[::1]:10").ignored().len(), 1);
+}
+
+#[test]
+fn a_security_setting_that_no_listener_reads_is_named() {
+    for name in ["sasl.jaas.config", "listener.name.other.connections.max.reauth.ms"] {
+        assert_eq!(settings(&format!("{name}=1")).ignored(), [name]);
+    }
+}
+
+#[test]
+fn a_user_in_a_jaas_comment_cannot_log_in() {
+    let config = "M required/* user_a=\"1\" */ user_b=\"2 /* // \" // user_c=\"3\"\n user_d=4;";
+    let users = jaas(config).unwrap().listeners.remove(0).sasl.plain_users;
+    assert_eq!(["a", "b", "c", "d"].map(|name| users.has(name)), [false, true, false, true]);
+}
+
+#[test]
+fn a_jaas_password_is_never_cut_short_at_a_quotation_mark() {
+    for config in [r#"M required user_a="hun"ter";"#, r#"M required user_a="hun ter;"#] {
+        let refusal = jaas(config).unwrap_err().to_string();
+        assert!(refusal.contains("stray quotation mark") && !refusal.contains("hun"), "{refusal}");
+    }
+}
+
+#[test]
+fn the_delay_of_a_failed_login_follows_its_setting() {
+    assert_eq!(Settings::default().failed_authentication_delay.as_millis(), 100);
+    let slow = settings("connection.failed.authentication.delay.ms=5000");
+    assert_eq!(slow.failed_authentication_delay.as_millis(), 5000);
+}
