@@ -1,5 +1,6 @@
 # Three nodes. From the root of the checkout:
-#   docker compose -f docker/cluster.yaml up --build
+#   export CLUSTER_SECRET=$(openssl rand -hex 16)
+#   docker compose -f docker/cluster.yaml up --build --detach
 # Clients on the host use localhost:9092,localhost:9093,localhost:9094, and those in this network
 # broker-1:19092. Stop a node, and watch the others take over at http://localhost:9644/#/nodes:
 #   docker compose -f docker/cluster.yaml stop broker-2
@@ -7,6 +8,7 @@ name: clattering-cluster
 
 x-shared: &shared
   CLATTERING_PEERS: 1@broker-1:9593,2@broker-2:9593,3@broker-3:9593
+  KAFKA_CLUSTER_SECRET: ${CLUSTER_SECRET:?set it to a long random text, with which the nodes authenticate one another}
   CLATTERING_TOPIC: orders:3
 
 services:
