@@ -64,7 +64,9 @@ pub async fn start(
     options: Options,
     peering: Peering,
 ) -> Result<Broker, StartError> {
-    check(&options, &peering).map_err(StartError::Cluster)?;
+    if peering.peers.len() > MAX_NODES {
+        return Err(StartError::Cluster(format!("a cluster has at most {MAX_NODES} nodes")));
+    }
     let stopped = CancellationToken::new();
     let guard = stopped.clone().drop_guard();
     let links = Arc::new(Links::new(&options.settings, &peering));
@@ -80,14 +82,4 @@ pub async fn start(
     };
     guard.disarm();
     Ok(broker)
-}
-
-fn check(Options { settings, .. }: &Options, peering: &Peering) -> Result<(), String> {
-    if peering.peers.len() > MAX_NODES {
-        return Err(format!("a cluster has at most {MAX_NODES} nodes"));
-    }
-    if settings.peers.secret.is_none() && settings.listeners.iter().any(|it| it.requires_login()) {
-        return Err("clients must log in, so peers must too: set cluster.secret".into());
-    }
-    Ok(())
 }
