@@ -170,7 +170,7 @@ fn localhost_means_each_loopback_that_the_machine_has() {
     let dir = TempDir::new().unwrap();
     let (_process, address) = start(&mut serve(&dir, &["--listen", "localhost:0"]));
     let port = address.strip_prefix("127.0.0.1:").unwrap();
-    assert_eq!(metadata(&address).brokers()[0].host(), "127.0.0.1");
+    assert_eq!(metadata(&address).brokers()[0].host(), "localhost");
     let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
     assert_eq!(TcpStream::connect(format!("[::1]:{port}")).is_ok(), has_ipv6);
 }
