@@ -1,6 +1,6 @@
 //! Drives the metadata: decides one change at a time, makes it durable, and only then shows it.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ use crate::{LoadError, Roster};
 pub(crate) const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
 pub(crate) const METADATA_ROLL: Roll =
     Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
+const MAX_DELETED_NAMES: usize = 10_000;
 
 pub(crate) struct Catalog {
     pub store: Arc<Store>,
@@ -34,6 +35,15 @@ pub(crate) struct Catalog {
     pub deciding: Mutex<()>,
     /// How much of the log has taken effect.
     pub in_effect: watch::Sender<Offset>,
+    /// The names of the topics that were deleted last, oldest first.
+    deleted_names: RwLock<VecDeque<Arc<str>>>,
+}
+
+fn remember_name(names: &mut VecDeque<Arc<str>>, image: &Image, id: TopicId) {
+    names.extend(image.topic_by_id(id).map(|topic| topic.name.clone()));
+    if names.len() > MAX_DELETED_NAMES {
+        names.pop_front();
+    }
 }
 
 impl Catalog {
@@ -47,10 +57,11 @@ impl Catalog {
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
         let log = StateLog::new(partition.clone(), roster.of_metadata().epoch);
         let mut image = Image::default();
-        let mut deleted = HashSet::new();
+        let (mut deleted, mut deleted_names) = (HashSet::new(), VecDeque::new());
         let end = replay(&partition, Offset(0), |change| {
             if let Change::TopicDeleted(id) = change {
                 deleted.insert(id);
+                remember_name(&mut deleted_names, &image, id);
                 store.producer_history().note_deleted_topic(id);
             }
             image.apply(change);
@@ -66,11 +77,18 @@ impl Catalog {
             log: Arc::new(Mutex::new(log)),
             deciding: Mutex::default(),
             in_effect: watch::Sender::new(end),
+            deleted_names: RwLock::new(deleted_names),
         })
     }
 
     pub(crate) fn topics(&self) -> Arc<Topics> {
         self.topics.read().clone()
+    }
+
+    /// Those of `names` that a recently deleted topic had.
+    pub(crate) fn recently_deleted(&self, names: &[&str]) -> HashSet<Arc<str>> {
+        let names: HashSet<_> = names.iter().copied().collect();
+        self.deleted_names.read().iter().filter(|name| names.contains(&***name)).cloned().collect()
     }
 
     /// Lets the change that is under way end, then closes the store.
@@ -114,6 +132,9 @@ impl Catalog {
         let mut after = Topics::clone(&before);
         after.metadata_end = end;
         for change in &changes {
+            if let Change::TopicDeleted(id) = change {
+                remember_name(&mut self.deleted_names.write(), &after.image, *id);
+            }
             after.apply(change.clone(), &self.store, settings);
         }
         *self.topics.write() = Arc::new(after);

@@ -1,4 +1,4 @@
-from asks import await_partitions, filled, metadata, topic
+from asks import await_deletion, await_partitions, delete_topics, filled, metadata, topic
 from world import UNKNOWN_ID, is_clean
 
 from cases import case
@@ -59,6 +59,15 @@ def creates_a_topic(w):
     w.ask(metadata(w.name("new"), AllowAutoTopicCreation=True), until=is_clean)
     await_partitions(w, w.name("new"), 1)
     w.ask(metadata("bad name", AllowAutoTopicCreation=True))
+
+
+@case("Metadata")
+def a_deleted_topic_is_unknown_before_it_is_created_again(w):
+    name = topic(w)
+    w.do(delete_topics(name))
+    await_deletion(w, name)
+    w.ask(metadata(name, AllowAutoTopicCreation=True))
+    w.ask(metadata(name, AllowAutoTopicCreation=True), until=is_clean)
 
 
 @case("Metadata", since=12)

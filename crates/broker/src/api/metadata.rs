@@ -1,7 +1,11 @@
 //! Metadata: the brokers, and the leaders of partitions.
 //!
 //! Kafka creates a missing topic in the background and makes the client ask again. Here it is
-//! created first, so the same reply describes it.
+//! created first, so the same reply describes it. The exception is a topic that has been deleted:
+//! clients check a deletion by this request, so the reply that creates it again still calls it unknown.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use clattering_metadata::{Change, Image, check_topic_name, plan_topic};
 use clattering_protocol::ErrorCode;
@@ -29,17 +33,19 @@ pub(super) async fn handle(call: Call<'_>, request: MetadataRequest) -> Metadata
         Some((_, Ok(wanted))) => Some(wanted),
         None => None,
     };
-    if let Some(wanted) = &wanted
-        && request.allow_auto_topic_creation
-        && call.node.settings.auto_create_topics_enable
-    {
-        create_missing(&call, wanted).await;
-    }
+    let may_create =
+        request.allow_auto_topic_creation && call.node.settings.auto_create_topics_enable;
+    let deleted = match &wanted {
+        Some(wanted) if may_create => create_missing(&call, wanted).await,
+        _ => HashSet::new(),
+    };
 
     let topics = call.node.catalog.topics();
     let brokers = Brokers::new(&call, &topics);
     let mut described: Vec<_> = match wanted {
-        Some(wanted) => wanted.into_iter().map(|topic| look_up(&topics, &brokers, topic)).collect(),
+        Some(wanted) => {
+            wanted.into_iter().map(|topic| look_up(&topics, &brokers, &deleted, topic)).collect()
+        }
         None => topics.all().map(|topic| describe(topic, &brokers)).collect(),
     };
     // Unlike producers, consumers by default ask for no topic to be created.
@@ -94,8 +100,9 @@ fn refuse(asked: &[MetadataRequestTopic], error: ErrorCode) -> MetadataResponse 
     MetadataResponse::default().with_topics(topics.collect()).with_error_code(error.code())
 }
 
-/// A topic that cannot be created stays unknown, and the log says why.
-async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
+/// A topic that cannot be created stays unknown, and the log says why. Returns the names that
+/// were missing because their topic had been deleted.
+async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) -> HashSet<Arc<str>> {
     let node = call.node;
     let topics = node.catalog.topics();
     let missing = wanted.iter().filter_map(|topic| match topic {
@@ -108,7 +115,7 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
     let missing = missing.filter(|name| rights.as_ref().is_none_or(|it| it.may_create(name)));
     let missing: Vec<_> = missing.take(MAX_CREATIONS_PER_REQUEST).collect();
     if missing.is_empty() {
-        return;
+        return HashSet::new();
     }
     let decide = |image: &Image| {
         let mut image = image.clone();
@@ -128,11 +135,20 @@ async fn create_missing(call: &Call<'_>, wanted: &IndexSet<TopicRef>) {
     if let (_, Some((name, refusal))) = node.change_metadata(decide).await {
         tracing::warn!("cannot create the topic {name:?} that a client asked for: {refusal}");
     }
+    node.catalog.recently_deleted(&missing)
 }
 
-fn look_up(topics: &Topics, brokers: &Brokers, topic: TopicRef) -> MetadataResponseTopic {
+fn look_up(
+    topics: &Topics,
+    brokers: &Brokers,
+    deleted: &HashSet<Arc<str>>,
+    topic: TopicRef,
+) -> MetadataResponseTopic {
     let missing = MetadataResponseTopic::default();
     match (topics.find(&topic), topic) {
+        (Ok(_), TopicRef::Name(name)) if deleted.contains(name.as_str()) => {
+            missing.with_error_code(ErrorCode::UnknownTopicOrPartition.code()).with_name(Some(name))
+        }
         (Ok(found), _) => describe(found, brokers),
         (Err(_), TopicRef::Name(name)) => {
             missing.with_error_code(absence(&name).code()).with_name(Some(name))

@@ -19,6 +19,24 @@ fn a_topic_is_created_only_if_the_setting_and_the_request_allow_it() {
 }
 
 #[test]
+fn a_deleted_topic_is_unknown_to_the_request_that_creates_it_again() {
+    for restarts in [false, true] {
+        let mut broker = TestBroker::start();
+        broker.connect().call(7, &create_topic("old", 1));
+        assert_eq!(broker.connect().call(5, &delete_topic("old")).responses[0].error_code, 0);
+        if restarts {
+            broker.lose_power_and_restart();
+        }
+        let mut connection = broker.connect();
+        let request = metadata(&["old", "new"]).with_allow_auto_topic_creation(true);
+        for expected in [[3, 0], [0, 0]] {
+            let topics = connection.call(12, &request).topics;
+            assert_eq!([topics[0].error_code, topics[1].error_code], expected);
+        }
+    }
+}
+
+#[test]
 fn an_empty_list_means_all_topics_only_in_v0() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
