@@ -18,6 +18,7 @@ mod producer;
 mod record;
 #[cfg(feature = "stock-tools")]
 mod tool;
+mod tunnel;
 mod wait;
 
 pub use admin::{Admin, GroupDescription, MemberDescription};
@@ -35,6 +36,7 @@ pub use producer::{Producer, delivered};
 pub use record::{Record, numbered, values};
 #[cfg(feature = "stock-tools")]
 pub use tool::{Row, Tool, pytest, table};
+pub use tunnel::Tunnel;
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// Client settings under librdkafka's names.

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{Session, StandingFetch};
 use crate::budget::Account;
+use crate::connection::RoundTrip;
 use crate::login::Login;
 use crate::node::Node;
 use crate::presence::MemberKey;
@@ -32,8 +33,9 @@ pub(crate) struct Client {
     pub crowded: watch::Sender<bool>,
     /// The member of a group that was last heard here.
     pub member: Mutex<Option<MemberKey>>,
-    /// One of KIP-848.
+    /// True once this connection has sent a ConsumerGroupHeartbeat.
     pub has_sent_heartbeat: AtomicBool,
+    pub round_trip: Mutex<RoundTrip>,
     /// Whether records can be sent from their files.
     pub has_bare_socket: bool,
     pub fetch_session: Mutex<Option<Box<Session>>>,
@@ -60,6 +62,7 @@ impl Client {
             crowded: watch::Sender::new(false),
             member: Mutex::default(),
             has_sent_heartbeat: AtomicBool::new(false),
+            round_trip: Mutex::default(),
             has_bare_socket,
             fetch_session: Mutex::default(),
             last_fetch: Mutex::default(),

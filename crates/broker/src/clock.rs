@@ -23,7 +23,7 @@ impl Clock {
         Self::new(|| Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO))
     }
 
-    /// The time to compare with clients' timestamps. It may jump.
+    /// The time to store, to send to a peer, and to compare with clients' timestamps. It may jump.
     pub(crate) fn wall(&self) -> Timestamp {
         (self.wall)()
     }

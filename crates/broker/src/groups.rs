@@ -4,10 +4,11 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use clattering_coordinator::{
-    Assignor, BatchNumber, Caller, Event, GroupConfig, GroupCoordinator, History, Incarnation,
-    MigrationPolicy, Output, Progress, RecordError, Request, Response, Ticket,
+    Assignor, BatchNumber, Caller, ClockOffset, Event, GroupConfig, GroupCoordinator, History,
+    Incarnation, MigrationPolicy, Output, Progress, RecordError, Request, Response, Ticket,
 };
 use clattering_log::TransactionGuard;
 use clattering_metadata::{CONSUMER_OFFSETS, Image};
@@ -15,6 +16,7 @@ use clattering_protocol::messages::OffsetCommitRequest;
 use clattering_protocol::{Encodable, ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::access;
 use crate::api::Call;
@@ -125,6 +127,7 @@ pub(crate) fn end_transaction(
         let client_host = Ipv4Addr::LOCALHOST.into();
         let caller = Caller {
             is_reconnected: false,
+            round_trip: Duration::ZERO,
             subject: None,
             ticket,
             version: 0,
@@ -162,10 +165,12 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
         matches!(request, Request::Join(_) | Request::Sync(_)).then(|| refusal(&request));
     let is_heartbeat = matches!(request, Request::ConsumerHeartbeat(_));
     let is_reconnected = is_heartbeat && !client.has_sent_heartbeat.swap(true, Relaxed);
+    let round_trip = is_heartbeat.then(|| client.round_trip.lock().note_heartbeat(Instant::now()));
     let caller = |ticket: Ticket| {
         let client_host = client.peer.ip().to_canonical();
         Caller {
             is_reconnected,
+            round_trip: round_trip.unwrap_or_default(),
             ticket,
             version,
             client_id: call.client_id.clone(),
@@ -189,7 +194,15 @@ fn ask<'a, C: FnOnce(&GroupShard) -> Result<(), ErrorCode>>(
     };
     async move {
         match answer.get(&client.leaving).await {
-            Some(Ok(response)) => response,
+            Some(Ok(response)) => {
+                if let Response::ConsumerHeartbeat(reply) = &response
+                    && reply.heartbeat_interval_ms > 0
+                {
+                    let interval = Duration::from_millis(reply.heartbeat_interval_ms as u64);
+                    client.round_trip.lock().note_heartbeat_reply(Instant::now(), interval);
+                }
+                response
+            }
             Some(Err(response)) => response.into_error(version, ErrorCode::NotCoordinator),
             None => on_leaving.expect("only JoinGroup and SyncGroup are parked"),
         }
@@ -220,6 +233,7 @@ pub(crate) struct Counted {
     pub inner: GroupCoordinator,
     /// True while it has replayed its partition, and so knows all of its groups.
     pub is_loaded: bool,
+    clock_offset: ClockOffset,
     own: usize,
     all: Arc<AtomicUsize>,
     history: Arc<Mutex<History>>,
@@ -235,6 +249,7 @@ impl Coordinator for Counted {
         Self {
             inner,
             is_loaded: false,
+            clock_offset: ClockOffset::default(),
             own: 0,
             all: node.groups.consumer_members.clone(),
             history: node.groups.history.clone(),
@@ -262,6 +277,11 @@ impl Coordinator for Counted {
         }
     }
 
+    fn set_clock_offset(&mut self, offset: ClockOffset) {
+        self.clock_offset = offset;
+        self.inner.set_clock_offset(offset);
+    }
+
     fn unload(&mut self) {
         self.inner.unload();
         self.is_loaded = false;
@@ -286,13 +306,10 @@ impl Coordinator for Counted {
         }
         let mut output = self.inner.drain();
         if !output.events.is_empty() {
-            output.events = rebalances::record(
-                &mut self.history.lock(),
-                now,
-                image,
-                &self.inner,
-                output.events,
-            );
+            let mut history = self.history.lock();
+            history.clock_offset = self.clock_offset;
+            output.events =
+                rebalances::record(&mut history, now, image, &self.inner, output.events);
         }
         output
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_coordinator::{
-    BatchNumber, Ending, Incarnation, Output, PartitionSet, RecordError, Response,
+    BatchNumber, ClockOffset, Ending, Incarnation, Output, PartitionSet, RecordError, Response,
     TransactionConfig, TransactionCoordinator, TransactionEvent, TransactionRequest as Request,
     TransactionResponse,
 };
@@ -247,6 +247,10 @@ impl Coordinator for TransactionCoordinator {
 
     fn loaded(&mut self, now: Timestamp, _: &Image) {
         self.loaded(now);
+    }
+
+    fn set_clock_offset(&mut self, offset: ClockOffset) {
+        self.set_clock_offset(offset);
     }
 
     fn unload(&mut self) {

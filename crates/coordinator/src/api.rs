@@ -3,6 +3,7 @@
 //! Every [`Response`] made in this crate encodes at the version of its request.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use clattering_metadata::Subject;
 use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
@@ -36,6 +37,8 @@ pub struct Caller {
     pub client_host: IpAddr,
     /// It is the first ConsumerGroupHeartbeat on its connection, so the reply before may be lost.
     pub is_reconnected: bool,
+    /// An estimate of its connection's round trip, or zero. Only ConsumerGroupHeartbeat has one.
+    pub round_trip: Duration,
     /// `None` if no ACLs apply to it.
     pub subject: Option<Subject>,
 }

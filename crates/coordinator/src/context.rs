@@ -17,13 +17,15 @@ use crate::output::Outbox;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::timers::{Timer, Timers};
 use crate::{
-    BatchNumber, Event, GroupConfig, Incarnation, Limit, MemberIdentity, Output, Response, Store,
-    Ticket, TransactionPart,
+    BatchNumber, ClockOffset, Event, GroupConfig, Incarnation, Limit, MemberIdentity, Output,
+    Response, Store, Ticket, TransactionPart,
 };
 
 #[derive(Debug)]
 pub(crate) struct Context {
+    /// The monotonic time. A record gets [`Self::wall_time`] instead.
     pub now: Timestamp,
+    pub clock_offset: ClockOffset,
     pub config: GroupConfig,
     pub timers: Timers,
     /// The members of consumer groups that the broker's other coordinators serve.
@@ -53,6 +55,7 @@ impl Context {
     pub fn new(config: GroupConfig, seed: u64) -> Self {
         Self {
             now: Timestamp::NONE,
+            clock_offset: ClockOffset::default(),
             config,
             timers: Timers::default(),
             members_elsewhere: 0,
@@ -65,6 +68,10 @@ impl Context {
             restarts: Vec::new(),
             repeats: Repeats::default(),
         }
+    }
+
+    pub fn wall_time(&self) -> Timestamp {
+        self.clock_offset.to_wall(self.now)
     }
 
     pub fn store(&self) -> &Store {

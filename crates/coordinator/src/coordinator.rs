@@ -20,8 +20,8 @@ use crate::record::Record;
 use crate::status::Status;
 use crate::timers::{Timer, Timers};
 use crate::{
-    Caller, GroupConfig, GroupView, InterventionError, MemberIdentity, MemberView, Output,
-    RecordError, Request, Response, Store, inspection, intervention, listing, offsets,
+    Caller, ClockOffset, GroupConfig, GroupView, InterventionError, MemberIdentity, MemberView,
+    Output, RecordError, Request, Response, Store, inspection, intervention, listing, offsets,
 };
 
 /// The groups and offsets of one partition of `__consumer_offsets`.
@@ -261,6 +261,11 @@ impl GroupCoordinator {
     /// Tells it how long a sync takes, since a member must be given the time to wait for one.
     pub fn set_sync_time(&mut self, time: Duration) {
         self.context.sync_time = time;
+    }
+
+    /// Tells it where the wall clock stands, for the times that it stores.
+    pub fn set_clock_offset(&mut self, offset: ClockOffset) {
+        self.context.clock_offset = offset;
     }
 
     /// Takes the records, replies and events of the calls so far.

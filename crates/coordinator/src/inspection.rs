@@ -45,7 +45,7 @@ pub struct MemberView {
 #[derive(Clone, Copy, Debug)]
 pub struct Commit {
     pub offset: Offset,
-    /// When this offset was first committed.
+    /// When this offset was first committed, on the monotonic clock.
     pub since: Timestamp,
 }
 
@@ -60,9 +60,8 @@ pub(crate) fn inspect(
         let name = Arc::<str>::from(topic.as_str());
         view.commits.extend(partitions.iter().map(|(&partition, committed)| {
             let key = OffsetKey { group_id: id.clone(), topic: topic.clone(), partition };
-            let commit =
-                Commit { offset: committed.offset, since: context.repeats.since(&key, committed) };
-            ((name.clone(), partition), commit)
+            let since = context.clock_offset.to_monotonic(context.repeats.since(&key, committed));
+            ((name.clone(), partition), Commit { offset: committed.offset, since })
         }));
     }
     Some(view)

@@ -133,6 +133,7 @@ fn send(coordinator: &mut GroupCoordinator, now_ms: i64, version: i16, request: 
     let client_host = [127, 0, 0, 1].into();
     let caller = Caller {
         is_reconnected: false,
+        round_trip: Default::default(),
         subject: None,
         ticket: Ticket(1),
         version,

@@ -6,6 +6,7 @@
 //! client that reads no replies is soon not read from either.
 
 mod in_flight;
+mod round_trip;
 mod unsent;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, sleep_until};
 
 use self::in_flight::InFlight;
+pub(crate) use self::round_trip::RoundTrip;
 use self::unsent::Unsent;
 pub(crate) use self::unsent::{Outgoing, Part, Sink};
 use crate::api;
@@ -74,6 +76,7 @@ pub(crate) async fn serve(
         in_flight: InFlight::default(),
         unsent: Unsent::default(),
         has_answered: false,
+        is_in_handshake: false,
         activity: Activity { opened: now, last: now, last_progress: now, moved: 0 },
     };
     match connection.run(reader, writer).await {
@@ -97,6 +100,8 @@ struct Connection<'a> {
     unsent: Unsent,
     /// Since it was last quiet. An overdraft lasts for one request.
     has_answered: bool,
+    /// True if the last request was one whose reply a client waits for before it sends anything else.
+    is_in_handshake: bool,
     activity: Activity,
 }
 
@@ -153,7 +158,12 @@ impl Connection<'_> {
                 read = async { reader.read_buf(self.received.room()).await }, if has_room => {
                     match read? {
                         0 => self.client.leaving.cancel(),
-                        bytes => meters.received_bytes.inc_by(self.activity.note_bytes(bytes)),
+                        bytes => {
+                            if self.is_quiet() && mem::take(&mut self.is_in_handshake) {
+                                self.client.round_trip.lock().note_pause(self.activity.last.elapsed());
+                            }
+                            meters.received_bytes.inc_by(self.activity.note_bytes(bytes));
+                        }
                     }
                 }
                 // These two are boxed to keep an ordinary connection small.
@@ -191,6 +201,10 @@ impl Connection<'_> {
             let may_start =
                 self.waiting.as_ref().is_some_and(|frame| self.may_start(frame.api.key));
             let Some(frame) = self.waiting.take_if(|_| may_start) else { return Ok(()) };
+            self.is_in_handshake = matches!(
+                frame.api.key,
+                ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate
+            );
             let now = Instant::now().into_std();
             self.in_flight.push(
                 frame.api.key,

@@ -5,7 +5,7 @@ mod shard;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{BatchNumber, Output, RecordError, partition_for};
+use clattering_coordinator::{BatchNumber, ClockOffset, Output, RecordError, partition_for};
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
 use clattering_records::{Timestamp, TopicId};
@@ -29,6 +29,7 @@ pub(crate) trait Coordinator: Send + Sized + 'static {
     fn new(node: &Node) -> Self;
     fn replay(&mut self, entry: Entry<'_>) -> Result<(), RecordError>;
     fn loaded(&mut self, now: Timestamp, image: &Image);
+    fn set_clock_offset(&mut self, offset: ClockOffset);
     fn unload(&mut self);
     fn advance(&mut self, now: Timestamp, image: &Image);
     fn next_deadline(&self) -> Option<Timestamp>;

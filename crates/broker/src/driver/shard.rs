@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{BatchNumber, Ticket};
+use clattering_coordinator::{BatchNumber, ClockOffset, Ticket};
 use clattering_log::{Partition, Receipt};
 use clattering_metadata::Image;
 use clattering_records::{LeaderEpoch, Timestamp};
@@ -194,14 +194,15 @@ impl<C: Coordinator> Shard<C> {
         let mut state = self.state.lock();
         // Read under the lock, so that neither the time nor the topics ever go back.
         let topics = node.catalog.topics();
-        let now = node.clock.steady();
+        let (now, wall) = (node.clock.steady(), node.clock.wall());
+        state.coordinator.set_clock_offset(ClockOffset::between(now, wall));
         let outcome = act(&mut state, now, &topics.image);
         let output = state.coordinator.drain(now, &topics.image);
         let mut needs_task = false;
         if let Some(batch) = output.batch {
             let records = output.records.into_iter().map(|record| (record.key, record.value));
             let write = topics.named(C::TOPIC).and_then(|topic| {
-                state.log.append(node.clock.wall(), topic.roll(), records, output.transaction).ok()
+                state.log.append(wall, topic.roll(), records, output.transaction).ok()
             });
             // While the broker stops, the shard's task is no longer there to flush.
             if output.patience.is_zero() || node.stopping.is_cancelled() {
@@ -300,6 +301,7 @@ impl<C: Coordinator> Shard<C> {
         }
         self.change(node, |state, now, image| {
             if !self.retired.is_cancelled() {
+                coordinator.set_clock_offset(ClockOffset::between(now, node.clock.wall()));
                 coordinator.loaded(now, image);
                 (state.coordinator, state.log) = (coordinator, log);
             }

@@ -3,6 +3,7 @@
 mod access;
 mod budget;
 mod cleanup;
+mod clock;
 mod connections;
 mod disk_faults;
 mod faults;

@@ -2,8 +2,10 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use bytes::Bytes;
 use clattering_broker::{Broker, Clock, Faults, InitialTopic, Listeners, Options};
@@ -11,6 +13,7 @@ use clattering_log::{MemoryFs, StoreOptions};
 use clattering_metadata::Settings;
 use clattering_protocol::messages::*;
 use clattering_protocol::{Decodable, HeaderVersion, Request};
+use clattering_records::Timestamp;
 use kafka_protocol::protocol::encode_request_header_into_buffer;
 use tokio::runtime::Runtime;
 
@@ -27,6 +30,8 @@ static PANICKED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 pub struct TestBroker {
     pub disk: MemoryFs,
     pub faults: Arc<Faults>,
+    /// How far the broker's wall clock is ahead of the machine's.
+    pub clock_ahead_ms: Arc<AtomicI64>,
     settings: Settings,
     journal_bytes: u64,
     running: Option<(Broker, SocketAddr)>,
@@ -63,6 +68,7 @@ impl TestBroker {
         let mut broker = Self {
             disk,
             faults: Arc::default(),
+            clock_ahead_ms: Arc::default(),
             settings,
             journal_bytes,
             running: None,
@@ -74,6 +80,7 @@ impl TestBroker {
     }
 
     fn boot(&mut self) {
+        let ahead = self.clock_ahead_ms.clone();
         let options = Options {
             cluster: None,
             relay: None,
@@ -83,7 +90,7 @@ impl TestBroker {
             cluster_id: None,
             http_address: None,
             faults: self.faults.clone(),
-            clock: Clock::system(),
+            clock: Clock::new(move || Timestamp(system_time_ms() + ahead.load(Relaxed))),
             seed: fastrand::u64(..),
             topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
             store: StoreOptions {
@@ -150,6 +157,10 @@ fn record_panics() {
             report(panic);
         }));
     });
+}
+
+pub fn system_time_ms() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }
 
 pub fn encode_request<R: Request>(version: i16, request: &R) -> Bytes {

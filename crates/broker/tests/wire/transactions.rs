@@ -35,6 +35,14 @@ impl Writer {
         Self::start_with(connection, &init_request(name), kip_890)
     }
 
+    pub fn start_with_timeout(connection: &mut Connection, name: &str, timeout_ms: i32) -> Self {
+        Self::start_with(
+            connection,
+            &init_request(name).with_transaction_timeout_ms(timeout_ms),
+            false,
+        )
+    }
+
     fn start_with(
         connection: &mut Connection,
         request: &InitProducerIdRequest,

@@ -49,9 +49,7 @@ pub(super) fn see(broker: &Control, id: &str, aspect: Aspect) -> Result<Value, F
         Aspect::Rebalances(Window { last, max_moved }) => {
             let (report, all) = (find(broker, id)?, broker.past(id).rebalances);
             let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
-            Ok(newest
-                .map(|it| rebalance(broker, &report, it, max_moved.unwrap_or(usize::MAX)))
-                .collect())
+            Ok(newest.map(|it| rebalance(&report, it, max_moved.unwrap_or(usize::MAX))).collect())
         }
         Aspect::Findings { patience } => {
             broker.require(Operation::Describe, Resource::Group(id))?;
@@ -142,7 +140,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
             json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
         )
     });
-    let under_way = broker.past(id).under_way.map(|it| rebalance(broker, &report, &it, 0));
+    let under_way = broker.past(id).under_way.map(|it| rebalance(&report, &it, 0));
     let details = json!({
         "lag_seconds": report.backlog().and_then(seconds),
         "members": Value::from_iter(members),
@@ -176,12 +174,7 @@ async fn examine(broker: Ready, id: InPath<String>, query: InQuery<Patience>) ->
     broker.about_group(id, Aspect::Findings { patience: Duration::from_secs(seconds) }).await
 }
 
-fn rebalance(
-    broker: &Control,
-    report: &GroupReport,
-    rebalance: &Rebalance,
-    max_moved: usize,
-) -> Value {
+fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> Value {
     let Event { kind, generation, progress, cause, dropped, timing, .. } = &rebalance.event;
     let (age, millis) = (report.now - rebalance.began, |span: Duration| span.as_millis() as u64);
     let anonymous = json!({ "member_id": null, "client_id": null, "instance_id": null, "host": null, "label": null });
@@ -203,7 +196,7 @@ fn rebalance(
         "id": rebalance.id,
         "protocol": protocol(*kind),
         "generation": generation,
-        "start_timestamp_ms": broker.wall_time().0 - millis(age) as i64,
+        "start_timestamp_ms": rebalance.began_wall.0,
         "duration_ms": millis(progress.took().unwrap_or(age)),
         "outcome": progress.name(),
         "cause": with(cause.member.as_ref().map_or(anonymous, member), explanation),

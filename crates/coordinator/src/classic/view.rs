@@ -72,7 +72,7 @@ impl ClassicGroup {
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
-            state_timestamp: context.now,
+            state_timestamp: context.wall_time(),
             members: members.collect(),
         };
         context.write(Record::Group(self.id.clone(), Some(metadata)));

@@ -130,7 +130,7 @@ impl ConsumerGroup {
         let records: Vec<_> =
             changed.map(|((id, new), _)| ConsumerRecord::Target(id.clone(), Some(new))).collect();
         records.into_iter().for_each(|record| self.write(context, record));
-        let computed = TargetEpoch { epoch, computed: context.now };
+        let computed = TargetEpoch { epoch, computed: context.wall_time() };
         self.write(context, ConsumerRecord::TargetEpoch(Some(computed)));
     }
 

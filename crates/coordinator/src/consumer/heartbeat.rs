@@ -160,7 +160,13 @@ fn stay(
     let has_changed = group.update_member(context, image, &member, owned.as_ref(), None);
 
     let holding = group.state(context).holding(&member_id);
-    let interval = pace::heartbeat_interval(context, image, &request.group_id, holding.phase);
+    let interval = pace::heartbeat_interval(
+        context,
+        image,
+        &request.group_id,
+        holding.phase,
+        caller.round_trip,
+    );
     let only_epoch_rose = was_stable && !has_changed && holding.epoch > old_epoch;
     let reply = Reply::default()
         .with_member_id(Some(member_id))

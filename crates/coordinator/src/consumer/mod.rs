@@ -109,7 +109,7 @@ impl ConsumerGroup {
     fn write_new(context: &mut Context, id: &GroupId, epoch: i32) {
         let group_epoch = ConsumerRecord::GroupEpoch(Some(GroupEpoch { epoch, topics_hash: 0 }));
         let target =
-            ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch, computed: context.now }));
+            ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch, computed: context.wall_time() }));
         context.write(Record::Consumer(id.clone(), group_epoch));
         context.write(Record::Consumer(id.clone(), target));
     }

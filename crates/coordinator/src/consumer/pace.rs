@@ -1,7 +1,7 @@
 //! How often members send heartbeats, which is most of the time that a rebalance takes.
 //!
 //! An interval that the operator has set is used as it is. Otherwise it is as short as a fixed
-//! budget of heartbeats for the whole broker, and the speed of its disk, allow.
+//! budget of heartbeats for the whole broker, the speed of its disk and the member's round trip allow.
 
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ const SYNCS_PER_INTERVAL: u32 = 50;
 /// librdkafka gives up on a heartbeat after one interval. It may be behind a commit, and each of the
 /// two may find a sync under way.
 const SYNCS_PER_HEARTBEAT: u32 = 5;
+/// A reply must arrive well within the interval: librdkafka times out otherwise, and Java spins.
+const ROUND_TRIPS_PER_HEARTBEAT: u32 = 3;
 const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
 /// How long the answer to a renewed subscription is held. Applications make such calls in bursts,
 /// and librdkafka can lose its way if a revocation arrives just before its own unsubscribe.
@@ -35,6 +37,7 @@ pub(super) fn heartbeat_interval(
     image: &Image,
     group_id: &GroupId,
     phase: Phase,
+    round_trip: Duration,
 ) -> Duration {
     let chosen = image.group_config(group_id).heartbeat_interval;
     if let Some(interval) = chosen.or(context.config.consumer_heartbeat_interval) {
@@ -45,7 +48,9 @@ pub(super) fn heartbeat_interval(
     let safe = session_timeout(context, image, group_id) / MIN_HEARTBEATS_PER_SESSION;
     let interval = affordable.clamp(SHORTEST, LONGEST).min(safe);
     let interval = if phase == Phase::Waiting { interval / WAITING_HASTE } else { interval };
-    interval.max((context.sync_time * SYNCS_PER_HEARTBEAT).min(safe)).max(Duration::from_millis(1))
+    let reply_time = context.sync_time * SYNCS_PER_HEARTBEAT
+        + (round_trip * ROUND_TRIPS_PER_HEARTBEAT).min(LONGEST);
+    interval.max(reply_time.min(safe)).max(Duration::from_millis(1))
 }
 
 /// How long the record of a member that only moves to the new epoch may wait for its sync.

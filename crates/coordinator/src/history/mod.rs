@@ -23,7 +23,8 @@ use clattering_records::Timestamp;
 
 use self::settled::Settled;
 use crate::{
-    Cause, CauseKind, Event, GroupKind, MemberIdentity, MemberView, NamedPartition, Progress,
+    Cause, CauseKind, ClockOffset, Event, GroupKind, MemberIdentity, MemberView, NamedPartition,
+    Progress,
 };
 
 /// Of each kind of entry.
@@ -36,7 +37,9 @@ const MAX_BYTES: usize = 8 << 20;
 pub struct Rebalance {
     /// Rises with each rebalance on the broker.
     pub id: u64,
+    /// When it began, on the monotonic clock and on the wall clock.
     pub began: Timestamp,
+    pub began_wall: Timestamp,
     /// Its end, or its beginning while it is under way.
     pub event: Event,
     pub moved: Arc<[Move]>,
@@ -81,6 +84,8 @@ pub struct History {
     entries: BTreeMap<u64, (GroupId, usize)>,
     bytes: usize,
     last_id: u64,
+    /// The driver keeps this up to date.
+    pub clock_offset: ClockOffset,
 }
 
 #[derive(Debug, Default)]
@@ -162,8 +167,14 @@ impl History {
         inference::heed_reason(&mut event.cause, &chronicle.settled);
         chronicle.past.occupied_since.get_or_insert(now);
         let (group, Cause { kind, member, .. }) = (event.group_id.clone(), event.cause.clone());
-        let rebalance =
-            Rebalance { id, began: now, event, moved: Arc::default(), leavers_bytes: 0 };
+        let rebalance = Rebalance {
+            id,
+            began: now,
+            began_wall: self.clock_offset.to_wall(now),
+            event,
+            moved: Arc::default(),
+            leavers_bytes: 0,
+        };
         let mut overtaken = chronicle.past.under_way.replace(rebalance);
         if let Some(overtaken) = &mut overtaken {
             overtaken.event.progress = Progress::Abandoned { took: now - overtaken.began };

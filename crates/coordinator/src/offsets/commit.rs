@@ -70,7 +70,8 @@ pub(crate) fn commit(
                     topic: name.clone(),
                     partition: partition.partition_index,
                 };
-                let value = to_store(context.now, request.retention_time_ms, topic, partition);
+                let value =
+                    to_store(context.wall_time(), request.retention_time_ms, topic, partition);
                 match producer {
                     Some(producer) => context.write_pending(producer, key, value),
                     None => context.write(Record::Offset(key, Some(value))),

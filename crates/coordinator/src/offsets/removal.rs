@@ -92,7 +92,7 @@ pub(crate) fn drop_deleted_topics(context: &mut Context, image: &Image) {
 /// What an open transaction may change stays. Retention counts from when a classic group lost its last
 /// member, and otherwise from the commit.
 pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) {
-    let (now, retention) = (context.now, context.config.offsets_retention);
+    let (now, retention) = (context.wall_time(), context.config.offsets_retention);
     for id in context.store().group_ids() {
         let subscribed = subscribed(groups, context, image, &id);
         let empty_since = context.store().empty_since(&id);

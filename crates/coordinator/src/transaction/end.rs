@@ -52,7 +52,7 @@ impl TransactionCoordinator {
             }
             // A producer that does not know whether its writes arrived may always abort.
             Stage::Empty | Stage::Complete { .. } if bumps_epoch && !is_repeat && !commit => {
-                self.now
+                self.wall_time()
             }
             _ => return Err(ErrorCode::InvalidTxnState),
         };

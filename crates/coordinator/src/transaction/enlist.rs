@@ -23,7 +23,7 @@ impl TransactionCoordinator {
         let started = match transaction.stage {
             Stage::Prepare { .. } => return Err(ErrorCode::ConcurrentTransactions),
             Stage::Ongoing => transaction.started,
-            Stage::Empty | Stage::Complete { .. } => self.now,
+            Stage::Empty | Stage::Complete { .. } => self.wall_time(),
         };
         let missing = missing(&transaction.partitions, wanted);
         if verify_only || missing.is_empty() && transaction.stage == Stage::Ongoing {

@@ -40,7 +40,7 @@ use crate::output::Outbox;
 use crate::record::{MAX_STRING_BYTES, Stage, Transaction};
 use crate::status::Status;
 use crate::timers::Timers;
-use crate::{BatchNumber, Limit, Output, RecordError, Ticket};
+use crate::{BatchNumber, ClockOffset, Limit, Output, RecordError, Ticket};
 
 pub use self::api::{
     Ending, Incarnation, PartitionSet, TransactionEvent, TransactionRequest, TransactionResponse,
@@ -64,7 +64,9 @@ pub struct TransactionConfig {
 pub struct TransactionCoordinator {
     config: TransactionConfig,
     status: Status,
+    /// The monotonic time. A record gets [`Self::wall_time`] instead.
     now: Timestamp,
+    clock_offset: ClockOffset,
     /// Changes only through [`Self::apply`].
     transactions: BTreeMap<StrBytes, Transaction>,
     /// An estimate of their memory.
@@ -84,6 +86,7 @@ impl TransactionCoordinator {
             config,
             status: Status::Loading,
             now: Timestamp::NONE,
+            clock_offset: ClockOffset::default(),
             transactions: BTreeMap::new(),
             last_writes: HashMap::new(),
             parked: BTreeMap::new(),
@@ -197,6 +200,11 @@ impl TransactionCoordinator {
         }
     }
 
+    /// Tells it where the wall clock stands, for the times that it stores.
+    pub fn set_clock_offset(&mut self, offset: ClockOffset) {
+        self.clock_offset = offset;
+    }
+
     /// Takes the records, replies and events of the calls so far.
     pub fn drain(&mut self) -> Output<TransactionResponse, TransactionEvent> {
         self.outbox.drain()
@@ -214,22 +222,37 @@ impl TransactionCoordinator {
 
     fn store(&mut self, id: &StrBytes, transaction: Transaction) {
         let id = owned(id);
-        let transaction = Transaction { updated: self.now, ..transaction };
+        let transaction = Transaction { updated: self.wall_time(), ..transaction };
         let batch = self.outbox.write(Transaction::encode(&id, Some(&transaction)));
         self.last_writes.insert(id.clone(), batch);
+        let is_open = |it: &Transaction| it.stage == Stage::Ongoing;
+        let keeps_timer = is_open(&transaction) && self.transactions.get(&id).is_some_and(is_open);
         self.apply(id.clone(), Some(transaction));
-        self.follow_up(&id);
+        if !keeps_timer {
+            self.follow_up(&id);
+        }
+    }
+
+    fn wall_time(&self) -> Timestamp {
+        self.clock_offset.to_wall(self.now)
+    }
+
+    /// The deadline for a span that began at a stored time. If the wall clock has been set back
+    /// to before that time, the span begins now.
+    fn deadline(&self, since: Timestamp, span: Duration) -> Timestamp {
+        self.clock_offset.to_monotonic(since).min(self.now) + span
     }
 
     /// Sets going what the stage of a transaction calls for.
     fn follow_up(&mut self, id: &StrBytes) {
         let Some(transaction) = self.transactions.get(id) else { return };
         match transaction.stage {
-            Stage::Ongoing => {
-                self.timers.set(id.clone(), transaction.started + transaction.timeout())
-            }
+            Stage::Ongoing => self
+                .timers
+                .set(id.clone(), self.deadline(transaction.started, transaction.timeout())),
             Stage::Empty | Stage::Complete { .. } => {
-                self.timers.set(id.clone(), transaction.updated + self.config.id_expiry);
+                self.timers
+                    .set(id.clone(), self.deadline(transaction.updated, self.config.id_expiry));
             }
             Stage::Prepare { commit } => {
                 self.timers.cancel(id);

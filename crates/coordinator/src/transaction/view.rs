@@ -33,7 +33,7 @@ impl TransactionCoordinator {
             .find(|(_, it)| it.producer.id == producer && it.stage == Stage::Ongoing)?;
         Some(OpenTransaction {
             id: id.clone(),
-            age: now - it.started,
+            age: self.clock_offset.to_wall(now) - it.started,
             timeout: from_millis(it.timeout_ms),
         })
     }
@@ -68,7 +68,7 @@ impl TransactionCoordinator {
         let is_wanted = |(id, transaction): &(&StrBytes, &Transaction)| {
             (states.is_empty() || states.contains(name(transaction.stage)))
                 && (producers.is_empty() || producers.contains(&transaction.producer.id.0))
-                && min_age.is_none_or(|age| self.now - transaction.started > age)
+                && min_age.is_none_or(|age| self.wall_time() - transaction.started > age)
                 && regex.as_ref().is_none_or(|regex| regex.is_match(id.as_bytes()))
         };
         let listed = self.transactions.iter().filter(is_wanted).map(|(id, transaction)| {

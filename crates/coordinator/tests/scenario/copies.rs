@@ -63,6 +63,7 @@ impl Groups {
         let (client_id, client_host) = (self.lender.text("client"), [127, 0, 0, 1].into());
         let caller = Caller {
             is_reconnected: false,
+            round_trip: Default::default(),
             subject: None,
             ticket: Ticket(0),
             version,

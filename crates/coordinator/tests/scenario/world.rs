@@ -139,6 +139,7 @@ impl World {
         assert_encodes(request.error_response(version, ErrorCode::NotCoordinator), version);
         let caller = Caller {
             is_reconnected: false,
+            round_trip: Default::default(),
             subject: None,
             ticket: Ticket(self.next_number()),
             version,
@@ -310,6 +311,7 @@ fn describe_all(
         let client_host = [127, 0, 0, 1].into();
         let caller = Caller {
             is_reconnected: false,
+            round_trip: Default::default(),
             subject: None,
             ticket: Ticket(0),
             version: 5,

@@ -170,6 +170,7 @@ impl Broker {
         let client_host = Ipv4Addr::LOCALHOST.into();
         Caller {
             is_reconnected: false,
+            round_trip: Default::default(),
             subject: None,
             ticket: Ticket(self.serial),
             version,
