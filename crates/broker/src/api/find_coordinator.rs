@@ -7,6 +7,7 @@ use clattering_protocol::messages::{FindCoordinatorRequest, FindCoordinatorRespo
 
 use super::Call;
 use super::brokers::Brokers;
+use crate::cluster::Lead;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -24,11 +25,14 @@ pub(super) async fn handle(
     let topics = call.node.catalog.topics();
     let brokers = Brokers::new(&call, &topics);
     let find = |key: &str| {
-        let leader = topics.coordinating(topic.clone()?, key).and_then(|(_, lead)| lead.leader);
+        let lead = topics.coordinating(topic.clone()?, key).map(|(_, lead)| lead);
         let nobody = || {
             Refusal::new(ErrorCode::CoordinatorNotAvailable, "The coordinator is not available.")
         };
-        brokers.find(leader).ok_or_else(nobody)
+        // While a partition has no leader, this node names itself, and then answers NOT_COORDINATOR.
+        // Clients retry that, but a librdkafka producer hangs after three refusals of this request.
+        let named = |lead: &Lead| brokers.find(lead.leader.or(Some(call.node.id.0)));
+        lead.and_then(named).ok_or_else(nobody)
     };
     let describe = |key: &str| match find(key) {
         Ok(it) => {

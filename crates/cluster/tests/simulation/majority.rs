@@ -5,8 +5,8 @@ use std::time::Duration;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use clattering_protocol::messages::{
-    DescribeQuorumRequest, FindCoordinatorRequest, ListGroupsRequest, ListTransactionsRequest,
-    TopicName,
+    DescribeQuorumRequest, FindCoordinatorRequest, GroupId, HeartbeatRequest, ListGroupsRequest,
+    ListTransactionsRequest, TopicName,
 };
 use tokio::time::sleep;
 
@@ -65,4 +65,28 @@ async fn a_node_that_is_cut_off_names_no_leader_of_the_quorum() {
     isolate(&world, 3);
     sleep(FAIL_OVER).await;
     assert_eq!([leader(2).await, leader(3).await], [1, -1]);
+}
+
+/// After three refusals of FindCoordinator, librdkafka hangs in `send_offsets_to_transaction`.
+#[tokio::test(start_paused = true)]
+async fn a_node_that_has_lost_its_lease_still_names_a_coordinator_for_each_group() {
+    let world = World::start(0).await;
+    let mut client = Client::new(&world);
+    client.ask(3, &FindCoordinatorRequest::default(), |it| it.error_code).await;
+    sleep(FAIL_OVER).await;
+    isolate(&world, 3);
+    sleep(FAIL_OVER).await;
+    let mut own_groups = 0;
+    for group in (0..20).map(|number| GroupId(format!("g{number}").into())) {
+        let find = FindCoordinatorRequest::default().with_key(group.0.clone());
+        let found = client.call(3, 3, &find).await.unwrap();
+        assert_eq!(found.error_code, 0, "{group:?}");
+        if found.node_id == 3 {
+            own_groups += 1;
+            let heartbeat = HeartbeatRequest::default().with_group_id(group);
+            let reply = client.call(3, 4, &heartbeat).await.unwrap();
+            assert_eq!(reply.error_code, ErrorCode::NotCoordinator.code());
+        }
+    }
+    assert!(own_groups > 0);
 }

@@ -61,7 +61,8 @@ fn every_trigger_hands_partitions_on(clients: Clients, protocol: Protocol) {
     walk.subscriptions_become_a_regex();
     walk.step("a new topic matches", Walk::new_topic_matches);
     walk.step("partitions are added", Walk::partitions_are_added);
-    // This can hang a Java member with a `SubscriptionPattern`: see docs/consumer-groups.md.
+    // This can hang a Java member with a `SubscriptionPattern`, with Apache Kafka too: see
+    // docs/consumer-groups.md.
     if protocol != Protocol::Kip848 || clients.each().all(|it| matches!(it, Client::Librdkafka)) {
         walk.step("a matching topic is deleted", Walk::matching_topic_is_deleted);
     }
