@@ -154,7 +154,8 @@ pub async fn replicated_throughput(subject: Subject) -> Result<Samples> {
 pub async fn failover(subject: Subject) -> Result<Samples> {
     let (mut trio, mut samples) = (Trio::start(subject, 3).await?, Samples::new());
     for round in 0..SAMPLES {
-        let (index, leaders) = (round % 3, trio.leaders().await?);
+        let index = round % 3;
+        trio.leaders().await?;
         let bootstrap = Vec::from_iter(trio.nodes.values().map(|node| &*node.address)).join(",");
         let producer: FutureProducer = ClientConfig::new()
             .set("bootstrap.servers", bootstrap)
@@ -171,6 +172,8 @@ pub async fn failover(subject: Subject) -> Result<Samples> {
         let before = write().await?;
         // So that the kill meets the timers at another phase each time.
         sleep(Duration::from_millis(1000 + 230 * round as u64)).await;
+        // The node that was killed last may have taken its partitions back meanwhile.
+        let leaders = trio.leaders().await?;
         let start = Instant::now();
         drop(trio.nodes.remove(&leaders[index]).context("no node leads")?);
         ensure!(write().await? > before, "an acknowledged record was lost");
