@@ -67,6 +67,7 @@ impl Topics {
     ) -> Self {
         store.producer_history().note_issued(image.next_producer_id());
         store.producer_history().forget_all();
+        let image = image.ignoring_case(store.ignores_case());
         store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
         let hosted = image
             .topics()

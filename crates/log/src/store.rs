@@ -246,12 +246,14 @@ impl Store {
     ///
     /// Record the deletion durably first. Once this returns, even with an error, the name can be
     /// used again; [`sweep`](Self::sweep) removes whatever a crash or an error has left.
+    ///
+    /// In a cluster, where every write would wait for it, this only marks the topic as deleted.
     pub fn delete_topic(&self, topic: TopicId) -> Result<(), StorageError> {
         self.mark_deleted(topic);
-        self.remove_deleted_files()
+        if self.shared.options.placement.is_some() { Ok(()) } else { self.remove_deleted_files() }
     }
 
-    /// The same, but the files stay until [`remove_deleted_files`](Self::remove_deleted_files) or
+    /// Deletes a topic, but its files stay until [`remove_deleted_files`](Self::remove_deleted_files) or
     /// the close. The name can be used again at once. Blocks only for writes in progress.
     pub fn mark_deleted(&self, topic: TopicId) {
         let Some(partitions) = self.topics.write().remove(&topic) else { return };

@@ -28,6 +28,7 @@ pub(crate) async fn enrol(
     registration: Registration,
 ) -> bool {
     node.spawn_background(|node| follow::run(node, cluster.roster()));
+    node.spawn_background(follow::remove_deleted_files);
     cluster.join(Host::new(node)).await;
     let id = node.id.0;
     let register = |image: &Image| {
@@ -71,6 +72,9 @@ impl Node {
             };
             if changes.is_empty() {
                 return (Ok(()), answer);
+            }
+            if let Err(refusal) = check_readable(&changes) {
+                return (Err(refusal), answer);
             }
             let batch = batch_of(self.clock.wall(), changes.iter().map(Change::encode), None);
             let append = Question::append(METADATA_TOPIC_ID, 0, Some(topics.metadata_end), &batch);
@@ -124,7 +128,41 @@ impl Node {
     }
 }
 
+/// Refuses changes that could be committed but not read back, as every node would stop following the
+/// metadata at such a record.
+fn check_readable(changes: &[Change]) -> Result<(), Refusal> {
+    changes.iter().map(Change::encode).try_for_each(|(key, value)| {
+        Change::decode(&key, value.as_deref()).map(drop).map_err(|cause| {
+            Refusal::new(ErrorCode::InvalidRequest, format!("The change was not stored: {cause}"))
+        })
+    })
+}
+
 fn no_majority(outcome: &str) -> Refusal {
     let message = format!("A majority of the cluster's nodes did not answer in time, {outcome}.");
     Refusal::new(ErrorCode::RequestTimedOut, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use clattering_metadata::{Overrides, Topic};
+    use clattering_records::TopicId;
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn a_change_that_could_not_be_read_back_is_refused() {
+        let check = |name: &str| {
+            let (id, overrides) = (TopicId(Uuid::from_u128(2)), Overrides::default());
+            check_readable(&[Change::Topic(Topic {
+                id,
+                name: name.into(),
+                partitions: 1,
+                overrides,
+            })])
+        };
+        assert!(check("orders").is_ok());
+        assert_eq!(check("../orders").map_err(|it| it.code), Err(ErrorCode::InvalidRequest));
+    }
 }

@@ -34,6 +34,18 @@ pub(super) async fn run(node: Arc<Node>, mut roster: watch::Receiver<Arc<Roster>
     }
 }
 
+/// Removes the files of deleted topics. Every shard's writes wait for the metadata to take effect, so
+/// [`run`] must not wait for this.
+pub(super) async fn remove_deleted_files(node: Arc<Node>) {
+    let mut in_effect = node.catalog.in_effect.subscribe();
+    while in_effect.changed().await.is_ok() {
+        let store = node.catalog.store.clone();
+        if let Err(cause) = blocking(move || store.remove_deleted_files()).await {
+            tracing::warn!("a deleted topic's files stay until the next start: {cause}");
+        }
+    }
+}
+
 /// `copies` counts the times that catching up has replaced the log, as far as that has been
 /// followed. Returns the new count. Blocks.
 fn step(node: &Arc<Node>, roster: Arc<Roster>, copies: u32) -> Result<u32, LoadError> {
