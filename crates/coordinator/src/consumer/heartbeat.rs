@@ -109,6 +109,10 @@ fn leave(
     let state = group.state(context);
     let member = group.identify(state, &request.member_id, request.instance_id.as_ref())?.clone();
     if request.member_epoch == LEAVE_EPOCH {
+        // Only a settled group pauses, so that a run of leaves cannot hold a rebalance up.
+        if state.is_settled() {
+            group.paused_until = context.now + pace::pause_after_leave(context, image, &group.id);
+        }
         let cause = Cause::new(CauseKind::Left, member.identity.clone(), None);
         remove_members(groups, context, image, &request.group_id, &[member], cause);
     } else {
@@ -157,16 +161,21 @@ fn stay(
     let member = Arc::new(profile(known.as_deref(), member_id.clone(), caller, request));
     let before = group.state(context).holding(&member_id);
     let (was_stable, old_epoch) = (before.phase == Phase::Stable, before.epoch);
-    let has_changed = group.update_member(context, image, &member, owned.as_ref(), None);
+    let is_paused = context.now < group.paused_until
+        && was_stable
+        && request.member_epoch != JOIN_EPOCH
+        && known.as_ref() == Some(&member);
+    let has_changed = if is_paused {
+        group.keep_alive(context, image, &member);
+        false
+    } else {
+        group.update_member(context, image, &member, owned.as_ref(), None)
+    };
 
     let holding = group.state(context).holding(&member_id);
-    let interval = pace::heartbeat_interval(
-        context,
-        image,
-        &request.group_id,
-        holding.phase,
-        caller.round_trip,
-    );
+    let phase = if is_paused { Phase::Waiting } else { holding.phase };
+    let interval =
+        pace::heartbeat_interval(context, image, &request.group_id, phase, caller.round_trip);
     let only_epoch_rose = was_stable && !has_changed && holding.epoch > old_epoch;
     let reply = Reply::default()
         .with_member_id(Some(member_id))

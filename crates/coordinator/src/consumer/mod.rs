@@ -81,6 +81,8 @@ pub(crate) struct ConsumerGroup {
     unmatched: Option<Cause>,
     /// Until when a change of the topics alone raises no epoch.
     patient_until: Timestamp,
+    /// Until when the other members hear nothing of a member's leave.
+    paused_until: Timestamp,
 }
 
 impl ConsumerGroup {
@@ -92,6 +94,7 @@ impl ConsumerGroup {
             rebalance: None,
             unmatched: None,
             patient_until: Timestamp::NONE,
+            paused_until: Timestamp::NONE,
         };
         let members: Vec<_> = group.state(context).members().cloned().collect();
         // After a repair, members may lack their group's record. It must outlast them.

@@ -27,9 +27,21 @@ const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
 /// How long the answer to a renewed subscription is held. Applications make such calls in bursts,
 /// and librdkafka can lose its way if a revocation arrives just before its own unsubscribe.
 pub(super) const RESUBSCRIPTION_PAUSE: Duration = Duration::from_millis(20);
+/// How long the other members hear nothing of a leave. A process often ends its consumers one after
+/// another, and librdkafka hangs if one that was not closed is destroyed with a new assignment pending.
+const PAUSE_AFTER_LEAVE: Duration = Duration::from_millis(100);
 
 pub(super) fn session_timeout(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
     image.group_config(group_id).session_timeout.unwrap_or(context.config.consumer_session_timeout)
+}
+
+fn configured_interval(context: &Context, image: &Image, group_id: &GroupId) -> Option<Duration> {
+    image.group_config(group_id).heartbeat_interval.or(context.config.consumer_heartbeat_interval)
+}
+
+/// There is none under a configured interval, as a member would lose a whole interval to it.
+pub(super) fn pause_after_leave(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
+    configured_interval(context, image, group_id).map_or(PAUSE_AFTER_LEAVE, |_| Duration::ZERO)
 }
 
 pub(super) fn heartbeat_interval(
@@ -39,8 +51,7 @@ pub(super) fn heartbeat_interval(
     phase: Phase,
     round_trip: Duration,
 ) -> Duration {
-    let chosen = image.group_config(group_id).heartbeat_interval;
-    if let Some(interval) = chosen.or(context.config.consumer_heartbeat_interval) {
+    if let Some(interval) = configured_interval(context, image, group_id) {
         return interval;
     }
     let members = context.members_elsewhere + context.store().consumer_members();
