@@ -24,7 +24,7 @@ use crate::meters::Meters;
 use crate::node::{Node, Random, blocking};
 use crate::slow_syncs::SlowSyncs;
 use crate::{
-    Clock, Cluster, Control, Faults, Listeners, LoadError, Relay, Roster, cluster, groups,
+    Clock, Cluster, Control, Faults, Listeners, LoadError, Relay, ShardLeaders, cluster, groups,
     housekeeping, listener, scan,
 };
 
@@ -132,7 +132,7 @@ impl Broker {
         node.spawn_background(scan::run);
         listeners.serve(node);
         if let Some(cluster) = &node.cluster {
-            cluster.settle(is_returning).await;
+            cluster.catch_up(is_returning).await;
         }
         Ok(broker)
     }
@@ -222,8 +222,8 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     };
     let store = Store::open(data_dir, store_options)?;
     let stopped = CancellationToken::new();
-    let roster = cluster.as_ref().map(|it| it.roster().borrow().clone());
-    let roster = roster.unwrap_or_else(|| Arc::new(Roster::alone(settings.node_id)));
+    let roster = cluster.as_ref().map(|it| it.leaders().borrow().clone());
+    let roster = roster.unwrap_or_else(|| Arc::new(ShardLeaders::alone(settings.node_id)));
     let node = Arc::new(Node {
         cluster,
         headroom: Default::default(),

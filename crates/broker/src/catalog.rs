@@ -12,15 +12,13 @@ use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::{Offset, TopicId};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, watch};
-use uuid::Uuid;
 
 use crate::node::{Node, blocking};
 use crate::state_log::{self, Entry, StateLog};
 use crate::topics::{STATE_SEGMENT_BYTES, Topics};
-use crate::{LoadError, Roster};
+use crate::{LoadError, ShardLeaders};
 
-/// The id that Kafka reserves for its metadata log.
-pub(crate) const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
+pub(crate) use clattering_replication::METADATA_TOPIC_ID;
 pub(crate) const METADATA_ROLL: Roll =
     Roll { segment_bytes: STATE_SEGMENT_BYTES, segment_age: Duration::MAX };
 const MAX_DELETED_NAMES: usize = 10_000;
@@ -51,7 +49,7 @@ impl Catalog {
     pub(crate) fn load(
         store: Store,
         settings: &Settings,
-        roster: Arc<Roster>,
+        roster: Arc<ShardLeaders>,
     ) -> Result<Self, LoadError> {
         let partition =
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
@@ -121,7 +119,7 @@ impl Catalog {
         Ok(())
     }
 
-    pub(crate) fn publish_roster(&self, roster: Arc<Roster>) {
+    pub(crate) fn publish_roster(&self, roster: Arc<ShardLeaders>) {
         let after = self.topics().led_by(roster);
         *self.topics.write() = Arc::new(after);
     }

@@ -36,11 +36,12 @@ mod state_log;
 mod topics;
 mod transactions;
 
-pub use api::Boxed;
+use api::Boxed;
 pub use broker::{Broker, InitialTopic, Options, StartError};
 pub use clattering_metadata::{Operation, Resource};
 pub use clock::Clock;
-pub use cluster::{Cluster, Host, Lead, METADATA_SHARD, NoMajority, Roster, shard_of};
+pub use cluster::NoMajority;
+use cluster::{Cluster, LeaderAndIsr, ShardLeaders};
 pub use control::{
     Backlog, Control, GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError,
     LogReport, NewRecord, NodeReport, PartitionReport, Relay, TopicReport,

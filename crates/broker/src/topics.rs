@@ -13,7 +13,7 @@ use clattering_records::{LeaderEpoch, Offset, TopicId};
 use rpds::HashTrieMapSync;
 use uuid::Uuid;
 
-use crate::{Lead, Roster};
+use crate::{LeaderAndIsr, ShardLeaders};
 
 /// The largest segment of a log that the broker replays at each start. The last segment is never
 /// compacted, so this bounds the time that a start takes.
@@ -25,7 +25,7 @@ pub(crate) struct Topics {
     pub image: Image,
     /// How much of the metadata log the image holds.
     pub metadata_end: Offset,
-    pub roster: Arc<Roster>,
+    pub roster: Arc<ShardLeaders>,
     hosted: HashTrieMapSync<TopicId, Arc<HostedTopic>>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct HostedTopic {
 #[derive(Clone)]
 pub(crate) struct HostedPartition {
     pub log: Arc<Partition>,
-    pub lead: Arc<Lead>,
+    pub lead: Arc<LeaderAndIsr>,
 }
 
 /// How a request names a topic.
@@ -61,7 +61,7 @@ impl Topics {
     pub(crate) fn open(
         image: Image,
         metadata_end: Offset,
-        roster: Arc<Roster>,
+        roster: Arc<ShardLeaders>,
         store: &Store,
         settings: &Settings,
     ) -> Self {
@@ -77,7 +77,7 @@ impl Topics {
     }
 
     /// The same topics under other leaders.
-    pub(crate) fn led_by(&self, roster: Arc<Roster>) -> Self {
+    pub(crate) fn led_by(&self, roster: Arc<ShardLeaders>) -> Self {
         let hosted = self.hosted.iter().map(|(id, topic)| {
             let partitions = led(topic.partitions.iter().map(|it| it.log.clone()), &roster);
             let (metadata, wire_name) = (topic.metadata.clone(), topic.wire_name.clone());
@@ -126,7 +126,7 @@ impl Topics {
     }
 
     /// The partition of an internal topic that a group or a transactional id belongs to.
-    pub(crate) fn coordinating(&self, topic: &str, key: &str) -> Option<(i32, &Lead)> {
+    pub(crate) fn coordinating(&self, topic: &str, key: &str) -> Option<(i32, &LeaderAndIsr)> {
         let topic = self.named(topic)?;
         let index = partition_for(key, topic.metadata.partitions);
         Some((index, &topic.partition(index).ok()?.lead))
@@ -155,7 +155,10 @@ fn names(topic: &Topic) -> impl Iterator<Item = PartitionName<'_>> {
     })
 }
 
-fn led(logs: impl IntoIterator<Item = Arc<Partition>>, roster: &Roster) -> Vec<HostedPartition> {
+fn led(
+    logs: impl IntoIterator<Item = Arc<Partition>>,
+    roster: &ShardLeaders,
+) -> Vec<HostedPartition> {
     let lead = |log: Arc<Partition>| {
         let (topic, index) = log.id();
         HostedPartition { log, lead: roster.lead(topic, index).clone() }
@@ -166,7 +169,7 @@ fn led(logs: impl IntoIterator<Item = Arc<Partition>>, roster: &Roster) -> Vec<H
 fn host(
     topic: &Arc<Topic>,
     image: &Image,
-    roster: &Roster,
+    roster: &ShardLeaders,
     store: &Store,
     settings: &Settings,
 ) -> Arc<HostedTopic> {

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_broker::Host;
 use clattering_log::{Outline, Partition, Placed, ReadError, ReadLimit, SegmentOutline};
 use clattering_records::{Offset, split};
+use clattering_replication::LocalBroker;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -93,7 +93,11 @@ impl Source<'_> {
     }
 
     /// False if the leader no longer has the next batches as they were written.
-    async fn extend(&self, host: &Host, partition: &Arc<Partition>) -> Result<bool, Failure> {
+    async fn extend(
+        &self,
+        host: &LocalBroker,
+        partition: &Arc<Partition>,
+    ) -> Result<bool, Failure> {
         let (id, from) = (PartitionId::of(partition), partition.view().high_watermark.0);
         let (is_intact, bytes) = self.call(ShardRequest::Read { partition: id, from }).await?;
         let (now, roll) = host.rolling(id.topic()).ok_or("a topic was deleted")?;

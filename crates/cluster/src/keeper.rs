@@ -5,8 +5,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_broker::METADATA_SHARD;
 use clattering_log::{Replicator, StorageError};
+use clattering_replication::METADATA_SHARD;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Config, LogIdOptionExt, ServerState, SnapshotPolicy};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};

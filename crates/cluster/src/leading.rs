@@ -7,9 +7,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_broker::METADATA_SHARD;
 use clattering_log::{Partition, Replicator, StorageError};
 use clattering_records::LeaderEpoch;
+use clattering_replication::METADATA_SHARD;
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{sleep, timeout, timeout_at};

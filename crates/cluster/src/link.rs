@@ -11,8 +11,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_broker::Boxed;
 use clattering_metadata::{Address, Settings};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use ring::rand::SystemRandom;
 use ring::{hmac, pbkdf2};
@@ -214,7 +214,7 @@ impl Links {
 }
 
 /// An exchange that goes on in the background if it is dropped midway.
-struct Lingering(Option<Boxed<'static, io::Result<Bytes>>>);
+struct Lingering(Option<BoxFuture<'static, io::Result<Bytes>>>);
 
 impl Lingering {
     async fn finish(&mut self) -> io::Result<Bytes> {

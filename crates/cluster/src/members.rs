@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use clattering_broker::METADATA_SHARD;
+use clattering_replication::METADATA_SHARD;
 use openraft::{ChangeMembers, Instant, LogIdOptionExt};
 use tokio::time::timeout;
 

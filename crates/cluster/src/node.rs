@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_broker::{Boxed, Cluster, Host, METADATA_SHARD, Options, Roster, shard_of};
+use clattering_broker::Options;
 use clattering_log::{Partition, Placement, Replicator};
 use clattering_records::Offset;
+use clattering_replication::{Cluster, LocalBroker, METADATA_SHARD, ShardLeaders, shard_of};
+use futures_util::future::BoxFuture;
 use futures_util::future::join_all;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -45,7 +47,7 @@ pub(crate) struct Node {
     pub reconnect_wait: ReconnectWait,
     began: Instant,
     disk: Disk,
-    roster: watch::Sender<Arc<Roster>>,
+    roster: watch::Sender<Arc<ShardLeaders>>,
     changed: Arc<Notify>,
     questions: Semaphore,
 }
@@ -113,7 +115,7 @@ impl Node {
         self.links.member(node).or_else(stored).ok_or_else(|| format!("there is no node {node}"))
     }
 
-    fn start(self: &Arc<Self>, host: &Host) {
+    fn start(self: &Arc<Self>, host: &LocalBroker) {
         let (tasks, stopped) = (&self.disk.work, &self.disk.stopped);
         for shard in &self.shards {
             *shard.host.write() = Some(host.clone());
@@ -245,8 +247,8 @@ impl Node {
     }
 }
 
-fn roster(shards: &[Arc<Shard>], own: i32) -> Roster {
-    Roster(shards.iter().map(|shard| Arc::new(shard.lead(own))).collect())
+fn roster(shards: &[Arc<Shard>], own: i32) -> ShardLeaders {
+    ShardLeaders(shards.iter().map(|shard| Arc::new(shard.lead(own))).collect())
 }
 
 async fn until(condition: impl Fn() -> bool) {
@@ -270,7 +272,7 @@ impl Cluster for Handle {
         })
     }
 
-    fn roster(&self) -> watch::Receiver<Arc<Roster>> {
+    fn leaders(&self) -> watch::Receiver<Arc<ShardLeaders>> {
         self.0.roster.subscribe()
     }
 
@@ -278,12 +280,12 @@ impl Cluster for Handle {
         self.0.links.peers[&self.0.id].host.clone()
     }
 
-    fn join(&self, host: Host) -> Boxed<'_, ()> {
+    fn join(&self, host: LocalBroker) -> BoxFuture<'_, ()> {
         self.0.start(&host);
         Box::pin(self.0.enter())
     }
 
-    fn settle(&self, is_returning: bool) -> Boxed<'_, ()> {
+    fn catch_up(&self, is_returning: bool) -> BoxFuture<'_, ()> {
         Box::pin(self.0.settle(is_returning))
     }
 
@@ -291,7 +293,7 @@ impl Cluster for Handle {
         &'a self,
         partition: &'a Partition,
         before: Offset,
-    ) -> Boxed<'a, Result<(), String>> {
+    ) -> BoxFuture<'a, Result<(), String>> {
         let (id, shards) = (PartitionId::of(partition), &self.0.shards);
         let shard = &shards[shard_of(id.topic(), id.1, shards.len())];
         Box::pin(async move {
@@ -302,17 +304,17 @@ impl Cluster for Handle {
         })
     }
 
-    fn ask(&self, node: i32, question: Bytes) -> Boxed<'_, Result<Bytes, String>> {
+    fn ask(&self, node: i32, question: Bytes) -> BoxFuture<'_, Result<Bytes, String>> {
         Box::pin(async move {
             let (links, member) = (&self.0.links, self.0.member(node)?);
             let patience = links.lease * PATIENCE_IN_LEASES;
             let _turn =
                 timeout(patience, self.0.questions.acquire()).await.map_err(|it| it.to_string())?;
             let tail = [question];
-            let mut roster = self.roster();
+            let mut roster = self.leaders();
             let has_gone = async {
                 let was_leader =
-                    |roster: &Roster| roster.0.iter().any(|lead| lead.leader == Some(node));
+                    |roster: &ShardLeaders| roster.0.iter().any(|lead| lead.leader == Some(node));
                 let _ = roster.wait_for(|roster| was_leader(roster)).await;
                 let _ = roster.wait_for(|roster| !was_leader(roster)).await;
                 sleep(links.lease / 4).await;
@@ -324,7 +326,7 @@ impl Cluster for Handle {
         })
     }
 
-    fn prefer(&self, shard: usize, node: i32) -> Boxed<'_, Result<(), String>> {
+    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(async move {
             if !self.0.shards[shard].lead(self.0.id).replicas.contains(&node) {
                 return Err(format!("there is no node {node}"));
@@ -338,18 +340,18 @@ impl Cluster for Handle {
         })
     }
 
-    fn remove(&self, node: i32) -> Boxed<'_, Result<(), String>> {
+    fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(self.0.tell_leader(METADATA_SHARD, Request::Remove { node }))
     }
 
-    fn hand_over(&self) -> Boxed<'_, ()> {
+    fn hand_over(&self) -> BoxFuture<'_, ()> {
         let node = &self.0;
         node.is_willing.store(false, Ordering::Relaxed);
         let all = join_all(node.shards.iter().map(|shard| node.hand_over(shard)));
         Box::pin(async { _ = timeout(node.links.lease * 2, all).await })
     }
 
-    fn stop(&self) -> Boxed<'_, ()> {
+    fn stop(&self) -> BoxFuture<'_, ()> {
         let Disk { stopped, work, .. } = &self.0.disk;
         stopped.cancel();
         work.close();

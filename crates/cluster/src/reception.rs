@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_broker::Boxed;
+use futures_util::future::BoxFuture;
 use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
@@ -81,7 +81,7 @@ impl Reception {
     async fn converse(
         self: Arc<Self>,
         origin: String,
-        stream: Boxed<'static, io::Result<Stream>>,
+        stream: BoxFuture<'static, io::Result<Stream>>,
     ) -> io::Result<()> {
         let links = &self.links;
         let greeted = async {

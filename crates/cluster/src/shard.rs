@@ -5,9 +5,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_broker::{Host, Lead, METADATA_SHARD, shard_of};
 use clattering_log::{Partition, Replicator};
 use clattering_records::LeaderEpoch;
+use clattering_replication::{LeaderAndIsr, LocalBroker, METADATA_SHARD, shard_of};
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Instant, ServerState};
@@ -26,7 +26,7 @@ pub(crate) struct Shard {
     pub disk: Disk,
     pub lease: Duration,
     /// These two are `None` while the shard does not run.
-    pub host: RwLock<Option<Host>>,
+    pub host: RwLock<Option<LocalBroker>>,
     pub raft: RwLock<Option<Raft>>,
     /// As applied: the office, and the ids of the voters in order.
     shown: Mutex<(Office, Vec<i32>)>,
@@ -122,13 +122,13 @@ impl Shard {
     }
 
     /// As the node `own` tells it. The nodes take turns at being preferred.
-    pub fn lead(&self, own: i32) -> Lead {
+    pub fn lead(&self, own: i32) -> LeaderAndIsr {
         let (office, mut replicas) = self.shown.lock().clone();
         let chosen = replicas.iter().position(|&node| Some(node) == office.preferred);
         let first = chosen.or(self.number.checked_rem(replicas.len())).unwrap_or(0);
         replicas.rotate_left(first);
         let is_in_office = self.tenure.read().as_ref().is_some_and(|it| it.epoch == office.epoch);
-        Lead {
+        LeaderAndIsr {
             leader: office.leader.filter(|&leader| leader != own || is_in_office),
             epoch: LeaderEpoch(office.epoch),
             in_sync: replicas.iter().copied().filter(|it| office.in_sync.contains(it)).collect(),
@@ -142,12 +142,12 @@ impl Shard {
         self.wake.notify_one();
     }
 
-    pub fn host(&self) -> io::Result<Host> {
+    pub fn host(&self) -> io::Result<LocalBroker> {
         self.host.read().clone().ok_or_else(|| io::Error::other("the broker is not running"))
     }
 
     /// The broker, once so much of the metadata log is in effect there.
-    pub async fn host_at(&self, metadata_end: i64) -> io::Result<Host> {
+    pub async fn host_at(&self, metadata_end: i64) -> io::Result<LocalBroker> {
         let mut host = self.host()?;
         if self.number != METADATA_SHARD {
             let reached = host.metadata_end.wait_for(|end| end.0 >= metadata_end);

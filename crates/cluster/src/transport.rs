@@ -4,8 +4,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use clattering_broker::{Boxed, peer_tls};
+use clattering_broker::peer_tls;
 use clattering_metadata::{Address, PeerSettings};
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::rustls::client::verify_server_name;
@@ -20,9 +21,10 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub type Stream = Box<dyn Duplex>;
 
 pub trait Transport: Send + Sync {
-    fn connect<'a>(&'a self, address: &'a Address) -> Boxed<'a, io::Result<Stream>>;
+    fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Stream>>;
     /// Gives where a connection comes from, and the rest of its setting up.
-    fn accept(&self) -> Boxed<'_, io::Result<(String, Boxed<'static, io::Result<Stream>>)>>;
+    fn accept(&self)
+    -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>>;
 }
 
 pub struct Tcp {
@@ -62,7 +64,10 @@ impl Tcp {
 }
 
 impl Transport for Tcp {
-    fn connect<'a>(&'a self, Address { host, port }: &'a Address) -> Boxed<'a, io::Result<Stream>> {
+    fn connect<'a>(
+        &'a self,
+        Address { host, port }: &'a Address,
+    ) -> BoxFuture<'a, io::Result<Stream>> {
         Box::pin(async move {
             let socket = TcpStream::connect((&**host, *port)).await?;
             socket.set_nodelay(true)?;
@@ -72,7 +77,9 @@ impl Transport for Tcp {
         })
     }
 
-    fn accept(&self) -> Boxed<'_, io::Result<(String, Boxed<'static, io::Result<Stream>>)>> {
+    fn accept(
+        &self,
+    ) -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>> {
         Box::pin(async move {
             let ((socket, peer), tls) = (self.listener.accept().await?, self.tls.clone());
             let peer_hosts = self.peer_hosts.clone();

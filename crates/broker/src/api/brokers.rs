@@ -4,7 +4,7 @@ use clattering_protocol::messages::BrokerId;
 use clattering_protocol::{ErrorCode, StrBytes};
 
 use super::Call;
-use crate::cluster::Lead;
+use crate::cluster::LeaderAndIsr;
 use crate::topics::Topics;
 
 const NOBODY: BrokerId = BrokerId(-1);
@@ -57,7 +57,7 @@ impl Brokers {
         self.find(topics.roster.of_metadata().leader).map_or(call.node.id, |it| it.id)
     }
 
-    pub(super) fn leadership(&self, lead: &Lead) -> Leadership {
+    pub(super) fn leadership(&self, lead: &LeaderAndIsr) -> Leadership {
         let leader = self.find(lead.leader).map(|it| it.id);
         let ids = |ids: &[i32]| Vec::from_iter(ids.iter().copied().map(BrokerId));
         let mut offline = ids(&lead.replicas);

@@ -7,7 +7,7 @@ use clattering_protocol::messages::{FindCoordinatorRequest, FindCoordinatorRespo
 
 use super::Call;
 use super::brokers::Brokers;
-use crate::cluster::Lead;
+use crate::cluster::LeaderAndIsr;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -31,7 +31,7 @@ pub(super) async fn handle(
         };
         // While a partition has no leader, this node names itself, and then answers NOT_COORDINATOR.
         // Clients retry that, but a librdkafka producer hangs after three refusals of this request.
-        let named = |lead: &Lead| brokers.find(lead.leader.or(Some(call.node.id.0)));
+        let named = |lead: &LeaderAndIsr| brokers.find(lead.leader.or(Some(call.node.id.0)));
         lead.and_then(named).ok_or_else(nobody)
     };
     let describe = |key: &str| match find(key) {

@@ -9,7 +9,7 @@ use clattering_records::Offset;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Cluster, Host, Question, follow};
+use super::{Cluster, Question, follow, local_broker};
 use crate::catalog::METADATA_TOPIC_ID;
 use crate::node::Node;
 use crate::state_log::batch_of;
@@ -27,9 +27,9 @@ pub(crate) async fn enrol(
     cluster: &dyn Cluster,
     registration: Registration,
 ) -> bool {
-    node.spawn_background(|node| follow::run(node, cluster.roster()));
+    node.spawn_background(|node| follow::run(node, cluster.leaders()));
     node.spawn_background(follow::remove_deleted_files);
-    cluster.join(Host::new(node)).await;
+    cluster.join(local_broker(node)).await;
     let id = node.id.0;
     let register = |image: &Image| {
         let change = Change::Node { id, registration: Some(registration.clone()) };

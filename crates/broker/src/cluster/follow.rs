@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use super::Roster;
+use super::ShardLeaders;
 use crate::LoadError;
 use crate::catalog::concerns_groups;
 use crate::node::{Node, blocking};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(node: Arc<Node>, mut roster: watch::Receiver<Arc<Roster>>) {
+pub(super) async fn run(node: Arc<Node>, mut roster: watch::Receiver<Arc<ShardLeaders>>) {
     let written = Arc::<Notify>::default();
     let _watch = node.catalog.metadata_log.watch(&written);
     let mut copies = 0;
@@ -48,7 +48,7 @@ pub(super) async fn remove_deleted_files(node: Arc<Node>) {
 
 /// `copies` counts the times that catching up has replaced the log, as far as that has been
 /// followed. Returns the new count. Blocks.
-fn step(node: &Arc<Node>, roster: Arc<Roster>, copies: u32) -> Result<u32, LoadError> {
+fn step(node: &Arc<Node>, roster: Arc<ShardLeaders>, copies: u32) -> Result<u32, LoadError> {
     let catalog = &node.catalog;
     let before = catalog.topics();
     let (end, found) = (catalog.metadata_log.view().high_watermark, catalog.metadata_log.copies());

@@ -53,7 +53,7 @@ impl Node {
     pub(super) fn confirmed_in_sync(&self) -> Option<Vec<i32>> {
         // The catalog's copy of the roster is behind while coordinators load.
         let roster = match &self.cluster {
-            Some(cluster) => cluster.roster().borrow().clone(),
+            Some(cluster) => cluster.leaders().borrow().clone(),
             None => self.catalog.topics().roster.clone(),
         };
         let is_leader = roster.0.iter().any(|lead| lead.leader == Some(self.id.0));

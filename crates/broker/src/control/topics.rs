@@ -9,7 +9,7 @@ use clattering_metadata::{Refusal, Resource, Topic};
 use clattering_protocol::ErrorCode;
 
 use super::{Control, failure};
-use crate::Lead;
+use crate::LeaderAndIsr;
 use crate::topics::HostedTopic;
 
 pub struct TopicReport {
@@ -19,7 +19,7 @@ pub struct TopicReport {
 
 pub struct LogReport {
     pub view: View,
-    pub lead: Arc<Lead>,
+    pub lead: Arc<LeaderAndIsr>,
     /// Of its segments.
     pub bytes: u64,
     /// Damage, or what else needs an operator.

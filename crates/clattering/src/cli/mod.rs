@@ -41,7 +41,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker (the default)
-    Serve(ServeArgs),
+    Serve(Box<ServeArgs>),
     /// Run a cluster on this machine, or see to the nodes of any
     Cluster(cluster::ClusterArgs),
     /// Run a broker with a group whose members come and go, and tell each rebalance
@@ -66,7 +66,7 @@ pub fn run() -> ExitCode {
     let matches = ignore_empty_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
-    let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+    let outcome = match cli.command.unwrap_or(Command::Serve(Box::new(cli.serve))) {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
         Command::Cluster(args) => cluster::run(args, matches),
         Command::Demo(args) => demo::run(args),

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use clattering_broker::Boxed;
 use clattering_cluster::{Stream, Transport};
 use clattering_metadata::Address;
 use fastrand::Rng;
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -87,7 +87,7 @@ impl Network {
 }
 
 impl Transport for Plug {
-    fn connect<'a>(&'a self, address: &'a Address) -> Boxed<'a, io::Result<Stream>> {
+    fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Stream>> {
         Box::pin(async move {
             let (network, own, other) = (&self.network, self.node, address.port.into());
             network.await_open((own, other)).await;
@@ -103,7 +103,9 @@ impl Transport for Plug {
         })
     }
 
-    fn accept(&self) -> Boxed<'_, io::Result<(String, Boxed<'static, io::Result<Stream>>)>> {
+    fn accept(
+        &self,
+    ) -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>> {
         Box::pin(async move {
             let stream = self.arrivals.lock().await.recv().await.ok_or(ErrorKind::NotConnected)?;
             Ok((String::new(), Box::pin(async { Ok(Box::new(stream) as Stream) }) as _))

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use clattering_records::{LeaderEpoch, TopicId};
+use uuid::Uuid;
 
-use crate::catalog::METADATA_TOPIC_ID;
-
-/// It holds the metadata log and nothing else.
+/// The id that Kafka reserves for its metadata log.
+pub const METADATA_TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
+/// This shard holds the metadata log and nothing else.
 pub const METADATA_SHARD: usize = 0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lead {
+pub struct LeaderAndIsr {
     pub leader: Option<i32>,
     pub epoch: LeaderEpoch,
     /// The preferred leader comes first.
@@ -18,26 +19,31 @@ pub struct Lead {
     pub in_sync: Vec<i32>,
 }
 
-/// By shard.
+/// The leader and the replicas of each shard, indexed by the shard's number.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Roster(pub Vec<Arc<Lead>>);
+pub struct ShardLeaders(pub Vec<Arc<LeaderAndIsr>>);
 
-impl Roster {
-    /// One node leads every partition from its creation on.
-    pub(crate) fn alone(node: i32) -> Self {
+impl ShardLeaders {
+    /// Describes a broker without a cluster, which leads every partition from its creation on.
+    pub fn alone(node: i32) -> Self {
         let (replicas, in_sync) = (vec![node], vec![node]);
-        Self(vec![Arc::new(Lead { leader: Some(node), epoch: LeaderEpoch(0), replicas, in_sync })])
+        Self(vec![Arc::new(LeaderAndIsr {
+            leader: Some(node),
+            epoch: LeaderEpoch(0),
+            replicas,
+            in_sync,
+        })])
     }
 
-    pub(crate) fn lead(&self, topic: TopicId, index: i32) -> &Arc<Lead> {
+    pub fn lead(&self, topic: TopicId, index: i32) -> &Arc<LeaderAndIsr> {
         &self.0[shard_of(topic, index, self.0.len())]
     }
 
-    pub(crate) fn of_metadata(&self) -> &Lead {
+    pub fn of_metadata(&self) -> &LeaderAndIsr {
         &self.0[METADATA_SHARD]
     }
 
-    pub(crate) fn is_live(&self, node: i32) -> bool {
+    pub fn is_live(&self, node: i32) -> bool {
         self.of_metadata().in_sync.contains(&node)
             || self.0.iter().any(|it| it.leader == Some(node))
     }
