@@ -101,11 +101,10 @@ impl Machine {
             Step::Append { epoch, metadata_end, runs } if epoch == office.epoch => {
                 let store = self.shard.host_at(metadata_end).await?.store.clone();
                 let commit = move |_: &Disk| {
-                    runs.iter().try_for_each(|run| {
-                        let (placed, id) = (run.take(&mut bytes)?, run.partition);
-                        let partition = store.partition(id.topic(), id.1);
-                        partition.map_or(Ok(()), |it| it.commit(placed)).map_err(io::Error::other)
-                    })
+                    let rounds = runs.iter().map(|run| {
+                        Ok((run.partition.topic(), run.partition.1, run.take(&mut bytes)?))
+                    });
+                    store.commit(rounds.collect::<io::Result<_>>()?).map_err(io::Error::other)
                 };
                 return self.disk.run(commit).await;
             }

@@ -274,12 +274,19 @@ impl Directories {
 
     /// Removes `dir` if it belongs to `topic`.
     pub fn remove(&self, dir: &Path, topic: TopicId, index: i32) -> Result<(), StorageError> {
-        self.remove_all(&[(dir, topic, index)])
+        self.remove_all(&[(dir, topic, index)], false)
     }
 
     /// Removes each directory that belongs to the topic given with it, with one sync for all. A
     /// failure does not keep it from removing the others.
-    pub fn remove_all(&self, dirs: &[(&Path, TopicId, i32)]) -> Result<(), StorageError> {
+    ///
+    /// Removing many files at once slows every sync on the volume. So `in_background` it uses one
+    /// thread.
+    pub fn remove_all(
+        &self,
+        dirs: &[(&Path, TopicId, i32)],
+        in_background: bool,
+    ) -> Result<(), StorageError> {
         let mut renamed = Vec::new();
         let rename = |&(dir, topic, index): &(&Path, TopicId, i32)| {
             let naming = self.naming.lock();
@@ -296,7 +303,12 @@ impl Directories {
         if !renamed.is_empty() {
             self.fs.sync_dir(&self.root).during("sync", &self.root)?;
         }
-        try_all(&renamed, |dir| self.fs.remove_dir(dir).during("remove", dir)).and(outcome)
+        let remove = |dir: &PathBuf| self.fs.remove_dir(dir).during("remove", dir);
+        if in_background {
+            renamed.iter().map(remove).fold(outcome, Result::and)
+        } else {
+            try_all(&renamed, remove).and(outcome)
+        }
     }
 
     /// A name that is short whatever the topic's, and that no partition can have.

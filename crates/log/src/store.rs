@@ -15,11 +15,11 @@ use crate::file_cache::FileCache;
 use crate::haste::Haste;
 use crate::journal::{self, Journal, Unrestored};
 use crate::namesakes::Namesakes;
-use crate::parallel::{for_each, try_all};
+use crate::parallel::{for_each, try_all, try_all_on};
 use crate::partition::Address;
 use crate::pool::Pool;
 use crate::reserve::Reserve;
-use crate::{DataDir, Fs, Partition, Placement, ProducerHistory, Role, StorageError};
+use crate::{DataDir, Fs, Partition, Placed, Placement, ProducerHistory, Role, StorageError};
 
 /// Settings for a whole store.
 #[derive(Clone)]
@@ -242,6 +242,25 @@ impl Store {
         self.topics.read().values().flat_map(BTreeMap::values).cloned().collect()
     }
 
+    /// Writes the batches that a cluster has committed, each to another partition. Those that need
+    /// syncs are written last and side by side, so that their syncs overlap. Blocks.
+    pub fn commit(&self, rounds: Vec<(TopicId, i32, Placed)>) -> Result<(), StorageError> {
+        let mut slow = Vec::new();
+        for (topic, index, placed) in rounds {
+            match self.partition(topic, index) {
+                Some(it) if it.next_round_needs_syncs() => {
+                    slow.push((it, Mutex::new(Some(placed))))
+                }
+                Some(partition) => partition.commit(placed)?,
+                // Its topic has been deleted.
+                None => {}
+            }
+        }
+        try_all_on(slow.len(), &slow, |(partition, placed)| {
+            placed.lock().take().map_or(Ok(()), |placed| partition.commit(placed))
+        })
+    }
+
     /// Fails the topic's pending writes, wakes its watchers and removes its files. Blocks.
     ///
     /// Record the deletion durably first. Once this returns, even with an error, the name can be
@@ -274,7 +293,8 @@ impl Store {
         }
         let addresses = partitions.iter().map(|partition| partition.address());
         let dirs = Vec::from_iter(addresses.map(|it| (&*it.dir, it.topic, it.index)));
-        let outcome = self.shared.directories.remove_all(&dirs);
+        let outcome =
+            self.shared.directories.remove_all(&dirs, self.shared.options.placement.is_some());
         let topics = HashSet::<_>::from_iter(dirs.iter().map(|(_, topic, _)| *topic));
         self.shared.directories.deleted.lock().retain(|topic| !topics.contains(topic));
         self.shared.pool.retire_journal();
