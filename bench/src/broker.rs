@@ -15,7 +15,7 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::wire::{self, Topics};
+use crate::admin::{self, Topics};
 
 /// On the disk that holds the build: `/tmp` is often memory, where a sync costs nothing.
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
@@ -190,8 +190,8 @@ impl Broker {
     /// Deletes the topics, and waits until their files are gone.
     pub async fn remove(&mut self, topics: Topics) -> Result<()> {
         self.topics.remove(&topics.partitions());
-        wire::delete_topics(&self.address, &topics).await?;
-        wire::retry("the deletion", async || {
+        admin::delete_topics(&self.address, &topics).await?;
+        admin::retry("the deletion", async || {
             let mut names = fs::read_dir(&self.data)?.flatten().map(|entry| entry.file_name());
             Ok(!names.any(|name| {
                 topics.names.iter().any(|topic| name.to_string_lossy().starts_with(topic.as_str()))
@@ -213,7 +213,7 @@ impl Broker {
     /// Topics with this many partitions in all, which are created at the first call.
     pub async fn topics(&mut self, partitions: usize) -> Result<Topics> {
         if !self.topics.contains_key(&partitions) {
-            self.topics.insert(partitions, wire::create_topics(&self.address, partitions).await?);
+            self.topics.insert(partitions, admin::create_topics(&self.address, partitions).await?);
         }
         Ok(self.topics[&partitions].clone())
     }

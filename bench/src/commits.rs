@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use clattering_test_support::AsyncConnection;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -10,9 +11,9 @@ use kafka_protocol::messages::{GroupId, OffsetCommitRequest, OffsetFetchRequest,
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
+use crate::admin;
 use crate::broker::{Broker, SCRATCH};
 use crate::experiment::{MEGABYTE, Metric, Samples};
-use crate::wire::{self, Connection};
 
 const GROUP: &str = "committers";
 const PARTITIONS: usize = 100;
@@ -23,7 +24,7 @@ const COMMITS_PER_SAMPLE: i64 = 1000;
 /// Makes the `nth` million commits, counted from 1, on a broker that has had those before.
 pub async fn million(broker: &mut Broker, nth: i64) -> Result<Samples> {
     let topic = broker.topics(PARTITIONS).await?.names.remove(0);
-    wire::await_coordinator(&broker.address, GROUP).await?;
+    admin::await_coordinator(&broker.address, GROUP).await?;
     let mut samples = Samples::new();
     for sample in (nth - 1) * SAMPLES..nth * SAMPLES {
         let last = (sample + 1) * COMMITS_PER_SAMPLE;
@@ -46,7 +47,7 @@ pub async fn million(broker: &mut Broker, nth: i64) -> Result<Samples> {
 }
 
 async fn commit_up_to(address: String, topic: TopicName, partition: i32, last: i64) -> Result<()> {
-    let mut connection = Connection::open(&address).await?;
+    let mut connection = AsyncConnection::open(&address).await?;
     for offset in last - COMMITS_PER_SAMPLE + 1..=last {
         let commit = OffsetCommitRequestPartition::default()
             .with_partition_index(partition)
@@ -57,11 +58,11 @@ async fn commit_up_to(address: String, topic: TopicName, partition: i32, last: i
         let request = OffsetCommitRequest::default()
             .with_group_id(GroupId(GROUP.into()))
             .with_topics(vec![topic]);
-        for topic in connection.call(&request, 8).await?.topics {
+        for topic in connection.call(8, &request).await?.topics {
             topic
                 .partitions
                 .iter()
-                .try_for_each(|it| wire::check("OffsetCommit", it.error_code))?;
+                .try_for_each(|it| admin::check("OffsetCommit", it.error_code))?;
         }
     }
     Ok(())
@@ -70,8 +71,8 @@ async fn commit_up_to(address: String, topic: TopicName, partition: i32, last: i
 async fn check_offsets(address: &str, expected: i64) -> Result<()> {
     let fetch =
         OffsetFetchRequest::default().with_group_id(GroupId(GROUP.into())).with_topics(None);
-    let reply = Connection::open(address).await?.call(&fetch, 7).await?;
-    wire::check("OffsetFetch", reply.error_code)?;
+    let reply = AsyncConnection::open(address).await?.call(7, &fetch).await?;
+    admin::check("OffsetFetch", reply.error_code)?;
     let offsets = reply.topics.iter().flat_map(|topic| &topic.partitions);
     let kept = offsets.filter(|partition| partition.committed_offset == expected).count();
     ensure!(kept == PARTITIONS, "after a restart, only {kept} partitions have their last commit");

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::wire::PATIENCE;
+use crate::admin::PATIENCE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MemberId(pub usize);

@@ -4,6 +4,7 @@
 //! broker. Only the experiments that the chosen rows need are run. A missed target is a result;
 //! only a run that proves nothing, because one of its checks failed, makes the exit status 1.
 
+mod admin;
 mod broker;
 mod commits;
 mod crowd;
@@ -16,7 +17,6 @@ mod report;
 mod rows;
 mod team;
 mod traffic;
-mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;

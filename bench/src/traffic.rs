@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::wire::{PATIENCE, Topics};
+use crate::admin::{PATIENCE, Topics};
 
 const RECORD_INTERVAL: Duration = Duration::from_millis(4);
 const VALUE: [u8; 100] = [b'x'; 100];

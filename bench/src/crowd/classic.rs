@@ -18,7 +18,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use super::member::{Member, REBALANCE_TIMEOUT_MS};
-use crate::wire::{Topics, check};
+use crate::admin::{Topics, check};
 
 const HEARTBEAT_INTERVAL_MS: u64 = 3000;
 const SESSION_TIMEOUT_MS: i32 = 45_000;
@@ -28,7 +28,7 @@ pub async fn run(member: &mut Member) -> Result<()> {
     let timer = Timer { start: Instant::now(), phase_ms: member.rng.u64(..HEARTBEAT_INTERVAL_MS) };
     let mut request = join_request(member)?;
     while !member.is_dismissed() {
-        let joined = member.connection.call(&request, 9).await?;
+        let joined = member.connection.call(9, &request).await?;
         if joined.error_code == ResponseError::MemberIdRequired.code() {
             ensure!(request.member_id.is_empty(), "JoinGroup asked twice for a member id");
             request.member_id = joined.member_id;
@@ -87,7 +87,7 @@ async fn sync(member: &mut Member, joined: &JoinGroupResponse) -> Result<Option<
         refresh_metadata(member).await?;
         request.assignments = assign(&member.group.topics, joined)?;
     }
-    let reply = member.connection.call(&request, 5).await?;
+    let reply = member.connection.call(5, &request).await?;
     if reply.error_code == ResponseError::RebalanceInProgress.code() {
         return Ok(None);
     }
@@ -100,7 +100,7 @@ async fn refresh_metadata(member: &mut Member) -> Result<()> {
     let names = member.group.topics.names.iter().cloned();
     let topics = names.map(|name| MetadataRequestTopic::default().with_name(Some(name)));
     let request = MetadataRequest::default().with_topics(Some(topics.collect()));
-    let reply = member.connection.call(&request, 12).await?;
+    let reply = member.connection.call(12, &request).await?;
     let partitions: usize = reply.topics.iter().map(|topic| topic.partitions.len()).sum();
     ensure!(partitions == member.group.topics.partitions(), "Metadata left out partitions");
     Ok(())
@@ -144,7 +144,7 @@ async fn heartbeat_until_rebalance(
         .with_generation_id(joined.generation_id)
         .with_member_id(joined.member_id.clone());
     while member.pause(timer.remaining()).await {
-        let reply = member.connection.call(&request, 4).await?;
+        let reply = member.connection.call(4, &request).await?;
         if reply.error_code == ResponseError::RebalanceInProgress.code() {
             break;
         }
@@ -157,7 +157,7 @@ async fn leave(member: &mut Member, member_id: StrBytes) -> Result<()> {
     let request = LeaveGroupRequest::default()
         .with_group_id(member.group.id.clone())
         .with_members(vec![MemberIdentity::default().with_member_id(member_id)]);
-    let reply = member.connection.call(&request, 5).await?;
+    let reply = member.connection.call(5, &request).await?;
     check("LeaveGroup", reply.error_code)?;
     check("LeaveGroup", reply.members.first().context("LeaveGroup gave no result")?.error_code)
 }

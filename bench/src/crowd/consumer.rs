@@ -11,7 +11,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use uuid::Uuid;
 
 use super::member::{Member, REBALANCE_TIMEOUT_MS};
-use crate::wire::{Topics, check};
+use crate::admin::{Topics, check};
 
 const LEAVE_EPOCH: i32 = -1;
 
@@ -54,7 +54,7 @@ async fn heartbeat(
     member: &mut Member,
     request: &ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse> {
-    let reply = member.connection.call(request, 1).await?;
+    let reply = member.connection.call(1, request).await?;
     check("ConsumerGroupHeartbeat", reply.error_code)?;
     Ok(reply)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
+use clattering_test_support::AsyncConnection;
 use fastrand::Rng;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::sync::watch;
@@ -13,7 +14,6 @@ use tokio::time::timeout;
 
 use super::{Group, Protocol, classic, consumer, reader};
 use crate::ledger::MemberId;
-use crate::wire::Connection;
 
 const HURRIED_INTERVAL: Duration = Duration::from_millis(200);
 /// The default clients' `max.poll.interval.ms`.
@@ -21,7 +21,7 @@ pub const REBALANCE_TIMEOUT_MS: i32 = 300_000;
 
 pub struct Member {
     pub group: Arc<Group>,
-    pub connection: Connection,
+    pub connection: AsyncConnection,
     pub rng: Rng,
     id: MemberId,
     owned: watch::Sender<BTreeSet<usize>>,
@@ -33,7 +33,7 @@ impl Member {
     pub fn new(
         id: MemberId,
         group: Arc<Group>,
-        connection: Connection,
+        connection: AsyncConnection,
         dismissal: oneshot::Receiver<()>,
         rng: Rng,
     ) -> Self {

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use clattering_test_support::AsyncConnection;
 use fastrand::Rng;
 use kafka_protocol::messages::{ApiVersionsRequest, GroupId};
 use tokio::sync::oneshot;
@@ -22,11 +23,11 @@ use tokio::time::sleep;
 
 use self::member::Member;
 use self::reader::Positions;
+use crate::admin::{self, Topics};
 use crate::broker::Broker;
 use crate::experiment::{Metric, Samples, random_time};
 use crate::ledger::{Ledger, MemberId};
 use crate::traffic::Traffic;
-use crate::wire::{self, Connection, Topics};
 
 const PARTITIONS_PER_MEMBER: usize = 10;
 const JOINS: usize = 7;
@@ -63,7 +64,7 @@ pub async fn joins(
 ) -> Result<Samples> {
     let topics = broker.topics(members * PARTITIONS_PER_MEMBER).await?;
     let name = format!("{protocol}-{members}");
-    wire::await_coordinator(&broker.address, &name).await?;
+    admin::await_coordinator(&broker.address, &name).await?;
     let traffic = Traffic::start(&broker.address, &topics)?;
     let mut crowd = Crowd::new(&broker.address, name, protocol, topics, rng.fork());
     let unmeasured = broker.subject.warm_up(WARM_UP_JOINS);
@@ -128,9 +129,9 @@ impl Crowd {
     async fn add(&mut self, count: usize) -> Result<()> {
         let mut connections = Vec::new();
         for _ in 0..count {
-            let mut connection = Connection::open(&self.address).await?;
-            let versions = connection.call(&ApiVersionsRequest::default(), 2).await?;
-            wire::check("ApiVersions", versions.error_code)?;
+            let mut connection = AsyncConnection::open(&self.address).await?;
+            let versions = connection.call(2, &ApiVersionsRequest::default()).await?;
+            admin::check("ApiVersions", versions.error_code)?;
             connections.push(connection);
         }
         for connection in connections {
@@ -158,9 +159,9 @@ impl Crowd {
     }
 
     async fn read_to_the_end(&self) -> Result<()> {
-        let stored = wire::records_stored(&self.address, &self.group.topics).await?;
+        let stored = admin::records_stored(&self.address, &self.group.topics).await?;
         let read = || self.group.positions.records_read();
-        wire::retry("the members to read every record", async || Ok(read() == stored)).await
+        admin::retry("the members to read every record", async || Ok(read() == stored)).await
     }
 
     /// A broker refuses the leave of a member that it has evicted, so this checks every member.

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
+use clattering_test_support::AsyncConnection;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use tokio::sync::watch;
 
 use super::Group;
-use crate::wire::{Connection, check};
+use crate::admin::check;
 
 const MAX_WAIT_MS: i32 = 500;
 const PARTITION_MAX_BYTES: i32 = 1 << 20;
@@ -51,13 +52,13 @@ pub async fn run(
     address: String,
     mut owned: watch::Receiver<BTreeSet<usize>>,
 ) -> Result<()> {
-    let mut connection = Connection::open(&address).await?;
+    let mut connection = AsyncConnection::open(&address).await?;
     loop {
         let request = match owned.wait_for(|owned| !owned.is_empty()).await {
             Ok(owned) => request(&group, &owned),
             Err(_) => return Ok(()),
         };
-        let reply = connection.call(&request, 16).await?;
+        let reply = connection.call(16, &request).await?;
         check("Fetch", reply.error_code)?;
         for fetched in reply.responses {
             let topic = group.topics.ids.iter().position(|id| *id == fetched.topic_id);

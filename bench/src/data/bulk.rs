@@ -3,12 +3,12 @@
 use std::fmt;
 
 use anyhow::Result;
+use clattering_test_support::AsyncConnection;
 
 use super::load::{self, IN_FLIGHT, Payload, Shape};
 use super::{Cost, GIGABYTE, both_ways, prime_memory, sample};
 use crate::broker::{Broker, Subject};
 use crate::experiment::{MEGABYTE, Metric, Samples};
-use crate::wire::Connection;
 
 const READERS: usize = 4;
 
@@ -16,7 +16,7 @@ const READERS: usize = 4;
 struct Plan {
     payload: Payload,
     partitions: usize,
-    producers: Vec<Connection>,
+    producers: Vec<AsyncConnection>,
     batches_per_partition: usize,
     /// Where the next round begins in each partition.
     end: i64,

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use clattering_test_support::AsyncConnection;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
@@ -18,9 +19,9 @@ use tokio::time::sleep;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Requests, Shape};
 use super::{SAMPLES, prime_memory};
+use crate::admin::{self, PATIENCE};
 use crate::broker::{Broker, SCRATCH, Subject};
 use crate::experiment::{MEGABYTE, Metric, Samples};
-use crate::wire::{self, Connection, PATIENCE};
 
 const NODES: [i32; 3] = [1, 2, 3];
 const TOPIC: &str = "replicated";
@@ -47,9 +48,9 @@ impl Trio {
         let topic = CreatableTopic::default().with_name(name()).with_num_partitions(partitions);
         let request =
             CreateTopicsRequest::default().with_topics(vec![topic.with_replication_factor(3)]);
-        let mut connection = Connection::open(&trio.nodes[&1].address).await?;
-        wire::retry("the topic", async || {
-            Ok(connection.call(&request, 7).await?.topics[0].error_code == 0)
+        let mut connection = AsyncConnection::open(&trio.nodes[&1].address).await?;
+        admin::retry("the topic", async || {
+            Ok(connection.call(7, &request).await?.topics[0].error_code == 0)
         })
         .await?;
         Ok(trio)
@@ -78,9 +79,9 @@ impl Trio {
             .with_topics(Some(vec![MetadataRequestTopic::default().with_name(Some(name()))]));
         let mut partitions: Vec<MetadataResponsePartition> = Vec::new();
         for node in self.nodes.values() {
-            let mut connection = Connection::open(&node.address).await?;
-            wire::retry("full ISRs", async || {
-                partitions = connection.call(&request, 12).await?.topics.remove(0).partitions;
+            let mut connection = AsyncConnection::open(&node.address).await?;
+            admin::retry("full ISRs", async || {
+                partitions = connection.call(12, &request).await?.topics.remove(0).partitions;
                 let is_whole = |it: &MetadataResponsePartition| {
                     it.error_code == 0 && it.isr_nodes.len() == NODES.len()
                 };
@@ -139,7 +140,7 @@ pub async fn replicated_throughput(subject: Subject) -> Result<Samples> {
         }
         let (first, end) = (each * round as i64, each * (round as i64 + 1));
         for (index, leader) in (0..).zip(trio.leaders().await?) {
-            let mut connection = Connection::open(&trio.nodes[&leader].address).await?;
+            let mut connection = AsyncConnection::open(&trio.nodes[&leader].address).await?;
             let mut reader = Reader::new(&name(), &[index], first);
             while reader.positions().any(|next| next < end) {
                 reader.fetch(&mut connection, &payload).await?;

@@ -7,13 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use clattering_test_support::AsyncConnection;
 use tokio::time::timeout;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Shape};
 use super::{Cost, prime_memory, sample};
+use crate::admin::PATIENCE;
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples};
-use crate::wire::{Connection, PATIENCE};
 
 /// About the 16 KB of a batch from Java's producer.
 const RECORDS_PER_BATCH: usize = 16;
@@ -64,7 +65,7 @@ async fn pace(broker: &mut Broker, payload: &Payload, interval: Duration) -> Res
     let topics = broker.topics(1).await?;
     let (request, batches) =
         (payload.request(&topics.names[0], 0)?, ROUND.div_duration_f64(interval) as u32);
-    let mut consumer = Connection::open(&broker.address).await?;
+    let mut consumer = AsyncConnection::open(&broker.address).await?;
     let mut reader = Reader::new(&topics.names[0], &[0], 0);
     // The first batch makes the partition's files, which is no part of steady traffic.
     consumer.send(&request).await?;

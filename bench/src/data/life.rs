@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use clattering_test_support::AsyncConnection;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, TopicName};
 use tokio::time::{sleep, timeout};
 
 use super::load::{self, IN_FLIGHT, Payload, Shape};
 use super::{GIGABYTE, SAMPLES};
+use crate::admin::{self, PATIENCE};
 use crate::broker::{Broker, Subject};
 use crate::experiment::{MEGABYTE, Metric, Samples};
-use crate::wire::{self, Connection, PATIENCE};
 
 /// Far below a client's backoff, so that it adds little to Kafka's time.
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
@@ -24,9 +25,9 @@ pub async fn first_produce(subject: Subject) -> Result<Samples> {
     let mut samples = Samples::new();
     for _ in 0..SAMPLES {
         let broker = Broker::fresh(subject)?;
-        let mut connection = Connection::open(&broker.address).await?;
+        let mut connection = AsyncConnection::open(&broker.address).await?;
         loop {
-            connection.call(&metadata, 12).await?;
+            connection.call(12, &metadata).await?;
             connection.send(&produce).await?;
             match load::acknowledged(&timeout(PATIENCE, connection.receive(&produce)).await??) {
                 Err(_) if broker.born.elapsed() < PATIENCE => sleep(RETRY_PAUSE).await,
@@ -80,7 +81,7 @@ pub async fn restart(subject: Subject) -> Result<Samples> {
         .await?;
         let broker = broker.kill_and_restart()?;
         let deadline = Instant::now() + PATIENCE;
-        while wire::records_stored(&broker.address, &topics).await.ok() != Some(records) {
+        while admin::records_stored(&broker.address, &topics).await.ok() != Some(records) {
             ensure!(Instant::now() < deadline, "records are missing after the restart");
             sleep(RETRY_PAUSE).await;
         }

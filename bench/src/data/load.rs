@@ -10,13 +10,14 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use clattering_records::{BatchBuilder, BatchError, Codec, Timestamp, split};
+use clattering_test_support::{AsyncConnection, Encoded};
 use fastrand::Rng;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{FetchRequest, ProduceRequest, ProduceResponse, TopicName};
 use tokio::task::JoinSet;
 
-use crate::wire::{self, Connection, Encoded, Topics};
+use crate::admin::{self, Topics};
 
 /// The default of Java's producer.
 pub const IN_FLIGHT: usize = 5;
@@ -94,7 +95,7 @@ impl Payload {
             .with_acks(-1)
             .with_timeout_ms(60_000)
             .with_topic_data(vec![topic]);
-        Encoded::new(&request, 11, partition)
+        Encoded::new(11, &request, partition)
     }
 
     /// One for each partition.
@@ -108,20 +109,20 @@ pub type Requests = Arc<[Encoded<ProduceRequest>]>;
 
 pub fn acknowledged(reply: &ProduceResponse) -> Result<()> {
     let partition = reply.responses.first().and_then(|topic| topic.partition_responses.first());
-    wire::check("Produce", partition.context("Produce gave no result")?.error_code)
+    admin::check("Produce", partition.context("Produce gave no result")?.error_code)
 }
 
-pub async fn connect(address: &str, count: usize) -> Result<Vec<Connection>> {
+pub async fn connect(address: &str, count: usize) -> Result<Vec<AsyncConnection>> {
     let mut connections = Vec::new();
     for _ in 0..count {
-        connections.push(Connection::open(address).await?);
+        connections.push(AsyncConnection::open(address).await?);
     }
     Ok(connections)
 }
 
 /// Sends `batches` in all, to each partition in turn, with `window` in flight on each connection.
 pub async fn produce(
-    connections: &mut Vec<Connection>,
+    connections: &mut Vec<AsyncConnection>,
     requests: &Requests,
     batches: usize,
     window: usize,
@@ -208,11 +209,15 @@ impl Reader {
         self.0.topics[0].partitions.iter().map(|asked| asked.fetch_offset)
     }
 
-    pub async fn fetch(&mut self, connection: &mut Connection, payload: &Payload) -> Result<()> {
-        let reply = connection.call(&self.0, 12).await?;
-        wire::check("Fetch", reply.error_code)?;
+    pub async fn fetch(
+        &mut self,
+        connection: &mut AsyncConnection,
+        payload: &Payload,
+    ) -> Result<()> {
+        let reply = connection.call(12, &self.0).await?;
+        admin::check("Fetch", reply.error_code)?;
         for data in reply.responses.into_iter().flat_map(|topic| topic.partitions) {
-            wire::check("Fetch", data.error_code)?;
+            admin::check("Fetch", data.error_code)?;
             let asked = self.0.topics[0]
                 .partitions
                 .iter_mut()

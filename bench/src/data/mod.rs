@@ -23,9 +23,9 @@ pub use self::life::{first_produce, idle, restart};
 pub use self::load::{IN_FLIGHT, Shape};
 pub use self::requests::{small_commits, small_produces};
 pub use self::tools::{Tool, with_tool};
+use crate::admin::PATIENCE;
 use crate::broker::{Broker, SCRATCH};
 use crate::experiment::{Metric, Samples};
-use crate::wire::PATIENCE;
 
 const SAMPLES: usize = 5;
 const GIGABYTE: usize = 1_000_000_000;

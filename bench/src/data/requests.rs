@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clattering_test_support::{AsyncConnection, Encoded};
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -12,9 +13,9 @@ use tokio::task::JoinSet;
 
 use super::load::{self, Payload, Shape};
 use super::{Cost, prime_memory, sample};
+use crate::admin;
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples};
-use crate::wire::{self, Connection, Encoded};
 
 const CONNECTIONS: usize = 64;
 const ROUND: Duration = Duration::from_secs(2);
@@ -27,7 +28,7 @@ pub async fn small_produces(subject: Subject, partitions: usize, window: usize) 
     let mut broker = Broker::fresh(subject)?;
     let (topics, payload) = (broker.topics(partitions).await?, Payload::new(Shape::SMALL, 1)?);
     let (requests, mut written) = (payload.requests(&topics)?, 0);
-    let produce = |first: usize, mut connection: Connection, end| {
+    let produce = |first: usize, mut connection: AsyncConnection, end| {
         let requests = requests.clone();
         async move {
             let (mut count, start) = (0, first * requests.len() / CONNECTIONS);
@@ -63,7 +64,7 @@ pub async fn small_commits(subject: Subject, window: usize) -> Result<Samples> {
     let mut broker = Broker::fresh(subject)?;
     let topic = broker.topics(1).await?.names.remove(0);
     for number in 0..CONNECTIONS {
-        wire::await_coordinator(&broker.address, &group(number)).await?;
+        admin::await_coordinator(&broker.address, &group(number)).await?;
     }
     let commit = |number, connection, end| {
         commit_until(end, window, connection, group(number), topic.clone())
@@ -79,7 +80,7 @@ fn group(number: usize) -> GroupId {
 async fn commit_until(
     end: Instant,
     window: usize,
-    mut connection: Connection,
+    mut connection: AsyncConnection,
     group: GroupId,
     topic: TopicName,
 ) -> Result<i64> {
@@ -93,17 +94,17 @@ async fn commit_until(
         while in_flight.len() < window && Instant::now() < end {
             count += 1;
             request.topics[0].partitions[0].committed_offset = count;
-            let request = Encoded::new(&request, 8, count as i32)?;
+            let request = Encoded::new(8, &request, count as i32)?;
             connection.send(&request).await?;
             in_flight.push_back(request);
         }
         let Some(oldest) = in_flight.pop_front() else { break };
         let reply = connection.receive(&oldest).await?;
         let result = reply.topics.first().and_then(|topic| topic.partitions.first());
-        wire::check("OffsetCommit", result.context("OffsetCommit gave no result")?.error_code)?;
+        admin::check("OffsetCommit", result.context("OffsetCommit gave no result")?.error_code)?;
     }
     let reply = connection
-        .call(&OffsetFetchRequest::default().with_group_id(group).with_topics(None), 7)
+        .call(7, &OffsetFetchRequest::default().with_group_id(group).with_topics(None))
         .await?;
     let stored = reply.topics.first().and_then(|topic| topic.partitions.first());
     ensure!(stored.is_some_and(|it| it.committed_offset == count), "the last commit is missing");
@@ -113,7 +114,7 @@ async fn commit_until(
 /// Runs a client on each connection until an instant. It returns how many requests it made.
 async fn round<F: Future<Output = Result<i64>> + Send + 'static>(
     broker: &Broker,
-    client: impl Fn(usize, Connection, Instant) -> F,
+    client: impl Fn(usize, AsyncConnection, Instant) -> F,
 ) -> Result<Cost> {
     let connections = load::connect(&broker.address, CONNECTIONS).await?;
     prime_memory(ROUND_BYTES)?;

@@ -12,9 +12,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::{Cost, both_ways, prime_memory, sample};
+use crate::admin::{self, PATIENCE};
 use crate::broker::{Broker, KAFKA_TOOLS, Subject};
 use crate::experiment::Samples;
-use crate::wire::{self, PATIENCE};
 
 const PARTITIONS: usize = 4;
 const RECORDS: i64 = 500_000;
@@ -52,7 +52,7 @@ pub async fn with_tool(subject: Subject, tool: Tool) -> Result<Samples> {
         let (address, topic) = (&broker.address, &topics.names[0]);
         prime_memory(RECORDS as usize * RECORD_BYTES)?;
         let produce = Cost::of(broker, async { produce(address, topic).map(|()| RECORDS) }).await?;
-        ensure!(wire::records_stored(address, &topics).await? == RECORDS, "records are missing");
+        ensure!(admin::records_stored(address, &topics).await? == RECORDS, "records are missing");
         let fetch = Cost::of(broker, async { consume(address, topic).map(|()| RECORDS) }).await?;
         broker.remove(topics).await?;
         Ok(both_ways(&produce, &fetch))

@@ -10,8 +10,8 @@ use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::admin::PATIENCE;
 use crate::ledger::{Ledger, MemberId};
-use crate::wire::PATIENCE;
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 /// librdkafka shows no epochs, so all its members count as being at the same one.

@@ -11,11 +11,11 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::consumer::Consumer;
+use crate::admin;
 use crate::broker::{Broker, Subject};
 use crate::experiment::{Metric, Samples, random_time};
 use crate::ledger::Ledger;
 use crate::traffic::Traffic;
-use crate::wire;
 
 const MEMBERS: usize = 10;
 const PARTITIONS: usize = 60;
@@ -117,7 +117,7 @@ struct Team {
 
 impl Team {
     async fn new(broker: &Broker, traffic: &Traffic, group: &str, protocol: &str) -> Result<Self> {
-        wire::await_coordinator(&broker.address, group).await?;
+        admin::await_coordinator(&broker.address, group).await?;
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &broker.address);
         config.set("group.id", group).set("group.protocol", protocol);

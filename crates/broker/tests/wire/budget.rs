@@ -1,9 +1,10 @@
 //! The broker's memory for requests and replies is bounded, and no client can keep it from others.
 
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{encode_request, eventually};
 
-use crate::requests::*;
-use crate::support::{TestBroker, encode_request, eventually};
+use crate::support::TestBroker;
 
 const MB: usize = 1_000_000;
 

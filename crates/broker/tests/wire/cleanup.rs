@@ -2,9 +2,10 @@
 
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker, eventually};
+use crate::support::TestBroker;
 
 const EAGER: [(&str, &str); 3] = [
     ("log.initial.task.delay.ms", "0"),

@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use clattering_protocol::messages::describe_transactions_response::TransactionState;
 use clattering_protocol::messages::{DescribeTransactionsRequest, LeaveGroupRequest};
+use clattering_test_support::requests::{commit, heartbeat, text};
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::{heartbeat, text};
-use crate::support::{Connection, TestBroker, eventually, system_time_ms};
+use crate::support::{TestBroker, system_time_ms};
 use crate::transactions::Writer;
 
 /// This is longer than the retention of offsets and of transactional ids.
@@ -22,7 +23,7 @@ fn start() -> TestBroker {
 
 /// Returns once the coordinator has looked for expired offsets.
 fn await_expiry_check(connection: &mut Connection) {
-    let request = crate::requests::commit("short-lived", "t", 1).with_retention_time_ms(0);
+    let request = commit("short-lived", "t", 1).with_retention_time_ms(0);
     assert_eq!(connection.call(2, &request).topics[0].partitions[0].error_code, 0);
     eventually("an expiry check", || (connection.committed("short-lived", "t") < 0).then_some(()));
 }

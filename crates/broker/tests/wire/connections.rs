@@ -1,9 +1,10 @@
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{encode_request, eventually};
 
 use clattering_records::{BatchBuilder, Codec};
 
-use crate::requests::*;
-use crate::support::{TestBroker, encode_request, eventually};
+use crate::support::TestBroker;
 
 #[test]
 fn replies_keep_the_order_of_requests_and_each_sees_those_before_it() {

@@ -6,9 +6,10 @@ use std::sync::{Mutex, mpsc};
 use clattering_log::Operation;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{encode_request, eventually};
 
-use crate::requests::*;
-use crate::support::{TestBroker, encode_request, eventually};
+use crate::support::TestBroker;
 
 fn fill_disk(broker: &TestBroker) {
     broker.disk.set_hook(|operation, _| match operation {
@@ -106,11 +107,11 @@ fn a_commit_that_was_not_stored_is_refused_and_never_shown() {
     let mut connection = broker.connect();
     connection.commit("g", "t", 1);
     fill_disk(&broker);
-    assert_eq!(connection.try_commit("g", "t", 2), ErrorCode::NotCoordinator.code());
+    assert_eq!(connection.commit_error_code("g", "t", 2), ErrorCode::NotCoordinator.code());
     assert_eq!(connection.committed("g", "t"), 1);
 
     broker.disk.clear_hook();
-    eventually("a commit", || (connection.try_commit("g", "t", 3) == 0).then_some(()));
+    eventually("a commit", || (connection.commit_error_code("g", "t", 3) == 0).then_some(()));
     assert_eq!(connection.committed("g", "t"), 3);
 }
 
@@ -123,7 +124,7 @@ fn the_history_forgets_a_group_that_was_never_stored_and_keeps_the_others() {
     connection.form_group("kept");
     fill_disk(&broker);
     assert_eq!(
-        connection.call(1, &enter("lost", "m")).error_code,
+        connection.call(1, &consumer_join("lost", "m")).error_code,
         ErrorCode::NotCoordinator.code()
     );
 

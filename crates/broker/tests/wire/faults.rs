@@ -2,10 +2,11 @@
 
 use clattering_broker::{ErrorName, FaultSpec, When};
 use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};
+use clattering_test_support::requests::*;
+use clattering_test_support::{encode_request, eventually};
 
-use crate::requests::*;
 use crate::samples::{Target, sample};
-use crate::support::{TestBroker, encode_request, eventually};
+use crate::support::TestBroker;
 use crate::versions::every_version;
 
 const REQUEST_TIMED_OUT: i16 = 7;
@@ -79,7 +80,7 @@ fn a_groups_fault_spares_other_groups() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     broker.faults.add(FaultSpec { group: Some("a".into()), ..error("OffsetCommit", 27) }).unwrap();
-    assert_eq!(["a", "b"].map(|group| connection.try_commit(group, "t", 1)), [27, 0]);
+    assert_eq!(["a", "b"].map(|group| connection.commit_error_code(group, "t", 1)), [27, 0]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! The coordinator as driven by the broker. Its rules have their own scenarios.
 
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker, eventually};
+use crate::support::TestBroker;
 
 #[test]
 fn a_stable_group_and_its_commits_outlive_a_power_loss() {
@@ -92,8 +93,9 @@ fn the_members_of_all_groups_share_one_budget_of_heartbeats() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     connection.find_coordinator();
-    let mut interval =
-        |number| connection.call(1, &enter(&format!("g{number}"), "a")).heartbeat_interval_ms;
+    let mut interval = |number| {
+        connection.call(1, &consumer_join(&format!("g{number}"), "a")).heartbeat_interval_ms
+    };
     let intervals: Vec<_> = (1..=500).map(&mut interval).collect();
     assert_eq!([intervals[0], intervals[249], intervals[499]], [250, 250, 500]);
 }
@@ -119,8 +121,8 @@ fn a_groups_own_timers_take_effect_and_outlive_a_power_loss() {
     broker.lose_power_and_restart();
 
     let mut connection = broker.connect();
-    assert_eq!(connection.call(1, &enter("g", "a")).heartbeat_interval_ms, 60);
-    assert_eq!(connection.call(1, &enter("other", "a")).heartbeat_interval_ms, 250);
+    assert_eq!(connection.call(1, &consumer_join("g", "a")).heartbeat_interval_ms, 60);
+    assert_eq!(connection.call(1, &consumer_join("other", "a")).heartbeat_interval_ms, 250);
     let request = ListGroupsRequest::default().with_states_filter(vec![text("Empty")]);
     let emptied = eventually("the session's end", || connection.call(5, &request).groups.pop());
     assert_eq!(emptied.group_id.as_str(), "g");
@@ -131,9 +133,9 @@ fn added_partitions_are_assigned_and_can_be_written() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     connection.find_coordinator();
-    connection.call(1, &enter("g", "a"));
+    connection.call(1, &consumer_join("g", "a"));
     assert_eq!(connection.call(3, &grow_topic("t", 3)).results[0].error_code, 0);
-    let assignment = connection.call(1, &enter("g", "a")).assignment.unwrap();
+    let assignment = connection.call(1, &consumer_join("g", "a")).assignment.unwrap();
     assert_eq!(assignment.topic_partitions[0].partitions, [0, 1, 2]);
     assert_eq!(connection.append("t", 2, &["a"]).error_code, 0);
 }
@@ -143,8 +145,9 @@ fn an_epoch_that_waited_to_share_a_sync_is_durable_when_it_is_told() {
     let mut broker = TestBroker::start();
     let mut connection = broker.connect();
     connection.find_coordinator();
-    connection.call(1, &enter("g", "a"));
-    connection.call(1, &enter("g", "b").with_subscribed_topic_names(Some(vec![name("other")])));
+    connection.call(1, &consumer_join("g", "a"));
+    connection
+        .call(1, &consumer_join("g", "b").with_subscribed_topic_names(Some(vec![name("other")])));
     let request = ConsumerGroupHeartbeatRequest::default().with_group_id(text("g").into());
     let beat = |epoch| request.clone().with_member_id(text("a")).with_member_epoch(epoch);
     assert_eq!(connection.call(1, &beat(2)).member_epoch, 3);
@@ -180,7 +183,7 @@ fn a_member_that_reconnects_is_told_again_what_it_may_have_missed() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     connection.find_coordinator();
-    let epoch = connection.call(1, &enter("g", "a")).member_epoch;
+    let epoch = connection.call(1, &consumer_join("g", "a")).member_epoch;
     connection.call(0, &grow_topic("t", 3));
     let lost = connection.call(1, &bare_beat("a", epoch));
     assert!(lost.member_epoch > epoch && lost.assignment.is_some());
@@ -196,7 +199,7 @@ fn a_slow_sync_lengthens_the_heartbeat_interval() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     connection.find_coordinator();
-    let epoch = connection.call(1, &enter("g", "a")).member_epoch;
+    let epoch = connection.call(1, &consumer_join("g", "a")).member_epoch;
     connection.append("t", 0, &["quick"]);
     broker.disk.set_hook(|operation, _| {
         if operation == clattering_log::Operation::Sync {

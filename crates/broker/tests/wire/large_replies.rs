@@ -3,8 +3,8 @@
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
 use clattering_records::{BatchBuilder, Codec, Timestamp};
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
 use crate::support::TestBroker;
 
 #[test]

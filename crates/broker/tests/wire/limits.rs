@@ -1,9 +1,10 @@
 //! At a limit on the coordinators' state, newcomers are refused and all others go on.
 
 use clattering_protocol::messages::*;
+use clattering_test_support::eventually;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
-use crate::support::{TestBroker, eventually};
+use crate::support::TestBroker;
 
 const POLICY_VIOLATION: i16 = 44;
 
@@ -16,9 +17,9 @@ fn a_group_beyond_the_limit_is_refused_until_another_is_deleted() {
     broker.lose_power_and_restart();
 
     let mut connection = broker.connect();
-    assert_eq!(connection.try_commit("c", "t", 1), POLICY_VIOLATION);
+    assert_eq!(connection.commit_error_code("c", "t", 1), POLICY_VIOLATION);
     assert_eq!(connection.call(5, &join("c", "")).error_code, POLICY_VIOLATION);
-    let refusal = connection.call(1, &enter("c", "m"));
+    let refusal = connection.call(1, &consumer_join("c", "m"));
     assert_eq!(refusal.error_message.unwrap().as_str(), "The broker has reached max.groups=2.");
     connection.commit("a", "t", 2);
     assert_eq!(connection.call(4, &heartbeat("b", &member, 1)).error_code, 0);
@@ -47,10 +48,10 @@ fn large_members_fill_the_memory_and_free_it_when_they_leave() {
         .with_transactional_id(Some(text("x").into()))
         .with_transaction_timeout_ms(1000);
     assert_eq!(connection.call(4, &init).error_code, POLICY_VIOLATION);
-    assert_eq!(connection.try_commit("new", "t", 1), POLICY_VIOLATION);
+    assert_eq!(connection.commit_error_code("new", "t", 1), POLICY_VIOLATION);
     connection.commit("old", "t", 2);
 
     let leave = LeaveGroupRequest::default().with_group_id(text("0").into());
     assert_eq!(connection.call(2, &leave.with_member_id(replies[0].1.clone())).error_code, 0);
-    eventually("room", || (connection.try_commit("new", "t", 1) == 0).then_some(()));
+    eventually("room", || (connection.commit_error_code("new", "t", 1) == 0).then_some(()));
 }

@@ -6,10 +6,11 @@ use clattering_protocol::messages::alter_user_scram_credentials_request::{
 };
 use clattering_protocol::messages::*;
 use clattering_protocol::scram::Scram;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, encode_request, eventually};
 
-use crate::requests::*;
 use crate::samples::{Target, sample};
-use crate::support::{Connection, TestBroker, encode_request, eventually};
+use crate::support::TestBroker;
 use crate::versions::every_version;
 
 fn with_users(settings: &[(&str, &str)]) -> TestBroker {

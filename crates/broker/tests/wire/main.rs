@@ -17,7 +17,6 @@ mod mutations;
 mod pitfalls;
 mod power_loss;
 mod produce;
-mod requests;
 mod samples;
 mod sessions;
 mod support;

@@ -1,9 +1,9 @@
 use clattering_protocol::messages::describe_topic_partitions_request::Cursor;
 use clattering_protocol::messages::metadata_request::MetadataRequestTopic;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
 use uuid::Uuid;
 
-use crate::requests::*;
 use crate::support::TestBroker;
 
 #[test]

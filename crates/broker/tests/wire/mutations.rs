@@ -1,8 +1,8 @@
 //! No bytes from a client reach a panic or an abort.
 
+use clattering_test_support::requests::metadata;
 use fastrand::Rng;
 
-use crate::requests::metadata;
 use crate::samples::{Target, sample};
 use crate::support::TestBroker;
 use crate::versions::every_version;

@@ -1,8 +1,9 @@
 use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId};
+use clattering_test_support::eventually;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
-use crate::support::{TestBroker, eventually};
+use crate::support::TestBroker;
 
 #[test]
 fn a_refused_batch_gets_kafkas_error_and_no_offset() {

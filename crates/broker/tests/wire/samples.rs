@@ -4,11 +4,11 @@ use bytes::Bytes;
 use clattering_broker::{Operation, Resource};
 use clattering_protocol::Request;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, decode_response, encode_request};
 use uuid::Uuid;
 
 use crate::access::{acl, delete_acls, describe_acls};
-use crate::requests::*;
-use crate::support::{Connection, decode_response, encode_request};
 use crate::transactions::Writer;
 
 /// What a sample names.
@@ -42,7 +42,7 @@ impl Target {
             writer,
         };
         connection.commit(&target.idle_group(), label, 1);
-        assert_eq!(connection.call(1, &enter(&target.consumer_group(), "a")).error_code, 0);
+        assert_eq!(connection.call(1, &consumer_join(&target.consumer_group(), "a")).error_code, 0);
         target
     }
 
@@ -218,7 +218,7 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         }
         ApiKey::ConsumerGroupHeartbeat => {
             let regex = (version >= 1).then(|| text("t.*"));
-            let request = enter(group, "new").with_subscribed_topic_regex(regex);
+            let request = consumer_join(group, "new").with_subscribed_topic_regex(regex);
             let request = request.with_member_epoch(if target.valid { 0 } else { 1 });
             with(version, request, |reply| Some(reply.error_code))
         }

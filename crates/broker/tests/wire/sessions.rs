@@ -3,9 +3,10 @@
 use clattering_broker::{Operation, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker};
+use crate::support::TestBroker;
 
 struct Reader {
     connection: Connection,
@@ -137,5 +138,5 @@ fn beyond_the_limit_a_session_is_declined_until_another_ends() {
     let opened = || broker.connect().call(12, &fetch("t", &[(0, 0)]).with_session_epoch(0));
     assert_eq!((opened().session_id, opened().responses.len()), (0, 1));
     drop(many);
-    crate::support::eventually("room", || (opened().session_id != 0).then_some(()));
+    eventually("room", || (opened().session_id != 0).then_some(()));
 }

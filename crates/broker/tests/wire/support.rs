@@ -1,27 +1,17 @@
-//! A broker on a disk in memory, and a client that sends exactly what it is given.
+//! A broker on a disk in memory.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use bytes::Bytes;
 use clattering_broker::{Broker, Clock, Faults, InitialTopic, Listeners, Options};
 use clattering_log::{MemoryFs, StoreOptions};
 use clattering_metadata::Settings;
-use clattering_protocol::messages::*;
-use clattering_protocol::{Decodable, HeaderVersion, Request};
 use clattering_records::Timestamp;
-use kafka_protocol::protocol::encode_request_header_into_buffer;
+use clattering_test_support::Connection;
 use tokio::runtime::Runtime;
-
-use crate::requests::*;
-
-/// Only a hung test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-const CORRELATION_ID: i32 = 7;
 
 /// The names of the threads that have panicked. A task's panic would only close a connection.
 static PANICKED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -131,10 +121,7 @@ impl TestBroker {
     }
 
     pub fn connect(&self) -> Connection {
-        let socket = TcpStream::connect(self.address()).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_nodelay(true).unwrap();
-        Connection(socket)
+        Connection::open(self.address())
     }
 
     pub fn panics(&self) -> usize {
@@ -161,172 +148,4 @@ fn record_panics() {
 
 pub fn system_time_ms() -> i64 {
     UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
-}
-
-pub fn encode_request<R: Request>(version: i16, request: &R) -> Bytes {
-    let header = RequestHeader::default()
-        .with_request_api_key(R::KEY)
-        .with_request_api_version(version)
-        .with_correlation_id(CORRELATION_ID)
-        .with_client_id(Some(text("test")));
-    let mut bytes = Vec::new();
-    encode_request_header_into_buffer(&mut bytes, &header).unwrap();
-    request.encode(&mut bytes, version).unwrap();
-    [&(bytes.len() as i32).to_be_bytes(), &bytes[..]].concat().into()
-}
-
-pub fn decode_response<R: Request>(version: i16, mut frame: Bytes) -> R::Response {
-    ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
-    let response = R::Response::decode(&mut frame, version).unwrap();
-    assert!(frame.is_empty(), "the response has bytes after its end");
-    response
-}
-
-/// Tries until `attempt` gives something.
-pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = attempt() {
-            return found;
-        }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::park_timeout(Duration::from_millis(2));
-    }
-}
-
-pub struct Connection(TcpStream);
-
-impl Connection {
-    pub fn send_bytes(&mut self, bytes: &[u8]) {
-        self.0.write_all(bytes).unwrap();
-    }
-
-    pub fn finish_sending(&mut self) {
-        // The broker may have closed the connection already.
-        let _ = self.0.shutdown(Shutdown::Write);
-    }
-
-    pub fn has_reply(&mut self) -> bool {
-        self.0.set_nonblocking(true).unwrap();
-        let has_reply = self.0.peek(&mut [0]).is_ok();
-        self.0.set_nonblocking(false).unwrap();
-        has_reply
-    }
-
-    /// `None` if the broker closed the connection.
-    pub fn receive_frame(&mut self) -> Option<Bytes> {
-        let mut size = [0; 4];
-        match self.0.read_exact(&mut size).map_err(|error| error.kind()) {
-            Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => return None,
-            other => other.expect("no reply came"),
-        }
-        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
-        self.0.read_exact(&mut frame).unwrap();
-        Some(frame.into())
-    }
-
-    pub fn exchange(&mut self, request: &[u8]) -> Option<Bytes> {
-        self.send_bytes(request);
-        self.receive_frame()
-    }
-
-    pub fn send<R: Request>(&mut self, version: i16, request: &R) {
-        self.send_bytes(&encode_request(version, request));
-    }
-
-    pub fn receive<R: Request>(&mut self, version: i16) -> R::Response {
-        let frame = self.receive_frame().expect("the broker closed the connection");
-        assert_eq!(frame[..4], CORRELATION_ID.to_be_bytes());
-        decode_response::<R>(version, frame)
-    }
-
-    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
-        self.send(version, request);
-        self.receive::<R>(version)
-    }
-
-    pub fn append(
-        &mut self,
-        topic: &str,
-        partition: i32,
-        values: &[&str],
-    ) -> produce_response::PartitionProduceResponse {
-        let mut reply = self.call(9, &produce(topic, partition, batch(values)));
-        reply.responses[0].partition_responses.remove(0)
-    }
-
-    pub fn read(&mut self, topic: &str, partition: i32) -> Vec<String> {
-        self.fetch_all(topic, partition, 0).iter().flat_map(values).collect()
-    }
-
-    /// The answers to as many fetches as it takes to reach the end.
-    pub fn fetch_all(
-        &mut self,
-        topic: &str,
-        partition: i32,
-        isolation: i8,
-    ) -> Vec<fetch_response::PartitionData> {
-        self.fetch_from(topic, partition, 0, isolation)
-    }
-
-    pub fn fetch_from(
-        &mut self,
-        topic: &str,
-        partition: i32,
-        mut next: i64,
-        isolation: i8,
-    ) -> Vec<fetch_response::PartitionData> {
-        let mut answers = Vec::new();
-        loop {
-            let request = fetch(topic, &[(partition, next)]).with_isolation_level(isolation);
-            let answer = self.call(12, &request).responses[0].partitions.remove(0);
-            let Some(last) = batches(&answer).last() else { return answers };
-            next = last.next_offset().0;
-            answers.push(answer);
-        }
-    }
-
-    /// The offset after the last record of partition 0.
-    pub fn end_offset(&mut self, topic: &str) -> i64 {
-        self.call(6, &list_offsets(topic, -1)).topics[0].partitions[0].offset
-    }
-
-    pub fn configure(&mut self, kind: i8, resource: &str, key: &str, value: &str) {
-        let result = self.call(1, &set_config(kind, resource, key, value)).responses.remove(0);
-        assert_eq!((result.error_code, result.error_message), (0, None));
-    }
-
-    pub fn find_coordinator(&mut self) -> FindCoordinatorResponse {
-        self.call(3, &FindCoordinatorRequest::default().with_key(text("g")))
-    }
-
-    /// Makes a stable group of one member, at generation 1, and returns the member's id.
-    pub fn form_group(&mut self, group: &str) -> String {
-        self.find_coordinator();
-        let member = self.call(3, &join(group, "")).member_id.to_string();
-        assert_eq!(self.call(3, &sync(group, &member, 1)).error_code, 0);
-        member
-    }
-
-    pub fn await_rebalance(&mut self, group: &str, member: &str) {
-        let request = heartbeat(group, member, 1);
-        eventually("a rebalance", || (self.call(4, &request).error_code == 27).then_some(()));
-    }
-
-    pub fn try_commit(&mut self, group: &str, topic: &str, offset: i64) -> i16 {
-        self.find_coordinator();
-        self.call(8, &commit(group, topic, offset)).topics[0].partitions[0].error_code
-    }
-
-    pub fn commit(&mut self, group: &str, topic: &str, offset: i64) {
-        assert_eq!(self.try_commit(group, topic, offset), 0);
-    }
-
-    /// Asks again, as clients do, while the coordinator is not there.
-    pub fn committed(&mut self, group: &str, topic: &str) -> i64 {
-        eventually("the coordinator", || {
-            let reply = self.call(7, &offset_fetch(7, group, topic));
-            (reply.error_code == 0).then(|| reply.topics[0].partitions[0].committed_offset)
-        })
-    }
 }

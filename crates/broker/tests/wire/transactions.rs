@@ -6,9 +6,10 @@ use clattering_log::Operation;
 use clattering_protocol::ErrorCode::{self, *};
 use clattering_protocol::messages::*;
 use clattering_records::{self as records, BatchBuilder, Codec};
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker, eventually};
+use crate::support::TestBroker;
 
 /// A transactional producer, which writes to partition 0.
 #[derive(Clone)]

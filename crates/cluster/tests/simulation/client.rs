@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use clattering_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
-use clattering_protocol::{Decodable, ErrorCode, HeaderVersion, Request};
-use kafka_protocol::protocol::encode_request_header_into_buffer;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use clattering_protocol::messages::ApiKey;
+use clattering_protocol::{ErrorCode, Request};
+use clattering_test_support::{AsyncConnection, Encoded};
 use tokio::time::{sleep, timeout};
 
 use crate::world::{NODES, World};
@@ -88,18 +86,12 @@ impl Client {
         version: i16,
         request: &R,
     ) -> Option<R::Response> {
-        let (mut stream, dead) = self.world.connect(node)?;
-        let header =
-            RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
-        let mut frame = Vec::new();
-        encode_request_header_into_buffer(&mut frame, &header).unwrap();
-        request.encode(&mut frame, version).unwrap();
-        stream.write_all(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()).await.ok()?;
-        let mut reply = vec![0; stream.read_u32().await.ok()? as usize];
+        let (stream, dead) = self.world.connect(node)?;
+        let mut connection = AsyncConnection::new(stream);
+        let request = Encoded::new(version, request, 0).unwrap();
+        connection.send(&request).await.ok()?;
         // The tasks of a killed node take a moment to end.
-        stream.read_exact(&mut reply).await.ok().filter(|_| !dead.is_cancelled())?;
-        let mut reply = Bytes::from(reply);
-        ResponseHeader::decode(&mut reply, R::Response::header_version(version)).unwrap();
-        Some(R::Response::decode(&mut reply, version).unwrap())
+        let reply = connection.receive_frame().await.ok().filter(|_| !dead.is_cancelled())?;
+        Some(request.decode_reply(reply).unwrap())
     }
 }

@@ -8,9 +8,6 @@ mod load;
 mod majority;
 mod names;
 mod network;
-#[allow(dead_code, reason = "the broker's own tests use the rest")]
-#[path = "../../../broker/tests/wire/requests.rs"]
-mod requests;
 mod returning;
 mod support;
 mod votes;
@@ -22,6 +19,7 @@ use std::time::Duration;
 
 use clattering_log::Operation;
 use clattering_protocol::messages::FindCoordinatorRequest;
+use clattering_test_support::requests;
 use fastrand::Rng;
 use tokio::time::sleep;
 use tracing::Level;
@@ -147,7 +145,7 @@ async fn a_node_keeps_the_history_of_a_group_until_its_coordinator_moves() {
     let mut client = Client::new(&world);
     client.write(3, &FindCoordinatorRequest::default(), |it| it.error_code).await;
     world.await_whole().await;
-    client.write(1, &requests::enter("g", "m"), |it| it.error_code).await;
+    client.write(1, &requests::consumer_join("g", "m"), |it| it.error_code).await;
     let keepers = || {
         let nodes = NODES.into_iter().zip(world.controls());
         Vec::from_iter(nodes.filter(|it| !it.1.past("g").rebalances.is_empty()).map(|it| it.0))

@@ -1,4 +1,4 @@
-//! Three brokers with three replicas. `scripts/ordeals` and the simulation put them through far more.
+//! Three brokers with three replicas. `scripts/stress` and the simulation put them through far more.
 
 mod embedded;
 mod failover;

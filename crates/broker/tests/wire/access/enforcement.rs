@@ -2,11 +2,11 @@
 
 use clattering_broker::Operation::{All, Describe, Write};
 use clattering_broker::Resource::{Cluster, Group, Topic, TransactionalId};
+use clattering_test_support::eventually;
+use clattering_test_support::requests::*;
 
 use super::*;
-use crate::requests::*;
 use crate::samples::{Target, sample};
-use crate::support::eventually;
 use crate::versions::every_version;
 
 /// There is no default, so that a new API fails here until it is listed.
@@ -93,7 +93,7 @@ fn only_the_allowed_part_of_a_produce_is_written() {
 
 /// How many topics the only member of `g` is meant to have, once it has sent a heartbeat.
 fn topics_of_member(connection: &mut Connection) -> usize {
-    let request = enter("g", "a")
+    let request = consumer_join("g", "a")
         .with_subscribed_topic_names(Some(Vec::new()))
         .with_subscribed_topic_regex(Some(text("t|u")));
     connection.call(1, &request).assignment.unwrap().topic_partitions.len()
@@ -113,7 +113,7 @@ fn a_regex_follows_what_its_member_may_describe() {
     // Another member's heartbeat matches the stored regex anew.
     assert_eq!(
         connection
-            .call(1, &enter("g", "b").with_subscribed_topic_names(Some(Vec::new())))
+            .call(1, &consumer_join("g", "b").with_subscribed_topic_names(Some(Vec::new())))
             .error_code,
         0
     );

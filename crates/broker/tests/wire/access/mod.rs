@@ -7,9 +7,10 @@ use clattering_broker::{Operation, Resource};
 use clattering_protocol::messages::create_acls_request::AclCreation;
 use clattering_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use clattering_protocol::messages::*;
+use clattering_test_support::Connection;
+use clattering_test_support::requests::text;
 
-use crate::requests::text;
-use crate::support::{Connection, TestBroker};
+use crate::support::TestBroker;
 
 const ME: &str = "User:ANONYMOUS";
 const ANY: i8 = 1;

@@ -1,6 +1,6 @@
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
 use crate::support::TestBroker;
 
 #[test]
@@ -9,7 +9,7 @@ fn each_group_of_a_request_gets_its_own_result_whatever_becomes_of_the_others() 
     let mut connection = broker.connect();
     connection.form_group("classic");
     connection.commit("idle", "t", 1);
-    connection.call(1, &enter("modern", "a"));
+    connection.call(1, &consumer_join("modern", "a"));
     let groups = ["classic", "idle", "missing", "modern"].map(|it| GroupId(text(it))).to_vec();
     let errors = |mut results: Vec<(GroupId, i16)>| {
         results.sort();

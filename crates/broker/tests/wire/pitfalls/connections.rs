@@ -3,9 +3,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use clattering_protocol::messages::*;
+use clattering_test_support::encode_request;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
-use crate::support::{TestBroker, encode_request};
+use crate::support::TestBroker;
 
 #[test]
 fn every_reply_that_names_the_broker_gives_the_advertised_address() {

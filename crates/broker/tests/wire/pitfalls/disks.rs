@@ -7,11 +7,12 @@ use clattering_log::{MemoryFs, Operation};
 use clattering_metadata::Settings;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{decode_response, encode_request};
 use rustix::io::Errno;
 use tokio::runtime::Runtime;
 
-use crate::requests::*;
-use crate::support::{TestBroker, decode_response, encode_request};
+use crate::support::TestBroker;
 
 #[test]
 fn at_the_limit_of_open_files_a_write_gets_a_retriable_error_and_reads_go_on() {

@@ -4,9 +4,10 @@ use bytes::Bytes;
 use clattering_log::Operation;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
+use clattering_test_support::Connection;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker};
+use crate::support::TestBroker;
 
 /// Brings `g` to generation 2, where it awaits the leader's assignment. Returns the ids of the
 /// leader and the follower.
@@ -50,10 +51,10 @@ fn a_false_count_in_a_subscription_is_harmless_to_the_requests_that_read_it() {
     let request = join_with("", &b"\0\0\x7f\xff\xff\xff"[..]);
     let member = connection.call(3, &request).member_id;
     assert_eq!(connection.call(3, &sync("g", &member, 1)).error_code, 0);
-    let upgrade = connection.call(1, &enter("g", "a"));
+    let upgrade = connection.call(1, &consumer_join("g", "a"));
     assert_eq!(upgrade.error_code, ErrorCode::GroupIdNotFound.code());
 
-    connection.call(1, &enter("modern", "a"));
+    connection.call(1, &consumer_join("modern", "a"));
     let refused = connection.call(3, &request.with_group_id(text("modern").into()));
     assert_ne!(refused.error_code, 0);
 }

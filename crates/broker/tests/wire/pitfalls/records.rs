@@ -1,7 +1,7 @@
 use clattering_protocol::messages::FetchRequest;
 use clattering_records::{Batch, LeaderEpoch, Offset, split};
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
 use crate::support::TestBroker;
 
 #[test]

@@ -1,7 +1,8 @@
 use clattering_protocol::ErrorCode;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker, eventually};
+use crate::support::TestBroker;
 use crate::transactions::Writer;
 
 /// Commits an offset of `g` in the writer's transaction, as a member and generation.

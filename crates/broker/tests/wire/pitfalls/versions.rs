@@ -1,6 +1,6 @@
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
 
-use crate::requests::*;
 use crate::support::TestBroker;
 
 /// Some clients choose a version by their own setting, and others infer features from a minimum.

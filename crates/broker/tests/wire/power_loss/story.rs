@@ -9,10 +9,11 @@ use clattering_log::MemoryFs;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::ProduceRequest;
 use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId, Timestamp};
+use clattering_test_support::Connection;
+use clattering_test_support::requests::*;
 use fastrand::Rng;
 
-use crate::requests::*;
-use crate::support::{Connection, TestBroker};
+use crate::support::TestBroker;
 use crate::transactions::{Writer, outcome};
 
 const STEPS: usize = 120;
@@ -144,7 +145,7 @@ impl Story {
             }
             9..=10 => {
                 self.attempt(|it| it.commit = Some(number));
-                self.persist(|line, _| outcome(line.try_commit("alone", "plain", number)))
+                self.persist(|line, _| outcome(line.commit_error_code("alone", "plain", number)))
             }
             11..=12 => self.transact(number, &value),
             _ => self.create_or_delete_a_topic(),

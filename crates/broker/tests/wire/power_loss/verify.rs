@@ -6,14 +6,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use clattering_log::{DataDir, MemoryFs, Remedy, check};
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 use fastrand::Rng;
 
 use super::story::{
     Facts, JOURNAL_BYTES, KEPT_BY_RETENTION, SETTINGS, State, last_plain_write, write,
 };
 use super::{Moment, changes_the_disk};
-use crate::requests::*;
-use crate::support::{Connection, TestBroker, eventually};
+use crate::support::TestBroker;
 use crate::transactions::{Writer, committed_values, stable_offset};
 
 #[derive(Debug, PartialEq)]

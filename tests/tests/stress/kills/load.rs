@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use clattering_test_support::Connection;
+use clattering_test_support::requests::{commit, offset_fetch};
 use clattering_tests::{PATIENCE, Producer, delivered, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -15,7 +17,6 @@ use rdkafka::producer::{FutureRecord, Producer as _};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::{HASTE, PARTITIONS, TOPIC};
-use crate::wire::Line;
 
 /// librdkafka 2.16 can wait to send a transaction's offsets until one of its connections next changes,
 /// if their coordinator has been away from a cluster. Such a producer is replaced.
@@ -152,16 +153,21 @@ impl Load {
         let (mut possible, mut addresses) = (-1..=-1, bootstrap.split(',').cycle());
         while !self.is_over.load(Relaxed) {
             let mut look = || {
-                let mut line = Line::try_to(addresses.next()?).ok()?;
-                let stored = line.committed(name, TOPIC).ok()??;
+                let mut connection = Connection::try_open(addresses.next()?).ok()?;
+                let reply = connection.try_call(7, &offset_fetch(7, name, TOPIC)).ok();
+                let stored =
+                    reply.filter(|it| it.error_code == 0)?.topics[0].partitions[0].committed_offset;
                 assert!(possible.contains(&stored), "the commit is {stored}, not in {possible:?}");
-                Some((line, stored))
+                Some((connection, stored))
             };
             let mut found = None;
             wait_until("the coordinator", || found.insert(look()).is_some(), |is_there| *is_there);
-            let (mut line, mut last) = found.flatten().unwrap();
-            while !self.is_over.load(Relaxed) && matches!(line.commit(name, TOPIC, last + 1), Ok(0))
-            {
+            let (mut connection, mut last) = found.flatten().unwrap();
+            let mut is_committed = |offset| {
+                let reply = connection.try_call(8, &commit(name, TOPIC, offset));
+                reply.is_ok_and(|it| it.topics[0].partitions[0].error_code == 0)
+            };
+            while !self.is_over.load(Relaxed) && is_committed(last + 1) {
                 last += 1;
                 self.note(name, |_| ());
             }

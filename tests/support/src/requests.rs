@@ -1,11 +1,13 @@
-//! Plain requests, for tests to adjust.
+//! Plain requests for tests to adjust, and readers for the replies.
 
 use bytes::Bytes;
-use clattering_protocol::StrBytes;
-use clattering_protocol::messages::*;
-use clattering_records::{Batch, BatchBuilder, BatchError, Codec, Timestamp, split};
+use clattering_records::{
+    Batch, BatchBuilder, BatchError, Codec, Producer, ProducerEpoch, ProducerId, Timestamp, split,
+};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::StrBytes;
 
-/// The types of resources that have settings.
+// These are the types of the resources that have settings.
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 pub const GROUP: i8 = 32;
@@ -30,7 +32,17 @@ pub fn build(mut builder: BatchBuilder, values: &[&str]) -> Bytes {
     builder.build().to_bytes()
 }
 
-/// Leaves out a last batch that is cut short, as clients do.
+/// Builds the first batch of the idempotent producer `id`.
+pub fn first_batch_of(id: i64) -> Bytes {
+    let producer = Producer { id: ProducerId(id), epoch: ProducerEpoch(0), base_sequence: 0 };
+    build(BatchBuilder::new(Codec::None).producer(producer), &["once"])
+}
+
+pub fn error_codes(reply: &ProduceResponse) -> impl Iterator<Item = i16> {
+    reply.responses.iter().flat_map(|it| &it.partition_responses).map(|it| it.error_code)
+}
+
+/// Returns the fetched batches. Like a real client, it leaves out a last batch that is cut short.
 pub fn batches(partition: &fetch_response::PartitionData) -> impl Iterator<Item = Batch> + use<> {
     let all = split(partition.records.clone().expect("records are never null"));
     all.filter(|batch| !matches!(batch, Err(BatchError::Truncated))).map(Result::unwrap)
@@ -67,7 +79,7 @@ pub fn fetch(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
     FetchRequest::default().with_topics(vec![topic])
 }
 
-/// A fetch that waits far longer than any test.
+/// Builds a fetch that waits far longer than any test.
 pub fn long_poll(topic: &str, offset: i64) -> FetchRequest {
     fetch(topic, &[(0, offset)]).with_min_bytes(1).with_max_wait_ms(3_600_000)
 }
@@ -107,7 +119,7 @@ pub fn create_topic(topic: &str, partitions: i32) -> CreateTopicsRequest {
     CreateTopicsRequest::default().with_topics(vec![topic])
 }
 
-/// For versions up to 5.
+/// This request suits versions up to 5.
 pub fn delete_topic(topic: &str) -> DeleteTopicsRequest {
     DeleteTopicsRequest::default().with_topic_names(vec![name(topic)])
 }
@@ -161,7 +173,7 @@ pub fn join(group: &str, member: &str) -> JoinGroupRequest {
         .with_protocols(vec![protocol])
 }
 
-/// The leader's request, which gives it partition 0 of topic `t`.
+/// Builds the leader's request, in which it assigns itself partition 0 of topic `t`.
 pub fn sync(group: &str, member: &str, generation: i32) -> SyncGroupRequest {
     let owned = b"\0\0\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0\xff\xff\xff\xff";
     let assignment = sync_group_request::SyncGroupRequestAssignment::default()
@@ -183,8 +195,8 @@ pub fn heartbeat(group: &str, member: &str, generation: i32) -> HeartbeatRequest
         .with_generation_id(generation)
 }
 
-/// Joins a consumer group, for topic `t`.
-pub fn enter(group: &str, member: &str) -> ConsumerGroupHeartbeatRequest {
+/// Builds the heartbeat with which a member joins a consumer group and subscribes to topic `t`.
+pub fn consumer_join(group: &str, member: &str) -> ConsumerGroupHeartbeatRequest {
     ConsumerGroupHeartbeatRequest::default()
         .with_group_id(text(group).into())
         .with_member_id(text(member))
@@ -193,7 +205,7 @@ pub fn enter(group: &str, member: &str) -> ConsumerGroupHeartbeatRequest {
         .with_topic_partitions(Some(Vec::new()))
 }
 
-/// A commit for partition 0, from outside the group.
+/// Builds a commit for partition 0 from a client that is no member of the group.
 pub fn commit(group: &str, topic: &str, offset: i64) -> OffsetCommitRequest {
     use offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
     let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
+use clattering_test_support::Connection;
 use clattering_tests::{Broker, Cluster, Process, wait_until};
 use fastrand::Rng;
 use rustix::process::Signal;
 
 use super::load::Load;
 use super::{PARTITIONS, TOPIC, under_load};
-use crate::wire::Line;
 
 const NODES: [i32; 3] = [1, 2, 3];
 const FAULTS: usize = 100;
@@ -53,7 +53,7 @@ impl Hosts {
         assert_eq!(
             links.lines().count(),
             1,
-            "scripts/ordeals gives this a network of its own:\n{links}"
+            "scripts/stress gives this a network of its own:\n{links}"
         );
         run("ip link add hub up type bridge");
         run(&format!("ip address add {}/24 dev hub", ip_of(100)));
@@ -104,8 +104,10 @@ impl Hosts {
 
 /// How many partitions the node takes a write for.
 fn acknowledgements(node: &Broker) -> usize {
-    let mut line = Line::to(node.address());
-    (0..PROBES.1).filter(|&partition| line.append(PROBES.0, partition, "probe") == 0).count()
+    let mut line = Connection::open(node.address());
+    (0..PROBES.1)
+        .filter(|&partition| line.append(PROBES.0, partition, &["probe"]).error_code == 0)
+        .count()
 }
 
 fn strike(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {

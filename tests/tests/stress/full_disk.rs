@@ -6,12 +6,12 @@ use std::process::Command;
 
 use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Timestamp};
+use clattering_test_support::Connection;
+use clattering_test_support::requests::*;
 use clattering_tests::{Broker, wait_until};
 use tempfile::TempDir;
 
 use crate::gauges::wait_for_log;
-use crate::requests::*;
-use crate::wire::Line;
 
 struct Volume(PathBuf);
 
@@ -19,7 +19,7 @@ impl Volume {
     fn mount(at: &TempDir) -> Self {
         let mut mount = Command::new("mount");
         let status = mount.args(["-t", "tmpfs", "-o", "size=24m", "tmpfs"]).arg(at.path()).status();
-        assert!(status.unwrap().success(), "scripts/ordeals provides the right to mount");
+        assert!(status.unwrap().success(), "scripts/stress provides the right to mount");
         Self(at.path().to_owned())
     }
 }
@@ -43,7 +43,7 @@ struct Ledger {
 
 impl Ledger {
     /// Writes to each place once, and says whether all took it.
-    fn write_all(&mut self, line: &mut Line) -> bool {
+    fn write_all(&mut self, connection: &mut Connection) -> bool {
         self.turn += 1;
         let value = format!("{:.<20000}", self.turn);
         let mut accepts = |place, code| {
@@ -51,9 +51,9 @@ impl Ledger {
             assert!(error.is_none_or(|it| it.is_retriable()), "{place}: {error:?}");
             error.map(|_| self.refused.insert(place)).is_none()
         };
-        let kept = accepts("kept", line.append("kept", 0, &value[..2000]));
-        let table = accepts("table", line.append("table", 0, &value));
-        let commit = accepts("commit", line.commit("g", "kept", self.turn).unwrap());
+        let kept = accepts("kept", connection.append("kept", 0, &[&value[..2000]]).error_code);
+        let table = accepts("table", connection.append("table", 0, &[&value]).error_code);
+        let commit = accepts("commit", connection.commit_error_code("g", "kept", self.turn));
         self.kept.extend(kept.then(|| value[..2000].to_owned()));
         self.latest = if table { value } else { self.latest.clone() };
         self.commit = if commit { self.turn } else { self.commit };
@@ -61,12 +61,15 @@ impl Ledger {
     }
 
     fn verify(&self, broker: &Broker) {
-        let mut line = Line::to(broker.address());
-        assert!(line.read("kept") == self.kept, "the records are not those that were acknowledged");
-        assert!(line.read("table").last() == Some(&self.latest), "the table lacks its last value");
-        let committed =
-            wait_until("the coordinator", || line.committed("g", "kept").unwrap(), Option::is_some);
-        assert_eq!(committed, Some(self.commit));
+        let mut connection = Connection::open(broker.address());
+        let mut read = |topic| {
+            let answers = connection.fetch_all(topic, 0, 0);
+            assert!(answers.iter().all(|it| it.error_code == 0), "reading {topic} failed");
+            Vec::from_iter(answers.iter().flat_map(values))
+        };
+        assert!(read("kept") == self.kept, "the records are not those that were acknowledged");
+        assert!(read("table").last() == Some(&self.latest), "the table lacks its last value");
+        assert_eq!(connection.committed("g", "kept"), self.commit);
     }
 }
 
@@ -77,41 +80,49 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
     let builder = Broker::builder().durable().topic("bulk", 1).topic("kept", 1).topic("table", 1);
     let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "500");
     let mut broker = builder.start_in(dir);
-    let (mut line, mut ledger) = (Line::to(broker.address()), Ledger::default());
-    line.find_coordinator();
+    let (mut connection, mut ledger) = (Connection::open(broker.address()), Ledger::default());
+    assert_eq!(connection.find_coordinator().error_code, 0);
 
     // Compaction must copy this record, and begins only once the volume is full.
     let mut lasting = BatchBuilder::new(Codec::None);
     lasting.push(Timestamp(1000), Some(b"lasting"), Some(&[0; 900_000]));
-    line.call(9, &produce("table", 0, lasting.build().to_bytes()));
+    connection.call(9, &produce("table", 0, lasting.build().to_bytes()));
     let bulk = "b".repeat(100_000);
     while ledger.refused.len() < 3 {
-        line.append("bulk", 0, &bulk);
-        ledger.write_all(&mut line);
+        connection.append("bulk", 0, &[&bulk]);
+        ledger.write_all(&mut connection);
         assert!(ledger.turn < 10_000, "the volume does not fill");
     }
-    line.call(1, &set_config(TOPIC, "table", "cleanup.policy", "compact"));
+    connection.call(1, &set_config(TOPIC, "table", "cleanup.policy", "compact"));
     wait_for_log(&broker, "compaction of table-0 failed");
-    (0..100).for_each(|_| _ = ledger.write_all(&mut line));
+    (0..100).for_each(|_| _ = ledger.write_all(&mut connection));
     ledger.verify(&broker);
 
     for end in [Broker::kill, Broker::stop] {
         end(&mut broker);
         broker.restart();
         ledger.verify(&broker);
-        let mut line = Line::to(broker.address());
-        assert!(!(0..100).all(|_| ledger.write_all(&mut line)), "the volume is no longer full");
+        let mut connection = Connection::open(broker.address());
+        assert!(
+            !(0..100).all(|_| ledger.write_all(&mut connection)),
+            "the volume is no longer full"
+        );
     }
 
     // With the metadata log's last page full too, the deletion itself needs room.
-    let mut line = Line::to(broker.address());
+    let mut connection = Connection::open(broker.address());
     let mut changes =
         (0..).map(|it| set_config(TOPIC, "kept", "retention.ms", &format!("9999999999999{it}")));
-    assert!(changes.by_ref().take(10_000).any(|it| line.call(1, &it).responses[0].error_code != 0));
-    assert_eq!(line.call(5, &delete_topic("bulk")).responses[0].error_code, 0);
-    wait_until("writes to resume", || ledger.write_all(&mut line), |all| *all);
+    assert!(
+        changes
+            .by_ref()
+            .take(10_000)
+            .any(|it| connection.call(1, &it).responses[0].error_code != 0)
+    );
+    assert_eq!(connection.call(5, &delete_topic("bulk")).responses[0].error_code, 0);
+    wait_until("writes to resume", || ledger.write_all(&mut connection), |all| *all);
     wait_until("compaction to resume", || broker.segments("table", 0).len(), |count| *count <= 3);
-    assert!((0..100).all(|_| ledger.write_all(&mut line)));
+    assert!((0..100).all(|_| ledger.write_all(&mut connection)));
     broker.kill();
     broker.restart();
     ledger.verify(&broker);

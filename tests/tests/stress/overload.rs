@@ -6,26 +6,26 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clattering_protocol::messages::*;
+use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, encode_request};
 use clattering_tests::{
     Admin, Broker, Callback, GroupMember, Member, Process, Producer, wait_for, wait_for_shares,
     wait_until,
 };
 
 use crate::gauges::{descriptors, load, peak_memory_mb, status, wait_for_log};
-use crate::requests::*;
-use crate::wire::{Line, frame, outcomes};
 
 #[test]
 fn fifty_sockets_that_never_read_their_fetches_harm_nobody() {
     let mut broker = Broker::builder().durable().topic("big", 1).topic("small", 1).start();
-    let (mut line, value) = (Line::to(broker.address()), "x".repeat(1_000_000));
-    (0..60).for_each(|_| assert_eq!(line.append("big", 0, &value), 0));
+    let (mut connection, value) = (Connection::open(broker.address()), "x".repeat(1_000_000));
+    (0..60).for_each(|_| assert_eq!(connection.append("big", 0, &[&value]).error_code, 0));
     let mut request = fetch("big", &[(0, 0)]).with_max_bytes(50_000_000);
     request.topics[0].partitions[0].partition_max_bytes = 50_000_000;
-    let requests = frame(12, &request).repeat(20);
+    let requests = encode_request(12, &request).repeat(20);
     let flood = |address: &str| {
-        let mut deaf: Vec<_> = (0..50).map(|_| Line::to(address)).collect();
-        deaf.iter_mut().for_each(|line| line.write(&requests).unwrap());
+        let mut deaf: Vec<_> = (0..50).map(|_| Connection::open(address)).collect();
+        deaf.iter_mut().for_each(|connection| connection.send_bytes(&requests));
         deaf
     };
 
@@ -34,7 +34,7 @@ fn fifty_sockets_that_never_read_their_fetches_harm_nobody() {
     let member = Member::builder(broker.address(), "g").subscribe(&["small"]);
     Producer::new(&broker).fill("small", 0, 0..1000);
     member.wait_for_records(1000);
-    assert_eq!(line.append("big", 0, &value), 0);
+    assert_eq!(connection.append("big", 0, &[&value]).error_code, 0);
     assert_eq!(Admin::new(&broker).read_all("big").len(), 61);
     let served = started.elapsed();
     drop(member);
@@ -51,37 +51,37 @@ fn fifty_sockets_that_never_read_their_fetches_harm_nobody() {
 #[test]
 fn with_1024_open_files_it_writes_5000_partitions_and_turns_away_2000_connections() {
     let broker = Broker::builder().durable().through(&["prlimit", "--nofile=1024"]).start();
-    let mut line = Line::to(broker.address());
-    assert_eq!(line.call(7, &create_topic("wide", 5000)).topics[0].error_code, 0);
+    let mut connection = Connection::open(broker.address());
+    assert_eq!(connection.call(7, &create_topic("wide", 5000)).topics[0].error_code, 0);
     let at_first = descriptors(&broker);
-    let write_all = |line: &mut Line| {
+    let write_all = |connection: &mut Connection| {
         let replies =
-            line.call_all(9, (0..5000).map(|index| produce("wide", index, batch(&["v"]))));
-        assert!(replies.iter().flat_map(outcomes).all(|code| code == 0));
+            connection.call_all(9, (0..5000).map(|index| produce("wide", index, batch(&["v"]))));
+        assert!(replies.iter().flat_map(error_codes).all(|code| code == 0));
     };
-    write_all(&mut line);
+    write_all(&mut connection);
     let with_files = descriptors(&broker);
 
-    let mut crowd: Vec<_> = (0..2000).map(|_| Line::to(broker.address())).collect();
+    let mut crowd: Vec<_> = (0..2000).map(|_| Connection::open(broker.address())).collect();
     let mut served = 0;
-    for line in &mut crowd {
-        match line.try_call(0, &ApiVersionsRequest::default()) {
+    for connection in &mut crowd {
+        match connection.try_call(0, &ApiVersionsRequest::default()) {
             Ok(_) => served += 1,
-            Err(_) => assert!(line.is_closed(), "a connection is neither served nor refused"),
+            Err(_) => assert!(connection.is_closed(), "a connection is neither served nor refused"),
         }
     }
     assert!((500..1000).contains(&served), "{served} were served");
     wait_for_log(&broker, "the limit on open files");
-    write_all(&mut line);
+    write_all(&mut connection);
     let positions: Vec<_> = (0..5000).map(|index| (index, 0)).collect();
-    let read = line.call(12, &fetch("wide", &positions)).responses.remove(0).partitions;
+    let read = connection.call(12, &fetch("wide", &positions)).responses.remove(0).partitions;
     assert_eq!(read.iter().flat_map(values).count(), 10_000);
     let idle = load(&broker);
     assert!(idle < 0.05, "it uses {idle} of a core while idle");
 
     drop(crowd);
     wait_for("the descriptors", || descriptors(&broker), with_files);
-    assert_eq!(line.call(5, &delete_topic("wide")).responses[0].error_code, 0);
+    assert_eq!(connection.call(5, &delete_topic("wide")).responses[0].error_code, 0);
     wait_for("the descriptors", || descriptors(&broker), at_first);
     println!(
         "{served} connections were served; descriptors went {at_first}, {with_files}, {at_first}"
@@ -91,7 +91,7 @@ fn with_1024_open_files_it_writes_5000_partitions_and_turns_away_2000_connection
 #[test]
 fn with_syncs_of_two_seconds_no_member_is_evicted_and_queues_are_bounded() {
     const FLOODERS: i32 = 40;
-    const ORDEAL: Duration = Duration::from_secs(40);
+    const FLOOD_TIME: Duration = Duration::from_secs(40);
     let builder = Broker::builder().durable().topic("t", 6).topic("flood", FLOODERS);
     let builder = builder.set("group.consumer.min.session.timeout.ms", "10000");
     let broker = builder.set("group.consumer.session.timeout.ms", "10000").start();
@@ -104,9 +104,10 @@ fn with_syncs_of_two_seconds_no_member_is_evicted_and_queues_are_bounded() {
     };
     let mut groups = ["classic", "consumer"].map(|protocol| vec![join(protocol), join(protocol)]);
     groups.iter().for_each(|it| wait_for_shares(&[(&it[0], 3), (&it[1], 3)]));
-    let mut line = Line::to(broker.address());
-    (0..6).for_each(|index| assert_eq!(line.append("t", index, "first"), 0));
-    (0..FLOODERS).for_each(|index| assert_eq!(line.append("flood", index, "first"), 0));
+    let mut connection = Connection::open(broker.address());
+    (0..6).for_each(|index| assert_eq!(connection.append("t", index, &["first"]).error_code, 0));
+    (0..FLOODERS)
+        .for_each(|index| assert_eq!(connection.append("flood", index, &["first"]).error_code, 0));
 
     let mut strace = Command::new("strace");
     strace.args(["-f", "-o", "/dev/null", "-e", "trace=fsync,fdatasync"]);
@@ -118,22 +119,24 @@ fn with_syncs_of_two_seconds_no_member_is_evicted_and_queues_are_bounded() {
     let (started, mut written, mut slowest) = (Instant::now(), 0, Duration::ZERO);
     thread::scope(|scope| {
         for index in 0..FLOODERS {
-            let (mut line, is_over, sent) = (Line::to(broker.address()), &is_over, &sent);
+            let (mut connection, is_over, sent) =
+                (Connection::open(broker.address()), &is_over, &sent);
             // Half of them in requests that are too small to wait for the budget.
             let value = "x".repeat(if index % 2 == 0 { 1_000_000 } else { 10_000 });
-            let request = frame(9, &produce("flood", index, batch(&[&value])).with_acks(0));
+            let request =
+                encode_request(9, &produce("flood", index, batch(&[&value])).with_acks(0));
             scope.spawn(move || {
-                while !is_over.load(Relaxed) && started.elapsed() < 2 * ORDEAL {
-                    line.write(&request).unwrap();
+                while !is_over.load(Relaxed) && started.elapsed() < 2 * FLOOD_TIME {
+                    connection.send_bytes(&request);
                     sent.fetch_add(request.len(), Relaxed);
                 }
             });
         }
         groups[0].push(join("classic"));
         groups[1].push(join("consumer"));
-        while started.elapsed() < ORDEAL {
+        while started.elapsed() < FLOOD_TIME {
             let asked = Instant::now();
-            assert_eq!(line.append("t", written % 6, "slow"), 0);
+            assert_eq!(connection.append("t", written % 6, &["slow"]).error_code, 0);
             (written, slowest) = (written + 1, slowest.max(asked.elapsed()));
         }
         is_over.store(true, Relaxed);
