@@ -10,6 +10,7 @@ use std::sync::Arc;
 use clattering_records::{LeaderEpoch, Offset};
 
 use crate::error::During;
+use crate::forgotten_producers::ForgottenProducers;
 use crate::fs::write_whole;
 use crate::index::Index;
 use crate::ledger::Ledger;
@@ -30,6 +31,7 @@ pub(crate) fn encode(ledger: &Ledger) -> Vec<u8> {
     ledger.producers.encode(&mut out);
     ledger.transactions.encode(&mut out);
     out.put([ledger.clean_end.0]);
+    ledger.forgotten.encode(&mut out);
     out.finish()
 }
 
@@ -66,6 +68,7 @@ fn decode(input: &mut Decoder<'_>) -> Option<Ledger> {
         producers: Producers::decode(input)?,
         transactions: Transactions::decode(input)?,
         clean_end: input.take().map(|[end]| Offset(end))?,
+        forgotten: ForgottenProducers::decode(input),
         start: Offset(0),
     })
 }

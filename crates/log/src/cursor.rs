@@ -83,12 +83,23 @@ impl<'a> Cursor<'a> {
     /// The same as [`batch`](Self::batch), for one that must lie within `offsets`. The checksum
     /// leaves out the base offset.
     pub fn batch_within(&mut self, offsets: Range<Offset>) -> Result<Option<Batch>, StorageError> {
-        match self.batch()? {
-            Some(it) if it.base_offset() < offsets.start || it.next_offset() > offsets.end => {
-                Err(self.damage("a batch is out of order"))
-            }
-            batch => Ok(batch),
+        let Some(batch) = self.batch()? else { return Ok(None) };
+        if batch.base_offset() < offsets.start
+            || batch.next_offset() > offsets.end
+            || (batch.base_offset() > offsets.start && self.overlaps_next(&batch, offsets.start))
+        {
+            return Err(self.damage("a batch is out of order"));
         }
+        Ok(Some(batch))
+    }
+
+    /// Whether the next batch starts between `from` and the end of the batch here, whose header is
+    /// given. That tells a base offset that damage has raised from one that follows a real gap.
+    pub fn overlaps_next(&self, header: &BatchHeader, from: Offset) -> bool {
+        let mut ahead = self.clone();
+        ahead.skip(header);
+        let next = ahead.header().ok().flatten();
+        next.is_some_and(|next| (from..header.next_offset()).contains(&next.base_offset()))
     }
 
     /// Stops at the first batch that is `wanted`, given its header and the position after it.

@@ -122,8 +122,11 @@ pub(crate) fn is_partition_name(name: &str) -> bool {
 }
 
 fn is_topic_name(name: &str) -> bool {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    !name.is_empty() && name.bytes().all(legal)
+    !name.is_empty() && name.bytes().all(is_name_byte)
+}
+
+pub(crate) fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
 }
 
 fn is_number(text: &str) -> bool {

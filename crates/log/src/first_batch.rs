@@ -4,16 +4,17 @@
 //! its records are lost. So a first batch must have sequence 0, unless the producer may have written
 //! batches that the partition has forgotten. Refusing such a producer is fatal to librdkafka.
 //!
-//! A partition forgets a producer when the producer expires, and when its topic is deleted and created
-//! again. What is known of that is kept in memory, so a restart counts as having forgotten everybody.
+//! A partition forgets a producer when the producer expires, and keeps its id in the checkpoint. It
+//! also forgets all producers when its topic is deleted and created again. The store keeps those in
+//! memory, so after a restart any earlier producer may have written to the deleted topic.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 
 use clattering_records::{Producer, ProducerId, TopicId};
 use parking_lot::Mutex;
 
 use crate::Rejection;
+use crate::forgotten_producers::ForgottenProducers;
 
 const MAX_PRODUCERS_OF_DELETED_PARTITIONS: usize = 100_000;
 
@@ -23,9 +24,10 @@ pub struct ProducerHistory(Mutex<History>);
 
 #[derive(Default)]
 struct History {
-    /// The ids that have been given out, and of which nothing has been forgotten. Ids rise with time,
-    /// so one bound separates these from the older ones.
-    fully_known: Range<i64>,
+    /// No id from here on has been given out.
+    next_id: i64,
+    /// A producer with a lower id may have written to a deleted partition without being in `next_batches`.
+    complete_from: i64,
     /// The next batch of each producer of a deleted partition, by the partition's name.
     next_batches: BTreeMap<(ProducerId, Box<str>), Producer>,
     deleted_names: HashSet<u16>,
@@ -40,35 +42,37 @@ fn name_hash(topic: TopicId) -> u16 {
 impl ProducerHistory {
     /// Notes that the ids below `next` may have been given out.
     pub fn note_issued(&self, next: ProducerId) {
-        self.0.lock().fully_known.end = next.0;
+        self.0.lock().next_id = next.0;
     }
 
-    /// Notes that any producer so far may have written batches that this store has not seen.
+    pub(crate) fn next_id(&self) -> ProducerId {
+        ProducerId(self.0.lock().next_id)
+    }
+
+    /// Notes that any producer so far may have written to a deleted topic without this store seeing it.
     pub fn forget_all(&self) {
-        let known = &mut self.0.lock().fully_known;
-        known.start = known.end;
+        let history = &mut *self.0.lock();
+        history.complete_from = history.next_id;
     }
 
     pub fn note_deleted_topic(&self, topic: TopicId) {
         self.0.lock().deleted_names.insert(name_hash(topic));
     }
 
-    pub(crate) fn note_expired(&self, id: ProducerId) {
-        self.0.lock().forget(id);
-    }
-
     pub(crate) fn note_deleted_partition(
         &self,
         name: &str,
         next_batches: impl Iterator<Item = Producer>,
+        forgotten: &ForgottenProducers,
     ) {
         let history = &mut *self.0.lock();
+        history.mark_incomplete_below(forgotten.end());
         for next in next_batches {
             history.next_batches.insert((next.id, name.into()), next);
             if history.next_batches.len() > MAX_PRODUCERS_OF_DELETED_PARTITIONS
                 && let Some(((oldest, _), _)) = history.next_batches.pop_first()
             {
-                history.forget(oldest);
+                history.mark_incomplete_below(oldest.0.saturating_add(1));
             }
         }
     }
@@ -80,6 +84,7 @@ impl ProducerHistory {
         topic: TopicId,
         name: &str,
         is_written: bool,
+        forgotten: &ForgottenProducers,
     ) -> Result<(), Rejection> {
         let history = self.0.lock();
         let next = history.next_batches.get(&(batch.id, name.into()));
@@ -89,10 +94,10 @@ impl ProducerHistory {
         }
         let Producer { id, base_sequence: sent, .. } = batch;
         let is_recreated = history.deleted_names.contains(&name_hash(topic));
-        if id.0 >= history.fully_known.end {
+        if id.0 >= history.next_id {
             // The producer has outlived the data, so no retry of an earlier batch will come.
             if is_written { Ok(()) } else { Err(Rejection::UnknownProducer(id)) }
-        } else if id.0 < history.fully_known.start && (is_written || is_recreated) {
+        } else if forgotten.contains(id) || (is_recreated && id.0 < history.complete_from) {
             Ok(())
         } else {
             Err(Rejection::OutOfOrderSequence { producer: id, sent, expected: 0 })
@@ -101,9 +106,7 @@ impl ProducerHistory {
 }
 
 impl History {
-    fn forget(&mut self, id: ProducerId) {
-        if self.fully_known.contains(&id.0) {
-            self.fully_known.start = id.0 + 1;
-        }
+    fn mark_incomplete_below(&mut self, id: i64) {
+        self.complete_from = self.complete_from.max(id.min(self.next_id));
     }
 }

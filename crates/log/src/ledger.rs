@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use clattering_records::{Batch, LeaderEpoch, Offset, Timestamp};
 
+use crate::forgotten_producers::ForgottenProducers;
 use crate::producers::Producers;
 use crate::segment::{Segment, Tail};
 use crate::transactions::Transactions;
@@ -40,6 +41,7 @@ pub(crate) struct Ledger {
     /// Each epoch that wrote something, with its first offset. Both rise.
     pub epochs: Vec<(LeaderEpoch, Offset)>,
     pub producers: Producers,
+    pub forgotten: ForgottenProducers,
     pub transactions: Transactions,
     /// Records below this have been deleted, though a segment may still hold them.
     pub start: Offset,
@@ -53,6 +55,7 @@ impl Default for Ledger {
             segments: Vec::new(),
             epochs: Vec::new(),
             producers: Producers::default(),
+            forgotten: ForgottenProducers::Known(Box::default()),
             transactions: Transactions::default(),
             start: Offset(0),
             clean_end: Offset(0),

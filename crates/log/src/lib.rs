@@ -19,6 +19,7 @@ mod error;
 mod extent;
 mod file_cache;
 mod first_batch;
+mod forgotten_producers;
 mod fs;
 mod haste;
 mod index;

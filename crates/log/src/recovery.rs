@@ -11,6 +11,7 @@ use tracing::warn;
 use crate::cursor::{Cursor, SCAN_WINDOW_BYTES};
 use crate::directory::{self, DRAFT, Numbered, SEGMENT, START, SYNCED, draft_path, segment_path};
 use crate::error::During;
+use crate::forgotten_producers::ForgottenProducers;
 use crate::ledger::Ledger;
 use crate::{Fs, StorageError, checkpoint};
 
@@ -86,6 +87,9 @@ pub(crate) fn recover(fs: &dyn Fs, dir: &Path, syncs: bool) -> Result<Recovered,
         let path = segment_path(dir, base);
         if number >= covered.0 && base < ledger.view().high_watermark {
             return Err(StorageError::damaged(&path, "it overlaps the segment before it"));
+        }
+        if base > ledger.view().high_watermark {
+            ledger.forgotten = ForgottenProducers::Unknown;
         }
         ledger.enter_segment(base);
         scan(fs, &path, base, (number + 1 == bases.len()).then_some(synced), syncs, &mut ledger)?;
@@ -193,6 +197,10 @@ fn fold_batches(
         let (found, next) = (batch.base_offset(), ledger.view().high_watermark);
         if found < next || (is_last && found > next) || batch.last_offset() < found {
             return Err(cursor.damage(format!("a batch has offset {found} where {next} is next")));
+        }
+        // Compaction or a repair has removed batches here.
+        if found > next || batch.record_count() == 0 {
+            ledger.forgotten = ForgottenProducers::Unknown;
         }
         ledger.fold(base, &batch, Timestamp::NONE);
         cursor.skip(&batch);

@@ -117,6 +117,15 @@ impl BatchBuilder {
     }
 }
 
+impl Batch {
+    /// Makes a batch that has no records but spans `offsets` offsets, which takes a reader past them.
+    pub fn empty(offsets: i32) -> Self {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.header.last_offset_delta = offsets - 1;
+        builder.build()
+    }
+}
+
 /// Rewrites a stored batch with some of its records. The result spans the same offsets and
 /// sequence numbers, even if it is empty.
 #[derive(Debug)]

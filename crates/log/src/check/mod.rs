@@ -55,26 +55,25 @@ pub fn check(data_dir: &DataDir, repairs: bool) -> Result<Report, StorageError> 
     for name in names.iter().filter(|name| directory::is_partition_name(name)) {
         report.partitions += 1;
         let dir = root.join(name);
-        let checked = check_partition(fs, &dir, repairs, &mut report)
-            .and_then(|()| check_suspect(fs, &dir, repairs, &mut report));
-        if let Err(failure) = checked {
+        if let Err(failure) = check_partition(fs, &dir, repairs, &mut report) {
             report.findings.push(Finding { what: failure.to_string(), remedy: Remedy::None });
         }
     }
     Ok(report)
 }
 
-/// Reports a partition that a damaged journal has taken offline. A repair accepts it as it is.
-fn check_suspect(
+fn check_partition(
     fs: &dyn Fs,
     dir: &Path,
     repairs: bool,
     report: &mut Report,
 ) -> Result<(), StorageError> {
-    let what = match journal::check_not_suspect(fs, dir) {
-        Err(suspicion @ StorageError::Damaged { .. }) => suspicion.to_string(),
-        other => return other,
+    let suspicion = match journal::check_not_suspect(fs, dir) {
+        Err(suspicion @ StorageError::Damaged { .. }) => Some(suspicion.to_string()),
+        other => other.map(|()| None)?,
     };
+    check_segments(fs, dir, repairs, suspicion.is_some(), report)?;
+    let Some(what) = suspicion else { return Ok(()) };
     if repairs {
         journal::clear_suspect(fs, dir)?;
     }
@@ -90,10 +89,11 @@ struct Examined {
     sifted: Sifted,
 }
 
-fn check_partition(
+fn check_segments(
     fs: &dyn Fs,
     dir: &Path,
     repairs: bool,
+    is_suspect: bool,
     report: &mut Report,
 ) -> Result<(), StorageError> {
     let owner = directory::checked_owner(fs, dir)?;
@@ -137,8 +137,15 @@ fn check_partition(
     findings.extend(
         missing_parts(dir, &survey, &segments).into_iter().map(|loss| (needs_repair(loss), None)),
     );
-    let is_repaired = repairs && findings.iter().any(|(it, _)| it.remedy == Remedy::NeedsRepair);
-    let outcome = if is_repaired { repair::repair(fs, dir, &survey, &segments) } else { Ok(()) };
+    let is_damaged = findings.iter().any(|(it, _)| it.remedy == Remedy::NeedsRepair);
+    let is_repaired = repairs && (is_damaged || is_suspect);
+    let mut outcome = Ok(());
+    if is_repaired {
+        outcome = repair::repair(fs, dir, &survey, &segments, is_suspect);
+    }
+    if repairs && is_damaged {
+        outcome = outcome.and_then(|()| repair::discard_checkpoint(fs, dir));
+    }
     report.findings.extend(findings.into_iter().map(|(finding, kept)| match outcome {
         Ok(()) if is_repaired => Finding { remedy: Remedy::Repaired(kept), ..finding },
         _ => finding,

@@ -76,26 +76,16 @@ fn valid_batch(
     let header = cursor.header()?.ok_or_else(|| cursor.damage("the file ends"))?;
     // The checksum leaves out the base offset. If that has risen, the next batch lies below it.
     let (found, end) = (header.base_offset(), header.next_offset());
-    let overtakes = || {
-        following(cursor, &header)
-            .is_some_and(|next| room.start <= next.base_offset() && next.base_offset() < end)
-    };
     if found < room.start
         || end <= found
         || end > room.end
-        || (found > room.start && (!may_follow_a_gap || overtakes()))
+        || (found > room.start && (!may_follow_a_gap || cursor.overlaps_next(&header, room.start)))
     {
         return Err(
             cursor.damage(format!("a batch has offset {found} where {} is next", room.start))
         );
     }
     cursor.batch().map(|_| header)
-}
-
-fn following(cursor: &Cursor<'_>, header: &BatchHeader) -> Option<BatchHeader> {
-    let mut ahead = cursor.clone();
-    ahead.skip(header);
-    ahead.header().ok()?
 }
 
 /// Trusts a damaged batch's length if a batch or the end follows there, since a record's value may

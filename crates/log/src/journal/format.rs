@@ -9,11 +9,14 @@
 //! A file without trailers is valid too.
 
 use std::fmt;
+use std::iter::zip;
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 use clattering_records::{Batch, Offset, TopicId};
 use uuid::Uuid;
+
+use crate::directory::is_name_byte;
 
 const EXTENSION: &str = ".journal";
 /// The salt, then the length and the CRC-32C of the entries.
@@ -123,7 +126,6 @@ pub(super) struct Content<'a> {
     pub entries_before_damage: usize,
 }
 
-/// What follows the last whole group or trailer is padding, or a write that a crash cut short.
 pub(super) fn read(file: &[u8], salt: u64) -> Content<'_> {
     let mut content = Content { entries: Vec::new(), damage: Vec::new(), entries_before_damage: 0 };
     let mut end = 0;
@@ -139,7 +141,33 @@ pub(super) fn read(file: &[u8], salt: u64) -> Content<'_> {
         }
         content.entries.extend(std::iter::from_fn(|| entry(&mut group)));
     }
+    let rest = &file[end..];
+    let written = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    if written > TRAILER_BYTES && !may_be_torn_write(&rest[..written], salt) {
+        content.damage.push(end..end + written);
+        content.entries_before_damage = content.entries.len();
+    }
     content
+}
+
+/// Whether `rest`, which follows the last readable group and is longer than a trailer, can be one
+/// write that a power loss has torn. Each byte of such a write is either right or zero.
+fn may_be_torn_write(rest: &[u8], salt: u64) -> bool {
+    let (header, body) = rest.split_at(HEADER_BYTES);
+    let salt = salt.to_be_bytes();
+    let agrees = |found: &[u8], right: &[u8]| zip(found, right).all(|(&a, &b)| a == 0 || a == b);
+    // The first entry starts with the 16-bit length of a directory's name, which is below 256.
+    let mut name = body[2..].iter().take(body[1].into());
+    if !agrees(header, &salt) || body[0] != 0 || !name.all(|&it| it == 0 || is_name_byte(it)) {
+        return false;
+    }
+    // A disk writes whole sectors, so the length is right if the bytes on both sides of it arrived.
+    // A salt never ends in a zero.
+    if header[7] == 0 || header[12..] == [0; 4] {
+        return true;
+    }
+    let trailer = body.get((&header[8..]).get_u32() as usize..).unwrap_or_default();
+    trailer.len() <= TRAILER_BYTES && agrees(trailer, &salt)
 }
 
 fn group(input: &[u8], salt: u64) -> Option<&[u8]> {

@@ -103,6 +103,7 @@ impl Partition {
         (*disk, *upkeep) = (Disk::after(&copy), Upkeep { litter: copy.litter });
         let mut state = self.state.lock();
         state.ledger = copy.ledger;
+        state.ledger.forgotten.bound_by(self.shared.producer_history.next_id());
         state.copies += 1;
         self.shared.producer_history.forget_all();
         if state.status == Status::Open {

@@ -35,11 +35,12 @@ pub(crate) use together::write_together;
 use upkeep::Upkeep;
 use write::Disk;
 
-use crate::arrivals::Arrivals;
 use crate::census::Headcount;
 use crate::directory::{self, segment_path};
 use crate::error::During;
 use crate::file_cache::{Loss, SegmentFile};
+use crate::forgotten_producers::ForgottenProducers;
+use crate::ledger::Ledger;
 use crate::pool::Lane;
 use crate::recovery::{Recovered, recover};
 use crate::store::Shared;
@@ -69,7 +70,6 @@ pub(crate) struct Address {
 
 /// An ordered log of record batches.
 pub struct Partition {
-    arrivals: Mutex<Option<Box<Arrivals>>>,
     shared: Arc<Shared>,
     address: Address,
     role: Role,
@@ -78,7 +78,6 @@ pub struct Partition {
     loss: Loss,
     /// The newest segment that has been opened, which spares the data path the cache's lock.
     last_file: Mutex<(Offset, Weak<SegmentFile>)>,
-    found_damage: Mutex<Option<Box<StorageError>>>,
     state: Mutex<State>,
     disk: Mutex<Disk>,
     layout: RwLock<()>,
@@ -101,21 +100,19 @@ impl Partition {
         if let Some(fault) = &fault {
             error!("partition {name:?} is offline: {fault}");
         }
-        let recovered = recovered.unwrap_or_default();
+        let mut recovered = recovered.unwrap_or_default();
+        recovered.ledger.forgotten.bound_by(shared.producer_history.next_id());
         let disk = Mutex::new(Disk::after(&recovered));
         let upkeep = Mutex::new(Upkeep { litter: recovered.litter });
         let headcount = Headcount::in_census(shared.census.clone());
-        let state =
-            Mutex::new(State::new(recovered.ledger, headcount, shared.producer_history.clone()));
+        let state = Mutex::new(State::new(recovered.ledger, headcount));
         Self {
-            arrivals: Mutex::default(),
             shared,
             address,
             role,
             fault,
             loss: Loss::default(),
             last_file: Mutex::new((Offset::NONE, Weak::new())),
-            found_damage: Mutex::default(),
             state,
             disk,
             layout: RwLock::default(),
@@ -138,7 +135,7 @@ impl Partition {
             return Err(failure.clone().into());
         }
         let Some(replicator) = self.replicator() else {
-            return self.state.lock().apply(append, &self.address, &self.shared.options);
+            return self.state.lock().apply(append, &self.address, &self.shared);
         };
         self.check_directory_name()?;
         let mut state = self.state.lock();
@@ -148,7 +145,7 @@ impl Partition {
         {
             return Err(Rejection::NotLeader);
         }
-        let receipt = state.apply(append, &self.address, &self.shared.options)?;
+        let receipt = state.apply(append, &self.address, &self.shared)?;
         if state.has_queued() && !std::mem::replace(&mut state.scheduled, true) {
             replicator.schedule(self.clone());
         }
@@ -211,7 +208,7 @@ impl Partition {
     /// At least how long a `read_committed` reader could have had `offset`. `None` if that is more
     /// than half a minute, or since the start.
     pub fn readable_for(&self, offset: Offset) -> Option<std::time::Duration> {
-        self.arrivals.lock().as_ref()?.age_of(offset)
+        self.state.lock().arrivals.as_ref()?.age_of(offset)
     }
 
     /// Why the partition is offline, if it is. Its view is then empty, and must not be shown.
@@ -277,7 +274,8 @@ impl Partition {
         state.wake_watchers();
         let history = &self.shared.producer_history;
         history.note_deleted_topic(self.address.topic);
-        history.note_deleted_partition(&self.address.name, state.ledger.producers.next_batches());
+        let Ledger { producers, forgotten, .. } = &state.ledger;
+        history.note_deleted_partition(&self.address.name, producers.next_batches(), forgotten);
     }
 
     /// Fails the pending writes and all later ones, because a panic has left the files in an unknown state.
@@ -340,6 +338,10 @@ fn recover_if_ours(
     }
     journal::check_not_suspect(&*shared.fs, &address.dir)?;
     let mut recovered = recover(&*shared.fs, &address.dir, syncs)?;
+    if !syncs && shared.options.placement.is_none() {
+        // A power loss may have taken all the acknowledged batches of any producer.
+        recovered.ledger.forgotten = ForgottenProducers::Unknown;
+    }
     if recovered.beyond_checkpoint && syncs {
         shared.directories.sync(&address.dir)?;
         let end = recovered.ledger.view().high_watermark;

@@ -161,9 +161,13 @@ impl Partition {
         located.position = readable.segment.start_position + first.start;
         let least = if limit.at_least_one { first.end } else { first.start };
         let reach = first.start.saturating_add(limit.max_bytes as u64).max(least);
-        let (end, left_out) = self.last_boundary(&readable, first.start, reach)?;
-        let next = left_out.unwrap_or(readable.segment.next_offset);
-        located.slack = reach.min(readable.segment.size) - end;
+        let (end, next) = if self.state.lock().found_damage.is_some() {
+            self.last_verified_boundary(&readable, from, first.start..reach)?
+        } else {
+            let (end, left_out) = self.last_boundary(&readable, first.start, reach)?;
+            located.slack = reach.min(readable.segment.size) - end;
+            (end, left_out.unwrap_or(readable.segment.next_offset))
+        };
         located.range = (end > first.start).then_some((readable.file, first.start..end));
         Ok((located, next.min(shown.high_watermark)))
     }
@@ -321,7 +325,7 @@ impl Partition {
         Ok((cursor.position(), left_out.map(|header| header.base_offset())))
     }
 
-    fn index(&self, readable: &Readable) -> Result<Arc<Index>, ReadError> {
+    pub(super) fn index(&self, readable: &Readable) -> Result<Arc<Index>, ReadError> {
         let Readable { segment, file } = readable;
         if let Some(index) = segment.index.as_ref().or(file.index.get()) {
             return Ok(index.clone());

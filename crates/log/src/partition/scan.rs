@@ -1,9 +1,12 @@
 //! The search for damage in a partition that is in use, one short step at a time.
 
+use std::ops::Range;
+
 use clattering_records::Offset;
 
 use super::Partition;
-use crate::cursor::SCAN_WINDOW_BYTES;
+use super::read::Readable;
+use crate::cursor::{SCAN_WINDOW_BYTES, SEEK_WINDOW_BYTES};
 use crate::{ReadError, StorageError};
 
 impl Partition {
@@ -19,7 +22,7 @@ impl Partition {
 
     /// For when a whole scan has found nothing, as after retention has removed a damaged segment.
     pub fn forget_damage(&self) {
-        *self.found_damage.lock() = None;
+        self.state.lock().found_damage = None;
     }
 
     fn verify_from(&self, from: Offset) -> Result<Option<Offset>, ReadError> {
@@ -39,16 +42,47 @@ impl Partition {
         Ok(Some(next))
     }
 
+    /// Verifies the batches in `bytes`, which start with the one that was found for the offset `from`.
+    /// Returns the position and the offset at which the valid ones end, and fails if the first is damaged.
+    ///
+    /// Reads do this once damage is known, because librdkafka does not verify checksums by default.
+    pub(super) fn last_verified_boundary(
+        &self,
+        readable: &Readable,
+        from: Offset,
+        bytes: Range<u64>,
+    ) -> Result<(u64, Offset), ReadError> {
+        let (base, end) = (readable.segment.base, readable.segment.next_offset);
+        let mut cursor = readable.cursor(bytes.start, SEEK_WINDOW_BYTES);
+        let mut next = cursor.header()?.map_or(from, |first| first.base_offset().min(from));
+        if cursor.header()?.is_some_and(|first| first.base_offset() > from) {
+            // The gap is real only if the search has not stepped over a batch with damaged offsets.
+            cursor = readable.cursor(self.index(readable)?.before_offset(from), SEEK_WINDOW_BYTES);
+            next = base;
+        }
+        loop {
+            let position = cursor.position();
+            match cursor.batch_within(next..end) {
+                Ok(Some(batch)) if position + batch.size() as u64 <= bytes.end => {
+                    next = batch.next_offset();
+                    cursor.skip(&batch);
+                }
+                Err(failure) if position <= bytes.start => return Err(failure.into()),
+                _ => return Ok((position, next)),
+            }
+        }
+    }
+
     pub(super) fn note_damage(&self, failure: &StorageError) {
         if matches!(failure, StorageError::Damaged { .. }) {
-            *self.found_damage.lock() = Some(Box::new(failure.clone()));
+            self.state.lock().found_damage = Some(Box::new(failure.clone()));
         }
     }
 
     /// What keeps the partition offline or from taking writes, or else what compaction or a scan
     /// has found in it.
     pub fn trouble(&self) -> Option<StorageError> {
-        let found = || self.found_damage.lock().as_deref().cloned();
+        let found = || self.state.lock().found_damage.as_deref().cloned();
         self.fault().or(self.loss.get()).cloned().or_else(found)
     }
 }

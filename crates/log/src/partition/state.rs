@@ -14,12 +14,14 @@ use clattering_records::{
 
 use super::{Address, Listener};
 
+use crate::arrivals::Arrivals;
 use crate::census::Headcount;
 use crate::ledger::Ledger;
 use crate::producers::{self, ProducerState, Remembered};
 use crate::receipt::Completion;
 use crate::segment::{Tail, date_of};
-use crate::{Append, Placed, ProducerHistory, Receipt, Rejection, Roll, StoreOptions, WriteError};
+use crate::store::Shared;
+use crate::{Append, Placed, Receipt, Rejection, Roll, StorageError, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -90,15 +92,18 @@ pub(super) struct State {
     queued: VecDeque<Round>,
     next_expiry_check: Timestamp,
     headcount: Headcount,
-    history: Arc<ProducerHistory>,
+    /// What compaction or the scan has found. Reads are verified while this is set.
+    pub found_damage: Option<Box<StorageError>>,
+    pub arrivals: Option<Box<Arrivals>>,
 }
 
 impl State {
-    pub fn new(ledger: Ledger, mut headcount: Headcount, history: Arc<ProducerHistory>) -> Self {
+    pub fn new(ledger: Ledger, mut headcount: Headcount) -> Self {
         headcount.set(ledger.producers.len());
         Self {
             headcount,
-            history,
+            arrivals: None,
+            found_damage: None,
             status: Status::Open,
             ahead: Ahead::level_with(&ledger),
             ledger,
@@ -115,8 +120,9 @@ impl State {
         &mut self,
         append: Append,
         address: &Address,
-        options: &StoreOptions,
+        shared: &Shared,
     ) -> Result<Receipt, Rejection> {
+        let options = &shared.options;
         match self.status {
             Status::Open => {}
             Status::Closed => return Err(Rejection::Closed),
@@ -135,11 +141,12 @@ impl State {
         if let Some(producer) = batch.producer()
             && let Some(original) =
                 producers::check(self.producer(producer.id), producer, &batch, guard, || {
-                    self.history.check_first_batch(
+                    shared.producer_history.check_first_batch(
                         producer,
                         address.topic,
                         &address.name,
                         actual > Offset(0),
+                        &self.ledger.forgotten,
                     )
                 })?
         {
@@ -163,7 +170,7 @@ impl State {
     pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
         if now >= self.next_expiry_check {
             for id in self.ledger.producers.expire(now, max_idle) {
-                self.history.note_expired(id);
+                self.ledger.forgotten.insert(id);
             }
             self.headcount.set(self.ledger.producers.len());
             self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);

@@ -233,10 +233,8 @@ impl Partition {
             let mut state = self.state.lock();
             let stable = state.ledger.view().last_stable;
             state.publish();
-            self.arrivals
-                .lock()
-                .get_or_insert_default()
-                .note(stable, state.ledger.view().last_stable);
+            let new_stable = state.ledger.view().last_stable;
+            state.arrivals.get_or_insert_default().note(stable, new_stable);
             let segments = &state.ledger.segments;
             segments.len() > 1 && segments.last().map(|last| last.base) != before.map(|t| t.base)
         };

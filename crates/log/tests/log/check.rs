@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use clattering_log::*;
-use clattering_records::Timestamp;
+use clattering_records::{Offset, Timestamp, split};
 
 use crate::rig::*;
 
@@ -35,10 +35,11 @@ fn assert_serves(fs: &MemoryFs, expected: &[&str]) {
     assert_eq!(remedies(&fs, false), []);
     let rig = Rig::on(fs);
     assert_eq!(rig.values(), expected);
-    assert!(
-        rig.partition.replay().map(|it| it.unwrap().base_offset().to_string()).eq(rig.values())
-    );
-    assert_eq!(rig.write(batch("6")), 6);
+    let records = rig.partition.replay().flat_map(|batch| batch.unwrap().records());
+    assert!(records.map(|it| it.unwrap().offset.to_string()).eq(rig.values()));
+    // If the last record is lost, nothing says for certain that it was the last.
+    let skipped = if expected.last() == VALUES.last() { 0 } else { 1_000_000_000 };
+    assert_eq!(rig.write(batch("6")), 6 + skipped);
 }
 
 #[test]
@@ -137,4 +138,31 @@ fn segments_without_an_owner_are_reported_and_left() {
     segment_bases(&fs).into_iter().for_each(|base| fs.remove_file(&segment(base)).unwrap());
     assert_eq!(remedies(&fs, true), [Remedy::None]);
     assert_eq!(segment_bases(&fs), []);
+}
+
+#[test]
+fn once_the_scan_has_found_damage_no_read_returns_it_or_skips_it() {
+    let (rig, size) = (Rig::new(), batch("0").size());
+    VALUES.iter().for_each(|value| _ = rig.write(batch(value)));
+    let intact = rig.stop();
+    let whole = read_file(&intact, segment(0));
+    // No checksum covers the leader epoch.
+    let flips = (0..size).filter(|at| !(12..16).contains(at)).flat_map(|at| [(at, 1), (at, 0x80)]);
+    for (at, bit) in flips {
+        let (fs, mut damaged) = (intact.after_kill(), whole.clone());
+        damaged[2 * size + at] ^= bit;
+        write_file(&fs, segment(0), &damaged);
+        let partition = Rig::on(fs);
+        let partition = &partition.partition;
+        assert!(partition.scan_from(Offset(0)).is_err(), "byte {at}");
+        let limit = ReadLimit { max_bytes: 4 * size + 10, at_least_one: true };
+        let read = |from| {
+            partition.locate(Offset(from), limit).map(|it| it.cut_at_the_limit().read().unwrap())
+        };
+        assert_eq!(read(0).unwrap(), whole[..2 * size], "byte {at}");
+        assert!(matches!(read(2), Err(ReadError::Storage(_))), "byte {at}");
+        if at >= 61 {
+            assert_eq!(split(read(3).unwrap()).count(), 3, "byte {at}");
+        }
+    }
 }

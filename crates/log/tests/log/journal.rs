@@ -6,6 +6,7 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 
 use clattering_log::*;
+use clattering_records::{Offset, split};
 
 use crate::rig::*;
 
@@ -265,4 +266,38 @@ fn a_panic_in_a_writer_thread_fails_the_write() {
         assert!(outcome.expect("the write hangs").is_err());
         assert!(rig.submit(batch("c")).is_err());
     }
+}
+
+#[test]
+fn garbage_at_the_end_is_not_taken_for_a_torn_write() {
+    let unpowered = three_writes().fs.after_power_loss(|_| 0);
+    let path = &journals(&unpowered)[0];
+    let whole = read_file(&unpowered, path);
+    let end = whole.iter().rposition(|&byte| byte != 0).unwrap() + 1;
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (start, stop) in (0..end).flat_map(|start| [(start, end), (start, 4096)]) {
+        let (fs, mut content) = (unpowered.after_kill(), whole[..8192].to_vec());
+        rng.fill(&mut content[start..stop]);
+        write_file(&fs, path, &content);
+        let rig = journaled(fs);
+        let is_safe = rig.partition.fault().is_some() || rig.values().len() == 3;
+        assert!(is_safe, "garbage in bytes {start}..{stop} went unnoticed");
+    }
+}
+
+#[test]
+fn a_repair_does_not_use_the_offsets_of_lost_writes_again() {
+    let fs = with_damaged_journal(&[0, 0, 1], 1);
+    remedies(&fs, true);
+    let store = open_store(&fs.after_power_loss(|_| 0), StoreOptions::default());
+    let partition = store.open_partition("t", TOPIC, 1, Role::Data);
+    // A consumer had read the lost record at offset 1, and goes on at offset 2.
+    let read = || {
+        let bytes = partition.locate(Offset(2), EVERYTHING).unwrap().read().unwrap();
+        Vec::from_iter(split(bytes).map(Result::unwrap))
+    };
+    let [empty] = &read()[..] else { panic!("no batch takes the consumer to the end") };
+    assert_eq!((empty.record_count(), empty.next_offset()), (0, partition.view().high_watermark));
+    partition.submit(append(batch("new"), 1 << 20)).unwrap().wait().unwrap();
+    assert_eq!(read().iter().map(|batch| batch.record_count()).sum::<i32>(), 1);
 }

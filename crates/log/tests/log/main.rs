@@ -7,6 +7,7 @@ mod consumer;
 mod crashes;
 mod data_dir;
 mod deletion;
+mod first_batch;
 mod journal;
 mod model;
 mod producers;

@@ -155,7 +155,7 @@ fn deleted_records_take_their_segments_and_aborted_transactions_with_them() {
 }
 
 #[test]
-fn a_log_that_has_lost_its_end_goes_on_from_its_start_after_a_repair() {
+fn a_log_that_has_lost_its_end_goes_on_beyond_its_start_after_a_repair() {
     let rig = segments_at(&[1, 1]);
     rig.partition.delete_records(Offset(2)).unwrap();
     let fs = rig.stop();
@@ -165,5 +165,5 @@ fn a_log_that_has_lost_its_end_goes_on_from_its_start_after_a_repair() {
     check(&dir.unwrap(), true).unwrap();
     let rig = Rig::on(fs);
     rig.write(keyed("a=0", 1));
-    assert_eq!(committed(&rig.after_power_loss().partition), ["2:a=0"]);
+    assert_eq!(committed(&rig.after_power_loss().partition), ["1000000002:a=0"]);
 }
