@@ -65,3 +65,9 @@ fn bash_completes_a_subcommand() {
 fn the_page_and_the_terminal_pass_their_tests() {
     clattering_tests::pytest("web");
 }
+
+#[test]
+#[cfg(feature = "stock-tools")]
+fn the_tutorial_shows_what_its_commands_print() {
+    clattering_tests::pytest("docs");
+}
