@@ -15,8 +15,8 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-/// The limit of every wait.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// No wait lasts longer than this.
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// Kafka refuses to create 10,000 partitions in one request.
 const MAX_TOPIC_PARTITIONS: usize = 5000;
 const LATEST_OFFSET: i64 = -1;
@@ -41,17 +41,18 @@ impl Topics {
         self.names.len() * self.size
     }
 
-    /// The number of a partition of the topic at position `topic`.
+    /// Returns the number of a partition of the topic at position `topic`.
     pub fn number(&self, topic: usize, partition: i32) -> usize {
         topic * self.size + partition as usize
     }
 
-    /// The topic and the partition that a number stands for.
+    /// Returns the topic and the partition that a number stands for.
     pub fn place(&self, number: usize) -> (&str, i32) {
         (&self.names[number / self.size], (number % self.size) as i32)
     }
 
-    /// The partitions among `numbers` of the topic at position `topic`.
+    /// Returns those of `numbers` that belong to the topic at position `topic`, as partition
+    /// indexes.
     pub fn select(&self, topic: usize, numbers: impl IntoIterator<Item = usize>) -> Vec<i32> {
         let within = numbers.into_iter().filter(|number| number / self.size == topic);
         within.map(|number| (number % self.size) as i32).collect()
@@ -95,7 +96,7 @@ pub async fn delete_topics(address: &str, topics: &Topics) -> Result<()> {
     reply.responses.iter().try_for_each(|topic| check("DeleteTopics", topic.error_code))
 }
 
-/// The sum of the partitions' end offsets.
+/// Returns the sum of the partitions' end offsets.
 pub async fn records_stored(address: &str, topics: &Topics) -> Result<i64> {
     let reply = AsyncConnection::open(address).await?.call(7, &end_offsets(topics)).await?;
     let ends = reply.topics.iter().flat_map(|topic| &topic.partitions);
@@ -125,7 +126,7 @@ pub async fn await_coordinator(address: &str, group: &str) -> Result<()> {
 }
 
 pub async fn retry(what: &str, mut is_ready: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !is_ready().await? {
         ensure!(Instant::now() < deadline, "gave up waiting for {what}");
         sleep(Duration::from_millis(100)).await;

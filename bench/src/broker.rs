@@ -17,7 +17,8 @@ use tempfile::TempDir;
 
 use crate::admin::{self, Topics};
 
-/// On the disk that holds the build: `/tmp` is often memory, where a sync costs nothing.
+/// The data goes on the disk that holds the build, because `/tmp` is often in memory, where a sync
+/// costs nothing.
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 pub const KAFKA_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka");
@@ -30,19 +31,19 @@ const OUR_TIMERS: [&str; 4] = [
     "group.consumer.assignment.interval.ms=0",
 ];
 
-/// So that a deleted topic's files are gone before the next sample.
+/// This setting removes a deleted topic's files before the next sample.
 const PROMPT_DELETION: &str = "log.segment.delete.delay.ms=500";
 
-/// They run in this order. The offered rate for latency comes from Kafka's run.
+/// The subjects run in this order, because the latency experiment takes its rate from Kafka's run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Kafka,
     KafkaSynced,
     KafkaWithOurTimers,
-    /// No broker, but the least that one must do.
+    /// This subject is no broker. It does only the copying that every broker must do.
     BareCopy,
     Clattering,
-    /// Clattering with Kafka's durability.
+    /// This subject is Clattering without syncs, which gives it Kafka's durability.
     Unsynced,
 }
 
@@ -51,12 +52,13 @@ impl Subject {
         self < Self::BareCopy
     }
 
-    /// How much of an experiment's work is done unmeasured first, so that the JVM compiles it.
+    /// Returns how much of an experiment's work is done unmeasured first, so that the JVM compiles
+    /// it.
     pub fn warm_up<T: Default>(self, for_kafka: T) -> T {
         if self.is_kafka() { for_kafka } else { T::default() }
     }
 
-    /// The KIP-848 heartbeat interval that a small group is given.
+    /// Returns the KIP-848 heartbeat interval that a small group is given.
     pub fn heartbeat_interval(self) -> Duration {
         Duration::from_millis(if self == Self::Kafka { 5000 } else { 250 })
     }
@@ -110,13 +112,13 @@ pub struct Broker {
     launcher: Child,
     data: PathBuf,
     topics: BTreeMap<usize, Topics>,
-    /// When the process that serves was started.
-    pub born: Instant,
+    /// The time at which the serving process was started.
+    pub started: Instant,
     own_files: Option<TempDir>,
 }
 
 impl Broker {
-    /// On files that go when it does.
+    /// Starts a broker whose files are removed when it is dropped.
     pub fn fresh(subject: Subject) -> Result<Self> {
         Self::on_own(subject, TempDir::with_prefix_in("broker-", SCRATCH)?)
     }
@@ -155,7 +157,7 @@ impl Broker {
         let log = fs::read_to_string(log_path)?;
         let address = word_after("ready bootstrap=", &ready)
             .with_context(|| format!("{subject} did not start:\n{log}"))?;
-        let (pid, born) = if subject.is_kafka() {
+        let (pid, started) = if subject.is_kafka() {
             let pid =
                 word_after("runs as process ", &log).context("Kafka has no process id")?.parse()?;
             (pid, Instant::now() - age_of(pid)?)
@@ -163,12 +165,12 @@ impl Broker {
             (launcher.id().try_into()?, launched)
         };
         let (address, pid, topics) = (address.to_owned(), Pid::from_raw(pid), BTreeMap::new());
-        Ok(Self { subject, address, pid, launcher, data, topics, born, own_files: None })
+        Ok(Self { subject, address, pid, launcher, data, topics, started, own_files: None })
     }
 
-    /// The CPU time of the broker's process so far: user and system, of threads living and ended.
+    /// Returns the user and system CPU time of the broker's process so far, ended threads included.
     pub fn cpu_time(&self) -> Result<Duration> {
-        // What `clock_getcpuclockid` returns on Linux. A call to it would not compile on macOS.
+        // `clock_getcpuclockid` returns this id on Linux. A call to it would not compile on macOS.
         let clock = ClockId::from_raw((!self.pid.as_raw() << 3 | 2) as _);
         Ok(clock.now().context("reading the broker's CPU clock")?.into())
     }
@@ -210,7 +212,7 @@ impl Broker {
         copied
     }
 
-    /// Topics with this many partitions in all, which are created at the first call.
+    /// Returns topics with this many partitions in all, and creates them at the first call.
     pub async fn topics(&mut self, partitions: usize) -> Result<Topics> {
         if !self.topics.contains_key(&partitions) {
             self.topics.insert(partitions, admin::create_topics(&self.address, partitions).await?);
@@ -229,7 +231,7 @@ impl Drop for Broker {
     }
 }
 
-/// To the hundredth of a second in which Linux counts it.
+/// Returns the age of a process, which Linux counts in hundredths of a second.
 fn age_of(pid: i32) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let ticks = stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(19));

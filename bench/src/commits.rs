@@ -13,15 +13,16 @@ use tokio::task::JoinSet;
 
 use crate::admin;
 use crate::broker::{Broker, SCRATCH};
-use crate::experiment::{MEGABYTE, Metric, Samples};
+use crate::samples::{MEGABYTE, Metric, Samples};
 
 const GROUP: &str = "committers";
 const PARTITIONS: usize = 100;
 const SAMPLES: i64 = 10;
-/// A hundred partitions, ten times, make a million.
+/// Each commit has a hundred partitions, so ten samples make a million offsets.
 const COMMITS_PER_SAMPLE: i64 = 1000;
 
-/// Makes the `nth` million commits, counted from 1, on a broker that has had those before.
+/// Commits the `nth` million offsets, counted from 1, to a broker that has had the earlier
+/// millions.
 pub async fn million(broker: &mut Broker, nth: i64) -> Result<Samples> {
     let topic = broker.topics(PARTITIONS).await?.names.remove(0);
     admin::await_coordinator(&broker.address, GROUP).await?;

@@ -7,14 +7,14 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clattering::Broker;
 
-use crate::experiment::{Metric, Samples};
+use crate::samples::{Metric, Samples};
 
 const STARTS: usize = 101;
 const TOPIC: &str = "started";
 /// Metadata v0 for all topics.
 const METADATA: &[u8] = b"\0\0\0\x0e\0\x03\0\0\0\0\0\0\0\0\0\0\0\0";
 
-/// From the call until a new connection has been told of the broker's topic.
+/// Measures the time from the call until a new connection has been told of the broker's topic.
 pub fn starts() -> Result<Samples> {
     let start = |_| {
         let began = Instant::now();

@@ -1,19 +1,19 @@
-//! What can be measured, and the samples that come of it.
+//! The experiments that can be run.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 
 use crate::broker::{Broker, Subject};
-use crate::crowd::{self, Protocol};
 use crate::data::{self, Growth, Shape, Tool};
-use crate::report::Results;
-use crate::{commits, embedded, team};
+use crate::large_group::{self, Protocol};
+use crate::samples::Samples;
+use crate::{commits, embedded, small_group};
 
-/// A subject runs its experiments in this order, so that none carries a larger one's partitions.
+/// A subject runs its experiments in this order, so that a small experiment never runs on a broker
+/// that still has a larger one's partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Experiment {
     EmbeddedStarts,
@@ -33,18 +33,19 @@ pub enum Experiment {
     ClassicStart,
     JoinAndLeave,
     MillionCommits { nth: i64 },
-    Crowd { members: usize, protocol: Protocol },
+    LargeGroup { members: usize, protocol: Protocol },
 }
 
-/// Where one subject's experiments run. Those on groups share a broker, and the others start their own.
-pub struct Stage {
+/// What one subject's experiments share. Those on groups use one broker, and the others start their
+/// own.
+pub struct Environment {
     subject: Subject,
     files: PathBuf,
     seed: u64,
     shared: Option<Broker>,
 }
 
-impl Stage {
+impl Environment {
     pub fn new(subject: Subject, files: &Path, seed: u64) -> Self {
         Self { subject, files: files.join(format!("{subject:?}")), seed, shared: None }
     }
@@ -57,8 +58,12 @@ impl Stage {
 }
 
 impl Experiment {
-    pub async fn run(self, stage: &mut Stage, earlier: &Results) -> Result<Samples> {
-        let (subject, rng) = (stage.subject, Rng::with_seed(stage.seed));
+    pub async fn run(
+        self,
+        environment: &mut Environment,
+        kafka_top_rate: Option<f64>,
+    ) -> Result<Samples> {
+        let (subject, rng) = (environment.subject, Rng::with_seed(environment.seed));
         match self {
             Self::EmbeddedStarts => embedded::starts(),
             Self::FirstProduce => data::first_produce(subject).await,
@@ -70,20 +75,18 @@ impl Experiment {
                 data::small_produces(subject, partitions, window).await
             }
             Self::SmallCommits { window } => data::small_commits(subject, window).await,
-            Self::Latency => {
-                data::latency(subject, earlier.median(Subject::Kafka, self, Metric::TopRate)).await
-            }
+            Self::Latency => data::latency(subject, kafka_top_rate).await,
             Self::Restart => data::restart(subject).await,
             Self::Grown(growth) => data::grown(subject, growth).await,
             Self::Tool(tool) => data::with_tool(subject, tool).await,
             Self::Failover => data::failover(subject).await,
             Self::ReplicatedThroughput => data::replicated_throughput(subject).await,
             Self::IdleCluster => data::idle_cluster(subject).await,
-            Self::ClassicStart => team::classic_start(stage.broker()?).await,
-            Self::JoinAndLeave => team::join_and_leave(stage.broker()?, rng).await,
-            Self::MillionCommits { nth } => commits::million(stage.broker()?, nth).await,
-            Self::Crowd { members, protocol } => {
-                crowd::joins(stage.broker()?, members, protocol, rng).await
+            Self::ClassicStart => small_group::classic_start(environment.broker()?).await,
+            Self::JoinAndLeave => small_group::join_and_leave(environment.broker()?, rng).await,
+            Self::MillionCommits { nth } => commits::million(environment.broker()?, nth).await,
+            Self::LargeGroup { members, protocol } => {
+                large_group::joins(environment.broker()?, members, protocol, rng).await
             }
         }
     }
@@ -116,62 +119,9 @@ impl fmt::Display for Experiment {
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
             Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
-            Self::Crowd { members, protocol } => {
+            Self::LargeGroup { members, protocol } => {
                 write!(formatter, "joins among {members} {protocol} members")
             }
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Metric {
-    EmbeddedStart,
-    FirstProduce,
-    StartTime,
-    JoinTime,
-    LeaveTime,
-    JoinCpu,
-    Disk,
-    Memory,
-    RestartTime,
-    FailoverTime,
-    IdleCpu,
-    Cpu,
-    CpuPerRecord,
-    ProduceRate,
-    ProduceCpu,
-    FetchRate,
-    FetchCpu,
-    RequestRate,
-    TopRate,
-    P99,
-}
-
-impl Metric {
-    pub fn unit(self) -> &'static str {
-        match self {
-            Self::StartTime
-            | Self::JoinTime
-            | Self::LeaveTime
-            | Self::RestartTime
-            | Self::FailoverTime => "s",
-            Self::Disk | Self::Memory => "MB",
-            Self::JoinCpu | Self::EmbeddedStart | Self::FirstProduce | Self::Cpu | Self::P99 => {
-                "ms"
-            }
-            Self::IdleCpu => "%",
-            Self::CpuPerRecord | Self::ProduceCpu | Self::FetchCpu => "ns",
-            Self::ProduceRate | Self::FetchRate | Self::RequestRate | Self::TopRate => "k/s",
-        }
-    }
-}
-
-/// A value is in its metric's unit.
-pub type Samples = Vec<(Metric, f64)>;
-
-pub const MEGABYTE: f64 = 1e6;
-
-/// A random time from `least` up to `least + span`.
-pub fn random_time(rng: &mut Rng, least: Duration, span: Duration) -> Duration {
-    least + span.mul_f64(rng.f64())
 }

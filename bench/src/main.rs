@@ -7,15 +7,16 @@
 mod admin;
 mod broker;
 mod commits;
-mod crowd;
 mod data;
+mod docs_page;
 mod embedded;
 mod experiment;
-mod ledger;
-mod manual;
+mod large_group;
+mod ownership;
 mod report;
 mod rows;
-mod team;
+mod samples;
+mod small_group;
 mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,9 +28,10 @@ use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::broker::{SCRATCH, Subject};
-use crate::experiment::{Experiment, Stage};
+use crate::experiment::{Environment, Experiment};
 use crate::report::Results;
 use crate::rows::Row;
+use crate::samples::Metric;
 
 /// Measures Clattering beside Apache Kafka. docs/performance.md gives the method.
 #[derive(Parser)]
@@ -76,21 +78,23 @@ async fn main() -> Result<ExitCode> {
     let table = results.table(&lines);
     print!("{table}");
     if args.update_docs {
-        manual::update(&table)?;
+        docs_page::update(&table)?;
     }
     Ok(if results.cover(&lines) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn run(plan: BTreeMap<Subject, BTreeSet<Experiment>>, seed: u64) -> Result<Results> {
-    // Removed only at the end, so that no broker shares the disk with another's removal.
+    // The files are removed only at the end, so that no broker shares the disk with the removal of
+    // another's files.
     let files = TempDir::with_prefix_in("bench-", SCRATCH)?;
     let mut results = Results::default();
     for (subject, experiments) in plan {
         eprintln!("{subject}");
-        let mut stage = Stage::new(subject, files.path(), seed);
+        let mut environment = Environment::new(subject, files.path(), seed);
         for experiment in experiments {
             eprintln!("  {experiment}");
-            match experiment.run(&mut stage, &results).await {
+            let top_rate = results.median(Subject::Kafka, Experiment::Latency, Metric::TopRate);
+            match experiment.run(&mut environment, top_rate).await {
                 Ok(samples) => results.add(subject, experiment, samples),
                 Err(error) => eprintln!("    invalid: {error:#}"),
             }

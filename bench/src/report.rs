@@ -6,17 +6,19 @@ use std::{fs, thread};
 use anyhow::Result;
 
 use crate::broker::Subject;
-use crate::experiment::{Experiment, Metric, Samples};
+use crate::experiment::Experiment;
 use crate::rows::{Line, Source, Target};
+use crate::samples::{Metric, Samples};
 
-pub const HEADER: &str = "| Measure | Clattering | Beside | Its figure | Ratio | Target | Result |\n|---|---|---|---|---|---|---|\n";
+const HEADER: &str = "| Measure | Clattering | Beside | Its figure | Ratio | Target | Result |\n|---|---|---|---|---|---|---|\n";
 
 /// Each series is sorted and not empty. An invalid run has none.
 #[derive(Default)]
 pub struct Results(BTreeMap<(Source, Metric), Vec<f64>>);
 
 impl Results {
-    /// Also shows the samples in their order, where a broker that was still warming up stands out.
+    /// Stores the samples, and prints them in their order, so that a broker that was still warming
+    /// up stands out.
     pub fn add(&mut self, subject: Subject, experiment: Experiment, samples: Samples) {
         let mut series: BTreeMap<Metric, Vec<f64>> = BTreeMap::new();
         for (metric, value) in samples {
@@ -30,7 +32,7 @@ impl Results {
         }
     }
 
-    /// Whether every figure of `lines` comes from a valid run.
+    /// Says whether every figure of `lines` comes from a valid run.
     pub fn cover(&self, lines: &[Line]) -> bool {
         let has = |line: &Line, source| self.0.contains_key(&(source, line.metric));
         lines.iter().all(|line| line.sources().all(|source| has(line, source)))
@@ -114,7 +116,7 @@ fn median(sorted: &[f64]) -> f64 {
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
-/// To three significant digits, or to a whole number if that has more.
+/// Rounds to three significant digits, or to a whole number if that has more digits.
 fn rounded(value: f64) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize;
     format!("{value:.decimals$}")

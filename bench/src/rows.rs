@@ -6,12 +6,13 @@ use self::Target::{AtLeast, AtMost, Unset};
 use crate::broker::Subject::{
     self, BareCopy, Clattering, Kafka, KafkaSynced, KafkaWithOurTimers, Unsynced,
 };
-use crate::crowd::Protocol;
 use crate::data::{Growth, IN_FLIGHT, Shape, Tool};
-use crate::experiment::{Experiment, Metric};
+use crate::experiment::Experiment;
+use crate::large_group::Protocol;
+use crate::samples::Metric;
 
-const SMALL_CROWD: usize = 100;
-const LARGE_CROWD: usize = 1000;
+const FEWER_MEMBERS: usize = 100;
+const LARGE_GROUP_MEMBERS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Row {
@@ -62,7 +63,8 @@ pub struct Source {
     pub experiment: Experiment,
 }
 
-/// For the ratio of the medians, or without a baseline, for our median in the metric's unit.
+/// A target applies to the ratio of the medians. Without a baseline, it applies to our median in
+/// the metric's unit.
 #[derive(Clone, Copy)]
 pub enum Target {
     AtMost(f64),
@@ -74,7 +76,7 @@ pub struct Line {
     pub title: String,
     pub metric: Metric,
     pub ours: Source,
-    /// With its name in the table.
+    /// The figure to compare with, and its name in the table.
     pub baseline: Option<(Source, String)>,
     pub target: Target,
 }
@@ -126,7 +128,7 @@ impl Figure {
     }
 }
 
-/// The lines of the `chosen` rows, or of all if none is chosen.
+/// Returns the lines of the `chosen` rows, or of all rows if none is chosen.
 pub fn lines(chosen: &[Row]) -> Vec<Line> {
     let rows = Row::value_variants().iter().filter(|row| chosen.is_empty() || chosen.contains(row));
     rows.flat_map(|row| row.lines()).collect()
@@ -299,7 +301,7 @@ fn tenfold((small, large): (Growth, Growth)) -> [Line; 2] {
 }
 
 fn large_group(protocol: Protocol) -> Vec<Line> {
-    let experiment = Experiment::Crowd { members: LARGE_CROWD, protocol };
+    let experiment = Experiment::LargeGroup { members: LARGE_GROUP_MEMBERS, protocol };
     let title = format!("Join, 1,000 {protocol} members");
     let cpu = figure(format!("{title}: CPU"), Clattering, experiment, Metric::JoinCpu);
     let time = figure(title, Clattering, experiment, Metric::JoinTime);
@@ -308,21 +310,21 @@ fn large_group(protocol: Protocol) -> Vec<Line> {
 
 /// Partitions are in proportion to members, so their sum grows as members do.
 fn group_growth(protocol: Protocol) -> Line {
-    let crowd = |members| Experiment::Crowd { members, protocol };
+    let large_group = |members| Experiment::LargeGroup { members, protocol };
     figure(
         format!("Join, 1,000 {protocol} members: CPU"),
         Clattering,
-        crowd(LARGE_CROWD),
+        large_group(LARGE_GROUP_MEMBERS),
         Metric::JoinCpu,
     )
     .beside_itself(
-        format!("{SMALL_CROWD} members"),
-        crowd(SMALL_CROWD),
-        AtMost((LARGE_CROWD / SMALL_CROWD) as f64),
+        format!("{FEWER_MEMBERS} members"),
+        large_group(FEWER_MEMBERS),
+        AtMost((LARGE_GROUP_MEMBERS / FEWER_MEMBERS) as f64),
     )
 }
 
-/// What grew in proportion to the commits would have a ratio near 3.
+/// A figure that grew in proportion to the commits would have a ratio near 3.
 fn levels_off((title, metric): (&str, Metric)) -> Line {
     let million = |nth| Experiment::MillionCommits { nth };
     figure(format!("{title}, second million commits"), Clattering, million(2), metric)

@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::admin::{PATIENCE, Topics};
+use crate::admin::{TIMEOUT, Topics};
 
 const RECORD_INTERVAL: Duration = Duration::from_millis(4);
 const VALUE: [u8; 100] = [b'x'; 100];
@@ -29,7 +29,7 @@ impl Traffic {
             .set("bootstrap.servers", address)
             .create_with_context(FirstFailure::default())?;
         (0..topics.partitions()).try_for_each(|number| send(&producer, topics, number))?;
-        producer.flush(PATIENCE)?;
+        producer.flush(TIMEOUT)?;
         let (go_on, ended) = mpsc::channel();
         let writer = thread::spawn({
             let topics = topics.clone();
@@ -63,7 +63,7 @@ fn write(
         due += RECORD_INTERVAL;
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
-    producer.flush(PATIENCE)?;
+    producer.flush(TIMEOUT)?;
     producer.context().0.get().map_or(Ok(()), |error| Err(error.clone().into()))
 }
 

@@ -26,7 +26,7 @@ NUMBERS = {
 }
 SIZED = ("string", "bytes", "records")
 NO_ID = uuid.UUID(int=0)
-PATIENCE = 60
+TIMEOUT = 60
 
 
 @cache
@@ -176,7 +176,7 @@ class Codec:
 class Connection:
     def __init__(self, address):
         host, port = address.rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)), PATIENCE)
+        self.socket = socket.create_connection((host, int(port)), TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def log_in(self, user):

@@ -5,7 +5,7 @@ import uuid
 from collections import defaultdict
 
 from normal import Normaliser
-from wire import NO_ID, PATIENCE, Connection, schemas, served, within
+from wire import NO_ID, TIMEOUT, Connection, schemas, served, within
 
 # Kafka gives these while it catches up with a change, and a client asks again.
 PASSING_ERRORS = {6, 14, 15, 16, 51}
@@ -84,7 +84,7 @@ class World:
         return finish
 
     def until(self, request, condition, version=None, line="main"):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition(reply := self.start(request, line, version)()):
             assert time.monotonic() < deadline, f"gave up on {request}: {reply}"
             time.sleep(0.01)

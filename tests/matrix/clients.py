@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from waiting import PATIENCE_S, Failure
+from waiting import TIMEOUT_S, Failure
 
 HERE = Path(__file__).parent
 JAVA = [
@@ -121,7 +121,7 @@ class Client:
             raise Failure(f"the client did not answer {self.stuck_at} earlier")
         try:
             print(command, *args, file=self.process.stdin, flush=True)
-            answer = self.answers.get(timeout=PATIENCE_S)
+            answer = self.answers.get(timeout=TIMEOUT_S)
         except (queue.Empty, BrokenPipeError):
             answer = None
         if answer is None:

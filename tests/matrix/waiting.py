@@ -4,7 +4,7 @@ import time
 
 from confluent_kafka import KafkaException
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 
 
 class Failure(Exception):
@@ -18,7 +18,7 @@ def expect(what, actual, expected):
 
 def eventually(what, look, expected=True):
     """Kafka applies a change some time after it has answered, so a look may fail at first."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while True:
         try:
             return expect(what, look(), expected)

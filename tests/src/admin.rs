@@ -11,14 +11,14 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::broker::client_config;
-use crate::{Broker, PATIENCE, Record, wait_until};
+use crate::{Broker, Record, TIMEOUT, wait_until};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupDescription {
     pub state: String,
     pub protocol_type: String,
     pub protocol: String,
-    /// Ordered by client id.
+    /// The members, in the order of their client ids.
     pub members: Vec<MemberDescription>,
 }
 
@@ -81,39 +81,38 @@ impl Admin {
         self.consumer(group).commit(&offsets, CommitMode::Sync).expect("the commit is accepted");
     }
 
-    /// Every setting of a topic or a broker, by name.
+    /// Returns every setting of a topic or a broker, by name.
     pub fn configs(&self, resource: ResourceSpecifier) -> BTreeMap<String, ConfigEntry> {
         let results = pollster::block_on(self.client.describe_configs([&resource], &options()));
         let entries = only(results).expect("the resource exists").entries;
         entries.into_iter().map(|entry| (entry.name.clone(), entry)).collect()
     }
 
-    /// A topic's number of partitions, if it exists. Asking creates nothing.
+    /// Returns a topic's number of partitions, if the topic exists. The call never creates the
+    /// topic.
     pub fn partition_count(&self, topic: &str) -> Option<usize> {
-        let metadata =
-            self.client.inner().fetch_metadata(None, PATIENCE).expect("metadata arrives");
+        let metadata = self.client.inner().fetch_metadata(None, TIMEOUT).expect("metadata arrives");
         let found = metadata.topics().iter().find(|candidate| candidate.name() == topic);
         found.map(|topic| topic.partitions().len())
     }
 
-    /// A partition's first offset, and the one after its last.
+    /// Returns a partition's first offset, and the offset after its last record.
     pub fn watermarks(&self, topic: &str, partition: i32) -> (i64, i64) {
-        self.client.inner().fetch_watermarks(topic, partition, PATIENCE).expect("offsets arrive")
+        self.client.inner().fetch_watermarks(topic, partition, TIMEOUT).expect("offsets arrive")
     }
 
-    /// The first offset at or after `timestamp_ms`, or `Offset::End` if there is none.
+    /// Returns the first offset at or after `timestamp_ms`, or `Offset::End` if there is none.
     pub fn offset_for_time(&self, topic: &str, partition: i32, timestamp_ms: i64) -> Offset {
         let mut query = TopicPartitionList::new();
         query.add_partition_offset(topic, partition, Offset::Offset(timestamp_ms)).unwrap();
         let consumer = self.consumer("admin");
-        consumer.offsets_for_times(query, PATIENCE).expect("offsets arrive").elements()[0].offset()
+        consumer.offsets_for_times(query, TIMEOUT).expect("offsets arrive").elements()[0].offset()
     }
 
-    /// A group's committed offset for each partition of `topic`.
+    /// Returns a group's committed offset for each partition of `topic`.
     pub fn committed(&self, group: &str, topic: &str) -> Vec<Option<i64>> {
         let query = self.all_partitions(topic);
-        let reply =
-            self.consumer(group).committed_offsets(query, PATIENCE).expect("offsets arrive");
+        let reply = self.consumer(group).committed_offsets(query, TIMEOUT).expect("offsets arrive");
         let offsets = reply.elements().into_iter().map(|item| {
             item.error().expect("the partition's offset can be fetched");
             item.offset().to_raw().filter(|offset| *offset >= 0)
@@ -123,7 +122,7 @@ impl Admin {
 
     /// Describes a classic group, if the broker lists it.
     pub fn group(&self, group: &str) -> Option<GroupDescription> {
-        let list = self.client.inner().fetch_group_list(None, PATIENCE).expect("groups arrive");
+        let list = self.client.inner().fetch_group_list(None, TIMEOUT).expect("groups arrive");
         let info = list.groups().iter().find(|info| info.name() == group)?;
         let members = info.members().iter().map(|member| MemberDescription {
             client_id: member.client_id().to_owned(),
@@ -149,7 +148,7 @@ impl Admin {
         wait_until(&what, || self.group(group), |seen| seen.as_ref().is_some_and(settled)).unwrap()
     }
 
-    /// Every record of a topic, ordered by partition and then as it arrived.
+    /// Returns every record of a topic, ordered by partition and then by arrival.
     pub fn read_all(&self, topic: &str) -> Vec<Record> {
         let mut assignment = self.all_partitions(topic);
         assignment.set_all_offsets(Offset::Beginning).unwrap();
@@ -164,7 +163,7 @@ impl Admin {
             !matches!(polled, Some(Err(KafkaError::MessageConsumption(BrokerTransportFailure))))
         };
         while finished.contains(&false) {
-            let polled = wait_until("a node to read from", || consumer.poll(PATIENCE), is_news);
+            let polled = wait_until("a node to read from", || consumer.poll(TIMEOUT), is_news);
             match polled.expect("a record or the end of a partition arrives") {
                 Ok(message) => records.push(Record::from(message)),
                 Err(KafkaError::PartitionEOF(partition)) => finished[partition as usize] = true,
@@ -182,7 +181,7 @@ impl Admin {
         list
     }
 
-    /// A consumer that does not join `group`, and commits only when told to.
+    /// Makes a consumer that does not join `group`, and commits only when told to.
     fn consumer(&self, group: &str) -> BaseConsumer {
         let settings = [
             ("group.id", group),
@@ -196,10 +195,10 @@ impl Admin {
 }
 
 fn options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(PATIENCE))
+    AdminOptions::new().request_timeout(Some(TIMEOUT))
 }
 
-/// The result for a request's only item.
+/// Takes the result for a request's only item.
 fn only<T>(results: Result<Vec<T>, KafkaError>) -> T {
     let mut results = results.expect("the broker answers");
     assert_eq!(results.len(), 1, "one item was asked for");

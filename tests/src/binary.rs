@@ -1,24 +1,27 @@
-//! The binary under test: `CLATTERING_BIN` if that is set, or else built here, once per run.
+//! Finds the binary under test. It is `CLATTERING_BIN` if that is set, and otherwise this module
+//! builds it once for each run.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-static BINARY: LazyLock<Result<PathBuf, String>> =
+use crate::process::{CommandError, output_of};
+
+static BINARY: LazyLock<Result<PathBuf, CommandError>> =
     LazyLock::new(|| env::var_os("CLATTERING_BIN").map_or_else(build, |path| Ok(path.into())));
 
 pub(crate) fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is inside the checkout")
 }
 
-/// A command for the binary that the developer's own `CLATTERING_*` variables do not reach.
+/// Makes a command for the binary, without the developer's own `CLATTERING_*` variables.
 pub fn command() -> Command {
     command_through(&[])
 }
 
 pub(crate) fn command_through(launcher: &[String]) -> Command {
-    let binary = BINARY.as_ref().unwrap_or_else(|error| panic!("{error}"));
+    let binary = BINARY.as_ref().unwrap_or_else(|error| panic!("the build failed:\n{error}"));
     let mut words = launcher.iter().map(Path::new).chain([&**binary]);
     let mut command = Command::new(words.next().expect("there is the binary"));
     command.args(words);
@@ -26,13 +29,13 @@ pub(crate) fn command_through(launcher: &[String]) -> Command {
     command
 }
 
-/// Cargo's `TARGET/PROFILE`.
+/// Returns Cargo's `TARGET/PROFILE` directory.
 pub(crate) fn profile_dir() -> PathBuf {
     let test = env::current_exe().expect("the test knows its own path");
     test.ancestors().nth(2).expect("a test runs from TARGET/PROFILE/deps").to_owned()
 }
 
-fn build() -> Result<PathBuf, String> {
+fn build() -> Result<PathBuf, CommandError> {
     let profile_dir = profile_dir();
     let target_dir = profile_dir.parent().expect("a test runs from TARGET/PROFILE/deps");
     let profile = profile_dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
@@ -44,11 +47,7 @@ fn build() -> Result<PathBuf, String> {
     cargo.arg("--target-dir").arg(target_dir).arg("--profile").arg(profile);
     // Cargo sets these for the running test, and build scripts that watch them would run again.
     remove_variables(&mut cargo, &["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"]);
-    let output =
-        cargo.current_dir(checkout()).output().map_err(|error| format!("cargo: {error}"))?;
-    if !output.status.success() {
-        return Err(format!("the build failed:\n{}", String::from_utf8_lossy(&output.stderr)));
-    }
+    output_of(cargo.current_dir(checkout()))?;
     Ok(profile_dir.join("clattering"))
 }
 

@@ -1,4 +1,4 @@
-//! The binary as a test's own broker: started on a free port, stopped, killed and started again.
+//! Runs the binary as a test's own broker on a free port. The test can stop, kill and restart it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -39,13 +39,14 @@ impl BrokerBuilder {
         self
     }
 
-    /// In place of any earlier cluster. Each of `peers` is `ID@HOST:PORT`.
+    /// Makes the broker a node of a cluster, in place of any earlier one. Each of `peers` is
+    /// `ID@HOST:PORT`.
     pub fn node(mut self, id: i32, peers: &[String]) -> Self {
         self.args.retain(|arg| !arg.starts_with("--node-id=") && !arg.starts_with("--peers="));
         self.arg(&format!("--node-id={id}")).arg(&format!("--peers={}", peers.join(","))).durable()
     }
 
-    /// Starts the binary through another command, such as `prlimit`, that becomes it.
+    /// Starts the binary through another command that executes it, such as `prlimit`.
     pub fn through(mut self, launcher: &[&str]) -> Self {
         self.launcher = launcher.iter().map(|word| word.to_string()).collect();
         self
@@ -61,7 +62,7 @@ impl BrokerBuilder {
         broker
     }
 
-    /// Does not wait until it is ready.
+    /// Starts the broker, and does not wait until it is ready.
     pub fn spawn(self, listen: &str) -> Broker {
         self.spawn_in(listen, temp_dir())
     }
@@ -74,14 +75,16 @@ impl BrokerBuilder {
     fn launch(&self, listen: &str, dir: &Path) -> Process {
         let mut command = binary::command_through(&self.launcher);
         command.args(["--listen", listen, "--http", "127.0.0.1:0"]).args(&self.args);
-        // Retention would take records with old timestamps from a test that happens to be slow.
+        // Retention is put off, because it would delete records with old timestamps during a slow
+        // test.
         if !self.args.iter().any(|arg| arg.starts_with("log.initial.task.delay.ms=")) {
             command.args(["--set", "log.initial.task.delay.ms=86400000"]);
         }
         if self.durable {
             command.arg("--data-dir").arg(dir);
         } else {
-            // A killed broker cannot remove its temporary files, so they go where the test will.
+            // A killed broker cannot remove its temporary files, so they go in a directory that the
+            // test removes.
             command.arg("--ephemeral").env("TMPDIR", dir);
         }
         Process::spawn("the broker", &mut command)
@@ -124,12 +127,12 @@ impl Broker {
         Http(address.expect("the ready line names it").to_owned())
     }
 
-    /// The log lines of every run so far.
+    /// Returns the log lines of every run so far.
     pub fn log(&self) -> Vec<String> {
         self.earlier_runs.iter().chain([&self.process]).flat_map(Process::stderr).collect()
     }
 
-    /// `kill -9`.
+    /// Sends SIGKILL.
     #[track_caller]
     pub fn kill(&mut self) {
         self.process.kill();
@@ -148,7 +151,7 @@ impl Broker {
         self.await_ready();
     }
 
-    /// The same, without waiting until it is ready.
+    /// Works like [`restart`](Self::restart), but does not wait until the broker is ready.
     pub fn respawn(&mut self) {
         let process = self.options.launch(&self.address, self.dir.path());
         self.earlier_runs.push(std::mem::replace(&mut self.process, process));
@@ -167,7 +170,7 @@ impl Broker {
         self.process.stderr().pop().unwrap_or_default()
     }
 
-    /// Changes the options of its next start.
+    /// Changes the options of the broker's next start.
     pub fn reconfigure(&mut self, change: impl FnOnce(BrokerBuilder) -> BrokerBuilder) {
         self.options = change(self.options.clone());
     }
@@ -177,7 +180,7 @@ impl Broker {
         self.dir = temp_dir();
     }
 
-    /// Starts another broker on a copy of this stopped one's data. No earlier client knows its
+    /// Starts another broker on a copy of this stopped broker's data. No earlier client knows its
     /// port, so no retry can hide a loss.
     pub fn start_copy(&self) -> Broker {
         let dir = temp_dir();
@@ -187,7 +190,7 @@ impl Broker {
         self.options.clone().start_in(dir)
     }
 
-    /// A durable broker's segment files of one partition, oldest first.
+    /// Returns the segment files of one partition of a durable broker, oldest first.
     pub fn segments(&self, topic: &str, partition: i32) -> Vec<PathBuf> {
         let dir = self.dir.path().join(format!("{topic}-{partition}"));
         let entries = fs::read_dir(&dir).unwrap_or_else(|error| panic!("{dir:?}: {error}"));
@@ -210,7 +213,7 @@ impl Drop for Broker {
     }
 }
 
-/// librdkafka's defaults, but quick to reconnect, and then `settings`.
+/// Starts from librdkafka's defaults, shortens the reconnect delay, and then applies `settings`.
 pub(crate) fn client_config(address: &str, settings: Settings) -> ClientConfig {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", address).set("reconnect.backoff.max.ms", "200");

@@ -18,7 +18,7 @@ pub struct Outcome {
 }
 
 impl Cli {
-    /// Takes the arguments separated by spaces.
+    /// Makes a command from arguments that are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = binary::command();
         command.args(arguments.split(' ')).args(["--bootstrap-server", &self.0]);
@@ -40,7 +40,7 @@ impl Cli {
         }
     }
 
-    /// The output of a command that must succeed and complain of nothing.
+    /// Returns the output of a command, which must succeed and print no warning.
     #[track_caller]
     pub fn feed(&self, arguments: &str, input: &str) -> Vec<String> {
         let outcome = self.attempt(arguments, input);
@@ -59,7 +59,7 @@ impl Cli {
             .expect("it prints JSON")
     }
 
-    /// The message of a command that must fail.
+    /// Returns the message of a command, which must fail.
     #[track_caller]
     pub fn refusal(&self, arguments: &str, input: &str) -> String {
         let outcome = self.attempt(arguments, input);

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::{Broker, BrokerBuilder, wait_until};
 
 pub struct Cluster {
-    /// Their ids count from 1.
+    /// The nodes' ids count from 1.
     pub nodes: Vec<Broker>,
     pub peers: Vec<String>,
 }
 
 impl BrokerBuilder {
-    /// Three nodes on loopback.
+    /// Starts three nodes on loopback.
     pub fn start_cluster(self) -> Cluster {
         let peers = Vec::from_iter((1..=3).map(peer));
         let nodes =
@@ -35,8 +35,8 @@ impl Cluster {
         &mut self.nodes[id as usize - 1]
     }
 
-    /// Waits until the node `asked` sees the topic's partitions on so many replicas, all in sync, and
-    /// each led by the first. Returns the leaders.
+    /// Waits until node `asked` sees each of the topic's partitions on `replicas` replicas, all in
+    /// sync and led by the first replica. Returns the leaders.
     #[track_caller]
     pub fn await_balance(&mut self, asked: i32, topic: &str, replicas: usize) -> Vec<i32> {
         let (http, request) = (self.node(asked).http(), format!("GET /api/topics/{topic}"));
@@ -52,12 +52,13 @@ impl Cluster {
     }
 }
 
-/// An item of `--peers`.
+/// Makes an item of `--peers`.
 pub fn peer(id: i32) -> String {
     format!("{id}@{}", free_address())
 }
 
-/// It lies below the ports that the system hands out, so it stays free while its node is down.
+/// Picks a port below those that the system hands out, so that it stays free while its node is
+/// down.
 pub fn free_address() -> String {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || {

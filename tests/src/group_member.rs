@@ -17,7 +17,7 @@ pub fn partitions(list: &[(&str, i32)]) -> Partitions {
 pub enum Callback {
     Assigned(Partitions),
     Revoked(Partitions),
-    /// Another member may own these already.
+    /// Another member may own these partitions already.
     Lost(Partitions),
 }
 
@@ -40,14 +40,14 @@ impl History {
         self.callbacks.push(callback);
     }
 
-    /// For a test that is failing.
+    /// Prints the history, for a test that is failing.
     pub(crate) fn show(&self) {
         let Self { callbacks, error_messages, .. } = self;
         eprintln!("--- a member had the callbacks {callbacks:?} and the errors {error_messages:?}");
     }
 }
 
-/// A consumer that polls by itself. Each order has taken effect when its call returns.
+/// A consumer that polls by itself. Each method has taken effect when it returns.
 pub trait GroupMember {
     fn history(&self) -> MutexGuard<'_, History>;
 
@@ -65,15 +65,15 @@ pub trait GroupMember {
     /// Commits and leaves, as dropping it does, and keeps its history.
     fn close(&mut self);
 
-    /// Waits until it has had its chance to hear of something that must not happen: of three
-    /// more heartbeats, at least one was both sent after this call and answered.
+    /// Waits for three more heartbeats, so that at least one was both sent after this call and
+    /// answered. A test then knows that the member would have heard of any rebalance.
     #[track_caller]
     fn wait_for_heartbeats(&self) {
         let target = self.history().heartbeats + 3;
         wait_until("more heartbeats", || self.history().heartbeats, |seen| *seen >= target);
     }
 
-    /// The records received so far, in the order of their arrival.
+    /// Returns the records received so far, in the order of their arrival.
     fn records(&self) -> Vec<Record> {
         self.history().records.clone()
     }
@@ -89,7 +89,8 @@ pub trait GroupMember {
         self.records()
     }
 
-    /// The offset after the last record received, for each partition of `topic` that gave one.
+    /// Returns the offset after the last record received, for each partition of `topic` that gave
+    /// one.
     fn positions(&self, topic: &str) -> BTreeMap<i32, i64> {
         let mut positions = BTreeMap::new();
         for record in self.history().records.iter().filter(|record| record.topic == topic) {
@@ -98,7 +99,7 @@ pub trait GroupMember {
         positions
     }
 
-    /// The partitions that rebalances have left it with.
+    /// Returns the partitions that the member owns now.
     fn owned(&self) -> Partitions {
         self.history().owned.clone()
     }
@@ -107,7 +108,7 @@ pub trait GroupMember {
         self.history().callbacks.clone()
     }
 
-    /// The errors that polling has returned. Each holds a name such as `FencedInstanceId`.
+    /// Returns the errors that polling has reported. Each holds a name such as `FencedInstanceId`.
     fn error_messages(&self) -> Vec<String> {
         self.history().error_messages.clone()
     }

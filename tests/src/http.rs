@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
-use crate::{PATIENCE, Settings};
+use crate::{Settings, TIMEOUT};
 
 #[derive(Clone, Debug)]
 pub struct Http(pub String);
@@ -14,7 +14,7 @@ impl Http {
     /// Takes `METHOD /path`, and returns the status and the body.
     pub fn send(&self, request: &str, headers: Settings, body: &str) -> (u16, String) {
         let mut socket = TcpStream::connect(&self.0).expect("the HTTP port is open");
-        socket.set_read_timeout(Some(PATIENCE)).expect("the timeout is valid");
+        socket.set_read_timeout(Some(TIMEOUT)).expect("the timeout is valid");
         let host = headers.iter().all(|(name, _)| *name != "Host").then_some(("Host", &*self.0));
         let head = headers.iter().chain(&host).map(|(name, value)| format!("{name}: {value}\r\n"));
         let (head, length) = (String::from_iter(head), body.len());
@@ -26,7 +26,7 @@ impl Http {
         (head["HTTP/1.0 ".len()..][..3].parse().expect("it has a status"), body.to_owned())
     }
 
-    /// The JSON of a request that must succeed.
+    /// Returns the JSON reply to a request, which must succeed.
     #[track_caller]
     pub fn json(&self, request: &str, body: &str) -> Value {
         let (status, reply) = self.send(request, &[], body);

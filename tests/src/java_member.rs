@@ -1,8 +1,8 @@
 //! A Java consumer, run by `tests/java/Members.java`.
 //!
-//! All tests share one JVM, which ends with its standard input, and so with the test program. The
-//! settings are Java's, but for the changes that [`crate::Member`] makes, and for never creating a
-//! topic. Its records carry no keys or headers.
+//! All tests share one JVM, which exits when the test program closes its standard input. A member
+//! has Java's default settings, except that it makes the changes that [`crate::Member`] makes and
+//! never creates a topic. Its records carry no keys or headers.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,7 +21,7 @@ static NEXT_NAME: AtomicUsize = AtomicUsize::new(0);
 
 struct Jvm {
     process: Process,
-    /// Events by member.
+    /// The events that each member has not read yet.
     unread: HashMap<String, Vec<String>>,
 }
 

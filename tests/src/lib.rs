@@ -37,7 +37,7 @@ pub use record::{Record, numbered, values};
 #[cfg(feature = "stock-tools")]
 pub use tool::{Row, Tool, pytest, table};
 pub use tunnel::Tunnel;
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{TIMEOUT, wait_for, wait_until};
 
 /// Client settings under librdkafka's names.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];

@@ -1,6 +1,6 @@
-//! A librdkafka consumer that polls on a thread of its own, and notes all that happens to it.
+//! A librdkafka consumer that polls on a thread of its own, and records all that happens to it.
 //!
-//! Its settings are librdkafka's, but for quick heartbeats and fetches, CRC checks and
+//! It has librdkafka's default settings, except for quick heartbeats and fetches, CRC checks and
 //! `auto.offset.reset=earliest`. Dropping it closes it, which leaves the group.
 
 use std::collections::HashMap;
@@ -56,7 +56,7 @@ impl MemberBuilder {
         self.0.set("debug", "protocol").set_log_level(RDKafkaLogLevel::Debug);
         let consumer = self.0.create_with_context(Recorder::default());
         let consumer = Arc::new(consumer.expect("the consumer's settings are valid"));
-        // With no room in the channel, an order is sent only when the poller takes it.
+        // The channel has no buffer, so sending an order blocks until the polling thread takes it.
         let (orders, inbox) = mpsc::sync_channel(0);
         let poller = thread::spawn({
             let consumer = Arc::clone(&consumer);
@@ -73,7 +73,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// Takes an address, not a broker, so that a member can run in another process.
+    /// The builder takes an address and not a broker, so that a member can run in another process.
     pub fn builder(address: &str, group: &str) -> MemberBuilder {
         let settings = [
             ("group.id", group),
@@ -86,23 +86,24 @@ impl Member {
         MemberBuilder(client_config(address, &settings))
     }
 
-    /// The errors that polling has returned.
+    /// Returns the errors that polling has reported.
     pub fn errors(&self) -> Vec<KafkaError> {
         self.consumer.context().errors.lock().unwrap().clone()
     }
 
-    /// How many requests of one API, such as `Fetch`, it had sent at its last statistics report.
+    /// Returns how many requests of one API, such as `Fetch`, the member had sent at its last
+    /// statistics report.
     pub fn requests(&self, api: &str) -> i64 {
-        self.tally().requests.get(api).copied().unwrap_or(0)
+        self.counts().requests.get(api).copied().unwrap_or(0)
     }
 
-    /// Waits until it reports `count` more requests of `api`. This shows that it had its chance to
-    /// hear of something that must not happen.
+    /// Waits until the member reports `count` more requests of `api`. A test then knows that the
+    /// member would have noticed an event that must not happen.
     #[track_caller]
     pub fn wait_for_more_requests(&self, api: &str, count: i64) {
         // The latest report may be old, and so may one that waits in the queue.
-        let reports = self.tally().reports + 2;
-        wait_until("fresh statistics", || self.tally().reports, |seen| *seen >= reports);
+        let reports = self.counts().reports + 2;
+        wait_until("fresh statistics", || self.counts().reports, |seen| *seen >= reports);
         let target = self.requests(api) + count;
         let what = format!("{target} {api} requests");
         wait_until(&what, || self.requests(api), |sent| *sent >= target);
@@ -121,13 +122,13 @@ impl Member {
         self.consumer.resume(&position(topic, partition, Offset::Invalid)).expect("it can resume");
     }
 
-    /// The client itself, for calls that need no helper.
+    /// Returns the client itself, for calls that need no helper.
     pub fn consumer(&self) -> &BaseConsumer<impl ConsumerContext + use<>> {
         &self.consumer
     }
 
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.consumer.context().tally.lock().unwrap()
+    fn counts(&self) -> MutexGuard<'_, RequestCounts> {
+        self.consumer.context().counts.lock().unwrap()
     }
 
     fn order(&self, order: Order) {
@@ -223,9 +224,9 @@ fn poll(consumer: &BaseConsumer<Recorder>) {
     }
 }
 
-/// What the statistics say.
+/// The counts from librdkafka's statistics.
 #[derive(Default)]
-struct Tally {
+struct RequestCounts {
     requests: HashMap<String, i64>,
     reports: usize,
 }
@@ -234,8 +235,9 @@ struct Tally {
 struct Recorder {
     history: Mutex<History>,
     errors: Mutex<Vec<KafkaError>>,
-    tally: Mutex<Tally>,
-    /// The client forgets that its assignment was lost as it gives it up.
+    counts: Mutex<RequestCounts>,
+    /// librdkafka forgets that an assignment was lost while it gives it up, so this flag remembers
+    /// it.
     losing: AtomicBool,
 }
 
@@ -263,8 +265,8 @@ impl ClientContext for Recorder {
         for (api, count) in statistics.brokers.into_values().flat_map(|broker| broker.req) {
             *requests.entry(api).or_default() += count;
         }
-        let mut tally = self.tally.lock().unwrap();
-        *tally = Tally { requests, reports: tally.reports + 1 };
+        let mut counts = self.counts.lock().unwrap();
+        *counts = RequestCounts { requests, reports: counts.reports + 1 };
     }
 }
 

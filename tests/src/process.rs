@@ -37,22 +37,22 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
     }
 
-    /// The lines of standard output so far.
+    /// Returns the lines of standard output so far.
     pub fn stdout(&self) -> Vec<String> {
         self.stdout.lines()
     }
 
-    /// The lines of standard output since the last such call.
+    /// Returns the lines of standard output since the last such call.
     pub fn take_stdout(&self) -> Vec<String> {
         std::mem::take(&mut self.stdout.lines.lock().unwrap())
     }
 
-    /// The lines of standard error so far.
+    /// Returns the lines of standard error so far.
     pub fn stderr(&self) -> Vec<String> {
         self.stderr.lines()
     }
 
-    /// For a test that is failing.
+    /// Prints the end of standard error, for a test that is failing.
     pub fn show_stderr(&self) {
         let lines = self.stderr();
         let tail = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
@@ -68,7 +68,8 @@ impl Process {
     /// Writes `input` to standard input, and closes that.
     pub fn feed(&mut self, input: &str) {
         let mut stdin = self.child.stdin.take().expect("standard input is open");
-        // A process that fails may not read it, and its exit code tells more.
+        // A process that fails may not read its input, and its exit code says more than this error
+        // would.
         let _ = stdin.write_all(input.as_bytes());
     }
 
@@ -155,4 +156,23 @@ impl Capture {
     fn ended(&self) -> bool {
         self.reader.is_finished()
     }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum CommandError {
+    #[error("{command}: {cause}")]
+    NotStarted { command: String, cause: std::io::ErrorKind },
+    #[error("{stderr}")]
+    Failed { stderr: String },
+}
+
+/// Runs a command to its end, and returns its standard output.
+pub(crate) fn output_of(command: &mut Command) -> Result<String, CommandError> {
+    let output = command.output().map_err(|error| CommandError::NotStarted {
+        command: format!("{command:?}"),
+        cause: error.kind(),
+    })?;
+    let [stdout, stderr] = [output.stdout, output.stderr]
+        .map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
+    if output.status.success() { Ok(stdout) } else { Err(CommandError::Failed { stderr }) }
 }

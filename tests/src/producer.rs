@@ -6,7 +6,7 @@ use rdkafka::producer::future_producer::Delivery;
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
 
 use crate::broker::client_config;
-use crate::{Broker, PATIENCE, Settings, numbered};
+use crate::{Broker, Settings, TIMEOUT, numbered};
 
 pub struct Producer(FutureProducer);
 
@@ -21,11 +21,11 @@ impl Producer {
 
     pub fn at(address: &str, settings: Settings) -> Self {
         let mut config = client_config(address, settings);
-        config.set("message.timeout.ms", PATIENCE.as_millis().to_string());
+        config.set("message.timeout.ms", TIMEOUT.as_millis().to_string());
         Self(config.create().expect("the producer's settings are valid"))
     }
 
-    /// Has fenced any earlier producer with this id, and has no open transaction.
+    /// Makes a producer that has fenced any earlier one with this id, and has no open transaction.
     #[track_caller]
     pub fn transactional(broker: &Broker, id: &str) -> Self {
         let settings = [
@@ -36,11 +36,11 @@ impl Producer {
             ("metadata.recovery.strategy", "none"),
         ];
         let producer = Self::with(broker, &settings);
-        producer.0.init_transactions(PATIENCE).expect("the producer gets an id");
+        producer.0.init_transactions(TIMEOUT).expect("the producer gets an id");
         producer
     }
 
-    /// The client itself, for calls that need no helper.
+    /// Returns the client itself, for calls that need no helper.
     pub fn client(&self) -> &FutureProducer {
         &self.0
     }

@@ -34,12 +34,12 @@ impl From<BorrowedMessage<'_>> for Record {
     }
 }
 
-/// Values that name their own place, such as `orders/0@7`.
+/// Makes values that name their own partition and offset, such as `orders/0@7`.
 pub fn numbered(topic: &str, partition: i32, offsets: Range<i64>) -> Vec<String> {
     offsets.map(|offset| format!("{topic}/{partition}@{offset}")).collect()
 }
 
-/// The values by topic and partition, and within a partition in the order of their arrival.
+/// Returns the values by topic and partition, and within a partition in the order of their arrival.
 pub fn values(records: &[Record]) -> Vec<String> {
     let mut records: Vec<_> = records.iter().collect();
     records.sort_by_key(|record| (&record.topic, record.partition));

@@ -7,15 +7,16 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::process::{CommandError, output_of};
 use crate::{Broker, Process, binary};
 
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
-/// The first run may download the jars: let it do so once, outside any test's time limit.
-static JARS: LazyLock<Result<String, String>> =
+/// The first run may download the jars, so this does it once, outside any test's time limit.
+static JARS: LazyLock<Result<String, CommandError>> =
     LazyLock::new(|| output_of(script().arg("classpath")));
 
-static CLASSES: LazyLock<Result<PathBuf, String>> = LazyLock::new(compile_java_programs);
+static CLASSES: LazyLock<Result<PathBuf, CommandError>> = LazyLock::new(compile_java_programs);
 
 pub struct Tool {
     name: String,
@@ -23,7 +24,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// A tool's name and arguments, separated by spaces: `topics --list`.
+    /// Takes a tool's name and arguments, separated by spaces, such as `topics --list`.
     pub fn new(command_line: &str) -> Self {
         if let Err(complaint) = &*JARS {
             panic!("Kafka's tools are not available: {complaint}");
@@ -33,7 +34,7 @@ impl Tool {
         Self { name: format!("kafka-{command_line}"), command }
     }
 
-    /// A class of `tests/java` and its arguments, separated by spaces.
+    /// Takes a class of `tests/java` and its arguments, separated by spaces.
     pub fn java(command_line: &str) -> Self {
         let classes = CLASSES.as_ref().unwrap_or_else(|complaint| panic!("{complaint}"));
         let mut command = script();
@@ -42,7 +43,7 @@ impl Tool {
         Self { name: command_line.to_owned(), command }
     }
 
-    /// As [`Tool::new`], with the broker's `--bootstrap-server`.
+    /// Works like [`Tool::new`], and adds the broker's `--bootstrap-server`.
     pub fn against(broker: &Broker, command_line: &str) -> Self {
         Self::new(command_line).arg("--bootstrap-server").arg(broker.address())
     }
@@ -63,7 +64,7 @@ impl Tool {
         self.run_with_input("")
     }
 
-    /// For a run that reports a refusal: returns standard output and then standard error.
+    /// Runs a tool that may fail, and returns its standard output and then its standard error.
     #[track_caller]
     pub fn run_to_any_end(self) -> Vec<String> {
         let mut process = self.spawn();
@@ -71,7 +72,7 @@ impl Tool {
         [process.stdout(), process.stderr()].concat()
     }
 
-    /// As [`Tool::run`], with `input` on standard input.
+    /// Works like [`Tool::run`], with `input` on standard input.
     #[track_caller]
     pub fn run_with_input(self, input: &str) -> Vec<String> {
         let mut process = self.spawn();
@@ -102,20 +103,14 @@ fn script() -> Command {
     Command::new(binary::checkout().join("scripts/kafka"))
 }
 
-fn output_of(command: &mut Command) -> Result<String, String> {
-    let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
-}
-
 /// The compiler is also the programs' linter.
-fn compile_java_programs() -> Result<PathBuf, String> {
+fn compile_java_programs() -> Result<PathBuf, CommandError> {
     let classes = binary::profile_dir().join("java-classes");
     let sources = fs::read_dir(binary::checkout().join("tests/java")).expect("it can be listed");
     let sources = sources.map(|entry| entry.expect("it can be listed").path());
     let mut javac = Command::new("javac");
     javac.arg(format!("-J{QUICK_START}")).args(["-Xlint:all", "-Werror", "-proc:none"]);
-    javac.args(["-cp", JARS.as_ref()?, "-d"]).arg(&classes);
+    javac.args(["-cp", &JARS.clone()?, "-d"]).arg(&classes);
     javac.args(sources.filter(|path| path.extension() == Some("java".as_ref())));
     output_of(&mut javac).map(|_| classes)
 }

@@ -13,7 +13,7 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    /// Takes a port, which a broker can then advertise.
+    /// Binds a port, which a broker can then advertise.
     pub fn bind() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a port is free");
         Self { listener, accepted: Arc::default() }
@@ -23,7 +23,7 @@ impl Tunnel {
         self.listener.local_addr().expect("it is bound").to_string()
     }
 
-    /// How many connections it has accepted so far.
+    /// Returns how many connections the tunnel has accepted so far.
     pub fn connections(&self) -> usize {
         self.accepted.load(Ordering::Relaxed)
     }

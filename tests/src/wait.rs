@@ -4,8 +4,9 @@ use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long any wait may last. Only a failing test spends it, so it suits an overloaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+/// No wait lasts longer than this. Only a failing test waits so long, so the limit can suit an
+/// overloaded machine.
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 const PAUSE: Duration = Duration::from_millis(20);
 const MAX_SHOWN_CHARS: usize = 4000;
@@ -17,7 +18,7 @@ pub fn wait_until<T: Debug>(
     mut observe: impl FnMut() -> T,
     accept: impl Fn(&T) -> bool,
 ) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let seen = observe();
         if accept(&seen) {

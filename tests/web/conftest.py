@@ -10,12 +10,12 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
 
 BINARY = os.environ["CLATTERING_BIN"]
-PATIENCE = 90
-expect.set_options(timeout=PATIENCE * 1000)
+TIMEOUT = 90
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -37,7 +37,7 @@ class Broker:
         return [BINARY, *arguments, "--bootstrap-server", self.bootstrap]
 
     def run(self, *arguments):
-        subprocess.run(self.command(*arguments), check=True, capture_output=True, timeout=PATIENCE)
+        subprocess.run(self.command(*arguments), check=True, capture_output=True, timeout=TIMEOUT)
 
     def join(self, topic, group, name):
         flags = ["--group", group, "--client-id", name, "--from-beginning"]
@@ -48,7 +48,7 @@ class Broker:
     def write(self, topic, **record):
         producer = Producer({"bootstrap.servers": self.bootstrap})
         producer.produce(topic, **record)
-        assert producer.flush(PATIENCE) == 0
+        assert producer.flush(TIMEOUT) == 0
 
     def get(self, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -77,7 +77,7 @@ def browser():
 @pytest.fixture
 def page(browser, broker):
     page, faults = browser.new_page(), []
-    page.set_default_timeout(PATIENCE * 1000)
+    page.set_default_timeout(TIMEOUT * 1000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda it: it.url.startswith(broker.url) or faults.append(it.url))
     page.on("console", lambda it: "Content Security Policy" in it.text and faults.append(it.text))

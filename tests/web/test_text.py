@@ -5,7 +5,7 @@ import pty
 import subprocess
 
 import pytest
-from conftest import PATIENCE, until
+from conftest import TIMEOUT, until
 from playwright.sync_api import expect
 
 HOSTILE = "<b id=x>\"q'</b>/%#?\x1b[31m\x9b\u202e\nend"
@@ -43,7 +43,7 @@ def on_a_terminal(command):
     except OSError:  # Linux's way to end a terminal's output.
         pass
     os.close(ours)
-    assert process.wait(PATIENCE) in (0, 3)
+    assert process.wait(TIMEOUT) in (0, 3)
     return output.decode()
 
 

@@ -1,5 +1,5 @@
-//! The least that a broker must do: one thread takes blocks from a socket, writes them unsynced, and
-//! returns the file by `sendfile`.
+//! The least work that any broker must do: one thread takes blocks from a socket, writes them
+//! without a sync, and sends the file back by `sendfile`.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -11,17 +11,17 @@ use nix::time::ClockId;
 
 use super::{GIGABYTE, SAMPLES, prime_memory};
 use crate::broker::SCRATCH;
-use crate::experiment::{Metric, Samples};
+use crate::samples::{Metric, Samples};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const BLOCKS: usize = GIGABYTE.div_ceil(BLOCK_BYTES);
 
 pub fn bare_copy() -> Result<Samples> {
-    round()?;
-    (0..SAMPLES).map(|_| Ok((Metric::Cpu, round()?.as_secs_f64() * 1e3))).collect()
+    pass()?;
+    (0..SAMPLES).map(|_| Ok((Metric::Cpu, pass()?.as_secs_f64() * 1e3))).collect()
 }
 
-fn round() -> Result<Duration> {
+fn pass() -> Result<Duration> {
     prime_memory(GIGABYTE)?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let mut client = TcpStream::connect(listener.local_addr()?)?;

@@ -1,4 +1,4 @@
-//! Batches in, as fast as the broker takes them, and then out again.
+//! Produces batches as fast as the broker takes them, and then fetches them.
 
 use std::fmt;
 
@@ -8,22 +8,22 @@ use clattering_test_support::AsyncConnection;
 use super::load::{self, IN_FLIGHT, Payload, Shape};
 use super::{Cost, GIGABYTE, both_ways, prime_memory, sample};
 use crate::broker::{Broker, Subject};
-use crate::experiment::{MEGABYTE, Metric, Samples};
+use crate::samples::{MEGABYTE, Metric, Samples};
 
 const READERS: usize = 4;
 
-/// One round's traffic.
+/// The traffic of one pass.
 struct Plan {
     payload: Payload,
     partitions: usize,
     producers: Vec<AsyncConnection>,
     batches_per_partition: usize,
-    /// Where the next round begins in each partition.
+    /// The offset at which the next pass begins in each partition.
     end: i64,
 }
 
 impl Plan {
-    /// `bytes` count the records' values before compression.
+    /// `bytes` counts the records' values before compression.
     async fn new(
         broker: &Broker,
         shape: Shape,
@@ -41,7 +41,7 @@ impl Plan {
         })
     }
 
-    /// What the produces cost, and what the fetches did.
+    /// Returns the cost of the produces, and the cost of the fetches.
     async fn run(&mut self, broker: &mut Broker) -> Result<(Cost, Cost)> {
         let topics = broker.topics(self.partitions).await?;
         let (requests, batches) =
@@ -118,16 +118,16 @@ impl fmt::Display for Growth {
     }
 }
 
-/// The same traffic, in batches of the size that Java's producer makes by default. Between two reads
-/// of it, a partition gets as much however many partitions there are.
+/// Sends the same traffic at each size, in batches as large as Java's producer makes by default. A
+/// partition gets the same amount between two reads, however many partitions there are.
 pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
     const BATCH_BYTES: usize = 16_000;
-    const ROUND_BYTES: usize = 320_000_000;
+    const SAMPLE_BYTES: usize = 320_000_000;
     let mut broker = Broker::fresh(subject)?;
     let (partitions, producers, stored, pass_bytes) = match growth {
         Growth::Partitions(count) => (count, 4, 0, count * 2 * BATCH_BYTES),
-        Growth::Connections(count) => (4, count, 0, ROUND_BYTES),
-        Growth::Gigabytes(count) => (4, 4, count * GIGABYTE, ROUND_BYTES),
+        Growth::Connections(count) => (4, count, 0, SAMPLE_BYTES),
+        Growth::Gigabytes(count) => (4, 4, count * GIGABYTE, SAMPLE_BYTES),
     };
     let mut plan =
         Plan::new(&broker, Shape::LARGE, BATCH_BYTES, pass_bytes, partitions, producers).await?;
@@ -135,9 +135,9 @@ pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
         plan.run(&mut broker).await?;
     }
     sample(&mut broker, 0, async |broker| {
-        // So that no round shares the machine with the write-back of those before it.
+        // This sync keeps a sample from sharing the machine with the write-back of earlier ones.
         rustix::fs::sync();
-        let (mut cpu, passes) = (0.0, ROUND_BYTES / pass_bytes);
+        let (mut cpu, passes) = (0.0, SAMPLE_BYTES / pass_bytes);
         for _ in 0..passes {
             let (produce, fetch) = plan.run(broker).await?;
             cpu += produce.cpu_nanoseconds_per_record() + fetch.cpu_nanoseconds_per_record();

@@ -1,4 +1,4 @@
-//! Three nodes with three replicas, and `acks=all`.
+//! Experiments on three nodes, with three replicas and `acks=all`.
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
@@ -19,22 +19,22 @@ use tokio::time::sleep;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Requests, Shape};
 use super::{SAMPLES, prime_memory};
-use crate::admin::{self, PATIENCE};
+use crate::admin::{self, TIMEOUT};
 use crate::broker::{Broker, SCRATCH, Subject};
-use crate::experiment::{MEGABYTE, Metric, Samples};
+use crate::samples::{MEGABYTE, Metric, Samples};
 
 const NODES: [i32; 3] = [1, 2, 3];
 const TOPIC: &str = "replicated";
 
-struct Trio {
+struct Cluster {
     subject: Subject,
     nodes: BTreeMap<i32, Broker>,
     peers: String,
-    /// Last, so that it goes once the nodes have.
+    /// This field is last, so that the files are removed after the nodes have stopped.
     files: TempDir,
 }
 
-impl Trio {
+impl Cluster {
     async fn start(subject: Subject, partitions: i32) -> Result<Self> {
         let ports = NODES.map(|id| anyhow::Ok((id, TcpListener::bind("127.0.0.1:0")?)));
         let ports = ports.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
@@ -43,20 +43,20 @@ impl Trio {
             peers.collect::<Result<Vec<_>>>()?.join(","),
             TempDir::with_prefix_in("cluster-", SCRATCH)?,
         );
-        let mut trio = Self { subject, nodes: BTreeMap::new(), peers, files };
-        trio.start_missing()?;
+        let mut cluster = Self { subject, nodes: BTreeMap::new(), peers, files };
+        cluster.start_missing()?;
         let topic = CreatableTopic::default().with_name(name()).with_num_partitions(partitions);
         let request =
             CreateTopicsRequest::default().with_topics(vec![topic.with_replication_factor(3)]);
-        let mut connection = AsyncConnection::open(&trio.nodes[&1].address).await?;
+        let mut connection = AsyncConnection::open(&cluster.nodes[&1].address).await?;
         admin::retry("the topic", async || {
             Ok(connection.call(7, &request).await?.topics[0].error_code == 0)
         })
         .await?;
-        Ok(trio)
+        Ok(cluster)
     }
 
-    /// Side by side, as each waits for a majority.
+    /// Starts the missing nodes in parallel, because each waits for a majority.
     fn start_missing(&mut self) -> Result<()> {
         let (subject, root, peers) = (self.subject, self.files.path(), &self.peers);
         let start = |id: i32| {
@@ -72,7 +72,7 @@ impl Trio {
         Ok(())
     }
 
-    /// Each partition's leader, once every node knows that all replicas are in sync.
+    /// Returns each partition's leader, once every node knows that all replicas are in sync.
     async fn leaders(&self) -> Result<Vec<i32>> {
         let request = MetadataRequest::default().with_allow_auto_topic_creation(false);
         let request = request
@@ -93,7 +93,8 @@ impl Trio {
         Ok(partitions.iter().map(|it| it.leader_id.0).collect())
     }
 
-    /// Sends so many `batches` to each partition, over up to `connections` for each node.
+    /// Sends `batches` batches to each partition, over up to `connections` connections to each
+    /// node.
     async fn produce(&self, payload: &Payload, batches: usize, connections: usize) -> Result<()> {
         let (leaders, mut producers) = (self.leaders().await?, JoinSet::new());
         for (id, node) in &self.nodes {
@@ -118,29 +119,31 @@ fn name() -> TopicName {
     TopicName(TOPIC.into())
 }
 
-/// Batches of 16 records of 1 KB to six partitions, from four connections to each node.
+/// Sends batches of 16 records of 1 KB to six partitions, from four connections to each node.
 pub async fn replicated_throughput(subject: Subject) -> Result<Samples> {
     const PARTITIONS: i32 = 6;
     const BATCHES: usize = 1000;
-    let (trio, payload) =
-        (Trio::start(subject, PARTITIONS).await?, Payload::new(Shape::LARGE, 16)?);
+    let (cluster, payload) =
+        (Cluster::start(subject, PARTITIONS).await?, Payload::new(Shape::LARGE, 16)?);
     // Kafka's leaders take a moment to be ready for writes.
     sleep(Duration::from_secs(2)).await;
     let (mut samples, warm_up, each) =
         (Samples::new(), 1 + subject.warm_up(13), payload.records * BATCHES as i64);
-    for round in 0..warm_up + SAMPLES {
+    for pass in 0..warm_up + SAMPLES {
         prime_memory(NODES.len() * PARTITIONS as usize * BATCHES * payload.bytes.len())?;
         let (cpu, start, records) =
-            (trio.cpu_time()?, Instant::now(), (each * i64::from(PARTITIONS)) as f64);
-        trio.produce(&payload, BATCHES, 4).await?;
-        if round >= warm_up {
+            (cluster.cpu_time()?, Instant::now(), (each * i64::from(PARTITIONS)) as f64);
+        cluster.produce(&payload, BATCHES, 4).await?;
+        if pass >= warm_up {
             samples.push((Metric::ProduceRate, records / start.elapsed().as_secs_f64() / 1e3));
-            samples
-                .push((Metric::ProduceCpu, (trio.cpu_time()? - cpu).as_secs_f64() * 1e9 / records));
+            samples.push((
+                Metric::ProduceCpu,
+                (cluster.cpu_time()? - cpu).as_secs_f64() * 1e9 / records,
+            ));
         }
-        let (first, end) = (each * round as i64, each * (round as i64 + 1));
-        for (index, leader) in (0..).zip(trio.leaders().await?) {
-            let mut connection = AsyncConnection::open(&trio.nodes[&leader].address).await?;
+        let (first, end) = (each * pass as i64, each * (pass as i64 + 1));
+        for (index, leader) in (0..).zip(cluster.leaders().await?) {
+            let mut connection = AsyncConnection::open(&cluster.nodes[&leader].address).await?;
             let mut reader = Reader::new(&name(), &[index], first);
             while reader.positions().any(|next| next < end) {
                 reader.fetch(&mut connection, &payload).await?;
@@ -151,13 +154,14 @@ pub async fn replicated_throughput(subject: Subject) -> Result<Samples> {
     Ok(samples)
 }
 
-/// From the kill of a partition's leader until a default librdkafka producer's next write is acknowledged.
+/// Measures the time from the kill of a partition's leader until a default librdkafka producer's
+/// next write is acknowledged.
 pub async fn failover(subject: Subject) -> Result<Samples> {
-    let (mut trio, mut samples) = (Trio::start(subject, 3).await?, Samples::new());
-    for round in 0..SAMPLES {
-        let index = round % 3;
-        trio.leaders().await?;
-        let bootstrap = Vec::from_iter(trio.nodes.values().map(|node| &*node.address)).join(",");
+    let (mut cluster, mut samples) = (Cluster::start(subject, 3).await?, Samples::new());
+    for pass in 0..SAMPLES {
+        let index = pass % 3;
+        cluster.leaders().await?;
+        let bootstrap = Vec::from_iter(cluster.nodes.values().map(|node| &*node.address)).join(",");
         let producer: FutureProducer = ClientConfig::new()
             .set("bootstrap.servers", bootstrap)
             .set("log_level", "0")
@@ -165,37 +169,39 @@ pub async fn failover(subject: Subject) -> Result<Samples> {
         let write = async || {
             let record = FutureRecord::<(), _>::to(TOPIC).partition(index as i32).payload("probe");
             producer
-                .send(record, PATIENCE)
+                .send(record, TIMEOUT)
                 .await
                 .map(|it| it.offset)
                 .map_err(|(cause, _)| anyhow!(cause))
         };
         let before = write().await?;
-        // So that the kill meets the timers at another phase each time.
-        sleep(Duration::from_millis(1000 + 230 * round as u64)).await;
+        // The pause varies, so that each kill meets the timers at another phase.
+        sleep(Duration::from_millis(1000 + 230 * pass as u64)).await;
         // The node that was killed last may have taken its partitions back meanwhile.
-        let leaders = trio.leaders().await?;
+        let leaders = cluster.leaders().await?;
         let start = Instant::now();
-        drop(trio.nodes.remove(&leaders[index]).context("no node leads")?);
+        drop(cluster.nodes.remove(&leaders[index]).context("no node leads")?);
         ensure!(write().await? > before, "an acknowledged record was lost");
         samples.push((Metric::FailoverTime, start.elapsed().as_secs_f64()));
-        trio.start_missing()?;
+        cluster.start_missing()?;
     }
     Ok(samples)
 }
 
-/// Every partition has been written. Each sample is that of the node that uses most.
+/// Measures an idle cluster after every partition has been written. Each sample comes from the node
+/// that uses the most.
 pub async fn idle_cluster(subject: Subject) -> Result<Samples> {
     const SPAN: Duration = Duration::from_secs(15);
-    let (trio, mut samples) = (Trio::start(subject, 1000).await?, Samples::new());
-    trio.produce(&Payload::new(Shape::SMALL, 1)?, 1, 4).await?;
-    let cpu_times = || trio.nodes.values().map(Broker::cpu_time).collect::<Result<Vec<_>>>();
+    let (cluster, mut samples) = (Cluster::start(subject, 1000).await?, Samples::new());
+    cluster.produce(&Payload::new(Shape::SMALL, 1)?, 1, 4).await?;
+    let cpu_times = || cluster.nodes.values().map(Broker::cpu_time).collect::<Result<Vec<_>>>();
     for _ in 0..SAMPLES {
         let before = cpu_times()?;
         sleep(SPAN).await;
         let used = cpu_times()?.into_iter().zip(before).map(|(now, before)| now - before).max();
         samples.push((Metric::IdleCpu, used.unwrap_or_default().div_duration_f64(SPAN) * 100.0));
-        let memory = trio.nodes.values().map(Broker::resident_bytes).collect::<Result<Vec<_>>>()?;
+        let memory =
+            cluster.nodes.values().map(Broker::resident_bytes).collect::<Result<Vec<_>>>()?;
         samples.push((Metric::Memory, memory.into_iter().max().unwrap_or(0) as f64 / MEGABYTE));
     }
     Ok(samples)

@@ -1,5 +1,5 @@
-//! From when a batch is due until a consumer has it. The schedule does not wait for the broker, so a
-//! stall counts for every batch that falls due meanwhile.
+//! Measures the time from when a batch is due until a consumer has it. The schedule does not wait
+//! for the broker, so a stall counts for every batch that falls due meanwhile.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -12,16 +12,17 @@ use tokio::time::timeout;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Shape};
 use super::{Cost, prime_memory, sample};
-use crate::admin::PATIENCE;
+use crate::admin::TIMEOUT;
 use crate::broker::{Broker, Subject};
-use crate::experiment::{Metric, Samples};
+use crate::samples::{Metric, Samples};
 
-/// About the 16 KB of a batch from Java's producer.
+/// This makes a batch of about 16 KB, as Java's producer does.
 const RECORDS_PER_BATCH: usize = 16;
 const TOP_RATE_BATCHES: usize = 40_000;
-const ROUND: Duration = Duration::from_secs(2);
+const PASS_TIME: Duration = Duration::from_secs(2);
 
-/// `top_rate` is Kafka's, in thousands of records a second. Kafka's own run finds it.
+/// `top_rate` is Kafka's highest rate, in thousands of records a second. Kafka's own run measures
+/// it.
 pub async fn latency(subject: Subject, top_rate: Option<f64>) -> Result<Samples> {
     let mut broker = Broker::fresh(subject)?;
     let payload = Payload::new(Shape::LARGE, RECORDS_PER_BATCH)?;
@@ -38,7 +39,7 @@ pub async fn latency(subject: Subject, top_rate: Option<f64>) -> Result<Samples>
     let interval = Duration::from_secs_f64(RECORDS_PER_BATCH as f64 / (top_rate * 1e3 / 2.0));
     samples.extend(
         sample(&mut broker, 2, async |broker| {
-            timeout(PATIENCE, pace(broker, &payload, interval)).await?
+            timeout(TIMEOUT, pace(broker, &payload, interval)).await?
         })
         .await?,
     );
@@ -64,7 +65,7 @@ async fn saturate(broker: &mut Broker, payload: &Payload) -> Result<Samples> {
 async fn pace(broker: &mut Broker, payload: &Payload, interval: Duration) -> Result<Samples> {
     let topics = broker.topics(1).await?;
     let (request, batches) =
-        (payload.request(&topics.names[0], 0)?, ROUND.div_duration_f64(interval) as u32);
+        (payload.request(&topics.names[0], 0)?, PASS_TIME.div_duration_f64(interval) as u32);
     let mut consumer = AsyncConnection::open(&broker.address).await?;
     let mut reader = Reader::new(&topics.names[0], &[0], 0);
     // The first batch makes the partition's files, which is no part of steady traffic.

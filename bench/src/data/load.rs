@@ -19,9 +19,9 @@ use tokio::task::JoinSet;
 
 use crate::admin::{self, Topics};
 
-/// The default of Java's producer.
+/// This is the default of Java's producer.
 pub const IN_FLIGHT: usize = 5;
-/// The defaults of Java's consumer.
+/// These are the defaults of Java's consumer.
 const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const FETCH_BYTES: i32 = 50 << 20;
 const FETCH_WAIT_MS: i32 = 500;
@@ -56,12 +56,12 @@ impl fmt::Display for Shape {
 pub struct Payload {
     pub bytes: Bytes,
     pub records: i64,
-    /// Its records as they are stored.
+    /// The batch's records, as they are stored.
     body: Bytes,
 }
 
 impl Payload {
-    /// The values are made of 500 random words, which lz4 takes to about half.
+    /// The values are made of 500 random words, which lz4 compresses to about half.
     pub fn new(shape: Shape, records: usize) -> Result<Self> {
         let mut rng = Rng::with_seed(1);
         let words: Vec<Vec<u8>> = (0..500)
@@ -98,7 +98,7 @@ impl Payload {
         Encoded::new(11, &request, partition)
     }
 
-    /// One for each partition.
+    /// Encodes one request for each partition.
     pub fn requests(&self, topics: &Topics) -> Result<Requests> {
         let places = (0..topics.partitions()).map(|number| topics.place(number));
         places.map(|(topic, partition)| self.request(topic, partition)).collect()
@@ -153,7 +153,8 @@ pub async fn produce(
     Ok(())
 }
 
-/// Reads `offsets` of every partition, which `readers` connections share. Returns the records' number.
+/// Reads `offsets` of every partition, over `readers` connections that share the partitions.
+/// Returns the number of records.
 pub async fn consume(
     address: &str,
     topics: &Topics,
@@ -229,7 +230,8 @@ impl Reader {
             for batch in whole {
                 let batch = batch?;
                 ensure!(batch.base_offset().0 == *next, "offset {next} is missing");
-                // Its checksum holds, so its two ends are enough to know it by.
+                // The batch's checksum is valid, so comparing its two ends is enough to recognise
+                // it.
                 let (body, sent) = (batch.body(), &payload.body);
                 ensure!(
                     body.len() == sent.len()

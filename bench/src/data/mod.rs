@@ -4,7 +4,7 @@ mod bare_copy;
 mod bulk;
 mod cluster;
 mod latency;
-mod life;
+mod lifecycle;
 mod load;
 mod requests;
 mod tools;
@@ -19,18 +19,18 @@ pub use self::bare_copy::bare_copy;
 pub use self::bulk::{Growth, grown, store_and_serve, throughput};
 pub use self::cluster::{failover, idle_cluster, replicated_throughput};
 pub use self::latency::latency;
-pub use self::life::{first_produce, idle, restart};
+pub use self::lifecycle::{first_produce, idle, restart};
 pub use self::load::{IN_FLIGHT, Shape};
 pub use self::requests::{small_commits, small_produces};
 pub use self::tools::{Tool, with_tool};
-use crate::admin::PATIENCE;
+use crate::admin::TIMEOUT;
 use crate::broker::{Broker, SCRATCH};
-use crate::experiment::{Metric, Samples};
+use crate::samples::{Metric, Samples};
 
 const SAMPLES: usize = 5;
 const GIGABYTE: usize = 1_000_000_000;
 
-/// What some records cost.
+/// The time and the CPU that it took to move some records.
 struct Cost {
     records: f64,
     seconds: f64,
@@ -41,7 +41,7 @@ impl Cost {
     /// `work` returns how many records it moved.
     async fn of(broker: &Broker, work: impl Future<Output = Result<i64>>) -> Result<Self> {
         let (cpu, start) = (broker.cpu_time()?, Instant::now());
-        let records = timeout(PATIENCE, work).await?? as f64;
+        let records = timeout(TIMEOUT, work).await?? as f64;
         let seconds = start.elapsed().as_secs_f64();
         Ok(Self { records, seconds, cpu_seconds: (broker.cpu_time()? - cpu).as_secs_f64() })
     }
@@ -72,18 +72,18 @@ fn prime_memory(bytes: usize) -> Result<()> {
     Ok((0..(bytes + bytes / 4).div_ceil(block.len())).try_for_each(|_| file.write_all(&block))?)
 }
 
-/// Takes the samples after one unmeasured round, or `for_kafka` more.
+/// Takes the samples after one unmeasured pass. Kafka gets `for_kafka` more such passes.
 async fn sample(
     broker: &mut Broker,
     for_kafka: usize,
-    mut round: impl AsyncFnMut(&mut Broker) -> Result<Samples>,
+    mut pass: impl AsyncFnMut(&mut Broker) -> Result<Samples>,
 ) -> Result<Samples> {
     for _ in 0..=broker.subject.warm_up(for_kafka) {
-        round(broker).await?;
+        pass(broker).await?;
     }
     let mut samples = Samples::new();
     for _ in 0..SAMPLES {
-        samples.extend(round(broker).await?);
+        samples.extend(pass(broker).await?);
     }
     Ok(samples)
 }

@@ -15,13 +15,13 @@ use super::load::{self, Payload, Shape};
 use super::{Cost, prime_memory, sample};
 use crate::admin;
 use crate::broker::{Broker, Subject};
-use crate::experiment::{Metric, Samples};
+use crate::samples::{Metric, Samples};
 
 const CONNECTIONS: usize = 64;
-const ROUND: Duration = Duration::from_secs(2);
-/// More than a round writes.
-const ROUND_BYTES: usize = 100 << 20;
-const WARM_UP_ROUNDS: usize = 14;
+const PASS_TIME: Duration = Duration::from_secs(2);
+/// One pass writes less than this.
+const PASS_BYTES: usize = 100 << 20;
+const WARM_UP_PASSES: usize = 14;
 
 /// Each connection writes to every partition in turn.
 pub async fn small_produces(subject: Subject, partitions: usize, window: usize) -> Result<Samples> {
@@ -34,7 +34,8 @@ pub async fn small_produces(subject: Subject, partitions: usize, window: usize) 
             let (mut count, start) = (0, first * requests.len() / CONNECTIONS);
             let turn = |number: usize| &requests[(start + number) % requests.len()];
             let mut answered = 0;
-            // Whole turns, so that every partition gets as many records.
+            // The loop ends only after a whole turn, so that every partition gets the same number
+            // of records.
             while Instant::now() < end || count % requests.len() > 0 {
                 connection.send(turn(count)).await?;
                 count += 1;
@@ -49,8 +50,8 @@ pub async fn small_produces(subject: Subject, partitions: usize, window: usize) 
             Ok(count as i64)
         }
     };
-    let samples = sample(&mut broker, WARM_UP_ROUNDS, async |broker| {
-        let cost = round(broker, produce).await?;
+    let samples = sample(&mut broker, WARM_UP_PASSES, async |broker| {
+        let cost = pass(broker, produce).await?;
         written += cost.records as i64;
         Ok(figures(&cost))
     })
@@ -69,7 +70,7 @@ pub async fn small_commits(subject: Subject, window: usize) -> Result<Samples> {
     let commit = |number, connection, end| {
         commit_until(end, window, connection, group(number), topic.clone())
     };
-    sample(&mut broker, WARM_UP_ROUNDS, async |broker| Ok(figures(&round(broker, commit).await?)))
+    sample(&mut broker, WARM_UP_PASSES, async |broker| Ok(figures(&pass(broker, commit).await?)))
         .await
 }
 
@@ -111,15 +112,16 @@ async fn commit_until(
     Ok(count)
 }
 
-/// Runs a client on each connection until an instant. It returns how many requests it made.
-async fn round<F: Future<Output = Result<i64>> + Send + 'static>(
+/// Runs a client on each connection until a deadline. Each client returns how many requests it
+/// made.
+async fn pass<F: Future<Output = Result<i64>> + Send + 'static>(
     broker: &Broker,
     client: impl Fn(usize, AsyncConnection, Instant) -> F,
 ) -> Result<Cost> {
     let connections = load::connect(&broker.address, CONNECTIONS).await?;
-    prime_memory(ROUND_BYTES)?;
+    prime_memory(PASS_BYTES)?;
     Cost::of(broker, async {
-        let end = Instant::now() + ROUND;
+        let end = Instant::now() + PASS_TIME;
         let clients: JoinSet<_> = connections
             .into_iter()
             .enumerate()

@@ -12,9 +12,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::{Cost, both_ways, prime_memory, sample};
-use crate::admin::{self, PATIENCE};
+use crate::admin::{self, TIMEOUT};
 use crate::broker::{Broker, KAFKA_TOOLS, Subject};
-use crate::experiment::Samples;
+use crate::samples::Samples;
 
 const PARTITIONS: usize = 4;
 const RECORDS: i64 = 500_000;
@@ -39,7 +39,7 @@ impl fmt::Display for Tool {
     }
 }
 
-/// Takes a broker's address and a topic.
+/// A client takes a broker's address and a topic.
 type Client = fn(&str, &str) -> Result<()>;
 
 pub async fn with_tool(subject: Subject, tool: Tool) -> Result<Samples> {
@@ -86,7 +86,7 @@ fn producer_perf_test(address: &str, topic: &str) -> Result<()> {
     .map(drop)
 }
 
-/// With KIP-848, under which Kafka does not make the first member wait.
+/// The tool uses KIP-848, under which Kafka does not make the first member wait.
 fn consumer_perf_test(address: &str, topic: &str) -> Result<()> {
     let report = perf_test(
         "consumer-perf-test",
@@ -110,7 +110,7 @@ fn librdkafka_producer(address: &str, topic: &str) -> Result<()> {
             producer.poll(Duration::from_millis(1));
         }
     }
-    Ok(producer.flush(PATIENCE)?)
+    Ok(producer.flush(TIMEOUT)?)
 }
 
 /// Without a short backoff, the consumer pauses for a second whenever its queue is full.
@@ -129,7 +129,7 @@ fn librdkafka_consumer(address: &str, topic: &str) -> Result<()> {
         .try_for_each(|index| assignment.add_partition_offset(topic, index, Offset::Offset(0)))?;
     consumer.assign(&assignment)?;
     for _ in 0..RECORDS {
-        let record = consumer.poll(PATIENCE).context("no record came")??;
+        let record = consumer.poll(TIMEOUT).context("no record came")??;
         let next = &mut next[record.partition() as usize];
         ensure!(
             record.offset() == *next && record.payload() == Some(&[b'v'; RECORD_BYTES]),

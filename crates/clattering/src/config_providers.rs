@@ -69,15 +69,16 @@ enum Provider {
     Env(Option<bytes::Regex>),
 }
 
-/// If there are none, every path is allowed.
+/// The directories that a provider may read. An empty list allows every path.
 struct AllowedPaths(Vec<PathBuf>);
 
-/// Settings in the form that [`resolve`] takes.
+/// Lends out settings in the form that [`resolve`] takes.
 pub fn values_mut(settings: &mut [(String, String)]) -> impl Iterator<Item = (&str, &mut String)> {
     settings.iter_mut().map(|(name, value)| (name.as_str(), value))
 }
 
-/// Replaces the placeholders in all values. Of two values for one name, the later describes the providers.
+/// Replaces the placeholders in all values. If a provider's setting is given twice, the later value
+/// counts.
 pub fn resolve<'a>(
     settings: impl Iterator<Item = (&'a str, &'a mut String)>,
 ) -> Result<(), ProviderError> {
@@ -109,7 +110,8 @@ fn substitute(
         let (name, path, key) = match Vec::from_iter(inside.splitn(3, ':'))[..] {
             [name, key] => (name, "", key),
             [name, path, key] => (name, path, key),
-            // This is a variable that no shell replaced. Elsewhere it may be a regular expression's group.
+            // In a secret, this text is a variable that no shell replaced. In other settings it may
+            // be a regular expression's group.
             _ if is_secret => return Err(Fault::Malformed),
             _ => continue,
         };
@@ -189,7 +191,7 @@ impl Provider {
 }
 
 impl AllowedPaths {
-    /// The file's text, without a byte order mark.
+    /// Returns the file's text, without a byte order mark.
     fn read(&self, path: &Path) -> Result<String, Fault> {
         if !self.0.is_empty() {
             let real = real_path(path)?;

@@ -1,5 +1,5 @@
-//! The whole public API, as a program that was written against the first release uses it.
-//! A line may be added, but none may go or change.
+//! The whole public API, as a program that was written against the first release uses it. A line
+//! may be added, but none may be removed or changed.
 
 use std::error::Error as StdError;
 use std::fmt::Debug;

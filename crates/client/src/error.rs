@@ -1,4 +1,4 @@
-//! Why a call failed. Each displays as one line.
+//! The client's errors. Each is displayed as one line.
 
 use std::io;
 
@@ -23,7 +23,8 @@ impl Error {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 
-    /// Kafka also counts an unknown topic, which would keep a user waiting over a typing mistake.
+    /// Kafka also counts an unknown topic as retriable, but that would keep a user waiting over a
+    /// typing mistake.
     pub(crate) fn is_retriable(&self) -> bool {
         match self {
             Self::Connection { .. } => true,
@@ -57,7 +58,7 @@ pub(crate) fn check_with(
     Err(Error::Refused { subject: format!("{kind} \"{name}\""), code: error, message })
 }
 
-/// The one result of a request that named one thing.
+/// Takes the only result from the reply to a request that named one thing.
 pub(crate) fn only<T>(results: Vec<T>) -> Result<T> {
     results.into_iter().next().ok_or(Error::Invalid("the broker's reply has no result".into()))
 }

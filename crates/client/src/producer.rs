@@ -13,9 +13,9 @@ use clattering_records::{
 };
 
 use crate::client::Route;
+use crate::client::partitions::by_topic;
+use crate::client::topics::TIMEOUT_MS;
 use crate::error::{check, check_with, only};
-use crate::partitions::by_topic;
-use crate::topics::TIMEOUT_MS;
 use crate::{Client, Error, Partition, Position, Result};
 
 const MAX_PENDING_BYTES: usize = 1 << 20;
@@ -26,10 +26,11 @@ pub struct Producer {
     topic: String,
     identity: (ProducerId, ProducerEpoch),
     max_batch_bytes: usize,
-    /// How many records each partition has been given.
+    /// The next sequence number of each partition.
     sequences: Vec<i32>,
-    /// Counts the records without a key, from the number that the topic had.
-    turn: usize,
+    /// Chooses the partition of the next record without a key. It starts at the number of records
+    /// in the topic, so that separate runs do not all begin at partition 0.
+    round_robin: usize,
     pending: BTreeMap<Partition, (BatchBuilder, u64)>,
     pending_bytes: usize,
     acknowledged: u64,
@@ -39,7 +40,7 @@ impl Producer {
     /// Creates the topic, if the broker does that for producers.
     pub fn new(mut client: Client, topic: &str) -> Result<Self> {
         let found = match client.retry(|client| client.look_up(Some(topic), true)) {
-            // Kafka creates it in the background.
+            // Kafka creates the topic in the background.
             Err(failure) if failure.is(ErrorCode::UnknownTopicOrPartition) => {
                 std::thread::sleep(Duration::from_millis(500));
                 client.topic(topic)?
@@ -47,7 +48,7 @@ impl Producer {
             found => only(found?)?,
         };
         let ends = client.offsets(&Vec::from_iter(found.all_partitions()), Position::Latest)?;
-        // The right to write does not include this one.
+        // The right to write to a topic does not include the right to read its settings.
         let settings = match client.settings(topic) {
             Err(denied) if denied.is(ErrorCode::TopicAuthorizationFailed) => Vec::new(),
             found => found?,
@@ -67,14 +68,14 @@ impl Producer {
                 .and_then(|it| it.value?.parse().ok())
                 .unwrap_or(MAX_PENDING_BYTES),
             sequences: vec![0; found.partitions.len().max(1)],
-            turn: ends.values().fold(0, |sum, end| sum.wrapping_add(end.0 as usize)),
+            round_robin: ends.values().fold(0, |sum, end| sum.wrapping_add(end.0 as usize)),
             pending: BTreeMap::new(),
             pending_bytes: 0,
             acknowledged: 0,
         })
     }
 
-    /// The topic's `max.message.bytes`.
+    /// Returns the topic's `max.message.bytes`.
     pub fn max_bytes(&self) -> usize {
         self.max_batch_bytes
     }
@@ -83,7 +84,8 @@ impl Producer {
         self.acknowledged
     }
 
-    /// Queues a record. Without a partition it goes by its key as in Java, or else to the next in turn.
+    /// Queues a record. If no partition is given, the key chooses one as in Java's producer.
+    /// Records without a key go to each partition in turn.
     pub fn send(
         &mut self,
         partition: Option<i32>,
@@ -95,8 +97,8 @@ impl Producer {
         let index = partition
             .or(key.map(|key| partition_for_key(key, count as i32)))
             .unwrap_or_else(|| {
-                let index = self.turn % count;
-                self.turn = index + 1;
+                let index = self.round_robin % count;
+                self.round_robin = index + 1;
                 index as i32
             });
         if !(0..count as i32).contains(&index) {
@@ -124,11 +126,13 @@ impl Producer {
         *records += 1;
         *sequence = sequence.checked_add(1).unwrap_or(0);
         self.pending_bytes += bytes;
-        // A record that may be too large goes at once, so that a refusal is known to be its own.
+        // A record that may be too large is sent at once, so that a refusal is known to be about
+        // it.
         if batch.size() > self.max_batch_bytes { self.flush() } else { Ok(()) }
     }
 
-    /// Waits until every queued record is acknowledged. After a failure, the producer is spent.
+    /// Waits until every queued record is acknowledged. After a failure, the producer must not be
+    /// used again.
     pub fn flush(&mut self) -> Result<()> {
         let pending = mem::take(&mut self.pending).into_iter();
         let mut batches = pending
@@ -139,7 +143,7 @@ impl Producer {
     }
 }
 
-/// Takes each batch that is acknowledged out of `batches`.
+/// Sends `batches`, and removes each one that is acknowledged.
 fn write(
     client: &mut Client,
     batches: &mut BTreeMap<Partition, (Bytes, u64)>,

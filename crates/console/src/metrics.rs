@@ -1,6 +1,8 @@
-//! Prometheus text: the broker's own counts, and gauges that are read off its state at each scrape.
+//! Prometheus text: the broker's own counters, and gauges that are read from its state at each
+//! scrape.
 //!
-//! Those that kafka_exporter has go by its names. A value that is not known is left out.
+//! A metric that kafka_exporter also has goes by the same name. A value that is not known is left
+//! out.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +12,8 @@ use clattering_protocol::Printable;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
 use serde::{Deserialize, Serialize};
 
-/// The most that one scrape spends on finding out the lag in seconds.
-const DATING_TIME: Duration = Duration::from_secs(2);
+/// One scrape spends at most this long on reading timestamps for the lag in seconds.
+const LAG_LOOKUP_TIME: Duration = Duration::from_secs(2);
 const GROUP: &str = "consumergroup";
 const PARTITION: [&str; 2] = ["topic", "partition"];
 const COMMIT: [&str; 3] = [GROUP, "topic", "partition"];
@@ -33,17 +35,18 @@ struct CommitReading {
     age: Option<Duration>,
 }
 
-/// `unavailable` counts the coordinators whose groups are not among `groups`. Blocks.
+/// Renders all metrics. `unavailable` counts the coordinators whose groups are not among `groups`.
+/// This call blocks.
 pub(crate) fn scrape(
     broker: &Control,
     groups: Vec<GroupReading>,
     unavailable: usize,
-    doubt: Option<NoMajority>,
+    no_majority: Option<NoMajority>,
 ) -> Result<String> {
     let registry = Registry::new();
     add_topics(&registry, broker)?;
     add_groups(&registry, groups, unavailable)?;
-    add_replicas(&registry, broker, doubt)?;
+    add_replicas(&registry, broker, no_majority)?;
     if let Some(bytes) = broker.free_bytes() {
         let free =
             Gauge::new("clattering_disk_free_bytes", "Room on the data directory's volume.")?;
@@ -105,7 +108,11 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
     Ok(())
 }
 
-fn add_replicas(registry: &Registry, broker: &Control, doubt: Option<NoMajority>) -> Result<()> {
+fn add_replicas(
+    registry: &Registry,
+    broker: &Control,
+    no_majority: Option<NoMajority>,
+) -> Result<()> {
     let has_majority = gauge(
         registry,
         "clattering_has_majority",
@@ -121,18 +128,18 @@ fn add_replicas(registry: &Registry, broker: &Control, doubt: Option<NoMajority>
         of_partition("kafka_topic_partition_in_sync_replica", "How many of them are in sync.")?;
     let is_short =
         of_partition("kafka_topic_partition_under_replicated_partition", "1 unless all are.")?;
-    has_majority(&[], doubt.is_none().into());
-    let live = match &doubt {
-        Some(doubt) => doubt.answering.len(),
+    has_majority(&[], no_majority.is_none().into());
+    let live = match &no_majority {
+        Some(no_majority) => no_majority.answering.len(),
         None => broker.nodes().iter().filter(|node| node.is_live).count(),
     };
     brokers(&[], live as f64);
     for topic in broker.topics() {
         for (index, LogReport { lead, .. }) in topic.partitions.iter().enumerate() {
             let labels = [&*topic.metadata.name, &index.to_string()];
-            leader(&labels, lead.leader.filter(|_| doubt.is_none()).unwrap_or(-1).into());
+            leader(&labels, lead.leader.filter(|_| no_majority.is_none()).unwrap_or(-1).into());
             replicas(&labels, lead.replicas.len() as f64);
-            if doubt.is_none() {
+            if no_majority.is_none() {
                 in_sync(&labels, lead.in_sync.len() as f64);
                 is_short(&labels, (lead.in_sync.len() < lead.replicas.len()).into());
             }
@@ -176,9 +183,9 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
     Ok(())
 }
 
-/// Those that this node coordinates. Blocks.
+/// Reads the groups that this node coordinates. This call blocks.
 pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
-    let deadline = Instant::now() + DATING_TIME;
+    let deadline = Instant::now() + LAG_LOOKUP_TIME;
     let read = |id: String| {
         let mut report = broker.group(&id)?;
         report.partitions.retain(|_, partition| partition.commit.is_some());

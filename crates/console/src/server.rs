@@ -21,12 +21,13 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tower_layer::Layer;
 
-use crate::{Access, api, guard};
+use crate::api::{self, Access, guard};
 
 /// Further clients wait in the listen queue.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// For a TLS handshake and for a request's head, and so also for an idle connection.
+/// This timeout applies to a TLS handshake and to a request's head, so it also closes an idle
+/// connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Ends a connection whose client stalls in a body or reads no reply.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(60);
@@ -51,7 +52,7 @@ impl Console {
         self.bound
     }
 
-    /// Never ends. Dropping it closes the port and every connection.
+    /// Serves until the future is dropped, which closes the port and every connection.
     pub async fn serve(self, access: Access) {
         let (security, hosts) = (access.security.clone(), access.hosts.clone());
         let routes = api::routes(access).layer(from_fn_with_state(hosts, guard::check));
@@ -80,7 +81,7 @@ async fn serve_connection(
     let mut first = [0];
     timeout(HEAD_TIMEOUT, socket.peek(&mut first)).await??;
     if first == [TLS_HANDSHAKE] {
-        // Boxed, so that a connection without TLS does not carry its state.
+        // The future is boxed, so that a connection without TLS does not carry its state.
         return Box::pin(async {
             let (stream, client) = timeout(HEAD_TIMEOUT, security.accept_tls(socket)).await??;
             serve_requests(stream, client, routes).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clattering_coordinator::{MemberIdentity, NamedPartition};
 use clattering_protocol::Quoted;
 
-/// How many items of a list are spelled out.
+/// A list spells out at most this many items.
 const MAX_LISTED: usize = 5;
 /// The end of a member id, which is random, tells members of one client id apart.
 const ID_SUFFIX_CHARS: usize = 4;
@@ -21,7 +21,7 @@ pub(crate) fn duration(span: Duration) -> String {
     }
 }
 
-/// A member's instance id, or else its client id and the end of its member id.
+/// Returns a member's instance id, or else its client id and the end of its member id.
 pub(crate) fn label(member: &MemberIdentity) -> String {
     if let Some(instance_id) = &member.instance_id {
         return instance_id.to_string();
@@ -39,7 +39,7 @@ pub(crate) fn host(member: &MemberIdentity) -> &str {
     member.client_host.trim_start_matches('/')
 }
 
-/// `a, b and c`, or `a, b, c, d, e and 7 more`.
+/// Formats a list as `a, b and c`, or as `a, b, c, d, e and 7 more`.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<_> = items.by_ref().take(MAX_LISTED).collect();
@@ -57,7 +57,7 @@ pub(crate) fn partition((topic, index): &NamedPartition) -> String {
     format!("{}-{index}", topic.escape_debug())
 }
 
-/// `orders 0–2 and 5`, from partitions that are in order.
+/// Formats sorted partitions as `orders 0–2 and 5`.
 pub(crate) fn partitions<'a>(partitions: impl IntoIterator<Item = &'a NamedPartition>) -> String {
     let mut topics = BTreeMap::<&str, Vec<i32>>::new();
     partitions.into_iter().for_each(|(topic, index)| topics.entry(topic).or_default().push(*index));

@@ -1,4 +1,4 @@
-//! What can go wrong on the wire. Kafka's answer to each of these is to close the connection.
+//! What can go wrong on the wire. Kafka answers each of these errors by closing the connection.
 
 use kafka_protocol::messages::ApiKey;
 
@@ -32,7 +32,7 @@ impl EncodeError {
     }
 }
 
-/// An error code's name, as Kafka's protocol guide spells it.
+/// Returns an error code's name, as Kafka's protocol guide spells it.
 pub fn error_name(code: i16) -> Option<String> {
     let error = match crate::ErrorCode::try_from_code(code) {
         None => return Some("NONE".to_owned()),

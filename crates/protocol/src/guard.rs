@@ -13,7 +13,7 @@ use kafka_protocol::protocol::buf::ByteBuf;
 
 use crate::{DecodeError, mending};
 
-/// Varints up to here always pass, as they may be tags rather than counts.
+/// A varint up to this value always passes, because it may be a tag and not a count.
 const SMALL_VARINT: u64 = 16_384;
 
 /// Bounds the items of a message, and with them the items of its response.
@@ -42,7 +42,8 @@ struct Guard {
 }
 
 impl Guard {
-    /// One more than any true count: with exactly the bytes left, a false count could succeed.
+    /// The limit is one more than any true count. If it were exactly the bytes that are left, a
+    /// false count could succeed.
     fn count_limit(&self) -> u64 {
         self.bytes.len() as u64 + 1
     }
@@ -70,8 +71,8 @@ impl Buf for Guard {
         Ok(i32::from_be_bytes(value).min(i32::try_from(self.count_limit()).unwrap_or(i32::MAX)))
     }
 
-    /// Booleans come through here too, so a byte is never rewritten. One that precedes a varint
-    /// can only make the varint look larger.
+    /// Booleans are also read by this method, so it never rewrites a byte. A boolean that precedes
+    /// a varint can only make the varint look larger.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
         if !self.has_remaining() {
             return Err(TryGetError { requested: 1, available: 0 });

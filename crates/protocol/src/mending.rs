@@ -1,6 +1,7 @@
-//! Strings that are not UTF-8, which Kafka reads with replacement characters.
+//! Decodes strings that are not UTF-8 with replacement characters, as Kafka does.
 //!
-//! `kafka-protocol` fails on them. So a message is decoded again for each, with that one mended.
+//! `kafka-protocol` fails on such a string. So the message is decoded again for each one, with the
+//! invalid bytes of that string replaced.
 
 use std::ops::Range;
 use std::str::Utf8Error;
@@ -11,22 +12,23 @@ use kafka_protocol::protocol::buf::ByteBuf;
 
 use crate::DecodeError;
 
-/// Bounds the bytes that one message's further passes go through.
+/// Bounds the bytes that all the repeated passes over one message read.
 const MAX_REREAD_BYTES: usize = 16 << 20;
 
-/// Decodes from a `fresh` buffer. A failure comes with the buffer that it stopped in.
+/// Decodes from the buffers that `fresh` makes. An error comes with the buffer in which decoding
+/// stopped.
 pub(crate) fn decode<M: Decodable, B: ByteBuf>(
     fresh: impl Fn() -> B,
     version: i16,
 ) -> Result<M, (DecodeError, B)> {
-    let mut faulty = Vec::new();
+    let mut invalid = Vec::new();
     loop {
-        let mut buffer = Mending { inner: fresh(), faulty: &faulty, slices: 0 };
+        let mut buffer = LossyUtf8 { inner: fresh(), invalid: &invalid, slices: 0 };
         let size = buffer.remaining();
         match M::decode(&mut buffer, version) {
             Ok(message) => return Ok(message),
-            Err(cause) if cause.is::<Utf8Error>() && faulty.len() * size < MAX_REREAD_BYTES => {
-                faulty.push(buffer.slices);
+            Err(cause) if cause.is::<Utf8Error>() && invalid.len() * size < MAX_REREAD_BYTES => {
+                invalid.push(buffer.slices);
             }
             Err(cause) => {
                 return Err((
@@ -38,14 +40,15 @@ pub(crate) fn decode<M: Decodable, B: ByteBuf>(
     }
 }
 
-struct Mending<'a, B> {
+struct LossyUtf8<'a, B> {
     inner: B,
-    /// The strings yet to be mended, by their number among all strings and byte fields.
-    faulty: &'a [usize],
+    /// The invalid strings that are still ahead, by their position among all strings and byte
+    /// fields.
+    invalid: &'a [usize],
     slices: usize,
 }
 
-impl<B: ByteBuf> Buf for Mending<'_, B> {
+impl<B: ByteBuf> Buf for LossyUtf8<'_, B> {
     fn remaining(&self) -> usize {
         self.inner.remaining()
     }
@@ -58,7 +61,7 @@ impl<B: ByteBuf> Buf for Mending<'_, B> {
         self.inner.advance(count);
     }
 
-    /// The guard has its own way with this and the next.
+    /// The guard overrides this method and the next, so both must be forwarded.
     fn try_get_i32(&mut self) -> Result<i32, TryGetError> {
         self.inner.try_get_i32()
     }
@@ -68,7 +71,7 @@ impl<B: ByteBuf> Buf for Mending<'_, B> {
     }
 }
 
-impl<B: ByteBuf> ByteBuf for Mending<'_, B> {
+impl<B: ByteBuf> ByteBuf for LossyUtf8<'_, B> {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.inner.peek_bytes(range)
     }
@@ -76,8 +79,8 @@ impl<B: ByteBuf> ByteBuf for Mending<'_, B> {
     fn get_bytes(&mut self, size: usize) -> Bytes {
         self.slices += 1;
         let bytes = self.inner.get_bytes(size);
-        let Some(later) = self.faulty.strip_prefix(&[self.slices]) else { return bytes };
-        self.faulty = later;
+        let Some(later) = self.invalid.strip_prefix(&[self.slices]) else { return bytes };
+        self.invalid = later;
         String::from_utf8_lossy(&bytes).into_owned().into()
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::DecodeError;
 
-/// More topics, partitions or tagged fields than any real request has.
+/// No real request has this many topics, partitions or tagged fields.
 const MAX_PARTS: usize = 1 << 19;
 
 pub(crate) struct Scanner<'a> {
@@ -47,7 +47,7 @@ impl<'a> Scanner<'a> {
         Err(DecodeError::Malformed("a varint is longer than five bytes".into()))
     }
 
-    /// The length of a byte string or an array, with null as 0.
+    /// Reads the length of a byte string or an array. Null counts as 0.
     fn length(&mut self, flexible: bool) -> Result<usize, DecodeError> {
         if flexible {
             Ok(self.varint()?.saturating_sub(1))

@@ -1,4 +1,4 @@
-//! The arithmetic of SCRAM (RFC 5802), for both of its sides.
+//! The arithmetic of SCRAM (RFC 5802), for both the client and the broker.
 
 use std::fmt;
 use std::num::NonZeroU32;
@@ -35,7 +35,8 @@ impl Scram {
         Self::ALL.into_iter().find(|it| *it as i8 == number)
     }
 
-    /// Takes milliseconds, on purpose. As in Kafka, the password is not normalised.
+    /// Derives the salted password, which takes milliseconds on purpose. As in Kafka, the password
+    /// is not normalised.
     pub fn salt_password(self, password: &[u8], salt: &[u8], iterations: u32) -> Vec<u8> {
         let algorithm = match self {
             Self::Sha256 => pbkdf2::PBKDF2_HMAC_SHA256,
@@ -47,7 +48,7 @@ impl Scram {
         salted
     }
 
-    /// What a client sends to show that it knows `salted_password`.
+    /// Computes the proof by which a client shows that it knows `salted_password`.
     pub fn proof(self, salted_password: &[u8], transcript: &[u8]) -> Vec<u8> {
         let client_key = self.sign(salted_password, b"Client Key");
         xor(&client_key, &self.sign(&self.hash(&client_key), transcript))
@@ -69,7 +70,7 @@ impl Scram {
     }
 }
 
-/// Enough to check a password, and not enough to log in.
+/// A stored credential. It is enough to check a password, but not enough to log in.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Verifier {
     pub scram: Scram,
@@ -80,7 +81,7 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// With a new salt.
+    /// Makes a verifier with a new random salt.
     pub fn of_password(scram: Scram, password: &str) -> Self {
         let (salt, iterations) = (random_bytes(), *ITERATIONS.start());
         let salted = scram.salt_password(password.as_bytes(), &salt, iterations);
@@ -93,7 +94,7 @@ impl Verifier {
         Self { scram, salt: salt.to_vec(), iterations, stored_key, server_key }
     }
 
-    /// Takes milliseconds.
+    /// Checks a plain password, which takes milliseconds.
     pub fn accepts_password(&self, password: &[u8]) -> bool {
         let salted = self.scram.salt_password(password, &self.salt, self.iterations);
         self.is_client_key(&self.scram.sign(&salted, b"Client Key"))
@@ -104,7 +105,7 @@ impl Verifier {
         proof.len() == signature.len() && self.is_client_key(&xor(proof, &signature))
     }
 
-    /// What the broker sends to show that it has this verifier.
+    /// Computes the signature by which the broker shows that it has this verifier.
     pub fn signature(&self, transcript: &[u8]) -> Vec<u8> {
         self.scram.sign(&self.server_key, transcript)
     }
@@ -120,7 +121,8 @@ impl fmt::Debug for Verifier {
     }
 }
 
-/// For salts and nonces, which the broker's seeded randomness would make guessable.
+/// Salts and nonces come from the system, because the broker's seeded generator would make them
+/// guessable.
 pub fn random_bytes() -> [u8; 24] {
     let mut bytes = [0; 24];
     SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");

@@ -1,4 +1,5 @@
-//! A Fetch response in pieces, between which its records are sent from where they are.
+//! Encodes a Fetch response in pieces, so that the records can be sent between the pieces without a
+//! copy.
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::FetchResponse;
@@ -8,10 +9,12 @@ use crate::{EncodeError, encode_response};
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
 
-/// The bytes before each partition's records that are left out, and then those after the last.
+/// Returns the bytes before each set of records that is left out, and then the bytes after the last
+/// set.
 ///
 /// `left_out` has the size of those records, or 0, for each partition in order. Such a partition
-/// must have empty records and no tagged field, and neither the response nor a topic may have one.
+/// must have empty records and no tagged field. Neither the response nor a topic may have a tagged
+/// field.
 pub fn encode_fetch_response(
     correlation_id: i32,
     version: i16,
@@ -21,7 +24,8 @@ pub fn encode_fetch_response(
 ) -> Result<Vec<Bytes>, EncodeError> {
     let whole = encode_response(correlation_id, version, response, max_bytes)?;
     let is_flexible = version >= FIRST_FLEXIBLE_VERSION;
-    // The count of tagged fields that ends each part, and the length of empty records.
+    // These are the sizes of the tagged-field count that ends each part, and of the length prefix
+    // of empty records.
     let (ending, old_length) = if is_flexible { (1, 1) } else { (0, 4) };
     let (mut end, mut sizes, mut cuts) = (whole.len() - ending, left_out.iter().rev(), Vec::new());
     for topic in response.responses.iter().rev() {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use kafka_protocol::protocol::StrBytes;
 
-/// A copy that does not keep the whole request alive, as a decoded string does.
+/// Copies a decoded string, which would otherwise keep the whole request in memory.
 pub fn owned(text: &StrBytes) -> StrBytes {
     StrBytes::from_string(text.as_str().to_owned())
 }
@@ -55,7 +55,7 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
-/// Whether it controls a terminal, breaks a line or reorders the text around it.
+/// Says whether a character controls a terminal, breaks a line or reorders the text around it.
 pub fn is_hidden(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

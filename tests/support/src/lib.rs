@@ -4,10 +4,12 @@
 //! - [`Encoded`] is a request as bytes, and decodes the reply to it.
 //! - [`Connection`] is a blocking TCP connection, with shortcuts for the common requests.
 //! - [`AsyncConnection`] runs on any tokio stream, such as a simulated one.
+//! - [`expiry`] abandons producers and groups, for the tests that look for leaks.
 
 mod async_connection;
 mod connection;
 mod encoded;
+pub mod expiry;
 pub mod requests;
 mod wait;
 

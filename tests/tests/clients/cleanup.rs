@@ -4,7 +4,8 @@ use clattering_tests::{Admin, Broker, Producer, Settings, numbered, values, wait
 use rdkafka::admin::{NewTopic, TopicReplication};
 use rdkafka::producer::FutureRecord;
 
-/// A broker that cleans up eagerly, with one partition of `t` under `settings`.
+/// Starts a broker that cleans up eagerly. Its topic `t` has one partition and the given
+/// `settings`.
 fn broker_with_topic(settings: Settings) -> Broker {
     let broker = Broker::builder()
         .durable()

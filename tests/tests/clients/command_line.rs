@@ -24,7 +24,7 @@ fn start(command: &mut Command) -> (Process, String) {
     (process, address)
 }
 
-/// The one line that a failed start prints.
+/// Returns the one line that a failed start prints.
 fn refusal(command: &mut Command) -> String {
     let mut process = Process::spawn("the broker", command);
     assert_eq!(process.wait().code(), Some(1));
@@ -35,7 +35,7 @@ fn refusal(command: &mut Command) -> String {
 fn metadata(address: &str) -> Metadata {
     let client: BaseConsumer =
         ClientConfig::new().set("bootstrap.servers", address).create().unwrap();
-    client.fetch_metadata(None, clattering_tests::PATIENCE).unwrap()
+    client.fetch_metadata(None, clattering_tests::TIMEOUT).unwrap()
 }
 
 fn topics(address: &str) -> Vec<(String, usize)> {

@@ -6,7 +6,7 @@ use clattering_tests::{
 };
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-/// A broker whose topic `t` holds ten records.
+/// Starts a broker whose topic `t` holds ten records.
 fn start_broker() -> Broker {
     let broker = Broker::builder().topic("t", 1).start();
     Producer::new(&broker).fill("t", 0, 0..10);
@@ -87,7 +87,7 @@ fn reset_to_earliest_starts_at_the_first_record() {
 fn reset_to_latest_reads_only_new_records() {
     let broker = start_broker();
     let member = manual_member(&broker).set("auto.offset.reset", "latest").subscribe(&["t"]);
-    // Once it fetches, it has found its position.
+    // Once the member fetches, it has found its position.
     member.wait_for_more_requests("Fetch", 1);
 
     Producer::new(&broker).fill("t", 0, 10..13);

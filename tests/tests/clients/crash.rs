@@ -15,17 +15,17 @@ const TOPIC: &str = "load";
 const GROUP: &str = "g";
 const PARTITIONS: usize = 4;
 const KILLS: usize = 4;
-/// The least progress between two kills.
+/// At least this many records are written between two kills.
 const RECORDS_PER_ROUND: usize = 1500;
 const COMMITS_PER_ROUND: usize = 5;
 /// Each producer keeps this many records in flight, so that a kill always interrupts some.
 const WINDOW: usize = 50;
-/// Large enough for every partition to fill more than one segment.
+/// The values are large enough for every partition to fill more than one segment.
 const VALUE_BYTES: usize = 1000;
 
 /// What the broker has acknowledged.
 #[derive(Clone, Default)]
-struct Promises {
+struct Acknowledged {
     /// Each record's key, by partition and offset.
     records: BTreeMap<(i32, i64), String>,
     /// Each partition's last commit.
@@ -35,7 +35,7 @@ struct Promises {
 
 #[derive(Default)]
 struct Load {
-    promises: Mutex<Promises>,
+    acknowledged: Mutex<Acknowledged>,
     stopping: AtomicBool,
 }
 
@@ -53,8 +53,8 @@ impl Load {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    fn promises(&self) -> Promises {
-        self.promises.lock().unwrap().clone()
+    fn acknowledged(&self) -> Acknowledged {
+        self.acknowledged.lock().unwrap().clone()
     }
 
     /// Sends keys `NAME NUMBER` to the partitions in turn. Every one must be acknowledged.
@@ -76,7 +76,7 @@ impl Load {
     fn note_delivery(&self, (key, pending): (String, DeliveryFuture)) {
         let delivery = delivered(pending);
         let place = (delivery.partition, delivery.offset);
-        let earlier = self.promises.lock().unwrap().records.insert(place, key);
+        let earlier = self.acknowledged.lock().unwrap().records.insert(place, key);
         assert_eq!(earlier, None, "two records were acknowledged at {place:?}");
     }
 
@@ -88,9 +88,9 @@ impl Load {
             last = wait_until("new records", || member.positions(TOPIC), news);
             for (&partition, &offset) in &last {
                 if member.commit(TOPIC, partition, offset).is_ok() {
-                    let mut promises = self.promises.lock().unwrap();
-                    promises.commits[partition as usize] = Some(offset);
-                    promises.commit_count += 1;
+                    let mut acknowledged = self.acknowledged.lock().unwrap();
+                    acknowledged.commits[partition as usize] = Some(offset);
+                    acknowledged.commit_count += 1;
                 }
             }
         }
@@ -99,8 +99,8 @@ impl Load {
     #[track_caller]
     fn wait_for_progress(&self) {
         let counts = || {
-            let promises = self.promises.lock().unwrap();
-            (promises.records.len(), promises.commit_count)
+            let acknowledged = self.acknowledged.lock().unwrap();
+            (acknowledged.records.len(), acknowledged.commit_count)
         };
         let (records, commits) = counts();
         wait_until("more acknowledged records and commits", counts, |now| {
@@ -127,8 +127,9 @@ fn value_of(key: &str) -> String {
     format!("{key:.<VALUE_BYTES$}")
 }
 
-/// Checks each promise, and that the log has no gap, repeat or reordering. Returns the log.
-fn assert_kept(broker: &Broker, promises: &Promises) -> Vec<Record> {
+/// Checks that everything acknowledged is stored, and that the log has no gap, repeat or
+/// reordering. Returns the log.
+fn assert_kept(broker: &Broker, acknowledged: &Acknowledged) -> Vec<Record> {
     let admin = Admin::new(broker);
     let log = admin.read_all(TOPIC);
     let mut keys = BTreeMap::new();
@@ -144,11 +145,11 @@ fn assert_kept(broker: &Broker, promises: &Promises) -> Vec<Record> {
         assert!(previous < Some(key), "{key} follows {previous:?} in partition {partition}");
         keys.insert((*partition, *offset), key);
     }
-    for (place, key) in &promises.records {
+    for (place, key) in &acknowledged.records {
         assert_eq!(keys.get(place), Some(&&**key), "the record acknowledged at {place:?}");
     }
     for (partition, stored) in admin.committed(GROUP, TOPIC).into_iter().enumerate() {
-        let possible = promises.commits[partition]..=Some(ends[partition]);
+        let possible = acknowledged.commits[partition]..=Some(ends[partition]);
         assert!(
             possible.contains(&stored),
             "commit {stored:?} of {partition} is not in {possible:?}"
@@ -176,8 +177,8 @@ fn every_acknowledged_record_and_commit_survives_kills_under_load_once() {
     for _ in 0..KILLS {
         load.wait_for_progress();
         broker.kill();
-        let promises = load.promises();
-        assert_kept(&broker.start_copy(), &promises);
+        let acknowledged = load.acknowledged();
+        assert_kept(&broker.start_copy(), &acknowledged);
         broker.restart();
     }
     load.wait_for_progress();
@@ -185,9 +186,9 @@ fn every_acknowledged_record_and_commit_survives_kills_under_load_once() {
     wait_until("the load to end", || threads.iter().all(JoinHandle::is_finished), |ended| *ended);
     threads.into_iter().for_each(|thread| thread.join().unwrap());
 
-    let promises = load.promises();
-    let log = assert_kept(&broker, &promises);
-    assert_eq!(log.len(), promises.records.len(), "the log holds only what was acknowledged");
+    let acknowledged = load.acknowledged();
+    let log = assert_kept(&broker, &acknowledged);
+    assert_eq!(log.len(), acknowledged.records.len(), "the log holds only what was acknowledged");
     assert!(broker.segments(TOPIC, 0).len() > 1, "the load fills a segment");
 
     let consumed = || members.iter().flat_map(|member| member.records()).collect::<Vec<_>>();

@@ -7,7 +7,8 @@ use clattering_tests::{
     Admin, Broker, Process, Producer, clattering, numbered, values, wait_until,
 };
 
-/// `t` has 0 to 9 in each of two partitions, in a batch each, and `g` has a commit.
+/// Starts a broker in which each of the two partitions of `t` has offsets 0 to 9, one in each
+/// batch. Group `g` has a commit.
 fn filled(scan_interval_ms: &str) -> Broker {
     let broker = Broker::builder()
         .durable()

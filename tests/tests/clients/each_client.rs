@@ -1,4 +1,4 @@
-//! One scenario as a test for each client.
+//! Macros that turn one scenario into a test for each client.
 
 /// Makes a test of `scenario(clients, argument)` for each mix of clients and each named argument.
 macro_rules! with_each_client {
@@ -25,7 +25,7 @@ macro_rules! with_each_client {
     };
 }
 
-/// The same without the mix, for scenarios of one member.
+/// Works like `with_each_client` without the mixed group, for scenarios that have one member.
 macro_rules! with_each_single_client {
     ($scenario:ident: $($name:ident = $argument:expr),+ $(,)?) => {
         mod $scenario {

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, SystemTime};
 
 use clattering::{Broker, ErrorKind, GroupProtocol, NewRecord, Until};
-use clattering_tests::{GroupMember, Member, PATIENCE, Producer};
+use clattering_tests::{GroupMember, Member, Producer, TIMEOUT};
 use rdkafka::producer::{FutureRecord, Producer as _};
 use tempfile::TempDir;
 
@@ -12,7 +12,7 @@ pub fn values(broker: &Broker, topic: &str) -> Vec<String> {
     broker.records(topic).unwrap().iter().map(|it| it.value_str().unwrap().to_owned()).collect()
 }
 
-/// A member of `g` that reads `t`, with the settings that the broker offers.
+/// Starts a member of `g` that reads `t`, with the settings that the broker offers.
 pub fn member(broker: &Broker, protocol: GroupProtocol, more: &[(&str, &str)]) -> Member {
     let offered = broker.consumer_settings("g", protocol);
     let builder = Member::builder(broker.bootstrap(), "g");
@@ -21,7 +21,7 @@ pub fn member(broker: &Broker, protocol: GroupProtocol, more: &[(&str, &str)]) -
 }
 
 pub fn wait(broker: &Broker, until: Until) {
-    broker.wait(until.within(PATIENCE)).unwrap();
+    broker.wait(until.within(TIMEOUT)).unwrap();
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_hundred_brokers_run_at_once_and_keep_their_records_apart() {
 fn it_starts_and_stops_inside_either_kind_of_tokio_runtime_and_in_another_executor() {
     async fn exercise() {
         let broker = Broker::start().unwrap();
-        // More calls than a tokio task may make in one turn.
+        // These calls exceed the budget that a tokio task has before it must yield.
         (0..200).for_each(|_| broker.produce("t", ["v"]).unwrap());
         broker.wait_async(Until::stable("g", 0)).await.unwrap();
         assert_eq!(values(&broker, "t").len(), 200);
@@ -120,13 +120,13 @@ fn aborted_records_are_not_read_back_and_are_no_lag() {
         broker.bootstrap(),
         &[("transactional.id", "x"), ("transaction.timeout.ms", "600000")],
     );
-    producer.client().init_transactions(PATIENCE).unwrap();
+    producer.client().init_transactions(TIMEOUT).unwrap();
     for value in ["committed", "aborted"] {
         producer.client().begin_transaction().unwrap();
         producer.send(FutureRecord::to("t").payload(value));
         match value {
-            "aborted" => producer.client().abort_transaction(PATIENCE).unwrap(),
-            _ => producer.client().commit_transaction(PATIENCE).unwrap(),
+            "aborted" => producer.client().abort_transaction(TIMEOUT).unwrap(),
+            _ => producer.client().commit_transaction(TIMEOUT).unwrap(),
         }
     }
     assert_eq!(values(&broker, "t"), ["committed"]);

@@ -8,7 +8,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use clattering_tests::{
-    GroupMember, Member, PATIENCE, Process, Producer, clattering, free_address, peer,
+    GroupMember, Member, Process, Producer, TIMEOUT, clattering, free_address, peer,
 };
 use rdkafka::consumer::Consumer;
 use tempfile::TempDir;
@@ -35,8 +35,8 @@ fn serve(dir: &TempDir, variables: &str) -> Command {
     command
 }
 
-/// Produces and consumes through each client listener that `text` advertises. Returns their
-/// number and the cluster id.
+/// Produces and consumes through each client listener that `text` advertises. Returns the number of
+/// listeners and the cluster id.
 fn use_each_listener(text: &str) -> (usize, String) {
     let line = text.lines().find(|line| line.to_lowercase().contains("advertised")).unwrap();
     let listeners = line.split(',').filter(|listener| !listener.contains("CONTROLLER"));
@@ -47,10 +47,10 @@ fn use_each_listener(text: &str) -> (usize, String) {
         Producer::at(address, &[]).fill(&topic, 0, 0..3);
         let member = Member::builder(address, &topic).subscribe(&[&topic]);
         member.wait_for_records(3);
-        let metadata = member.consumer().fetch_metadata(None, PATIENCE).unwrap();
+        let metadata = member.consumer().fetch_metadata(None, TIMEOUT).unwrap();
         let told = metadata.brokers().iter().map(|it| format!("{}:{}", it.host(), it.port()));
         assert_eq!(Vec::from_iter(told), [*address]);
-        cluster_id = member.consumer().client().fetch_cluster_id(PATIENCE);
+        cluster_id = member.consumer().client().fetch_cluster_id(TIMEOUT);
     }
     (addresses.len(), cluster_id.unwrap())
 }
@@ -135,7 +135,7 @@ fn three_voters_form_one_cluster() {
     nodes.iter().for_each(|node| _ = node.wait_for_line("ready "));
     Producer::at(&addresses[0], &[]).fill("t", 0, 0..3);
     let member = Member::builder(&addresses[2], "g").subscribe(&["t"]);
-    let brokers = || member.consumer().fetch_metadata(None, PATIENCE).unwrap().brokers().len();
+    let brokers = || member.consumer().fetch_metadata(None, TIMEOUT).unwrap().brokers().len();
     clattering_tests::wait_for("the brokers in Metadata", brokers, 3);
     member.wait_for_records(3);
     assert!(!nodes[0].stderr().join("\n").contains("voters"));

@@ -1,7 +1,7 @@
-//! Faults on demand, as librdkafka meets them.
+//! How librdkafka reacts to injected faults.
 
 use clattering::{Broker, Fault, GroupProtocol, Until};
-use clattering_tests::{GroupMember, PATIENCE, Producer, wait_until};
+use clattering_tests::{GroupMember, Producer, TIMEOUT, wait_until};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::FutureRecord;
 
@@ -55,13 +55,13 @@ fn an_evicted_members_commit_is_refused() {
         );
         broker.produce("t", ["v"]).unwrap();
         worker.wait_for_records(1);
-        // A heartbeat would tell it first, and it would join again.
-        let deafness = ["Heartbeat", "ConsumerGroupHeartbeat"].map(|api| {
+        // Otherwise a heartbeat would tell the member first, and it would join again.
+        let heartbeat_faults = ["Heartbeat", "ConsumerGroupHeartbeat"].map(|api| {
             broker.inject(Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api(api)).unwrap()
         });
         wait_until(
             "a heartbeat",
-            || deafness.map(|it| broker.hits(it).unwrap()),
+            || heartbeat_faults.map(|it| broker.hits(it).unwrap()),
             |hits| *hits != [0, 0],
         );
         broker.evict("g", "worker").unwrap();
@@ -101,7 +101,7 @@ fn a_topics_error_reaches_the_application() {
 #[test]
 fn a_delayed_request_times_out_in_the_client() {
     let broker = start();
-    broker.inject(Fault::delay(PATIENCE * 2).api("Produce")).unwrap();
+    broker.inject(Fault::delay(TIMEOUT * 2).api("Produce")).unwrap();
     let settings = [("retries", "0"), ("socket.timeout.ms", "1000"), ("request.timeout.ms", "100")];
     let producer = Producer::at(broker.bootstrap(), &settings);
     let outcome = pollster::block_on(producer.queue(FutureRecord::to("t").payload("v"))).unwrap();

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use clattering_tests::{
-    Broker, GroupMember, Member, MemberBuilder, PATIENCE, Producer, numbered, values, wait_until,
+    Broker, GroupMember, Member, MemberBuilder, Producer, TIMEOUT, numbered, values, wait_until,
 };
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
@@ -15,11 +15,11 @@ fn reader(broker: &Broker) -> MemberBuilder {
     Member::builder(broker.address(), "g").set("enable.auto.commit", "false")
 }
 
-/// Its fetches wait for longer than a test does, so only records can end them.
+/// This member's fetches wait longer than a test does, so only records can end them.
 fn patient_reader(broker: &Broker) -> MemberBuilder {
     reader(broker)
-        .set("fetch.wait.max.ms", &(PATIENCE * 2).as_millis().to_string())
-        .set("socket.timeout.ms", &(PATIENCE * 3).as_millis().to_string())
+        .set("fetch.wait.max.ms", &(TIMEOUT * 2).as_millis().to_string())
+        .set("socket.timeout.ms", &(TIMEOUT * 3).as_millis().to_string())
 }
 
 #[track_caller]
@@ -34,10 +34,10 @@ fn a_seek_goes_back_into_a_batch_and_to_the_beginning() {
     let member = reader(&broker).subscribe(&["t"]);
     member.wait_for_records(10);
 
-    member.consumer().seek("t", 0, Offset::Offset(7), PATIENCE).unwrap();
+    member.consumer().seek("t", 0, Offset::Offset(7), TIMEOUT).unwrap();
     assert_eq!(values(&member.wait_for_records(13)[10..]), numbered("t", 0, 7..10));
 
-    member.consumer().seek("t", 0, Offset::Beginning, PATIENCE).unwrap();
+    member.consumer().seek("t", 0, Offset::Beginning, TIMEOUT).unwrap();
     assert_eq!(values(&member.wait_for_records(23)[13..]), numbered("t", 0, 0..10));
 }
 

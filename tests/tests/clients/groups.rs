@@ -52,7 +52,7 @@ fn one_member_reads_both_of_two_partitions() {
 #[test]
 fn two_members_share_two_partitions() {
     let broker = Broker::builder().topic("t", 2).start();
-    // They also share librdkafka's default client id.
+    // The two members also share librdkafka's default client id.
     let [first, second] = [(); 2].map(|()| member(&broker, "g").subscribe(&["t"]));
     wait_for_shares(&[(&first, 1), (&second, 1)]);
 
@@ -74,8 +74,8 @@ fn two_groups_of_two_each_get_every_record() {
     groups.iter().flatten().for_each(assert_reads_its_partitions);
 }
 
-/// Member `a` has topics of 1, 2 and 3 partitions alone, then shares them with `b`, then has them
-/// back. Assignors order members by id, and an id starts with the client id.
+/// Member `a` first owns three topics of 1, 2 and 3 partitions, then shares them with `b`, and then
+/// gets them back. Assignors order members by id, and an id starts with the client id.
 fn share_three_topics(strategy: &str, share_of_a: Partitions, share_of_b: Partitions) {
     use Callback::{Assigned, Revoked};
     let broker = Broker::builder().topic("one", 1).topic("two", 2).topic("three", 3).start();

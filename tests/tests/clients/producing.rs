@@ -9,11 +9,11 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, OwnedHeaders, Timestamp};
 use rdkafka::producer::FutureRecord;
 
-/// In the order of their numbers in a batch's attributes.
+/// The codecs, in the order of their numbers in a batch's attributes.
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
 
-/// The codec of a partition's first stored batch. A client that doubts a broker's support for a
-/// codec sends plain batches, and says nothing.
+/// Returns the codec of a partition's first stored batch. A client that doubts a broker's support
+/// for a codec silently sends uncompressed batches.
 fn stored_codec(broker: &Broker, topic: &str) -> &'static str {
     const LOW_ATTRIBUTES_BYTE: usize = 22;
     let segment = fs::read(&broker.segments(topic, 0)[0]).unwrap();
@@ -142,7 +142,7 @@ fn an_oversized_record_is_refused_and_takes_no_offset() {
 fn a_time_finds_the_first_record_at_or_after_it() {
     let broker = Broker::builder().topic("t", 1).set("log.retention.ms", "-1").start();
     let admin = Admin::new(&broker);
-    // Batches fill up before they linger out, so some answers lie inside a compressed batch.
+    // Batches fill up before `linger.ms` ends, so some answers lie inside a compressed batch.
     let settings =
         [("compression.type", "lz4"), ("batch.num.messages", "3"), ("linger.ms", "1000")];
     let producer = Producer::with(&broker, &settings);

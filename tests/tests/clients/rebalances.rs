@@ -4,7 +4,7 @@ use clattering_tests::{
     Admin, Broker, GroupMember, Member, Producer, numbered, values, wait_for_shares, wait_until,
 };
 
-use crate::doomed;
+use crate::killable_member;
 
 fn start_broker() -> Broker {
     Broker::builder().topic("t", 2).set("group.min.session.timeout.ms", "1000").start()
@@ -24,7 +24,7 @@ fn assert_logged_rebalance(broker: &Broker, number: usize, words: &[&str]) {
 
 #[test]
 fn a_killed_members_successor_resumes_at_its_last_commit() {
-    if doomed::act_if_asked() {
+    if killable_member::run_if_asked() {
         return;
     }
     let broker = start_broker();
@@ -32,7 +32,7 @@ fn a_killed_members_successor_resumes_at_its_last_commit() {
     wait_for_shares(&[(&successor, 2)]);
     let settings =
         [("client.id", "doomed"), ("session.timeout.ms", "4000"), ("enable.auto.commit", "false")];
-    let mut doomed = doomed::spawn(broker.address(), "g", &settings, "t");
+    let mut doomed = killable_member::spawn(broker.address(), "g", &settings, "t");
     wait_for_shares(&[(&successor, 1)]);
 
     let partition = 1 - successor.owned().first().unwrap().1;

@@ -10,7 +10,7 @@ use std::{env, fs};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clattering_tests::{
-    Admin, Broker, BrokerBuilder, Member, PATIENCE, Producer, Tool, free_address, numbered, peer,
+    Admin, Broker, BrokerBuilder, Member, Producer, TIMEOUT, Tool, free_address, numbered, peer,
     values, wait_for_shares, wait_until,
 };
 use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
@@ -20,9 +20,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const CLUSTER_ID: &str = "Y2xhdHRlcmluZy1zdG9yZQ";
-/// Each names a group too.
+/// Each protocol's name is also the name of a group.
 const PROTOCOLS: [&str; 2] = ["classic", "consumer"];
-/// So that a test needs no luck to see the members, and nothing has expired however old a sample is.
+/// These settings keep the members visible for as long as a test needs, and keep everything from
+/// expiring however old a sample is.
 const SETTINGS: [(&str, &str); 12] = [
     ("group.consumer.session.timeout.ms", "600000"),
     ("group.consumer.max.session.timeout.ms", "600000"),
@@ -47,7 +48,7 @@ fn run(command: &mut Command) {
     assert!(command.status().unwrap().success(), "{command:?}");
 }
 
-/// One node alone, or a cluster at new addresses.
+/// Starts one broker, or a cluster at new addresses.
 fn start(builder: BrokerBuilder, dirs: Vec<TempDir>) -> Vec<Broker> {
     let builder = SETTINGS.iter().fold(builder.durable(), |it, (key, value)| it.set(key, value));
     let peers = Vec::from_iter((1..=dirs.len() as i32).map(peer));
@@ -61,14 +62,15 @@ fn start(builder: BrokerBuilder, dirs: Vec<TempDir>) -> Vec<Broker> {
     nodes
 }
 
-/// Leaves in `archive` a directory for each node.
+/// Writes a sample into `archive`, with a directory for each node.
 fn write(count: usize, archive: &Path) {
     let builder =
         Broker::builder().through(&["env", &format!("CLUSTER_ID={CLUSTER_ID}")]).arg("--kafka-env");
     let builder = builder.topic("orders", 2).topic("payments", 1).topic("gone", 1);
     let mut nodes = start(builder, Vec::from_iter((0..count).map(|_| TempDir::new().unwrap())));
     write_topics_and_rights(&nodes[0]);
-    // A clean stop leaves checkpoints, and what follows is in the journal or in Raft's logs.
+    // A clean stop leaves checkpoints. What is written after it is only in the journal or in Raft's
+    // logs.
     nodes.iter_mut().for_each(Broker::stop);
     nodes.iter_mut().for_each(Broker::respawn);
     nodes.iter_mut().for_each(Broker::await_ready);
@@ -93,8 +95,8 @@ fn write(count: usize, archive: &Path) {
         payer.client().begin_transaction().unwrap();
         payer.send_values("payments", 0, &[value.into()]);
         match value {
-            "committed" => payer.client().commit_transaction(PATIENCE).unwrap(),
-            "aborted" => payer.client().abort_transaction(PATIENCE).unwrap(),
+            "committed" => payer.client().commit_transaction(TIMEOUT).unwrap(),
+            "aborted" => payer.client().abort_transaction(TIMEOUT).unwrap(),
             _ => {}
         }
     }
@@ -194,11 +196,11 @@ fn check(archive: &Path) {
         assert_eq!([0, 1].map(|it| &partitions[it]["member_id"]), [&member["member_id"]; 2]);
     }
 
-    // This aborts the open transaction, unless its time has.
+    // This aborts the open transaction, unless it has timed out already.
     let payer = Producer::transactional(broker, "payer");
     payer.client().begin_transaction().unwrap();
     payer.send_values("payments", 0, &["new".into()]);
-    payer.client().commit_transaction(PATIENCE).unwrap();
+    payer.client().commit_transaction(TIMEOUT).unwrap();
     let read = wait_until("the commit", || values(&admin.read_all("payments")), |it| it.len() > 1);
     assert_eq!(read, ["committed", "new"]);
     Producer::new(broker).fill("orders", 1, 5..6);

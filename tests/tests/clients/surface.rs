@@ -1,5 +1,5 @@
 //! The JSON of every route and command, and the metrics. A line of `surface.txt` may be added, but
-//! none may go or change.
+//! none may be removed or changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,7 +43,7 @@ const COMMANDS: [&str; 12] = [
     "cluster nodes",
 ];
 
-/// A field is `null` only if it is so in each item of its list.
+/// A field's type is noted as `null` only if the field is null in each item of its list.
 fn note_types(path: String, value: &Value, types: &mut BTreeMap<String, &str>) {
     let kind = match value {
         Value::Null => types.get(&path).copied().unwrap_or("null"),
@@ -71,7 +71,7 @@ fn shape(title: &str, value: &Value) -> String {
         + &String::from_iter(types.iter().map(|(path, kind)| format!("    {path}: {kind}\n")))
 }
 
-/// Each metric's type, and the names of its labels.
+/// Lists each metric's type, and the names of its labels.
 fn metrics(text: &str) -> String {
     let describe = |line: &str| {
         let (name, rest) = line.split_once(['{', ' ']).unwrap();
@@ -95,7 +95,7 @@ fn json_and_metrics_have_the_shapes_that_were_released() {
     Producer::new(&broker).send(FutureRecord::to("t").key("k").payload("v").headers(headers));
     admin.commit("g", "t", 0);
     admin.commit("calm", "t", 1);
-    // The second takes the one partition from the first, which leaves that idle.
+    // The second member takes the only partition from the first, which leaves the first idle.
     let join = |id| {
         let builder = Member::builder(broker.address(), "g").set("group.instance.id", id);
         builder.set("enable.auto.commit", "false").subscribe(&["t"])

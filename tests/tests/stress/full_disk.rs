@@ -31,9 +31,9 @@ impl Drop for Volume {
     }
 }
 
-/// What has been acknowledged, and how the rest was refused.
+/// The writes that the broker has acknowledged, and the kinds of write that it has refused.
 #[derive(Default)]
-struct Ledger {
+struct Writes {
     turn: i64,
     kept: Vec<String>,
     latest: String,
@@ -41,8 +41,8 @@ struct Ledger {
     refused: BTreeSet<&'static str>,
 }
 
-impl Ledger {
-    /// Writes to each place once, and says whether all took it.
+impl Writes {
+    /// Writes to both topics and commits an offset, and says whether the broker accepted all three.
     fn write_all(&mut self, connection: &mut Connection) -> bool {
         self.turn += 1;
         let value = format!("{:.<20000}", self.turn);
@@ -80,7 +80,7 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
     let builder = Broker::builder().durable().topic("bulk", 1).topic("kept", 1).topic("table", 1);
     let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "500");
     let mut broker = builder.start_in(dir);
-    let (mut connection, mut ledger) = (Connection::open(broker.address()), Ledger::default());
+    let (mut connection, mut writes) = (Connection::open(broker.address()), Writes::default());
     assert_eq!(connection.find_coordinator().error_code, 0);
 
     // Compaction must copy this record, and begins only once the volume is full.
@@ -88,28 +88,29 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
     lasting.push(Timestamp(1000), Some(b"lasting"), Some(&[0; 900_000]));
     connection.call(9, &produce("table", 0, lasting.build().to_bytes()));
     let bulk = "b".repeat(100_000);
-    while ledger.refused.len() < 3 {
+    while writes.refused.len() < 3 {
         connection.append("bulk", 0, &[&bulk]);
-        ledger.write_all(&mut connection);
-        assert!(ledger.turn < 10_000, "the volume does not fill");
+        writes.write_all(&mut connection);
+        assert!(writes.turn < 10_000, "the volume does not fill");
     }
     connection.call(1, &set_config(TOPIC, "table", "cleanup.policy", "compact"));
     wait_for_log(&broker, "compaction of table-0 failed");
-    (0..100).for_each(|_| _ = ledger.write_all(&mut connection));
-    ledger.verify(&broker);
+    (0..100).for_each(|_| _ = writes.write_all(&mut connection));
+    writes.verify(&broker);
 
     for end in [Broker::kill, Broker::stop] {
         end(&mut broker);
         broker.restart();
-        ledger.verify(&broker);
+        writes.verify(&broker);
         let mut connection = Connection::open(broker.address());
         assert!(
-            !(0..100).all(|_| ledger.write_all(&mut connection)),
+            !(0..100).all(|_| writes.write_all(&mut connection)),
             "the volume is no longer full"
         );
     }
 
-    // With the metadata log's last page full too, the deletion itself needs room.
+    // These changes fill the metadata log's last page too, so that the deletion itself needs new
+    // space.
     let mut connection = Connection::open(broker.address());
     let mut changes =
         (0..).map(|it| set_config(TOPIC, "kept", "retention.ms", &format!("9999999999999{it}")));
@@ -120,15 +121,15 @@ fn a_full_volume_refuses_writes_serves_reads_and_recovers_when_a_topic_is_delete
             .any(|it| connection.call(1, &it).responses[0].error_code != 0)
     );
     assert_eq!(connection.call(5, &delete_topic("bulk")).responses[0].error_code, 0);
-    wait_until("writes to resume", || ledger.write_all(&mut connection), |all| *all);
+    wait_until("writes to resume", || writes.write_all(&mut connection), |all| *all);
     wait_until("compaction to resume", || broker.segments("table", 0).len(), |count| *count <= 3);
-    assert!((0..100).all(|_| ledger.write_all(&mut connection)));
+    assert!((0..100).all(|_| writes.write_all(&mut connection)));
     broker.kill();
     broker.restart();
-    ledger.verify(&broker);
+    writes.verify(&broker);
     println!(
         "{} of {} records were acknowledged, and all are there",
-        ledger.kept.len(),
-        ledger.turn
+        writes.kept.len(),
+        writes.turn
     );
 }

@@ -28,7 +28,7 @@ pub fn descriptors(broker: &Broker) -> usize {
     fs::read_dir(path(broker, "fd")).unwrap().count()
 }
 
-/// The share of one core that it uses in the next second.
+/// Returns the share of one core that the broker uses in the next second.
 pub fn load(broker: &Broker) -> f64 {
     let ticks = || {
         let stat = fs::read_to_string(path(broker, "stat")).unwrap();

@@ -1,4 +1,4 @@
-//! Each stated limit is passed at its default, by a broker that has 4 GB of address space.
+//! Each test exceeds one documented limit, on a broker that has 4 GB of address space.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,14 +15,14 @@ use crate::gauges::{peak_memory_mb, wait_for_log};
 const POLICY_VIOLATION: i16 = 44;
 const QUICK: Duration = Duration::from_secs(5);
 
-/// Runs `pass`, and then checks that the broker still serves.
-fn capped(builder: BrokerBuilder, pass: impl FnOnce(&Broker, &mut Connection)) {
+/// Runs `exceed`, and then checks that the broker still serves.
+fn capped(builder: BrokerBuilder, exceed: impl FnOnce(&Broker, &mut Connection)) {
     let builder = builder.topic("t", 1).set("group.initial.rebalance.delay.ms", "0");
     let mut broker = builder.through(&["prlimit", "--as=4000000000"]).start();
     let mut connection = Connection::open(broker.address());
     assert_eq!(connection.find_coordinator().error_code, 0);
     assert_eq!(connection.commit_error_code("early", "t", 1), 0);
-    pass(&broker, &mut connection);
+    exceed(&broker, &mut connection);
     let mut connection = Connection::open(broker.address());
     assert_eq!(connection.append("t", 0, &["alive"]).error_code, 0);
     assert_eq!(connection.commit_error_code("early", "t", 2), 0);
@@ -38,8 +38,8 @@ fn quickly<T>(refusal: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// The first bytes of a request, which tell its size, API and version.
-fn announcement(size: u32, api: ApiKey) -> Vec<u8> {
+/// Returns the first bytes of a request, which give its size, API and version.
+fn request_prefix(size: u32, api: ApiKey) -> Vec<u8> {
     [&size.to_be_bytes()[..], &(api as i16).to_be_bytes(), &[0, 9]].concat()
 }
 
@@ -49,8 +49,8 @@ fn the_size_of_a_request() {
         let many =
             DescribeGroupsRequest::default().with_groups(vec![GroupId::default(); 1_200_000]);
         for (request, complaint) in [
-            (announcement(2_000_000_000, ApiKey::Produce), "over the limit of 104857600"),
-            (announcement(9 << 20, ApiKey::Metadata), "over the limit of 8388608"),
+            (request_prefix(2_000_000_000, ApiKey::Produce), "over the limit of 104857600"),
+            (request_prefix(9 << 20, ApiKey::Metadata), "over the limit of 8388608"),
             (encode_request(5, &many).to_vec(), "too many parts"),
         ] {
             let mut connection = Connection::open(broker.address());
@@ -79,7 +79,7 @@ fn the_decompressed_size() {
 
 #[test]
 fn the_budget_for_requests() {
-    let unfinished = [announcement(100_000_000, ApiKey::Produce), vec![0; 90_000_000]].concat();
+    let unfinished = [request_prefix(100_000_000, ApiKey::Produce), vec![0; 90_000_000]].concat();
     capped(Broker::builder(), |broker, connection| {
         thread::scope(|scope| {
             let hogs = [(); 50].map(|()| {
@@ -95,7 +95,7 @@ fn the_budget_for_requests() {
                     0
                 );
             }
-            // Closing these lets the others through at once.
+            // Closing these connections lets the others through at once.
             hogs.into_iter().for_each(|hog| {
                 drop(thread::Builder::new().spawn_scoped(scope, || drop(hog.join())))
             });
@@ -108,10 +108,11 @@ fn the_budget_for_requests() {
 fn connections_and_their_idle_time() {
     let builder = Broker::builder().set("max.connections", "5000");
     capped(builder.set("connections.max.idle.ms", "10000"), |broker, _| {
-        let mut crowd: Vec<_> = (0..5000).map(|_| Connection::open(broker.address())).collect();
-        assert!(quickly(|| crowd[4999].is_closed()));
+        let mut connections: Vec<_> =
+            (0..5000).map(|_| Connection::open(broker.address())).collect();
+        assert!(quickly(|| connections[4999].is_closed()));
         wait_for_log(broker, "max.connections allows 5000");
-        assert!(crowd.iter_mut().all(Connection::is_closed));
+        assert!(connections.iter_mut().all(Connection::is_closed));
     });
 }
 

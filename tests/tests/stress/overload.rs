@@ -62,9 +62,9 @@ fn with_1024_open_files_it_writes_5000_partitions_and_turns_away_2000_connection
     write_all(&mut connection);
     let with_files = descriptors(&broker);
 
-    let mut crowd: Vec<_> = (0..2000).map(|_| Connection::open(broker.address())).collect();
+    let mut connections: Vec<_> = (0..2000).map(|_| Connection::open(broker.address())).collect();
     let mut served = 0;
-    for connection in &mut crowd {
+    for connection in &mut connections {
         match connection.try_call(0, &ApiVersionsRequest::default()) {
             Ok(_) => served += 1,
             Err(_) => assert!(connection.is_closed(), "a connection is neither served nor refused"),
@@ -79,7 +79,7 @@ fn with_1024_open_files_it_writes_5000_partitions_and_turns_away_2000_connection
     let idle = load(&broker);
     assert!(idle < 0.05, "it uses {idle} of a core while idle");
 
-    drop(crowd);
+    drop(connections);
     wait_for("the descriptors", || descriptors(&broker), with_files);
     assert_eq!(connection.call(5, &delete_topic("wide")).responses[0].error_code, 0);
     wait_for("the descriptors", || descriptors(&broker), at_first);
@@ -112,7 +112,7 @@ fn with_syncs_of_two_seconds_no_member_is_evicted_and_queues_are_bounded() {
     let mut strace = Command::new("strace");
     strace.args(["-f", "-o", "/dev/null", "-e", "trace=fsync,fdatasync"]);
     strace.args(["-e", "inject=fsync,fdatasync:delay_exit=2s", "-p"]);
-    let _brake = Process::spawn("strace", strace.arg(broker.process().id().to_string()));
+    let _slow_syncs = Process::spawn("strace", strace.arg(broker.process().id().to_string()));
     wait_until("strace to attach", || status(&broker, "TracerPid"), |pid| *pid > 0);
 
     let (is_over, sent) = (AtomicBool::new(false), AtomicUsize::new(0));
@@ -121,7 +121,7 @@ fn with_syncs_of_two_seconds_no_member_is_evicted_and_queues_are_bounded() {
         for index in 0..FLOODERS {
             let (mut connection, is_over, sent) =
                 (Connection::open(broker.address()), &is_over, &sent);
-            // Half of them in requests that are too small to wait for the budget.
+            // Half of the producers send requests that are too small to wait for the memory budget.
             let value = "x".repeat(if index % 2 == 0 { 1_000_000 } else { 10_000 });
             let request =
                 encode_request(9, &produce("flood", index, batch(&[&value])).with_acks(0));

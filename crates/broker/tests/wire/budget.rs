@@ -74,7 +74,7 @@ fn clients_that_stop_in_the_middle_of_a_request_give_way() {
 
     let mut healthy = broker.connect();
     assert_eq!(healthy.append("t", 1, &["small"]).error_code, 0);
-    // The two have the room and the overdraft between them, sooner or later.
+    // Sooner or later, the two stalled connections hold the whole budget and its overdraft.
     eventually("both to be closed", || {
         assert!(healthy.exchange(&request).is_some());
         stalled.iter_mut().all(|it| it.has_reply()).then_some(())

@@ -27,7 +27,7 @@ fn size(connection: &mut Connection, topic: &str) -> i64 {
 fn a_partition_that_retention_has_emptied_keeps_its_end_offset() {
     let mut broker = TestBroker::start_with(&EAGER);
     let connection = &mut broker.connect();
-    // Their timestamps lie in 1970.
+    // The timestamps of these records lie in 1970.
     connection.append("t", 0, &["a", "b"]);
     eventually("retention", || (start_offset(connection) == 2).then_some(()));
     broker.lose_power_and_restart();
@@ -113,7 +113,7 @@ fn retention_spares_commits_whatever_the_settings_of_their_topic() {
     connection.call(8, &commit("g", "t", 7));
     connection.configure(TOPIC, "__consumer_offsets", "cleanup.policy", "delete");
     connection.configure(TOPIC, "__consumer_offsets", "retention.bytes", "0");
-    // Three rounds of retention touch `t`, so the second has seen every topic.
+    // Retention runs on `t` three times, so its second run has seen every topic.
     for end in 1..=3 {
         connection.append("t", 0, &["a"]);
         eventually("retention", || (start_offset(connection) == end).then_some(()));

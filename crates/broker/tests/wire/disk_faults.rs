@@ -18,7 +18,7 @@ fn fill_disk(broker: &TestBroker) {
     });
 }
 
-/// Holds every sync until the sender is dropped. The receiver hears of each.
+/// Blocks every sync until the sender is dropped. The receiver gets a message for each sync.
 fn hold_syncs(broker: &TestBroker) -> (mpsc::Sender<()>, mpsc::Receiver<()>) {
     let (release, released) = mpsc::channel();
     let (report, syncs) = mpsc::channel();

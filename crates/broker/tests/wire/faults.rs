@@ -1,4 +1,4 @@
-//! Faults on demand, request by request.
+//! How injected faults apply to each request.
 
 use clattering_broker::{ErrorName, FaultSpec, When};
 use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};

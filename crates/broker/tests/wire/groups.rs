@@ -172,8 +172,8 @@ fn a_member_has_vanished_only_once_all_its_connections_have_closed() {
     assert!(broker.control().vanished("g").is_empty());
 }
 
-/// A heartbeat that says nothing but its epoch.
-fn bare_beat(member: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
+/// Builds a heartbeat that has only the member's id and epoch.
+fn bare_heartbeat(member: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
     let request = ConsumerGroupHeartbeatRequest::default().with_group_id(text("g").into());
     request.with_member_id(text(member)).with_member_epoch(epoch)
 }
@@ -185,13 +185,13 @@ fn a_member_that_reconnects_is_told_again_what_it_may_have_missed() {
     connection.find_coordinator();
     let epoch = connection.call(1, &consumer_join("g", "a")).member_epoch;
     connection.call(0, &grow_topic("t", 3));
-    let lost = connection.call(1, &bare_beat("a", epoch));
+    let lost = connection.call(1, &bare_heartbeat("a", epoch));
     assert!(lost.member_epoch > epoch && lost.assignment.is_some());
-    assert_eq!(connection.call(1, &bare_beat("a", epoch)).error_code, 110);
+    assert_eq!(connection.call(1, &bare_heartbeat("a", epoch)).error_code, 110);
 
     let mut connection = broker.connect();
-    assert_eq!(connection.call(1, &bare_beat("a", epoch)), lost);
-    assert_eq!(connection.call(1, &bare_beat("a", lost.member_epoch)).assignment, None);
+    assert_eq!(connection.call(1, &bare_heartbeat("a", epoch)), lost);
+    assert_eq!(connection.call(1, &bare_heartbeat("a", lost.member_epoch)).assignment, None);
 }
 
 #[test]
@@ -208,5 +208,5 @@ fn a_slow_sync_lengthens_the_heartbeat_interval() {
         Ok(())
     });
     connection.append("t", 0, &["slow"]);
-    assert!(connection.call(1, &bare_beat("a", epoch)).heartbeat_interval_ms >= 3000);
+    assert!(connection.call(1, &bare_heartbeat("a", epoch)).heartbeat_interval_ms >= 3000);
 }

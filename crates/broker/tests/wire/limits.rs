@@ -1,4 +1,5 @@
-//! At a limit on the coordinators' state, newcomers are refused and all others go on.
+//! At a limit on the coordinators' state, the broker refuses new clients and keeps serving the
+//! others.
 
 use clattering_protocol::messages::*;
 use clattering_test_support::eventually;

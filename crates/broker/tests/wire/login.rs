@@ -1,4 +1,5 @@
-//! What comes before a login, and after its end. The differential suite has each exchange.
+//! What a client may do before it logs in, and after its login expires. The differential suite
+//! covers the SASL exchanges themselves.
 
 use bytes::Bytes;
 use clattering_protocol::messages::alter_user_scram_credentials_request::{

@@ -8,9 +8,9 @@ use crate::support::TestBroker;
 use crate::versions::every_version;
 
 const MUTANTS_PER_VERSION: u64 = 60;
-/// The size, the API key and the version stay, so that the reply's layout is known.
+/// The size, the API key and the version are never mutated, so that the reply's layout is known.
 const KEPT_BYTES: usize = 8;
-/// What makes a count, a length or a varint extreme.
+/// These bytes make a count, a length or a varint extreme.
 const EXTREMES: [&[u8]; 7] = [
     &[0x7f, 0xff, 0xff, 0xff],
     &[0xff, 0xff, 0xff, 0xff],
@@ -46,7 +46,7 @@ fn a_mutated_request_gets_a_well_formed_reply_or_a_closed_connection() {
     let mut healthy = broker.connect();
     let (mut answered, mut closed) = (0, 0);
     for (api, version) in every_version() {
-        // Labels lie too far apart for a mutation to turn one into a later one.
+        // Two labels differ in so many bytes that no mutation turns one into a later one.
         let label = format!("{version}-{api:?}-{version}-{version}");
         let target = Target::create(&mut healthy, &label);
         let sample = sample(api, version, &target);
@@ -54,7 +54,7 @@ fn a_mutated_request_gets_a_well_formed_reply_or_a_closed_connection() {
             let mutant = mutate(&sample.request, &mut Rng::with_seed(seed << 8 | version as u64));
             let mut connection = broker.connect();
             connection.send_bytes(&mutant);
-            // A request that was mutated into a long wait ends when its client has no more to say.
+            // If the mutated request waits for long, closing the sending side ends the wait.
             connection.finish_sending();
             match connection.receive_frame() {
                 Some(reply) => {

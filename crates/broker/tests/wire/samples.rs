@@ -1,4 +1,5 @@
-//! One request for each API at any version, aimed at things that exist or things that do not.
+//! One sample request for each API at any version. It names either things that exist, or things
+//! that do not.
 
 use bytes::Bytes;
 use clattering_broker::{Operation, Resource};
@@ -11,16 +12,16 @@ use uuid::Uuid;
 use crate::access::{acl, delete_acls, describe_acls};
 use crate::transactions::Writer;
 
-/// What a sample names.
+/// The topic, the groups and the transaction that a sample names.
 #[derive(Clone)]
 pub struct Target {
     pub valid: bool,
     pub topic: String,
     pub topic_id: Uuid,
-    /// A stable group, if the target is valid, and its only member.
+    /// If the target is valid, this is a stable group, and the next field is its only member.
     pub group: String,
     pub member: String,
-    /// Its transaction is open, and includes the group.
+    /// This producer's transaction is open, and includes the group.
     pub writer: Writer,
 }
 
@@ -46,7 +47,7 @@ impl Target {
         target
     }
 
-    /// It has offsets and no members.
+    /// Names a group that has offsets and no members.
     fn idle_group(&self) -> GroupId {
         text(&format!("{}-idle", self.group)).into()
     }
@@ -68,7 +69,7 @@ impl Target {
 }
 
 pub struct Sample {
-    /// The whole frame.
+    /// The encoded request, with its size and header.
     pub request: Bytes,
     /// Decodes a response frame to its last byte, and gives the error code of the thing asked for.
     pub error_in: Box<dyn Fn(Bytes) -> Option<i16>>,
@@ -364,11 +365,11 @@ fn admin_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
 }
 
 fn login_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
-    /// On a listener without SASL, ILLEGAL_SASL_STATE is the handlers' one answer.
+    /// On a listener without SASL, the handlers always answer ILLEGAL_SASL_STATE.
     fn unless_plaintext(code: i16) -> Option<i16> {
         Some(if code == 34 { 0 } else { code })
     }
-    /// Without an authorizer, SECURITY_DISABLED is the handlers' one answer.
+    /// Without an authorizer, the handlers always answer SECURITY_DISABLED.
     fn unless_disabled(code: i16) -> Option<i16> {
         Some(if code == 54 { 0 } else { code })
     }

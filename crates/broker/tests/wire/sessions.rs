@@ -1,4 +1,4 @@
-//! Fetch sessions. The differential suite has their epochs and errors.
+//! Fetch sessions. The differential suite covers their epochs and errors.
 
 use clattering_broker::{Operation, Resource};
 use clattering_protocol::ErrorCode;

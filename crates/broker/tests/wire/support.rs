@@ -13,10 +13,11 @@ use clattering_records::Timestamp;
 use clattering_test_support::Connection;
 use tokio::runtime::Runtime;
 
-/// The names of the threads that have panicked. A task's panic would only close a connection.
+/// The names of the threads that have panicked. Without this list, a task's panic would only close
+/// a connection, and a test could miss it.
 static PANICKED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// It starts with the topic `t`, of two partitions.
+/// A broker that starts with the topic `t`, which has two partitions.
 pub struct TestBroker {
     pub disk: MemoryFs,
     pub faults: Arc<Faults>,
@@ -38,7 +39,8 @@ impl TestBroker {
         Self::start_on(MemoryFs::default(), Self::settings(settings), 1 << 20)
     }
 
-    /// Each partition syncs its own segment, where a test can tell it from the others.
+    /// Starts a broker whose partitions each sync their own segment, so that a test can tell their
+    /// syncs apart.
     pub fn without_journal() -> Self {
         Self::start_on(MemoryFs::default(), Self::settings(&[]), 0)
     }
@@ -101,7 +103,7 @@ impl TestBroker {
         self.runtime.block_on(self.running.take().unwrap().0.stop()).unwrap();
     }
 
-    /// Starts again on what was synced.
+    /// Restarts the broker on only the data that was synced.
     pub fn lose_power_and_restart(&mut self) {
         self.disk = self.disk.after_power_loss(|_| 0);
         self.running = None;

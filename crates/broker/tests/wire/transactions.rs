@@ -168,7 +168,7 @@ impl Writer {
     }
 }
 
-/// What a `read_committed` consumer would deliver.
+/// Returns the values that a `read_committed` consumer would deliver.
 pub fn committed_values(connection: &mut Connection) -> Vec<String> {
     connection.fetch_all("t", 0, 1).into_iter().flat_map(delivered).collect()
 }

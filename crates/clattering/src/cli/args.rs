@@ -10,7 +10,7 @@ use clattering_records::Timestamp;
 use jiff::{Span, Zoned, civil, tz::TimeZone};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// A name that stands alone, or after a flag as in Kafka's tools.
+/// Declares a name that is given either alone, or after a flag as in Kafka's tools.
 macro_rules! name {
     ($name:ident, $flag:literal, $value:literal, $help:literal) => {
         #[derive(Args)]
@@ -50,12 +50,32 @@ impl GroupProtocol {
     }
 }
 
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+/// A flag's value is malformed. clap puts the flag and the value before this message.
+#[derive(Debug, thiserror::Error)]
+pub enum ArgError {
+    #[error("expected KEY=VALUE")]
+    Pair,
+    #[error(
+        "expected a time (2026-03-01T09:30, with Z or an offset unless it is local), a time ago \
+         (10m, 2h, 1d), or milliseconds since 1970"
+    )]
+    Time,
+    #[error("expected partitions such as 0,2")]
+    Partitions,
+    #[error("the number of partitions must be 1 or more")]
+    PartitionCount,
+    #[error("expected a host name, such as kafka.example.com")]
+    Host,
+    #[error("expected ID@HOST:PORT, with an address that the other nodes can reach")]
+    Peer,
+}
+
+pub fn pair(text: &str) -> Result<(String, String), ArgError> {
+    let (key, value) = text.split_once('=').ok_or(ArgError::Pair)?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn time(text: &str) -> Result<Timestamp, ArgError> {
     let text = text.trim();
     let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
     let ago = || Zoned::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok();
@@ -65,13 +85,10 @@ pub fn time(text: &str) -> Result<Timestamp, &'static str> {
         Ok(millis) => (millis == 0 || millis >= 10i64.pow(11)).then_some(millis),
         Err(_) => moment().map(jiff::Timestamp::as_millisecond),
     };
-    millis.map(Timestamp).ok_or(
-        "expected a time (2026-03-01T09:30, with Z or an offset unless it is local), a time ago (10m, 2h, 1d), \
-         or milliseconds since 1970",
-    )
+    millis.map(Timestamp).ok_or(ArgError::Time)
 }
 
-/// Set by Ctrl-C or SIGTERM. A second one ends the process at once.
+/// Returns a flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
 pub fn stop_flag() -> anyhow::Result<Arc<AtomicBool>> {
     let flag = Arc::<AtomicBool>::default();
     for signal in [SIGINT, SIGTERM] {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, value_parser};
-use clattering_client::{Consumer, Error, Partition, Position, Run, Source};
+use clattering_client::{Consumer, Error, Partition, PartitionRecords, Position, Source};
 use clattering_protocol::Printable;
 use clattering_records::{Offset, Record, Timestamp};
 use serde_json::{Value, json};
@@ -98,7 +98,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         _ => Position::Latest,
     };
     let mut client = args.server.connect()?;
-    // Only a member has something to finish.
+    // Only a group member handles signals, because it must commit and leave before it exits.
     let stop = if args.group.is_some() { args::stop_flag()? } else { Default::default() };
     client.stop = stop.clone();
     let mut consumer =
@@ -106,14 +106,15 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     let outcome = print_records(&args, &mut consumer, &stop);
     match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(Error::Interrupted) => Ok(consumer.close()?),
-        // The broker is what failed, so a commit would only wait for it again.
+        // The broker has failed, so a commit would only wait for it again.
         Some(_) => outcome,
         None => consumer.close().context("the last records may come again").and(outcome),
     }
 }
 
-/// A slow reader must not cost a member its session.
-fn print_alive(text: Vec<u8>, consumer: &mut Consumer) -> anyhow::Result<()> {
+/// Prints while it sends heartbeats, so that a slow reader of the output does not cost the member
+/// its session.
+fn print_with_heartbeats(text: Vec<u8>, consumer: &mut Consumer) -> anyhow::Result<()> {
     if text.is_empty() {
         return output::check_pipe();
     }
@@ -139,19 +140,19 @@ fn print_records(
     };
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
     while wanted > 0 && !stop.load(Ordering::Relaxed) {
-        let runs = consumer.poll()?;
+        let polled = consumer.poll()?;
         consumer.warnings.drain(..).for_each(output::warn);
         let mut text = Vec::new();
-        for Run { partition, records } in &runs {
+        for PartitionRecords { partition, records } in &polled {
             let (shown, rest) = records.split_at(wanted.min(records.len()));
             shown.iter().try_for_each(|record| layout.write(&mut text, partition, record))?;
             rest.first().inspect(|next| consumer.put_back(partition, next.offset));
             wanted -= shown.len();
         }
-        print_alive(text, consumer).inspect_err(|_| {
-            runs.iter().for_each(|run| consumer.put_back(&run.partition, run.records[0].offset));
+        print_with_heartbeats(text, consumer).inspect_err(|_| {
+            polled.iter().for_each(|it| consumer.put_back(&it.partition, it.records[0].offset));
         })?;
-        if !runs.is_empty() {
+        if !polled.is_empty() {
             last_record = Instant::now();
         } else if args
             .timeout_ms

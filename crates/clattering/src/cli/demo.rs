@@ -14,7 +14,7 @@ use clattering_client::{Client, Consumer, Credentials, Position, Source};
 
 use super::args::{self, GroupProtocol};
 use super::groups::explain;
-use super::http::Api;
+use super::http::HttpApi;
 use super::output::{each, print};
 
 const TOPIC: &str = "sightings";
@@ -26,22 +26,22 @@ const BIRDS: [&str; 8] =
     ["jackdaw", "rook", "magpie", "jay", "raven", "chough", "crow", "nutcracker"];
 
 #[derive(Clone, Copy)]
-enum Act {
+enum Action {
     Join,
     Close,
     Crash,
 }
 
-/// One round, which ends as it began, with no members.
-const SCRIPT: [(Act, &str, &str); 8] = [
-    (Act::Join, "ash", "starts, and has the topic to itself"),
-    (Act::Join, "birch", "starts, so ash must share"),
-    (Act::Join, "cedar", "starts"),
-    (Act::Close, "birch", "shuts down, and says so"),
-    (Act::Join, "elm", "starts"),
-    (Act::Crash, "ash", "crashes; its partitions fall behind until its session times out"),
-    (Act::Close, "cedar", "shuts down"),
-    (Act::Close, "elm", "shuts down too; the group keeps its commits, and its lag grows"),
+/// The steps of one pass, which begins and ends with no members.
+const SCRIPT: [(Action, &str, &str); 8] = [
+    (Action::Join, "ash", "starts, and has the topic to itself"),
+    (Action::Join, "birch", "starts, so ash must share"),
+    (Action::Join, "cedar", "starts"),
+    (Action::Close, "birch", "shuts down, and says so"),
+    (Action::Join, "elm", "starts"),
+    (Action::Crash, "ash", "crashes; its partitions fall behind until its session times out"),
+    (Action::Close, "cedar", "shuts down"),
+    (Action::Close, "elm", "shuts down too; the group keeps its commits, and its lag grows"),
 ];
 
 #[derive(Args)]
@@ -61,7 +61,7 @@ pub struct DemoArgs {
 
 struct Demo {
     broker: Broker,
-    api: Api,
+    api: HttpApi,
     stop: Arc<AtomicBool>,
     /// Dropping a member's sender makes it crash.
     members: HashMap<&'static str, (Sender<()>, JoinHandle<anyhow::Result<()>>)>,
@@ -80,15 +80,15 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
          Join it with: clattering consume {TOPIC} --group {GROUP} --bootstrap-server {bootstrap}\n\
          Ctrl-C ends the demo.\n"
     ))?;
-    let (api, stop) = (Api::at(http.to_string()), args::stop_flag()?);
+    let (api, stop) = (HttpApi::at(http.to_string()), args::stop_flag()?);
     let mut demo = Demo { broker, api, stop, members: HashMap::new(), sightings: 0, last_told: 0 };
     let steps = args.rounds.map_or(usize::MAX, |rounds| rounds.saturating_mul(SCRIPT.len()));
-    for (act, name, words) in SCRIPT.into_iter().cycle().take(steps) {
+    for (action, name, words) in SCRIPT.into_iter().cycle().take(steps) {
         if demo.stop.load(Ordering::Relaxed) {
             break;
         }
         print(format!("\n==> {name} {words}.\n"))?;
-        demo.perform(act, name, args.group_protocol)?;
+        demo.perform(action, name, args.group_protocol)?;
         demo.narrate(Duration::from_secs(args.pause_seconds))?;
     }
     Ok(())
@@ -97,12 +97,12 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
 impl Demo {
     fn perform(
         &mut self,
-        act: Act,
+        action: Action,
         name: &'static str,
         protocol: GroupProtocol,
     ) -> anyhow::Result<()> {
         if let Some((close, thread)) = self.members.remove(name) {
-            if matches!(act, Act::Close) {
+            if matches!(action, Action::Close) {
                 close.send(())?;
             }
             drop(close);
@@ -128,7 +128,7 @@ impl Demo {
         Ok(())
     }
 
-    /// Produces, and tells each rebalance, until one has been told and the pause is over.
+    /// Produces records and prints each rebalance, until it has printed one and the pause is over.
     fn narrate(&mut self, pause: Duration) -> anyhow::Result<()> {
         let mut told_at = None;
         while told_at.is_none_or(|at: Instant| at.elapsed() < pause)
@@ -156,7 +156,7 @@ impl Demo {
                 each(&explain::ask(&self.api, GROUP, "/rebalances?last=5&max_moved=0")?)
             {
                 if let Some(id) = rebalance["id"].as_u64().filter(|id| *id > self.last_told) {
-                    print(explain::story(rebalance))?;
+                    print(explain::describe_rebalance(rebalance))?;
                     self.last_told = id;
                     told_at.get_or_insert_with(Instant::now);
                 }

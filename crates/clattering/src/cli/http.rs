@@ -1,4 +1,4 @@
-//! The broker's HTTP port, as a flag and as something to ask.
+//! The flag that names the broker's HTTP port, and a client for that port.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use ureq::RequestBuilder;
 use ureq::typestate::WithoutBody;
 use ureq::unversioned::resolver::DefaultResolver;
 
+use super::args::ArgError;
 use super::https::TlsConnector;
 use super::output::cell;
 use super::server::Server;
@@ -54,12 +55,12 @@ impl FromStr for Http {
     }
 }
 
-/// An item of `--http-allowed-hosts`. A port after the name is dropped, and a blank item is `None`.
-pub fn parse_host(text: &str) -> Result<Option<String>, &'static str> {
+/// Parses an item of `--http-allowed-hosts`. A port after the name is dropped, and a blank item is
+/// `None`.
+pub fn parse_host(text: &str) -> Result<Option<String>, ArgError> {
     let text = text.trim();
     let address = text.parse().or_else(|_| format!("{text}:0").parse());
-    let Address { host, .. } =
-        address.map_err(|_| "expected a host name, such as kafka.example.com")?;
+    let Address { host, .. } = address.map_err(|_| ArgError::Host)?;
     Ok(Some(host).filter(|host| !host.is_empty()))
 }
 
@@ -77,7 +78,7 @@ pub struct HealthArgs {
 /// `/ready` answers without TLS even where the other routes do not, so this needs no certificate.
 pub fn health(args: HealthArgs) -> anyhow::Result<()> {
     let http = args.http.unwrap_or(Http::At(loopback(DEFAULT_PORT), None));
-    Api::at(dialled(http.endpoint()?.0)).get("/ready").map(drop)
+    HttpApi::at(connect_address(http.endpoint()?.0)).get("/ready").map(drop)
 }
 
 #[derive(Args)]
@@ -88,7 +89,7 @@ pub struct HttpArg {
 }
 
 impl HttpArg {
-    pub fn find(&self, server: &Server) -> anyhow::Result<Api> {
+    pub fn find(&self, server: &Server) -> anyhow::Result<HttpApi> {
         let (user, tls) = (server.user()?, server.tls()?);
         if let Some(http) = &self.http {
             let (address, scheme) = http.endpoint()?;
@@ -97,10 +98,12 @@ impl HttpArg {
                 (Some(Scheme::Https), None) => Some(Tls::new(None, None).context("TLS")?),
                 (_, tls) => tls,
             };
-            // No certificate names every interface, as the variable in a container does.
-            let dialled = dialled(address);
-            let name = if address.is_reachable() { &dialled } else { server.first_address() };
-            return Ok(Api::new(&dialled, user, tls.map(|tls| (tls, name))));
+            // In a container the variable holds an address such as 0.0.0.0, which no certificate
+            // names.
+            let connect_address = connect_address(address);
+            let name =
+                if address.is_reachable() { &connect_address } else { server.first_address() };
+            return Ok(HttpApi::new(&connect_address, user, tls.map(|tls| (tls, name))));
         }
         let mut client = server.connect()?;
         let address = client
@@ -110,7 +113,8 @@ impl HttpArg {
             user.is_none() || tls.is_some() || address.ip().is_loopback(),
             "HTTP would send the password in the clear; to allow that, give --http {address}"
         );
-        let api = Api::new(&address.to_string(), user, tls.map(|tls| (tls, client.bootstrap())));
+        let api =
+            HttpApi::new(&address.to_string(), user, tls.map(|tls| (tls, client.bootstrap())));
         let cluster =
             api.json("/api/cluster").context("name the broker's HTTP address with --http")?;
         // Behind a port mapping, that port may be another broker's.
@@ -131,8 +135,8 @@ impl Http {
     }
 }
 
-/// Where to connect, given an address that may be the one that the broker binds.
-fn dialled(address: &Address) -> String {
+/// Returns the address to connect to, given one that may be the broker's bind address.
+fn connect_address(address: &Address) -> String {
     match address.to_string().parse() {
         Ok(bound) => reachable(bound).to_string(),
         Err(_) if address.host.is_empty() => loopback(address.port).to_string(),
@@ -140,20 +144,20 @@ fn dialled(address: &Address) -> String {
     }
 }
 
-pub struct Api {
+pub struct HttpApi {
     /// The scheme, the host and the port.
     address: String,
     agent: ureq::Agent,
     authorization: Option<String>,
 }
 
-impl Api {
-    /// Without TLS and without a login.
+impl HttpApi {
+    /// Makes a client that uses neither TLS nor a login.
     pub fn at(address: String) -> Self {
         Self::new(&address, None, None)
     }
 
-    /// With `tls` comes the `HOST:PORT` whose host the broker's certificate must name.
+    /// `tls` includes the `HOST:PORT` whose host the broker's certificate must name.
     fn new(address: &str, user: Option<User>, tls: Option<(Tls, &str)>) -> Self {
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT));
         let config = config.max_redirects(0).max_idle_connections(0).http_status_as_error(false);

@@ -15,9 +15,9 @@ use ureq::unversioned::transport::{
 
 pub struct TlsConnector {
     pub tls: Tls,
-    /// `HOST:PORT`, whose host the certificate must name.
+    /// The server as `HOST:PORT`. Its certificate must name that host.
     pub server: String,
-    /// For the connection, and for each read and write.
+    /// The timeout applies to connecting, and to each read and write.
     pub timeout: Duration,
 }
 
@@ -68,7 +68,7 @@ impl Transport for TlsTransport {
         Ok(amount > 0)
     }
 
-    /// This is asked only of a connection that might be used again, and none is.
+    /// `ureq` asks this only before it reuses a connection, and the command line reuses none.
     fn is_open(&mut self) -> bool {
         false
     }

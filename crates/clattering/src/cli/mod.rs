@@ -25,8 +25,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::output::ClosedPipe;
 use self::serve_args::ServeArgs;
 
-/// The exit code of a doctor that has found something.
-const AILING: u8 = 3;
+/// The exit code when the doctor has found a problem.
+const PROBLEMS_FOUND: u8 = 3;
 
 /// A broker that speaks Kafka's wire protocol, built around consumer groups.
 #[derive(Parser)]
@@ -43,7 +43,7 @@ enum Command {
     /// Run a broker (the default)
     Serve(Box<ServeArgs>),
     /// Run a cluster on this machine, or see to the nodes of any
-    Cluster(cluster::ClusterArgs),
+    Cluster(Box<cluster::ClusterArgs>),
     /// Run a broker with a group whose members come and go, and tell each rebalance
     Demo(demo::DemoArgs),
     /// List, create, describe and delete topics
@@ -68,7 +68,7 @@ pub fn run() -> ExitCode {
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(Box::new(cli.serve))) {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
-        Command::Cluster(args) => cluster::run(args, matches),
+        Command::Cluster(args) => cluster::run(*args, matches),
         Command::Demo(args) => demo::run(args),
         Command::Topics(args) => topics::run(args),
         Command::Groups(args) => groups::run(args),
@@ -85,9 +85,9 @@ pub fn run() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
-        Err(error) if error.is::<groups::Ailing>() => AILING.into(),
+        Err(error) if error.is::<groups::ProblemsFound>() => PROBLEMS_FOUND.into(),
         Err(error) => {
-            // With standard error closed, the exit code is all that can be said.
+            // If standard error is closed, only the exit code reports the failure.
             let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
@@ -134,7 +134,7 @@ mod tests {
         format!("{path}\n{}{}", lines.concat(), String::from_iter(below))
     }
 
-    /// A line may be added, but none may go or change.
+    /// A line of `flags.txt` may be added, but none may be removed or changed.
     #[test]
     fn the_flags_are_those_that_were_released() {
         expect_test::expect_file!["flags.txt"].assert_eq(&describe(&Cli::command(), "clattering"));

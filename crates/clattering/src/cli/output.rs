@@ -15,7 +15,7 @@ use tabwriter::TabWriter;
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// The reader has all that it wanted, which is no failure.
+/// The reader has closed standard output, which is not a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
 pub struct ClosedPipe;
@@ -44,7 +44,7 @@ pub fn warn(message: String) {
     let _ = writeln!(io::stderr(), "warning: {}", Printable::of(&message));
 }
 
-/// One result, for programs and for people.
+/// A command's result, as JSON for programs and as text for people.
 pub struct Report {
     pub json: Value,
     pub text: String,
@@ -91,7 +91,8 @@ impl Watch {
     }
 }
 
-/// Also escapes what JSON allows and a terminal would act on.
+/// Formats JSON on one line. It also escapes the characters that JSON allows but a terminal would
+/// act on.
 pub fn json_line(value: &Value) -> String {
     let mut line = String::new();
     for character in value.to_string().chars() {
@@ -103,7 +104,8 @@ pub fn json_line(value: &Value) -> String {
     line + "\n"
 }
 
-/// Shows these fields of each item in a list, under their names. `member_count` heads as `MEMBERS`.
+/// Shows these fields of each item in a list, under their names. The heading of `member_count` is
+/// `MEMBERS`.
 pub fn table(items: &Value, fields: &[&str]) -> String {
     let heading = |field: &&str| field.replace("_count", "s").replace('_', "-").to_uppercase();
     let headings = fields.iter().map(heading).collect();
@@ -129,7 +131,7 @@ pub fn cell(value: &Value) -> String {
     }
 }
 
-/// A count on standard error, if that is a terminal. It goes when it is dropped.
+/// Shows a count on standard error, if that is a terminal. Dropping the bar erases it.
 pub fn progress(what: &'static str) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{spinner} {human_pos} {msg}").expect("the template is valid");

@@ -67,7 +67,7 @@ fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()
     let mut input = BufReader::with_capacity(READ_BYTES, io::stdin().lock());
     let (mut buffer, mut number, limit) = (Vec::new(), 0u64, producer.max_bytes());
     loop {
-        // Nothing is held back while the next line is awaited.
+        // The queued records are sent before the command waits for the next line.
         if !input.buffer().contains(&b'\n') {
             producer.flush()?;
             progress.set_position(producer.acknowledged());

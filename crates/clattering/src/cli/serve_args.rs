@@ -16,11 +16,12 @@ use clattering_metadata::{Address, Environment, Settings};
 use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
 
+use super::args::ArgError;
 use super::http::{Http, parse_host};
 use super::users::{self, User};
 use crate::config_providers::{self, values_mut};
 
-/// An item of a list. A blank one, as after a last separator, is `None`.
+/// An item of a list. A blank item, such as one after a trailing separator, is `None`.
 type Item<T> = Option<T>;
 
 #[derive(Args)]
@@ -108,7 +109,7 @@ pub struct ServeArgs {
 pub struct Configuration {
     pub settings: Settings,
     pub cluster_id: Option<String>,
-    /// Those of `--peers`.
+    /// The nodes that `--peers` names.
     pub peers: BTreeMap<i32, Address>,
     /// The settings and variables that have no effect.
     pub ignored: Vec<String>,
@@ -172,7 +173,8 @@ impl ServeArgs {
         Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, ignored })
     }
 
-    /// Gives a node of a local cluster the flags that all its nodes share. Secrets go in variables.
+    /// Gives a node of a local cluster the flags that all its nodes share. Secrets are passed in
+    /// environment variables.
     pub fn pass_on(&self, command: &mut Command, secret: &str) {
         let topics = self.topics().into_iter().map(|InitialTopic { name, partitions }| {
             partitions.map_or(name.clone(), |count| format!("{name}:{count}"))
@@ -199,8 +201,8 @@ fn read_properties(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     Ok(pairs)
 }
 
-/// A semicolon ends a setting only before another's name, since `super.users` and JAAS have their
-/// own. The text may hold a password, so no message quotes it.
+/// A semicolon ends a setting only before the name of another, because the values of `super.users`
+/// and JAAS contain semicolons. The text may hold a password, so no message quotes it.
 fn parse_settings(text: &str) -> anyhow::Result<Vec<(String, String)>> {
     let is_name =
         |key: &str| key.trim().chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
@@ -215,7 +217,7 @@ fn parse_settings(text: &str) -> anyhow::Result<Vec<(String, String)>> {
     Ok(settings)
 }
 
-fn parse_peer(text: &str) -> Result<Item<(i32, Address)>, &'static str> {
+fn parse_peer(text: &str) -> Result<Item<(i32, Address)>, ArgError> {
     if text.trim().is_empty() {
         return Ok(None);
     }
@@ -223,14 +225,14 @@ fn parse_peer(text: &str) -> Result<Item<(i32, Address)>, &'static str> {
         let address = address.parse().ok().filter(Address::is_reachable)?;
         Some((id.trim().parse().ok().filter(|&id| id >= 0)?, address))
     });
-    peer.map(Some).ok_or("expected ID@HOST:PORT, with an address that the other nodes can reach")
+    peer.map(Some).ok_or(ArgError::Peer)
 }
 
-fn parse_topic(text: &str) -> Result<Item<InitialTopic>, &'static str> {
+fn parse_topic(text: &str) -> Result<Item<InitialTopic>, ArgError> {
     let (name, partitions) = match text.split_once(':') {
         Some((name, count)) => {
             let count = count.trim().parse().ok().filter(|&count| count > 0);
-            (name, Some(count.ok_or("the number of partitions must be 1 or more")?))
+            (name, Some(count.ok_or(ArgError::PartitionCount)?))
         }
         None if text.trim().is_empty() => return Ok(None),
         None => (text, None),

@@ -78,20 +78,21 @@ impl Server {
         Ok(Client::connect(&self.bootstrap_server, credentials)?)
     }
 
-    /// `None` unless a flag asks for TLS.
+    /// Returns `None` unless a flag asks for TLS.
     pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
         let (authorities, identity) = (self.tls_ca.as_deref(), self.tls_identity.as_deref());
         let has_tls = self.tls || authorities.or(identity).is_some();
         has_tls.then(|| Tls::new(authorities, identity)).transpose().context("TLS")
     }
 
-    /// The first of the bootstrap servers, as `HOST:PORT`.
+    /// Returns the first of the bootstrap servers, as `HOST:PORT`.
     pub fn first_address(&self) -> &str {
         self.bootstrap_server.split(',').map(str::trim).find(|it| !it.is_empty()).unwrap_or("")
     }
 
     pub fn user(&self) -> anyhow::Result<Option<User>> {
-        // A flag overrules a variable, and otherwise `--user` the file.
+        // A flag overrules a variable. If both come from the same kind of source, `--user`
+        // overrules `--user-file`.
         let has_file_flag = self
             .user_file
             .as_deref()
@@ -107,7 +108,7 @@ impl Server {
 
 /// Warns if the node that the client asks cannot confirm what it knows of its cluster.
 pub fn warn_without_majority(client: &mut Client) -> anyhow::Result<()> {
-    if let Some(message) = client.lack_of_majority()? {
+    if let Some(message) = client.no_majority_warning()? {
         warn(format!("{message}, so this may be out of date"));
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `NAME:PASSWORD`, from a flag or a file. No message here quotes one.
+//! Reads `NAME:PASSWORD` from a flag or a file. No message here quotes the input.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,7 +12,7 @@ pub struct User {
     pub password: String,
 }
 
-/// The users of `--user` and `--user-file`.
+/// Returns the users of `--user` and `--user-file`.
 pub fn given(flags: &[String], file: Option<&Path>) -> anyhow::Result<Vec<User>> {
     let mut users = Vec::new();
     for text in flags {
@@ -30,7 +30,8 @@ pub fn given(flags: &[String], file: Option<&Path>) -> anyhow::Result<Vec<User>>
     Ok(users)
 }
 
-/// There must be one at least: an empty secret would otherwise leave the broker open.
+/// The text must hold at least one user, because an empty secret would otherwise leave the broker
+/// open.
 fn parse(text: &str) -> anyhow::Result<Vec<User>> {
     let lines = (1..).zip(text.split('\n').map(str::trim));
     let users = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(

@@ -1,4 +1,4 @@
-//! Faults on demand.
+//! The routes that inject and clear faults.
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -12,8 +12,8 @@ use clattering_metadata::{Operation, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::groups::Aspect;
-use super::{Access, Answer, Body, Failure, InPath, Ready, parse};
+use super::groups::GroupQuery;
+use super::{Access, AuthorizedBroker, Body, HttpError, HttpResult, InPath, parse};
 
 pub(super) fn routes(access: &Access) -> Router<Access> {
     Router::new()
@@ -26,34 +26,43 @@ pub(super) fn routes(access: &Access) -> Router<Access> {
 
 async fn admit(
     State(access): State<Access>,
-    Ready(broker, _): Ready,
+    AuthorizedBroker(broker, _): AuthorizedBroker,
     request: Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     if !access.allows_faults {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "start the broker with --faults for this"));
+        return Err(HttpError::new(
+            StatusCode::FORBIDDEN,
+            "start the broker with --faults for this",
+        ));
     }
     broker.require(Operation::Alter, Resource::Cluster)?;
     Ok(next.run(request).await)
 }
 
-async fn list(Ready(broker, _): Ready) -> Json<Value> {
+async fn list(AuthorizedBroker(broker, _): AuthorizedBroker) -> Json<Value> {
     Json(json!({ "faults": broker.faults().list() }))
 }
 
-async fn add(Ready(broker, _): Ready, body: Body) -> Result<Json<FaultStatus>, Failure> {
+async fn add(
+    AuthorizedBroker(broker, _): AuthorizedBroker,
+    body: Body,
+) -> Result<Json<FaultStatus>, HttpError> {
     let added = broker.faults().add(parse(body)?);
-    added.map(Json).map_err(|refusal| Failure::new(StatusCode::BAD_REQUEST, refusal))
+    added.map(Json).map_err(|refusal| HttpError::new(StatusCode::BAD_REQUEST, refusal))
 }
 
-async fn clear_all(Ready(broker, _): Ready) -> Json<Value> {
+async fn clear_all(AuthorizedBroker(broker, _): AuthorizedBroker) -> Json<Value> {
     broker.faults().clear(None);
     Json(json!({}))
 }
 
-async fn clear(Ready(broker, _): Ready, id: InPath<u64>) -> Result<Json<Value>, Failure> {
+async fn clear(
+    AuthorizedBroker(broker, _): AuthorizedBroker,
+    id: InPath<u64>,
+) -> Result<Json<Value>, HttpError> {
     if !broker.faults().clear(Some(*id?)) {
-        return Err(Failure::new(StatusCode::NOT_FOUND, "no fault has this id"));
+        return Err(HttpError::new(StatusCode::NOT_FOUND, "no fault has this id"));
     }
     Ok(Json(json!({})))
 }
@@ -64,15 +73,17 @@ struct Eviction {
     member: String,
 }
 
-async fn evict(broker: Ready, group: InPath<String>, body: Body) -> Answer {
-    broker.about_group(group?.0, Aspect::Eviction { member: parse::<Eviction>(body)?.member }).await
+async fn evict(broker: AuthorizedBroker, group: InPath<String>, body: Body) -> HttpResult {
+    broker
+        .about_group(group?.0, GroupQuery::Eviction { member: parse::<Eviction>(body)?.member })
+        .await
 }
 
-async fn rebalance(broker: Ready, group: InPath<String>) -> Answer {
-    broker.about_group(group?.0, Aspect::ForcedRebalance).await
+async fn rebalance(broker: AuthorizedBroker, group: InPath<String>) -> HttpResult {
+    broker.about_group(group?.0, GroupQuery::ForcedRebalance).await
 }
 
-impl From<InterventionError> for Failure {
+impl From<InterventionError> for HttpError {
     fn from(refusal: InterventionError) -> Self {
         Self::new(StatusCode::NOT_FOUND, refusal)
     }

@@ -13,12 +13,12 @@ use clattering_protocol::{Count, Quoted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::relay::{Gathered, Look, no_coordinator};
-use super::{Access, Answer, Failure, InPath, InQuery, Ready};
-use crate::{doctor, story, words};
+use super::relay::{Gathered, PeerQuery, no_coordinator, oldest_transaction};
+use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
+use crate::{doctor, explain, words};
 
-/// The most that one request spends on finding out the lag in seconds.
-const DATING_TIME: Duration = Duration::from_secs(1);
+/// One request spends at most this long on reading timestamps for the lag in seconds.
+const LAG_LOOKUP_TIME: Duration = Duration::from_secs(1);
 const DEFAULT_PATIENCE_SECONDS: u64 = 30;
 
 pub(super) fn routes() -> Router<Access> {
@@ -31,7 +31,7 @@ pub(super) fn routes() -> Router<Access> {
 
 /// What a group's coordinator is asked for.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Aspect {
+pub(super) enum GroupQuery {
     Description,
     Rebalances(Window),
     Findings { patience: Duration },
@@ -39,50 +39,55 @@ pub(super) enum Aspect {
     ForcedRebalance,
 }
 
-/// Blocks.
-pub(super) fn see(broker: &Control, id: &str, aspect: Aspect) -> Result<Value, Failure> {
+/// Answers a query about a group that this node coordinates. This call blocks.
+pub(super) fn answer_locally(
+    broker: &Control,
+    id: &str,
+    query: GroupQuery,
+) -> Result<Value, HttpError> {
     if !broker.coordinates(id) {
         return Err(no_coordinator());
     }
-    match aspect {
-        Aspect::Description => description(broker, id),
-        Aspect::Rebalances(Window { last, max_moved }) => {
+    match query {
+        GroupQuery::Description => description(broker, id),
+        GroupQuery::Rebalances(Window { last, max_moved }) => {
             let (report, all) = (find(broker, id)?, broker.past(id).rebalances);
             let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
             Ok(newest.map(|it| rebalance(&report, it, max_moved.unwrap_or(usize::MAX))).collect())
         }
-        Aspect::Findings { patience } => {
+        GroupQuery::Findings { patience } => {
             broker.require(Operation::Describe, Resource::Group(id))?;
-            Ok(json!(match find_dated(broker, id) {
-                Ok(report) => doctor::examine(broker, id, &report, patience),
+            Ok(json!(match find_with_lag_seconds(broker, id) {
+                Ok(report) => doctor::examine(broker, id, &report, patience, oldest_transaction),
                 Err(missing) => doctor::examine_absent(broker, id).ok_or(missing)?,
             }))
         }
-        Aspect::Eviction { member } => {
+        GroupQuery::Eviction { member } => {
             let evicted = broker.evict(id, &member)?;
             Ok(json!({ "evicted": Vec::from_iter(evicted.iter().map(|it| it.member_id.as_str())) }))
         }
-        Aspect::ForcedRebalance => Ok(broker.force_rebalance(id).map(|()| json!({}))?),
+        GroupQuery::ForcedRebalance => Ok(broker.force_rebalance(id).map(|()| json!({}))?),
     }
 }
 
-fn find(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
+fn find(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
     broker.require(Operation::Describe, Resource::Group(id))?;
     let missing =
-        || Failure::new(StatusCode::NOT_FOUND, format!("there is no group {}", Quoted(id)));
+        || HttpError::new(StatusCode::NOT_FOUND, format!("there is no group {}", Quoted(id)));
     broker.group(id).ok_or_else(missing)
 }
 
-fn find_dated(broker: &Control, id: &str) -> Result<GroupReport, Failure> {
+fn find_with_lag_seconds(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
     let mut report = find(broker, id)?;
-    broker.date_backlog(&mut report, Instant::now() + DATING_TIME);
+    broker.date_backlog(&mut report, Instant::now() + LAG_LOOKUP_TIME);
     Ok(report)
 }
 
-/// Part of the list comes as a failure and under another key, so nobody takes it for the whole.
-async fn list(broker: Ready) -> Answer {
+/// An incomplete list is sent with an error status and under another key, so that nobody takes it
+/// for the whole list.
+async fn list(broker: AuthorizedBroker) -> HttpResult {
     let Gathered { items: mut groups, unavailable, majority } =
-        broker.gather(Look::GroupSummaries).await?;
+        broker.gather(PeerQuery::GroupSummaries).await?;
     groups.sort_by(|a, b| a["group"].as_str().cmp(&b["group"].as_str()));
     groups.dedup_by(|a, b| a["group"] == b["group"]);
     let cause = match majority {
@@ -91,14 +96,14 @@ async fn list(broker: Ready) -> Answer {
             "the coordinator is unavailable for {} of __consumer_offsets",
             Count(unavailable, "partition")
         ),
-        Err(doubt) => doubt.to_string(),
+        Err(no_majority) => no_majority.to_string(),
     };
     let error = format!("the list of groups is incomplete: {cause}");
     let reply = json!({ "error": error, "known_groups": groups });
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(reply)).into_response())
 }
 
-/// Of those that this node coordinates.
+/// Summarises the groups that this node coordinates.
 pub(super) fn summaries(broker: &Control) -> Value {
     broker.group_ids().iter().filter_map(|id| Some(summary(id, &broker.group(id)?))).collect()
 }
@@ -116,12 +121,12 @@ fn summary(id: &str, report: &GroupReport) -> Value {
     })
 }
 
-async fn describe(broker: Ready, id: InPath<String>) -> Answer {
-    broker.about_group(id?.0, Aspect::Description).await
+async fn describe(broker: AuthorizedBroker, id: InPath<String>) -> HttpResult {
+    broker.about_group(id?.0, GroupQuery::Description).await
 }
 
-fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
-    let report = find_dated(broker, id)?;
+fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
+    let report = find_with_lag_seconds(broker, id)?;
     let members = &report.view.members;
     let partitions = report.partitions.iter().map(|((topic, index), it)| {
         json!({
@@ -135,7 +140,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
         })
     });
     let members = members.iter().map(|it| {
-        with(
+        merge(
             member(&it.identity),
             json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
         )
@@ -146,7 +151,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
         "members": Value::from_iter(members),
         "rebalancing": under_way,
     });
-    let mut group = with(summary(id, &report), details);
+    let mut group = merge(summary(id, &report), details);
     group["partitions"] = partitions.collect();
     Ok(group)
 }
@@ -154,24 +159,32 @@ fn description(broker: &Control, id: &str) -> Result<Value, Failure> {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Window {
-    /// Only the newest so many.
+    /// Limits the reply to this many of the newest rebalances.
     last: Option<usize>,
     max_moved: Option<usize>,
 }
 
-async fn rebalances(broker: Ready, id: InPath<String>, window: InQuery<Window>) -> Answer {
-    broker.about_group(id?.0, Aspect::Rebalances(window?.0)).await
+async fn rebalances(
+    broker: AuthorizedBroker,
+    id: InPath<String>,
+    window: InQuery<Window>,
+) -> HttpResult {
+    broker.about_group(id?.0, GroupQuery::Rebalances(window?.0)).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Patience {
+struct DoctorParameters {
     patience_seconds: Option<u64>,
 }
 
-async fn examine(broker: Ready, id: InPath<String>, query: InQuery<Patience>) -> Answer {
+async fn examine(
+    broker: AuthorizedBroker,
+    id: InPath<String>,
+    query: InQuery<DoctorParameters>,
+) -> HttpResult {
     let (id, seconds) = (id?.0, query?.patience_seconds.unwrap_or(DEFAULT_PATIENCE_SECONDS));
-    broker.about_group(id, Aspect::Findings { patience: Duration::from_secs(seconds) }).await
+    broker.about_group(id, GroupQuery::Findings { patience: Duration::from_secs(seconds) }).await
 }
 
 fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> Value {
@@ -199,13 +212,13 @@ fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> V
         "start_timestamp_ms": rebalance.began_wall.0,
         "duration_ms": millis(progress.took().unwrap_or(age)),
         "outcome": progress.name(),
-        "cause": with(cause.member.as_ref().map_or(anonymous, member), explanation),
+        "cause": merge(cause.member.as_ref().map_or(anonymous, member), explanation),
         "phases": Value::from_iter(phases),
-        "slowest": timing.slowest.as_ref().map(|(it, wait)| with(member(it), json!({ "duration_ms": millis(*wait) }))),
+        "slowest": timing.slowest.as_ref().map(|(it, wait)| merge(member(it), json!({ "duration_ms": millis(*wait) }))),
         "dropped": Value::from_iter(dropped.iter().map(|(it, _)| member(it))),
         "moved_count": rebalance.moved.len(),
-        "summary": story::cause(cause),
-        "details": story::details(rebalance),
+        "summary": explain::cause(cause),
+        "details": explain::details(rebalance),
     });
     item["moved"] = moved.collect();
     item
@@ -221,8 +234,8 @@ fn member(member: &MemberIdentity) -> Value {
     })
 }
 
-/// The fields of two objects.
-fn with(mut first: Value, second: Value) -> Value {
+/// Merges the fields of two JSON objects.
+fn merge(mut first: Value, second: Value) -> Value {
     if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
         first.extend(second);
     }

@@ -1,12 +1,13 @@
-//! The routes. Every failure is JSON: `{"error": "..."}`.
+//! The routes, and the checks that a request passes before it reaches one.
 
 mod cluster;
 mod faults;
 mod groups;
+pub(crate) mod guard;
+mod login;
 mod relay;
 mod topics;
 
-use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -22,22 +23,23 @@ use axum::{Extension, Json, Router};
 use clattering_broker::{Control, HttpSecurity, NoMajority};
 use clattering_metadata::{Operation, Resource};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 
+use self::guard::AllowedHosts;
 pub use self::relay::answer_peer;
-pub(crate) use self::relay::oldest_transaction;
-use self::relay::{Gathered, Look};
-use crate::{AllowedHosts, login, metrics, page};
+use self::relay::{Gathered, PeerQuery};
+use crate::error::HttpError;
+use crate::{metrics, page};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-/// Looking at the broker takes threads from the pool that its fetches use.
-const MAX_LOOKS: usize = 2;
+/// Queries are limited, because they take threads from the pool that the broker's fetches use.
+const MAX_CONCURRENT_QUERIES: usize = 2;
 
 /// What HTTP clients can reach.
 #[derive(Clone)]
 pub struct Access {
-    /// `None` while the broker recovers, and once it stops.
+    /// The value is `None` while the broker recovers, and once it stops.
     pub broker: watch::Receiver<Option<Control>>,
     pub allows_faults: bool,
     pub security: Arc<HttpSecurity>,
@@ -45,13 +47,13 @@ pub struct Access {
 }
 
 impl Access {
-    pub(crate) fn serving(&self) -> Result<Control, Failure> {
+    pub(crate) fn serving(&self) -> Result<Control, HttpError> {
         self.broker.borrow().clone().ok_or_else(not_serving)
     }
 }
 
-fn not_serving() -> Failure {
-    Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the broker is not serving")
+fn not_serving() -> HttpError {
+    HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the broker is not serving")
 }
 
 pub(crate) fn routes(access: Access) -> Router {
@@ -62,137 +64,102 @@ pub(crate) fn routes(access: Access) -> Router {
         .merge(groups::routes())
         .merge(topics::routes())
         .merge(page::routes())
-        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(from_fn_with_state(access.clone(), login::check))
-        // Only these are open to all.
+        // Only these routes need no login.
         .route("/health", get(async || "ok\n"))
         .route("/ready", get(ready))
         .method_not_allowed_fallback(async || {
-            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+            HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(Extension(Arc::new(Semaphore::new(MAX_LOOKS))))
+        .layer(Extension(Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES))))
         .with_state(access)
 }
 
 /// A node without a majority serves no request, though its ports are open.
-async fn ready(State(access): State<Access>) -> Result<&'static str, Failure> {
+async fn ready(State(access): State<Access>) -> Result<&'static str, HttpError> {
     access.serving()?.check_majority().await?;
     Ok("ready\n")
 }
 
-async fn scrape(broker: Ready) -> Answer {
+async fn scrape(broker: AuthorizedBroker) -> HttpResult {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let Gathered { items, unavailable, majority } = broker.gather(Look::GroupGauges).await?;
+    let Gathered { items, unavailable, majority } = broker.gather(PeerQuery::GroupGauges).await?;
     let write = move |broker: &Control| {
-        let failure = |cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
+        let failure = |cause| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
         let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
         let groups = serde_json::from_value(items.into());
-        let groups = groups.map_err(|cause| Failure::new(StatusCode::BAD_GATEWAY, cause))?;
+        let groups = groups.map_err(|cause| HttpError::new(StatusCode::BAD_GATEWAY, cause))?;
         let text = metrics::scrape(broker, groups, unavailable, majority.err());
         Ok((kind, text.map_err(failure)?).into_response())
     };
-    broker.look(write).await
+    broker.run_blocking(write).await
 }
 
-type Answer = Result<Response, Failure>;
+type HttpResult = Result<Response, HttpError>;
 
-/// The broker, as the client that has passed `login` may see it.
-struct Ready(Control, Arc<Semaphore>);
+/// The broker as the logged-in client may see it, and the semaphore that limits queries.
+struct AuthorizedBroker(Control, Arc<Semaphore>);
 
-impl Ready {
+impl AuthorizedBroker {
     /// Runs work that may block or take long.
-    async fn look<T: Send + 'static>(
+    async fn run_blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Control) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let (broker, turn) = (self.0.clone(), self.1.clone().acquire_owned().await);
-        let done = tokio::task::spawn_blocking(move || (work(&broker), turn).0).await;
-        done.map_err(|cause| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
+        work: impl FnOnce(&Control) -> Result<T, HttpError> + Send + 'static,
+    ) -> Result<T, HttpError> {
+        let (broker, permit) = (self.0.clone(), self.1.clone().acquire_owned().await);
+        let done = tokio::task::spawn_blocking(move || (work(&broker), permit).0).await;
+        done.map_err(|cause| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
     }
 
     async fn answer(
         self,
-        work: impl FnOnce(&Control) -> Result<Value, Failure> + Send + 'static,
-    ) -> Answer {
-        self.look(|broker| Ok(Json(work(broker)?).into_response())).await
+        work: impl FnOnce(&Control) -> Result<Value, HttpError> + Send + 'static,
+    ) -> HttpResult {
+        self.run_blocking(|broker| Ok(Json(work(broker)?).into_response())).await
     }
 
-    /// Answers from this node's own replica. Without a majority, `work` is told so, the reply gets
-    /// a `warning`, and what is missing here is not said to be missing from the cluster.
+    /// Answers from this node's own replica. If the node has no majority, `work` is told so, the
+    /// reply gets a `warning`, and a 404 becomes a 503, because the rest of the cluster may have
+    /// the item.
     async fn answer_from_replica(
         self,
-        work: impl FnOnce(&Control, Option<&NoMajority>) -> Result<Value, Failure> + Send + 'static,
-    ) -> Answer {
-        let doubt = self.0.check_majority().await.err();
-        self.answer(move |broker| match (work(broker, doubt.as_ref()), doubt) {
-            (Ok(mut reply), Some(doubt)) => {
-                reply["warning"] = format!("{doubt}, so this may be out of date").into();
+        work: impl FnOnce(&Control, Option<&NoMajority>) -> Result<Value, HttpError> + Send + 'static,
+    ) -> HttpResult {
+        let no_majority = self.0.check_majority().await.err();
+        self.answer(move |broker| match (work(broker, no_majority.as_ref()), no_majority) {
+            (Ok(mut reply), Some(no_majority)) => {
+                reply["warning"] = format!("{no_majority}, so this may be out of date").into();
                 Ok(reply)
             }
-            (Err(Failure(StatusCode::NOT_FOUND, _)), Some(doubt)) => Err(doubt.into()),
+            (Err(HttpError(StatusCode::NOT_FOUND, _)), Some(no_majority)) => {
+                Err(no_majority.into())
+            }
             (outcome, _) => outcome,
         })
         .await
     }
 }
 
-impl FromRequestParts<Access> for Ready {
-    type Rejection = Failure;
+impl FromRequestParts<Access> for AuthorizedBroker {
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Access) -> Result<Self, Failure> {
+    async fn from_request_parts(parts: &mut Parts, _: &Access) -> Result<Self, HttpError> {
         let control = parts.extensions.get().cloned().zip(parts.extensions.get().cloned());
-        control.map(|(control, turns)| Self(control, turns)).ok_or_else(not_serving)
-    }
-}
-
-pub(crate) struct Failure(StatusCode, String);
-
-impl Failure {
-    pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
-        Self(status, message.to_string())
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.1)
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
-
-impl From<NoMajority> for Failure {
-    fn from(doubt: NoMajority) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, doubt)
-    }
-}
-
-impl From<PathRejection> for Failure {
-    fn from(rejection: PathRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        control.map(|(control, permits)| Self(control, permits)).ok_or_else(not_serving)
     }
 }
 
 /// The parameters in a route's path.
 type InPath<T> = Result<axum::extract::Path<T>, PathRejection>;
 
-impl From<QueryRejection> for Failure {
-    fn from(rejection: QueryRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
-    }
-}
-
 type InQuery<T> = Result<axum::extract::Query<T>, QueryRejection>;
 
 type Body = Result<Bytes, BytesRejection>;
 
 /// Takes any content type, since `curl -d` and `urllib` both claim to send a form.
-fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Failure> {
-    let body = body.map_err(|rejection| Failure(rejection.status(), rejection.body_text()))?;
-    serde_json::from_slice(&body).map_err(|cause| Failure::new(StatusCode::BAD_REQUEST, cause))
+fn parse<T: DeserializeOwned>(body: Body) -> Result<T, HttpError> {
+    let body = body.map_err(|rejection| HttpError(rejection.status(), rejection.body_text()))?;
+    serde_json::from_slice(&body).map_err(|cause| HttpError::new(StatusCode::BAD_REQUEST, cause))
 }

@@ -12,7 +12,7 @@ use clattering_records::{Offset, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Access, Answer, Failure, InPath, InQuery, Ready};
+use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
 
 const DEFAULT_RECORDS: usize = 50;
 const MAX_RECORDS: usize = 500;
@@ -26,7 +26,7 @@ pub(super) fn routes() -> Router<Access> {
         .route("/api/topics/{topic}/partitions/{partition}/records", get(records))
 }
 
-async fn list(broker: Ready) -> Answer {
+async fn list(broker: AuthorizedBroker) -> HttpResult {
     broker
         .answer_from_replica(|broker, _| {
             Ok(json!({ "topics": Value::from_iter(broker.topics().iter().map(summary)) }))
@@ -45,10 +45,10 @@ fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
     })
 }
 
-async fn describe(broker: Ready, name: InPath<String>) -> Answer {
+async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult {
     let name = name?.0;
     broker
-        .answer_from_replica(move |broker, doubt| {
+        .answer_from_replica(move |broker, no_majority| {
             let report = broker.topic(&name)?;
             let partitions = report.partitions.iter().enumerate().map(
                 |(index, LogReport { view, bytes, lead, .. })| {
@@ -57,9 +57,9 @@ async fn describe(broker: Ready, name: InPath<String>) -> Answer {
                         "start_offset": view.log_start.0,
                         "end_offset": view.high_watermark.0,
                         "size_bytes": bytes,
-                        "leader": lead.leader.filter(|_| doubt.is_none()),
+                        "leader": lead.leader.filter(|_| no_majority.is_none()),
                         "replicas": lead.replicas,
-                        "in_sync": doubt.is_none().then_some(&lead.in_sync),
+                        "in_sync": no_majority.is_none().then_some(&lead.in_sync),
                     })
                 },
             );
@@ -77,12 +77,16 @@ struct Window {
     limit: Option<usize>,
 }
 
-/// Without an offset, the last ones.
-async fn records(broker: Ready, place: InPath<(String, i32)>, window: InQuery<Window>) -> Answer {
+/// Returns the records from the given offset, or the last records if no offset is given.
+async fn records(
+    broker: AuthorizedBroker,
+    place: InPath<(String, i32)>,
+    window: InQuery<Window>,
+) -> HttpResult {
     let ((name, index), Window { offset, limit }) = (place?.0, window?.0);
     let limit = limit.unwrap_or(DEFAULT_RECORDS);
     if !(1..=MAX_RECORDS).contains(&limit) {
-        return Err(Failure::new(
+        return Err(HttpError::new(
             StatusCode::BAD_REQUEST,
             format!("limit must be 1 to {MAX_RECORDS}"),
         ));
@@ -125,7 +129,7 @@ fn text(bytes: &[u8]) -> String {
     }
 }
 
-impl From<Refusal> for Failure {
+impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         use ErrorCode::*;
         let status = match refusal.code {

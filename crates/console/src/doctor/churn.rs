@@ -1,7 +1,7 @@
-//! Findings about members that go: for good, or only to come back and go again.
+//! Findings about members that leave, either for good or again and again.
 //!
-//! Each return gets a new member id, so a member is known by its instance id, or else by its client
-//! id and host.
+//! A member gets a new member id each time it returns, so these checks know it by its instance id,
+//! or else by its client id and host.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,30 +10,31 @@ use clattering_coordinator::{CauseKind, GroupKind};
 use clattering_protocol::{Count, Quoted};
 use clattering_records::Timestamp;
 
-use super::{Finding, Patient, members};
+use super::{Context, Finding, members};
 use crate::words;
 
-/// How far back departures count.
+/// Only the departures within this time are counted.
 const WINDOW: Duration = Duration::from_secs(600);
-/// A live client is back well within this time.
+/// A live client reconnects well within this time.
 const RECONNECT_TIME: Duration = Duration::from_secs(2);
 const MANY_TIMEOUTS: usize = 2;
 const MANY_RESTARTS: usize = 3;
-/// These are run by hand, again and again.
+/// People run these clients by hand again and again, so their leaving is no sign of trouble.
 const CONSOLE_CLIENTS: [&str; 2] = ["clattering", "console-consumer"];
 
-/// One stay in the group.
-struct Stay<'a> {
+/// One member's time in the group, from its join to its departure.
+struct Session<'a> {
     from: Timestamp,
     to: Timestamp,
-    /// `None` if its connection just closed.
+    /// Why the session ended, or `None` if the member's connection just closed.
     end: Option<&'a CauseKind>,
 }
 
-pub(super) fn disconnected(patient: &Patient<'_>) -> Vec<Finding> {
-    let all = patient.report.view.members.iter();
-    let gone: Vec<_> = all.filter(|it| patient.absence(it) >= Some(RECONNECT_TIME)).collect();
-    let longest = gone.iter().filter_map(|it| patient.absence(it)).max();
+pub(super) fn disconnected(context: &Context<'_>) -> Vec<Finding> {
+    let all = context.report.view.members.iter();
+    let gone: Vec<_> =
+        all.filter(|it| context.disconnected_for(it) >= Some(RECONNECT_TIME)).collect();
+    let longest = gone.iter().filter_map(|it| context.disconnected_for(it)).max();
     let finding = longest.map(|longest| Finding {
         kind: "member-disconnected",
         summary: format!("{} went without leaving.", Count(gone.len(), "member")),
@@ -41,25 +42,25 @@ pub(super) fn disconnected(patient: &Patient<'_>) -> Vec<Finding> {
         remedy: format!(
             "Such a member keeps its partitions, and holds up a rebalance, until its session ends. Close \
              consumers before they exit, or lower {}.",
-            session_setting(patient.report.view.kind)
+            session_setting(context.report.view.kind)
         ),
     });
     finding.into_iter().collect()
 }
 
-pub(super) fn unsteady(patient: &Patient<'_>) -> Vec<Finding> {
-    let findings = stays(patient).into_iter().filter_map(|(name, mut stays)| {
-        stays.retain(|it| patient.report.now - it.to <= WINDOW);
-        let timeouts = succession(&stays, |it| it.end.is_some_and(CauseKind::is_timeout));
-        let crashes = succession(&stays, |it| it.end.is_none());
-        let (kind, verb, series) = match succession(&stays, |it| it.end.is_some()) {
+pub(super) fn flapping(context: &Context<'_>) -> Vec<Finding> {
+    let findings = sessions(context).into_iter().filter_map(|(name, mut sessions)| {
+        sessions.retain(|it| context.report.now - it.to <= WINDOW);
+        let timeouts = consecutive(&sessions, |it| it.end.is_some_and(CauseKind::is_timeout));
+        let crashes = consecutive(&sessions, |it| it.end.is_none());
+        let (kind, verb, series) = match consecutive(&sessions, |it| it.end.is_some()) {
             _ if timeouts.len() >= MANY_TIMEOUTS => ("member-timing-out", "timing out", timeouts),
             _ if crashes.len() >= MANY_RESTARTS => ("member-restarting", "restarting", crashes),
             all if all.len() >= MANY_RESTARTS => ("member-restarting", "restarting", all),
             _ => return None,
         };
         let (first, last) = (series.first()?, series.last()?);
-        let [span, ago] = [first, last].map(|it| words::duration(patient.report.now - it.to));
+        let [span, ago] = [first, last].map(|it| words::duration(context.report.now - it.to));
         let end =
             last.end.map_or("closed its connection without leaving".into(), CauseKind::to_string);
         Some(Finding {
@@ -69,17 +70,17 @@ pub(super) fn unsteady(patient: &Patient<'_>) -> Vec<Finding> {
                 "It went {} times in the last {span}. The last time, {ago} ago, it {end}.",
                 series.len()
             ),
-            remedy: remedy(last.end, patient.report.view.kind),
+            remedy: remedy(last.end, context.report.view.kind),
         })
     });
     findings.collect()
 }
 
-/// Those of each member, in the order of their ends, apart from the crashes, which come last.
-fn stays<'a>(patient: &'a Patient<'_>) -> BTreeMap<String, Vec<Stay<'a>>> {
+/// Returns each member's sessions in the order of their ends, except that crashes come last.
+fn sessions<'a>(context: &'a Context<'_>) -> BTreeMap<String, Vec<Session<'a>>> {
     let client = |id: &str, host: &str| format!("Client {} at {host}", Quoted(id));
-    let mut stays = BTreeMap::<_, Vec<_>>::new();
-    for departure in &patient.past.departures {
+    let mut sessions = BTreeMap::<_, Vec<_>>::new();
+    for departure in &context.past.departures {
         let member = &departure.member;
         let name = match &member.instance_id {
             Some(instance_id) => format!("Instance {}", Quoted(instance_id)),
@@ -90,7 +91,7 @@ fn stays<'a>(patient: &'a Patient<'_>) -> BTreeMap<String, Vec<Stay<'a>>> {
             }
             None => client(&member.client_id, words::host(member)),
         };
-        stays.entry(name).or_default().push(Stay {
+        sessions.entry(name).or_default().push(Session {
             from: departure.joined,
             to: departure.at,
             end: Some(&departure.kind),
@@ -99,26 +100,30 @@ fn stays<'a>(patient: &'a Patient<'_>) -> BTreeMap<String, Vec<Stay<'a>>> {
     // A static member never leaves, and its id starts with its instance id.
     let is_static = |id: &str| {
         let mut instances =
-            patient.past.departures.iter().filter_map(|it| it.member.instance_id.as_deref());
+            context.past.departures.iter().filter_map(|it| it.member.instance_id.as_deref());
         instances.any(|instance| id.starts_with(instance))
     };
-    for crash in patient.vanished.iter().filter(|it| !is_static(&it.member_id)) {
+    for crash in context.vanished.iter().filter(|it| !is_static(&it.member_id)) {
         let name = client(&crash.client_id, &crash.peer.ip().to_canonical().to_string());
-        stays.entry(name).or_default().push(Stay {
+        sessions.entry(name).or_default().push(Session {
             from: crash.first_heard,
             to: crash.at,
             end: None,
         });
     }
-    stays
+    sessions
 }
 
-/// Each of these began after the one before it had ended, so a rolling restart gives only one.
-fn succession<'a, 'b>(stays: &'a [Stay<'b>], counts: fn(&&Stay<'b>) -> bool) -> Vec<&'a Stay<'b>> {
-    let mut series: Vec<&Stay<'_>> = Vec::new();
-    for stay in stays.iter().filter(counts) {
-        if series.last().is_none_or(|last| stay.from >= last.to) {
-            series.push(stay);
+/// Picks sessions that each began after the previous one had ended, so that a rolling restart of
+/// many members counts only once.
+fn consecutive<'a, 'b>(
+    sessions: &'a [Session<'b>],
+    counts: fn(&&Session<'b>) -> bool,
+) -> Vec<&'a Session<'b>> {
+    let mut series: Vec<&Session<'_>> = Vec::new();
+    for session in sessions.iter().filter(counts) {
+        if series.last().is_none_or(|last| session.from >= last.to) {
+            series.push(session);
         }
     }
     series

@@ -6,14 +6,14 @@ use clattering_broker::Control;
 use clattering_coordinator::{GroupKind, MemberView};
 use clattering_protocol::{Count, ErrorCode, Quoted};
 
-use super::{Finding, Patient};
+use super::{Context, Finding};
 use crate::words;
 
 pub(super) fn named<'a>(members: impl IntoIterator<Item = &'a MemberView>) -> String {
     words::list(members.into_iter().map(|member| words::member(&member.identity)))
 }
 
-pub(super) fn missing_topics(Patient { broker, id, report, .. }: &Patient<'_>) -> Vec<Finding> {
+pub(super) fn missing_topics(Context { broker, id, report, .. }: &Context<'_>) -> Vec<Finding> {
     let members = &report.view.members;
     let subscribed: BTreeSet<_> = members.iter().flat_map(|member| member.topics.iter()).collect();
     let missing = subscribed.iter().filter(|topic| {
@@ -24,14 +24,14 @@ pub(super) fn missing_topics(Patient { broker, id, report, .. }: &Patient<'_>) -
         missing_topic(topic, format!("Subscribed by {}.", named(subscribers)))
     });
     findings
-        .chain(unspoken_topics(broker, id, !members.is_empty(), |topic| {
+        .chain(inferred_missing_topics(broker, id, !members.is_empty(), |topic| {
             subscribed.iter().any(|it| &***it == topic)
         }))
         .collect()
 }
 
-/// Missing topics that no subscription names.
-pub(super) fn unspoken_topics(
+/// Finds missing topics that a client asks for, but that no subscription names.
+pub(super) fn inferred_missing_topics(
     broker: &Control,
     id: &str,
     has_members: bool,
@@ -62,7 +62,7 @@ fn missing_topic(topic: &str, evidence: String) -> Finding {
     }
 }
 
-pub(super) fn unlike_subscriptions(Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
+pub(super) fn differing_subscriptions(Context { report, .. }: &Context<'_>) -> Vec<Finding> {
     let mut camps = BTreeMap::<_, Vec<_>>::new();
     report
         .view
@@ -93,7 +93,7 @@ pub(super) fn unlike_subscriptions(Patient { report, .. }: &Patient<'_>) -> Vec<
     }]
 }
 
-pub(super) fn idle(patient @ Patient { report, .. }: &Patient<'_>) -> Vec<Finding> {
+pub(super) fn idle(context @ Context { report, .. }: &Context<'_>) -> Vec<Finding> {
     let members = &report.view.members;
     let partitions = report.partitions.values().filter(|it| it.is_subscribed).count();
     let has_topic = |member: &MemberView| {
@@ -103,7 +103,7 @@ pub(super) fn idle(patient @ Patient { report, .. }: &Patient<'_>) -> Vec<Findin
         members.iter().filter(|it| it.partitions.is_empty() && has_topic(it)).collect();
     if idle.is_empty()
         || !report.is_settled()
-        || members.iter().any(|it| patient.absence(it).is_some())
+        || members.iter().any(|it| context.disconnected_for(it).is_some())
     {
         return Vec::new();
     }

@@ -8,11 +8,12 @@ use clattering_broker::{Backlog, PartitionReport};
 use clattering_coordinator::NamedPartition;
 use clattering_protocol::{Count, Quoted};
 
-use super::{Finding, MAX_FINDINGS, Patient};
+use super::{Context, Finding, MAX_FINDINGS};
 use crate::words;
 
-/// A transaction is given this fraction of the patience.
-const TRANSACTION_HASTE: u32 = 3;
+/// An open transaction is reported after `max_stall` divided by this number, which is 10 s by
+/// default.
+const TRANSACTION_STALL_DIVISOR: u32 = 3;
 /// A hot partition has this many times the mean of the others.
 const HOT_FACTOR: i64 = 4;
 const MIN_HOT_LAG: i64 = 100;
@@ -20,8 +21,8 @@ const MIN_SKEWED_RECORDS: i64 = 1000;
 
 type Entry<'a> = (&'a NamedPartition, &'a PartitionReport);
 
-pub(super) fn passed_by_retention(patient: &Patient<'_>) -> Vec<Finding> {
-    let findings = patient.report.partitions.iter().filter_map(|(key, it)| {
+pub(super) fn passed_by_retention(context: &Context<'_>) -> Vec<Finding> {
+    let findings = context.report.partitions.iter().filter_map(|(key, it)| {
         let (commit, start) = (it.commit?.offset, it.log.log_start);
         (commit < start).then(|| Finding {
             kind: "commit-out-of-range",
@@ -33,25 +34,25 @@ pub(super) fn passed_by_retention(patient: &Patient<'_>) -> Vec<Finding> {
             remedy: format!(
                 "A member will jump to where its auto.offset.reset says. To choose, run `{} --to-earliest \
                  --execute`. To prevent it, raise the topic's retention.ms or retention.bytes.",
-                patient.reset_command()
+                context.reset_command()
             ),
         })
     });
     findings.take(MAX_FINDINGS).collect()
 }
 
-pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
-    let open = patient
+pub(super) fn blocked_by_transaction(context: &Context<'_>) -> Vec<Finding> {
+    let open = context
         .report
         .partitions
         .iter()
         .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
     let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
-        let (id, age, timeout) = match crate::api::oldest_transaction(patient.broker, key) {
+        let (id, age, timeout) = match (context.oldest_transaction)(context.broker, key) {
             Ok(open) => open?,
             Err(cause) => return Some(unknown_transaction((key, it), cause)),
         };
-        (age >= patient.patience / TRANSACTION_HASTE).then(|| Finding {
+        (age >= context.max_stall / TRANSACTION_STALL_DIVISOR).then(|| Finding {
             kind: "open-transaction",
             summary: format!("An open transaction blocks the read_committed readers of {}.", words::partition(key)),
             evidence: format!(
@@ -71,7 +72,7 @@ pub(super) fn blocked_by_transaction(patient: &Patient<'_>) -> Vec<Finding> {
     findings.collect()
 }
 
-/// A transaction whose coordinator could not be asked about it.
+/// Reports an open transaction whose coordinator did not answer.
 fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
     Finding {
         kind: "open-transaction",
@@ -88,21 +89,21 @@ fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
     }
 }
 
-/// For how long an owner has had a record to read and has committed nothing new, if that is long.
-fn standstill(patient: &Patient<'_>, partition: &PartitionReport) -> Option<Duration> {
+/// Returns how long the owner has had a record to read without committing, if that is too long.
+fn stalled_for(context: &Context<'_>, partition: &PartitionReport) -> Option<Duration> {
     let (owner, occupied) =
-        (&patient.report.view.members[partition.owner?], patient.past.occupied_since?);
+        (&context.report.view.members[partition.owner?], context.past.occupied_since?);
     let since = partition.commit.map_or(occupied, |commit| commit.since.max(occupied));
-    let span = (patient.report.now - since).min(partition.readable_for.unwrap_or(Duration::MAX));
-    let is_waiting =
-        matches!(partition.backlog, Backlog::Waiting(_)) && patient.absence(owner).is_none();
-    (is_waiting && span >= patient.patience).then_some(span)
+    let span = (context.report.now - since).min(partition.readable_for.unwrap_or(Duration::MAX));
+    let is_waiting = matches!(partition.backlog, Backlog::Waiting(_))
+        && context.disconnected_for(owner).is_none();
+    (is_waiting && span >= context.max_stall).then_some(span)
 }
 
-pub(super) fn stuck(patient: &Patient<'_>) -> Vec<Finding> {
-    let findings = patient.report.partitions.iter().filter_map(|(key, it)| {
+pub(super) fn stuck(context: &Context<'_>) -> Vec<Finding> {
+    let findings = context.report.partitions.iter().filter_map(|(key, it)| {
         let commit = it.commit.map(|commit| commit.offset).filter(|offset| *offset >= it.log.log_start)?;
-        let (span, owner) = (standstill(patient, it)?, &patient.report.view.members[it.owner?]);
+        let (span, owner) = (stalled_for(context, it)?, &context.report.view.members[it.owner?]);
         Some(Finding {
             kind: "stuck-partition",
             summary: format!("{} is stuck at offset {commit}.", words::partition(key)),
@@ -115,7 +116,7 @@ pub(super) fn stuck(patient: &Patient<'_>) -> Vec<Finding> {
             remedy: format!(
                 "Look in that member's log for a record that it keeps failing on, or a paused partition. To \
                  skip the record, stop the group and run `{} --topic {}:{} --shift-by 1 --execute`.",
-                patient.reset_command(),
+                context.reset_command(),
                 key.0,
                 key.1
             ),
@@ -124,14 +125,15 @@ pub(super) fn stuck(patient: &Patient<'_>) -> Vec<Finding> {
     findings.take(MAX_FINDINGS).collect()
 }
 
-/// The partition of each topic that has far more by `measure` than the others, and their total.
+/// Finds, in each topic, a partition that has far more by `measure` than the others. Also returns
+/// their total.
 fn outliers<'a>(
-    patient: &Patient<'a>,
+    context: &Context<'a>,
     least: i64,
     measure: fn(&PartitionReport) -> i64,
 ) -> Vec<(Entry<'a>, i64)> {
     let mut topics = BTreeMap::<_, Vec<Entry<'_>>>::new();
-    patient
+    context
         .report
         .partitions
         .iter()
@@ -166,21 +168,21 @@ fn describe_heat(((key, it), total): (Entry<'_>, i64)) -> Finding {
     }
 }
 
-pub(super) fn hot(patient: &Patient<'_>) -> Vec<Finding> {
-    let outliers = outliers(patient, MIN_HOT_LAG, size).into_iter();
+pub(super) fn hot(context: &Context<'_>) -> Vec<Finding> {
+    let outliers = outliers(context, MIN_HOT_LAG, size).into_iter();
     outliers.filter(|((_, it), _)| is_behind(it)).map(describe_heat).collect()
 }
 
-/// A hot partition that has no great lag.
-pub(super) fn skewed(patient: &Patient<'_>) -> Vec<Finding> {
-    let outliers = outliers(patient, MIN_SKEWED_RECORDS, size).into_iter();
+/// Reports a partition that gets most of the records, but has little lag.
+pub(super) fn skewed(context: &Context<'_>) -> Vec<Finding> {
+    let outliers = outliers(context, MIN_SKEWED_RECORDS, size).into_iter();
     outliers.filter(|((_, it), _)| !is_behind(it)).map(describe_heat).collect()
 }
 
-pub(super) fn never_committed(patient: &Patient<'_>) -> Vec<Finding> {
-    let partitions = patient.report.partitions.iter();
+pub(super) fn never_committed(context: &Context<'_>) -> Vec<Finding> {
+    let partitions = context.report.partitions.iter();
     let unread =
-        partitions.filter(|(_, it)| it.commit.is_none() && standstill(patient, it).is_some());
+        partitions.filter(|(_, it)| it.commit.is_none() && stalled_for(context, it).is_some());
     let unread: Vec<_> = unread.map(|(key, _)| key).collect();
     let note = (!unread.is_empty()).then(|| Finding {
         kind: "no-commit",
@@ -193,8 +195,8 @@ pub(super) fn never_committed(patient: &Patient<'_>) -> Vec<Finding> {
     note.into_iter().collect()
 }
 
-pub(super) fn caught_up(patient: &Patient<'_>) -> Vec<Finding> {
-    let partitions = || patient.report.partitions.values();
+pub(super) fn caught_up(context: &Context<'_>) -> Vec<Finding> {
+    let partitions = || context.report.partitions.values();
     let is_read = |it: &PartitionReport| {
         let is_lost = it.commit.is_some_and(|commit| commit.offset < it.log.log_start);
         it.backlog == Backlog::None && it.log.last_stable == it.log.high_watermark && !is_lost
@@ -206,7 +208,7 @@ pub(super) fn caught_up(patient: &Patient<'_>) -> Vec<Finding> {
         evidence: "--from-beginning and auto.offset.reset apply only to a partition without a commit.".into(),
         remedy: format!(
             "To read again, use a new group, or stop this one and run `{} --to-earliest --execute`.",
-            patient.reset_command()
+            context.reset_command()
         ),
     });
     note.into_iter().collect()

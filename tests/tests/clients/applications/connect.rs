@@ -7,13 +7,13 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
 use clattering_tests::{
-    Admin, Broker, PATIENCE, Process, Tool, numbered, values, wait_for, wait_until,
+    Admin, Broker, Process, TIMEOUT, Tool, numbered, values, wait_for, wait_until,
 };
 use tempfile::TempDir;
 
 const CLUSTER: &str = "workers";
 const TOPIC: &str = "lines";
-/// The topic's partitions, and each connector's tasks.
+/// This is the number of the topic's partitions, and of each connector's tasks.
 const PARTITIONS: i32 = 2;
 const TASKS: [&str; 4] = ["sink-0", "sink-1", "source-0", "source-1"];
 
@@ -66,7 +66,7 @@ impl Files {
 
 fn put(address: &str, path: &str, json: &str) -> io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     let headers = format!("Content-Type: application/json\r\nContent-Length: {}", json.len());
     write!(stream, "PUT {path} HTTP/1.0\r\nHost: {address}\r\n{headers}\r\n\r\n{json}")?;
     let mut response = String::new();
@@ -146,7 +146,8 @@ fn move_data_rebalance_and_resume(settings: &str) {
     let mut workers = vec![files.start_worker(), files.start_worker()];
     let cluster = admin.wait_for_stable(CLUSTER, 2);
     assert_eq!(cluster.protocol_type, "connect");
-    // A worker's client id names its REST address. One of the two must forward to the leader.
+    // A worker's client id names its REST address. One of the two workers must forward its request
+    // to the leader.
     let rest = |index: usize| cluster.members[index].client_id.strip_prefix("connect-").unwrap();
     let directory = files.0.path();
     let source = format!(

@@ -42,7 +42,8 @@ impl Instance {
         self.process.wait_for_line("counted ");
     }
 
-    /// Stops inside a transaction, and returns a word and count that it has written to the log.
+    /// Makes the instance stop inside a transaction, and returns a word and a count that it has
+    /// written to the log.
     #[track_caller]
     fn hold(&mut self, uncommitted: &Member) -> (String, u64) {
         self.process.send_line("hold");
@@ -55,7 +56,7 @@ impl Instance {
     }
 }
 
-/// Lines that flow in from a thread of their own.
+/// Input lines, which a thread of their own keeps producing.
 struct Input {
     running: Sender<()>,
     writer: JoinHandle<Vec<String>>,
@@ -79,7 +80,7 @@ impl Input {
         Self { running, writer }
     }
 
-    /// Returns the results that the lines call for.
+    /// Stops the input, and returns the results that its lines must lead to.
     fn finish(self) -> Counts {
         drop(self.running);
         let lines = self.writer.join().expect("every line is acknowledged");

@@ -1,4 +1,4 @@
-//! What applications notice when a broker goes.
+//! What applications notice when a broker stops or is killed.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -81,7 +81,7 @@ fn a_rolling_restart_reaches_no_application() {
     stored.sort_unstable();
     assert_eq!(stored, Vec::from_iter(0..written));
     assert_eq!(final_callbacks(&members), before);
-    // librdkafka passes on that it has lost a connection, which it calls informational.
+    // librdkafka reports a lost connection as an error, although it calls that informational.
     let errors = members.iter().flat_map(|member| member.error_messages());
     assert_eq!(Vec::from_iter(errors.filter(|it| !it.contains("BrokerTransportFailure"))), [""; 0]);
 }

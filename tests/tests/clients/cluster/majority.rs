@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const GROUPS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 const NO_MAJORITY: &str = "has no contact with a majority";
 
-/// Each node coordinates some of the groups.
+/// Starts a cluster in which each node coordinates some of the groups.
 fn cluster_with_groups() -> Cluster {
     let cluster = Broker::builder().topic("t", 3).start_cluster();
     let admin = Admin::at(&cluster.bootstrap());
@@ -24,7 +24,7 @@ fn column(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
-/// Waits for the list of groups, and fails if it is ever given in part.
+/// Waits for the list of groups, and fails if a successful reply ever has only part of it.
 #[track_caller]
 fn await_every_group(http: &Http) {
     let (_, listed) = wait_until("the groups", || get(http, "/api/groups"), |it| it.0 == 200);
@@ -94,7 +94,7 @@ fn the_last_node_of_three_says_what_it_does_not_know() {
 
 #[test]
 fn the_groups_of_a_node_that_has_just_died_are_not_silently_left_out() {
-    // The long lease puts off the fail-over, so that the list is asked for before it.
+    // The long lease delays the fail-over, so that the test asks for the list before the fail-over.
     let builder = Broker::builder().topic("t", 1).set("cluster.lease.ms", "3000");
     let mut cluster = builder.start_cluster();
     let (admin, http) = (Admin::at(&cluster.bootstrap()), cluster.node(1).http());

@@ -1,4 +1,4 @@
-//! Nodes that come, go, are replaced, or do not belong.
+//! Nodes that join, leave, are replaced, or belong to another cluster.
 
 use clattering_tests::{
     Admin, Broker, Cluster, Process, Producer, clattering, free_address, peer, wait_for, wait_until,
@@ -37,7 +37,7 @@ fn each_node_in_turn_is_wiped_and_gets_everything_back() {
 #[test]
 fn a_replica_that_has_lost_a_partition_stays_out_and_cannot_be_repaired() {
     let mut cluster = filled();
-    // A node that has joined has a checkpoint of all that there was.
+    // A node that has joined has a checkpoint that covers all earlier data.
     let third = cluster.node(3);
     third.kill();
     third.wipe();

@@ -1,4 +1,4 @@
-//! Three brokers with three replicas. `scripts/stress` and the simulation put them through far more.
+//! Three brokers with three replicas. `scripts/stress` and the simulation inject many more faults.
 
 mod embedded;
 mod failover;

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use clattering::{Fault, Until};
 use clattering_tests::{
-    Admin, Broker, Cli, GroupMember, Member, PATIENCE, Producer, numbered, wait_for,
+    Admin, Broker, Cli, GroupMember, Member, Producer, TIMEOUT, numbered, wait_for,
     wait_for_shares, wait_until,
 };
 use rdkafka::producer::{FutureRecord, Producer as _};
@@ -105,7 +105,7 @@ fn aborted_records_are_left_out_unless_asked_for() {
     let producer = Producer::transactional(&broker, "x");
     producer.client().begin_transaction().unwrap();
     producer.send(FutureRecord::to("t").payload("aborted"));
-    producer.client().abort_transaction(PATIENCE).unwrap();
+    producer.client().abort_transaction(TIMEOUT).unwrap();
     broker.cli().feed("produce t", "plain");
     assert_eq!(broker.cli().run("consume t --from-beginning -n 1"), ["plain"]);
     assert_eq!(

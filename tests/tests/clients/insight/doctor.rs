@@ -7,7 +7,7 @@ use crate::protocols::group::{
     AnyMember, Clients, GROUP, Group, Protocol, TOPIC, wait_for_even_shares,
 };
 
-const AILING: Option<i32> = Some(3);
+const PROBLEMS_FOUND: Option<i32> = Some(3);
 const MANUAL: (&str, &str) = ("enable.auto.commit", "false");
 
 fn start(protocol: Protocol) -> (Broker, Group) {
@@ -25,9 +25,9 @@ fn start(protocol: Protocol) -> (Broker, Group) {
     (broker, group)
 }
 
-/// Waits until the doctor says all of `words`, and returns its exit code.
+/// Waits until the doctor prints all of `words`, and returns its exit code.
 #[track_caller]
-fn hear(broker: &Broker, flags: &str, words: &[&str]) -> Option<i32> {
+fn wait_for_doctor(broker: &Broker, flags: &str, words: &[&str]) -> Option<i32> {
     let ask = || broker.cli().attempt(format!("groups doctor {GROUP} {flags}").trim(), "");
     wait_until(&format!("{words:?}"), ask, |it| {
         words.iter().all(|word| it.stdout.join("\n").contains(word))
@@ -58,20 +58,20 @@ fn members_and_subscriptions(clients: Clients, protocol: Protocol) {
         "Note: It has read everything, and its commits override --from-beginning",
         "reset-offsets g --to-earliest",
     ];
-    assert_eq!(hear(&broker, "", &note), Some(0));
+    assert_eq!(wait_for_doctor(&broker, "", &note), Some(0));
 
     members.push(group.join(clients.nth(0), &[]));
     assert_eq!(
-        hear(
+        wait_for_doctor(
             &broker,
             "",
             &["1 finding.", "1 of 3 members is idle.", "has 2 partitions", "Run fewer members"]
         ),
-        AILING
+        PROBLEMS_FOUND
     );
     members.pop();
     members[0].subscribe(&[TOPIC, "audit"]);
-    hear(
+    wait_for_doctor(
         &broker,
         "",
         &[
@@ -82,7 +82,7 @@ fn members_and_subscriptions(clients: Clients, protocol: Protocol) {
         ],
     );
     members.iter().for_each(|member| member.subscribe(&[TOPIC, "odrers"]));
-    hear(
+    wait_for_doctor(
         &broker,
         "",
         &["1 finding.", r#"The subscribed topic "odrers" does not exist."#, "Check its spelling"],
@@ -94,7 +94,10 @@ with_each_single_client!(a_group_whose_only_topic_is_missing: classic = Protocol
 fn a_group_whose_only_topic_is_missing(clients: Clients, protocol: Protocol) {
     let broker = Broker::builder().set("auto.create.topics.enable", "false").start();
     let _member = Group::new(&broker, protocol).join(clients.nth(0), &[]);
-    assert_eq!(hear(&broker, "", &[r#"The subscribed topic "orders" does not exist."#]), AILING);
+    assert_eq!(
+        wait_for_doctor(&broker, "", &[r#"The subscribed topic "orders" does not exist."#]),
+        PROBLEMS_FOUND
+    );
 }
 
 with_each_single_client!(a_member_that_keeps_restarting: classic = Protocol::Eager, kip_848 = Protocol::Kip848);
@@ -113,7 +116,7 @@ fn a_member_that_keeps_restarting(clients: Clients, protocol: Protocol) {
     );
     fleet.clear();
     (0..3).for_each(|_| drop(settled(&group, clients, 1, &[("client.id", "flappy")])));
-    hear(
+    wait_for_doctor(
         &broker,
         "",
         &[
@@ -123,7 +126,7 @@ fn a_member_that_keeps_restarting(clients: Clients, protocol: Protocol) {
         ],
     );
     (0..4).for_each(|_| drop(settled(&group, clients, 1, &[("group.instance.id", "pod-0")])));
-    hear(&broker, "", &[r#"Instance "pod-0" keeps restarting."#]);
+    wait_for_doctor(&broker, "", &[r#"Instance "pod-0" keeps restarting."#]);
 }
 
 with_each_single_client!(a_member_that_keeps_timing_out: classic = Protocol::Eager, kip_848 = Protocol::Kip848);
@@ -152,7 +155,7 @@ fn a_member_that_keeps_timing_out(clients: Clients, protocol: Protocol) {
         "It went 2 times",
         "Raise its max.poll.interval.ms",
     ];
-    assert_eq!(hear(&broker, "", &words), AILING);
+    assert_eq!(wait_for_doctor(&broker, "", &words), PROBLEMS_FOUND);
 }
 
 with_each_single_client!(partitions: classic = Protocol::Eager, kip_848 = Protocol::Kip848);
@@ -163,15 +166,15 @@ fn partitions(clients: Clients, protocol: Protocol) {
     (0..2).for_each(|partition| producer.fill(TOPIC, partition, 0..10));
     broker.cli().run("groups reset-offsets g --topic orders:1 --to-offset 4 --execute");
     let _member = settled(&group, clients, 1, &[MANUAL, ("client.id", "worker")]);
-    assert_eq!(hear(&broker, "--patience-seconds 3600", &["Nothing is wrong"]), Some(0));
+    assert_eq!(wait_for_doctor(&broker, "--patience-seconds 3600", &["Nothing is wrong"]), Some(0));
     let stuck = [
         "1 finding.",
         "orders-1 is stuck at offset 4.",
         r#"a lag of 6. Its owner is "worker#"#,
         "--topic orders:1 --shift-by 1",
     ];
-    hear(&broker, "--patience-seconds 1", &stuck);
-    hear(
+    wait_for_doctor(&broker, "--patience-seconds 1", &stuck);
+    wait_for_doctor(
         &broker,
         "--patience-seconds 1",
         &[
@@ -182,7 +185,7 @@ fn partitions(clients: Clients, protocol: Protocol) {
     );
 
     producer.fill(TOPIC, 1, 10..990);
-    hear(
+    wait_for_doctor(
         &broker,
         "--patience-seconds 3600",
         &[
@@ -196,7 +199,7 @@ fn partitions(clients: Clients, protocol: Protocol) {
     let open = Producer::transactional(&broker, "payments");
     open.client().begin_transaction().unwrap();
     open.fill(TOPIC, 0, 10..12);
-    hear(
+    wait_for_doctor(
         &broker,
         "--patience-seconds 1",
         &[
@@ -206,10 +209,10 @@ fn partitions(clients: Clients, protocol: Protocol) {
             "transaction.timeout.ms",
         ],
     );
-    open.client().abort_transaction(clattering_tests::PATIENCE).unwrap();
+    open.client().abort_transaction(clattering_tests::TIMEOUT).unwrap();
 
     Admin::new(&broker).set_topic_config(TOPIC, "retention.ms", "1");
-    hear(
+    wait_for_doctor(
         &broker,
         "",
         &[
@@ -261,7 +264,7 @@ fn a_crash_loop_is_found_before_any_session_ends_and_one_outage_is_none() {
             member
         };
         drop([1, 2, 3].map(|members| start("fleet", members)));
-        hear(
+        wait_for_doctor(
             &broker,
             "",
             &[
@@ -272,7 +275,7 @@ fn a_crash_loop_is_found_before_any_session_ends_and_one_outage_is_none() {
             ],
         );
         (4..=6).for_each(|members| start("looper", members).kill());
-        hear(
+        wait_for_doctor(
             &broker,
             "",
             &[
@@ -296,5 +299,5 @@ fn a_backdated_record_and_repeated_console_runs_are_no_findings() {
         broker.cli().json("groups doctor g --patience-seconds 5")["findings"],
         serde_json::json!([])
     );
-    hear(&broker, "--patience-seconds 5", &["orders-0 is stuck at offset 3."]);
+    wait_for_doctor(&broker, "--patience-seconds 5", &["orders-0 is stuck at offset 3."]);
 }

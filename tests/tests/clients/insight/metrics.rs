@@ -1,4 +1,4 @@
-//! `/metrics`, and the lag that it, the JSON routes and the command line share.
+//! `/metrics`, and the lag, which the JSON routes and the command line must report alike.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -94,7 +94,7 @@ fn the_counts_follow_the_traffic_and_the_manual_names_each_metric() {
     let served = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let manual = include_str!("../../../../docs/observing.md").split('`');
     let documented = manual.filter(|it| it.starts_with("kafka_") || it.starts_with("clattering_"));
-    // This one has no series while all is well.
+    // This metric has no series while no partition is damaged.
     let served = served.chain(["clattering_partition_damaged"]);
     assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(documented));
 }

@@ -1,7 +1,8 @@
-//! What the broker says of groups: why they rebalanced, what ails them, and their metrics.
+//! What the broker reports about groups: why they rebalanced, what is wrong with them, and their
+//! metrics.
 
 mod doctor;
 mod metrics;
 mod why;
 
-pub use why::Witness;
+pub use why::RebalanceWatcher;

@@ -12,13 +12,13 @@ use crate::protocols::group::{
 };
 
 /// Follows the history of [`GROUP`].
-pub struct Witness {
+pub struct RebalanceWatcher {
     cli: Cli,
     http: Http,
     seen: u64,
 }
 
-impl Witness {
+impl RebalanceWatcher {
     pub fn new(cli: Cli, http: Http) -> Self {
         Self { cli, http, seen: 0 }
     }
@@ -33,7 +33,7 @@ impl Witness {
             .collect()
     }
 
-    /// Waits until each partition has an owner among so many members. A death before that would be
+    /// Waits until `members` members own all the partitions. A member that died earlier would be
     /// part of the same rebalance.
     pub fn await_handover(&self, members: usize) {
         let is_over = |group: &Value| {
@@ -48,7 +48,7 @@ impl Witness {
         wait_until("the handover", group, is_over);
     }
 
-    /// Waits for a new rebalance of this kind, which `groups why` must tell in these words.
+    /// Waits for a new rebalance of this kind, which `groups why` must explain in these words.
     #[track_caller]
     pub fn expect(&mut self, kind: &str, words: &str) -> Value {
         let is_it = |it: &Value| {
@@ -82,17 +82,17 @@ impl Witness {
 
 struct Stage {
     group: Group,
-    witness: Witness,
+    watcher: RebalanceWatcher,
     broker: Broker,
 }
 
 fn stage(protocol: Protocol) -> Stage {
     let broker = Broker::builder().topic(TOPIC, 6).http().start().unwrap();
-    let witness = Witness::new(
+    let watcher = RebalanceWatcher::new(
         Cli(broker.bootstrap().into()),
         Http(broker.http_address().unwrap().to_string()),
     );
-    Stage { group: Group::at(broker.bootstrap(), protocol), witness, broker }
+    Stage { group: Group::at(broker.bootstrap(), protocol), watcher, broker }
 }
 
 impl Stage {
@@ -112,14 +112,14 @@ with_each_single_client!(a_join_names_the_slowest_member_and_each_move:
 fn a_join_names_the_slowest_member_and_each_move(clients: Clients, protocol: Protocol) {
     let (mut stage, mut members) = (stage(protocol), Vec::new());
     stage.add(clients.nth(0), &[("client.id", "old")], &mut members);
-    let first = stage.witness.expect("member-joined", "\"old#");
+    let first = stage.watcher.expect("member-joined", "\"old#");
     assert_eq!((&first["moved_count"], &first["moved"][0]["from"]), (&json!(6), &Value::Null));
 
     let hold = Fault::delay(std::time::Duration::from_millis(700)).client_id("old");
     let api = if protocol == Protocol::Kip848 { "ConsumerGroupHeartbeat" } else { "JoinGroup" };
     stage.broker.inject(hold.api(api)).unwrap();
     stage.add(clients.nth(0), &[("client.id", "new")], &mut members);
-    let join = stage.witness.expect("member-joined", " at 127.0.0.1 joined.");
+    let join = stage.watcher.expect("member-joined", " at 127.0.0.1 joined.");
     assert_eq!(
         (&join["cause"]["client_id"], &join["slowest"]["client_id"]),
         (&json!("new"), &json!("old")),
@@ -160,19 +160,19 @@ fn the_rarer_causes_are_told(clients: Clients, protocol: Protocol) {
     );
     stage.add(client, &[("client.id", "a"), named], &mut members);
     stage.broker.force_rebalance(GROUP).unwrap();
-    assert_eq!(stage.witness.expect("forced", "It was forced on demand.")["moved"], json!([]));
+    assert_eq!(stage.watcher.expect("forced", "It was forced on demand.")["moved"], json!([]));
     stage.broker.evict(GROUP, "a").unwrap();
     stage
-        .witness
+        .watcher
         .expect("member-removed", r#"Member "one" at 127.0.0.1 was removed by an administrator."#);
-    stage.witness.expect("member-joined", "joined");
+    stage.watcher.expect("member-joined", "joined");
     broker(&stage);
 
     members[0].wait_for_heartbeats();
     members.clear();
     if protocol == Protocol::Kip848 {
         stage.add(client, &[named, ("group.remote.assignor", "range")], &mut members);
-        stage.witness.expect("assignor-changed", "asked for another assignor");
+        stage.watcher.expect("assignor-changed", "asked for another assignor");
     } else {
         let both = match client {
             Client::Librdkafka => "roundrobin,range",
@@ -182,12 +182,12 @@ fn the_rarer_causes_are_told(clients: Clients, protocol: Protocol) {
             }
         };
         members.push(stage.group.join(client, &[named, ("partition.assignment.strategy", both)]));
-        stage.witness.expect("member-restarted", r#"Member "one" at 127.0.0.1 restarted."#);
+        stage.watcher.expect("member-restarted", r#"Member "one" at 127.0.0.1 restarted."#);
         stage
             .broker
             .inject(Fault::error("REBALANCE_IN_PROGRESS").api("Heartbeat").count(1))
             .unwrap();
-        stage.witness.expect("member-rejoined", r#"Member "one""#);
+        stage.watcher.expect("member-rejoined", r#"Member "one""#);
     }
 }
 
@@ -200,11 +200,12 @@ fn a_member_that_does_not_let_go_is_named(clients: Clients, protocol: Protocol) 
         &[("client.id", "deaf"), ("max.poll.interval.ms", "5000")],
         &mut members,
     );
-    let deafness = Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api("ConsumerGroupHeartbeat");
-    stage.broker.inject(deafness.client_id("deaf").after_effect()).unwrap();
+    let heartbeat_faults =
+        Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api("ConsumerGroupHeartbeat");
+    stage.broker.inject(heartbeat_faults.client_id("deaf").after_effect()).unwrap();
     members.push(stage.group.join(clients.nth(0), &[]));
     let timeout =
-        stage.witness.expect("rebalance-timeout", "did not give up its partitions within 5000 ms");
+        stage.watcher.expect("rebalance-timeout", "did not give up its partitions within 5000 ms");
     assert_eq!(timeout["cause"]["client_id"], "deaf");
     stage.broker.clear_faults();
 }
@@ -220,11 +221,11 @@ fn owners_are_known_after_a_restart(clients: Clients, protocol: Protocol) {
         .unwrap();
     stage.broker.restart().unwrap();
     assert!(
-        stage.witness.cli.run("groups why g")[0]
+        stage.watcher.cli.run("groups why g")[0]
             .starts_with(r#"No rebalance of group "g" is on record"#)
     );
     clattering_tests::Admin::at(stage.broker.bootstrap()).add_partitions(TOPIC, 7).unwrap();
     stage.broker.clear_faults();
-    let change = stage.witness.expect("topics-changed", "Its topics changed");
+    let change = stage.watcher.expect("topics-changed", "Its topics changed");
     assert_eq!((&change["moved_count"], &change["moved"][0]["partition"]), (&json!(1), &json!(6)));
 }

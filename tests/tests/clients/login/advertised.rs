@@ -1,17 +1,17 @@
 //! The host that clients are told to use must be one that the certificate names.
 
-use clattering_tests::{Broker, PATIENCE, Producer, Settings, free_address};
+use clattering_tests::{Broker, Producer, Settings, TIMEOUT, free_address};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::Certificates;
 
-/// The hosts in the Metadata that a client gets from `address`.
+/// Returns the hosts in the Metadata that a client gets from `address`.
 fn advertised_hosts(address: &str, settings: Settings) -> Vec<String> {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", address);
     settings.iter().for_each(|(name, value)| _ = config.set(*name, *value));
-    let metadata = config.create::<BaseConsumer>().unwrap().fetch_metadata(None, PATIENCE).unwrap();
+    let metadata = config.create::<BaseConsumer>().unwrap().fetch_metadata(None, TIMEOUT).unwrap();
     metadata.brokers().iter().map(|it| it.host().to_owned()).collect()
 }
 

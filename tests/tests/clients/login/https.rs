@@ -1,4 +1,5 @@
-//! The HTTP port asks for as much as the strictest listener does. The client here is curl.
+//! The HTTP port requires the same TLS and login as the strictest listener. The client here is
+//! curl.
 
 use std::process::Command;
 
@@ -11,7 +12,7 @@ const RECORDS: &str = "/api/topics/t/partitions/0/records";
 const NO_REPLY: u16 = 0;
 
 impl Certificates {
-    /// The status of a request by HTTPS.
+    /// Returns the status of a request over HTTPS.
     fn https(&self, broker: &Broker, flags: &[&str]) -> u16 {
         let url = format!("https://{}{RECORDS}", broker.http().0);
         curl(&url, &[&["--cacert", &*self.path("ca")], flags].concat())
@@ -21,13 +22,13 @@ impl Certificates {
         builder.set("ssl.client.auth", "required").set("ssl.truststore.location", &self.path("ca"))
     }
 
-    /// A broker whose first listener has no TLS, and whose second has.
+    /// Describes a broker whose second listener has TLS, and whose first does not.
     fn mixed_broker(&self) -> BrokerBuilder {
         self.broker().set("listeners", "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0")
     }
 }
 
-/// The status of a request without TLS.
+/// Returns the status of a request without TLS.
 fn plain(broker: &Broker, flags: &[&str]) -> u16 {
     curl(&format!("http://{}{RECORDS}", broker.http().0), flags)
 }
@@ -126,7 +127,7 @@ fn the_probes_need_neither_tls_nor_a_certificate() {
     let broker = certificates.mutual_broker();
     let address = broker.http().0;
     assert_eq!(["GET /health", "GET /ready"].map(|it| broker.http().send(it, &[], "").0), [200; 2]);
-    // The container's check has the address that the broker binds.
+    // The container's health check is given the address that the broker binds.
     for given in [address.replace("127.0.0.1", "0.0.0.0"), format!("https://{address}")] {
         let health = clattering().arg("health").env("CLATTERING_HTTP", given).output().unwrap();
         assert!(health.status.success(), "{health:?}");
@@ -154,7 +155,7 @@ fn the_command_line_shows_its_certificate_to_any_node_of_a_cluster() {
     let (cli, alice) = (cluster.nodes[0].cli(), flags("alice"));
     cli.feed(&format!("produce t {alice}"), "v");
     cli.attempt(&format!("consume t --group g --from-beginning --max-messages 1 {alice}"), "");
-    // Two of the three relay the request to the group's coordinator.
+    // Two of the three nodes relay the request to the group's coordinator.
     for node in &cluster.nodes {
         assert!(node.cli().run(&format!("groups why g {alice}")).concat().contains("joined"));
         let refusal = node.cli().refusal(&format!("groups why g {}", flags("broker")), "");

@@ -70,6 +70,7 @@ fn a_login_is_renewed_on_its_connection() {
     for offset in (0..).take_while(|_| started.elapsed() < Duration::from_secs(5)) {
         producer.fill("t", 0, offset..offset + 1);
     }
-    // A slow client may miss one renewal, but a broker that took none would end two logins.
+    // A slow client may miss one renewal, but a broker that accepted no renewal would expire two
+    // logins.
     assert!(broker.log().iter().filter(|line| line.contains("has expired")).count() < 2);
 }

@@ -1,4 +1,4 @@
-//! Real clients through each way in: every mechanism, with and without TLS, and certificates.
+//! Real clients log in with every mechanism, with and without TLS, and with certificates.
 
 mod advertised;
 mod commands;
@@ -23,7 +23,7 @@ const PASSWORD: &str = "hunter2:=,é";
 const ALICE: &str = "alice:hunter2:=,é";
 const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 
-/// The PEM files `ca`, and `broker` and `alice`, each of which holds a key and a certificate.
+/// The PEM files `ca`, `broker` and `alice`. The last two each hold a key and a certificate.
 struct Certificates(TempDir);
 
 impl Certificates {

@@ -1,4 +1,4 @@
-//! How the nodes of a cluster know one another.
+//! How the nodes of a cluster authenticate one another.
 
 use clattering_tests::{Broker, BrokerBuilder, Process, clattering, free_address, peer};
 
@@ -7,7 +7,7 @@ use super::{ALICE, AUTHORIZER, Certificates, assert_logged};
 const SECRET: &str = "cluster.secret";
 const PREVIOUS_SECRET: &str = "cluster.previous.secret";
 
-/// Wipes node 3, and starts it as `change` says. Node 1 must turn it away for that cause.
+/// Wipes node 3, and restarts it with `change` applied. Node 1 must refuse it for the given cause.
 #[track_caller]
 fn assert_refused(
     builder: BrokerBuilder,

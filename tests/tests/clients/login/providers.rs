@@ -9,7 +9,7 @@ use super::assert_logged;
 
 const CLASSES: &str = "org.apache.kafka.common.config.provider";
 
-/// A broker whose only user, ann, has the password that `placeholder` stands for.
+/// Describes a broker whose only user, ann, has the password that `placeholder` stands for.
 fn with_password(placeholder: &str) -> BrokerBuilder {
     let jaas = format!(r#"PlainLoginModule required user_ann="{placeholder}";"#);
     Broker::builder()
@@ -31,7 +31,8 @@ fn log_in(broker: &Broker, password: &str) -> Producer {
     Producer::with(broker, &login)
 }
 
-/// A directory with the password in the properties file `secrets`, and alone in the file `ann`.
+/// Makes a directory that has the password in the properties file `secrets`, and by itself in the
+/// file `ann`.
 fn secrets() -> (TempDir, String) {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("secrets"), "\u{feff}ann = hunter2é \r\n\r\nquote=hunter\"2\r\n")

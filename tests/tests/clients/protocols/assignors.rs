@@ -8,7 +8,8 @@ use super::group::{
 };
 
 with_each_client!(the_broker_assigns_as_the_members_ask:
-    // Each topic is split on its own, so that equal numbers stay together.
+    // Each topic is split on its own, so that partitions with the same number go to the same
+    // member.
     range = ("range", [2, 4]),
     uniform = ("uniform", [3, 3]),
 );
@@ -52,7 +53,8 @@ fn an_eleventh_member_moves_nine_of_a_hundred_partitions(clients: Clients, assig
     group.settle(&members, &topics);
     let marks = Vec::from_iter(members.iter().map(Mark::new));
 
-    // At least one of two members has a partition to give, so they hold the rebalance open.
+    // At least one of two members has a partition to give up, so stalling both holds the rebalance
+    // open.
     members[..2].iter().for_each(|member| member.stall());
     members.push(group.join(clients.nth(10), &settings));
     let taken = |shares: &Vec<Partitions>| {

@@ -10,7 +10,7 @@ use clattering_tests::{
 };
 use rdkafka::producer::FutureRecord;
 
-use crate::doomed;
+use crate::killable_member;
 
 pub const GROUP: &str = "g";
 /// The topic that members start with.
@@ -104,7 +104,7 @@ impl Group {
     pub fn spawn(&self, client: Client, settings: Settings) -> Process {
         let settings = client.settings(self.protocol, settings);
         match client {
-            Client::Librdkafka => doomed::spawn(&self.address, GROUP, &settings, TOPIC),
+            Client::Librdkafka => killable_member::spawn(&self.address, GROUP, &settings, TOPIC),
             #[cfg(feature = "stock-tools")]
             Client::Java => JavaMember::spawn(&self.address, GROUP, &settings, TOPIC),
         }
@@ -140,7 +140,7 @@ impl Group {
     }
 }
 
-/// Every partition of topics with these numbers of partitions.
+/// Returns every partition of the topics, which are given with their numbers of partitions.
 pub fn all_of(topics: &[(&str, i32)]) -> Partitions {
     let numbered = |&(topic, count): &(&str, i32)| {
         Vec::from_iter((0..count).map(|partition| (topic.to_owned(), partition)))
@@ -152,7 +152,7 @@ pub fn shares(members: &[AnyMember]) -> Vec<Partitions> {
     members.iter().map(|member| member.owned()).collect()
 }
 
-/// Whether each of `all` has exactly one owner, and nothing else has any.
+/// Says whether each of `all` has exactly one owner, and no other partition has an owner.
 pub fn divides(shares: &[Partitions], all: &Partitions) -> bool {
     let owned = Vec::from_iter(shares.iter().flatten());
     owned.len() == all.len() && BTreeSet::from_iter(owned).into_iter().eq(all)
@@ -169,7 +169,7 @@ pub fn wait_for_even_shares(members: &[AnyMember], topics: &[(&str, i32)]) {
     );
 }
 
-/// Each member's callbacks, once it has had the chance to get more.
+/// Returns each member's callbacks, after it has had the chance to get more.
 pub fn final_callbacks(members: &[AnyMember]) -> Vec<Vec<Callback>> {
     members.iter().for_each(|member| member.wait_for_heartbeats());
     members.iter().map(|member| member.callbacks()).collect()
@@ -198,7 +198,8 @@ impl Mark {
         Self { owned: member.owned(), callbacks: member.callbacks().len() }
     }
 
-    /// What the member has had to give up since, even if it got it back.
+    /// Returns the partitions that the member has had to give up since the mark, even if it got
+    /// them back.
     pub fn given_up(&self, member: &AnyMember) -> Partitions {
         let gone = |callback| match callback {
             Callback::Assigned(_) => Partitions::new(),

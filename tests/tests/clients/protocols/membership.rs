@@ -9,7 +9,7 @@ use super::group::{
 
 const ORDERS: &[(&str, i32)] = &[(TOPIC, 6)];
 const INSTANCES: [&str; 2] = ["a", "b"];
-/// This outlasts any wait of a test, so no session that ends can make one pass.
+/// This session outlasts any wait of a test, so no test can pass because a session ended.
 const SESSION_MS: &str = "300000";
 
 fn broker() -> BrokerBuilder {
@@ -39,7 +39,7 @@ with_each_client!(a_static_member_restarts_without_a_rebalance:
     kip_848 = Protocol::Kip848,
 );
 
-/// Both restart in turn, so one of them is a classic group's leader.
+/// Both members restart in turn, so one of the restarts is that of a classic group's leader.
 fn a_static_member_restarts_without_a_rebalance(clients: Clients, protocol: Protocol) {
     let broker = broker().start();
     let group = Group::new(&broker, protocol);

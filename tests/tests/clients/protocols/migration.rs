@@ -15,7 +15,7 @@ use super::group::{
 
 const PARTITIONS: i32 = 6;
 const MEMBERS: usize = 3;
-/// With this, an offset that the broker forgets shows as skipped records.
+/// With this setting, an offset that the broker forgets shows as skipped records.
 const SETTINGS: Settings = &[("auto.offset.reset", "latest")];
 
 with_each_client!(a_migration_to_kip_848_and_back_skips_no_record: eager = Protocol::Eager);
@@ -27,7 +27,7 @@ fn a_cooperative_java_group_migrates_too() {
     a_migration_to_kip_848_and_back_skips_no_record(java, Protocol::Cooperative);
 }
 
-/// As its leader, librdkafka puts user data in the assignments, which rules an upgrade out.
+/// As the group's leader, librdkafka puts user data in the assignments, which rules out an upgrade.
 #[test]
 fn a_cooperative_librdkafka_group_refuses_an_upgrade_and_goes_on() {
     let broker = Broker::builder().topic(TOPIC, PARTITIONS).start();
@@ -56,7 +56,7 @@ fn a_migration_to_kip_848_and_back_skips_no_record(clients: Clients, classic: Pr
     wait_for_traffic(&members);
 
     let mut retired = roll(&mut members, clients, &new);
-    // That is how DescribeGroups v0 speaks of a group that is not classic.
+    // DescribeGroups v0 gives this state for a group that is not classic.
     assert_eq!(admin.group(GROUP).unwrap().state, "Dead");
     retired.extend(roll(&mut members, clients, &old));
     admin.wait_for_stable(GROUP, MEMBERS);
@@ -91,7 +91,7 @@ fn wait_for_traffic(members: &[AnyMember]) {
     }
 }
 
-/// The partitions and offsets below `end` that no member has received.
+/// Returns the partitions and offsets below `end` that no member has received.
 fn missing(members: &[AnyMember], end: i64) -> Vec<(i32, i64)> {
     let records = members.iter().flat_map(|member| member.records());
     let received = BTreeSet::from_iter(records.map(|record| (record.partition, record.offset)));
@@ -100,7 +100,7 @@ fn missing(members: &[AnyMember], end: i64) -> Vec<(i32, i64)> {
     sent.filter(|place| !received.contains(place)).collect()
 }
 
-/// Sends rounds of one record to each partition, until it is stopped or dropped.
+/// Sends one record to each partition again and again, until it is stopped or dropped.
 struct Traffic {
     running: Sender<()>,
     sender: JoinHandle<i64>,

@@ -11,13 +11,14 @@ use super::group::{
     AnyMember, Client, Clients, Group, Mark, Protocol, TOPIC, all_of, assert_no_errors, divides,
     shares,
 };
-use crate::insight::Witness;
+use crate::insight::RebalanceWatcher;
 
 /// Two, three and four members can share these evenly.
 const ORDERS: (&str, i32) = (TOPIC, 12);
 const AUDIT: (&str, i32) = ("audit", 2);
 const STAYERS: usize = 2;
-/// How long a member may be silent. A member on a busy machine must never be.
+/// A member may be silent for this long. A healthy member must never reach this, even on a busy
+/// machine.
 const TIMEOUT_MS: &str = "5000";
 
 with_each_client!(every_trigger_hands_partitions_on:
@@ -38,8 +39,8 @@ fn every_trigger_hands_partitions_on(clients: Clients, protocol: Protocol) {
     // Before it rebalances, Java retries an automatic commit for a deleted topic for as long as
     // `max.poll.interval.ms`. It does so with Apache Kafka too.
     let members = group.join_many(clients, STAYERS, &[("enable.auto.commit", "false")]);
-    let witness = Witness::new(broker.cli(), broker.http());
-    let mut walk = Walk { clients, protocol, admin: Admin::new(&broker), members, group, witness };
+    let watcher = RebalanceWatcher::new(broker.cli(), broker.http());
+    let mut walk = Walk { clients, protocol, admin: Admin::new(&broker), members, group, watcher };
     walk.settle(&[ORDERS]);
 
     for client in clients.each() {
@@ -78,10 +79,10 @@ struct Walk {
     clients: Clients,
     protocol: Protocol,
     admin: Admin,
-    /// The stayers come first.
+    /// The members that stay throughout come first.
     members: Vec<AnyMember>,
     group: Group,
-    witness: Witness,
+    watcher: RebalanceWatcher,
 }
 
 impl Walk {
@@ -114,7 +115,7 @@ impl Walk {
     fn member_joins(&mut self, client: Client) {
         self.members.push(self.group.join(client, &self.impatient_settings()));
         self.settle(&[ORDERS]);
-        self.witness.expect("member-joined", "joined.");
+        self.watcher.expect("member-joined", "joined.");
     }
 
     fn member_overruns(&mut self, client: Client) {
@@ -122,10 +123,10 @@ impl Walk {
         self.group.settle(&self.members[..STAYERS], &[ORDERS]);
         if matches!((client, self.protocol), (Client::Librdkafka, Protocol::Kip848)) {
             let details =
-                self.witness.expect("session-timeout", "no heartbeat")["details"].to_string();
+                self.watcher.expect("session-timeout", "no heartbeat")["details"].to_string();
             return assert!(details.contains("overran max.poll.interval.ms in silence"));
         }
-        self.witness
+        self.watcher
             .expect("poll-timeout", "did not poll within its max.poll.interval.ms of 5000.");
     }
 
@@ -140,7 +141,7 @@ impl Walk {
     fn member_leaves(&mut self) {
         self.members.truncate(STAYERS);
         self.settle(&[ORDERS]);
-        self.witness.expect("member-left", "left.");
+        self.watcher.expect("member-left", "left.");
     }
 
     fn processes_join(&mut self) -> Vec<Process> {
@@ -148,14 +149,14 @@ impl Walk {
         let doomed = Vec::from_iter(self.clients.each().map(spawn));
         let share = ORDERS.1 as usize / (STAYERS + doomed.len());
         wait_for_shares(&Vec::from_iter(self.members.iter().map(|member| (&**member, share))));
-        self.witness.await_handover(STAYERS + doomed.len());
+        self.watcher.await_handover(STAYERS + doomed.len());
         doomed
     }
 
     fn processes_die(&mut self, doomed: &mut [Process]) {
         doomed.iter_mut().for_each(Process::kill);
         self.settle(&[ORDERS]);
-        self.witness.expect("session-timeout", "sent no heartbeat for 5000 ms.");
+        self.watcher.expect("session-timeout", "sent no heartbeat for 5000 ms.");
     }
 
     /// While only one member wants the new topic, each assignor has its own idea of fairness.
@@ -168,13 +169,13 @@ impl Walk {
             |shares| divides(shares, &all) && shares[0].is_superset(&audit),
         );
         self.group.assert_delivers(&self.members);
-        self.witness.expect("subscription-changed", r#"changed its subscription, adding "audit"."#);
+        self.watcher.expect("subscription-changed", r#"changed its subscription, adding "audit"."#);
     }
 
     fn other_subscription_grows(&mut self) {
         self.members[1].subscribe(&[ORDERS.0, AUDIT.0]);
         self.settle(&[ORDERS, AUDIT]);
-        self.witness.expect("subscription-changed", r#"adding "audit"."#);
+        self.watcher.expect("subscription-changed", r#"adding "audit"."#);
     }
 
     fn named_topic_is_deleted(&mut self) {
@@ -183,7 +184,8 @@ impl Walk {
         self.expect_topic("topic-deleted", r#"The topic "audit" was deleted"#);
     }
 
-    /// This is no step, as Java leaves the group to change the kind of its subscription.
+    /// This change is not checked as a step, because Java leaves the group to change the kind of
+    /// its subscription.
     fn subscriptions_become_a_regex(&mut self) {
         self.create_topic("orders-us", 2);
         self.members.iter().for_each(|member| member.subscribe_matching("orders.*"));
@@ -208,10 +210,11 @@ impl Walk {
         self.settle(&[ORDERS, ("orders-us", 2)]);
     }
 
-    /// Under the classic protocol, the members watch the topics and do not say what they saw.
+    /// Under the classic protocol, the members watch the topics themselves and do not tell the
+    /// broker which change they saw.
     #[track_caller]
     fn expect_topic(&mut self, kind: &str, words: &str) {
-        let cause = self.witness.expect(kind, words)["cause"].take();
+        let cause = self.watcher.expect(kind, words)["cause"].take();
         assert_eq!(cause["inferred"], self.protocol != Protocol::Kip848);
     }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use clattering_tests::clattering;
 
-/// Whether it passes, and what it prints.
+/// Runs the suite, and returns whether it passed and what it printed.
 fn run(arguments: &[&str]) -> (bool, String) {
     let mut suite = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/differential"));
     let output =

@@ -9,7 +9,7 @@ pub fn dump(broker: &Broker, topic: &str, partition: i32, args: &str) -> Vec<Str
     Tool::new(&format!("dump-log {args} --files")).arg(files.join(",")).run()
 }
 
-/// The word after each `NAME: ` in the output.
+/// Returns the word after each `NAME: ` in the output.
 fn fields<'a>(output: &'a [String], name: &str) -> Vec<&'a str> {
     let label = format!(" {name}: ");
     output.iter().filter_map(|line| line.split_once(&label)?.1.split(' ').next()).collect()

@@ -4,9 +4,10 @@
 use clattering_tests::{Admin, Broker, GroupMember, Producer, Tool, wait_for_shares};
 
 use super::{assert_says, consumer_groups, describe, member, rows, sorted};
-use crate::doomed;
+use crate::killable_member;
 
-/// A broker with a stable and an empty group of each protocol, and the members of the stable ones.
+/// Starts a broker with a stable and an empty group of each protocol. Also returns the members of
+/// the stable groups.
 fn four_groups() -> (Broker, Vec<impl GroupMember>) {
     let broker = Broker::builder().topic("orders", 1).topic("audit", 1).start();
     Producer::new(&broker).fill("orders", 0, 0..3);
@@ -166,7 +167,7 @@ fn a_groups_own_session_timeout_survives_a_restart_and_takes_effect() {
     let stayer = member(&broker, "g", "consumer").subscribe(&["orders"]);
     wait_for_shares(&[(&stayer, 2)]);
     let mut other =
-        doomed::spawn(broker.address(), "g", &[("group.protocol", "consumer")], "orders");
+        killable_member::spawn(broker.address(), "g", &[("group.protocol", "consumer")], "orders");
     wait_for_shares(&[(&stayer, 1)]);
     other.kill();
     wait_for_shares(&[(&stayer, 2)]);

@@ -52,7 +52,7 @@ fn the_group_metadata_formatter_reads_a_classic_groups_life() {
     assert_says(&records, &[key, r#""value":null"#]);
 }
 
-/// Kafka has no formatter for these.
+/// Kafka has no formatter for these records, so this test uses `kafka-dump-log`.
 #[test]
 fn dump_log_decodes_each_kip_848_record_and_its_tombstone() {
     let mut broker = broker_with_history();

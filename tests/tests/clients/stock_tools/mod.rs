@@ -31,7 +31,7 @@ fn consumer_groups(broker: &Broker, args: &str) -> Tool {
     Tool::against(broker, &format!("consumer-groups {args}"))
 }
 
-/// The named columns of each row of a table, sorted.
+/// Returns the named columns of each row of a table, sorted.
 #[track_caller]
 fn rows(output: &[String], columns: &[&str]) -> Vec<String> {
     let cells =
@@ -39,7 +39,7 @@ fn rows(output: &[String], columns: &[&str]) -> Vec<String> {
     sorted(table(output).iter().map(cells).collect())
 }
 
-/// Group `g` as `kafka-consumer-groups --describe` shows it.
+/// Returns group `g` as `kafka-consumer-groups --describe` shows it.
 #[track_caller]
 fn describe(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
     rows(&consumer_groups(broker, &format!("--describe --group g {args}")).run(), columns)

@@ -1,6 +1,6 @@
 //! `kafka-transactions`, and Kafka's decoder on `__transaction_state`.
 
-use clattering_tests::{Admin, Broker, PATIENCE, Producer, Row, Tool, values, wait_for};
+use clattering_tests::{Admin, Broker, Producer, Row, TIMEOUT, Tool, values, wait_for};
 use rdkafka::producer::{FutureRecord, Producer as _};
 
 use super::{assert_says, sorted};
@@ -9,7 +9,8 @@ fn transactions(broker: &Broker, args: &str) -> Vec<String> {
     args.split_whitespace().fold(Tool::against(broker, "transactions"), Tool::arg).run()
 }
 
-/// The named columns of each row that the tool prints, sorted. Its cells end with tabs.
+/// Returns the named columns of each row that the tool prints, sorted. The tool ends each cell with
+/// a tab.
 #[track_caller]
 fn query(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
     let output = transactions(broker, args);
@@ -33,7 +34,7 @@ fn begin(broker: &Broker, id: &str) -> Producer {
 
 /// Commits a transaction behind the open one, which hides it from `read_committed`.
 fn commit_behind(broker: &Broker) {
-    begin(broker, "done").client().commit_transaction(PATIENCE).unwrap();
+    begin(broker, "done").client().commit_transaction(TIMEOUT).unwrap();
     assert_eq!(Admin::new(broker).read_all("t"), []);
 }
 
@@ -64,7 +65,8 @@ fn an_open_transaction_is_listed_and_described_after_a_kill_and_does_not_hang() 
     let producers = query(&broker, "describe-producers --topic t --partition 0", &columns);
     assert_eq!(producers, sorted(vec![format!("{open_id} 0 0 0"), format!("{done_id} 0 0 None")]));
 
-    // With no minimum age the tool suspects it, and then finds that its coordinator knows it.
+    // With no minimum age the tool suspects the open transaction, and then finds that its
+    // coordinator knows it.
     let args = "find-hanging --broker-id 1 --max-transaction-timeout 0";
     assert_eq!(query(&broker, args, &["Topic", "StartOffset"]), [""; 0]);
 }
@@ -87,7 +89,7 @@ fn force_terminate_aborts_a_transaction_and_fences_its_producer() {
 
     transactions(&broker, "forceTerminateTransaction --transactionalId open");
     wait_until_only_the_committed_record_is_read(&broker);
-    let refusal = open.client().commit_transaction(PATIENCE).unwrap_err().to_string();
+    let refusal = open.client().commit_transaction(TIMEOUT).unwrap_err().to_string();
     assert!(refusal.contains("fenced"), "{refusal}");
 }
 
@@ -95,8 +97,8 @@ fn force_terminate_aborts_a_transaction_and_fences_its_producer() {
 fn dump_log_decodes_each_state_of_a_commit_and_of_an_abort() {
     let builder = Broker::builder().durable().topic("t", 1);
     let mut broker = builder.set("transaction.state.log.num.partitions", "1").start();
-    begin(&broker, "undone").client().abort_transaction(PATIENCE).unwrap();
-    begin(&broker, "done").client().commit_transaction(PATIENCE).unwrap();
+    begin(&broker, "undone").client().abort_transaction(TIMEOUT).unwrap();
+    begin(&broker, "done").client().commit_transaction(TIMEOUT).unwrap();
     let admin = Admin::new(&broker);
     wait_for("the states' offsets", || admin.watermarks("__transaction_state", 0), (0, 8));
     broker.stop();

@@ -1,4 +1,5 @@
-//! What is not served fails with its reason, which a client that gave up waiting would not name.
+//! A feature that the broker lacks fails with a message that names the reason, and not with a
+//! timeout.
 
 use clattering_tests::{Admin, Broker, Tool, wait_until};
 use tempfile::{NamedTempFile, TempDir};
@@ -17,7 +18,8 @@ fn assert_lacks(tool: Tool, api: &str) {
     assert_fails(tool, &["UnsupportedVersionException", &format!("does not support {api}")]);
 }
 
-/// Not the console tool: the client throws only when a poll ends, and that tool's poll has no end.
+/// This test does not use the console tool, because the client throws only when a poll ends, and
+/// that tool's poll never ends.
 #[test]
 fn a_share_consumers_poll_fails() {
     let broker = Broker::builder().topic("t", 1).start();

@@ -2,16 +2,16 @@
 
 use clattering_tests::{Broker, GroupMember, JavaMember, Process, Tool, wait_until};
 
-use super::{ID, INPUT, OUTPUT, Processor, RECORDS_PER_TRANSACTION};
+use super::{ClientError, ID, INPUT, OUTPUT, Processor, RECORDS_PER_TRANSACTION};
 
 pub struct Java(Process);
 
 impl Java {
-    fn take(&mut self, step: &str) -> Result<(), String> {
+    fn take(&mut self, step: &str) -> Result<(), ClientError> {
         self.0.send_line(step);
         let what = format!("the Java processor to {step}");
         let answer = wait_until(&what, || self.0.take_stdout(), |lines| !lines.is_empty()).concat();
-        if answer == "done" { Ok(()) } else { Err(answer) }
+        if answer == "done" { Ok(()) } else { Err(ClientError::Java(answer)) }
     }
 }
 
@@ -27,7 +27,7 @@ impl Processor for Java {
         self.take(&format!("process {RECORDS_PER_TRANSACTION}")).unwrap();
     }
 
-    fn commit(&mut self) -> Result<(), String> {
+    fn commit(&mut self) -> Result<(), ClientError> {
         self.take("commit")
     }
 

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use clattering_tests::{
-    Broker, GroupMember, Member, PATIENCE, Producer, Record, delivered, wait_until,
+    Broker, GroupMember, Member, Producer, Record, TIMEOUT, delivered, wait_until,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{FutureRecord, Producer as _};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::{ID, INPUT, OUTPUT, Processor, RECORDS_PER_TRANSACTION};
+use super::{ClientError, ID, INPUT, OUTPUT, Processor, RECORDS_PER_TRANSACTION};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -65,19 +65,19 @@ impl Processor for Librdkafka {
             offsets.set_partition_offset(INPUT, partition, Offset::Offset(offset + 1)).unwrap();
         }
         let group = self.consumer.group_metadata().unwrap();
-        client.send_offsets_to_transaction(&offsets, &group, PATIENCE).unwrap();
+        client.send_offsets_to_transaction(&offsets, &group, TIMEOUT).unwrap();
         for result in pending {
             delivered(result);
         }
     }
 
-    fn commit(&mut self) -> Result<(), String> {
-        self.producer.client().commit_transaction(PATIENCE).map_err(|error| error.to_string())
+    fn commit(&mut self) -> Result<(), ClientError> {
+        self.producer.client().commit_transaction(TIMEOUT).map_err(ClientError::Librdkafka)
     }
 
     fn abort(&mut self) {
-        self.producer.client().abort_transaction(PATIENCE).unwrap();
-        let committed = self.consumer.committed(PATIENCE).unwrap();
+        self.producer.client().abort_transaction(TIMEOUT).unwrap();
+        let committed = self.consumer.committed(TIMEOUT).unwrap();
         for mut partition in committed.elements() {
             if partition.offset() == Offset::Invalid {
                 partition.set_offset(Offset::Beginning).unwrap();

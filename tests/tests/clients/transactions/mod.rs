@@ -15,7 +15,8 @@ use clattering_tests::{
 
 const INPUT: &str = "input";
 const OUTPUT: &str = "output";
-/// The group, the instance id and the transactional id, so a successor takes over at once.
+/// This is the group id, the instance id and the transactional id, so that a successor takes over
+/// at once.
 const ID: &str = "processor";
 const PARTITIONS: i32 = 3;
 const RECORDS_PER_PARTITION: i64 = 50;
@@ -23,20 +24,29 @@ const RECORDS_PER_TRANSACTION: usize = 5;
 const RECORDS: usize = PARTITIONS as usize * RECORDS_PER_PARTITION as usize;
 const COMMITS: usize = RECORDS / RECORDS_PER_TRANSACTION;
 
+#[derive(Debug, thiserror::Error)]
+enum ClientError {
+    #[error(transparent)]
+    Librdkafka(rdkafka::error::KafkaError),
+    #[cfg(feature = "stock-tools")]
+    #[error("{0}")]
+    Java(String),
+}
+
 /// An application that copies `INPUT` to `OUTPUT` in upper case, one step at a time.
 trait Processor: Send {
-    /// Fences any earlier one.
+    /// Starts a processor, which fences any earlier one.
     fn start(broker: &Broker) -> Self;
 
     /// Begins a transaction, and returns once the broker has its results and its offsets.
     fn process(&mut self);
 
-    fn commit(&mut self) -> Result<(), String>;
+    fn commit(&mut self) -> Result<(), ClientError>;
 
-    /// Also goes back to the group's committed offsets.
+    /// Aborts the transaction, and seeks back to the group's committed offsets.
     fn abort(&mut self);
 
-    /// A `read_committed` consumer of `OUTPUT`, from the same client library.
+    /// Starts a `read_committed` consumer of `OUTPUT`, from the same client library.
     fn reader(broker: &Broker) -> impl GroupMember;
 }
 
@@ -63,7 +73,7 @@ fn run_to_the_end<P: Processor>() -> usize {
     let mut processor = P::start(&broker);
     let (mut commits, mut aborts) = (0, 0);
 
-    // Each way to end a transaction, first on a steady broker and then across a kill.
+    // The test ends a transaction in each way, first on a steady broker and then across a kill.
     for disturb in [|_: &mut Broker| (), crash] {
         processor.process();
         disturb(&mut broker);
@@ -77,7 +87,7 @@ fn run_to_the_end<P: Processor>() -> usize {
         disturb(&mut broker);
         let mut zombie = std::mem::replace(&mut processor, P::start(&broker));
         processor.process();
-        let refusal = zombie.commit().expect_err("a zombie cannot commit");
+        let refusal = zombie.commit().expect_err("a zombie cannot commit").to_string();
         assert!(refusal.to_lowercase().contains("fenced"), "{refusal}");
         processor.commit().expect("a zombie does not harm its successor");
         disturb(&mut broker);
@@ -98,7 +108,7 @@ fn crash(broker: &mut Broker) {
     broker.restart();
 }
 
-/// These kills strike wherever the loop happens to be.
+/// These kills come at whatever point the loop has reached.
 fn commit_through_kills(processor: &mut impl Processor, broker: &mut Broker, count: usize) {
     let committed = AtomicUsize::new(0);
     thread::scope(|scope| {
@@ -132,7 +142,7 @@ fn assert_each_result_is_there_once<P: Processor>(broker: &Broker, aborts: usize
     assert_eq!(careless.wait_for_records(written).len(), written);
 }
 
-/// The producer epoch in the header of an output partition's last batch.
+/// Returns the producer epoch in the header of an output partition's last batch.
 fn last_epoch(broker: &Broker, partition: i32) -> usize {
     let segment = fs::read(broker.segments(OUTPUT, partition).last().unwrap()).unwrap();
     let (mut rest, mut epoch) = (&segment[..], 0);

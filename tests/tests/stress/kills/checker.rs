@@ -10,7 +10,7 @@ fn place(record: &Record) -> Place {
     (record.partition, record.offset)
 }
 
-/// The first fault. `log` is in the order of its places.
+/// Describes the first fault. `log` must be sorted by partition and offset.
 fn fault(history: &History, log: &[Record]) -> Option<String> {
     let aborted: BTreeSet<_> = history.aborted.iter().map(String::as_str).collect();
     let (mut found, mut latest) = (HashMap::new(), HashMap::new());
@@ -27,11 +27,11 @@ fn fault(history: &History, log: &[Record]) -> Option<String> {
             return Some(format!("{fault}: {key} at {:?}", place(record)));
         }
     }
-    for (key, promised) in &history.promised {
+    for (key, acknowledged) in &history.acknowledged {
         match found.remove(key.as_str()) {
-            None => return Some(format!("lost: {key} at {promised:?}")),
-            Some(actual) if actual != *promised => {
-                return Some(format!("moved: {key} from {promised:?} to {actual:?}"));
+            None => return Some(format!("lost: {key} at {acknowledged:?}")),
+            Some(actual) if actual != *acknowledged => {
+                return Some(format!("moved: {key} from {acknowledged:?} to {actual:?}"));
             }
             Some(_) => {}
         }
@@ -44,19 +44,20 @@ pub fn check_log(history: &History, log: &[Record]) {
 }
 
 pub fn check_that_it_can_fail(history: &History, log: &[Record]) {
-    let spoil = |spoil: &dyn Fn(&mut Vec<Record>)| {
+    let corrupt = |corrupt: &dyn Fn(&mut Vec<Record>)| {
         let mut log = log.to_vec();
-        spoil(&mut log);
+        corrupt(&mut log);
         fault(history, &log).unwrap().split_once(':').unwrap().0.to_owned()
     };
-    assert_eq!(spoil(&|log| drop(log.remove(7))), "lost");
-    assert_eq!(spoil(&|log| log.insert(7, log[7].clone())), "repeated");
-    assert_eq!(spoil(&|log| log.reverse()), "reordered");
-    assert_eq!(spoil(&|log| log.iter_mut().for_each(|it| it.offset += 1)), "moved");
-    assert_eq!(spoil(&|log| log[7].key = Some(history.aborted[0].clone())), "aborted");
+    assert_eq!(corrupt(&|log| drop(log.remove(7))), "lost");
+    assert_eq!(corrupt(&|log| log.insert(7, log[7].clone())), "repeated");
+    assert_eq!(corrupt(&|log| log.reverse()), "reordered");
+    assert_eq!(corrupt(&|log| log.iter_mut().for_each(|it| it.offset += 1)), "moved");
+    assert_eq!(corrupt(&|log| log[7].key = Some(history.aborted[0].clone())), "aborted");
 }
 
-/// Whatever a group read on the way is in the log, at the same place. Returns how much of it that is.
+/// Checks that each record that a group read is in the log at the same offset. Returns how many
+/// distinct records the group read.
 pub fn check_reads(log: &[Record], reads: &[Record]) -> usize {
     let stored: BTreeMap<_, _> = log.iter().map(|record| (place(record), record)).collect();
     for read in reads {

@@ -15,7 +15,7 @@ use super::{PARTITIONS, TOPIC, under_load};
 
 const NODES: [i32; 3] = [1, 2, 3];
 const FAULTS: usize = 100;
-/// So many that every node leads some.
+/// The topic has so many partitions that every node leads some.
 const PROBES: (&str, i32) = ("probes", 6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,13 +26,14 @@ enum Fault {
     Pause,
     Wipe,
     Isolated,
-    Deaf,
-    Mute,
-    /// From one of the others.
+    NoInbound,
+    NoOutbound,
+    /// The node is cut off from only one of the others.
     Cut,
 }
 
-/// The processes that hold the namespaces, which a bridge in this process's own joins.
+/// The processes that hold the nodes' network namespaces. A bridge in the test's own namespace
+/// joins them.
 struct Hosts(Vec<Process>);
 
 fn ip_of(node: i32) -> String {
@@ -102,15 +103,15 @@ impl Hosts {
     }
 }
 
-/// How many partitions the node takes a write for.
+/// Counts the partitions for which the node acknowledges a write.
 fn acknowledgements(node: &Broker) -> usize {
-    let mut line = Connection::open(node.address());
+    let mut connection = Connection::open(node.address());
     (0..PROBES.1)
-        .filter(|&partition| line.append(PROBES.0, partition, &["probe"]).error_code == 0)
+        .filter(|&partition| connection.append(PROBES.0, partition, &["probe"]).error_code == 0)
         .count()
 }
 
-fn strike(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
+fn inject(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
     let id = NODES[rng.usize(..NODES.len())];
     let others = [id % 3 + 1, (id + 1) % 3 + 1];
     let (inward, outward) = (others.map(|it| (it, id)), others.map(|it| (id, it)));
@@ -141,8 +142,8 @@ fn strike(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
             return node.process().signal(Signal::CONT);
         }
         Fault::Isolated => [inward, outward].concat(),
-        Fault::Deaf => inward.into(),
-        Fault::Mute => outward.into(),
+        Fault::NoInbound => inward.into(),
+        Fault::NoOutbound => outward.into(),
         Fault::Cut => vec![inward[0], outward[0]],
     };
     wait_until("the node to lead", || acknowledgements(node), |count| *count > 0);
@@ -170,13 +171,13 @@ fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
     let mut cluster = Cluster::once_ready(NODES.map(spawn).into(), peers);
 
     let (mut rng, mut counts) = (Rng::with_seed(1), BTreeMap::<_, usize>::new());
-    let mut faults =
-        [Kill, Kill, KillAll, Stop, Pause, Wipe, Isolated, Deaf, Mute, Cut].repeat(FAULTS / 10);
+    let mut faults = [Kill, Kill, KillAll, Stop, Pause, Wipe, Isolated, NoInbound, NoOutbound, Cut]
+        .repeat(FAULTS / 10);
     rng.shuffle(&mut faults);
     let history = under_load(&cluster.bootstrap(), |load: &Load| {
         for fault in faults {
             load.wait_for_progress();
-            strike(&mut cluster, &hosts, fault, &mut rng);
+            inject(&mut cluster, &hosts, fault, &mut rng);
             *counts.entry(fault).or_default() += 1;
         }
     });

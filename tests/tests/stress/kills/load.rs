@@ -1,4 +1,5 @@
-//! The clients that write while the broker is struck, and what it has told them.
+//! The clients that write while the broker is killed and paused, and what the broker has
+//! acknowledged to them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,13 +11,13 @@ use std::time::Duration;
 
 use clattering_test_support::Connection;
 use clattering_test_support::requests::{commit, offset_fetch};
-use clattering_tests::{PATIENCE, Producer, delivered, wait_until};
+use clattering_tests::{Producer, TIMEOUT, delivered, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{FutureRecord, Producer as _};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::{HASTE, PARTITIONS, TOPIC};
+use super::{PARTITIONS, SHORT_BACKOFFS, TOPIC};
 
 /// librdkafka 2.16 can wait to send a transaction's offsets until one of its connections next changes,
 /// if their coordinator has been away from a cluster. Such a producer is replaced.
@@ -27,19 +28,23 @@ pub type Place = (i32, i64);
 /// A record's key is its producer's name and its number.
 #[derive(Clone, Default)]
 pub struct History {
-    /// Acknowledged, and committed if they were in a transaction.
-    pub promised: Vec<(String, Place)>,
+    /// The records that were acknowledged, and also committed if they were in a transaction.
+    pub acknowledged: Vec<(String, Place)>,
     pub aborted: Vec<String>,
     /// The offset that each transactional producer last committed.
     pub last_transactions: BTreeMap<&'static str, i64>,
-    /// How many rounds each worker has finished.
-    rounds: BTreeMap<&'static str, usize>,
+    /// How many iterations each worker has finished.
+    iterations: BTreeMap<&'static str, usize>,
 }
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (promised, aborted, rounds) = (self.promised.len(), self.aborted.len(), &self.rounds);
-        write!(f, "{promised} records were promised and {aborted} aborted, in rounds of {rounds:?}")
+        let (acknowledged, aborted, iterations) =
+            (self.acknowledged.len(), self.aborted.len(), &self.iterations);
+        write!(
+            f,
+            "{acknowledged} records were acknowledged and {aborted} aborted, in iterations of {iterations:?}"
+        )
     }
 }
 
@@ -77,14 +82,14 @@ impl Load {
 
     #[track_caller]
     pub fn wait_for_progress(&self) {
-        let rounds = || {
+        let iterations = || {
             WORKERS.map(|(name, _)| {
-                self.history.lock().unwrap().rounds.get(name).copied().unwrap_or(0)
+                self.history.lock().unwrap().iterations.get(name).copied().unwrap_or(0)
             })
         };
-        let before = rounds();
+        let before = iterations();
         let stuck = || {
-            let workers = WORKERS.iter().zip(before).zip(rounds());
+            let workers = WORKERS.iter().zip(before).zip(iterations());
             Vec::from_iter(
                 workers.filter_map(|(((name, _), before), now)| (now < before + 2).then_some(name)),
             )
@@ -92,63 +97,71 @@ impl Load {
         wait_until("no worker to be stuck", stuck, Vec::is_empty);
     }
 
-    fn rounds(&self) -> impl Iterator<Item = i64> {
+    fn iterations(&self) -> impl Iterator<Item = i64> {
         (0..).take_while(|_| !self.is_over.load(Relaxed))
     }
 
     fn note(&self, name: &'static str, note: impl FnOnce(&mut History)) {
         let history = &mut *self.history.lock().unwrap();
-        *history.rounds.entry(name).or_default() += 1;
+        *history.iterations.entry(name).or_default() += 1;
         note(history);
     }
 
     fn produce(&self, address: &str, name: &'static str) {
         let settings = [("enable.idempotence", "true"), ("batch.num.messages", "2")];
-        let producer = Producer::at(address, &[&HASTE[..], &settings].concat());
-        for round in self.rounds() {
-            let sent = send(&producer, name, round * 16..(round + 1) * 16);
-            self.note(name, |history| history.promised.extend(sent));
+        let producer = Producer::at(address, &[&SHORT_BACKOFFS[..], &settings].concat());
+        for iteration in self.iterations() {
+            let sent = send(&producer, name, iteration * 16..(iteration + 1) * 16);
+            self.note(name, |history| history.acknowledged.extend(sent));
         }
     }
 
-    /// Each transaction also commits its round's number as an offset. A third are aborted.
+    /// Each transaction also commits its iteration's number as an offset. A third of the
+    /// transactions are aborted.
     fn transact(&self, address: &str, name: &'static str) {
         let settings = [("transactional.id", name), ("transaction.timeout.ms", "600000")];
         let start = || {
-            let producer = Arc::new(Producer::at(address, &[&HASTE[..], &settings].concat()));
-            until_it_works(|| producer.client().init_transactions(PATIENCE));
+            let producer =
+                Arc::new(Producer::at(address, &[&SHORT_BACKOFFS[..], &settings].concat()));
+            until_it_works(|| producer.client().init_transactions(TIMEOUT));
             producer
         };
         let consumer: BaseConsumer = ClientConfig::new().set("group.id", name).create().unwrap();
         let mut producer = start();
-        for round in self.rounds() {
+        for iteration in self.iterations() {
             let client = producer.client();
             client.begin_transaction().unwrap();
-            let sent = send(&producer, name, round * 5..(round + 1) * 5);
-            let patience = if address.contains(',') { HUNG_AFTER } else { PATIENCE };
-            if !send_offset(producer.clone(), consumer.group_metadata().unwrap(), round, patience) {
+            let sent = send(&producer, name, iteration * 5..(iteration + 1) * 5);
+            let timeout = if address.contains(',') { HUNG_AFTER } else { TIMEOUT };
+            if !send_offset(
+                producer.clone(),
+                consumer.group_metadata().unwrap(),
+                iteration,
+                timeout,
+            ) {
                 assert!(address.contains(','), "{name} hangs");
-                // Its successor aborts the transaction.
+                // The new producer aborts the old one's transaction.
                 producer = start();
                 self.note("hung clients", |history| {
                     history.aborted.extend(sent.into_iter().map(|it| it.0))
                 });
                 continue;
             }
-            if round % 3 == 2 {
-                until_it_works(|| client.abort_transaction(PATIENCE));
+            if iteration % 3 == 2 {
+                until_it_works(|| client.abort_transaction(TIMEOUT));
                 self.note(name, |history| history.aborted.extend(sent.into_iter().map(|it| it.0)));
             } else {
-                until_it_works(|| client.commit_transaction(PATIENCE));
+                until_it_works(|| client.commit_transaction(TIMEOUT));
                 self.note(name, |history| {
-                    history.promised.extend(sent);
-                    history.last_transactions.insert(name, round);
+                    history.acknowledged.extend(sent);
+                    history.last_transactions.insert(name, iteration);
                 });
             }
         }
     }
 
-    /// A library would commit again after a restart, and so hide a loss. This looks first.
+    /// A client library would commit again after a restart, and so hide a loss. This worker checks
+    /// the stored offset first.
     fn commit(&self, bootstrap: &str, name: &'static str) {
         let (mut possible, mut addresses) = (-1..=-1, bootstrap.split(',').cycle());
         while !self.is_over.load(Relaxed) {
@@ -187,24 +200,24 @@ fn send(producer: &Producer, name: &str, numbers: std::ops::Range<i64>) -> Vec<(
     places.map(|(key, it)| (key, (it.partition, it.offset))).collect()
 }
 
-/// False if it takes longer than `patience`.
+/// Returns false if the call takes longer than `timeout`.
 fn send_offset(
     producer: Arc<Producer>,
     group: ConsumerGroupMetadata,
     offset: i64,
-    patience: Duration,
+    timeout: Duration,
 ) -> bool {
     let (done, outcome) = mpsc::channel();
     thread::spawn(move || {
         let mut offsets = TopicPartitionList::new();
         offsets.add_partition_offset(TOPIC, 0, Offset::Offset(offset)).unwrap();
-        let send = || producer.client().send_offsets_to_transaction(&offsets, &group, PATIENCE);
+        let send = || producer.client().send_offsets_to_transaction(&offsets, &group, TIMEOUT);
         done.send(retry(send))
     });
-    outcome.recv_timeout(patience).map(Result::unwrap).is_ok()
+    outcome.recv_timeout(timeout).map(Result::unwrap).is_ok()
 }
 
-/// A restart is no reason for a transaction to fail, so any error but a passing one is a fault.
+/// A restart is no reason for a transaction to fail, so any error that is not retriable is a fault.
 #[track_caller]
 fn until_it_works(attempt: impl Fn() -> KafkaResult<()>) {
     retry(attempt).unwrap();

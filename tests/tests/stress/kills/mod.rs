@@ -17,8 +17,8 @@ const TOPIC: &str = "load";
 const PARTITIONS: i32 = 4;
 const KILLS: usize = 200;
 const PAUSES: usize = 50;
-/// So that 200 restarts take minutes.
-const HASTE: [(&str, &str); 5] = [
+/// These short delays let 200 restarts finish in minutes.
+const SHORT_BACKOFFS: [(&str, &str); 5] = [
     ("reconnect.backoff.ms", "10"),
     ("reconnect.backoff.max.ms", "50"),
     ("retry.backoff.ms", "10"),
@@ -37,20 +37,23 @@ fn nothing_acknowledged_is_lost_repeated_reordered_or_moved() {
     println!("{KILLS} kills and {PAUSES} pauses: {history}");
 }
 
-/// Checks what the clients were told while `strike` ran.
-fn under_load(bootstrap: &str, strike: impl FnOnce(&Load)) -> History {
+/// Runs `inject` under load, and then checks everything that the broker acknowledged.
+fn under_load(bootstrap: &str, inject: impl FnOnce(&Load)) -> History {
     let groups = ["classic", "consumer"].map(|protocol| {
         let member = || {
             let member = Member::builder(bootstrap, protocol).set("group.protocol", protocol);
             let member =
                 member.set("auto.commit.interval.ms", "50").set("fetch.error.backoff.ms", "10");
-            member.set("isolation.level", "read_committed").set_all(&HASTE).subscribe(&[TOPIC])
+            member
+                .set("isolation.level", "read_committed")
+                .set_all(&SHORT_BACKOFFS)
+                .subscribe(&[TOPIC])
         };
         (protocol, [member(), member()])
     });
     let load = Arc::new(Load::default());
     let workers = load.start(bootstrap);
-    strike(&load);
+    inject(&load);
     load.wait_for_progress();
     load.stop();
     wait_until("the load to end", || workers.iter().all(|it| it.is_finished()), |ended| *ended);
@@ -81,10 +84,10 @@ fn under_load(bootstrap: &str, strike: impl FnOnce(&Load)) -> History {
 
 fn kill_and_pause(broker: &mut Broker, load: &Load) {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut blows = [[true; KILLS].as_slice(), &[false; PAUSES]].concat();
-    rng.shuffle(&mut blows);
-    for (number, is_kill) in blows.into_iter().enumerate() {
-        // Now and then a blow follows at once, in the recovery from the last.
+    let mut faults = [[true; KILLS].as_slice(), &[false; PAUSES]].concat();
+    rng.shuffle(&mut faults);
+    for (number, is_kill) in faults.into_iter().enumerate() {
+        // Every fifth fault follows at once, while the broker still recovers from the previous one.
         if number % 5 != 4 {
             load.wait_for_progress();
         }

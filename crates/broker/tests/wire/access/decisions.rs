@@ -1,4 +1,4 @@
-//! What a set of ACLs allows, and how it is kept.
+//! What a set of ACLs allows, and how the broker stores them.
 
 use clattering_broker::Operation::*;
 use clattering_broker::Resource::{Group, Topic};

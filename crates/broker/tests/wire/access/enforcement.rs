@@ -9,7 +9,7 @@ use super::*;
 use crate::samples::{Target, sample};
 use crate::versions::every_version;
 
-/// There is no default, so that a new API fails here until it is listed.
+/// The match has no default arm, so that a new API fails here until it is listed.
 fn refusal(api: ApiKey, version: i16) -> i16 {
     use ApiKey::*;
     match (api, version) {
@@ -49,7 +49,7 @@ fn every_version_is_refused_and_writes_nothing() {
     for (api, version) in every_version() {
         let sample = sample(api, version, &target);
         let error = (sample.error_in)(connection.exchange(&sample.request).unwrap());
-        // These refusals have no item for the sample to look at.
+        // These refusals come without an item, so the sample finds no error code in them.
         let is_bare = matches!(
             (api, version),
             (ApiKey::DescribeLogDirs, _) | (ApiKey::AddPartitionsToTxn, 4..)
@@ -91,7 +91,8 @@ fn only_the_allowed_part_of_a_produce_is_written() {
     assert_eq!(["t", "u"].map(|it| connection.end_offset(it)), [1, 0]);
 }
 
-/// How many topics the only member of `g` is meant to have, once it has sent a heartbeat.
+/// Sends a heartbeat for the only member of `g`, and returns how many topics its target assignment
+/// has.
 fn topics_of_member(connection: &mut Connection) -> usize {
     let request = consumer_join("g", "a")
         .with_subscribed_topic_names(Some(Vec::new()))
@@ -110,7 +111,7 @@ fn a_regex_follows_what_its_member_may_describe() {
 
     broker.lose_power_and_restart();
     let mut connection = broker.connect();
-    // Another member's heartbeat matches the stored regex anew.
+    // Another member's heartbeat makes the broker match the stored regex again.
     assert_eq!(
         connection
             .call(1, &consumer_join("g", "b").with_subscribed_topic_names(Some(Vec::new())))

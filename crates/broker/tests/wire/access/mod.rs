@@ -17,7 +17,8 @@ const ANY: i8 = 1;
 const PREFIXED: i8 = 4;
 const DENY: i8 = 2;
 
-/// What no ACL names is open to all, so that a test can set itself up.
+/// Starts a broker with an authorizer. A resource that no ACL names is open to all, so that a test
+/// can set itself up.
 pub fn guarded_broker(super_users: &str) -> TestBroker {
     TestBroker::start_with(&[
         ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
@@ -26,7 +27,7 @@ pub fn guarded_broker(super_users: &str) -> TestBroker {
     ])
 }
 
-/// Allows it to this client.
+/// Builds an ACL that allows the operation to this client.
 pub fn acl(operation: Operation, resource: Resource<'_>) -> AclCreation {
     let (kind, name) = resource.parts();
     AclCreation::default()

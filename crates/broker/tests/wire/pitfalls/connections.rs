@@ -58,7 +58,7 @@ fn a_client_that_reads_no_replies_is_soon_not_read_from() {
     let megabyte = "x".repeat(1_000_000);
     other.append("t", 1, &[&megabyte]);
 
-    // Either way, 100 MB are more than the sockets' buffers hold.
+    // The sockets' buffers hold less than 100 MB in either direction.
     let mut deaf = TcpStream::connect(broker.address()).unwrap();
     deaf.write_all(&encode_request(12, &fetch("t", &[(1, 0)])).repeat(100)).unwrap();
     deaf.set_write_timeout(Some(Duration::from_millis(500))).unwrap();

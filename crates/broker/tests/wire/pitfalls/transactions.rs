@@ -21,7 +21,7 @@ fn commit_as(
 
 const OUTSIDER: (&str, i32) = ("", -1);
 
-/// `None` while a transaction may change it.
+/// Returns the committed offset, or `None` while an open transaction may change it.
 fn stable_offset(connection: &mut Connection) -> Option<i64> {
     let reply = connection.call(7, &offset_fetch(7, "g", "t").with_require_stable(true));
     let partition = &reply.topics[0].partitions[0];
@@ -70,7 +70,7 @@ fn a_transaction_that_runs_out_of_time_drops_its_pending_offsets_even_across_a_p
         let mut broker = TestBroker::start();
         let connection = &mut broker.connect();
         connection.commit("g", "t", 1);
-        // On a slow machine the time may run out before the offset is in.
+        // On a slow machine, the transaction may time out before the offset is written.
         eventually("a pending offset", || {
             let mut writer = Writer::start(connection, "x", false);
             let request = init_producer().with_transactional_id(Some(writer.transactional_id()));

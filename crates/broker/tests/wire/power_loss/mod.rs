@@ -1,10 +1,11 @@
-//! Power fails before any change to the disk, all through seeded stories of a busy broker.
+//! Simulates a power loss before changes to the disk, all through seeded workloads on a busy
+//! broker.
 //!
-//! `POWER_LOSSES` sets how many are tried. A seed fixes a story's requests, but not the order in
-//! which the broker's threads reach the disk.
+//! `POWER_LOSSES` sets how many losses are tried. A seed fixes a workload's requests, but not the
+//! order in which the broker's threads reach the disk.
 
-mod story;
 mod verify;
+mod workload;
 
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,20 +15,20 @@ use std::sync::{Arc, Mutex};
 use clattering_log::{MemoryFs, Operation};
 use fastrand::Rng;
 
-use self::story::{Facts, Story};
+use self::workload::{Expected, Workload};
 
 const LOSSES_IN_CI: usize = 400;
-/// The share of the changes before which an image is taken.
+/// An image of the disk is taken before this share of the changes.
 const SAMPLED: f64 = 0.1;
 
 type SyncFilter = fn(Operation, &Path) -> bool;
 
 /// The disk before one change, and what the client knew then.
-struct Moment {
+struct CrashPoint {
     disk: MemoryFs,
-    facts: Facts,
+    expected: Expected,
     next: String,
-    /// Linux shows bytes that a failed sync has dropped, which only a reboot puts right.
+    /// After a failed sync, Linux still shows the bytes that it has dropped, until a reboot.
     needs_reboot: bool,
 }
 
@@ -35,21 +36,22 @@ fn changes_the_disk(operation: Operation) -> bool {
     !matches!(operation, Operation::Open | Operation::Read | Operation::List)
 }
 
-/// In every second story the disk also fails now and then, or is full for a while.
-fn moments_of(seed: u64, missing_sync: SyncFilter) -> Vec<Moment> {
+/// In every second workload the disk also fails now and then, or is full for a while.
+fn crash_points_of(seed: u64, missing_sync: SyncFilter) -> Vec<CrashPoint> {
     let disk = MemoryFs::default();
     disk.skip_syncs(missing_sync);
-    let mut story = Story::begin(disk.clone(), seed);
-    let moments = Arc::new(Mutex::new(Vec::new()));
-    let (facts, taken, imaged) = (story.facts.clone(), moments.clone(), disk.clone());
-    let weather = Mutex::new((Rng::with_seed(seed), 0, false));
+    let mut workload = Workload::begin(disk.clone(), seed);
+    let crash_points = Arc::new(Mutex::new(Vec::new()));
+    let (expected, taken, imaged) = (workload.expected.clone(), crash_points.clone(), disk.clone());
+    let fault_state = Mutex::new((Rng::with_seed(seed), 0, false));
     disk.set_hook(move |operation, path| {
-        let (rng, full_for, needs_reboot) = &mut *weather.lock().unwrap();
+        let (rng, full_for, needs_reboot) = &mut *fault_state.lock().unwrap();
         if changes_the_disk(operation) && rng.f64() < SAMPLED {
-            let facts = facts.lock().unwrap();
+            let expected = expected.lock().unwrap();
             let (disk, next) = (imaged.after_kill(), format!("{operation:?} of {path:?}"));
-            let moment = Moment { disk, facts: facts.clone(), next, needs_reboot: *needs_reboot };
-            taken.lock().unwrap().push(moment);
+            let crash_point =
+                CrashPoint { disk, expected: expected.clone(), next, needs_reboot: *needs_reboot };
+            taken.lock().unwrap().push(crash_point);
         }
         if *full_for > 0 && matches!(operation, Operation::Write | Operation::CreateDir) {
             *full_for -= 1;
@@ -65,28 +67,30 @@ fn moments_of(seed: u64, missing_sync: SyncFilter) -> Vec<Moment> {
         }
         Ok(())
     });
-    story.tell();
-    drop(story);
+    workload.run();
+    drop(workload);
     disk.clear_hook();
-    std::mem::take(&mut *moments.lock().unwrap())
+    std::mem::take(&mut *crash_points.lock().unwrap())
 }
 
-/// The first failure, if there is one among so many power losses.
-fn simulate(losses: usize, missing_sync: SyncFilter) -> Result<(), String> {
-    let moments =
-        (0..).flat_map(|seed| moments_of(seed, missing_sync).into_iter().map(move |it| (seed, it)));
-    for (number, (seed, moment)) in moments.take(losses).enumerate() {
+/// Tries `losses` power losses, and describes the first one that the broker does not survive.
+fn first_failure(losses: usize, missing_sync: SyncFilter) -> Option<String> {
+    let crash_points = (0..)
+        .flat_map(|seed| crash_points_of(seed, missing_sync).into_iter().map(move |it| (seed, it)));
+    for (number, (seed, crash_point)) in crash_points.take(losses).enumerate() {
         let mut rng = Rng::with_seed(number as u64);
-        catch_unwind(AssertUnwindSafe(|| verify::survives(&moment, &mut rng)))
-            .map_err(|_| format!("loss {number}, in story {seed}, before the {}", moment.next))?;
+        if catch_unwind(AssertUnwindSafe(|| verify::survives(&crash_point, &mut rng))).is_err() {
+            let next = crash_point.next;
+            return Some(format!("loss {number}, in workload {seed}, before the {next}"));
+        }
     }
-    Ok(())
+    None
 }
 
 #[test]
 fn nothing_acknowledged_is_lost() {
     let losses = std::env::var("POWER_LOSSES").map_or(LOSSES_IN_CI, |it| it.parse().unwrap());
-    assert_eq!(simulate(losses, |_, _| false), Ok(()));
+    assert_eq!(first_failure(losses, |_, _| false), None);
     println!("{losses} power losses lost nothing that was acknowledged");
 }
 
@@ -114,7 +118,7 @@ fn the_simulation_fails_without_any_one_kind_of_sync() {
         ("the data directory", |it, path| it == SyncDir && ends(path, "data")),
     ];
     for (kind, filter) in kinds {
-        let failure = simulate(5000, filter).expect_err(kind);
+        let failure = first_failure(5000, filter).expect(kind);
         println!("without syncs of {kind}, it fails at {failure}");
     }
 }

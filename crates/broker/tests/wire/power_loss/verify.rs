@@ -10,10 +10,10 @@ use clattering_test_support::requests::*;
 use clattering_test_support::{Connection, eventually};
 use fastrand::Rng;
 
-use super::story::{
-    Facts, JOURNAL_BYTES, KEPT_BY_RETENTION, SETTINGS, State, last_plain_write, write,
+use super::workload::{
+    Expected, JOURNAL_BYTES, KEPT_BY_RETENTION, SETTINGS, State, last_plain_write, write,
 };
-use super::{Moment, changes_the_disk};
+use super::{CrashPoint, changes_the_disk};
 use crate::support::TestBroker;
 use crate::transactions::{Writer, committed_values, stable_offset};
 
@@ -21,19 +21,21 @@ use crate::transactions::{Writer, committed_values, stable_offset};
 struct Seen {
     plain: [Vec<String>; 3],
     table: BTreeMap<String, String>,
-    /// With the offset of the first.
+    /// The offset of the first record in `aging`, and the values from there on.
     aging: (usize, Vec<String>),
     commit: Option<i64>,
     transacted: (Vec<String>, Option<i64>),
     extra_topics: BTreeSet<String>,
 }
 
-pub(super) fn survives(moment: &Moment, rng: &mut Rng) {
-    // Some losses come while the broker recovers from a kill, or from the loss before.
+pub(super) fn survives(crash_point: &CrashPoint, rng: &mut Rng) {
+    // Some power losses come while the broker recovers from a kill, or from an earlier power loss.
     let disk = match rng.u8(..6) {
-        0 if !moment.needs_reboot => midway_through_a_start(moment.disk.after_kill(), rng),
-        1 => midway_through_a_start(lose_power(&moment.disk, rng), rng),
-        _ => moment.disk.clone(),
+        0 if !crash_point.needs_reboot => {
+            midway_through_a_start(crash_point.disk.after_kill(), rng)
+        }
+        1 => midway_through_a_start(lose_power(&crash_point.disk, rng), rng),
+        _ => crash_point.disk.clone(),
     };
     let disk = lose_power(&disk, rng);
     let dir = DataDir::open_existing(Arc::new(disk.clone()), Path::new("data")).unwrap();
@@ -42,15 +44,15 @@ pub(super) fn survives(moment: &Moment, rng: &mut Rng) {
     drop(dir);
 
     let broker = start(disk);
-    let mut seen = look(&broker);
-    compare(&seen, &moment.facts);
-    let attempted = &moment.facts.attempted.plain;
+    let mut seen = read_state(&broker);
+    compare(&seen, &crash_point.expected);
+    let attempted = &crash_point.expected.attempted.plain;
     if !attempted.is_empty() {
-        write(&mut broker.connect(), &last_plain_write(&moment.facts)).unwrap();
+        write(&mut broker.connect(), &last_plain_write(&crash_point.expected)).unwrap();
         seen.plain.fill(attempted.clone());
     }
-    // What was shown stays, and a retried batch is there once.
-    assert!(look(&start(lose_power(&broker.disk, rng))) == seen, "a second loss changed it");
+    // What the broker has shown survives a second power loss, and a retried batch is stored once.
+    assert!(read_state(&start(lose_power(&broker.disk, rng))) == seen, "a second loss changed it");
 }
 
 fn lose_power(disk: &MemoryFs, rng: &mut Rng) -> MemoryFs {
@@ -77,34 +79,35 @@ fn midway_through_a_start(disk: MemoryFs, rng: &mut Rng) -> MemoryFs {
     images[rng.usize(..images.len())].clone()
 }
 
-fn look(broker: &TestBroker) -> Seen {
+fn read_state(broker: &TestBroker) -> Seen {
     let topics = broker.control().topics();
     let troubles = topics.iter().flat_map(|it| &it.partitions).filter_map(|it| it.trouble.as_ref());
     assert_eq!(troubles.map(ToString::to_string).next(), None);
     assert!(["plain", "aging", "table"].iter().all(|it| broker.control().topic(it).is_ok()));
-    let line = &mut broker.connect();
+    let connection = &mut broker.connect();
     // This ends the transaction that was open.
-    Writer::start(line, "x", false);
-    let start = line.call(6, &list_offsets("aging", -2)).topics[0].partitions[0].offset;
-    let offset = eventually("the transaction's end", || stable_offset(line).ok());
+    Writer::start(connection, "x", false);
+    let start = connection.call(6, &list_offsets("aging", -2)).topics[0].partitions[0].offset;
+    let offset = eventually("the transaction's end", || stable_offset(connection).ok());
     let names = topics.iter().map(|it| it.metadata.name.to_string());
     Seen {
-        plain: [0, 1, 2].map(|index| line.read("plain", index)),
-        table: table(line),
+        plain: [0, 1, 2].map(|index| connection.read("plain", index)),
+        table: table(connection),
         aging: (
             start as usize,
-            line.fetch_from("aging", 0, start, 0).iter().flat_map(values).collect(),
+            connection.fetch_from("aging", 0, start, 0).iter().flat_map(values).collect(),
         ),
-        commit: Some(line.committed("alone", "plain")).filter(|it| *it >= 0),
-        transacted: (committed_values(line), Some(offset).filter(|it| *it >= 0)),
+        commit: Some(connection.committed("alone", "plain")).filter(|it| *it >= 0),
+        transacted: (committed_values(connection), Some(offset).filter(|it| *it >= 0)),
         extra_topics: names.filter(|name| name.starts_with("extra")).collect(),
     }
 }
 
-fn table(line: &mut Connection) -> BTreeMap<String, String> {
+fn table(connection: &mut Connection) -> BTreeMap<String, String> {
     let text = |bytes: bytes::Bytes| String::from_utf8(bytes.into()).unwrap();
     let mut table = BTreeMap::new();
-    for record in line.fetch_all("table", 0, 0).iter().flat_map(batches).flat_map(|it| it.records())
+    for record in
+        connection.fetch_all("table", 0, 0).iter().flat_map(batches).flat_map(|it| it.records())
     {
         let record = record.unwrap();
         match (text(record.key.unwrap()), record.value) {
@@ -115,20 +118,20 @@ fn table(line: &mut Connection) -> BTreeMap<String, String> {
     table
 }
 
-fn compare(seen: &Seen, facts: &Facts) {
+fn compare(seen: &Seen, expected: &Expected) {
     #[track_caller]
-    fn either<T: PartialEq + Debug>(seen: &T, facts: &Facts, part: fn(&State) -> &T) {
-        let (before, after) = (part(&facts.acknowledged), part(&facts.attempted));
+    fn either<T: PartialEq + Debug>(seen: &T, expected: &Expected, part: fn(&State) -> &T) {
+        let (before, after) = (part(&expected.acknowledged), part(&expected.attempted));
         assert!(seen == before || seen == after, "found {seen:.8?} in place of {after:.8?}");
     }
-    seen.plain.iter().for_each(|partition| either(partition, facts, |it| &it.plain));
-    either(&seen.table, facts, |it| &it.table);
-    either(&seen.commit, facts, |it| &it.commit);
-    either(&seen.transacted, facts, |it| &it.transacted);
-    either(&seen.extra_topics, facts, |it| &it.extra_topics);
+    seen.plain.iter().for_each(|partition| either(partition, expected, |it| &it.plain));
+    either(&seen.table, expected, |it| &it.table);
+    either(&seen.commit, expected, |it| &it.commit);
+    either(&seen.transacted, expected, |it| &it.transacted);
+    either(&seen.extra_topics, expected, |it| &it.extra_topics);
 
     let (start, kept) = &seen.aging;
-    either(&[&facts.attempted.aging[..*start], kept].concat(), facts, |it| &it.aging);
-    assert!(*start >= facts.acknowledged.deleted_below, "deleted records are back");
-    assert!(*start <= facts.attempted.deleted_below || kept.len() >= KEPT_BY_RETENTION);
+    either(&[&expected.attempted.aging[..*start], kept].concat(), expected, |it| &it.aging);
+    assert!(*start >= expected.acknowledged.deleted_below, "deleted records are back");
+    assert!(*start <= expected.attempted.deleted_below || kept.len() >= KEPT_BY_RETENTION);
 }

@@ -1,4 +1,5 @@
-//! A cluster on this machine, each node a process of its own. One that ends is started again.
+//! Runs a cluster on this machine, with a process for each node. A node that exits is started
+//! again.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -18,14 +19,14 @@ use crate::cli::http::{self, Http, Scheme};
 use crate::cli::serve_args::ServeArgs;
 
 const DEFAULT_DATA_DIR: &str = "clattering-cluster";
-/// Long enough to watch the others take over.
+/// The pause is long enough for a user to watch the other nodes take over.
 const RESTART_PAUSE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(50);
 
 struct Node {
     id: u16,
     command: Command,
-    /// Or else when it ended.
+    /// The running process, or else the time at which it exited.
     child: Result<Child, Instant>,
 }
 
@@ -79,7 +80,7 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
     drop(held);
     let outcome = supervise(&mut nodes, &*stop_flag()?);
     let mut running = Vec::from_iter(nodes.into_iter().filter_map(|node| node.child.ok()));
-    // These fail only for one that has ended already.
+    // These calls fail only for a process that has exited already.
     running.iter().for_each(|child| _ = kill_process(Pid::from_child(child), Signal::TERM));
     running.iter_mut().for_each(|child| _ = child.wait());
     outcome
@@ -114,7 +115,7 @@ fn supervise(nodes: &mut [Node], stop: &AtomicBool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The first node's own, and then what the others add.
+/// Returns the first node's ready line, extended by what the other nodes add.
 fn ready_line<'a>(nodes: &[Node], lines: impl Iterator<Item = &'a String>) -> String {
     let lines = Vec::from_iter(lines);
     let address = |line: &&'a String| line.split(' ').find_map(|it| it.strip_prefix("bootstrap="));

@@ -1,4 +1,4 @@
-//! `clattering cluster`: a local cluster, and the care of any.
+//! `clattering cluster` runs a local cluster, and manages the nodes of any cluster.
 
 mod local;
 

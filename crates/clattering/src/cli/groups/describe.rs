@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use crate::cli::output::{Report, progress, table};
 use crate::cli::server::warn_without_majority;
 
-/// The most that is spent on finding out the lag in seconds.
-const DATING_TIME: Duration = Duration::from_secs(1);
+/// The command spends at most this long on reading timestamps for the lag in seconds.
+const LAG_LOOKUP_TIME: Duration = Duration::from_secs(1);
 
 pub fn list(client: &mut Client) -> anyhow::Result<Report> {
-    if let Some(message) = client.lack_of_majority()? {
+    if let Some(message) = client.no_majority_warning()? {
         bail!("cannot list the groups: {}", Printable::of(&message));
     }
     let groups = client.groups()?.into_iter();
@@ -86,7 +86,7 @@ fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> 
         existing.into_iter().filter(|it| commits.contains_key(it) || owners.contains_key(it));
     let ends = client.offsets(&Vec::from_iter(wanted), Position::Latest)?;
     let starts = client.offsets(&Vec::from_iter(ends.keys().cloned()), Position::Earliest)?;
-    let deadline = Instant::now() + DATING_TIME;
+    let deadline = Instant::now() + LAG_LOOKUP_TIME;
     let progress = progress("partitions");
     let described = progress.wrap_iter(ends.iter()).map(|(partition, end)| {
         let commit = commits.get(partition).copied();

@@ -1,22 +1,25 @@
-//! `groups why` and `groups doctor`. The broker finds the words, and these lay them out.
+//! `groups why` and `groups doctor`. The broker writes the sentences, and these commands lay them
+//! out.
 
 use clattering_protocol::{Count, Quoted};
 use jiff::tz::TimeZone;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::cli::http::Api;
+use crate::cli::http::HttpApi;
 use crate::cli::output::{Report, cell, each};
 
-pub fn ask(api: &Api, group: &str, question: &str) -> anyhow::Result<Value> {
+pub fn ask(api: &HttpApi, group: &str, question: &str) -> anyhow::Result<Value> {
     api.json(&format!("/api/groups/{}{question}", utf8_percent_encode(group, NON_ALPHANUMERIC)))
 }
 
-pub fn why(api: &Api, group: &str, last: usize) -> anyhow::Result<Report> {
+pub fn why(api: &HttpApi, group: &str, last: usize) -> anyhow::Result<Report> {
     let past = ask(api, group, &format!("/rebalances?last={last}"))?;
     let under_way = ask(api, group, "")?["rebalancing"].take();
-    let stories: Vec<_> =
-        each(&past).chain(Some(&under_way).filter(|it| !it.is_null())).map(story).collect();
+    let stories: Vec<_> = each(&past)
+        .chain(Some(&under_way).filter(|it| !it.is_null()))
+        .map(describe_rebalance)
+        .collect();
     let text = match stories.is_empty() {
         true => format!(
             "No rebalance of group {} is on record since the broker started.\n",
@@ -30,7 +33,7 @@ pub fn why(api: &Api, group: &str, last: usize) -> anyhow::Result<Report> {
     })
 }
 
-pub fn story(rebalance: &Value) -> String {
+pub fn describe_rebalance(rebalance: &Value) -> String {
     let began = rebalance["start_timestamp_ms"]
         .as_i64()
         .and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
@@ -44,7 +47,7 @@ pub fn story(rebalance: &Value) -> String {
     )
 }
 
-pub fn doctor(api: &Api, group: &str, patience_seconds: u64) -> anyhow::Result<Report> {
+pub fn doctor(api: &HttpApi, group: &str, patience_seconds: u64) -> anyhow::Result<Report> {
     let json = ask(api, group, &format!("/doctor?patience_seconds={patience_seconds}"))?;
     let mut text = match each(&json["findings"]).count() {
         0 => format!("Nothing is wrong with group {}.\n", Quoted(group)),

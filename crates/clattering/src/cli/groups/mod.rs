@@ -66,10 +66,10 @@ enum Action {
     Delete(GroupId),
 }
 
-/// The doctor has found something, and has said so.
+/// The doctor has found a problem, and has already printed it.
 #[derive(Debug, thiserror::Error)]
 #[error("the doctor has findings")]
-pub struct Ailing;
+pub struct ProblemsFound;
 
 pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<()> {
     match action {
@@ -87,15 +87,15 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
         }
         Action::Doctor { group, patience_seconds, http, watch } => {
             let api = http.find(&server)?;
-            let mut is_ailing = false;
+            let mut has_problems = false;
             let shown = watch.show(&format, || {
                 let report = explain::doctor(&api, group.get(), patience_seconds)?;
-                is_ailing = each(&report.json["findings"]).next().is_some();
+                has_problems = each(&report.json["findings"]).next().is_some();
                 Ok(report)
             });
             match shown {
                 Err(failure) if !failure.is::<ClosedPipe>() => Err(failure),
-                _ if is_ailing => Err(Ailing.into()),
+                _ if has_problems => Err(ProblemsFound.into()),
                 _ => Ok(()),
             }
         }

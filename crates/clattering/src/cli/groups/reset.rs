@@ -9,7 +9,7 @@ use clattering_protocol::{Count, ErrorCode, Quoted};
 use clattering_records::{Offset, Timestamp};
 use serde_json::{Value, json};
 
-use crate::cli::args::{self, GroupId};
+use crate::cli::args::{self, ArgError, GroupId};
 use crate::cli::output::{Report, table};
 
 #[derive(Args)]
@@ -60,7 +60,7 @@ struct Target {
 pub fn run(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Report> {
     let group = args.group.get();
     let members = match client.group(group) {
-        // Commits can be laid down before a group's first member.
+        // Offsets can be committed before a group has had its first member.
         Err(failure) if failure.is(ErrorCode::GroupIdNotFound) && !args.topic.is_empty() => 0,
         found => found?.members.len(),
     };
@@ -132,12 +132,11 @@ fn targets(
     Ok(client.offsets(partitions, position)?)
 }
 
-fn parse_scope(text: &str) -> Result<(String, Vec<i32>), &'static str> {
+fn parse_scope(text: &str) -> Result<(String, Vec<i32>), ArgError> {
     let Some((topic, list)) = text.split_once(':') else {
         return Ok((text.trim().to_owned(), Vec::new()));
     };
-    let indexes = list
-        .split(',')
-        .map(|index| index.trim().parse().map_err(|_| "expected partitions such as 0,2"));
+    let indexes =
+        list.split(',').map(|index| index.trim().parse().map_err(|_| ArgError::Partitions));
     Ok((topic.trim().to_owned(), indexes.collect::<Result<_, _>>()?))
 }

@@ -1,0 +1,58 @@
+//! The quantities that experiments measure.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    EmbeddedStart,
+    FirstProduce,
+    StartTime,
+    JoinTime,
+    LeaveTime,
+    JoinCpu,
+    Disk,
+    Memory,
+    RestartTime,
+    FailoverTime,
+    IdleCpu,
+    Cpu,
+    CpuPerRecord,
+    ProduceRate,
+    ProduceCpu,
+    FetchRate,
+    FetchCpu,
+    RequestRate,
+    TopRate,
+    P99,
+}
+
+impl Metric {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::StartTime
+            | Self::JoinTime
+            | Self::LeaveTime
+            | Self::RestartTime
+            | Self::FailoverTime => "s",
+            Self::Disk | Self::Memory => "MB",
+            Self::JoinCpu | Self::EmbeddedStart | Self::FirstProduce | Self::Cpu | Self::P99 => {
+                "ms"
+            }
+            Self::IdleCpu => "%",
+            Self::CpuPerRecord | Self::ProduceCpu | Self::FetchCpu => "ns",
+            Self::ProduceRate | Self::FetchRate | Self::RequestRate | Self::TopRate => "k/s",
+        }
+    }
+}
+
+/// A value is in its metric's unit.
+pub type Samples = Vec<(Metric, f64)>;
+
+pub const MEGABYTE: f64 = 1e6;
+
+/// Returns a random time from `least` up to `least + span`.
+pub fn random_time(rng: &mut Rng, least: Duration, span: Duration) -> Duration {
+    least + span.mul_f64(rng.f64())
+}
