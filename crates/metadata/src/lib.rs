@@ -1,35 +1,46 @@
-//! Topics, settings, users, ACLs and producer ids. An implementation detail of `clattering`.
+//! This crate holds the cluster's metadata: topics, settings, users, ACLs and producer ids. It is an
+//! implementation detail of `clattering`.
 //!
-//! Everything here is pure. A decision reads an [`Image`] and the [`Settings`] and yields
-//! [`Change`]s; the caller makes those durable, applies them, and only then replies.
+//! Nothing here does I/O. An admin function reads an [`Image`] and the [`Settings`], and returns
+//! [`Change`]s with a response. The caller makes the changes durable, applies them, and then replies.
+//!
+//! Each module imports only from those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `admin` | Decides the admin APIs, such as CreateTopics and AlterConfigs |
+//! | `settings` | Reads and checks the broker's settings, and computes each topic's effective ones |
+//! | `image` | Holds a snapshot of all metadata, and the records that change it |
+//! | `acl` | Decides whether the ACLs allow an operation |
+//! | `definitions` | Lists every setting with its type, default and range |
+//! | `address`, `refusal` | Define `HOST:PORT`, and an error code with its message |
 
 mod acl;
+mod address;
 mod admin;
-mod change;
+mod definitions;
 mod image;
-mod node;
-mod overrides;
 mod refusal;
 mod settings;
-mod table;
-mod topic;
-mod users;
 
 pub use acl::{Acl, Acls, Operation, Pattern, Permission, Resource, ResourceType, Subject};
+pub use address::{Address, AddressError};
 pub use admin::{
     alter_configs, alter_credentials, create_acls, create_partitions, create_topics, delete_acls,
     delete_topics, describe_acls, describe_configs, describe_credentials,
     incremental_alter_configs, list_config_resources, plan_topic,
 };
-pub use change::{Change, DecodeError};
 pub use image::Image;
-pub use node::Registration;
-pub use overrides::Overrides;
+pub use image::change::{Change, DecodeError};
+pub use image::node::Registration;
+pub use image::overrides::{GroupSettings, Overrides};
+pub use image::topic::{
+    CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name,
+};
+pub use image::users::Users;
 pub use refusal::Refusal;
 pub use settings::{
-    Address, AddressError, AuthorizerSettings, Environment, GroupSettings, ListenerSettings,
-    Mechanism, PeerSettings, Pem, PrincipalRules, SaslSettings, SettingError, Settings,
-    TlsSettings, TopicConfig, ignored_warning,
+    AuthorizerSettings, Environment, ListenerSettings, Mechanism, PeerSettings, Pem,
+    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, TlsSettings,
+    TopicConfig, ignored_warning,
 };
-pub use topic::{CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name};
-pub use users::Users;

@@ -1,4 +1,4 @@
-//! Why a request was refused.
+//! A refusal tells a client why its request failed.
 
 use std::fmt;
 
@@ -7,7 +7,8 @@ use clattering_protocol::{ErrorCode, Printable};
 /// Messages quote the client's text, and must still fit a 16-bit string on the wire.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
-/// An error code with its message. `Display` escapes control characters; `message` is for the wire.
+/// A refusal is an error code with its message. `Display` escapes control characters, and `message`
+/// is for the wire.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Refusal {
     pub code: ErrorCode,
@@ -21,12 +22,12 @@ impl Refusal {
         Self { code, message }
     }
 
-    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
-        Self::new(ErrorCode::InvalidRequest, message)
+    pub(crate) fn invalid_request(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message.to_string())
     }
 
-    pub(crate) fn invalid_config(message: impl Into<String>) -> Self {
-        Self::new(ErrorCode::InvalidConfig, message)
+    pub(crate) fn invalid_config(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::InvalidConfig, message.to_string())
     }
 }
 

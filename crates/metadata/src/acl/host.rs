@@ -1,10 +1,10 @@
-//! The host of an ACL: `*`, an address, or a range of addresses such as `10.0.0.0/8`.
+//! The host of an ACL is `*`, an address, or a range of addresses such as `10.0.0.0/8`.
 
 use std::net::IpAddr;
 
 use super::WILDCARD;
 
-/// Any text without a slash passes, and if it is no address it matches nobody.
+/// Any text without a slash is valid. If it is not an address, it matches no client.
 pub(crate) fn is_valid_host(host: &str) -> bool {
     !host.contains('/') || range(host).is_some()
 }
@@ -21,7 +21,7 @@ pub(super) fn includes(host: &str, client: IpAddr) -> bool {
         })
 }
 
-/// An address in the range, and how many of its last bits may differ.
+/// Returns an address in the range, and how many of its last bits may differ.
 fn range(host: &str) -> Option<(IpAddr, u32)> {
     let Some((address, length)) = host.split_once('/') else {
         return Some((host.parse().ok()?, 0));

@@ -1,4 +1,4 @@
-//! Access control lists: what one says, and in `set` what they decide together.
+//! This module defines one ACL, and `set` decides what all ACLs together allow.
 //!
 //! The numbers of the enums are those on the wire and in the metadata log.
 
@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use self::host::is_valid_host;
 pub use self::set::{Acls, Subject};
 
-/// As a literal name or a host, it stands for all.
+/// As a literal name or as a host, the wildcard matches everything.
 const WILDCARD: &str = "*";
 pub(crate) const CLUSTER_NAME: &str = "kafka-cluster";
 
@@ -31,7 +31,7 @@ macro_rules! numbered {
 }
 
 numbered! {
-    /// What a client does to a resource. Only an ACL says `All`.
+    /// An operation is what a client does to a resource. `All` appears only in ACLs.
     Operation {
         All = 2, Read = 3, Write = 4, Create = 5, Delete = 6, Alter = 7, Describe = 8,
         ClusterAction = 9, DescribeConfigs = 10, AlterConfigs = 11, IdempotentWrite = 12,
@@ -46,7 +46,7 @@ numbered! {
 numbered!(Pattern { Literal = 3, Prefixed = 4 });
 numbered!(Permission { Deny = 2, Allow = 3 });
 
-/// A thing that ACLs protect.
+/// A resource is something that ACLs protect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource<'a> {
     Topic(&'a str),
@@ -55,7 +55,7 @@ pub enum Resource<'a> {
     TransactionalId(&'a str),
 }
 
-/// Allows or denies one operation on the resources that it names.
+/// An ACL allows or denies one operation on the resources that it names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acl {
     pub resource_type: ResourceType,
@@ -103,8 +103,9 @@ impl Acl {
         }
     }
 
-    /// Whoever is allowed to use a thing may also describe it. A denial implies nothing.
-    fn is_about(&self, operation: Operation) -> bool {
+    /// An ACL that allows the use of a resource also allows describing it. A denial implies no
+    /// other denial.
+    fn covers(&self, operation: Operation) -> bool {
         use Operation::*;
         let is_implied = matches!(
             (self.operation, operation),

@@ -1,4 +1,4 @@
-//! All ACLs, indexed so that a decision visits only those of its resource and its principal.
+//! The ACLs are indexed, so that a decision visits only those of its resource and its principal.
 
 use std::iter;
 use std::net::IpAddr;
@@ -8,21 +8,20 @@ use std::sync::Arc;
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
 use super::{Acl, Operation, Pattern, Permission, Resource, ResourceType, WILDCARD, host};
-use crate::AuthorizerSettings;
 
 const ANY_PRINCIPAL: &str = "User:*";
 
 type ByPrincipal = Map<Arc<str>, Set<Acl>>;
 type ByName = Map<Arc<str>, ByPrincipal>;
 
-/// No name or principal stays without an ACL.
+/// The index has no empty entries: each name and principal in it has an ACL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acls {
     index: Map<(ResourceType, Pattern), ByName>,
     count: usize,
 }
 
-/// A client that ACLs apply to.
+/// This identifies a client that ACLs apply to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Subject {
     pub principal: Arc<str>,
@@ -31,22 +30,12 @@ pub struct Subject {
     pub may_use_unlisted: bool,
 }
 
-impl AuthorizerSettings {
-    /// `None` for a super user.
-    pub fn subject(&self, principal: &str, host: IpAddr) -> Option<Subject> {
-        self.super_users.iter().all(|it| it != principal).then(|| Subject {
-            principal: principal.into(),
-            host: host.to_canonical(),
-            may_use_unlisted: self.allows_if_no_acl,
-        })
-    }
-}
-
 impl Acls {
     /// One denial outweighs any number of permissions.
     pub fn allow(&self, who: &Subject, operation: Operation, resource: Resource<'_>) -> bool {
         let (kind, name) = resource.parts();
-        let lists = self.literal(kind, name).into_iter().chain(self.broader(kind, name));
+        let lists =
+            self.literal(kind, name).into_iter().chain(self.wildcard_and_prefixes(kind, name));
         let mut lists = lists.peekable();
         if lists.peek().is_none() {
             return who.may_use_unlisted;
@@ -54,14 +43,18 @@ impl Acls {
         is_allowed(lists, who, operation)
     }
 
-    /// Whether some topic, which need not exist, is open to `operation`.
+    /// Returns true if the client may perform `operation` on some topic, which need not exist.
     pub fn allow_some_topic(&self, who: &Subject, operation: Operation) -> bool {
         let kind = ResourceType::Topic;
         let names = [Pattern::Literal, Pattern::Prefixed].map(|it| self.index.get(&(kind, it)));
         who.may_use_unlisted && self.literal(kind, WILDCARD).is_none()
             || names.into_iter().flatten().flatten().any(|(name, list)| {
                 is_allowed(iter::once(list), who, operation)
-                    && is_allowed(self.broader(kind, name).chain([list]), who, operation)
+                    && is_allowed(
+                        self.wildcard_and_prefixes(kind, name).chain([list]),
+                        who,
+                        operation,
+                    )
             })
     }
 
@@ -69,7 +62,7 @@ impl Acls {
         self.count
     }
 
-    /// In order, so those of one resource pattern come together.
+    /// Returns the ACLs in order, so that those of one resource pattern come together.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Acl> {
         self.index.values().flat_map(Map::values).flat_map(Map::values).flatten()
     }
@@ -99,8 +92,8 @@ impl Acls {
         self.index.get(&(kind, Pattern::Literal))?.get(name)
     }
 
-    /// The lists of the wildcard, and of each prefix of `name`.
-    fn broader<'a>(
+    /// Returns the ACLs of the wildcard, and those of each prefix of `name`.
+    fn wildcard_and_prefixes<'a>(
         &'a self,
         kind: ResourceType,
         name: &'a str,
@@ -130,12 +123,12 @@ fn is_allowed<'a>(
     let relevant = own
         .flatten()
         .flatten()
-        .filter(|acl| acl.is_about(operation) && host::includes(&acl.host, who.host));
-    // `Deny` is the lesser.
+        .filter(|acl| acl.covers(operation) && host::includes(&acl.host, who.host));
+    // `Deny` sorts before `Allow`, so any denial wins.
     relevant.map(|acl| acl.permission).min() == Some(Permission::Allow)
 }
 
-/// Changes the value of `key`, and leaves no empty one behind.
+/// Changes the value of `key`, and removes the key if the value is then empty.
 fn edit<K: Ord, V: Clone + Default + PartialEq>(
     map: &mut Map<K, V>,
     key: K,

@@ -1,4 +1,4 @@
-//! DescribeAcls, CreateAcls and DeleteAcls.
+//! This module decides DescribeAcls, CreateAcls and DeleteAcls.
 
 use std::collections::BTreeSet;
 
@@ -19,16 +19,16 @@ use crate::acl::{CLUSTER_NAME, is_valid_host};
 use crate::{Acl, Change, Image, Operation, Pattern, Permission, Refusal, ResourceType, Settings};
 
 const MAX_ACLS: usize = 200_000;
-/// Of an ACL's resource name, principal and host together.
+/// An ACL's resource name, principal and host may have this many bytes together.
 const MAX_ACL_BYTES: usize = 1024;
-/// How many ACLs one request may create or delete, as in Kafka.
+/// One request may create or delete this many ACLs, as in Kafka.
 const MAX_CHANGES: usize = 10_000;
 /// Each filter visits every ACL, and other changes to the metadata wait meanwhile.
 const MAX_COMPARISONS: usize = 100_000_000;
 
-/// In a filter, any value of the field.
+/// In a filter, this matches any value of the field.
 const ANY: i8 = 1;
-/// In a filter, every pattern that applies to the name.
+/// In a filter, this matches every pattern that applies to the name.
 const MATCH: i8 = 2;
 
 pub fn describe_acls(
@@ -74,7 +74,7 @@ pub fn create_acls(
     settings: &Settings,
     request: &CreateAclsRequest,
 ) -> (Vec<Change>, CreateAclsResponse) {
-    // Kafka fails at these before it looks at any item.
+    // If any item has a value that only a filter may have, Kafka fails the whole request.
     let is_filter =
         |it: &AclCreation| numbers(it).contains(&ANY) || it.resource_pattern_type == MATCH;
     if settings.authorizer.is_some() && request.creations.iter().any(is_filter) {
@@ -114,7 +114,7 @@ pub fn delete_acls(
     request: &DeleteAclsRequest,
 ) -> (Vec<Change>, DeleteAclsResponse) {
     let all: Vec<_> = image.acls().iter().collect();
-    let (mut doomed, mut listed, mut comparisons) = (BTreeSet::new(), 0, 0);
+    let (mut to_delete, mut listed, mut comparisons) = (BTreeSet::new(), 0, 0);
     let mut delete = |filter: &Filter, deleted: &mut Vec<_>| {
         check_enabled(settings)?;
         check_filter(filter)?;
@@ -124,7 +124,7 @@ pub fn delete_acls(
         check_size(listed + found.len() <= MAX_CHANGES)?;
         listed += found.len();
         deleted.extend(found.iter().copied().map(matching));
-        doomed.extend(found);
+        to_delete.extend(found);
         Ok(())
     };
     let results = request.filters.iter().map(|filter| {
@@ -134,7 +134,7 @@ pub fn delete_acls(
         result
     });
     let response = DeleteAclsResponse::default().with_filter_results(results.collect());
-    let changes = doomed.into_iter().map(|acl| Change::Acl { acl: acl.clone(), exists: false });
+    let changes = to_delete.into_iter().map(|acl| Change::Acl { acl: acl.clone(), exists: false });
     (changes.collect(), response)
 }
 

@@ -1,11 +1,11 @@
-//! CreatePartitions.
+//! This module decides CreatePartitions.
 
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::create_partitions_request::CreatePartitionsTopic as Wanted;
 use clattering_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use clattering_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::{distinct, plan};
+use super::{distinct, new_topic};
 use crate::{Change, Image, Refusal, Settings, Topic};
 
 /// Decides a CreatePartitions request.
@@ -36,7 +36,7 @@ fn decide(
         Some(wanted.count.saturating_sub(image.topic(&wanted.name)?.partitions).max(0))
     });
     let message = "Excessively large number of additional partitions per request.";
-    plan::check_bound(added.map(i64::from).sum(), message)?;
+    new_topic::check_request_limit(added.map(i64::from).sum(), message)?;
 
     let duplicate = || Refusal::invalid_request("Duplicate topic name.");
     let mut results: Vec<_> = repeated.iter().map(|(it, _)| refused(it, duplicate())).collect();
@@ -95,10 +95,10 @@ fn check(
         }
         assignments
             .iter()
-            .try_for_each(|it| plan::check_replicas(image, settings, &it.broker_ids))?;
+            .try_for_each(|it| new_topic::check_replicas(image, settings, &it.broker_ids))?;
     }
-    plan::check_room(settings, existing, added)?;
-    plan::check_directory_names(name, count)
+    new_topic::check_capacity(settings, existing, added)?;
+    new_topic::check_directory_names(name, count)
 }
 
 fn result(wanted: &Wanted) -> CreatePartitionsTopicResult {

@@ -1,4 +1,4 @@
-//! CreateTopics.
+//! This module decides CreateTopics.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,12 +10,12 @@ use clattering_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::TopicId;
 
-use super::{distinct, plan};
+use super::{distinct, new_topic};
+use crate::definitions::{self, Definition};
 use crate::settings::{Layers, Source};
-use crate::table::{self, Definition};
 use crate::{Change, Image, Overrides, Refusal, Settings, Topic};
 
-/// Stands for the broker's default in a partition count or a replication factor.
+/// As a partition count or a replication factor, this asks for the broker's default.
 const DEFAULT: i32 = -1;
 
 /// Decides a CreateTopics request. `new_id` is called once for each topic that passes its checks.
@@ -41,21 +41,21 @@ fn decide(
     request: &CreateTopicsRequest,
     mut new_id: impl FnMut(&str) -> TopicId,
 ) -> Result<(Vec<Change>, Vec<CreatableTopicResult>), Refusal> {
-    let (candidates, screened_out) = screen(request);
+    let (candidates, bad_names) = split_off_bad_names(request);
     let asked: i64 = candidates.iter().map(|it| i64::from(partitions(settings, it).max(0))).sum();
-    plan::check_bound(asked, "Excessively large number of partitions per request.")?;
+    new_topic::check_request_limit(asked, "Excessively large number of partitions per request.")?;
 
     let (mut changes, mut results) = (Vec::new(), Vec::new());
     let (mut existing, mut records) = (image.partition_count(), 0);
-    // This request's new topics, by their names in lower case.
+    // This holds the request's new topics, by their names in lower case.
     let mut accepted = HashMap::new();
     for wanted in candidates {
         let lowercase = wanted.name.to_ascii_lowercase();
-        let verdict = match accepted.get(&lowercase).filter(|_| image.ignores_case()) {
-            Some(&other) => Err(plan::case_collision(&wanted.name, other)),
+        let outcome = match accepted.get(&lowercase).filter(|_| image.ignores_case()) {
+            Some(&other) => Err(new_topic::case_collision(&wanted.name, other)),
             None => check(image, settings, wanted, existing),
         };
-        match verdict {
+        match outcome {
             Ok(overrides) => {
                 accepted.insert(lowercase, wanted.name.as_str());
                 let (name, partitions) =
@@ -69,21 +69,26 @@ fn decide(
             Err(refusal) => results.push(refused(wanted, refusal)),
         }
     }
-    plan::check_bound(records, "Unable to perform excessively large batch operation.")?;
-    results.extend(screened_out);
+    new_topic::check_request_limit(
+        records,
+        "Unable to perform excessively large batch operation.",
+    )?;
+    results.extend(bad_names);
     Ok((changes, results))
 }
 
 /// Sets aside repeated and reserved names, which Kafka answers last.
-fn screen(request: &CreateTopicsRequest) -> (Vec<&CreatableTopic>, Vec<CreatableTopicResult>) {
+fn split_off_bad_names(
+    request: &CreateTopicsRequest,
+) -> (Vec<&CreatableTopic>, Vec<CreatableTopicResult>) {
     let (mut candidates, mut results) = (Vec::new(), Vec::new());
     for (wanted, repeated) in distinct(&request.topics, |wanted| wanted.name.clone()) {
-        let verdict = if repeated {
+        let outcome = if repeated {
             Err(Refusal::new(ErrorCode::InvalidRequest, "Duplicate topic name."))
         } else {
-            plan::check_not_reserved(&wanted.name)
+            new_topic::check_not_reserved(&wanted.name)
         };
-        match verdict {
+        match outcome {
             Ok(()) => candidates.push(wanted),
             Err(refusal) => results.push(refused(wanted, refusal)),
         }
@@ -105,14 +110,14 @@ fn check(
     wanted: &CreatableTopic,
     existing_partitions: i64,
 ) -> Result<Overrides, Refusal> {
-    plan::check_name_is_free(image, &wanted.name)?;
+    new_topic::check_name_is_free(image, &wanted.name)?;
     let overrides = overrides(wanted)?;
     if wanted.assignments.is_empty() {
         check_counts(image, settings, wanted)?;
     } else {
         check_assignments(image, settings, wanted)?;
     }
-    plan::check_room(settings, existing_partitions, partitions(settings, wanted))?;
+    new_topic::check_capacity(settings, existing_partitions, partitions(settings, wanted))?;
     Ok(overrides)
 }
 
@@ -125,7 +130,7 @@ fn overrides(wanted: &CreatableTopic) -> Result<Overrides, Refusal> {
     }
     let pairs = wanted.configs.iter().filter_map(|it| Some((&*it.name, it.value.as_deref()?)));
     let overrides = Overrides::parse(pairs)?;
-    overrides.check_together()?;
+    overrides.check_combination()?;
     Ok(overrides)
 }
 
@@ -143,8 +148,8 @@ fn check_counts(
             return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
         }
     };
-    plan::check_partitions(partitions(settings, wanted))?;
-    plan::check_replication(image, settings, factor)
+    new_topic::check_partitions(partitions(settings, wanted))?;
+    new_topic::check_replication(image, settings, factor)
 }
 
 fn check_assignments(
@@ -171,7 +176,7 @@ fn check_assignments(
                 format!("Found multiple manual partition assignments for partition {index}");
             return invalid(message);
         }
-        plan::check_replicas(image, settings, &assignment.broker_ids)?;
+        new_topic::check_replicas(image, settings, &assignment.broker_ids)?;
     }
     if !indexes.into_iter().eq(0..partitions(settings, wanted)) {
         return invalid("partitions should be a consecutive 0-based integer sequence".to_owned());
@@ -192,7 +197,7 @@ fn created(
     wanted: &CreatableTopic,
     topic: &Topic,
 ) -> CreatableTopicResult {
-    let shown = table::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
+    let shown = definitions::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
     CreatableTopicResult::default()
         .with_name(wanted.name.clone())
         .with_topic_id(topic.id.0)

@@ -1,4 +1,4 @@
-//! DeleteTopics, by name and by id.
+//! This module decides DeleteTopics, by name and by id.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use clattering_records::TopicId;
 use super::distinct;
 use crate::{Change, Image, Refusal, Settings, Topic};
 
-/// The first version that knows TOPIC_DELETION_DISABLED.
+/// This is the first version that has the error TOPIC_DELETION_DISABLED.
 const DISABLED_ERROR_VERSION: i16 = 3;
 
-/// One item of a request. A valid one has either a name or an id.
+/// A target is one item of a request. A valid one has either a name or an id.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Target<'a> {
     name: Option<&'a TopicName>,

@@ -1,8 +1,9 @@
-//! DescribeConfigs.
+//! This module answers DescribeConfigs.
 //!
-//! A setting's synonyms are the values that compete for it, strongest first; the first gives its
-//! source. As in Kafka, a setting in another unit (`log.retention.hours`) supplies a topic's value
-//! without being a synonym or a source, unless the one in milliseconds is set too.
+//! A setting's synonyms are all the values that could apply to it, in order of precedence. The
+//! first synonym gives the setting's source. As in Kafka, a setting in another unit
+//! (`log.retention.hours`) supplies a topic's value without being a synonym or a source, unless the
+//! setting in milliseconds is set too.
 
 use std::collections::BTreeSet;
 
@@ -15,13 +16,13 @@ use clattering_protocol::messages::describe_configs_response::{
 use clattering_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use indexmap::IndexSet;
 
-use super::resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
+use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
+use crate::definitions::{self, Definition, Kind};
 use crate::settings::{CLUSTER_WIDE, Layers, Source};
-use crate::table::{self, Definition, Kind};
 use crate::{Image, Overrides, Refusal, Settings, check_topic_name};
 
-/// A few bytes of request ask for kilobytes of reply. So one reply holds no more entries than a
-/// description of every topic would, plus this many.
+/// A few bytes of request can ask for kilobytes of reply. So a reply holds at most as many entries
+/// as a description of every topic, plus this many.
 const SPARE_ENTRIES: usize = 100_000;
 
 /// Answers a DescribeConfigs request.
@@ -30,9 +31,10 @@ pub fn describe_configs(
     settings: &Settings,
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    let has_unknown_type = !request.resources.iter().all(|it| resource::is_known(it.resource_type));
+    let has_unknown_type =
+        !request.resources.iter().all(|it| config_resource::is_known(it.resource_type));
     let layers = Layers::new(image, settings);
-    let mut room = SPARE_ENTRIES + image.topics().len() * table::TOPIC.len();
+    let mut room = SPARE_ENTRIES + image.topics().len() * definitions::TOPIC.len();
     let results = request.resources.iter().map(|resource| {
         let outcome = if has_unknown_type {
             Err(Refusal::invalid_request(
@@ -64,7 +66,7 @@ fn result(resource: &Resource, outcome: Result<Vec<Entry>, Refusal>) -> Describe
     }
 }
 
-/// The question about one resource.
+/// A query asks for the settings of one resource.
 struct Query<'a> {
     request: &'a DescribeConfigsRequest,
     resource: &'a Resource,
@@ -79,7 +81,7 @@ impl Query<'_> {
                 check_topic_name(name)?;
                 let unknown = || Refusal::new(ErrorCode::UnknownTopicOrPartition, "");
                 let topic = image.topic(name).ok_or_else(unknown)?;
-                Ok(self.inheriting(table::TOPIC, &topic.overrides, Source::Topic))
+                Ok(self.inheriting(definitions::TOPIC, &topic.overrides, Source::Topic))
             }
             (BROKER, "") => Ok(self.cluster_defaults()),
             (BROKER, id) => self.check_broker(id, " or empty string,").map(|()| self.broker()),
@@ -90,7 +92,7 @@ impl Query<'_> {
             }
             (GROUP, "") => Err(Refusal::invalid_request("Group name must not be empty")),
             (GROUP, id) => {
-                Ok(self.inheriting(table::GROUP, image.group_overrides(id), Source::Group))
+                Ok(self.inheriting(definitions::GROUP, image.group_overrides(id), Source::Group))
             }
             // There is no subscription to client metrics.
             _ => Ok(Vec::new()),
@@ -110,7 +112,7 @@ impl Query<'_> {
         }
     }
 
-    /// The entries of a topic or a group, whose own values have `source`.
+    /// Returns the entries of a topic or a group, whose own values have `source`.
     fn inheriting(
         &self,
         definitions: &[Definition],
@@ -135,9 +137,9 @@ impl Query<'_> {
     }
 
     fn broker(&self) -> Vec<Entry> {
-        let Layers { broker, cluster, given } = self.layers;
-        let usual =
-            table::broker_settings().filter(|it| !it.hidden || given.get(it.name).is_some());
+        let Layers { broker, cluster, static_config } = self.layers;
+        let usual = definitions::broker_settings()
+            .filter(|it| !it.hidden || static_config.get(it.name).is_some());
         let mut names: IndexSet<&str> = usual.map(|definition| definition.name).collect();
         names.extend(broker.names().chain(cluster.names()));
         let shown = names.into_iter().filter(|name| self.asks_for(name));
@@ -156,9 +158,10 @@ impl Query<'_> {
         entries.collect()
     }
 
-    /// The entry has the value of its first synonym. A name that is in no table may be a secret's.
+    /// The entry has the value of its first synonym. The value of an unknown setting is hidden,
+    /// because it may be a secret.
     fn broker_entry(&self, name: &str, mut synonyms: Vec<Synonym>) -> Entry {
-        let entry = match table::broker_or_listener_setting(name) {
+        let entry = match definitions::broker_or_listener_setting(name) {
             Some(definition) => {
                 let value = synonyms.first().and_then(|strongest| strongest.value.clone());
                 let read_only = !definition.dynamic || definition.name != name;
@@ -172,12 +175,13 @@ impl Query<'_> {
         entry.with_name(name.to_owned().into())
     }
 
-    /// A setting without a value has no synonyms, whatever stands in for it.
+    /// A setting without a value has no synonyms, even if it has a fallback.
     fn broker_synonyms(&self, name: &str) -> Vec<Synonym> {
         let mut synonyms = self.values_of(name);
         if !synonyms.is_empty() {
-            let broker_wide = table::broker_or_listener_setting(name).filter(|it| it.name != name);
-            let weaker = broker_wide.into_iter().chain(table::fallbacks(name));
+            let broker_wide =
+                definitions::broker_or_listener_setting(name).filter(|it| it.name != name);
+            let weaker = broker_wide.into_iter().chain(definitions::fallbacks(name));
             synonyms.extend(weaker.flat_map(|definition| self.values_of(definition.name)));
         }
         synonyms
@@ -186,7 +190,7 @@ impl Query<'_> {
     fn values_of(&self, name: &str) -> Vec<Synonym> {
         let set = self.layers.values(name).map(|(value, source)| synonym(name, value, source));
         // Kafka has no default for the id, which is always set.
-        let definition = table::broker_setting(name).filter(|_| name != "node.id");
+        let definition = definitions::broker_setting(name).filter(|_| name != "node.id");
         set.chain(definition.and_then(default_synonym)).collect()
     }
 

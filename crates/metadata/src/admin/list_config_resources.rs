@@ -1,10 +1,10 @@
-//! ListConfigResources (KIP-1142).
+//! This module answers ListConfigResources (KIP-1142).
 
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::list_config_resources_response::ConfigResource;
 use clattering_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, is_known};
+use super::config_resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, is_known};
 use crate::{Image, Settings};
 
 /// Answers a ListConfigResources request. A group is listed if it sets something.
@@ -16,7 +16,7 @@ pub fn list_config_resources(
 ) -> ListConfigResourcesResponse {
     let (response, asked) = (ListConfigResourcesResponse::default(), &request.resource_types);
     if version == 0 {
-        // It lists only subscriptions to client metrics, and there are none.
+        // Version 0 lists only subscriptions to client metrics, and there are none.
         return response;
     }
     if !asked.iter().copied().all(is_known) {

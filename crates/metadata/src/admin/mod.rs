@@ -1,34 +1,34 @@
-//! The decisions behind the admin APIs, one file each.
+//! These functions decide the admin APIs. Each API, or family of APIs, has one file.
 //!
-//! Checks run in Kafka's order, so a request with several faults gets Kafka's answer. Every
+//! Checks run in Kafka's order, so a request with several mistakes gets Kafka's answer. Every
 //! response encodes at every version of its API.
 
 mod acls;
 mod alter_configs;
+mod config_resource;
 mod create_partitions;
 mod create_topics;
-mod credentials;
 mod delete_topics;
 mod describe_configs;
 mod list_config_resources;
-mod plan;
-mod resource;
+mod new_topic;
+mod scram_credentials;
 
 pub use acls::{create_acls, delete_acls, describe_acls};
 pub use alter_configs::{alter_configs, incremental_alter_configs};
 pub use create_partitions::create_partitions;
 pub use create_topics::create_topics;
-pub use credentials::{alter_credentials, describe_credentials};
 pub use delete_topics::delete_topics;
 pub use describe_configs::describe_configs;
 pub use list_config_resources::list_config_resources;
-pub use plan::plan_topic;
+pub use new_topic::plan_topic;
+pub use scram_credentials::{alter_credentials, describe_credentials};
 
 use std::hash::Hash;
 
 use indexmap::IndexMap;
 
-/// The first item of each key, in order, with whether the key came again.
+/// Returns the first item of each key, in order, and whether that key was repeated.
 fn distinct<T, K: Hash + Eq>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,

@@ -1,29 +1,31 @@
-//! Settings from environment variables, as the Apache, Confluent and Bitnami images spell them.
+//! This module reads settings from environment variables, as the Apache, Confluent and Bitnami
+//! images spell them.
 //!
 //! These images share the `KAFKA_` prefix with the JVM's options and with Kubernetes' service
-//! links. So a variable that is no setting is ignored, unless it looks like one about security.
+//! links. So a variable that is not a setting is ignored, unless its name suggests that it is about
+//! security.
 
 use std::collections::BTreeMap;
 
 use super::listeners::{ADVERTISED, LISTENERS, PROTOCOL_MAP};
-use super::{Given, SettingError, listeners};
-use crate::table;
+use super::{SettingError, StaticConfig, listeners};
+use crate::definitions;
 
 const CLUSTER_ID_VARIABLES: [&str; 3] =
     ["CLUSTER_ID", "KAFKA_CLUSTER_ID", "KAFKA_KRAFT_CLUSTER_ID"];
 const SECURITY_WORDS: &str = "acl acls auth authentication authorization authorizer certificate jaas \
     kerberos keystore keytab oauth oauthbearer password passwords sasl scram security ssl tls truststore user users";
-/// Loggers and Kubernetes' service links, which may be named after anything.
+/// These parts mark loggers and Kubernetes' service links, whose names may contain any word.
 const HARMLESS: [&str; 5] = ["log4j", "event.logger", "service.host", "service.port", ".port"];
 const CONTROLLER_NAMES: &str = "controller.listener.names";
-/// The JVM option that names a file of users and passwords.
+/// This JVM option names a file of users and passwords.
 const JAAS_OPTION: &str = "java.security.auth.login.config";
 
-/// What the variables say.
+/// This holds what the environment variables say.
 #[derive(Debug, Default)]
 pub struct Environment {
     pub cluster_id: Option<String>,
-    /// The variables that are no settings.
+    /// These variables are not settings.
     pub ignored: Vec<String>,
     settings: BTreeMap<String, String>,
     /// Bitnami's image listens on 9092, whatever it advertises.
@@ -51,7 +53,9 @@ impl Environment {
             return Ok(());
         }
         let Some(name) = setting_name(&variable) else { return Ok(()) };
-        if table::broker_or_listener_setting(&name).is_some() || table::is_unlisted(&name) {
+        if definitions::broker_or_listener_setting(&name).is_some()
+            || definitions::is_unlisted(&name)
+        {
             self.is_bitnami |= variable.starts_with("KAFKA_CFG_");
             self.settings.insert(name, value.to_owned());
         } else if looks_like_security(&name, value) {
@@ -62,14 +66,15 @@ impl Environment {
         Ok(())
     }
 
-    /// The names and values of the settings, so that placeholders in the values can be resolved.
+    /// Returns the names and values of the settings, so that the caller can resolve placeholders in
+    /// the values.
     pub fn settings_mut(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
         self.settings.iter_mut().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// The settings of a file, and then those of the variables.
+    /// Returns the settings of a file, followed by those of the variables, which override them.
     ///
-    /// Variables that give listeners replace all that the file says of them.
+    /// If the variables give listeners, those replace all of the file's listeners.
     pub fn over(&self, file: Vec<(String, String)>) -> Result<Vec<(String, String)>, SettingError> {
         let mut file: Vec<_> = file
             .into_iter()
@@ -95,22 +100,24 @@ impl Environment {
         if list.contains("CONTROLLER://") && of_file(CONTROLLER_NAMES).is_none() {
             variables.entry(CONTROLLER_NAMES.into()).or_insert("CONTROLLER".into());
         }
-        let is_guarded = |pairs: &[(String, String)]| {
-            Given::parse(pairs.iter().cloned()).and_then(|given| listeners::any_is_guarded(&given))
+        let is_secured = |pairs: &[(String, String)]| {
+            StaticConfig::parse(pairs.iter().cloned())
+                .and_then(|config| listeners::any_is_secured(&config))
         };
-        let was_guarded = is_guarded(&file);
+        let was_secured = is_secured(&file);
         file.retain(|(name, _)| ![LISTENERS, ADVERTISED].contains(&name.as_str()));
         file.extend(variables);
-        match was_guarded {
+        match was_secured {
             Err(refusal @ SettingError::Security { .. }) => Err(refusal),
-            Ok(true) if !is_guarded(&file)? => Err(SettingError::Invalid(
+            Ok(true) if !is_secured(&file)? => Err(SettingError::Invalid(
                 "the file's listeners have TLS or SASL, and the variables would replace them with plain ones".into(),
             )),
             _ => Ok(file),
         }
     }
 
-    /// Each is bound on every interface, as in the images, unless the file gives it a host.
+    /// Derives the listeners from the advertised ones. As in the images, each binds every
+    /// interface, unless the file gives it a host.
     fn listeners_for(&self, advertised: &str, of_file: &str) -> String {
         let bound = advertised.split(',').map(|listener| {
             let Some((name, _, port)) = parts(listener) else { return listener.to_owned() };
@@ -123,7 +130,7 @@ impl Environment {
     }
 }
 
-/// A listener's name, host and port.
+/// Returns a listener's name, host and port.
 fn parts(listener: &str) -> Option<(&str, &str, &str)> {
     let (name, address) = listener.trim().split_once("://")?;
     address.rsplit_once(':').map(|(host, port)| (name, host, port))
@@ -135,7 +142,7 @@ fn setting_name(variable: &str) -> Option<String> {
     Some(spelled.to_ascii_lowercase().replace('_', ".").replace("...", "-").replace("..", "_"))
 }
 
-/// For a name that is none of Apache Kafka's settings.
+/// Guesses whether a name that is not one of Apache Kafka's settings asks for security.
 pub(super) fn looks_like_security(name: &str, value: &str) -> bool {
     let is_security_word = |word| SECURITY_WORDS.split(' ').any(|known| known == word);
     let asks_for_nothing =

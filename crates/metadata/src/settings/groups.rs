@@ -1,42 +1,19 @@
-//! The settings of KIP-848 groups: the broker's, and those that one group sets for itself.
-
-use std::time::Duration;
+//! This module checks the broker's settings for KIP-848 groups.
 
 use clattering_protocol::Quoted;
 use indexmap::IndexSet;
 
-use super::{Given, SettingError, must_not_be_empty};
-use crate::Overrides;
-use crate::table::Value;
+use super::{SettingError, StaticConfig, must_not_be_empty};
 
 pub(super) const SESSION_TIMEOUT: &str = "group.consumer.session.timeout.ms";
 pub(super) const HEARTBEAT_INTERVAL: &str = "group.consumer.heartbeat.interval.ms";
 const ASSIGNORS: &str = "group.consumer.assignors";
 
-/// A group's own settings that take effect. `None` leaves the choice to the broker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GroupSettings {
-    /// `consumer.session.timeout.ms`.
-    pub session_timeout: Option<Duration>,
-    /// `consumer.heartbeat.interval.ms`.
-    pub heartbeat_interval: Option<Duration>,
-}
-
-impl GroupSettings {
-    pub(crate) fn new(overrides: &Overrides) -> Self {
-        let millis = |name| overrides.get(name).and_then(Value::as_millis);
-        Self {
-            session_timeout: millis("consumer.session.timeout.ms"),
-            heartbeat_interval: millis("consumer.heartbeat.interval.ms"),
-        }
-    }
-}
-
-/// Holds each timer within its bounds.
-pub(super) fn check_timers(given: &Given) -> Result<(), SettingError> {
-    let require = |left: &str, relation, right: &str, holds: fn(&i64, &i64) -> bool| match given
+/// Checks that each timer is within its bounds.
+pub(super) fn check_timers(config: &StaticConfig) -> Result<(), SettingError> {
+    let require = |left: &str, relation, right: &str, holds: fn(&i64, &i64) -> bool| match config
         .timer(left)
-        .zip(given.timer(right))
+        .zip(config.timer(right))
     {
         Some((value, limit)) if !holds(&value, &limit) => Err(SettingError::Invalid(format!(
             "{left} ({value}) must be {relation} {right} ({limit})"
@@ -52,8 +29,8 @@ pub(super) fn check_timers(given: &Given) -> Result<(), SettingError> {
     require(HEARTBEAT_INTERVAL, "less than", SESSION_TIMEOUT, i64::lt)
 }
 
-pub(super) fn assignors(given: &Given) -> Result<Vec<String>, SettingError> {
-    let list = given.effective(ASSIGNORS).map(|list| list.to_string()).unwrap_or_default();
+pub(super) fn assignors(config: &StaticConfig) -> Result<Vec<String>, SettingError> {
+    let list = config.effective(ASSIGNORS).map(|list| list.to_string()).unwrap_or_default();
     if list.is_empty() {
         return Err(must_not_be_empty(ASSIGNORS));
     }

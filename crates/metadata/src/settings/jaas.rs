@@ -1,4 +1,5 @@
-//! The users in a `sasl.jaas.config`. No message here quotes it.
+//! This module reads the users in a `sasl.jaas.config`. No error message quotes that setting, since
+//! it has passwords.
 
 use std::sync::LazyLock;
 
@@ -7,7 +8,7 @@ use regex::bytes::Regex;
 use super::SettingError;
 use crate::Users;
 
-/// Matches a comment, an option with its value, or a quotation mark that belongs to neither.
+/// This matches a comment, an option with its value, or a quotation mark that belongs to neither.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let comment = r"/\*.*?(?:\*/|$)|//[^\n]*";
     let value = r#""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+)"#;
@@ -23,9 +24,9 @@ pub(super) fn users(config: &str) -> Result<Users, SettingError> {
     for token in TOKEN.captures_iter(config.as_bytes()) {
         // The part of a password before an unescaped quotation mark must not become the password.
         if token.name("stray").is_some() {
-            let fault =
+            let problem =
                 "sasl.jaas.config has a stray quotation mark; write one in a password as \\\"";
-            return Err(SettingError::Invalid(fault.into()));
+            return Err(SettingError::Invalid(problem.into()));
         }
         let mut parts = token.iter().skip(1).flatten().map(|part| part.as_bytes());
         if let (Some(key), Some(value)) = (parts.next(), parts.next())

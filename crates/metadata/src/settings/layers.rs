@@ -1,13 +1,13 @@
-//! The broker's settings as they stand: those that were altered while it ran, over those given.
+//! A broker setting has layers. Values that were altered at run time override the static config.
 
-use super::{Given, Settings};
-use crate::table::{Definition, Value};
+use super::{Settings, StaticConfig};
+use crate::definitions::{Definition, Value};
 use crate::{Image, Overrides};
 
 /// Kafka records this one setting as a default of the whole cluster, set or not (KIP-966).
 pub const CLUSTER_WIDE: &str = "min.insync.replicas";
 
-/// Where a value comes from. The numbers are those of the wire.
+/// A source says where a value comes from. The numbers are those on the wire.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Topic = 1,
@@ -22,7 +22,7 @@ pub enum Source {
 pub struct Layers<'a> {
     pub broker: &'a Overrides,
     pub cluster: &'a Overrides,
-    pub given: &'a Given,
+    pub static_config: &'a StaticConfig,
 }
 
 impl<'a> Layers<'a> {
@@ -30,23 +30,24 @@ impl<'a> Layers<'a> {
         Self {
             broker: image.broker_overrides(Some(settings.node_id)),
             cluster: image.broker_overrides(None),
-            given: &settings.given,
+            static_config: &settings.static_config,
         }
     }
 
-    /// The values that are set for `name`, strongest first.
+    /// Returns the values that are set for `name`, in order of precedence.
     pub fn values(self, name: &str) -> impl Iterator<Item = (Value, Source)> + use<> {
-        let recorded = || (name == CLUSTER_WIDE).then(|| self.given.effective(name))?;
+        let recorded = || (name == CLUSTER_WIDE).then(|| self.static_config.effective(name))?;
         [
             (self.broker.get(name).cloned(), Source::Broker),
             (self.cluster.get(name).cloned().or_else(recorded), Source::ClusterDefault),
-            (self.given.get(name).cloned(), Source::Static),
+            (self.static_config.get(name).cloned(), Source::Static),
         ]
         .into_iter()
         .filter_map(|(value, source)| Some((value?, source)))
     }
 
-    /// What a topic's or a group's setting takes from the broker settings that are set.
+    /// Returns the value that a topic's or a group's setting inherits from the broker settings that
+    /// are set.
     pub fn inherited(self, definition: &Definition) -> Option<(Value, Source)> {
         definition.inherits.iter().find_map(|&(name, unit)| {
             let (value, source) = self.values(name).next()?;

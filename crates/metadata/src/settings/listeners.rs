@@ -1,10 +1,10 @@
-//! Finds the listeners for clients in Kafka's four listener settings.
+//! This module finds the listeners for clients in Kafka's four listener settings.
 
 use std::net::IpAddr;
 
 use clattering_protocol::Quoted;
 
-use super::{Address, Given, SaslSettings, SettingError, TlsSettings, must_not_be_empty};
+use super::{Address, SaslSettings, SettingError, StaticConfig, TlsSettings, must_not_be_empty};
 
 pub(super) const LISTENERS: &str = "listeners";
 pub(super) const ADVERTISED: &str = "advertised.listeners";
@@ -14,26 +14,28 @@ const PLAINTEXT: &str = "PLAINTEXT";
 const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
 struct Listener {
-    /// In upper case.
+    /// The name is in upper case.
     name: String,
     address: Address,
 }
 
-/// One listener for clients.
+/// These are the settings of one listener for clients.
 #[derive(Clone, Debug)]
 pub struct ListenerSettings {
-    /// In upper case.
+    /// The name is in upper case.
     pub name: String,
     pub address: Address,
-    /// As it was given. Its port is never 0, and its host may be empty.
+    /// This is the advertised address as the user gave it. Its port is never 0, and its host may be
+    /// empty.
     pub advertised: Option<Address>,
     pub tls: Option<TlsSettings>,
     pub sasl: SaslSettings,
 }
 
 impl ListenerSettings {
-    /// What clients are told to use, once the listener is bound to `port`. As in Kafka, the listener's
-    /// own host name is the default. The host is empty if there is no name.
+    /// Returns the address that clients are told to use, once the listener is bound to `port`. As
+    /// in Kafka, the listener's own host name is the default. The host is empty if there is no
+    /// name.
     pub fn advertised_at(&self, port: u16) -> Address {
         let mut address = self.advertised.clone().unwrap_or(Address { host: String::new(), port });
         if address.host.is_empty() && self.address.host.parse::<IpAddr>().is_err() {
@@ -42,24 +44,24 @@ impl ListenerSettings {
         address
     }
 
-    /// Whether every client has to show a password or a certificate.
+    /// Returns true if every client has to show a password or a certificate.
     pub fn requires_login(&self) -> bool {
         self.sasl.is_required || self.tls.as_ref().is_some_and(|tls| tls.requires_certificate)
     }
 }
 
-/// Whether any listener for clients has TLS or SASL.
-pub fn any_is_guarded(given: &Given) -> Result<bool, SettingError> {
-    let roles = Roles::new(given)?;
+/// Returns true if any listener for clients has TLS or SASL.
+pub fn any_is_secured(config: &StaticConfig) -> Result<bool, SettingError> {
+    let roles = Roles::new(config)?;
     let named =
-        [roles.client_listeners(given, LISTENERS)?, roles.client_listeners(given, ADVERTISED)?];
+        [roles.client_listeners(config, LISTENERS)?, roles.client_listeners(config, ADVERTISED)?];
     Ok(named.iter().flatten().any(|it| roles.protocol(&it.name).is_ok_and(|it| it != PLAINTEXT)))
 }
 
-pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError> {
-    let roles = Roles::new(given)?;
-    let mut bound = roles.client_listeners(given, LISTENERS)?;
-    let advertised = roles.client_listeners(given, ADVERTISED)?;
+pub fn for_clients(config: &StaticConfig) -> Result<Vec<ListenerSettings>, SettingError> {
+    let roles = Roles::new(config)?;
+    let mut bound = roles.client_listeners(config, LISTENERS)?;
+    let advertised = roles.client_listeners(config, ADVERTISED)?;
     if bound.is_empty() {
         let name = advertised.first().map_or(PLAINTEXT, |first| &first.name).to_owned();
         bound.push(Listener { name, address: Address { host: "localhost".into(), port: 9092 } });
@@ -72,32 +74,32 @@ pub fn for_clients(given: &Given) -> Result<Vec<ListenerSettings>, SettingError>
         Ok(ListenerSettings {
             address,
             advertised: advertised.map(|it| it.address.clone()),
-            tls: has_tls.then(|| given.guards.tls(&name, has_sasl)).transpose()?,
-            sasl: given.guards.sasl(&name, has_sasl)?,
+            tls: has_tls.then(|| config.security.tls(&name, has_sasl)).transpose()?,
+            sasl: config.security.sasl(&name, has_sasl)?,
             name,
         })
     });
     listeners.collect()
 }
 
-/// A listener that Kafka's brokers or controllers would use among themselves.
+/// Kafka's brokers or controllers would use this listener among themselves.
 #[derive(Clone)]
 pub(super) struct InternalListener {
-    /// In upper case.
+    /// The name is in upper case.
     pub name: String,
-    /// The setting that names it.
+    /// This setting names the listener.
     pub setting: &'static str,
     pub has_tls: bool,
     pub has_sasl: bool,
 }
 
-/// The controllers' come first, since peers use their addresses.
-pub(super) fn internal(given: &Given) -> Result<Vec<InternalListener>, SettingError> {
-    let roles = Roles::new(given)?;
+/// The controllers' listeners come first, since peers use their addresses.
+pub(super) fn internal(config: &StaticConfig) -> Result<Vec<InternalListener>, SettingError> {
+    let roles = Roles::new(config)?;
     let controllers = roles.controllers.iter().map(|it| ("controller.listener.names", it.clone()));
     let brokers =
         ["inter.broker.listener.name", INTER_BROKER_PROTOCOL].into_iter().filter_map(|setting| {
-            Some((setting, given.text(setting).filter(|it| !it.is_empty())?.to_ascii_uppercase()))
+            Some((setting, config.text(setting).filter(|it| !it.is_empty())?.to_ascii_uppercase()))
         });
     let listeners = controllers.chain(brokers).map(|(setting, name)| {
         let protocol =
@@ -108,24 +110,25 @@ pub(super) fn internal(given: &Given) -> Result<Vec<InternalListener>, SettingEr
     listeners.collect()
 }
 
-/// The addresses that this node's controller listeners would bind and advertise in Kafka.
-pub(super) fn controller_addresses(given: &Given) -> Result<Vec<Address>, SettingError> {
-    let controllers = Roles::new(given)?.controllers;
-    let lists = [LISTENERS, ADVERTISED].into_iter().filter_map(|setting| given.text(setting));
+/// Returns the addresses that this node's controller listeners would bind and advertise in Kafka.
+pub(super) fn controller_addresses(config: &StaticConfig) -> Result<Vec<Address>, SettingError> {
+    let controllers = Roles::new(config)?.controllers;
+    let lists = [LISTENERS, ADVERTISED].into_iter().filter_map(|setting| config.text(setting));
     let listeners = lists.flat_map(|list| list.split(',')).filter_map(parse_listener);
     Ok(listeners.filter(|it| controllers.contains(&it.name)).map(|it| it.address).collect())
 }
 
-/// What the listener names stand for, all in upper case.
+/// This gives each listener name its protocol, and lists the controllers' names. All are in upper
+/// case.
 struct Roles {
     protocols: Vec<(String, String)>,
     controllers: Vec<String>,
 }
 
 impl Roles {
-    fn new(given: &Given) -> Result<Self, SettingError> {
+    fn new(config: &StaticConfig) -> Result<Self, SettingError> {
         let items = |setting| {
-            let items = given.text(setting).unwrap_or_default().split(',');
+            let items = config.text(setting).unwrap_or_default().split(',');
             items.map(|item| item.trim().to_ascii_uppercase()).filter(|item| !item.is_empty())
         };
         let protocols = items(PROTOCOL_MAP).map(|item| match item.split_once(':') {
@@ -144,10 +147,10 @@ impl Roles {
 
     fn client_listeners(
         &self,
-        given: &Given,
+        config: &StaticConfig,
         setting: &str,
     ) -> Result<Vec<Listener>, SettingError> {
-        let Some(list) = given.text(setting) else { return Ok(Vec::new()) };
+        let Some(list) = config.text(setting) else { return Ok(Vec::new()) };
         if list.is_empty() {
             return Err(must_not_be_empty(setting));
         }
@@ -195,7 +198,7 @@ fn parse_listener(text: &str) -> Option<Listener> {
 
 fn check_advertised(advertised: &Listener, bound: &[Listener]) -> Result<(), SettingError> {
     let Listener { name, address: Address { host, port } } = advertised;
-    let fault = if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
+    let problem = if host.parse().is_ok_and(|address: IpAddr| address.is_unspecified()) {
         format!("cannot use the nonroutable meta-address {host}. Use a routable IP address.")
     } else if *port == 0 {
         "cannot use port 0, which no client can reach".to_owned()
@@ -204,5 +207,5 @@ fn check_advertised(advertised: &Listener, bound: &[Listener]) -> Result<(), Set
     } else {
         return Ok(());
     };
-    Err(SettingError::Invalid(format!("{ADVERTISED} {fault}")))
+    Err(SettingError::Invalid(format!("{ADVERTISED} {problem}")))
 }

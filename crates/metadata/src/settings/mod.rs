@@ -1,8 +1,6 @@
-//! The broker's settings, checked once at start-up.
+//! This module reads the broker's settings, and checks them once at start-up.
 
-mod address;
 mod environment;
-mod given;
 mod groups;
 mod jaas;
 mod layers;
@@ -11,6 +9,7 @@ mod peers;
 mod principal_rules;
 mod quorum;
 mod security;
+mod static_config;
 mod topic_config;
 
 use std::collections::BTreeMap;
@@ -20,23 +19,24 @@ use std::time::Duration;
 use clattering_protocol::scram::Verifier;
 use clattering_protocol::{Printable, Quoted};
 
-use crate::table::{self, Value};
-use crate::{Image, Overrides, Topic, Users};
-pub use address::{Address, AddressError};
+use crate::definitions::{self, Value};
+use crate::{Address, Image, Overrides, Topic, Users};
+
 pub use environment::Environment;
-pub(crate) use given::Given;
-pub use groups::GroupSettings;
+pub(crate) use static_config::StaticConfig;
+
 pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use listeners::ListenerSettings;
 pub use peers::PeerSettings;
-pub use principal_rules::PrincipalRules;
+pub use principal_rules::{PrincipalRules, PrincipalRulesError};
 pub use security::{AuthorizerSettings, Mechanism, Pem, SaslSettings, TlsSettings};
 pub use topic_config::TopicConfig;
 
 pub(crate) const ZERO_RETENTION: &str =
     "log.retention.ms must be unlimited (-1) or, greater than or equal to 1";
 
-/// Why the broker cannot start with these settings. Each displays as one line.
+/// This error says why the broker cannot start with these settings. Each variant displays as one
+/// line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SettingError {
     #[error("there is no setting {}; the nearest is {nearest}", Quoted(name))]
@@ -52,20 +52,26 @@ pub enum SettingError {
     Invalid(String),
 }
 
-/// The settings that take effect. `docs/configuration.md` describes each under Kafka's name.
+impl SettingError {
+    fn invalid(cause: impl std::error::Error) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}
+
+/// These settings take effect. `docs/configuration.md` describes each under Kafka's name.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// `node.id`, or `broker.id`.
+    /// This comes from `node.id` or `broker.id`.
     pub node_id: i32,
-    /// Those for clients, of which there is at least one.
+    /// These are the listeners for clients. There is at least one.
     pub listeners: Vec<ListenerSettings>,
-    /// Those given at the start. They hide stored users of the same name.
+    /// These users were given at start-up. They hide stored users of the same name.
     pub(crate) users: Users,
     /// `None` lets every client do everything.
     pub authorizer: Option<AuthorizerSettings>,
     pub peers: PeerSettings,
     pub cluster_lease: Duration,
-    /// `log.dirs` or `log.dir`, if either is set.
+    /// This comes from `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,
     pub num_partitions: i32,
@@ -94,10 +100,10 @@ pub struct Settings {
     pub group_max_size: usize,
     pub group_initial_rebalance_delay: Duration,
     pub group_consumer_session_timeout: Duration,
-    /// `None` unless it was given, which leaves the interval to the coordinator.
+    /// This is `None` unless the user set it. The coordinator then chooses the interval.
     pub group_consumer_heartbeat_interval: Option<Duration>,
     pub group_consumer_max_size: usize,
-    /// `uniform`, `range` or both, each once. The first is the default.
+    /// This lists `uniform`, `range` or both, each once. The first is the default.
     pub group_consumer_assignors: Vec<String>,
     pub group_consumer_may_upgrade: bool,
     pub group_consumer_may_downgrade: bool,
@@ -106,7 +112,7 @@ pub struct Settings {
     pub log_initial_task_delay: Duration,
     pub log_retention_check_interval: Duration,
     pub producer_id_expiration: Duration,
-    pub(crate) given: Given,
+    pub(crate) static_config: StaticConfig,
 }
 
 impl Settings {
@@ -114,19 +120,19 @@ impl Settings {
     pub fn new<K: AsRef<str>, V: AsRef<str>>(
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, SettingError> {
-        let mut given = Given::parse(pairs)?;
-        let node_id = given.unify_node_id()?;
-        quorum::check_roles(&given)?;
-        let listeners = listeners::for_clients(&given)?;
-        let authorizer = given.guards.authorizer()?;
-        let peers = PeerSettings::new(&given)?;
+        let mut config = StaticConfig::parse(pairs)?;
+        let node_id = config.unify_node_id()?;
+        quorum::check_roles(&config)?;
+        let listeners = listeners::for_clients(&config)?;
+        let authorizer = config.security.authorizer()?;
+        let peers = PeerSettings::new(&config)?;
         let internal = peers.internal_listeners.iter().filter(|it| it.has_tls).map(|it| &*it.name);
         let in_use = listeners.iter().map(|it| &*it.name).chain(internal);
         let in_use = Vec::from_iter(in_use.chain([peers::PEER_LISTENER]));
-        given.drop_guards(|name| match name {
+        config.drop_security_config(|name| match name {
             "super.users" | "allow.everyone.if.no.acl.found" => authorizer.is_none(),
             "sasl.jaas.config" => true,
-            _ if table::split_listener(name).is_some_and(|(listener, _)| {
+            _ if definitions::split_listener(name).is_some_and(|(listener, _)| {
                 !in_use.iter().any(|it| it.eq_ignore_ascii_case(listener))
             }) =>
             {
@@ -138,74 +144,75 @@ impl Settings {
                     && matches!(peers.tls, Ok(None))
             }
         });
-        check_retention(&given)?;
-        groups::check_timers(&given)?;
-        let migration = given.text("group.consumer.migration.policy").unwrap_or("bidirectional");
+        check_retention(&config)?;
+        groups::check_timers(&config)?;
+        let migration = config.text("group.consumer.migration.policy").unwrap_or("bidirectional");
         Ok(Self {
             node_id,
             listeners,
             users: Users::default(),
             authorizer,
             peers,
-            cluster_lease: given.millis("cluster.lease.ms"),
-            log_dir: log_dir(&given)?,
-            broker_rack: given.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
-            num_partitions: given.number("num.partitions"),
-            default_replication_factor: given.number("default.replication.factor"),
-            replication_factor_lenient: given.flag("replication.factor.lenient"),
-            max_partitions: given.number("max.partitions"),
-            max_groups: given.number("max.groups"),
-            max_coordinator_bytes: given.number("max.coordinator.bytes"),
-            max_producers: given.number("max.producers"),
-            auto_create_topics_enable: given.flag("auto.create.topics.enable"),
-            delete_topic_enable: given.flag("delete.topic.enable"),
-            socket_request_max_bytes: given.number("socket.request.max.bytes"),
-            queued_max_request_bytes: match given.number::<i64>("queued.max.request.bytes") {
+            cluster_lease: config.millis("cluster.lease.ms"),
+            log_dir: log_dir(&config)?,
+            broker_rack: config.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
+            num_partitions: config.number("num.partitions"),
+            default_replication_factor: config.number("default.replication.factor"),
+            replication_factor_lenient: config.flag("replication.factor.lenient"),
+            max_partitions: config.number("max.partitions"),
+            max_groups: config.number("max.groups"),
+            max_coordinator_bytes: config.number("max.coordinator.bytes"),
+            max_producers: config.number("max.producers"),
+            auto_create_topics_enable: config.flag("auto.create.topics.enable"),
+            delete_topic_enable: config.flag("delete.topic.enable"),
+            socket_request_max_bytes: config.number("socket.request.max.bytes"),
+            queued_max_request_bytes: match config.number::<i64>("queued.max.request.bytes") {
                 ..=0 => usize::MAX,
                 bytes => bytes.try_into().unwrap_or(usize::MAX),
             },
-            connections_max_idle: given
+            connections_max_idle: config
                 .effective("connections.max.idle.ms")
                 .and_then(|it| it.as_millis()),
-            failed_authentication_delay: given.millis("connection.failed.authentication.delay.ms"),
-            fetch_max_bytes: given.number("fetch.max.bytes"),
-            max_request_partition_size_limit: given.number("max.request.partition.size.limit"),
-            transaction_max_timeout: given.millis("transaction.max.timeout.ms"),
-            transactional_id_expiration: given.millis("transactional.id.expiration.ms"),
-            log_flush_on_ack: given.flag("log.flush.on.ack"),
-            offsets_topic_num_partitions: given.number("offsets.topic.num.partitions"),
-            offset_metadata_max_bytes: given.number("offset.metadata.max.bytes"),
-            group_min_session_timeout: given.millis("group.min.session.timeout.ms"),
-            group_max_session_timeout: given.millis("group.max.session.timeout.ms"),
-            group_max_size: given.number("group.max.size"),
-            group_initial_rebalance_delay: given.millis("group.initial.rebalance.delay.ms"),
-            group_consumer_session_timeout: given.millis(groups::SESSION_TIMEOUT),
-            group_consumer_heartbeat_interval: given
+            failed_authentication_delay: config.millis("connection.failed.authentication.delay.ms"),
+            fetch_max_bytes: config.number("fetch.max.bytes"),
+            max_request_partition_size_limit: config.number("max.request.partition.size.limit"),
+            transaction_max_timeout: config.millis("transaction.max.timeout.ms"),
+            transactional_id_expiration: config.millis("transactional.id.expiration.ms"),
+            log_flush_on_ack: config.flag("log.flush.on.ack"),
+            offsets_topic_num_partitions: config.number("offsets.topic.num.partitions"),
+            offset_metadata_max_bytes: config.number("offset.metadata.max.bytes"),
+            group_min_session_timeout: config.millis("group.min.session.timeout.ms"),
+            group_max_session_timeout: config.millis("group.max.session.timeout.ms"),
+            group_max_size: config.number("group.max.size"),
+            group_initial_rebalance_delay: config.millis("group.initial.rebalance.delay.ms"),
+            group_consumer_session_timeout: config.millis(groups::SESSION_TIMEOUT),
+            group_consumer_heartbeat_interval: config
                 .get(groups::HEARTBEAT_INTERVAL)
                 .and_then(Value::as_millis),
-            group_consumer_max_size: given.number("group.consumer.max.size"),
-            group_consumer_assignors: groups::assignors(&given)?,
+            group_consumer_max_size: config.number("group.consumer.max.size"),
+            group_consumer_assignors: groups::assignors(&config)?,
             group_consumer_may_upgrade: matches!(migration, "upgrade" | "bidirectional"),
             group_consumer_may_downgrade: matches!(migration, "downgrade" | "bidirectional"),
             offsets_retention: Duration::from_secs(
-                given.number::<u64>("offsets.retention.minutes") * 60,
+                config.number::<u64>("offsets.retention.minutes") * 60,
             ),
-            offsets_retention_check_interval: given.millis("offsets.retention.check.interval.ms"),
-            log_initial_task_delay: given.millis("log.initial.task.delay.ms"),
-            log_scan_interval: given.millis("log.scan.interval.ms"),
-            log_retention_check_interval: given.millis("log.retention.check.interval.ms"),
-            producer_id_expiration: given.millis("producer.id.expiration.ms"),
-            given,
+            offsets_retention_check_interval: config.millis("offsets.retention.check.interval.ms"),
+            log_initial_task_delay: config.millis("log.initial.task.delay.ms"),
+            log_scan_interval: config.millis("log.scan.interval.ms"),
+            log_retention_check_interval: config.millis("log.retention.check.interval.ms"),
+            producer_id_expiration: config.millis("producer.id.expiration.ms"),
+            static_config: config,
         })
     }
 
-    /// The nodes of the cluster that Kafka's settings describe, or none for a broker that runs alone.
-    /// Fails if the settings imply other brokers and do not name them.
+    /// Returns the nodes of the cluster that Kafka's settings describe, or none for a broker that
+    /// runs alone. It fails if the settings imply other brokers and do not name them.
     pub fn described_peers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
-        quorum::described_peers(&self.given, self.node_id)
+        quorum::described_peers(&self.static_config, self.node_id)
     }
 
-    /// Adds a user, and makes every listener that had no login require SASL. Takes milliseconds.
+    /// Adds a user, and makes every listener that had no login require SASL. This call takes
+    /// milliseconds, because it hashes the password.
     pub fn add_user(&mut self, name: &str, password: &str) {
         self.users.add(name, password);
         for listener in self.listeners.iter_mut().filter(|it| !it.requires_login()) {
@@ -213,7 +220,7 @@ impl Settings {
         }
     }
 
-    /// What can check the password of the user `name`.
+    /// Returns the SCRAM verifiers that can check the password of the user `name`.
     pub fn verifiers<'a>(
         &'a self,
         image: &'a Image,
@@ -222,51 +229,52 @@ impl Settings {
         if self.users.has(name) { &self.users } else { image.users() }.verifiers(name)
     }
 
-    /// The real Kafka settings that were given and have no effect here, in the order given.
+    /// Returns the Kafka settings that were given and have no effect here, in the order given.
     pub fn ignored(&self) -> &[String] {
-        self.given.ignored()
+        self.static_config.ignored()
     }
 
-    /// The effective settings of `topic`.
+    /// Returns the effective settings of `topic`.
     pub fn topic_config(&self, image: &Image, topic: &Topic) -> TopicConfig {
-        self.under(image, &topic.overrides)
+        self.topic_config_with(image, &topic.overrides)
     }
 
-    /// What a topic without settings of its own gets.
+    /// Returns the effective settings of a topic that has none of its own.
     pub fn topic_defaults(&self, image: &Image) -> TopicConfig {
-        self.under(image, &Overrides::default())
+        self.topic_config_with(image, &Overrides::default())
     }
 
-    fn under(&self, image: &Image, overrides: &Overrides) -> TopicConfig {
+    fn topic_config_with(&self, image: &Image, overrides: &Overrides) -> TopicConfig {
         let layers = Layers::new(image, self);
         TopicConfig::new(|name| {
-            let definition = table::topic_setting(name)?;
+            let definition = definitions::topic_setting(name)?;
             let inherited = || Some(layers.inherited(definition)?.0);
             overrides.get(name).cloned().or_else(inherited).or_else(|| definition.default_value())
         })
     }
 
-    /// False if `log.cleaner.enable` or `log.cleaner.threads` turns compaction off.
+    /// Returns false if `log.cleaner.enable` or `log.cleaner.threads` turns compaction off.
     pub fn is_cleaner_enabled(&self, image: &Image) -> bool {
-        self.given.flag("log.cleaner.enable")
+        self.static_config.flag("log.cleaner.enable")
             && self.current(image, "log.cleaner.threads") != Some(Value::Number(0))
     }
 
-    /// `log.cleaner.backoff.ms`, which can be altered while the broker runs.
+    /// Returns `log.cleaner.backoff.ms`, which can be altered while the broker runs.
     pub fn cleaner_backoff(&self, image: &Image) -> Duration {
         self.current(image, "log.cleaner.backoff.ms")
             .and_then(|it| it.as_millis())
             .unwrap_or_default()
     }
 
-    /// `log.cleaner.dedupe.buffer.size`, which can be too. With room for few keys, compaction would never end.
+    /// Returns the current `log.cleaner.dedupe.buffer.size`, but at least 1 MiB. With room for only
+    /// a few keys, compaction would never end.
     pub fn cleaner_memory_bytes(&self, image: &Image) -> usize {
         let bytes =
             self.current(image, "log.cleaner.dedupe.buffer.size").and_then(|it| it.as_number());
         bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(0).max(1 << 20)
     }
 
-    /// `max.connections` and `max.connections.per.ip`, which can be too.
+    /// Returns the current `max.connections` and `max.connections.per.ip`.
     pub fn max_connections(&self, image: &Image) -> (usize, usize) {
         let limit = |name| self.current(image, name)?.as_number()?.try_into().ok();
         ["max.connections", "max.connections.per.ip"]
@@ -274,9 +282,9 @@ impl Settings {
             .into()
     }
 
-    fn current(&self, image: &Image, name: &str) -> Option<table::Value> {
+    fn current(&self, image: &Image, name: &str) -> Option<definitions::Value> {
         let set = Layers::new(image, self).values(name).next();
-        set.map(|(value, _)| value).or_else(|| self.given.effective(name))
+        set.map(|(value, _)| value).or_else(|| self.static_config.effective(name))
     }
 }
 
@@ -286,15 +294,15 @@ impl Default for Settings {
     }
 }
 
-/// The one line that names the settings without effect, if there are any.
+/// Returns the one line that names the settings without effect, if there are any.
 pub fn ignored_warning(names: &[String]) -> Option<String> {
     let list = names.join(", ");
     (!names.is_empty())
         .then(|| format!("these settings have no effect here: {}", list.escape_debug()))
 }
 
-fn log_dir(given: &Given) -> Result<Option<PathBuf>, SettingError> {
-    let named = |name| Some((name, given.text(name)?));
+fn log_dir(config: &StaticConfig) -> Result<Option<PathBuf>, SettingError> {
+    let named = |name| Some((name, config.text(name)?));
     match named("log.dirs").or_else(|| named("log.dir")) {
         Some((name, "")) => Err(must_not_be_empty(name)),
         Some((name, list)) if list.contains(',') => Err(SettingError::Invalid(format!(
@@ -304,9 +312,10 @@ fn log_dir(given: &Given) -> Result<Option<PathBuf>, SettingError> {
     }
 }
 
-fn check_retention(given: &Given) -> Result<(), SettingError> {
-    let layers = Layers { broker: Overrides::none(), cluster: Overrides::none(), given };
-    match table::topic_setting("retention.ms").and_then(|it| layers.inherited(it)) {
+fn check_retention(config: &StaticConfig) -> Result<(), SettingError> {
+    let layers =
+        Layers { broker: Overrides::none(), cluster: Overrides::none(), static_config: config };
+    match definitions::topic_setting("retention.ms").and_then(|it| layers.inherited(it)) {
         Some((Value::Number(0), _)) => Err(SettingError::Invalid(ZERO_RETENTION.to_owned())),
         _ => Ok(()),
     }

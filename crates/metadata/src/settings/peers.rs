@@ -1,24 +1,25 @@
-//! How the nodes of a cluster authenticate one another. No message here quotes a secret.
+//! These settings say how the nodes of a cluster authenticate one another. No message here quotes a
+//! secret.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use super::listeners::{self, InternalListener};
-use super::{Address, Given, SettingError, Settings, TlsSettings};
-use crate::table::Value;
+use super::{Address, SettingError, Settings, StaticConfig, TlsSettings};
+use crate::definitions::Value;
 
-/// The listener name under which peers have `ssl.` settings of their own.
+/// Under this listener name, peers can have `ssl.` settings of their own.
 pub(super) const PEER_LISTENER: &str = "CLUSTER";
 
 #[derive(Clone)]
 pub struct PeerSettings {
     /// `cluster.secret`
     pub secret: Option<String>,
-    /// `cluster.previous.secret`, which is set only together with the other.
+    /// `cluster.previous.secret` is set only together with `cluster.secret`.
     pub previous_secret: Option<String>,
     /// An error matters only in a cluster. A broker that runs alone needs no TLS between brokers.
     pub tls: Result<Option<TlsSettings>, SettingError>,
-    /// The listeners that Kafka's brokers and controllers would use among themselves.
+    /// Kafka's brokers and controllers would use these listeners among themselves.
     pub(super) internal_listeners: Vec<InternalListener>,
 }
 
@@ -29,18 +30,18 @@ impl fmt::Debug for PeerSettings {
 }
 
 impl PeerSettings {
-    pub(super) fn new(given: &Given) -> Result<Self, SettingError> {
-        let secret = given.guards.text("", "cluster.secret");
-        let previous_secret = given.guards.text("", "cluster.previous.secret");
+    pub(super) fn new(config: &StaticConfig) -> Result<Self, SettingError> {
+        let secret = config.security.text("", "cluster.secret");
+        let previous_secret = config.security.text("", "cluster.previous.secret");
         if secret.is_none() && previous_secret.is_some() {
-            let fault = "cluster.previous.secret is set, and cluster.secret is not";
-            return Err(SettingError::Invalid(fault.into()));
+            let problem = "cluster.previous.secret is set, and cluster.secret is not";
+            return Err(SettingError::Invalid(problem.into()));
         }
-        let internal_listeners = listeners::internal(given);
-        let tls = match given.get("cluster.tls.enable") {
-            Some(Value::Boolean(true)) => Ok(Some(given.guards.mutual_tls(PEER_LISTENER)?)),
+        let internal_listeners = listeners::internal(config);
+        let tls = match config.get("cluster.tls.enable") {
+            Some(Value::Boolean(true)) => Ok(Some(config.security.mutual_tls(PEER_LISTENER)?)),
             choice => {
-                internal_listeners.clone().and_then(|all| tls_of(given, &all, choice.is_some()))
+                internal_listeners.clone().and_then(|all| tls_of(config, &all, choice.is_some()))
             }
         };
         Ok(Self {
@@ -54,7 +55,7 @@ impl PeerSettings {
 
 /// Peers carry the traffic of all of Kafka's internal listeners, so they use TLS if any of those does.
 fn tls_of(
-    given: &Given,
+    config: &StaticConfig,
     internal_listeners: &[InternalListener],
     is_turned_off: bool,
 ) -> Result<Option<TlsSettings>, SettingError> {
@@ -66,7 +67,7 @@ fn tls_of(
     let tls = if is_turned_off {
         Err(SettingError::Invalid("cluster.tls.enable is false".into()))
     } else {
-        given.guards.mutual_tls(name)
+        config.security.mutual_tls(name)
     };
     tls.map(Some).map_err(|cause| {
         SettingError::Invalid(format!("{setting} asks for TLS between the nodes, but {cause}"))
@@ -74,8 +75,9 @@ fn tls_of(
 }
 
 impl Settings {
-    /// Checks that this node may join `peers`. A peer can read and write everything, so it must prove
-    /// that it knows a secret, unless it is on this machine and clients are not restricted either.
+    /// Checks that this node may join `peers`. A peer can read and write everything, so it must
+    /// prove that it knows a secret, unless all peers are on loopback and clients are not
+    /// restricted either.
     pub fn check_peers(&self, peers: &BTreeMap<i32, Address>) -> Result<(), SettingError> {
         if peers.is_empty() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! `ssl.principal.mapping.rules`: from a certificate's subject to a user's name (KIP-371).
+//! `ssl.principal.mapping.rules` maps a certificate's subject to a user's name (KIP-371).
 
 use std::str::FromStr;
 use std::sync::LazyLock;
@@ -24,8 +24,16 @@ enum Rule {
     Replace { pattern: Regex, replacement: Vec<u8>, case: Option<u8> },
 }
 
+/// This error names the first rule that cannot be parsed.
+#[derive(Debug, thiserror::Error)]
+#[error("ssl.principal.mapping.rules: {problem} at {}", Quoted(rest))]
+pub struct PrincipalRulesError {
+    problem: &'static str,
+    rest: String,
+}
+
 impl PrincipalRules {
-    /// What the first rule that fits makes of `subject`.
+    /// Returns the name that the first matching rule makes of `subject`.
     pub fn apply(&self, subject: &str) -> Option<String> {
         self.0.iter().find_map(|rule| {
             let Rule::Replace { pattern, replacement, case } = rule else {
@@ -44,23 +52,23 @@ impl PrincipalRules {
 }
 
 impl FromStr for PrincipalRules {
-    type Err = String;
+    type Err = PrincipalRulesError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (mut rest, mut rules) = (text.trim(), Vec::new());
         while !rest.is_empty() {
-            let fault = |what| format!("ssl.principal.mapping.rules: {what} at {}", Quoted(rest));
+            let problem = |problem| PrincipalRulesError { problem, rest: rest.to_owned() };
             let found = RULE
                 .captures(rest.as_bytes())
-                .ok_or_else(|| fault("expected DEFAULT or RULE:PATTERN/REPLACEMENT/"))?;
+                .ok_or_else(|| problem("expected DEFAULT or RULE:PATTERN/REPLACEMENT/"))?;
             rules.push(match found.get(1).map(|it| String::from_utf8_lossy(it.as_bytes())) {
                 None => Rule::Default,
                 Some(pattern) => Rule::Replace {
                     pattern: RegexBuilder::new(&format!("^(?:{pattern})$"))
                         .unicode(false)
                         .build()
-                        .map_err(|_| fault("the pattern is not in RE2's syntax"))?,
-                    replacement: braced(&found[2]),
+                        .map_err(|_| problem("the pattern is not in RE2's syntax"))?,
+                    replacement: convert_replacement(&found[2]),
                     case: found[3].first().copied(),
                 },
             });
@@ -70,7 +78,7 @@ impl FromStr for PrincipalRules {
     }
 }
 
-fn braced(replacement: &[u8]) -> Vec<u8> {
+fn convert_replacement(replacement: &[u8]) -> Vec<u8> {
     let respelled =
         REFERENCE.replace_all(replacement, |found: &regex::bytes::Captures| {
             match found.get(1).map(|escaped| escaped.as_bytes()) {

@@ -1,4 +1,4 @@
-//! The cluster that Kafka's settings describe.
+//! This module finds the cluster that Kafka's quorum settings describe.
 //!
 //! Brokers that were meant to be one cluster must never each start alone, because clients would
 //! scatter their records over them. So settings that imply other brokers either name them all, or
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use clattering_protocol::Quoted;
 
-use super::{Address, Given, SettingError, listeners};
+use super::{Address, SettingError, StaticConfig, listeners};
 
 const VOTERS: &str = "controller.quorum.voters";
 const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
@@ -19,8 +19,8 @@ const REPLICATION_FACTORS: [&str; 3] = [
 ];
 
 /// Refuses a node that is meant to be a controller and nothing else.
-pub(super) fn check_roles(given: &Given) -> Result<(), SettingError> {
-    if given.text("process.roles") == Some("controller") {
+pub(super) fn check_roles(config: &StaticConfig) -> Result<(), SettingError> {
+    if config.text("process.roles") == Some("controller") {
         return Err(SettingError::Invalid(
             "process.roles is controller, but every Clattering node is a broker: remove this node, \
              and name the brokers in --peers (CLATTERING_PEERS)"
@@ -30,9 +30,9 @@ pub(super) fn check_roles(given: &Given) -> Result<(), SettingError> {
     Ok(())
 }
 
-/// The nodes by id, or none for a broker that runs alone.
+/// Returns the nodes by id, or none for a broker that runs alone.
 pub(super) fn described_peers(
-    given: &Given,
+    config: &StaticConfig,
     node_id: i32,
 ) -> Result<BTreeMap<i32, Address>, SettingError> {
     let incomplete = |evidence: &str, remedy: &str| {
@@ -41,16 +41,16 @@ pub(super) fn described_peers(
              --peers (CLATTERING_PEERS). To run one broker alone, {remedy}"
         )))
     };
-    if given.text("process.roles") == Some("broker") {
+    if config.text("process.roles") == Some("broker") {
         let remedy = "remove process.roles and the controller.quorum settings";
         return incomplete("process.roles asks for separate controllers", remedy);
     }
-    let voters = voters(given)?;
+    let voters = voters(config)?;
     if voters.is_empty() {
-        if names_other_controllers(given)? {
+        if names_other_controllers(config)? {
             return incomplete(&format!("{BOOTSTRAP_SERVERS} names another node"), "remove it");
         }
-        if let Some(evidence) = sign_of_other_zookeeper_brokers(given, node_id) {
+        if let Some(evidence) = sign_of_other_zookeeper_brokers(config, node_id) {
             return incomplete(&evidence, "remove zookeeper.connect");
         }
         return Ok(voters);
@@ -71,13 +71,13 @@ pub(super) fn described_peers(
     }
 }
 
-fn voters(given: &Given) -> Result<BTreeMap<i32, Address>, SettingError> {
+fn voters(config: &StaticConfig) -> Result<BTreeMap<i32, Address>, SettingError> {
     let mut voters = BTreeMap::new();
-    for item in items(given, VOTERS) {
+    for item in items(config, VOTERS) {
         let voter = item.split_once('@').and_then(|(id, address)| {
             Some((id.trim().parse().ok().filter(|&id| id >= 0)?, address.parse().ok()?))
         });
-        let fault = match voter {
+        let problem = match voter {
             None => format!("{VOTERS}: {} is not ID@HOST:PORT", Quoted(item)),
             Some((id, _)) if voters.contains_key(&id) => format!("{VOTERS} names node {id} twice"),
             Some((_, address)) if voters.values().any(|it| *it == address) => {
@@ -88,21 +88,21 @@ fn voters(given: &Given) -> Result<BTreeMap<i32, Address>, SettingError> {
                 continue;
             }
         };
-        return Err(SettingError::Invalid(fault));
+        return Err(SettingError::Invalid(problem));
     }
     Ok(voters)
 }
 
 /// Kafka's stock file has one bootstrap server, which is the node's own controller listener.
-fn names_other_controllers(given: &Given) -> Result<bool, SettingError> {
-    let server: Address = match items(given, BOOTSTRAP_SERVERS)[..] {
+fn names_other_controllers(config: &StaticConfig) -> Result<bool, SettingError> {
+    let server: Address = match items(config, BOOTSTRAP_SERVERS)[..] {
         [] => return Ok(false),
         [server] => server
             .parse()
             .map_err(|cause| SettingError::Invalid(format!("{BOOTSTRAP_SERVERS}: {cause}")))?,
         _ => return Ok(true),
     };
-    let own = listeners::controller_addresses(given)?;
+    let own = listeners::controller_addresses(config)?;
     let has_host = own.iter().any(Address::is_reachable);
     let is_server = |own: &Address| {
         let is_same_host = own.host.eq_ignore_ascii_case(&server.host)
@@ -113,15 +113,15 @@ fn names_other_controllers(given: &Given) -> Result<bool, SettingError> {
 }
 
 /// Brokers find one another through ZooKeeper, so their settings only hint that there are several.
-fn sign_of_other_zookeeper_brokers(given: &Given, node_id: i32) -> Option<String> {
-    given.ignored().iter().find(|name| *name == "zookeeper.connect")?;
-    let is_replicated = |name: &&str| given.number::<i32>(name) > 1;
+fn sign_of_other_zookeeper_brokers(config: &StaticConfig, node_id: i32) -> Option<String> {
+    config.ignored().iter().find(|name| *name == "zookeeper.connect")?;
+    let is_replicated = |name: &&str| config.number::<i32>(name) > 1;
     let factor = REPLICATION_FACTORS.into_iter().find(is_replicated);
-    let factor = factor.filter(|_| !given.flag("replication.factor.lenient"));
+    let factor = factor.filter(|_| !config.flag("replication.factor.lenient"));
     let name = factor.or((node_id > 1).then_some("broker.id"))?;
     Some(format!("zookeeper.connect and a {name} above 1 imply several brokers"))
 }
 
-fn items<'a>(given: &'a Given, name: &str) -> Vec<&'a str> {
-    given.text(name).unwrap_or_default().split_terminator(',').collect()
+fn items<'a>(config: &'a StaticConfig, name: &str) -> Vec<&'a str> {
+    config.text(name).unwrap_or_default().split_terminator(',').collect()
 }

@@ -1,7 +1,8 @@
-//! The settings of TLS, SASL and the authorizer. No message here quotes a secret.
+//! This module reads the settings of TLS, SASL and the authorizer. No message here quotes a secret.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use clattering_protocol::scram::Scram;
 
 use super::peers::PEER_LISTENER;
 use super::{PrincipalRules, SettingError, jaas};
-use crate::Users;
-use crate::table::{self, Value};
+use crate::definitions::{self, Value};
+use crate::{Subject, Users};
 
 const AUTHORIZERS: [&str; 2] = [
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -41,11 +42,11 @@ impl Mechanism {
 pub struct SaslSettings {
     pub is_required: bool,
     pub mechanisms: Vec<Mechanism>,
-    /// How long a login lasts, if it must be repeated (KIP-368).
+    /// A login lasts this long, if clients must authenticate again (KIP-368).
     pub session: Option<Duration>,
-    /// The largest request before the login.
+    /// A request before the login may have this many bytes.
     pub max_request_bytes: usize,
-    /// Those of this listener's `sasl.jaas.config`, who can use PLAIN alone.
+    /// These users come from this listener's `sasl.jaas.config`. They can use only PLAIN.
     pub plain_users: Users,
 }
 
@@ -53,7 +54,8 @@ pub struct SaslSettings {
 pub struct TlsSettings {
     pub key: Pem,
     pub chain: Pem,
-    /// The authorities of clients' certificates, if clients are asked for one.
+    /// These authorities sign clients' certificates. This is `None` if clients are not asked for
+    /// one.
     pub client_authorities: Option<Pem>,
     pub requires_certificate: bool,
     pub allows_tls12: bool,
@@ -61,7 +63,7 @@ pub struct TlsSettings {
     pub principal_rules: PrincipalRules,
 }
 
-/// Where keys or certificates are. It shows as that place, never as its content.
+/// This says where keys or certificates are. `Debug` shows that place, and never the content.
 #[derive(Clone)]
 pub enum Pem {
     File(PathBuf),
@@ -79,23 +81,34 @@ impl fmt::Debug for Pem {
 
 #[derive(Clone, Debug)]
 pub struct AuthorizerSettings {
-    /// Each as `User:NAME`.
+    /// Each is written `User:NAME`.
     pub super_users: Vec<String>,
     pub allows_if_no_acl: bool,
 }
 
-/// The security settings as they were given, with any listener's prefix. They include secrets, so
-/// they are dropped once they have been read.
-#[derive(Clone, Default)]
-pub struct Guards(pub(super) BTreeMap<String, Value>);
+impl AuthorizerSettings {
+    /// Returns `None` for a super user.
+    pub fn subject(&self, principal: &str, host: IpAddr) -> Option<Subject> {
+        self.super_users.iter().all(|it| it != principal).then(|| Subject {
+            principal: principal.into(),
+            host: host.to_canonical(),
+            may_use_unlisted: self.allows_if_no_acl,
+        })
+    }
+}
 
-impl fmt::Debug for Guards {
+/// These are the security settings as they were given, with any listener's prefix. They include
+/// secrets, so they are dropped once they have been read.
+#[derive(Clone, Default)]
+pub struct SecurityConfig(pub(super) BTreeMap<String, Value>);
+
+impl fmt::Debug for SecurityConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
 }
 
-impl Guards {
+impl SecurityConfig {
     pub(super) fn authorizer(&self) -> Result<Option<AuthorizerSettings>, SettingError> {
         let Some(class) = self.text("", "authorizer.class.name") else { return Ok(None) };
         if !AUTHORIZERS.contains(&class.as_str()) {
@@ -116,8 +129,8 @@ impl Guards {
         Ok(Some(AuthorizerSettings { super_users, allows_if_no_acl: allows }))
     }
 
-    /// TLS between peers, which is always mutual. It has the `ssl.` settings of `listener`, except
-    /// for those that the peers have of their own.
+    /// Returns the settings for TLS between peers, which is always mutual. They are the `ssl.`
+    /// settings of `listener`, overridden by those that the peers have of their own.
     pub(super) fn mutual_tls(&self, listener: &str) -> Result<TlsSettings, SettingError> {
         let (mut mutual, own_prefix) = (self.clone(), prefixed(PEER_LISTENER, ""));
         for (name, value) in &self.0 {
@@ -178,7 +191,8 @@ impl Guards {
                 ))
             })
         };
-        // As in Kafka, only its own setting makes a listener with SASL ask for certificates (KIP-684).
+        // As in Kafka, a listener with SASL asks for certificates only if the setting has that
+        // listener's prefix (KIP-684).
         let client_auth = match self.0.get(&prefixed(listener, "ssl.client.auth")) {
             None if has_sasl => None,
             _ => self.text(listener, "ssl.client.auth").filter(|choice| choice != "none"),
@@ -202,14 +216,14 @@ impl Guards {
             requires_certificate: client_auth.as_deref() == Some("required"),
             allows_tls12,
             allows_tls13,
-            principal_rules: rules.parse().map_err(SettingError::Invalid)?,
+            principal_rules: rules.parse().map_err(SettingError::invalid)?,
         })
     }
 
-    /// The listener's own value, or else the broker's, or else the default.
+    /// Returns the listener's own value, or else the broker's, or else the default.
     fn value(&self, listener: &str, name: &str) -> Option<Value> {
         let given = self.0.get(&prefixed(listener, name)).or(self.0.get(name));
-        given.cloned().or_else(|| table::broker_setting(name)?.default_value())
+        given.cloned().or_else(|| definitions::broker_setting(name)?.default_value())
     }
 
     pub(super) fn text(&self, listener: &str, name: &str) -> Option<String> {

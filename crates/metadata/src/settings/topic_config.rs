@@ -1,12 +1,12 @@
-//! The typed settings of one topic: the broker's defaults under the topic's overrides.
+//! A topic's effective settings are its overrides, and otherwise the broker's defaults.
 
 use std::time::Duration;
 
 use clattering_records::{Codec, Rules, TimestampType};
 
-use crate::table::Value;
+use crate::definitions::Value;
 
-/// The topic settings that take effect.
+/// These topic settings take effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TopicConfig {
     pub max_message_bytes: usize,
@@ -14,14 +14,14 @@ pub struct TopicConfig {
     pub min_in_sync_replicas: usize,
     pub segment_bytes: usize,
     pub segment_age: Duration,
-    /// `compression.type`, where `None` is `producer`.
+    /// This is `compression.type`, where `None` means `producer`.
     pub compression: Option<Codec>,
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
-    /// Whether `cleanup.policy` includes `compact`.
+    /// This is true if `cleanup.policy` includes `compact`.
     pub compacted: bool,
-    /// Whether `cleanup.policy` includes `delete`, without which retention has no effect.
+    /// This is true if `cleanup.policy` includes `delete`. Otherwise retention has no effect.
     pub deletes: bool,
     pub retention_age: Option<Duration>,
     pub retention_bytes: Option<u64>,
@@ -32,7 +32,7 @@ pub struct TopicConfig {
 }
 
 impl TopicConfig {
-    /// What these settings ask of a batch for one partition.
+    /// Returns the rules that a batch for one partition must follow under these settings.
     pub fn rules<'a>(&self, topic: &'a str, partition: i32, allow_zstd: bool) -> Rules<'a> {
         Rules {
             topic,

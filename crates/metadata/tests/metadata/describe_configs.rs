@@ -33,7 +33,7 @@ fn entry(line: &str, kind: i8, name: &str, key: &str) -> String {
     entry_in(&sample(), &settings(line), kind, name, key)
 }
 
-/// One entry as `VALUE SOURCE TYPE`, then each synonym as `SOURCE:NAME=VALUE`.
+/// Formats one entry as `VALUE SOURCE TYPE`, then each synonym as `SOURCE:NAME=VALUE`.
 pub fn entry_in(image: &Image, settings: &Settings, kind: i8, name: &str, key: &str) -> String {
     let request = request([resource(kind, name, &[key])]).with_include_synonyms(true);
     let response = describe_configs(image, settings, &request);

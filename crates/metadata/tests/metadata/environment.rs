@@ -1,4 +1,4 @@
-//! The variables of Kafka's images, over a file.
+//! These tests apply the variables of Kafka's images over a file.
 
 use clattering_metadata::{Environment, SettingError, Settings};
 

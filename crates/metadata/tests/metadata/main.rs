@@ -1,4 +1,4 @@
-//! The crate through its public API. Codes and messages are those of a running Kafka 4.4.
+//! These tests use the crate's public API. Codes and messages are those of a running Kafka 4.4.
 
 mod alter_configs;
 mod create_partitions;

@@ -1,4 +1,5 @@
-//! The cluster that the settings describe, and what its nodes need to trust one another.
+//! These tests check the cluster that the settings describe, and what its nodes need to trust one
+//! another.
 
 use std::collections::BTreeMap;
 

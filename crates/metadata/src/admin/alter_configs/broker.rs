@@ -1,4 +1,4 @@
-//! Altering the settings of this broker, or the defaults of the cluster.
+//! This module alters the settings of this broker, or the defaults of the cluster.
 //!
 //! As in Kafka, a bad value is INVALID_REQUEST here, and not INVALID_CONFIG.
 
@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use clattering_protocol::ErrorCode;
 
 use super::edit::{self, Alteration, DELETE, Edit};
-use crate::settings::{CLUSTER_WIDE, Given, ZERO_RETENTION};
-use crate::table::{self, Value};
+use crate::definitions::{self, Value};
+use crate::settings::{CLUSTER_WIDE, StaticConfig, ZERO_RETENTION};
 use crate::{Change, Image, Overrides, Refusal, Settings};
 
-/// The most bytes in the names and values of one broker, and again of the cluster.
+/// The names and values of one broker may have this many bytes, and so may those of the cluster.
 const MAX_BYTES: usize = 16 * 1024;
 
 pub fn alter(
@@ -25,9 +25,9 @@ pub fn alter(
     };
     let current = image.broker_overrides(node_id);
     let texts = alteration.apply(current, list_default)?;
-    check_names(&texts, node_id).map_err(Refusal::invalid_request)?;
+    check_names(&texts, node_id)?;
     let overrides = Overrides::parse_for_broker(texts)?;
-    check_values(&settings.given, &overrides).map_err(Refusal::invalid_request)?;
+    check_values(&settings.static_config, &overrides)?;
     check_cluster_wide(alteration, node_id)?;
     if overrides.text_bytes() > MAX_BYTES {
         let message =
@@ -49,7 +49,7 @@ pub fn check_node_id(settings: &Settings, name: &str) -> Result<i32, Refusal> {
 
 fn list_default(edit: &Edit) -> Result<&'static str, Refusal> {
     let name = edit.name;
-    let definition = table::broker_setting(name)
+    let definition = definitions::broker_setting(name)
         .ok_or_else(|| Refusal::invalid_config(format!("Unknown config name: {name}")))?;
     edit::list_default(definition).ok_or_else(|| {
         let verb = edit.verb().to_ascii_lowercase();
@@ -59,57 +59,67 @@ fn list_default(edit: &Edit) -> Result<&'static str, Refusal> {
     })
 }
 
-fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result<(), String> {
+fn check_names(texts: &BTreeMap<String, String>, node_id: Option<i32>) -> Result<(), Refusal> {
     let names = || texts.keys().map(String::as_str);
     let read_only =
-        names().filter(|name| table::broker_setting(name).is_some_and(|it| !it.dynamic));
+        names().filter(|name| definitions::broker_setting(name).is_some_and(|it| !it.dynamic));
     let read_only = Vec::from_iter(read_only).join(", ");
     if !read_only.is_empty() {
-        return Err(format!("Cannot update these configs dynamically: [{read_only}]"));
+        return Err(Refusal::invalid_request(format!(
+            "Cannot update these configs dynamically: [{read_only}]"
+        )));
     }
-    let is_guard = |name: &&str| {
-        let definition = table::broker_or_listener_setting(name);
+    let is_security = |name: &&str| {
+        let definition = definitions::broker_or_listener_setting(name);
         definition.is_some_and(|it| {
-            table::is_security(it) && (!table::is_harmless(it) || it.kind == table::Kind::Password)
+            definitions::is_security(it)
+                && (!definitions::is_harmless(it) || it.kind == definitions::Kind::Password)
         })
     };
-    if let Some(name) = names().find(is_guard) {
-        return Err(format!(
+    if let Some(name) = names().find(is_security) {
+        return Err(Refusal::invalid_request(format!(
             "{name} is about security, and cannot be altered while the broker runs"
-        ));
+        )));
     }
-    if let Some((name, _)) = texts.iter().find(|(name, text)| table::is_unenforced_ban(name, text))
+    if let Some((name, _)) =
+        texts.iter().find(|(name, text)| definitions::is_ignored_zero_limit(name, text))
     {
-        return Err(format!("{name} has no effect here, so a limit of 0 would keep nobody out"));
+        return Err(Refusal::invalid_request(format!(
+            "{name} has no effect here, so a limit of 0 would keep nobody out"
+        )));
     }
     let per_broker = "cordoned.log.dirs";
     if node_id.is_none() && texts.contains_key(per_broker) {
-        return Err(format!(
+        return Err(Refusal::invalid_request(format!(
             "Cannot update these configs at default cluster level, broker id must be specified: \
              [{per_broker}]"
-        ));
+        )));
     }
     Ok(())
 }
 
-fn check_values(given: &Given, overrides: &Overrides) -> Result<(), String> {
+fn check_values(config: &StaticConfig, overrides: &Overrides) -> Result<(), Refusal> {
     if overrides.get("log.retention.ms") == Some(&Value::Number(0)) {
-        return Err(format!("requirement failed: {ZERO_RETENTION}"));
+        return Err(Refusal::invalid_request(format!("requirement failed: {ZERO_RETENTION}")));
     }
-    for bounds in table::GROUP_BOUNDS {
+    for bounds in definitions::GROUP_BOUNDS {
         let name = format!("group.{}", bounds.name);
         let Some(value) = overrides.get(&name).and_then(Value::as_number) else { continue };
-        if let Some(min) = bounds.min.filter(|min| value < given.number(min)) {
-            return Err(format!("{name} must be greater than or equal to {min}"));
+        if let Some(min) = bounds.min.filter(|min| value < config.number(min)) {
+            return Err(Refusal::invalid_request(format!(
+                "{name} must be greater than or equal to {min}"
+            )));
         }
-        if let Some(max) = bounds.max.filter(|max| value > given.number(max)) {
-            return Err(format!("{name} must be less than or equal to {max}"));
+        if let Some(max) = bounds.max.filter(|max| value > config.number(max)) {
+            return Err(Refusal::invalid_request(format!(
+                "{name} must be less than or equal to {max}"
+            )));
         }
     }
     Ok(())
 }
 
-/// The cluster always has a value for this setting, and no broker has its own (KIP-966).
+/// The cluster always has a value for `min.insync.replicas`, and no broker has its own (KIP-966).
 fn check_cluster_wide(alteration: &Alteration, node_id: Option<i32>) -> Result<(), Refusal> {
     let edit = alteration.edits.iter().find(|edit| edit.name == CLUSTER_WIDE);
     let removes = edit.map_or(alteration.replaces, |edit| edit.operation == DELETE);

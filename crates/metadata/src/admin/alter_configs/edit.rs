@@ -1,11 +1,11 @@
-//! What a request asks of one resource, applied to the text of its settings.
+//! This module applies a request's edits to the text of one resource's settings.
 
 use std::collections::{BTreeMap, HashSet};
 
 use clattering_protocol::ErrorCode;
 use indexmap::IndexSet;
 
-use crate::table::{Definition, Kind};
+use crate::definitions::{Definition, Kind};
 use crate::{Overrides, Refusal};
 
 pub const SET: i8 = 0;
@@ -17,7 +17,7 @@ pub struct Alteration<'a> {
     pub kind: i8,
     pub name: &'a str,
     pub edits: Vec<Edit<'a>>,
-    /// Whether the settings that the edits do not name are removed.
+    /// If this is true, the settings that the edits do not name are removed.
     pub replaces: bool,
 }
 
@@ -28,7 +28,7 @@ pub struct Edit<'a> {
 }
 
 impl Alteration<'_> {
-    pub fn check_form(&self) -> Result<(), Refusal> {
+    pub fn check_well_formed(&self) -> Result<(), Refusal> {
         let mut seen = HashSet::new();
         if !self.edits.iter().all(|edit| seen.insert(edit.name)) {
             return Err(Refusal::invalid_request("Error due to duplicate config keys"));
@@ -42,8 +42,8 @@ impl Alteration<'_> {
         Ok(())
     }
 
-    /// The settings after the edits, still unchecked. `list_default` gives what an unset list
-    /// starts from, or refuses to treat that setting as a list.
+    /// Returns the settings after the edits, still unchecked. `list_default` gives the start value
+    /// of an unset list, or refuses to treat that setting as a list.
     pub fn apply(
         &self,
         current: &Overrides,
@@ -69,7 +69,7 @@ impl Alteration<'_> {
 }
 
 impl Edit<'_> {
-    /// The name of an operation on a list.
+    /// Returns the name of an operation on a list.
     pub fn verb(&self) -> &'static str {
         if self.operation == APPEND { "APPEND" } else { "SUBTRACT" }
     }
@@ -86,7 +86,7 @@ impl Edit<'_> {
     }
 }
 
-/// The default of `definition`, if it is a list.
+/// Returns the default of `definition`, if that setting is a list.
 pub fn list_default(definition: &Definition) -> Option<&'static str> {
     (definition.kind == Kind::List).then(|| definition.default.unwrap_or_default())
 }

@@ -1,6 +1,6 @@
-//! AlterConfigs and IncrementalAlterConfigs.
+//! This module decides AlterConfigs and IncrementalAlterConfigs.
 //!
-//! Each resource is altered wholly or not at all, and what it then sets is checked as a whole. A
+//! A resource gets all of its edits or none, and its resulting settings are checked together. A
 //! request that changes nothing yields no change.
 
 mod broker;
@@ -15,8 +15,8 @@ use clattering_protocol::messages::{
 };
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use super::resource::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
-use crate::{Change, Image, Overrides, Refusal, Settings, Topic, check_topic_name, table};
+use super::config_resource::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
+use crate::{Change, Image, Overrides, Refusal, Settings, Topic, check_topic_name, definitions};
 use edit::{Alteration, Edit};
 
 /// Decides an IncrementalAlterConfigs request.
@@ -34,8 +34,8 @@ pub fn incremental_alter_configs(
         let (kind, name) = (resource.resource_type, &resource.resource_name);
         Alteration { kind, name, edits: edits.collect(), replaces: false }
     });
-    let (changes, verdicts) = decide(image, settings, alterations.collect(), request.validate_only);
-    let responses = request.resources.iter().zip(verdicts).map(|(resource, (code, message))| {
+    let (changes, results) = decide(image, settings, alterations.collect(), request.validate_only);
+    let responses = request.resources.iter().zip(results).map(|(resource, (code, message))| {
         incremental_alter_configs_response::AlterConfigsResourceResponse::default()
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name.clone())
@@ -60,8 +60,8 @@ pub fn alter_configs(
         let (kind, name) = (resource.resource_type, &resource.resource_name);
         Alteration { kind, name, edits: edits.collect(), replaces: true }
     });
-    let (changes, verdicts) = decide(image, settings, alterations.collect(), request.validate_only);
-    let responses = request.resources.iter().zip(verdicts).map(|(resource, (code, message))| {
+    let (changes, results) = decide(image, settings, alterations.collect(), request.validate_only);
+    let responses = request.resources.iter().zip(results).map(|(resource, (code, message))| {
         alter_configs_response::AlterConfigsResourceResponse::default()
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name.clone())
@@ -71,22 +71,22 @@ pub fn alter_configs(
     (changes, AlterConfigsResponse::default().with_responses(responses.collect()))
 }
 
-/// The error code and message for one resource.
-type Verdict = (i16, Option<StrBytes>);
+/// This is the error code and the message for one resource.
+type ResourceResult = (i16, Option<StrBytes>);
 
 fn decide(
     image: &Image,
     settings: &Settings,
     alterations: Vec<Alteration>,
     validate_only: bool,
-) -> (Vec<Change>, Vec<Verdict>) {
+) -> (Vec<Change>, Vec<ResourceResult>) {
     let mut mentions = HashMap::<_, usize>::new();
     for alteration in &alterations {
         *mentions.entry((alteration.kind, alteration.name)).or_default() += 1;
     }
     // Later resources see earlier ones, so that bounds hold across the request.
     let mut image = image.clone();
-    let (mut changes, mut verdicts) = (Vec::new(), Vec::new());
+    let (mut changes, mut results) = (Vec::new(), Vec::new());
     for alteration in &alterations {
         let outcome = match mentions.get(&(alteration.kind, alteration.name)) {
             Some(1) => alter(&image, settings, alteration),
@@ -98,14 +98,14 @@ fn decide(
                     changes.extend((!validate_only).then(|| change.clone()));
                     image.apply(change);
                 }
-                verdicts.push((0, None));
+                results.push((0, None));
             }
             Err(Refusal { code, message }) => {
-                verdicts.push((code.code(), (!message.is_empty()).then(|| message.into())));
+                results.push((code.code(), (!message.is_empty()).then(|| message.into())));
             }
         }
     }
-    (changes, verdicts)
+    (changes, results)
 }
 
 fn alter(
@@ -113,7 +113,7 @@ fn alter(
     settings: &Settings,
     alteration: &Alteration,
 ) -> Result<Option<Change>, Refusal> {
-    alteration.check_form()?;
+    alteration.check_well_formed()?;
     match alteration.kind {
         TOPIC => alter_topic(image, alteration),
         GROUP => group::alter(image, settings, alteration),
@@ -135,7 +135,7 @@ fn alter_topic(image: &Image, alteration: &Alteration) -> Result<Option<Change>,
     let (name, topic) = (alteration.name, image.topic(alteration.name));
     let current = topic.map_or(Overrides::none(), |topic| &topic.overrides);
     let texts = alteration.apply(current, |edit| {
-        table::topic_setting(edit.name)
+        definitions::topic_setting(edit.name)
             .and_then(edit::list_default)
             .ok_or_else(|| edit.not_a_list())
     })?;
@@ -144,7 +144,7 @@ fn alter_topic(image: &Image, alteration: &Alteration) -> Result<Option<Change>,
     }
     check_topic_name(name)?;
     let overrides = Overrides::parse(texts)?;
-    overrides.check_together()?;
+    overrides.check_combination()?;
     let Some(topic) = topic else {
         let message = format!("The topic '{name}' does not exist.");
         return Err(Refusal::new(ErrorCode::UnknownTopicOrPartition, message));

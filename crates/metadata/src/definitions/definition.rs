@@ -1,11 +1,12 @@
-//! What the tables say about one setting, and the short forms that they are written in.
+//! A definition describes one setting. The tables build their definitions with the short functions
+//! here.
 
 pub const INT_MAX: &str = "2147483647";
 pub const LONG_MAX: &str = "9223372036854775807";
 pub const MINUTE: i64 = 60_000;
 pub const HOUR: i64 = 60 * MINUTE;
 
-/// A setting's type. The numbers are those of DescribeConfigs.
+/// This is a setting's type. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Boolean = 1,
@@ -19,24 +20,24 @@ pub enum Kind {
     Password = 9,
 }
 
-/// What a value must satisfy beyond its type.
+/// A rule is what a value must satisfy beyond its type.
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
     Any,
     Between(i64, i64),
     /// The value, or each item of a list, is one of these.
     OneOf(&'static [&'static str]),
-    /// From 0 to 1.
+    /// The value is from 0 to 1.
     Fraction,
-    /// From 1 to 9, or -1.
+    /// The value is from 1 to 9, or -1.
     GzipLevel,
-    /// `*`, or a list of `PARTITION:BROKER`.
+    /// The value is `*`, or a list of `PARTITION:BROKER`.
     Replicas,
-    /// `earliest`, `latest`, or `by_duration:` and an ISO 8601 duration.
+    /// The value is `earliest`, `latest`, or `by_duration:` and an ISO 8601 duration.
     OffsetReset,
-    /// Anything that does not start as an internal topic's name does.
+    /// The value does not start with `__`, as an internal topic's name does.
     DeadLetterTopic,
-    /// A list in which a repeat is an error.
+    /// The value is a list in which no item repeats.
     DistinctTags,
 }
 
@@ -46,13 +47,14 @@ pub struct Definition {
     pub kind: Kind,
     pub default: Option<&'static str>,
     pub rule: Rule,
-    /// Not read-only: this broker setting may be altered while the broker runs.
+    /// A dynamic broker setting may be altered while the broker runs.
     pub dynamic: bool,
-    /// Left out of descriptions unless it is set.
+    /// A hidden setting is left out of descriptions unless it is set.
     pub hidden: bool,
-    /// The broker settings behind a topic or group setting, strongest first, each with its unit.
+    /// A topic or group setting inherits from these broker settings, in order of precedence. Each
+    /// comes with its unit.
     pub inherits: &'static [(&'static str, i64)],
-    /// Present exactly when the setting takes effect.
+    /// A setting has a description exactly when it takes effect.
     pub doc: Option<&'static str>,
 }
 

@@ -1,4 +1,4 @@
-//! Kafka 4.4's topic settings. Those with a description take effect.
+//! These are Kafka 4.4's topic settings. Those with a description take effect.
 
 use super::definition::*;
 

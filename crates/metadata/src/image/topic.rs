@@ -1,4 +1,4 @@
-//! A topic, and the rules for its name.
+//! This module defines a topic, and the rules for its name.
 
 use std::sync::Arc;
 
@@ -7,32 +7,32 @@ use clattering_records::TopicId;
 
 use crate::{Overrides, Refusal};
 
-/// The topic that holds groups and their committed offsets.
+/// This topic holds groups and their committed offsets.
 pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
-/// The topic that holds the state of transactions.
+/// This topic holds the state of transactions.
 pub const TRANSACTION_STATE: &str = "__transaction_state";
-/// The log that holds every [`Change`](crate::Change). It is never a topic of the image.
+/// This log holds every [`Change`](crate::Change). It is never a topic of the image.
 pub const CLUSTER_METADATA: &str = "__cluster_metadata";
 
 const MAX_NAME_LENGTH: usize = 249;
 
-/// A topic as it is stored.
+/// This is a topic as the metadata log stores it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
     pub id: TopicId,
     pub name: Arc<str>,
-    /// How many partitions it has: at least one.
+    /// A topic has at least one partition.
     pub partitions: i32,
     pub overrides: Overrides,
 }
 
 impl Topic {
-    /// Whether the broker writes this topic itself.
+    /// Returns true if the broker writes this topic itself.
     pub fn is_internal(&self) -> bool {
         is_internal(&self.name)
     }
 
-    /// Whether `index` names one of its partitions.
+    /// Returns true if `index` names one of the topic's partitions.
     pub fn has_partition(&self, index: i32) -> bool {
         (0..self.partitions).contains(&index)
     }
@@ -41,7 +41,7 @@ impl Topic {
 /// Refuses a name that no topic may have. A name that passes is safe as a file name.
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    let fault = if name.is_empty() {
+    let problem = if name.is_empty() {
         "the empty string is not allowed".to_owned()
     } else if name == "." || name == ".." {
         format!("'{name}' is not allowed")
@@ -55,14 +55,14 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Refusal::new(ErrorCode::InvalidTopicException, format!("Topic name is invalid: {fault}")))
+    Err(Refusal::new(ErrorCode::InvalidTopicException, format!("Topic name is invalid: {problem}")))
 }
 
 pub(crate) fn is_internal(name: &str) -> bool {
     matches!(name, CONSUMER_OFFSETS | TRANSACTION_STATE)
 }
 
-/// What two names share when they differ only in `.` and `_`, which Kafka forbids.
+/// Two names have the same key if they differ only in `.` and `_`, which Kafka forbids.
 pub(crate) fn collision_key(name: &str) -> String {
     name.replace('.', "_")
 }

@@ -1,4 +1,4 @@
-//! Those who can log in with a password. Only verifiers are kept.
+//! Users can log in with a password. Only SCRAM verifiers are kept, and never the password.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use rpds::RedBlackTreeMapSync;
 pub struct Users(RedBlackTreeMapSync<(Arc<str>, Scram), Verifier>);
 
 impl Users {
-    /// Takes milliseconds.
+    /// This call takes milliseconds, because it hashes the password.
     pub fn add(&mut self, name: &str, password: &str) {
         for scram in Scram::ALL {
             self.set(name.into(), scram, Some(Verifier::of_password(scram, password)));

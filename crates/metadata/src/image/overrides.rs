@@ -1,13 +1,14 @@
-//! The settings that one topic, one group, one broker or the cluster sets for itself.
+//! Overrides are the settings that one topic, one group, one broker or the cluster has for itself.
 //!
 //! Every value is valid for its setting and already parsed, and none is a secret.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::Refusal;
-use crate::table::{self, Definition, Value};
+use crate::definitions::{self, Definition, Value};
 
-/// A resource's own settings, by name.
+/// These are a resource's own settings, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Overrides(BTreeMap<Box<str>, Value>);
 
@@ -16,21 +17,21 @@ impl Overrides {
     pub fn parse<K: AsRef<str>, V: AsRef<str>>(
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, Refusal> {
-        Self::parse_from(table::TOPIC, "topic", pairs)
+        Self::parse_from(definitions::TOPIC, "topic", pairs)
     }
 
-    /// Reads a group's settings, without holding them to the broker's bounds.
+    /// Reads a group's settings, without checking them against the broker's bounds.
     pub fn parse_for_group<K: AsRef<str>, V: AsRef<str>>(
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, Refusal> {
-        Self::parse_from(table::GROUP, "group", pairs)
+        Self::parse_from(definitions::GROUP, "group", pairs)
     }
 
-    /// Kafka accepts any name for a broker, as a plug-in's, and never shows its value. That value
-    /// may be a secret and nothing here reads it, so only the name is kept.
+    /// Kafka accepts any name for a broker, since it may belong to a plug-in, and never shows its
+    /// value. That value may be a secret and nothing here reads it, so only the name is kept.
     pub(crate) fn parse_for_broker(texts: BTreeMap<String, String>) -> Result<Self, Refusal> {
         let values = texts.into_iter().map(|(name, text)| {
-            let value = match table::broker_or_listener_setting(&name) {
+            let value = match definitions::broker_or_listener_setting(&name) {
                 Some(definition) => definition.parse(&text).map_err(Refusal::invalid_request)?,
                 None => Value::Text(String::new()),
             };
@@ -64,7 +65,7 @@ impl Overrides {
         &NONE
     }
 
-    /// The names in order, each with its value as Kafka prints it.
+    /// Returns the names in order, each with its value as Kafka prints it.
     pub fn iter(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().map(|(name, value)| (&**name, value.to_string()))
     }
@@ -77,7 +78,7 @@ impl Overrides {
         self.0.is_empty()
     }
 
-    /// The length of all names and values together.
+    /// Returns the length of all names and values together.
     pub(crate) fn text_bytes(&self) -> usize {
         self.iter().map(|(name, text)| name.len() + text.len()).sum()
     }
@@ -86,13 +87,13 @@ impl Overrides {
         self.0.get(name)
     }
 
-    /// Whether a description of the resource lists this setting.
+    /// Returns true if a description of the resource lists this setting.
     pub(crate) fn shows(&self, definition: &Definition) -> bool {
         !definition.hidden || self.0.contains_key(definition.name)
     }
 
     /// Refuses topic settings that are valid alone but cannot be honoured.
-    pub(crate) fn check_together(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_combination(&self) -> Result<(), Refusal> {
         let number = |name| self.get(name).and_then(Value::as_number);
         if let (Some(min), Some(max)) =
             (number("min.compaction.lag.ms"), number("max.compaction.lag.ms"))
@@ -110,5 +111,24 @@ impl Overrides {
             ));
         }
         Ok(())
+    }
+}
+
+/// These are the settings of one group that take effect. `None` leaves the choice to the broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GroupSettings {
+    /// `consumer.session.timeout.ms`.
+    pub session_timeout: Option<Duration>,
+    /// `consumer.heartbeat.interval.ms`.
+    pub heartbeat_interval: Option<Duration>,
+}
+
+impl GroupSettings {
+    pub(crate) fn new(overrides: &Overrides) -> Self {
+        let millis = |name| overrides.get(name).and_then(Value::as_millis);
+        Self {
+            session_timeout: millis("consumer.session.timeout.ms"),
+            heartbeat_interval: millis("consumer.heartbeat.interval.ms"),
+        }
     }
 }

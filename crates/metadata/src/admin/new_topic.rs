@@ -1,16 +1,16 @@
-//! The checks that every new topic or partition passes, however it was asked for.
+//! Every new topic or partition passes these checks, whichever API asked for it.
 
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::BrokerId;
 use clattering_records::TopicId;
 
-use crate::topic::is_internal;
+use crate::image::topic::is_internal;
 use crate::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Refusal, Settings, TRANSACTION_STATE,
     Topic, check_topic_name,
 };
 
-/// Kafka's bound on one request: on its partitions, and again on its metadata records.
+/// Kafka allows one request this many partitions, and this many metadata records.
 const MAX_PER_REQUEST: i64 = 10_000;
 const MAX_DIRECTORY_NAME_BYTES: usize = 255;
 
@@ -28,7 +28,7 @@ pub fn plan_topic(
     let (usual_partitions, overrides) = match name {
         CONSUMER_OFFSETS => (settings.offsets_topic_num_partitions, offsets_overrides(settings)?),
         TRANSACTION_STATE => (
-            settings.given.number("transaction.state.log.num.partitions"),
+            settings.static_config.number("transaction.state.log.num.partitions"),
             transaction_overrides(settings)?,
         ),
         _ => (settings.num_partitions, Overrides::default()),
@@ -38,13 +38,14 @@ pub fn plan_topic(
     check_directory_names(name, partitions)?;
     if !is_internal(name) {
         check_replication(image, settings, settings.default_replication_factor)?;
-        check_room(settings, image.partition_count(), partitions)?;
+        check_capacity(settings, image.partition_count(), partitions)?;
     }
     Ok(Topic { id, name: name.into(), partitions, overrides })
 }
 
 fn offsets_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
-    let segment_bytes = settings.given.number::<i64>("offsets.topic.segment.bytes").to_string();
+    let segment_bytes =
+        settings.static_config.number::<i64>("offsets.topic.segment.bytes").to_string();
     Overrides::parse([
         ("cleanup.policy", "compact"),
         ("compression.type", "producer"),
@@ -53,7 +54,7 @@ fn offsets_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
 }
 
 fn transaction_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
-    let segment_bytes = settings.given.number::<i64>("transaction.state.log.segment.bytes");
+    let segment_bytes = settings.static_config.number::<i64>("transaction.state.log.segment.bytes");
     Overrides::parse([
         ("cleanup.policy", "compact"),
         ("compression.type", "uncompressed"),
@@ -137,7 +138,11 @@ pub(super) fn check_replication(
     Ok(())
 }
 
-pub(super) fn check_room(settings: &Settings, existing: i64, wanted: i32) -> Result<(), Refusal> {
+pub(super) fn check_capacity(
+    settings: &Settings,
+    existing: i64,
+    wanted: i32,
+) -> Result<(), Refusal> {
     let limit = settings.max_partitions;
     if existing + i64::from(wanted) > limit {
         let message = format!(
@@ -149,7 +154,7 @@ pub(super) fn check_room(settings: &Settings, existing: i64, wanted: i32) -> Res
     Ok(())
 }
 
-pub(super) fn check_bound(count: i64, message: &str) -> Result<(), Refusal> {
+pub(super) fn check_request_limit(count: i64, message: &str) -> Result<(), Refusal> {
     if count > MAX_PER_REQUEST {
         return Err(Refusal::new(ErrorCode::PolicyViolation, message));
     }
@@ -161,24 +166,24 @@ pub(super) fn check_replicas(
     settings: &Settings,
     replicas: &[BrokerId],
 ) -> Result<(), Refusal> {
-    replica_fault(|id| id == settings.node_id || image.node(id).is_some(), replicas).map_or(
+    replica_problem(|id| id == settings.node_id || image.node(id).is_some(), replicas).map_or(
         Ok(()),
-        |fault| {
-            let message = format!("The manual partition assignment includes {fault}.");
+        |problem| {
+            let message = format!("The manual partition assignment includes {problem}.");
             Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message))
         },
     )
 }
 
-fn replica_fault(is_known: impl Fn(i32) -> bool, replicas: &[BrokerId]) -> Option<String> {
+fn replica_problem(is_known: impl Fn(i32) -> bool, replicas: &[BrokerId]) -> Option<String> {
     let mut ids: Vec<i32> = replicas.iter().map(|id| id.0).collect();
     ids.sort_unstable();
-    let fault = |(place, &id): (usize, &i32)| {
+    let problem = |(place, &id): (usize, &i32)| {
         if !is_known(id) {
             return Some(format!("broker {id}, but no such broker is registered"));
         }
         (place > 0 && ids[place - 1] == id).then(|| format!("the broker {id} more than once"))
     };
     let empty = ids.is_empty().then(|| "an empty replica list".to_owned());
-    ids.iter().enumerate().find_map(fault).or(empty)
+    ids.iter().enumerate().find_map(problem).or(empty)
 }

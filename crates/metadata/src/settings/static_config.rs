@@ -1,4 +1,5 @@
-//! The broker settings that the user gave, sorted into known, ignored and refused.
+//! The static config is the broker settings that the user gave at start-up. Each is accepted,
+//! ignored or refused.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,19 +9,19 @@ use indexmap::IndexMap;
 use super::SettingError;
 use super::environment::looks_like_security;
 use super::groups::HEARTBEAT_INTERVAL;
-use super::security::Guards;
-use crate::table::{self, Definition, Kind, Value};
+use super::security::SecurityConfig;
+use crate::definitions::{self, Definition, Kind, Value};
 
-/// Checked values by name.
+/// This holds the checked values by name.
 #[derive(Clone, Debug, Default)]
-pub struct Given {
-    /// None is a secret.
+pub struct StaticConfig {
+    /// None of these values is a secret.
     values: BTreeMap<&'static str, Value>,
-    pub guards: Guards,
+    pub security: SecurityConfig,
     ignored: Vec<String>,
 }
 
-impl Given {
+impl StaticConfig {
     pub fn parse<K: AsRef<str>, V: AsRef<str>>(
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, SettingError> {
@@ -28,15 +29,15 @@ impl Given {
             .into_iter()
             .map(|(name, text)| (name.as_ref().trim().to_ascii_lowercase(), text))
             .collect();
-        let mut given = Self::default();
+        let mut config = Self::default();
         for (name, text) in latest {
-            given.add(name, text.as_ref().trim())?;
+            config.add(name, text.as_ref().trim())?;
         }
-        Ok(given)
+        Ok(config)
     }
 
     fn add(&mut self, name: String, text: &str) -> Result<(), SettingError> {
-        let Some(definition) = table::broker_or_listener_setting(&name) else {
+        let Some(definition) = definitions::broker_or_listener_setting(&name) else {
             // Placeholders have been resolved by now, with the providers that these settings describe.
             if name.starts_with("config.providers.") {
                 return Ok(());
@@ -45,37 +46,37 @@ impl Given {
             if is_confluents && looks_like_security(&name, text) {
                 return Err(SettingError::Security { name });
             }
-            if !is_confluents && !table::is_unlisted(&name) {
+            if !is_confluents && !definitions::is_unlisted(&name) {
                 return Err(unknown(name));
             }
             self.ignored.push(name);
             return Ok(());
         };
-        let parsed = definition.parse(&definition.respell(text));
-        if table::is_security(definition) && definition.doc.is_some() && !text.is_empty() {
-            let value = parsed.map_err(SettingError::Invalid)?;
-            if !table::is_read_under(definition, &name) {
+        let parsed = definition.parse(&definition.normalize_case(text));
+        if definitions::is_security(definition) && definition.doc.is_some() && !text.is_empty() {
+            let value = parsed.map_err(SettingError::invalid)?;
+            if !definitions::is_supported_as(definition, &name) {
                 return Err(SettingError::Security { name });
             }
             if name == definition.name && definition.kind != Kind::Password {
                 self.values.insert(definition.name, value.clone());
             }
-            self.guards.0.insert(name, value);
+            self.security.0.insert(name, value);
             return Ok(());
         }
-        if table::is_security(definition) {
+        if definitions::is_security(definition) {
             let is_default = parsed.is_ok_and(|it| Some(it) == definition.default_value());
-            if !text.is_empty() && !is_default && !table::is_harmless(definition) {
+            if !text.is_empty() && !is_default && !definitions::is_harmless(definition) {
                 return Err(SettingError::Security { name });
             }
             self.ignored.push(name);
             return Ok(());
         }
-        let value = parsed.map_err(SettingError::Invalid)?;
-        // With its overrides, this is a list of the hosts that may connect.
+        let value = parsed.map_err(SettingError::invalid)?;
+        // A limit of 0 with overrides makes a list of the only hosts that may connect.
         let is_allow_list =
             definition.name == "max.connections.per.ip" && value == Value::Number(0);
-        if is_allow_list || table::is_unenforced_ban(&name, text) {
+        if is_allow_list || definitions::is_ignored_zero_limit(&name, text) {
             return Err(SettingError::Security { name });
         }
         let is_broker_wide = name == definition.name;
@@ -88,7 +89,7 @@ impl Given {
         Ok(())
     }
 
-    /// Gives `node.id` and `broker.id` their one value, and returns it.
+    /// Gives `node.id` and `broker.id` the same value, and returns it.
     pub fn unify_node_id(&mut self) -> Result<i32, SettingError> {
         let id = |name| self.get(name).and_then(Value::as_number).filter(|id| *id >= 0);
         let id = match (id("node.id"), id("broker.id")) {
@@ -103,36 +104,37 @@ impl Given {
         Ok(self.number("node.id"))
     }
 
-    /// Drops the secrets, and notes the security settings for which `is_idle` as ignored.
-    pub fn drop_guards(&mut self, is_idle: impl Fn(&str) -> bool) {
-        let names = std::mem::take(&mut self.guards).0.into_keys();
-        self.ignored.extend(names.filter(|name| is_idle(name)));
+    /// Drops the secrets, and lists the security settings for which `is_unused` is true as ignored.
+    pub fn drop_security_config(&mut self, is_unused: impl Fn(&str) -> bool) {
+        let names = std::mem::take(&mut self.security).0.into_keys();
+        self.ignored.extend(names.filter(|name| is_unused(name)));
     }
 
     pub fn ignored(&self) -> &[String] {
         &self.ignored
     }
 
-    /// The value that was given, if any.
+    /// Returns the value that was given, if any.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.values.get(name)
     }
 
-    /// The text that was given, if any.
+    /// Returns the text that was given, if any.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.as_text()
     }
 
-    /// The value that was given, or else the default.
+    /// Returns the value that was given, or else the default.
     pub fn effective(&self, name: &str) -> Option<Value> {
-        self.get(name).cloned().or_else(|| table::broker_setting(name)?.default_value())
+        self.get(name).cloned().or_else(|| definitions::broker_setting(name)?.default_value())
     }
 
     pub fn flag(&self, name: &str) -> bool {
         self.effective(name) == Some(Value::Boolean(true))
     }
 
-    /// Panics unless the table gives `name` a default and a range that `T` can hold.
+    /// This call panics unless the definition of `name` has a default, and a range that `T` can
+    /// hold.
     pub fn number<T: TryFrom<i64>>(&self, name: &str) -> T {
         let number = self.effective(name).and_then(|value| T::try_from(value.as_number()?).ok());
         number.unwrap_or_else(|| panic!("the table does not fit the field for {name}"))
@@ -142,17 +144,18 @@ impl Given {
         Duration::from_millis(self.number(name))
     }
 
-    /// The milliseconds of a group's timer. An unset heartbeat interval has no fixed value.
+    /// Returns a group timer in milliseconds. It returns `None` for an unset heartbeat interval,
+    /// which has no fixed value.
     pub fn timer(&self, name: &str) -> Option<i64> {
         (name != HEARTBEAT_INTERVAL || self.get(name).is_some()).then(|| self.number(name))
     }
 }
 
 fn unknown(name: String) -> SettingError {
-    match table::topic_setting(&name) {
+    match definitions::topic_setting(&name) {
         Some(Definition { name, inherits: [(broker_name, _), ..], .. }) => {
             SettingError::TopicLevel { name, broker_name }
         }
-        _ => SettingError::Unknown { nearest: table::nearest_broker_setting(&name), name },
+        _ => SettingError::Unknown { nearest: definitions::nearest_broker_setting(&name), name },
     }
 }

@@ -1,32 +1,34 @@
-//! A host and a port, as users write them.
+//! An address is a host and a port, as users write them.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-/// The longest name in DNS.
+/// DNS allows no longer name.
 const MAX_HOST_BYTES: usize = 253;
 
-/// `HOST:PORT`. An empty host means every interface. `host` holds an IPv6 address without brackets.
+/// An address is written `HOST:PORT`. An empty host means every interface. `host` holds an IPv6
+/// address without brackets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub host: String,
     pub port: u16,
 }
 
-/// Text that is not `HOST:PORT`.
+/// This error says that a text is not `HOST:PORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected HOST:PORT, with a port from 0 to 65535 and an IPv6 address in brackets")]
 pub struct AddressError;
 
 impl Address {
-    /// Whether only this machine can reach it. No name but `localhost` counts, whatever it resolves to.
+    /// Returns true if only the local host can reach the address. No name but `localhost` counts,
+    /// whatever it resolves to.
     pub fn is_loopback(&self) -> bool {
         self.host.eq_ignore_ascii_case("localhost")
             || self.host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     }
 
-    /// Whether a client that is told this address has somewhere to connect.
+    /// Returns true if a client that is given this address has somewhere to connect.
     pub fn is_reachable(&self) -> bool {
         let is_wildcard = self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
         !self.host.is_empty() && !is_wildcard && self.port != 0

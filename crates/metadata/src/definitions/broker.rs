@@ -1,8 +1,8 @@
-//! The broker settings that take effect, in the order of the manual.
+//! These broker settings take effect. They are in the order of the manual.
 
 use super::definition::*;
 
-pub const EFFECTIVE: &[Definition] = &[
+pub const BROKER: &[Definition] = &[
     int("node.id").or("1").min(0).doc("The id of this broker."),
     int("broker.id").or("-1").min(-1).doc("The older name of `node.id`."),
     list("listeners").or("PLAINTEXT://localhost:9092").doc("Where to listen. Controller listeners are left out."),

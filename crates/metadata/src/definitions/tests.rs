@@ -1,4 +1,4 @@
-//! The tables hold together, and the manual shows them.
+//! These tests check that the tables are consistent, and that the manual shows them.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -24,13 +24,19 @@ fn no_broker_setting_is_listed_twice() {
 
 #[test]
 fn exactly_the_effective_broker_settings_have_a_description() {
-    assert!(effective::EFFECTIVE.iter().chain(HONOURED).all(|definition| definition.doc.is_some()));
-    assert!(inert::INERT.iter().chain(SECURITY).all(|definition| definition.doc.is_none()));
+    assert!(broker::BROKER.iter().chain(SECURITY).all(|definition| definition.doc.is_some()));
+    assert!(
+        broker_ignored::BROKER_IGNORED
+            .iter()
+            .chain(SECURITY_UNSUPPORTED)
+            .all(|definition| definition.doc.is_none())
+    );
 }
 
 #[test]
 fn every_secret_is_a_security_setting() {
-    let mut kept = effective::EFFECTIVE.iter().chain(inert::INERT).chain(TOPIC).chain(GROUP);
+    let mut kept =
+        broker::BROKER.iter().chain(broker_ignored::BROKER_IGNORED).chain(TOPIC).chain(GROUP);
     assert!(kept.all(|definition| definition.kind != Kind::Password));
 }
 
@@ -74,14 +80,14 @@ fn values(definition: &Definition) -> String {
 fn tables() -> [(&'static str, String); 8] {
     let ((topic, inert_topic), (group, inert_group)) = (inheriting(TOPIC), inheriting(GROUP));
     [
-        ("broker settings", of_the_broker(effective::EFFECTIVE)),
-        ("security settings", of_the_broker(HONOURED)),
+        ("broker settings", of_the_broker(broker::BROKER)),
+        ("security settings", of_the_broker(SECURITY)),
         ("topic settings", topic),
         ("inert topic settings", inert_topic),
         ("group settings", group),
         ("inert group settings", inert_group),
-        ("dynamic settings", dynamic(effective::EFFECTIVE)),
-        ("inert dynamic settings", dynamic(inert::INERT)),
+        ("dynamic settings", dynamic(broker::BROKER)),
+        ("inert dynamic settings", dynamic(broker_ignored::BROKER_IGNORED)),
     ]
 }
 
@@ -97,7 +103,7 @@ fn of_the_broker(definitions: &[Definition]) -> String {
     broker
 }
 
-/// A table of the settings that take effect, and a list of the others.
+/// Returns a table of the settings that take effect, and a list of the others.
 fn inheriting(definitions: &[Definition]) -> (String, String) {
     let mut table = "| Setting | Default from | Values | Meaning |\n|---|---|---|---|\n".to_owned();
     let mut inert = String::new();

@@ -1,4 +1,4 @@
-//! The changes to metadata, and their form as records of the metadata log.
+//! Each change to the metadata is stored as one record of the metadata log.
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
@@ -16,7 +16,9 @@ use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Acl, Overrides, Refusal, Registration, Topic, check_topic_name, table};
+use crate::{
+    Acl, AddressError, Overrides, Refusal, Registration, Topic, check_topic_name, definitions,
+};
 
 const TOPIC_PREFIX: &str = "topic/";
 const GROUP_PREFIX: &str = "group-config/";
@@ -27,22 +29,23 @@ const NODE_PREFIX: &str = "node/";
 const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
-/// One step from an [`Image`](crate::Image) to the next.
+/// A change is one step from an [`Image`](crate::Image) to the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// A new topic, or the new state of the topic with that id.
+    /// This creates a topic, or replaces the topic with that id.
     Topic(Topic),
     TopicDeleted(TopicId),
     /// Every producer id below `next` is claimed.
     ProducerIds {
         next: ProducerId,
     },
-    /// All that a group now sets, which may be nothing.
+    /// This replaces all of a group's settings. They may be empty.
     GroupConfig {
         group_id: Arc<str>,
         overrides: Overrides,
     },
-    /// All that a broker now sets, or without a `node_id` the cluster. It may be nothing.
+    /// This replaces all of a broker's dynamic settings, or the cluster's if there is no `node_id`.
+    /// They may be empty.
     BrokerConfig {
         node_id: Option<i32>,
         overrides: Overrides,
@@ -64,7 +67,7 @@ pub enum Change {
     },
 }
 
-/// A record of the metadata log that this version cannot read.
+/// This error says that this version cannot read a record of the metadata log.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error(
@@ -73,6 +76,25 @@ pub enum DecodeError {
     UnknownKind { key: String },
     #[error("the metadata record {key:?} is malformed: {reason}")]
     Malformed { key: String, reason: String },
+}
+
+/// This error says what is wrong with a record of a known kind.
+#[derive(Debug, thiserror::Error)]
+enum Malformed {
+    #[error("its key holds no {0}")]
+    Key(&'static str),
+    #[error("it has no value")]
+    NoValue,
+    #[error("its value is no verifier")]
+    Verifier,
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    NodeId(#[from] std::num::ParseIntError),
+    #[error(transparent)]
+    Address(#[from] AddressError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
 }
 
 #[derive(Deserialize)]
@@ -98,7 +120,7 @@ struct ProducerIdsValue {
     next: i64,
 }
 
-/// The bytes are in Base64.
+/// The salt and the keys are in Base64.
 #[derive(Deserialize)]
 struct CredentialValue {
     salt: String,
@@ -108,13 +130,13 @@ struct CredentialValue {
 }
 
 impl Change {
-    /// Whether it can alter what [`Settings::topic_config`](crate::Settings::topic_config) gives
-    /// for topics that it does not name.
+    /// Returns true if the change can alter the result of
+    /// [`Settings::topic_config`](crate::Settings::topic_config) for topics that it does not name.
     pub fn affects_every_topic(&self) -> bool {
         matches!(self, Self::BrokerConfig { .. })
     }
 
-    /// The key and the value of its record. No value is a tombstone.
+    /// Returns the key and the value of the change's record. A value of `None` is a tombstone.
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         let (key, value) = match self {
             Self::Topic(Topic { id, name, partitions, overrides }) => {
@@ -157,14 +179,14 @@ impl Change {
             decode_config(value, Overrides::parse_for_group)
                 .map(|overrides| Self::GroupConfig { group_id: id.into(), overrides })
         } else if let Some(id) = key.strip_prefix(BROKER_PREFIX) {
-            let id = id.parse().map_err(|_| "its key holds no node id".to_owned());
+            let id = id.parse().map_err(|_| Malformed::Key("node id"));
             id.and_then(|id| decode_broker(Some(id), value))
         } else if let Some(rest) = key.strip_prefix(CREDENTIAL_PREFIX) {
             decode_credential(rest, value)
         } else if let Some(fields) = key.strip_prefix(ACL_PREFIX) {
             decode_acl(fields).map(|acl| Self::Acl { acl, exists: value.is_some() })
         } else if let Some(id) = key.strip_prefix(NODE_PREFIX) {
-            decode_node(id, value).map_err(|cause| cause.to_string())
+            decode_node(id, value)
         } else if key == CLUSTER_CONFIG {
             decode_broker(None, value)
         } else if key == PRODUCER_IDS {
@@ -172,7 +194,7 @@ impl Change {
         } else {
             return Err(DecodeError::UnknownKind { key });
         };
-        decoded.map_err(|reason| DecodeError::Malformed { key, reason })
+        decoded.map_err(|reason| DecodeError::Malformed { key, reason: reason.to_string() })
     }
 }
 
@@ -183,18 +205,19 @@ fn encode_config(overrides: &Overrides) -> Option<serde_json::Value> {
 fn decode_config(
     value: Option<&[u8]>,
     parse: impl Fn(BTreeMap<String, String>) -> Result<Overrides, Refusal>,
-) -> Result<Overrides, String> {
+) -> Result<Overrides, Malformed> {
     let Some(value) = value else { return Ok(Overrides::default()) };
-    let ConfigValue { overrides } =
-        serde_json::from_slice(value).map_err(|error| error.to_string())?;
-    parse(overrides).map_err(|refusal| refusal.to_string())
+    let ConfigValue { overrides } = serde_json::from_slice(value)?;
+    Ok(parse(overrides)?)
 }
 
-fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, String> {
-    // A name that an earlier release did not know was stored with no value, which may not be valid now.
+fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, Malformed> {
+    // An earlier release stored a name that it did not know with an empty value, which may not be
+    // valid now.
     let is_unset = |name: &str, text: &str| {
         text.is_empty()
-            && table::broker_or_listener_setting(name).is_some_and(|it| it.parse(text).is_err())
+            && definitions::broker_or_listener_setting(name)
+                .is_some_and(|it| it.parse(text).is_err())
     };
     let overrides = decode_config(value, |mut texts| {
         texts.retain(|name, text| !is_unset(name, text));
@@ -203,13 +226,12 @@ fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, S
     Ok(Change::BrokerConfig { node_id, overrides })
 }
 
-fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, String> {
-    let id = TopicId::parse(id).ok_or("its key holds no topic id")?;
+fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
+    let id = TopicId::parse(id).ok_or(Malformed::Key("topic id"))?;
     let Some(value) = value else { return Ok(Change::TopicDeleted(id)) };
-    let TopicValue { name, partitions, overrides } =
-        serde_json::from_slice(value).map_err(|error| error.to_string())?;
-    check_topic_name(&name).map_err(|refusal| refusal.to_string())?;
-    let overrides = Overrides::parse(overrides).map_err(|refusal| refusal.to_string())?;
+    let TopicValue { name, partitions, overrides } = serde_json::from_slice(value)?;
+    check_topic_name(&name)?;
+    let overrides = Overrides::parse(overrides)?;
     Ok(Change::Topic(Topic { id, name: name.into(), partitions, overrides }))
 }
 
@@ -218,7 +240,7 @@ fn encode_node(Registration { listeners, rack }: &Registration) -> serde_json::V
     json!({ "listeners": listeners, "rack": rack })
 }
 
-fn decode_node(id: &str, value: Option<&[u8]>) -> Result<Change, Box<dyn std::error::Error>> {
+fn decode_node(id: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
     let id = id.parse()?;
     let Some(value) = value else { return Ok(Change::Node { id, registration: None }) };
     let NodeValue { listeners, rack } = serde_json::from_slice(value)?;
@@ -227,16 +249,15 @@ fn decode_node(id: &str, value: Option<&[u8]>) -> Result<Change, Box<dyn std::er
     Ok(Change::Node { id, registration: Some(Registration { listeners, rack }) })
 }
 
-fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, String> {
-    let ProducerIdsValue { next } = serde_json::from_slice(value.ok_or("it has no value")?)
-        .map_err(|error| error.to_string())?;
+fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, Malformed> {
+    let ProducerIdsValue { next } = serde_json::from_slice(value.ok_or(Malformed::NoValue)?)?;
     Ok(Change::ProducerIds { next: ProducerId(next) })
 }
 
-fn decode_acl(fields: &str) -> Result<Acl, String> {
+fn decode_acl(fields: &str) -> Result<Acl, Malformed> {
     let (numbers, name, principal, host): (_, String, String, String) =
-        serde_json::from_str(fields).map_err(|error| error.to_string())?;
-    Acl::new(numbers, &name, &principal, &host).ok_or_else(|| "its key holds no ACL".into())
+        serde_json::from_str(fields)?;
+    Acl::new(numbers, &name, &principal, &host).ok_or(Malformed::Key("ACL"))
 }
 
 fn encode_verifier(verifier: &Verifier) -> serde_json::Value {
@@ -246,9 +267,9 @@ fn encode_verifier(verifier: &Verifier) -> serde_json::Value {
     json!({ "salt": salt, "iterations": verifier.iterations, "stored_key": stored_key, "server_key": server_key })
 }
 
-fn decode_credential(key: &str, value: Option<&[u8]>) -> Result<Change, String> {
+fn decode_credential(key: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
     let parts = key.split_once('/').and_then(|(scram, user)| Some((Scram::named(scram)?, user)));
-    let (scram, user) = parts.ok_or("its key holds no mechanism")?;
+    let (scram, user) = parts.ok_or(Malformed::Key("mechanism"))?;
     let decode = |value| {
         let CredentialValue { salt, iterations, stored_key, server_key } =
             serde_json::from_slice(value).ok()?;
@@ -262,7 +283,6 @@ fn decode_credential(key: &str, value: Option<&[u8]>) -> Result<Change, String> 
             server_key: server_key?,
         })
     };
-    let verifier =
-        value.map(|value| decode(value).ok_or("its value is no verifier")).transpose()?;
+    let verifier = value.map(|value| decode(value).ok_or(Malformed::Verifier)).transpose()?;
     Ok(Change::Credential { user: user.into(), scram, verifier })
 }

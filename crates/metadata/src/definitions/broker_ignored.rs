@@ -1,8 +1,8 @@
-//! Kafka 4.4's broker settings that are checked and reported, but have no effect.
+//! These broker settings of Kafka 4.4 are checked and reported, but have no effect.
 
 use super::definition::*;
 
-pub const INERT: &[Definition] = &[
+pub const BROKER_IGNORED: &[Definition] = &[
     int("add.partitions.to.txn.retry.backoff.max.ms").or("100").min(0),
     int("add.partitions.to.txn.retry.backoff.ms").or("20").min(1),
     int("alter.log.dirs.replication.quota.window.num").or("11").min(1),

@@ -1,4 +1,4 @@
-//! DescribeUserScramCredentials and AlterUserScramCredentials (KIP-554).
+//! This module decides DescribeUserScramCredentials and AlterUserScramCredentials (KIP-554).
 //!
 //! The users that the broker was started with are described, and cannot be altered.
 

@@ -1,4 +1,4 @@
-//! Kafka 4.4's group settings. Those with a description take effect.
+//! These are Kafka 4.4's group settings. Those with a description take effect.
 
 use super::definition::*;
 
@@ -32,7 +32,7 @@ pub const GROUP: &[Definition] = &[
     int("streams.task.offset.interval.ms").or("60000").min(1).hidden().inherits(&[("group.streams.task.offset.interval.ms", 1)]),
 ];
 
-/// The broker settings that bound a group setting.
+/// These broker settings give the minimum and the maximum of a group setting.
 #[derive(Clone, Copy)]
 pub struct Bounds {
     pub name: &'static str,
@@ -50,7 +50,7 @@ macro_rules! range {
     };
 }
 
-/// In the order in which Kafka checks them.
+/// The bounds are in the order in which Kafka checks them.
 pub const GROUP_BOUNDS: &[Bounds] = &[
     range!("consumer", "heartbeat.interval.ms"),
     range!("consumer", "session.timeout.ms"),

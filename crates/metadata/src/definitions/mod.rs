@@ -1,14 +1,15 @@
-//! Every broker, topic and group setting: names, types, defaults and ranges.
+//! These tables define every broker, topic and group setting, with its name, type, default and
+//! range.
 //!
 //! The tables are constants, so they cost nothing at start-up. To make a setting take effect, move
-//! it from `inert` to `effective`, describe it, and give it a field in `Settings`.
+//! it from `broker_ignored` to `broker`, describe it, and give it a field in `Settings`.
 //!
 //! The metadata log is read against these tables, so no setting may be removed or narrowed.
 
+mod broker;
+mod broker_ignored;
 mod definition;
-mod effective;
 mod group;
-mod inert;
 mod security;
 #[cfg(test)]
 mod tests;
@@ -17,11 +18,11 @@ mod value;
 
 pub use definition::{Definition, Kind};
 pub use group::{Bounds, GROUP, GROUP_BOUNDS};
-use security::{HARMLESS, HONOURED, SECURITY};
+use security::{HARMLESS, SECURITY, SECURITY_UNSUPPORTED};
 pub use topic::TOPIC;
 pub use value::Value;
 
-/// Broker settings that Kafka knows outside its own table, or knew in version 3.
+/// Kafka knows these broker settings outside its own table, or knew them in version 3.
 const UNLISTED: &[&str] = &[
     "broker.id.generation.enable",
     "control.plane.listener.name",
@@ -43,7 +44,7 @@ const UNLISTED: &[&str] = &[
     "reserved.broker.max.id",
 ];
 
-/// Families of such settings. None guards a client's way in.
+/// These prefixes start more settings of that kind. None of them controls clients' access.
 const UNLISTED_PREFIXES: &[&str] = &[
     "config.providers.",
     "kafka.csv.metrics.",
@@ -55,20 +56,20 @@ const UNLISTED_PREFIXES: &[&str] = &[
 ];
 
 pub fn broker_settings() -> impl Iterator<Item = &'static Definition> {
-    effective::EFFECTIVE.iter().chain(inert::INERT).chain(guards())
+    broker::BROKER.iter().chain(broker_ignored::BROKER_IGNORED).chain(security_settings())
 }
 
 pub fn broker_setting(name: &str) -> Option<&'static Definition> {
     broker_settings().find(|definition| definition.name == name)
 }
 
-/// Also finds the setting behind `listener.name.LISTENER.SETTING` and
+/// Finds a broker setting, also when it is written `listener.name.LISTENER.SETTING` or
 /// `listener.name.LISTENER.MECHANISM.SETTING`.
 pub fn broker_or_listener_setting(name: &str) -> Option<&'static Definition> {
     let Some((_listener, setting)) = split_listener(name) else { return broker_setting(name) };
     broker_setting(setting).or_else(|| {
         let (_mechanism, setting) = setting.split_once('.')?;
-        guards().find(|definition| definition.name == setting)
+        security_settings().find(|definition| definition.name == setting)
     })
 }
 
@@ -77,17 +78,18 @@ pub fn split_listener(name: &str) -> Option<(&str, &str)> {
     name.strip_prefix("listener.name.")?.split_once('.')
 }
 
-/// Whether a security setting can take effect under `name`. Only those of TLS and SASL can have a
-/// listener's prefix, and only two of them a mechanism's.
-pub fn is_read_under(definition: &Definition, name: &str) -> bool {
+/// Returns true if a security setting can take effect under `name`. Only the settings of TLS and
+/// SASL can have a listener's prefix, and only two of them can have a mechanism's.
+pub fn is_supported_as(definition: &Definition, name: &str) -> bool {
     let Some((_listener, setting)) = split_listener(name) else { return true };
     matches!(definition.name, "sasl.jaas.config" | "connections.max.reauth.ms")
         || setting == definition.name
             && (setting.starts_with("ssl.") || setting.starts_with("sasl."))
 }
 
-/// Whether a connection limit that has no effect here is 0. Kafka keeps clients out by such a limit.
-pub fn is_unenforced_ban(name: &str, text: &str) -> bool {
+/// Returns true if a connection limit that has no effect here is 0. In Kafka such a limit keeps
+/// clients out, so it must not be ignored.
+pub fn is_ignored_zero_limit(name: &str, text: &str) -> bool {
     let is_zero = |count: &str| count.trim().parse() == Ok(0);
     match split_listener(name) {
         Some((_listener, setting)) => setting == "max.connections" && is_zero(text),
@@ -99,18 +101,19 @@ pub fn is_unenforced_ban(name: &str, text: &str) -> bool {
 }
 
 pub fn is_security(definition: &Definition) -> bool {
-    guards().any(|guard| guard.name == definition.name)
+    security_settings().any(|setting| setting.name == definition.name)
 }
 
 pub fn is_harmless(definition: &Definition) -> bool {
     HARMLESS.iter().any(|start| definition.name.starts_with(start))
 }
 
-fn guards() -> impl Iterator<Item = &'static Definition> {
-    HONOURED.iter().chain(SECURITY)
+fn security_settings() -> impl Iterator<Item = &'static Definition> {
+    SECURITY.iter().chain(SECURITY_UNSUPPORTED)
 }
 
-/// The broker settings that stand in for the broker setting `name`, strongest first.
+/// Returns the broker settings that are used if the broker setting `name` is unset, in order of
+/// precedence.
 pub fn fallbacks(name: &str) -> impl Iterator<Item = &'static Definition> {
     let chains = TOPIC.iter().map(|definition| definition.inherits.iter().map(|it| it.0));
     let weaker = chains.flat_map(move |chain| chain.skip_while(move |it| *it != name).skip(1));
@@ -121,12 +124,12 @@ pub fn topic_setting(name: &str) -> Option<&'static Definition> {
     TOPIC.iter().find(|definition| definition.name == name)
 }
 
-/// Whether `name` is a real broker setting that the tables leave out.
+/// Returns true if `name` is a real broker setting that the tables leave out.
 pub fn is_unlisted(name: &str) -> bool {
     UNLISTED.contains(&name) || UNLISTED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The broker setting that is spelled most like `name`.
+/// Returns the broker setting that is spelled most like `name`.
 pub fn nearest_broker_setting(name: &str) -> &'static str {
     let names = broker_settings().map(|definition| definition.name).chain(UNLISTED.iter().copied());
     names.min_by_key(|known| strsim::osa_distance(name, known)).unwrap_or_default()

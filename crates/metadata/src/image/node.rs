@@ -1,4 +1,4 @@
-//! A node of a cluster, as it has registered itself.
+//! Each node of a cluster registers its listeners and its rack.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use crate::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Registration {
-    /// Where clients reach it, by the name of the listener.
+    /// This maps each listener's name to the address at which clients reach the node.
     pub listeners: BTreeMap<String, Address>,
     pub rack: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The kinds of thing that have settings. The numbers are those of the wire.
+//! These are the types of resource that have settings. The numbers are those on the wire.
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;

@@ -1,9 +1,9 @@
-//! Kafka's broker settings that protect something.
+//! These broker settings of Kafka are about security.
 
 use super::definition::*;
 
-/// Those that take effect, in the order of the manual.
-pub const HONOURED: &[Definition] = &[
+/// These settings take effect. They are in the order of the manual.
+pub const SECURITY: &[Definition] = &[
     string("ssl.keystore.location").dynamic().doc("A PEM file with the broker's private key, unencrypted, and its certificate chain."),
     password("ssl.keystore.key").dynamic().doc("The private key itself, in place of that file."),
     password("ssl.keystore.certificate.chain").dynamic().doc("The chain itself, in place of that file."),
@@ -27,8 +27,9 @@ pub const HONOURED: &[Definition] = &[
     string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]).doc("With `SSL` or `SASL_SSL`, the nodes of a cluster use mutual TLS. `cluster.secret` takes the place of SASL."),
 ];
 
-/// The starts of the names that guard nothing here. Kerberos is not served, peers log in by
-/// `cluster.secret` whatever the mechanism, and the host name in a peer's certificate is always checked.
+/// Settings with these prefixes protect nothing here, so they can be ignored. Kerberos is not
+/// served, peers log in by `cluster.secret` whatever the mechanism, and the host name in a peer's
+/// certificate is always checked.
 pub const HARMLESS: &[&str] = &[
     "sasl.kerberos.",
     "sasl.login.refresh.",
@@ -36,8 +37,8 @@ pub const HARMLESS: &[&str] = &[
     "ssl.endpoint.identification.algorithm",
 ];
 
-/// Those that do not take effect. Unless it is harmless, each must keep its default.
-pub const SECURITY: &[Definition] = &[
+/// These settings do not take effect. Each must keep its default, unless it is in `HARMLESS`.
+pub const SECURITY_UNSUPPORTED: &[Definition] = &[
     class("alter.config.policy.class.name"),
     class("create.topic.policy.class.name"),
     long("delegation.token.expiry.check.interval.ms").or("3600000").min(1),
@@ -111,6 +112,6 @@ pub const SECURITY: &[Definition] = &[
     string("ssl.secure.random.implementation").dynamic(),
     string("ssl.trustmanager.algorithm").or("PKIX").dynamic(),
     password("ssl.truststore.password").dynamic(),
-    // Read by Kafka 3.
+    // Only Kafka 3 reads this setting.
     password("delegation.token.master.key").hidden(),
 ];

@@ -1,4 +1,4 @@
-//! Parsing and checking one value, with Kafka's messages.
+//! This module parses and checks one setting's value, with Kafka's error messages.
 
 use std::fmt::{self, Display};
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::definition::{Definition, Kind, Rule};
 
-/// The longest string that every version of DescribeConfigs can carry.
+/// Every version of DescribeConfigs can carry a string of this length.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 static OFFSET_RESET: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,13 +19,28 @@ static OFFSET_RESET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// A checked value. It displays as Kafka prints it.
+/// A value has been checked against its definition. It displays as Kafka prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Boolean(bool),
     Number(i64),
-    /// Also lists, joined by bare commas, and fractions.
+    /// Text also holds fractions, and lists joined by commas without spaces.
     Text(String),
+}
+
+/// This error says why a value does not fit its setting. Each variant holds the setting's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ValueError {
+    #[error("Invalid value {value} for configuration {name}: {reason}")]
+    Invalid { name: &'static str, value: String, reason: String },
+    #[error("Configuration '{0}' is longer than {MAX_VALUE_BYTES} bytes.")]
+    TooLong(&'static str),
+    #[error("Configuration '{0}' values must not be empty.")]
+    EmptyItem(&'static str),
+    #[error("{0} must not contain duplicate tag keys.")]
+    DuplicateTags(&'static str),
+    #[error("{0}: DLQ topic name must not start with '__'")]
+    ReservedTopic(&'static str),
 }
 
 impl Value {
@@ -57,11 +72,10 @@ impl Definition {
         self.parse(self.default?).ok()
     }
 
-    /// Reads `text`, or gives the sentence that says what is wrong with it.
-    pub fn parse(&self, text: &str) -> Result<Value, String> {
+    /// Parses `text`, and checks it against this setting's type and rule.
+    pub fn parse(&self, text: &str) -> Result<Value, ValueError> {
         if text.len() > MAX_VALUE_BYTES {
-            let name = self.name;
-            return Err(format!("Configuration '{name}' is longer than {MAX_VALUE_BYTES} bytes."));
+            return Err(ValueError::TooLong(self.name));
         }
         let trimmed = text.trim();
         let not_a = |kind| self.invalid(text, format_args!("Not a number of type {kind}"));
@@ -84,8 +98,8 @@ impl Definition {
         }
     }
 
-    /// `text` with each of this setting's choices in the letter case of the table.
-    pub fn respell(&self, text: &str) -> String {
+    /// Returns `text` with each of this setting's choices in the letter case of the definition.
+    pub fn normalize_case(&self, text: &str) -> String {
         let Rule::OneOf(choices) = self.rule else { return text.to_owned() };
         let items = text.split(',').map(str::trim).map(|item| {
             choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(item)).unwrap_or(item)
@@ -93,7 +107,7 @@ impl Definition {
         items.collect::<Vec<_>>().join(",")
     }
 
-    fn number(&self, number: i64) -> Result<Value, String> {
+    fn number(&self, number: i64) -> Result<Value, ValueError> {
         let bound = match self.rule {
             Rule::Between(min, _) if number < min => format!("at least {min}"),
             Rule::Between(_, max) if number > max => format!("no more than {max}"),
@@ -105,7 +119,7 @@ impl Definition {
         Err(self.invalid(number, format_args!("Value must be {bound}")))
     }
 
-    fn double(&self, number: f64) -> Result<Value, String> {
+    fn double(&self, number: f64) -> Result<Value, ValueError> {
         let text = java_double(number);
         match self.rule {
             Rule::Fraction if number < 0.0 => Err(self.invalid(text, "Value must be at least 0")),
@@ -116,14 +130,14 @@ impl Definition {
         }
     }
 
-    fn list(&self, text: &str) -> Result<Value, String> {
+    fn list(&self, text: &str) -> Result<Value, ValueError> {
         if text.is_empty() {
             return Ok(Value::Text(String::new()));
         }
         let name = self.name;
         let items = Vec::from_iter(text.split(',').map(str::trim).collect::<IndexSet<_>>());
         if matches!(self.rule, Rule::DistinctTags) && items.len() < text.split(',').count() {
-            return Err(format!("{name} must not contain duplicate tag keys."));
+            return Err(ValueError::DuplicateTags(name));
         }
         if matches!(self.rule, Rule::Replicas) {
             if items != ["*"] && !items.iter().copied().all(is_replica) {
@@ -134,13 +148,13 @@ impl Definition {
                 return Err(self.invalid(format_args!("[{}]", items.join(", ")), reason));
             }
         } else if items.contains(&"") {
-            return Err(format!("Configuration '{name}' values must not be empty."));
+            return Err(ValueError::EmptyItem(name));
         }
         items.iter().try_for_each(|item| self.check_text(item))?;
         Ok(Value::Text(items.join(",")))
     }
 
-    fn check_text(&self, text: &str) -> Result<(), String> {
+    fn check_text(&self, text: &str) -> Result<(), ValueError> {
         let name = self.name;
         match self.rule {
             Rule::OneOf(choices) if !choices.contains(&text) => {
@@ -153,15 +167,17 @@ impl Definition {
                 );
                 Err(self.invalid(text, reason))
             }
-            Rule::DeadLetterTopic if text.starts_with("__") => {
-                Err(format!("{name}: DLQ topic name must not start with '__'"))
-            }
+            Rule::DeadLetterTopic if text.starts_with("__") => Err(ValueError::ReservedTopic(name)),
             _ => Ok(()),
         }
     }
 
-    fn invalid(&self, value: impl Display, reason: impl Display) -> String {
-        format!("Invalid value {value} for configuration {}: {reason}", self.name)
+    fn invalid(&self, value: impl Display, reason: impl Display) -> ValueError {
+        ValueError::Invalid {
+            name: self.name,
+            value: value.to_string(),
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -170,7 +186,7 @@ fn is_replica(item: &str) -> bool {
     item.is_empty() || item.split_once(':').is_some_and(|(left, right)| is_id(left) && is_id(right))
 }
 
-/// Java's spelling of a double: `1.0`, `0.001`, `1.0E-4`, `1.5E7`.
+/// Formats a double as Java does: `1.0`, `0.001`, `1.0E-4`, `1.5E7`.
 fn java_double(number: f64) -> String {
     if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
         return format!("{number:?}");

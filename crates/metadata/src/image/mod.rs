@@ -1,7 +1,13 @@
-//! A snapshot of all metadata.
+//! An image is a snapshot of all metadata.
 //!
 //! It changes only through [`Image::apply`], in live traffic and in recovery alike. Clones share
 //! their structure, so a clone costs O(1) and a change O(log topics).
+
+pub mod change;
+pub mod node;
+pub mod overrides;
+pub mod topic;
+pub mod users;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,25 +15,26 @@ use std::sync::Arc;
 use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
-use crate::topic::{
+use crate::image::topic::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, collision_key, is_internal,
 };
 use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
 
-/// The topics, the altered settings, the users, the ACLs and the producer-id counter at one point
-/// of the metadata log.
+/// An image holds the topics, the altered settings, the users, the ACLs and the next producer id at
+/// one point of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
     by_id: RedBlackTreeMapSync<TopicId, Arc<Topic>>,
-    /// Pairs of a collision key in lower case and a name. As in Kafka, one request may create names
-    /// that collide.
+    /// Each entry is a collision key in lower case and a topic's name. A key can repeat because, as
+    /// in Kafka, one request may create names that collide.
     collision_keys: RedBlackTreeSetSync<(String, Arc<str>)>,
-    /// Only groups that set something.
+    /// Only groups that have settings are listed.
     groups: RedBlackTreeMapSync<Arc<str>, Overrides>,
-    /// By node id, where `None` holds the cluster's defaults. Only those that set something.
+    /// The key is a node id, or `None` for the cluster's defaults. Only those that have settings
+    /// are listed.
     brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
-    /// Empty unless there is a cluster.
+    /// This is empty unless the broker is part of a cluster.
     nodes: RedBlackTreeMapSync<i32, Registration>,
     users: Users,
     acls: Acls,
@@ -49,7 +56,8 @@ impl Image {
         self.ignores_case
     }
 
-    /// Whether `changes` create a topic whose name differs from another's only in letter case.
+    /// Returns true if `changes` create a topic whose name differs from another's only in letter
+    /// case.
     pub fn needs_case_told_apart(&self, changes: &[Change]) -> bool {
         let mut new_names = HashSet::new();
         changes.iter().any(|change| match change {
@@ -69,27 +77,27 @@ impl Image {
         self.by_id.get(&id)
     }
 
-    /// Every topic, in the order of their names.
+    /// Returns every topic, in the order of their names.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
         self.by_name.values()
     }
 
-    /// The partitions of all topics together.
+    /// Returns the number of partitions in all topics together.
     pub fn partition_count(&self) -> i64 {
         self.partition_count
     }
 
-    /// The first producer id that no block has claimed.
+    /// Returns the first producer id that no block has claimed.
     pub fn next_producer_id(&self) -> ProducerId {
         ProducerId(self.next_producer_id)
     }
 
-    /// What the group sets for itself. This allocates nothing.
+    /// Returns the group's own settings. This call allocates nothing.
     pub fn group_config(&self, group_id: &str) -> GroupSettings {
         GroupSettings::new(self.group_overrides(group_id))
     }
 
-    /// The nodes of a cluster, in the order of their ids.
+    /// Returns the nodes of a cluster, in the order of their ids.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = (i32, &Registration)> {
         self.nodes.iter().map(|(id, registration)| (*id, registration))
     }
@@ -98,7 +106,7 @@ impl Image {
         self.nodes.get(&id)
     }
 
-    /// How many brokers there are, each of which has a replica of every partition.
+    /// Returns the number of brokers, each of which has a replica of every partition.
     pub(crate) fn broker_count(&self) -> i16 {
         self.nodes.size().max(1) as i16
     }
@@ -107,7 +115,8 @@ impl Image {
         &self.acls
     }
 
-    /// Folds one change in. Repeating it, or deleting what compaction has removed, is harmless.
+    /// Applies one change. It is harmless to repeat a change, or to delete what compaction has
+    /// removed.
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Topic(topic) => self.insert(Arc::new(topic)),
@@ -126,7 +135,7 @@ impl Image {
         }
     }
 
-    /// The ids of the groups that set something, in order.
+    /// Returns the ids of the groups that have settings, in order.
     pub(crate) fn configured_groups(&self) -> impl ExactSizeIterator<Item = &str> {
         self.groups.keys().map(|id| &**id)
     }
@@ -139,19 +148,20 @@ impl Image {
         self.groups.get(group_id).unwrap_or(Overrides::none())
     }
 
-    /// Without a `node_id`, the defaults of the cluster.
+    /// Without a `node_id`, this returns the defaults of the cluster.
     pub(crate) fn broker_overrides(&self, node_id: Option<i32>) -> &Overrides {
         self.brokers.get(&node_id).unwrap_or(Overrides::none())
     }
 
-    /// The name of a topic that equals `name` once `.` and `_` count as the same.
+    /// Returns the name of a topic that equals `name` if `.` and `_` count as the same.
     pub(crate) fn colliding_name(&self, name: &str) -> Option<Arc<str>> {
         let wanted = collision_key(name);
         self.similar_names(name).find(|other| collision_key(other) == wanted).cloned()
     }
 
-    /// The name of a topic, or of an internal log that may come to exist, that differs from `name`
-    /// only in letter case. An internal topic has no such rival, as nothing may keep it from being created.
+    /// Returns the name of a topic, or of a possible internal log, that differs from `name` only in
+    /// letter case. It returns `None` for an internal topic, because nothing may keep that from
+    /// being created.
     pub(crate) fn name_in_other_case(&self, name: &str) -> Option<&str> {
         let reserved = [CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE];
         let mut names = self.similar_names(name).map(|it| &**it).chain(reserved);
@@ -160,7 +170,8 @@ impl Image {
             .filter(|_| !is_internal(name))
     }
 
-    /// The names that equal `name` once letter case is ignored, and `.` and `_` count as the same.
+    /// Returns the names that equal `name` if letter case is ignored, and `.` and `_` count as the
+    /// same.
     fn similar_names(&self, name: &str) -> impl Iterator<Item = &Arc<str>> + use<'_> {
         let wanted = similarity_key(name);
         let from_first = self.collision_keys.range((wanted.clone(), Arc::from(""))..);
