@@ -1,58 +1,55 @@
-//! Consumer groups, their offsets and transactions, as state machines without I/O.
+//! This crate implements Kafka's group and transaction coordinators, as state machines without I/O.
+//! It is an implementation detail of `clattering`.
 //!
-//! A [`GroupCoordinator`] holds the groups of one partition of `__consumer_offsets`, and a
-//! [`TransactionCoordinator`] one of `__transaction_state`. Requests and the time go in;
-//! records, replies, events and the next deadline come out.
+//! A [`GroupCoordinator`] serves one partition of `__consumer_offsets`, and a
+//! [`TransactionCoordinator`] serves one of `__transaction_state`. The broker's driver passes in
+//! requests and the time, and takes out records, replies, events and the next deadline.
 //!
-//! This crate is an implementation detail of `clattering`.
+//! Each module imports only from those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `group_coordinator` | Loads the groups, and routes each request and timer |
+//! | `offsets` | Commits, fetches, deletes and expires offsets |
+//! | `history` | Remembers recent rebalances, and infers their causes |
+//! | `group` | Manages members and assignments, under the classic and the consumer protocol |
+//! | `transaction` | Implements the transaction coordinator |
+//! | `record` | Encodes and decodes the records of the two internal topics |
+//! | `common` | Has the clocks, timers, limits and output that both coordinators use |
 
-mod api;
-mod assignor;
-mod cause;
-mod classic;
-mod clock;
-mod config;
-mod consumer;
-mod context;
-mod coordinator;
-mod event;
-mod groups;
-mod hash;
+mod common;
+mod group;
+mod group_coordinator;
 mod history;
-mod inspection;
-mod intervention;
-mod limit;
-mod listing;
-mod member;
-mod occupancy;
 mod offsets;
-mod output;
-mod partition;
-mod pattern;
 mod record;
-mod status;
-mod store;
-mod tally;
-mod timers;
 mod transaction;
 
-pub use api::{Caller, Request, Response, Ticket};
-pub use assignor::Assignor;
-pub use cause::{Cause, CauseKind, MemberIdentity};
-pub use clock::ClockOffset;
-pub use config::{GroupConfig, MigrationPolicy};
-pub use coordinator::GroupCoordinator;
-pub use event::{Event, GroupKind, Progress, Timing};
-pub use hash::partition_for;
+pub use common::clock::ClockOffset;
+pub use common::java_hash::partition_for;
+pub use common::limit::Limit;
+pub use common::member_identity::MemberIdentity;
+pub use common::output::{BatchNumber, EncodedRecord, Ticket, TransactionPart};
+pub use common::partition::{NamedPartition, PartitionSet};
+pub use common::producer::Incarnation;
+pub use group::admin::inspection::{Commit, GroupView, MemberView};
+pub use group::admin::intervention::InterventionError;
+pub use group::api::{Caller, Request, Response};
+pub use group::assignor::Assignor;
+pub use group::config::{GroupConfig, MigrationPolicy};
+pub use group::rebalance::cause::{Cause, CauseKind};
+pub use group::rebalance::event::{Event, GroupKind, Progress, Timing};
+pub use group::store::GroupStore;
+pub use group_coordinator::GroupCoordinator;
 pub use history::{Departure, History, Move, Past, Rebalance};
-pub use inspection::{Commit, GroupView, MemberView, NamedPartition};
-pub use intervention::InterventionError;
-pub use limit::Limit;
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
-pub use output::{BatchNumber, EncodedRecord, Output, Reply, TransactionPart};
 pub use record::RecordError;
-pub use store::Store;
 pub use transaction::{
-    Ending, Incarnation, OpenTransaction, PartitionSet, TransactionConfig, TransactionCoordinator,
-    TransactionEvent, TransactionRequest, TransactionResponse,
+    Ending, OpenTransaction, TransactionConfig, TransactionCoordinator, TransactionEvent,
+    TransactionRequest, TransactionResponse,
 };
+
+/// This is a coordinator's output. Without type arguments it is the group coordinator's.
+pub type Output<R = Response, E = Event> = common::output::Output<R, E>;
+/// This is one reply in an [`Output`].
+pub type Reply<R = Response> = common::output::Reply<R>;

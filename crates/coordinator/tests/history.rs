@@ -1,4 +1,4 @@
-//! The bounds of the history. What it says is tested with real clients.
+//! These tests check the bounds of the history. Its content is tested with real clients.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use clattering_metadata::Image;
 use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 
-/// What the manual promises for all groups together.
+/// The manual promises this bound for all groups together.
 const STATED_BYTES: i64 = 8 << 20;
 
 fn group(number: usize) -> GroupId {
@@ -26,8 +26,8 @@ fn identity(number: usize) -> MemberIdentity {
     }
 }
 
-/// Members with one partition each, whose ids no other generation has. As in a classic group, each
-/// has its own copy of the topic's name.
+/// Returns members with one partition each, whose ids no other generation has. As in a classic
+/// group, each has its own copy of the topic's name.
 fn members(count: i32, generation: i32) -> Vec<MemberView> {
     Vec::from_iter((0..count).map(|index| MemberView {
         identity: identity((generation * count + index) as usize),
@@ -60,7 +60,7 @@ fn rebalance(history: &mut History, group_id: GroupId, generation: i32) {
     play(history, forced(group_id, generation), 0);
 }
 
-/// The bytes that a history holds after `fill`.
+/// Returns the bytes that a history holds after `fill`.
 fn held_after(fill: impl FnOnce(&mut History)) -> i64 {
     let mut history = History::default();
     allocation_counter::measure(|| fill(&mut history)).bytes_current

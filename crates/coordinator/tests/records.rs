@@ -1,4 +1,5 @@
-//! The record formats, against bytes that Apache Kafka 4.4 wrote to `__consumer_offsets`.
+//! These tests check the record formats against bytes that Apache Kafka 4.4 wrote to
+//! `__consumer_offsets`.
 
 use bytes::Bytes;
 use clattering_coordinator::{
@@ -19,7 +20,7 @@ use clattering_protocol::messages::{
 use clattering_records::{Timestamp, TopicId};
 use uuid::Uuid;
 
-/// A key and a value, in hexadecimal.
+/// This is a key and a value, in hexadecimal.
 type Hex<'a> = (&'a str, &'a str);
 
 const GROUP_KEY: &str = "00020004636f2d67";
@@ -64,7 +65,7 @@ const BEFORE_UPGRADE: Hex = (
          000000ffffffffffff0000002700000000000100076b39373131363000000004000000000000000100000002\
          00000003ffffffff",
 );
-/// The last record of each member's keys, once member `n` has joined that group.
+/// These are the last records of each member's keys, once member `n` has joined that group.
 const MEMBERS_AFTER_UPGRADE: [Hex; 6] = [
     (
         "000500076d393731313630002a70726f62652d38616331326262642d376233372d343161322d396138322d65\
@@ -118,7 +119,7 @@ fn image() -> Image {
     image
 }
 
-/// A coordinator that has read `records`. An empty value stands for a tombstone.
+/// Returns a coordinator that has read `records`. An empty value stands for a tombstone.
 fn load(records: &[Hex]) -> GroupCoordinator {
     let mut coordinator = GroupCoordinator::new(GroupConfig::default(), 1);
     for (key, value) in records {
@@ -178,7 +179,7 @@ fn describe(records: &[Hex]) -> DescribedGroup {
     }
 }
 
-/// Each offset of the group, with its leader epoch and metadata.
+/// Returns each offset of the group, with its leader epoch and metadata.
 fn offsets(records: &[Hex]) -> Vec<(i64, i32, String)> {
     let request =
         OffsetFetchRequestGroup::default().with_group_id(GroupId("co-g".into())).with_topics(None);
@@ -347,7 +348,7 @@ fn a_consumer_group_is_written_as_kafka_writes_it_and_read_back() {
     for (key, value) in MEMBERS_AFTER_UPGRADE.into_iter().chain([target_epoch]) {
         assert_eq!(last_value(key), value, "{key}");
     }
-    // The last eight bytes are a hash of the topics, which is each broker's own affair.
+    // The last eight bytes are a hash of the topics, which each broker computes in its own way.
     assert_eq!(last_value(group_epoch.0)[..18], group_epoch.1[..18]);
 
     let describe = Request::DescribeConsumer { group_id, include_authorized_operations: false };

@@ -1,16 +1,18 @@
-//! The recent rebalances of every group: why each began, what it waited for, and what it moved.
+//! The history remembers the recent rebalances of every group: why each began, what it waited for,
+//! and which partitions it moved.
 //!
-//! It is fed the coordinators' events, lives only in memory, and forgets the oldest first.
+//! The driver feeds it the coordinators' events. It lives only in memory, and forgets the oldest
+//! entries first.
 //!
-//! | Module | Part |
+//! | Module | Job |
 //! |---|---|
-//! | `settled` | A group as its last rebalance left it, and what has moved since |
-//! | `inference` | Causes that the protocol does not carry |
-//! | `weight` | The memory that an entry keeps in use |
+//! | `stable_group` | Remembers a group as its last rebalance left it, and finds what has moved since |
+//! | `inference` | Infers the causes that the protocol does not carry |
+//! | `memory` | Estimates the memory of an entry |
 
 mod inference;
-mod settled;
-mod weight;
+mod memory;
+mod stable_group;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -21,33 +23,34 @@ use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 
-use self::settled::Settled;
+use self::stable_group::StableGroup;
 use crate::{
     Cause, CauseKind, ClockOffset, Event, GroupKind, MemberIdentity, MemberView, NamedPartition,
     Progress,
 };
 
-/// Of each kind of entry.
+/// A group keeps at most this many rebalances, and as many departures.
 const MAX_PER_GROUP: usize = 100;
-/// For the entries of all groups together.
+/// The entries of all groups together take at most this much memory.
 const MAX_BYTES: usize = 8 << 20;
 
-/// One rebalance. The two rounds of a cooperative one count as one.
+/// This is one rebalance. The two rounds of a cooperative rebalance count as one.
 #[derive(Clone, Debug)]
 pub struct Rebalance {
-    /// Rises with each rebalance on the broker.
+    /// The id rises with each rebalance on the broker.
     pub id: u64,
-    /// When it began, on the monotonic clock and on the wall clock.
+    /// The rebalance began at this time, on the monotonic clock and on the wall clock.
     pub began: Timestamp,
     pub began_wall: Timestamp,
-    /// Its end, or its beginning while it is under way.
+    /// This is the event that ended the rebalance, or that began it if it is under way.
     pub event: Event,
     pub moved: Arc<[Move]>,
-    /// For the members that it ended. Earlier moves may name them too, but are forgotten first.
+    /// This is the memory of the members that left in this rebalance. Earlier moves may name them
+    /// too, but those are forgotten first.
     leavers_bytes: usize,
 }
 
-/// A partition that changed its owner.
+/// A move says that a partition changed its owner.
 #[derive(Clone, Debug)]
 pub struct Move {
     pub partition: NamedPartition,
@@ -55,32 +58,33 @@ pub struct Move {
     pub to: Option<Arc<MemberIdentity>>,
 }
 
-/// The end of one membership, with or without a rebalance.
+/// A departure is the end of one membership, with or without a rebalance.
 #[derive(Clone, Debug)]
 pub struct Departure {
     pub member: MemberIdentity,
     pub kind: CauseKind,
-    /// When the rebalance that let it in began, or else an earlier one.
+    /// The rebalance that let the member in began at this time. If that is unknown, this is an
+    /// earlier time.
     pub joined: Timestamp,
     pub at: Timestamp,
     id: u64,
 }
 
-/// What is remembered of one group, oldest first.
+/// This is the history of one group, oldest entry first.
 #[derive(Clone, Debug, Default)]
 pub struct Past {
     pub rebalances: VecDeque<Rebalance>,
     pub under_way: Option<Rebalance>,
     pub departures: VecDeque<Departure>,
-    /// Since when it has had members without a break.
+    /// The group has had members without a break since this time.
     pub occupied_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// Unlike a hash table, this shrinks as groups go.
-    groups: BTreeMap<GroupId, Box<Chronicle>>,
-    /// The group and the size of each entry, by its id.
+    /// Unlike a hash table, this map shrinks as groups are removed.
+    groups: BTreeMap<GroupId, Box<GroupEntry>>,
+    /// This maps each entry's id to its group and its size.
     entries: BTreeMap<u64, (GroupId, usize)>,
     bytes: usize,
     last_id: u64,
@@ -89,10 +93,10 @@ pub struct History {
 }
 
 #[derive(Debug, Default)]
-struct Chronicle {
+struct GroupEntry {
     past: Past,
-    settled: Settled,
-    /// When the first round of a cooperative rebalance ended.
+    stable: StableGroup,
+    /// The first round of a cooperative rebalance ended at this time.
     between_rounds: Option<Timestamp>,
 }
 
@@ -110,20 +114,21 @@ impl History {
         members: Vec<MemberView>,
     ) {
         if !members.is_empty() {
-            let chronicle = self.groups.entry(group.clone()).or_default();
-            chronicle.settled = chronicle.settled.succeeded_by(members, now, image);
-            (chronicle.past.under_way, chronicle.between_rounds) = (None, None);
-            chronicle.past.occupied_since = Some(now);
+            let entry = self.groups.entry(group.clone()).or_default();
+            entry.stable = entry.stable.succeeded_by(members, now, image);
+            (entry.past.under_way, entry.between_rounds) = (None, None);
+            entry.past.occupied_since = Some(now);
         }
     }
 
-    /// The groups that had members when it last heard of them.
+    /// Returns the groups that had members at their last event.
     pub fn occupied(&self) -> Vec<GroupId> {
         let occupied = self.groups.iter().filter(|(_, it)| it.past.occupied_since.is_some());
         occupied.map(|(id, _)| id.clone()).collect()
     }
 
-    /// Takes in an event, and the group's members after it. Returns the rebalance that it ends.
+    /// Records an event, given the group's members after it. Returns the rebalance that the event
+    /// ends, if any.
     pub fn record(
         &mut self,
         now: Timestamp,
@@ -135,7 +140,7 @@ impl History {
             Progress::Began => self.begin(now, image, event, members),
             _ => self.end(now, image, event, members),
         }?;
-        let (event, id, bytes) = (ended.event.clone(), ended.id, weight::of_rebalance(&ended));
+        let (event, id, bytes) = (ended.event.clone(), ended.id, memory::of_rebalance(&ended));
         let rebalances = &mut self.groups.get_mut(&event.group_id)?.past.rebalances;
         rebalances.reserve_exact(1);
         rebalances.push_back(ended);
@@ -152,20 +157,19 @@ impl History {
         members: impl FnOnce() -> Vec<MemberView>,
     ) -> Option<Rebalance> {
         let id = self.next_id();
-        let chronicle = self.groups.entry(event.group_id.clone()).or_default();
+        let entry = self.groups.entry(event.group_id.clone()).or_default();
         let is_rejoin =
             matches!(event.cause.kind, CauseKind::MetadataChanged | CauseKind::LeaderRejoined);
-        let paused = chronicle.between_rounds.take();
-        if let (Some(since), Some(first), true) = (paused, &mut chronicle.past.under_way, is_rejoin)
-        {
+        let paused = entry.between_rounds.take();
+        if let (Some(since), Some(first), true) = (paused, &mut entry.past.under_way, is_rejoin) {
             first.event.timing.phases.push(("revoke", now - since));
             return None;
         }
         if is_rejoin {
-            inference::explain_rejoin(&mut event, &chronicle.settled, &members(), image);
+            inference::explain_rejoin(&mut event, &entry.stable, &members(), image);
         }
-        inference::heed_reason(&mut event.cause, &chronicle.settled);
-        chronicle.past.occupied_since.get_or_insert(now);
+        inference::apply_client_reason(&mut event.cause, &entry.stable);
+        entry.past.occupied_since.get_or_insert(now);
         let (group, Cause { kind, member, .. }) = (event.group_id.clone(), event.cause.clone());
         let rebalance = Rebalance {
             id,
@@ -175,11 +179,11 @@ impl History {
             moved: Arc::default(),
             leavers_bytes: 0,
         };
-        let mut overtaken = chronicle.past.under_way.replace(rebalance);
+        let mut overtaken = entry.past.under_way.replace(rebalance);
         if let Some(overtaken) = &mut overtaken {
             overtaken.event.progress = Progress::Abandoned { took: now - overtaken.began };
         }
-        // A restart has a note of its own.
+        // `note_restart` records the departure for a restart.
         if let Some(member) = member.filter(|_| kind == CauseKind::Left || kind.is_timeout()) {
             self.note_departure(now, &group, member, kind);
         }
@@ -195,7 +199,8 @@ impl History {
     ) -> Option<Rebalance> {
         let Event { group_id, generation, mut progress, dropped, timing, .. } = event;
         for (member, kind) in dropped.iter().cloned() {
-            // It had gone by the start of the round, which its own successor may have caused.
+            // The departure is dated to the start of the round. The member had gone by then, and
+            // its own replacement may have started the round.
             self.note_departure(
                 Timestamp(now.0 - timing.total().as_millis() as i64),
                 &group_id,
@@ -203,8 +208,8 @@ impl History {
                 kind,
             );
         }
-        let chronicle = self.groups.get_mut(&group_id)?;
-        let rebalance = chronicle.past.under_way.as_mut()?;
+        let entry = self.groups.get_mut(&group_id)?;
+        let rebalance = entry.past.under_way.as_mut()?;
         rebalance.event.generation = generation;
         rebalance.event.dropped.extend(dropped);
         rebalance.event.timing.append(timing);
@@ -215,22 +220,21 @@ impl History {
             *took = rebalance.event.timing.total();
         }
         if !matches!(progress, Progress::Abandoned { .. }) {
-            let settled = chronicle.settled.succeeded_by(members(), rebalance.began, image);
-            let moved = chronicle.settled.moves_to(&settled);
-            if event.kind == GroupKind::Classic && settled.awaits_second_round(&moved) {
-                chronicle.between_rounds = Some(now);
+            let stable = entry.stable.succeeded_by(members(), rebalance.began, image);
+            let moved = entry.stable.moves_to(&stable);
+            if event.kind == GroupKind::Classic && stable.awaits_second_round(&moved) {
+                entry.between_rounds = Some(now);
                 return None;
             }
-            chronicle.past.occupied_since.take_if(|_| settled.is_empty());
-            rebalance.leavers_bytes =
-                chronicle.settled.leavers(&settled).map(weight::of_leaver).sum();
-            (rebalance.moved, chronicle.settled) = (moved, settled);
+            entry.past.occupied_since.take_if(|_| stable.is_empty());
+            rebalance.leavers_bytes = entry.stable.leavers(&stable).map(memory::of_leaver).sum();
+            (rebalance.moved, entry.stable) = (moved, stable);
         }
         rebalance.event.progress = progress;
-        chronicle.past.under_way.take()
+        entry.past.under_way.take()
     }
 
-    /// A static member has come back under this new identity.
+    /// Records that a static member has come back under this new identity.
     pub fn note_restart(&mut self, now: Timestamp, group: &GroupId, member: MemberIdentity) {
         self.note_departure(now, group, member, CauseKind::Restarted);
     }
@@ -243,30 +247,31 @@ impl History {
         kind: CauseKind,
     ) {
         let id = self.next_id();
-        let Chronicle { past, settled, .. } = &mut **self.groups.entry(group.clone()).or_default();
-        let joined = settled
-            .start_anew(&member, at)
-            .unwrap_or(settled.since.or(past.occupied_since).unwrap_or(at));
+        let GroupEntry { past, stable, .. } = &mut **self.groups.entry(group.clone()).or_default();
+        let joined = stable
+            .restart_membership(&member, at)
+            .unwrap_or(stable.since.or(past.occupied_since).unwrap_or(at));
         let departure = Departure { member, kind, joined, at, id };
-        let bytes = weight::of_departure(&departure);
+        let bytes = memory::of_departure(&departure);
         past.departures.reserve_exact(1);
         past.departures.push_back(departure);
         let surplus = (past.departures.len() > MAX_PER_GROUP).then(|| past.departures[0].id);
         self.account(id, group, bytes, surplus);
     }
 
-    /// The `max.poll.interval.ms` of a member that is about to leave, if it has been in the group
-    /// for long enough to have overrun that.
+    /// Returns the `max.poll.interval.ms` of a member that is about to leave, if it has been in the
+    /// group for long enough to have exceeded that interval.
     pub fn poll_interval_at_risk(
         &self,
         now: Timestamp,
         group: &GroupId,
         member_id: &StrBytes,
     ) -> Option<Duration> {
-        self.groups.get(group)?.settled.poll_interval_at_risk(now, member_id)
+        self.groups.get(group)?.stable.poll_interval_at_risk(now, member_id)
     }
 
-    /// Such a member has left and stayed connected, so it did not close. Returns the new cause.
+    /// Marks a member's leave as a poll timeout, and returns the new cause. The caller has seen the
+    /// member stay connected after leaving, so it was not closed.
     pub fn infer_poll_timeout(
         &mut self,
         group: &GroupId,
@@ -282,7 +287,7 @@ impl History {
         let cause = causes
             .rfind(|it| it.member.as_ref().is_some_and(|member| is_its_leave(member, &it.kind)));
         let cause = cause.filter(|cause| cause.reason.is_none())?;
-        inference::blame_poll_interval(cause, interval);
+        inference::mark_poll_timeout(cause, interval);
         if let Some(departure) =
             past.departures.iter_mut().rfind(|it| is_its_leave(&it.member, &it.kind))
         {
@@ -291,7 +296,7 @@ impl History {
         Some(cause.clone())
     }
 
-    /// For a group that has been deleted, or is no longer served here.
+    /// Forgets a group that has been deleted, or that this broker no longer serves.
     pub fn forget(&mut self, group: &GroupId) {
         let past = self.groups.remove(group).unwrap_or_default().past;
         let ids =
@@ -304,9 +309,10 @@ impl History {
         self.last_id
     }
 
-    /// Counts a new entry, and drops the one that its group has too many, and any that do not fit.
+    /// Counts a new entry. Then it drops the entry `surplus`, and the oldest entries until all fit
+    /// in `MAX_BYTES`.
     fn account(&mut self, id: u64, group: &GroupId, bytes: usize, surplus: Option<u64>) {
-        let bytes = bytes + weight::of_group(group);
+        let bytes = bytes + memory::of_group(group);
         self.entries.insert(id, (group.clone(), bytes));
         self.bytes += bytes;
         surplus.into_iter().for_each(|id| self.drop_entry(id));
@@ -323,7 +329,7 @@ impl History {
         let Some(past) = self.groups.get_mut(&group).map(|it| &mut it.past) else { return };
         past.rebalances.retain(|it| it.id != id);
         past.departures.retain(|it| it.id != id);
-        // Spare room is not counted, so there must be none.
+        // The estimate does not count spare capacity, so there must be none.
         past.rebalances.shrink_to_fit();
         past.departures.shrink_to_fit();
         if past.rebalances.is_empty() && past.departures.is_empty() && past.occupied_since.is_none()

@@ -1,15 +1,14 @@
-//! OffsetCommit and TxnOffsetCommit.
+//! This module handles OffsetCommit and TxnOffsetCommit.
 //!
-//! As in Kafka, unknown topics and partitions are refused before the group is asked, and they come
-//! first in the reply. All other partitions share the group's verdict and one batch.
+//! As in Kafka, unknown topics and partitions are refused before the group is checked, and they
+//! come first in the reply. All other partitions share the result of that check, and are written in
+//! one batch.
 
 use clattering_metadata::{Image, Topic};
 use clattering_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition as Partition, OffsetCommitRequestTopic as RequestTopic,
 };
-use clattering_protocol::messages::offset_commit_response::{
-    OffsetCommitResponsePartition as PartitionResult, OffsetCommitResponseTopic as TopicResult,
-};
+use clattering_protocol::messages::offset_commit_response::OffsetCommitResponseTopic as TopicResult;
 use clattering_protocol::messages::{
     GroupId, OffsetCommitRequest, OffsetCommitResponse, TopicName,
 };
@@ -18,19 +17,20 @@ use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use indexmap::IndexMap;
 
 use super::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, FIRST_VERSION_WITH_TOPIC_IDS};
-use crate::api::error_code;
-use crate::classic::ClassicGroup;
-use crate::context::Context;
-use crate::groups::Groups;
-use crate::partition;
+use crate::common::partition;
+use crate::common::planted_bugs::plant_bug;
+use crate::group::api::offset_commit::{partition_result, refuse, topic_result};
+use crate::group::classic::ClassicGroup;
+use crate::group::context::Context;
+use crate::group::groups::{Group, Groups};
 use crate::record::{CommittedOffset, MAX_STRING_BYTES, OffsetKey, Record};
 use crate::{Caller, GroupConfig, Incarnation, Response};
 
-/// What one offset takes in a batch, apart from its group id, topic name and metadata.
+/// One offset takes this much in a batch, apart from its group id, topic name and metadata.
 const RECORD_OVERHEAD_BYTES: usize = 60;
 
-/// The partitions that exist, out of one topic of a request.
-struct Known<'a> {
+/// These partitions of one requested topic exist.
+struct KnownPartitions<'a> {
     requested: &'a RequestTopic,
     topic: &'a Topic,
     partitions: Vec<&'a Partition>,
@@ -49,21 +49,21 @@ pub(crate) fn commit(
     } else {
         FIRST_VERSION_WITH_TOPIC_IDS
     };
-    let (known, unknown) = sort_out(image, request, caller.version >= first_by_id);
-    let verdict = match producer {
+    let (known, unknown) = split_known(image, request, caller.version >= first_by_id);
+    let validation = match producer {
         _ if known.is_empty() => Ok(()),
         Some(_) => check_transactional_committer(groups, context, caller.version, request, &known),
         None => check_committer(groups, context, caller.version, request, &known),
     };
-    let verdict = verdict.and_then(|()| check_size(&context.config, request, &known));
+    let validation = validation.and_then(|()| check_size(&context.config, request, &known));
     let group_id = GroupId(owned(&request.group_id));
     let mut results = Vec::new();
-    let (mut wrote, was_admitted) = (false, verdict.is_ok() && !known.is_empty());
-    for Known { requested, topic, partitions } in known {
+    let (mut wrote, was_admitted) = (false, validation.is_ok() && !known.is_empty());
+    for KnownPartitions { requested, topic, partitions } in known {
         let name = TopicName(owned(&requested.name));
         let mut result = topic_result(requested, Vec::new());
         for partition in partitions {
-            let outcome = verdict.and_then(|()| check_metadata(&context.config, partition));
+            let outcome = validation.and_then(|()| check_metadata(&context.config, partition));
             if outcome.is_ok() {
                 let key = OffsetKey {
                     group_id: group_id.clone(),
@@ -83,22 +83,24 @@ pub(crate) fn commit(
         results.push(result);
     }
     if wrote && !groups.contains(&group_id) {
-        groups.classic.insert(group_id.clone(), ClassicGroup::new(group_id));
+        groups.insert(group_id.clone(), Group::Classic(ClassicGroup::new(group_id).into()));
     } else if was_admitted && !groups.contains(&group_id) {
         // As in Kafka, the group exists even though each of its offsets was refused.
-        groups.classic.insert(group_id.clone(), ClassicGroup::create(context, &group_id));
+        let group = ClassicGroup::create(context, &group_id);
+        groups.insert(group_id, Group::Classic(group.into()));
     }
     let response = OffsetCommitResponse::default().with_topics(merge(unknown, results));
     let after = context.last_batch().filter(|_| wrote);
+    plant_bug!("commit-acked-before-durable", after = None);
     context.reply_after(after, caller.ticket, Response::Commit(response));
 }
 
 /// Splits a request into the partitions that exist and the refusals of those that do not.
-fn sort_out<'a>(
+fn split_known<'a>(
     image: &'a Image,
     request: &'a OffsetCommitRequest,
     is_by_id: bool,
-) -> (Vec<Known<'a>>, Vec<TopicResult>) {
+) -> (Vec<KnownPartitions<'a>>, Vec<TopicResult>) {
     let absent =
         if is_by_id { ErrorCode::UnknownTopicId } else { ErrorCode::UnknownTopicOrPartition };
     let (mut known, mut unknown) = (Vec::new(), Vec::new());
@@ -113,7 +115,7 @@ fn sort_out<'a>(
             unknown.push(refuse(requested, missing, ErrorCode::UnknownTopicOrPartition));
         }
         if !partitions.is_empty() {
-            known.push(Known { requested, topic, partitions });
+            known.push(KnownPartitions { requested, topic, partitions });
         }
     }
     (known, unknown)
@@ -124,20 +126,20 @@ fn check_committer(
     context: &mut Context,
     version: i16,
     request: &OffsetCommitRequest,
-    known: &[Known<'_>],
+    known: &[KnownPartitions<'_>],
 ) -> Result<(), ErrorCode> {
     let generation = request.generation_id_or_member_epoch;
     if let Some(state) = context.store().consumer(&request.group_id) {
-        let partitions = known.iter().flat_map(|Known { topic, partitions, .. }| {
+        let partitions = known.iter().flat_map(|KnownPartitions { topic, partitions, .. }| {
             let indexes = partitions.iter().map(|asked| asked.partition_index);
             indexes.map(|index| partition::Partition { topic: topic.id, index })
         });
-        return state.admit_commit(&request.member_id, generation, version, partitions);
+        return state.validate_commit(&request.member_id, generation, version, partitions);
     }
-    match groups.classic.get(&request.group_id) {
+    match groups.classic(&request.group_id) {
         Some(group) => {
             let instance_id = request.group_instance_id.as_ref();
-            group.admit_commit(context, &request.member_id, instance_id, generation)
+            group.validate_commit(context, &request.member_id, instance_id, generation)
         }
         None if request.group_id.len() > MAX_STRING_BYTES => Err(ErrorCode::InvalidGroupId),
         // A client that assigns partitions by itself uses a group only to keep offsets.
@@ -147,19 +149,19 @@ fn check_committer(
     }
 }
 
-/// A producer need not name a member. If it does, that fences a zombie consumer (KIP-447), but a
-/// rebalance in progress is no obstacle.
+/// A producer need not name a member. If it does, the check fences a zombie consumer (KIP-447). A
+/// rebalance in progress does not stop the commit.
 fn check_transactional_committer(
     groups: &Groups,
     context: &mut Context,
     version: i16,
     request: &OffsetCommitRequest,
-    known: &[Known<'_>],
+    known: &[KnownPartitions<'_>],
 ) -> Result<(), ErrorCode> {
     let OffsetCommitRequest { group_id, member_id, group_instance_id, .. } = request;
     let generation = request.generation_id_or_member_epoch;
     let is_anonymous = generation < 0 && member_id.is_empty() && group_instance_id.is_none();
-    match groups.classic.get(group_id) {
+    match groups.classic(group_id) {
         _ if is_anonymous && groups.contains(group_id) => Ok(()),
         Some(group) if generation >= 0 || !group.is_empty() => {
             group.current_member(member_id, group_instance_id.as_ref(), generation).map(drop)
@@ -181,10 +183,10 @@ fn check_transactional_committer(
 fn check_size(
     config: &GroupConfig,
     request: &OffsetCommitRequest,
-    known: &[Known<'_>],
+    known: &[KnownPartitions<'_>],
 ) -> Result<(), ErrorCode> {
     let mut bytes: usize = 0;
-    for Known { topic, partitions, .. } in known {
+    for KnownPartitions { topic, partitions, .. } in known {
         let fixed = RECORD_OVERHEAD_BYTES + request.group_id.len() + topic.name.len();
         for partition in partitions.iter().filter(|asked| check_metadata(config, asked).is_ok()) {
             bytes = bytes.saturating_add(fixed + metadata(partition).len());
@@ -244,47 +246,4 @@ fn merge(unknown: Vec<TopicResult>, known: Vec<TopicResult>) -> Vec<TopicResult>
             .extend(partitions);
     }
     merged.into_values().collect()
-}
-
-/// The reply that refuses every partition of `request`.
-pub(crate) fn commit_error(
-    request: &OffsetCommitRequest,
-    error: ErrorCode,
-) -> OffsetCommitResponse {
-    let topics = request.topics.iter().map(|topic| refuse(topic, &topic.partitions, error));
-    OffsetCommitResponse::default().with_topics(topics.collect())
-}
-
-/// Withdraws every success from `response`.
-pub(crate) fn fail_commit(
-    mut response: OffsetCommitResponse,
-    error: ErrorCode,
-) -> OffsetCommitResponse {
-    let results = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
-    for result in results.filter(|result| result.error_code == 0) {
-        result.error_code = error.code();
-    }
-    response
-}
-
-fn refuse<'a>(
-    topic: &RequestTopic,
-    partitions: impl IntoIterator<Item = &'a Partition>,
-    error: ErrorCode,
-) -> TopicResult {
-    let results = partitions.into_iter().map(|partition| partition_result(partition, Err(error)));
-    topic_result(topic, results.collect())
-}
-
-fn topic_result(topic: &RequestTopic, partitions: Vec<PartitionResult>) -> TopicResult {
-    TopicResult::default()
-        .with_name(topic.name.clone())
-        .with_topic_id(topic.topic_id)
-        .with_partitions(partitions)
-}
-
-fn partition_result(partition: &Partition, outcome: Result<(), ErrorCode>) -> PartitionResult {
-    PartitionResult::default()
-        .with_partition_index(partition.partition_index)
-        .with_error_code(error_code(&outcome))
 }

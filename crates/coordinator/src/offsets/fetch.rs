@@ -1,22 +1,21 @@
-//! OffsetFetch, for one group.
+//! This module handles one group of an OffsetFetch.
 //!
-//! An unknown group, topic name or partition is no error: it has no offset. An unknown topic id is one.
+//! An unknown group, topic name or partition is not an error: it has no offset. An unknown topic id
+//! is an error.
 
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics as RequestTopic,
 };
-use clattering_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartitions as PartitionResult,
-    OffsetFetchResponseTopics as TopicResult,
-};
-use clattering_records::Offset;
+use clattering_protocol::messages::offset_fetch_response::OffsetFetchResponseTopics as TopicResult;
 
 use super::{FIRST_VERSION_WITH_TOPIC_IDS, belongs_to};
-use crate::context::Context;
-use crate::record::CommittedOffset;
-use crate::store::GroupOffsets;
+use crate::group::api::offset_fetch::{
+    fail_fetch, found, group_result, not_found, nothing_committed, topic_result,
+};
+use crate::group::context::Context;
+use crate::group::store::GroupOffsets;
 use crate::{Caller, Response};
 
 pub(crate) fn fetch(
@@ -27,7 +26,7 @@ pub(crate) fn fetch(
     require_stable: bool,
 ) {
     if let Some(state) = context.store().consumer(&request.group_id)
-        && let Err(error) = state.admit_fetch(request.member_id.as_ref(), request.member_epoch)
+        && let Err(error) = state.validate_fetch(request.member_id.as_ref(), request.member_epoch)
     {
         let refusal = fail_fetch(nothing_committed(request), caller.version, error);
         return context.reply(caller.ticket, Response::FetchOffsets(refusal));
@@ -81,51 +80,4 @@ fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
         Some(result.with_partitions(partitions.collect()))
     });
     results.filter(|result| !result.partitions.is_empty()).collect()
-}
-
-/// The reply of a group that has no offsets.
-pub(crate) fn nothing_committed(request: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
-    let topics = request.topics.iter().flatten().map(|topic| topic_result(topic, not_found));
-    group_result(request, topics.collect())
-}
-
-/// Puts `error` in place of the offsets. Below version 2 only partitions can carry one.
-pub(crate) fn fail_fetch(
-    mut response: OffsetFetchResponseGroup,
-    version: i16,
-    error: ErrorCode,
-) -> OffsetFetchResponseGroup {
-    if version >= 2 {
-        return response.with_topics(Vec::new()).with_error_code(error.code());
-    }
-    for result in response.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
-        *result = not_found(result.partition_index).with_error_code(error.code());
-    }
-    response
-}
-
-fn group_result(
-    request: &OffsetFetchRequestGroup,
-    topics: Vec<TopicResult>,
-) -> OffsetFetchResponseGroup {
-    OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone()).with_topics(topics)
-}
-
-fn topic_result(topic: &RequestTopic, look_up: impl Fn(i32) -> PartitionResult) -> TopicResult {
-    TopicResult::default()
-        .with_name(topic.name.clone())
-        .with_topic_id(topic.topic_id)
-        .with_partitions(topic.partition_indexes.iter().copied().map(look_up).collect())
-}
-
-fn found(partition: i32, committed: &CommittedOffset) -> PartitionResult {
-    PartitionResult::default()
-        .with_partition_index(partition)
-        .with_committed_offset(committed.offset.0)
-        .with_committed_leader_epoch(committed.leader_epoch.0)
-        .with_metadata(Some(committed.metadata.clone()))
-}
-
-fn not_found(partition: i32) -> PartitionResult {
-    PartitionResult::default().with_partition_index(partition).with_committed_offset(Offset::NONE.0)
 }

@@ -1,13 +1,12 @@
-//! Committed offsets, which belong to a group whatever its members do.
+//! Committed offsets belong to a group, and outlast its members.
 //!
-//! An offset is for one incarnation of a topic. Once that is deleted, the offset is never shown
-//! again, even if a new topic has taken the name.
+//! An offset is for one topic id. Once that topic is deleted, the offset is never shown again, even
+//! if a new topic has the same name.
 
 mod commit;
+mod delete;
+mod expiry;
 mod fetch;
-mod pending;
-mod removal;
-mod repeats;
 
 use clattering_metadata::{Image, Topic};
 use clattering_protocol::messages::TopicName;
@@ -17,15 +16,15 @@ use uuid::Uuid;
 use crate::Request;
 use crate::record::CommittedOffset;
 
-pub(crate) use self::commit::{commit, commit_error, fail_commit};
-pub(crate) use self::fetch::{fail_fetch, fetch, nothing_committed};
-pub(crate) use self::pending::PendingOffsets;
-pub(crate) use self::removal::{delete_group, delete_offsets, drop_deleted_topics, expire};
-pub(crate) use self::repeats::Repeats;
+pub(crate) use self::commit::commit;
+pub(crate) use self::delete::{delete_group, delete_offsets, drop_deleted_topics};
+pub(crate) use self::expiry::expire;
+pub(crate) use self::fetch::fetch;
 
 /// From this version on, OffsetCommit and OffsetFetch name topics by id (KIP-848).
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
-/// From this version on, TxnOffsetCommit does too, and has OffsetCommit's errors (KIP-1319).
+/// From this version on, TxnOffsetCommit names topics by id, and has OffsetCommit's errors
+/// (KIP-1319).
 pub const FIRST_TXN_COMMIT_WITH_TOPIC_IDS: i16 = 6;
 
 /// Fills in the name of each topic that a request gives by id, since offsets are stored by name.
@@ -49,7 +48,8 @@ pub(crate) fn resolve_topic_ids(request: &mut Request, image: &Image) {
     }
 }
 
-/// Whether an offset that is stored under `topic`'s name is for this incarnation of it.
+/// Returns true if an offset that is stored under `topic`'s name is for this topic, and not for a
+/// deleted one of that name.
 fn belongs_to(committed: &CommittedOffset, topic: &Topic) -> bool {
     committed.topic_id == topic.id || committed.topic_id == TopicId::NONE
 }

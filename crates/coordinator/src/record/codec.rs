@@ -1,6 +1,7 @@
-//! The fields of Kafka's schemas, in their classic and their flexible (KIP-482) encodings.
+//! This module reads and writes the fields of Kafka's schemas, in the classic and the flexible
+//! (KIP-482) encoding.
 //!
-//! The reader copies what it returns, and never allocates on the word of a length.
+//! The reader copies what it returns, and never allocates for a length that it has not checked.
 
 use bytes::{BufMut, Bytes};
 use clattering_protocol::StrBytes;
@@ -8,7 +9,8 @@ use uuid::Uuid;
 
 use super::RecordError;
 
-/// The longest string in either encoding. Longer text is refused before it reaches a record.
+/// This is the longest string in either encoding. Longer text is refused before it reaches a
+/// record.
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
 type Result<T> = std::result::Result<T, RecordError>;
@@ -98,7 +100,7 @@ impl Writer {
         self.tagged_fields(vec![(tag, Self::field(write))]);
     }
 
-    /// The bytes of a tagged field.
+    /// Returns the bytes of a tagged field.
     pub fn field(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut field = Self { buffer: Vec::new(), flexible: true };
         write(&mut field);

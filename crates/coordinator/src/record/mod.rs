@@ -1,11 +1,12 @@
-//! The records of `__consumer_offsets` and `__transaction_state`, in Kafka's formats.
+//! This module encodes and decodes the records of `__consumer_offsets` and `__transaction_state`,
+//! in Kafka's formats.
 //!
 //! A key starts with its record type and a value with its version, each an int16. Every version
 //! that Kafka has written can be read.
 
+mod classic_group;
 mod codec;
-mod consumer;
-mod group;
+mod consumer_group;
 mod offset;
 mod transaction;
 
@@ -15,30 +16,32 @@ use clattering_records::ProducerId;
 use self::codec::{Reader, Writer};
 use crate::EncodedRecord;
 
+pub(crate) use self::classic_group::{GroupMetadata, MemberMetadata};
 pub(crate) use self::codec::MAX_STRING_BYTES;
-pub(crate) use self::consumer::{
-    ClassicProfile, ConsumerRecord, GroupEpoch, HeldSince, Holding, Phase, Profile, Subscription,
-    TargetEpoch,
+pub(crate) use self::consumer_group::{
+    AssignmentEpochs, ClassicMemberMetadata, ConsumerGroupRecord, ConsumerMember, GroupEpoch,
+    MemberAssignment, MemberState, Subscription, TargetEpoch,
 };
-pub(crate) use self::group::{GroupMetadata, MemberMetadata};
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
-pub(crate) use self::transaction::{Stage, Transaction};
+pub(crate) use self::transaction::{Transaction, TxnState};
 
 const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
 const GROUP_METADATA: i16 = 2;
 
-/// A key and its value. `None` is a tombstone.
+/// A record is a key and its value. `None` is a tombstone.
 #[derive(Debug)]
 pub(crate) enum Record {
     Offset(OffsetKey, Option<CommittedOffset>),
-    /// An offset in a transaction. Its batch, not the record, names the producer.
+    /// This offset belongs to a transaction. The producer id is stored in the batch, not in the
+    /// record.
     Pending(ProducerId, OffsetKey, CommittedOffset),
     Group(GroupId, Option<GroupMetadata>),
-    Consumer(GroupId, ConsumerRecord),
+    Consumer(GroupId, ConsumerGroupRecord),
 }
 
-/// Why a stored record cannot be read. Serving without it would lose state, so the load must fail.
+/// This error says why a stored record cannot be read. Serving without the record would lose state,
+/// so the load must fail.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RecordError {
     #[error("the record has the unknown type {0}")]
@@ -101,9 +104,12 @@ impl Record {
                 let metadata = value.map(GroupMetadata::decode).transpose()?;
                 Ok(Self::Group(GroupId(key.string()?), metadata))
             }
-            _ if ConsumerRecord::TYPES.contains(&record_type) => {
+            _ if ConsumerGroupRecord::TYPES.contains(&record_type) => {
                 let group_id = GroupId(key.string()?);
-                Ok(Self::Consumer(group_id, ConsumerRecord::decode(record_type, &mut key, value)?))
+                Ok(Self::Consumer(
+                    group_id,
+                    ConsumerGroupRecord::decode(record_type, &mut key, value)?,
+                ))
             }
             unknown => Err(RecordError::UnknownType(unknown)),
         }

@@ -1,4 +1,4 @@
-//! Kafka's `OffsetCommitKey` and `OffsetCommitValue`: one group's position in one partition.
+//! Kafka's `OffsetCommitKey` and `OffsetCommitValue` hold one group's position in one partition.
 
 use bytes::Bytes;
 use clattering_protocol::StrBytes;
@@ -8,7 +8,7 @@ use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use super::RecordError;
 use super::codec::{Reader, Writer};
 
-/// The only version with an expiry time. It has no leader epoch and no topic id.
+/// Only this version has an expiry time. It has no leader epoch and no topic id.
 const EXPIRING_VERSION: i16 = 1;
 const NEWEST_VERSION: i16 = 4;
 const FIRST_FLEXIBLE_VERSION: i16 = 4;
@@ -27,8 +27,8 @@ pub(crate) struct CommittedOffset {
     pub leader_epoch: LeaderEpoch,
     pub metadata: StrBytes,
     pub commit_timestamp: Timestamp,
-    /// Set only by a client that chose its own retention. The leader epoch and the topic id must
-    /// then be `NONE`, because no version stores them together.
+    /// This is set only if the client chose its own retention. The leader epoch and the topic id
+    /// must then be `NONE`, because no version stores them together with it.
     pub expire_timestamp: Timestamp,
     pub topic_id: TopicId,
 }

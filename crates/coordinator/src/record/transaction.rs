@@ -1,4 +1,5 @@
-//! Kafka's `TransactionLogKey` and `TransactionLogValue`: all that is known of a transactional id.
+//! Kafka's `TransactionLogKey` and `TransactionLogValue` hold the whole state of a transactional
+//! id.
 
 use std::time::Duration;
 
@@ -8,48 +9,50 @@ use clattering_records::{ProducerEpoch, ProducerId, Timestamp};
 
 use super::RecordError;
 use super::codec::{Reader, Writer};
-use crate::member::from_millis;
+use crate::common::clock::from_millis;
 use crate::{EncodedRecord, Incarnation, PartitionSet};
 
 const KEY_TYPE: i16 = 0;
-/// It is the first flexible one.
+/// This is also the first flexible version.
 const NEWEST_VERSION: i16 = 1;
 
 const PREVIOUS_ID_TAG: usize = 0;
 const NEXT_ID_TAG: usize = 1;
 const PROTOCOL_TAG: usize = 2;
-/// Our own, which Kafka's tools skip. Kafka forgets this epoch when it restarts.
+/// Clattering adds this tagged field, which Kafka's tools skip. Kafka forgets the previous epoch
+/// when it restarts.
 const PREVIOUS_EPOCH_TAG: usize = 100;
-/// The `transaction.version` of KIP-890.
-const BUMPING_PROTOCOL: i16 = 2;
+/// KIP-890 is `transaction.version` 2.
+const TRANSACTION_VERSION_2: i16 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Transaction {
     pub producer: Incarnation,
-    /// Who the producer was before its last change, while it may not have heard of that.
-    pub predecessor: Option<Incarnation>,
-    /// The id that replaces an exhausted one, once the markers are written.
+    /// This is the id and epoch before their last change. It is kept while the producer may not
+    /// have heard of that change.
+    pub previous_producer: Option<Incarnation>,
+    /// This producer id replaces one whose epochs are exhausted, once the markers are written.
     pub next_id: Option<ProducerId>,
     pub timeout_ms: i32,
-    pub stage: Stage,
-    /// Empty unless it is Ongoing or being ended.
+    pub state: TxnState,
+    /// This is empty unless the transaction is Ongoing or is being ended.
     pub partitions: PartitionSet,
     pub updated: Timestamp,
     pub started: Timestamp,
-    /// Whether the last EndTxn followed KIP-890.
+    /// This is true if the last EndTxn followed KIP-890.
     pub bumps_epoch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum TxnState {
     Empty,
     Ongoing,
     Prepare { commit: bool },
     Complete { commit: bool },
 }
 
-impl Stage {
-    /// Each is stored as its place here.
+impl TxnState {
+    /// A state is stored as its index in this list.
     pub const ALL: [Self; 6] = [
         Self::Empty,
         Self::Ongoing,
@@ -64,10 +67,10 @@ impl Transaction {
     pub fn new(producer: Incarnation, timeout_ms: i32) -> Self {
         Self {
             producer,
-            predecessor: None,
+            previous_producer: None,
             next_id: None,
             timeout_ms,
-            stage: Stage::Empty,
+            state: TxnState::Empty,
             partitions: PartitionSet::new(),
             updated: Timestamp::NONE,
             started: Timestamp::NONE,
@@ -101,7 +104,7 @@ impl Transaction {
         writer.i64(self.producer.id.0);
         writer.i16(self.producer.epoch.0);
         writer.i32(self.timeout_ms);
-        writer.i8(Stage::ALL.iter().take_while(|stage| **stage != self.stage).count() as i8);
+        writer.i8(TxnState::ALL.iter().take_while(|state| **state != self.state).count() as i8);
         writer.array(&self.partitions, |(topic, indexes), writer| {
             writer.string(topic);
             writer.array(indexes, |index, writer| writer.i32(*index));
@@ -110,10 +113,13 @@ impl Transaction {
         writer.i64(self.updated.0);
         writer.i64(self.started.0);
         let fields = [
-            (PREVIOUS_ID_TAG, self.predecessor.map(|it| it.id.0.to_be_bytes().to_vec())),
+            (PREVIOUS_ID_TAG, self.previous_producer.map(|it| it.id.0.to_be_bytes().to_vec())),
             (NEXT_ID_TAG, self.next_id.map(|id| id.0.to_be_bytes().to_vec())),
-            (PROTOCOL_TAG, self.bumps_epoch.then(|| BUMPING_PROTOCOL.to_be_bytes().to_vec())),
-            (PREVIOUS_EPOCH_TAG, self.predecessor.map(|it| it.epoch.0.to_be_bytes().to_vec())),
+            (PROTOCOL_TAG, self.bumps_epoch.then(|| TRANSACTION_VERSION_2.to_be_bytes().to_vec())),
+            (
+                PREVIOUS_EPOCH_TAG,
+                self.previous_producer.map(|it| it.epoch.0.to_be_bytes().to_vec()),
+            ),
         ];
         writer.tagged_fields(
             fields.into_iter().filter_map(|(tag, field)| Some((tag, field?))).collect(),
@@ -127,7 +133,7 @@ impl Transaction {
             Incarnation { id: ProducerId(reader.i64()?), epoch: ProducerEpoch(reader.i16()?) };
         let timeout_ms = reader.i32()?;
         let number = reader.i8()?;
-        let stage = *Stage::ALL.get(number as usize).ok_or(RecordError::UnknownState(number))?;
+        let state = *TxnState::ALL.get(number as usize).ok_or(RecordError::UnknownState(number))?;
         let partitions = reader.array(|reader| {
             let topic =
                 (TopicName(reader.string()?), reader.array(Reader::i32)?.into_iter().collect());
@@ -139,14 +145,15 @@ impl Transaction {
         let previous = previous_id.map(ProducerId).zip(previous_epoch.map(ProducerEpoch));
         Ok(Self {
             producer,
-            predecessor: previous.map(|(id, epoch)| Incarnation { id, epoch }),
+            previous_producer: previous.map(|(id, epoch)| Incarnation { id, epoch }),
             next_id: reader.clone().tagged_field(NEXT_ID_TAG, Reader::i64)?.map(ProducerId),
             timeout_ms,
-            stage,
+            state,
             partitions: partitions.into_iter().collect(),
             updated,
             started,
-            bumps_epoch: reader.tagged_field(PROTOCOL_TAG, Reader::i16)? >= Some(BUMPING_PROTOCOL),
+            bumps_epoch: reader.tagged_field(PROTOCOL_TAG, Reader::i16)?
+                >= Some(TRANSACTION_VERSION_2),
         })
     }
 }

@@ -1,28 +1,17 @@
-//! What goes into a transaction coordinator and what comes back.
+//! These types go into a transaction coordinator and come back from it.
 //!
-//! Produce and TxnOffsetCommit ask it too, so these are not the wire's messages. Errors are those of
-//! the newest versions.
+//! They are not the wire's messages, because Produce and TxnOffsetCommit use the coordinator too.
+//! The error codes are those of the newest API versions.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use clattering_protocol::messages::{
-    ListTransactionsRequest, ListTransactionsResponse, TopicName, describe_transactions_response,
+    ListTransactionsRequest, ListTransactionsResponse, describe_transactions_response,
 };
 use clattering_protocol::{ErrorCode, StrBytes};
-use clattering_records::{ProducerEpoch, ProducerId};
+use clattering_records::ProducerId;
 
-use crate::BatchNumber;
-
-/// Partition indexes by topic.
-pub type PartitionSet = BTreeMap<TopicName, BTreeSet<i32>>;
-
-/// One life of a transactional producer. A later one fences it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Incarnation {
-    pub id: ProducerId,
-    pub epoch: ProducerEpoch,
-}
+use crate::{BatchNumber, Incarnation, PartitionSet};
 
 /// `id` is the transactional id. `fresh` is an unused producer id, which is given only after
 /// [`TransactionResponse::NeedsProducerId`].
@@ -31,11 +20,13 @@ pub enum TransactionRequest {
     Init {
         id: StrBytes,
         timeout_ms: i32,
-        /// Who the producer was until now, if it is recovering from an error (KIP-360).
+        /// A producer that recovers from an error sends the id and epoch that it has had until now
+        /// (KIP-360).
         expected: Option<Incarnation>,
         fresh: Option<ProducerId>,
     },
-    /// Adds partitions to the transaction, which that may begin, or only checks that they are in it.
+    /// This adds partitions to the transaction, and begins it if necessary. With `verify_only`, it
+    /// only checks that they are in it.
     Enlist {
         id: StrBytes,
         producer: Incarnation,
@@ -46,22 +37,24 @@ pub enum TransactionRequest {
         id: StrBytes,
         producer: Incarnation,
         commit: bool,
-        /// Whether the producer speaks KIP-890, in which each transaction has an epoch of its own.
+        /// This is true if the producer follows KIP-890, in which each transaction has an epoch of
+        /// its own.
         bumps_epoch: bool,
         fresh: Option<ProducerId>,
     },
     Describe(StrBytes),
-    /// Lists the transactions of this coordinator only.
+    /// This lists the transactions of this coordinator only.
     List(ListTransactionsRequest),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TransactionResponse {
-    /// For `Init` and `End`: who the producer is from now on.
+    /// This answers `Init` and `End` with the id and epoch that the producer uses from now on.
     Continue(Incarnation),
-    /// For `Init` and `End`: nothing has happened. Ask again with `fresh`.
+    /// `Init` or `End` has changed nothing, because it needs a new producer id. The caller asks
+    /// again with `fresh`.
     NeedsProducerId,
-    /// For `Enlist`: those of the partitions that are not in the transaction.
+    /// This answers `Enlist` with the requested partitions that are not in the transaction.
     Missing(PartitionSet),
     Described(describe_transactions_response::TransactionState),
     Listed(ListTransactionsResponse),
@@ -78,7 +71,7 @@ pub enum TransactionEvent {
     },
 }
 
-/// A decided transaction, each of whose partitions needs a marker.
+/// This transaction has been decided, and each of its partitions needs a marker.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ending {
     pub id: StrBytes,
@@ -90,7 +83,7 @@ pub struct Ending {
 }
 
 impl TransactionRequest {
-    /// The id whose coordinator must get this request. ListTransactions names none.
+    /// Returns the id whose coordinator must get this request. ListTransactions names none.
     pub fn transactional_id(&self) -> Option<&StrBytes> {
         match self {
             Self::Init { id, .. }
@@ -99,20 +92,5 @@ impl TransactionRequest {
             | Self::Describe(id) => Some(id),
             Self::List(_) => None,
         }
-    }
-}
-
-impl Incarnation {
-    /// The last epoch is kept for fencing the one before it.
-    pub(crate) fn is_exhausted(self) -> bool {
-        self.epoch.0 >= i16::MAX - 1
-    }
-
-    pub(crate) fn next(self) -> Self {
-        Self { epoch: ProducerEpoch(self.epoch.0.saturating_add(1)), ..self }
-    }
-
-    pub(crate) fn first(id: ProducerId) -> Self {
-        Self { id, epoch: ProducerEpoch(0) }
     }
 }

@@ -1,4 +1,4 @@
-//! The transactions of one partition of `__transaction_state`.
+//! The transaction coordinator serves the transactions of one partition of `__transaction_state`.
 //!
 //! ```text
 //!           a partition            EndTxn, a timeout                the markers
@@ -8,12 +8,12 @@
 //!                           +---------------------------------------------------------+
 //! ```
 //!
-//! | Module | Part |
+//! | Module | Job |
 //! |---|---|
-//! | `init` | InitProducerId: a producer's id and epoch, and the fencing of its predecessors |
-//! | `enlist` | The partitions that a transaction may write to |
-//! | `end` | EndTxn, under both protocols; timeouts; markers |
-//! | `view` | DescribeTransactions and ListTransactions |
+//! | `init_producer_id` | Gives a producer its id and epoch, and fences earlier producers |
+//! | `add_partitions` | Records the partitions that a transaction may write to |
+//! | `end_txn` | Commits or aborts, and completes the transaction after its markers |
+//! | `describe` | Handles DescribeTransactions and ListTransactions |
 //!
 //! Invariants:
 //! - A producer hears that it may write to a partition only once that is durable, so a restart
@@ -22,11 +22,11 @@
 //!   until Complete is stored.
 //! - Each id has one timer: its timeout while Ongoing, and otherwise its expiry.
 
+mod add_partitions;
 mod api;
-mod end;
-mod enlist;
-mod init;
-mod view;
+mod describe;
+mod end_txn;
+mod init_producer_id;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -35,19 +35,17 @@ use std::time::Duration;
 use clattering_protocol::{ErrorCode, StrBytes, owned};
 use clattering_records::Timestamp;
 
-use crate::limit::Share;
-use crate::output::Outbox;
-use crate::record::{MAX_STRING_BYTES, Stage, Transaction};
-use crate::status::Status;
-use crate::timers::Timers;
-use crate::{BatchNumber, ClockOffset, Limit, Output, RecordError, Ticket};
+use crate::common::limit::LimitUsage;
+use crate::common::output::{Outbox, Output};
+use crate::common::status::Status;
+use crate::common::timers::Timers;
+use crate::record::{MAX_STRING_BYTES, Transaction, TxnState};
+use crate::{BatchNumber, ClockOffset, Incarnation, Limit, PartitionSet, RecordError, Ticket};
 
-pub use self::api::{
-    Ending, Incarnation, PartitionSet, TransactionEvent, TransactionRequest, TransactionResponse,
-};
-pub use self::view::OpenTransaction;
+pub use self::api::{Ending, TransactionEvent, TransactionRequest, TransactionResponse};
+pub use self::describe::OpenTransaction;
 
-/// The broker settings that govern transactions.
+/// These broker settings govern transactions.
 #[derive(Clone, Debug)]
 pub struct TransactionConfig {
     /// `transaction.max.timeout.ms`
@@ -58,31 +56,31 @@ pub struct TransactionConfig {
     pub max_bytes: Arc<Limit>,
 }
 
-/// It is driven as a [`GroupCoordinator`](crate::GroupCoordinator) is. Besides, each
-/// [`TransactionEvent::Ending`] must be answered with [`markers_written`](Self::markers_written).
+/// The driver uses this as it uses a [`GroupCoordinator`](crate::GroupCoordinator). It must also
+/// answer each [`TransactionEvent::Ending`] with [`markers_written`](Self::markers_written).
 #[derive(Debug)]
 pub struct TransactionCoordinator {
     config: TransactionConfig,
     status: Status,
-    /// The monotonic time. A record gets [`Self::wall_time`] instead.
+    /// This is the monotonic time. A record gets [`Self::wall_time`] instead.
     now: Timestamp,
     clock_offset: ClockOffset,
-    /// Changes only through [`Self::apply`].
+    /// This map changes only through [`Self::apply`].
     transactions: BTreeMap<StrBytes, Transaction>,
-    /// An estimate of their memory.
-    bytes: Share,
+    /// This estimates the memory of the transactions.
+    bytes: LimitUsage,
     last_writes: HashMap<StrBytes, BatchNumber>,
-    /// The EndTxn requests that await their markers.
+    /// These EndTxn requests wait for their markers.
     parked: BTreeMap<StrBytes, Ticket>,
     timers: Timers<StrBytes>,
     outbox: Outbox<TransactionResponse, TransactionEvent>,
 }
 
 impl TransactionCoordinator {
-    /// A coordinator that is loading.
+    /// Makes a coordinator that is loading.
     pub fn new(config: TransactionConfig) -> Self {
         Self {
-            bytes: Share::of(&config.max_bytes),
+            bytes: LimitUsage::of(&config.max_bytes),
             config,
             status: Status::Loading,
             now: Timestamp::NONE,
@@ -95,7 +93,7 @@ impl TransactionCoordinator {
         }
     }
 
-    /// Takes in the partition's next record, before [`loaded`](Self::loaded).
+    /// Applies the partition's next record. It may only be called before [`loaded`](Self::loaded).
     pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
         let (id, transaction) = Transaction::decode(key, value)?;
         self.apply(id, transaction);
@@ -106,7 +104,7 @@ impl TransactionCoordinator {
     pub fn loaded(&mut self, now: Timestamp) {
         (self.status, self.now) = (Status::Active, now);
         for id in self.transactions.keys().cloned().collect::<Vec<_>>() {
-            self.follow_up(&id);
+            self.schedule_next_step(&id);
         }
     }
 
@@ -124,7 +122,7 @@ impl TransactionCoordinator {
         }
     }
 
-    /// Takes in a request. An EndTxn gets its reply once its markers are written.
+    /// Handles a request. An EndTxn gets its reply once its markers are written.
     pub fn handle(&mut self, now: Timestamp, ticket: Ticket, request: TransactionRequest) {
         self.now = now;
         let outcome = self.status.check().and_then(|()| self.decide(ticket, &request));
@@ -139,7 +137,7 @@ impl TransactionCoordinator {
         }
     }
 
-    /// `None` if the request has been parked.
+    /// Returns `None` if the request has been parked until its markers are written.
     fn decide(
         &mut self,
         ticket: Ticket,
@@ -153,7 +151,7 @@ impl TransactionCoordinator {
         let limit = &self.bytes.limit;
         let has_no_room = match request {
             Init { id, .. } => limit.is_reached() && !self.transactions.contains_key(id),
-            Enlist { verify_only: false, .. } => limit.is_doubled(),
+            Enlist { verify_only: false, .. } => limit.is_at_hard_limit(),
             _ => false,
         };
         if has_no_room {
@@ -165,10 +163,10 @@ impl TransactionCoordinator {
                 self.init(id, *timeout_ms, *expected, *fresh)?
             }
             Enlist { id, producer, partitions, verify_only } => {
-                self.enlist(id, *producer, partitions, *verify_only)?
+                self.add_partitions(id, *producer, partitions, *verify_only)?
             }
             End { id, producer, commit, bumps_epoch, fresh } => {
-                let end = end::EndTxn { producer: *producer, commit: *commit, fresh: *fresh };
+                let end = end_txn::EndTxn { producer: *producer, commit: *commit, fresh: *fresh };
                 return self.end(id, ticket, end, *bumps_epoch);
             }
             Describe(id) => self.describe(id)?,
@@ -176,7 +174,7 @@ impl TransactionCoordinator {
         }))
     }
 
-    /// When [`advance`](Self::advance) next has work to do.
+    /// Returns the time at which [`advance`](Self::advance) next has work to do.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.timers.next_deadline()
     }
@@ -186,7 +184,7 @@ impl TransactionCoordinator {
         self.now = now;
         while let Some(id) = self.timers.pop_due(now) {
             match self.transactions.get(&id) {
-                Some(transaction) if transaction.stage == Stage::Ongoing => {
+                Some(transaction) if transaction.state == TxnState::Ongoing => {
                     let timeout = transaction.timeout();
                     self.outbox.report(TransactionEvent::TimedOut { id: id.clone(), timeout });
                     self.abort_and_fence(&id);
@@ -200,7 +198,7 @@ impl TransactionCoordinator {
         }
     }
 
-    /// Tells it where the wall clock stands, for the times that it stores.
+    /// Sets the offset of the wall clock, which the coordinator needs for the times that it stores.
     pub fn set_clock_offset(&mut self, offset: ClockOffset) {
         self.clock_offset = offset;
     }
@@ -212,7 +210,7 @@ impl TransactionCoordinator {
 
     fn apply(&mut self, id: StrBytes, transaction: Option<Transaction>) {
         let [old, new] = [self.transactions.get(&id), transaction.as_ref()]
-            .map(|it| it.map_or(0, |it| weigh(&id, it)));
+            .map(|it| it.map_or(0, |it| estimated_bytes(&id, it)));
         self.bytes.set(self.bytes.get() + new - old);
         match transaction {
             Some(transaction) => self.transactions.insert(id, transaction),
@@ -225,11 +223,11 @@ impl TransactionCoordinator {
         let transaction = Transaction { updated: self.wall_time(), ..transaction };
         let batch = self.outbox.write(Transaction::encode(&id, Some(&transaction)));
         self.last_writes.insert(id.clone(), batch);
-        let is_open = |it: &Transaction| it.stage == Stage::Ongoing;
+        let is_open = |it: &Transaction| it.state == TxnState::Ongoing;
         let keeps_timer = is_open(&transaction) && self.transactions.get(&id).is_some_and(is_open);
         self.apply(id.clone(), Some(transaction));
         if !keeps_timer {
-            self.follow_up(&id);
+            self.schedule_next_step(&id);
         }
     }
 
@@ -237,24 +235,24 @@ impl TransactionCoordinator {
         self.clock_offset.to_wall(self.now)
     }
 
-    /// The deadline for a span that began at a stored time. If the wall clock has been set back
-    /// to before that time, the span begins now.
+    /// Returns the deadline for a span that began at a stored time. If the wall clock has been set
+    /// back to before that time, the span begins now.
     fn deadline(&self, since: Timestamp, span: Duration) -> Timestamp {
         self.clock_offset.to_monotonic(since).min(self.now) + span
     }
 
-    /// Sets going what the stage of a transaction calls for.
-    fn follow_up(&mut self, id: &StrBytes) {
+    /// Sets the timer that the transaction's state needs, or asks the driver for its markers.
+    fn schedule_next_step(&mut self, id: &StrBytes) {
         let Some(transaction) = self.transactions.get(id) else { return };
-        match transaction.stage {
-            Stage::Ongoing => self
+        match transaction.state {
+            TxnState::Ongoing => self
                 .timers
                 .set(id.clone(), self.deadline(transaction.started, transaction.timeout())),
-            Stage::Empty | Stage::Complete { .. } => {
+            TxnState::Empty | TxnState::Complete { .. } => {
                 self.timers
                     .set(id.clone(), self.deadline(transaction.updated, self.config.id_expiry));
             }
-            Stage::Prepare { commit } => {
+            TxnState::Prepare { commit } => {
                 self.timers.cancel(id);
                 self.outbox.report(TransactionEvent::Ending(Ending {
                     id: id.clone(),
@@ -268,8 +266,8 @@ impl TransactionCoordinator {
     }
 }
 
-/// Roughly its memory, with its timer and its places in maps.
-fn weigh(id: &StrBytes, transaction: &Transaction) -> usize {
+/// Estimates a transaction's memory, with its timer and its slots in maps.
+fn estimated_bytes(id: &StrBytes, transaction: &Transaction) -> usize {
     let topics =
         transaction.partitions.iter().map(|(name, indexes)| 128 + name.len() + 8 * indexes.len());
     600 + 2 * id.len() + topics.sum::<usize>()

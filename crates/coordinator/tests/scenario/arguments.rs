@@ -1,4 +1,5 @@
-//! The words of a command. `x*40000` stands for that many letters, and `\n` for a line break.
+//! This module parses the words of a command. `x*40000` stands for that many letters, and `\n` for
+//! a line break.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -8,7 +9,7 @@ use clattering_protocol::StrBytes;
 
 #[derive(Clone, Default)]
 pub struct Arguments {
-    /// Client names, partitions and the like, in order.
+    /// These are the client names, partitions and other plain words, in order.
     pub words: Vec<String>,
     options: BTreeMap<String, String>,
 }
@@ -65,7 +66,7 @@ impl Arguments {
         arguments
     }
 
-    /// These arguments, with the options of `defaults` where they have none.
+    /// Returns these arguments, with the options of `defaults` where they have none.
     pub fn over(&self, defaults: &Self) -> Self {
         let mut options = defaults.options.clone();
         options.extend(self.options.clone());
@@ -88,7 +89,7 @@ impl Arguments {
         self.get(key).map(|value| value.parse().unwrap())
     }
 
-    /// The items of a list such as `a,b`.
+    /// Returns the items of a list such as `a,b`.
     pub fn list(&self, key: &str) -> Option<Vec<&str>> {
         self.get(key).map(|list| list.split(',').filter(|item| !item.is_empty()).collect())
     }

@@ -1,4 +1,5 @@
-//! A decoded string is a slice of its request, and would keep all of that in memory.
+//! These tests check that a coordinator copies the strings that it keeps. A decoded string is a
+//! slice of its request, and would keep the whole request in memory.
 
 use std::time::Duration;
 

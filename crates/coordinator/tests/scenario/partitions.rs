@@ -1,4 +1,4 @@
-//! Partitions as scripts write them: `t/0,1+u/2`.
+//! Scripts write partitions as `t/0,1+u/2`.
 
 use bytes::Bytes;
 use clattering_metadata::Image;

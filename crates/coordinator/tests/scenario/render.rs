@@ -1,4 +1,4 @@
-//! The output of a script. A field that has its default value is left out.
+//! This module prints the output of a script. A field that has its default value is left out.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -25,10 +25,10 @@ use crate::arguments::{Arguments, text};
 use crate::partitions::{self, Listed, parse_topic};
 use crate::world::World;
 
-/// The client behind requests that come from no member.
+/// This client sends the requests that come from no member.
 const ADMIN: &str = "admin";
 
-/// The fields that most requests share.
+/// Most requests share these fields.
 struct Sender {
     options: Arguments,
     group_id: GroupId,
@@ -50,7 +50,7 @@ impl Sender {
         }
     }
 
-    /// The version to speak, out of `oldest..=newest`. Instance ids came with `static_since`.
+    /// Returns the version to use, out of `oldest..=newest`. Instance ids came with `static_since`.
     fn version(&self, world: &World, oldest: i16, static_since: i16, newest: i16) -> i16 {
         let oldest = if self.instance_id.is_some() { static_since } else { oldest };
         self.options.parsed("v").unwrap_or(world.newest_version.clamp(oldest, newest))

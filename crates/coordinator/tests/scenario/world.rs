@@ -1,4 +1,4 @@
-//! A driver with a virtual clock and a log in memory. At every step it checks that:
+//! The world is a driver with a virtual clock and a log in memory. At every step it checks that:
 //!
 //! - each ticket gets one reply, which encodes at its version, as do its error forms;
 //! - batches are numbered without gaps, and no reply waits for one that does not exist;
@@ -45,13 +45,13 @@ pub struct World {
     output: Vec<String>,
 }
 
-/// What a client has been told to send, and what it has heard.
+/// This holds what a client has been told to send, and what it has received.
 pub struct Client {
     pub options: Arguments,
     pub member_id: StrBytes,
     pub generation: i32,
     pub protocol: StrBytes,
-    /// Its last assignment, if that named partitions.
+    /// This is the client's last assignment, if that named partitions.
     pub told: Listed,
 }
 

@@ -1,5 +1,5 @@
-//! The coordinator's driver: it appends the records, and holds each reply until its batch is
-//! durable. It checks that each ticket gets one reply, and that replay gives the live state.
+//! The broker drives the coordinator: it appends the records, and holds each reply until its batch
+//! is durable. It checks that each ticket gets one reply, and that replay gives the live state.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -13,42 +13,42 @@ use clattering_records::Timestamp;
 use fastrand::Rng;
 
 use crate::log::Log;
-use crate::message::{self, Answer, COMMIT_VERSION, Millis, Question, Serial};
+use crate::message::{self, COMMIT_VERSION, Millis, ReplyMessage, RequestMessage, Serial};
 use crate::topics::Partition;
 
 pub struct Broker {
     pub image: Image,
     pub log: Log,
     pub now: Millis,
-    /// The longest that a sync takes.
+    /// A sync takes at most this long.
     pub sync_time: Millis,
     pub is_loaded: bool,
     config: GroupConfig,
     coordinator: GroupCoordinator,
     random: Rng,
     serial: Serial,
-    unanswered: BTreeMap<Ticket, Question>,
+    unanswered: BTreeMap<Ticket, RequestMessage>,
     held: Vec<Held>,
-    news: Vec<News>,
+    events: Vec<BrokerEvent>,
 }
 
 struct Held {
     after: Option<BatchNumber>,
     version: i16,
-    answer: Answer,
+    answer: ReplyMessage,
 }
 
-/// What the broker has done, in order.
-pub enum News {
-    Received(Serial, Question),
+/// This reports what the broker has done, in order.
+pub enum BrokerEvent {
+    Received(Serial, RequestMessage),
     /// The coordinator has made this reply, which a crash may yet undo.
-    Decided(Box<Question>, Answer),
-    Sent(Answer),
+    Decided(Box<RequestMessage>, ReplyMessage),
+    Sent(ReplyMessage),
     Logged(Serial, Event),
 }
 
 impl Broker {
-    /// One that has yet to [`load`](Self::load).
+    /// Makes a broker that has yet to [`load`](Self::load).
     pub fn new(config: GroupConfig, mut random: Rng, sync_time: Millis) -> Self {
         // `would_accept` relies on this.
         let config = GroupConfig { offset_metadata_max_bytes: 0, ..config };
@@ -64,12 +64,12 @@ impl Broker {
             serial: 0,
             unanswered: BTreeMap::new(),
             held: Vec::new(),
-            news: Vec::new(),
+            events: Vec::new(),
         }
     }
 
-    pub fn take_news(&mut self) -> Vec<News> {
-        std::mem::take(&mut self.news)
+    pub fn take_news(&mut self) -> Vec<BrokerEvent> {
+        std::mem::take(&mut self.events)
     }
 
     pub fn next_deadline(&self) -> Option<Millis> {
@@ -83,11 +83,11 @@ impl Broker {
         self.collect();
     }
 
-    pub fn receive(&mut self, question: Question) {
-        let caller = self.caller(question.version, format!("c{}", question.client).into());
-        self.news.push(News::Received(self.serial, question.clone()));
-        self.unanswered.insert(caller.ticket, question.clone());
-        self.coordinator.handle(Timestamp(self.now), &self.image, caller, question.request);
+    pub fn receive(&mut self, sent: RequestMessage) {
+        let caller = self.caller(sent.version, format!("c{}", sent.client).into());
+        self.events.push(BrokerEvent::Received(self.serial, sent.clone()));
+        self.unanswered.insert(caller.ticket, sent.clone());
+        self.coordinator.handle(Timestamp(self.now), &self.image, caller, sent.request);
         self.collect();
     }
 
@@ -109,7 +109,7 @@ impl Broker {
         self.stop();
         for Held { version, mut answer, .. } in self.held.drain(..).filter(|_| !has_crashed) {
             answer.response = answer.response.into_error(version, ErrorCode::NotCoordinator);
-            self.news.push(News::Sent(answer));
+            self.events.push(BrokerEvent::Sent(answer));
         }
         let lost = self.log.crash(&mut self.random);
         if self.random.bool() {
@@ -129,8 +129,8 @@ impl Broker {
         self.is_loaded = false;
         self.coordinator.unload();
         self.collect();
-        if let Some(question) = self.unanswered.values().next() {
-            panic!("a ticket got no reply: {question}");
+        if let Some(sent) = self.unanswered.values().next() {
+            panic!("a ticket got no reply: {sent}");
         }
     }
 
@@ -148,7 +148,7 @@ impl Broker {
         }
     }
 
-    /// Asks something that writes nothing, past the network.
+    /// Sends a request that writes nothing straight to the coordinator, without the network.
     pub fn inspect(&mut self, version: i16, request: Request) -> Response {
         let caller = self.caller(version, "inspector".into());
         self.coordinator.handle(Timestamp(self.now), &self.image, caller, request);
@@ -157,7 +157,8 @@ impl Broker {
         output.replies.remove(0).response
     }
 
-    /// Whether a commit would pass. Its metadata is too long, which is checked last.
+    /// Returns true if a commit would be accepted. The probe stores nothing, because its metadata
+    /// is too long, which is checked last.
     pub fn would_accept(&mut self, member_id: &StrBytes, epoch: i32, of: &Partition) -> bool {
         let mut commit = message::commit(member_id, epoch, of, 0);
         commit.topics[0].partitions[0].committed_metadata = Some("too long".into());
@@ -186,23 +187,30 @@ impl Broker {
             self.log.append(output.records, self.now + self.random.i64(1..=self.sync_time));
             assert_eq!(batch, self.log.last_batch(), "batches are numbered without gaps");
         }
-        self.news.extend(output.events.into_iter().map(|event| News::Logged(self.serial, event)));
+        self.events
+            .extend(output.events.into_iter().map(|event| BrokerEvent::Logged(self.serial, event)));
         output.replies.into_iter().for_each(|reply| self.hold(reply));
         let is_free = |held: &mut Held| held.after.is_none_or(|batch| self.log.is_durable(batch));
-        self.news.extend(self.held.extract_if(.., is_free).map(|held| News::Sent(held.answer)));
+        self.events
+            .extend(self.held.extract_if(.., is_free).map(|held| BrokerEvent::Sent(held.answer)));
     }
 
     fn hold(&mut self, Reply { ticket, response, after }: Reply) {
-        let question = self.unanswered.remove(&ticket).expect("a ticket got two replies");
+        let sent = self.unanswered.remove(&ticket).expect("a ticket got two replies");
         assert!(
             after <= Some(self.log.last_batch()),
             "a reply waits for a batch that is not there"
         );
         self.serial += 1;
-        let Question { client, number, version, .. } = question;
-        let answer =
-            Answer { client, number, response, serial: self.serial, image: self.image.clone() };
-        self.news.push(News::Decided(Box::new(question), answer.clone()));
+        let RequestMessage { client, number, version, .. } = sent;
+        let answer = ReplyMessage {
+            client,
+            number,
+            response,
+            serial: self.serial,
+            image: self.image.clone(),
+        };
+        self.events.push(BrokerEvent::Decided(Box::new(sent), answer.clone()));
         self.held.push(Held { after, version, answer });
     }
 }

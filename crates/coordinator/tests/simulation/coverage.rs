@@ -1,4 +1,4 @@
-//! The states that runs must reach, if their passing is to mean anything.
+//! The runs must reach these states, or their passing would prove little.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,7 +7,7 @@ use std::iter::Sum;
 use clattering_coordinator::{CauseKind, Event, GroupKind, Progress, Request};
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use crate::message::{self, Answer, Question};
+use crate::message::{self, ReplyMessage, RequestMessage};
 
 macro_rules! states {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -46,13 +46,13 @@ states! {
     SettledMixed,
 }
 
-/// The states of one run.
+/// One run has reached these states.
 #[derive(Default)]
 pub struct Reached {
     states: BTreeSet<State>,
-    /// The group's kind, while it is known to have members.
+    /// This is the group's kind, while it is known to have members.
     kind: Option<GroupKind>,
-    /// The instance ids whose partitions wait for a successor.
+    /// The partitions of these instance ids are reserved for a successor.
     away: BTreeSet<StrBytes>,
 }
 
@@ -61,8 +61,8 @@ impl Reached {
         self.states.extend(states);
     }
 
-    pub fn note_reply(&mut self, question: &Question, answer: &Answer) {
-        match (message::error(&answer.response), &question.request) {
+    pub fn note_reply(&mut self, sent: &RequestMessage, answer: &ReplyMessage) {
+        match (message::error(&answer.response), &sent.request) {
             (Some(ErrorCode::FencedMemberEpoch), _) => self.extend([State::FencedEpoch]),
             (Some(ErrorCode::FencedInstanceId), _) => self.extend([State::FencedInstance]),
             (None, Request::ConsumerHeartbeat(beat)) => {
@@ -104,7 +104,7 @@ impl Reached {
     }
 }
 
-/// How many runs reached each state.
+/// This counts the runs that reached each state.
 #[derive(Default)]
 pub struct Coverage(BTreeMap<State, u64>);
 

@@ -1,4 +1,4 @@
-//! A log whose batches become durable late and in order, and whose durable part can be compacted.
+//! In this log, batches become durable late and in order, and the durable part can be compacted.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -10,9 +10,9 @@ use crate::message::Millis;
 #[derive(Clone, Default, PartialEq)]
 pub struct Log {
     durable: Vec<EncodedRecord>,
-    /// Each batch with the time of its sync.
+    /// Each batch comes with the time of its sync.
     unsynced: VecDeque<(Millis, Vec<EncodedRecord>)>,
-    /// Of the running coordinator's batches.
+    /// This refers to the batches of the running coordinator.
     synced_batches: u64,
     pub is_compacted: bool,
 }
@@ -49,8 +49,8 @@ impl Log {
         self.unsynced.drain(..).count()
     }
 
-    /// As Kafka's cleaner does: it learns each key's last record up to one point, cleans up to
-    /// another, and drops the tombstones that are old enough.
+    /// Compacts as Kafka's cleaner does: it learns each key's last record up to one point, cleans
+    /// up to another, and drops the tombstones that are old enough.
     pub fn compact(&mut self, random: &mut Rng) {
         let seen = random.usize(..=self.durable.len());
         let cleaned = if random.bool() { seen } else { random.usize(..=seen) };

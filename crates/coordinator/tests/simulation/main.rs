@@ -1,29 +1,31 @@
-//! A seeded simulation of one group, its clients, a network, a log and a broker, all faulty.
+//! This is a seeded simulation of one group, its clients, a network, a log and a broker, all
+//! faulty.
 //!
-//! The seed decides everything. A run has a storm, in which faults strike at random, and then a
-//! calm. The coordinator is driven through its public API alone, on a virtual clock.
+//! The seed decides everything. In the first part of a run, faults strike at random. In the second
+//! part they stop, and the group must settle. The coordinator is driven through its public API
+//! alone, on a virtual clock.
 //!
 //! | Module | Part | Checks |
 //! |---|---|---|
 //! | `world` | The clock and the network | |
-//! | `storm` | The faults | |
+//! | `faults` | The faults | |
 //! | `client` | Members of both protocols | No error that a client cannot handle |
 //! | `broker`, `log` | The driver and its log | One reply per ticket; replay gives the live state |
 //! | `ownership` | Who was told what | No two valid owners; no stale commit |
 //! | `offsets` | What was committed | No acknowledged commit is lost |
-//! | `calm` | The end of a run | The group settles, and stays so |
+//! | `convergence` | The end of a run | The group settles, and stays so |
 //!
 //! `SIMULATION_SEEDS` sets the number of seeds. `SIMULATION_SEED` runs one, and prints its trace.
 
 mod broker;
-mod calm;
 mod client;
+mod convergence;
 mod coverage;
+mod faults;
 mod log;
 mod message;
 mod offsets;
 mod ownership;
-mod storm;
 mod topics;
 mod world;
 

@@ -1,4 +1,4 @@
-//! Requests and replies in transit, with what the checks need to know of them.
+//! A message is a request or a reply in transit, with what the checks need to know about it.
 
 use std::fmt;
 
@@ -16,31 +16,31 @@ use crate::topics::{Partition, Partitions, wire_name};
 pub const COMMIT_VERSION: i16 = 9;
 
 pub type Millis = i64;
-/// One process. A restarted client is a new one.
+/// This identifies one process. A restarted client is a new one.
 pub type ClientId = u64;
 /// Orders all requests and replies as the coordinator saw and made them.
 pub type Serial = u64;
 
 #[derive(Clone)]
-pub struct Question {
+pub struct RequestMessage {
     pub client: ClientId,
-    /// Rises with each request of the client.
+    /// This number rises with each request of the client.
     pub number: u64,
     pub version: i16,
     pub request: Request,
-    /// What the request lists as owned, if it has such a list.
+    /// The request lists these partitions as owned, if it has such a list.
     pub listed: Option<Partitions>,
-    /// What a commit rests on.
+    /// A commit is based on these claims.
     pub claim: Option<(Partition, Claim)>,
 }
 
 #[derive(Clone)]
-pub struct Answer {
+pub struct ReplyMessage {
     pub client: ClientId,
     pub number: u64,
     pub response: Response,
     pub serial: Serial,
-    /// The topics when the reply was made, which give its names their meaning.
+    /// These were the topics when the reply was made. They give its topic names their ids.
     pub image: Image,
 }
 
@@ -79,7 +79,7 @@ pub fn error(response: &Response) -> Option<ErrorCode> {
     })
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for RequestMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "c{}/{} ", self.client, self.number)?;
         match &self.request {
@@ -99,7 +99,7 @@ impl fmt::Display for Question {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for ReplyMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "c{}/{} ", self.client, self.number)?;
         if let Some(error) = error(&self.response) {

@@ -7,7 +7,7 @@ use clattering_coordinator::{Request, Response};
 use clattering_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 
 use crate::broker::Broker;
-use crate::message::{self, Answer, Question, Serial};
+use crate::message::{self, ReplyMessage, RequestMessage, Serial};
 use crate::topics::{NAMES, Partition, partitions_of};
 
 const FETCH_VERSION: i16 = 9;
@@ -19,8 +19,8 @@ pub struct Offsets {
 }
 
 impl Offsets {
-    pub fn decided(&mut self, question: &Question, answer: &Answer) {
-        if let Request::Commit(commit) = &question.request
+    pub fn decided(&mut self, sent: &RequestMessage, answer: &ReplyMessage) {
+        if let Request::Commit(commit) = &sent.request
             && message::error(&answer.response).is_none()
         {
             let (name, position) = (&commit.topics[0].name, &commit.topics[0].partitions[0]);
@@ -29,7 +29,7 @@ impl Offsets {
         }
     }
 
-    pub fn sent(&mut self, answer: &Answer) {
+    pub fn sent(&mut self, answer: &ReplyMessage) {
         if let Some((partition, _)) = self.accepted.get(&answer.serial)
             && message::error(&answer.response).is_none()
         {

@@ -32,42 +32,45 @@ use clattering_protocol::StrBytes;
 use crate::broker::Broker;
 use crate::client::{self, Client};
 use crate::coverage::State;
-use crate::message::{self, Answer, ClientId, Question, Serial};
+use crate::message::{self, ClientId, ReplyMessage, RequestMessage, Serial};
 use crate::topics::{Partition, Partitions};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub member_id: StrBytes,
     pub epoch: i32,
-    /// The last reply that listed the partition.
+    /// This is the last reply that listed the partition.
     pub told: Serial,
-    /// The classic generation in which a cooperative member is giving the partition up.
+    /// A cooperative member is giving the partition up in this classic generation.
     pub revoking_in: Option<i32>,
 }
 
 #[derive(Default)]
 pub struct Ownership {
-    /// When each member was last told that it has each partition, if it heard.
+    /// This says when each member was last told that it has each partition, if it received that
+    /// reply.
     told: BTreeMap<Partition, BTreeMap<StrBytes, Serial>>,
-    /// When a leader last asked for that.
+    /// This says when a leader last sent that assignment.
     proposed: BTreeMap<Partition, BTreeMap<StrBytes, Serial>>,
-    /// The claims whose clients kept them on after another member had received the partition.
+    /// Their clients kept these claims after another member had received the partition.
     outlived: BTreeSet<(Serial, Partition)>,
     lists: BTreeMap<ClientId, Vec<(Serial, Partitions)>>,
-    /// Each member's last join, and its last as a static member of the consumer protocol.
+    /// This holds each member's last join, and its last join as a static member of the consumer
+    /// protocol.
     joined: BTreeMap<StrBytes, Serial>,
     inherited: BTreeMap<StrBytes, Serial>,
-    /// Each member's lists, with the epochs that they were answered with.
+    /// This holds each member's lists of owned partitions, with the epochs that they were answered
+    /// with.
     answered: BTreeMap<StrBytes, Vec<(Serial, i32, Partitions)>>,
     pub last_empty: Serial,
 }
 
 impl Ownership {
-    pub fn received(&mut self, serial: Serial, question: &Question, image: &Image) {
-        if let Some(listed) = &question.listed {
-            self.lists.entry(question.client).or_default().push((serial, listed.clone()));
+    pub fn received(&mut self, serial: Serial, sent: &RequestMessage, image: &Image) {
+        if let Some(listed) = &sent.listed {
+            self.lists.entry(sent.client).or_default().push((serial, listed.clone()));
         }
-        match &question.request {
+        match &sent.request {
             Request::Join(join) => drop(self.joined.insert(join.member_id.clone(), serial)),
             Request::ConsumerHeartbeat(beat) if beat.member_epoch == 0 => {
                 self.joined.insert(beat.member_id.clone(), serial);
@@ -85,13 +88,12 @@ impl Ownership {
     }
 
     /// Judges a commit.
-    pub fn decided(&mut self, question: &Question, answer: &Answer) -> Option<State> {
+    pub fn decided(&mut self, sent: &RequestMessage, answer: &ReplyMessage) -> Option<State> {
         let is_accepted = message::error(&answer.response).is_none();
         if is_accepted {
-            self.note_epoch(question, answer);
+            self.note_epoch(sent, answer);
         }
-        let (Request::Commit(commit), Some((partition, claim))) =
-            (&question.request, &question.claim)
+        let (Request::Commit(commit), Some((partition, claim))) = (&sent.request, &sent.claim)
         else {
             return None;
         };
@@ -106,15 +108,15 @@ impl Ownership {
             return None;
         }
         if is_superseded(&self.told, partition, claim) {
-            assert!(!is_accepted, "a stale commit was accepted: {question}, on {claim:?}");
+            assert!(!is_accepted, "a stale commit was accepted: {sent}, on {claim:?}");
             return Some(State::StaleCommitRefused);
         }
         let is_behind = self.answers_since(claim).any(|(epoch, _)| epoch > claim.epoch);
         (is_accepted && is_behind).then_some(State::CommitAcrossEpochs)
     }
 
-    fn note_epoch(&mut self, question: &Question, answer: &Answer) {
-        let (member_id, epoch) = match (&question.request, &answer.response) {
+    fn note_epoch(&mut self, sent: &RequestMessage, answer: &ReplyMessage) {
+        let (member_id, epoch) = match (&sent.request, &answer.response) {
             (_, Response::Join(reply)) => (&reply.member_id, reply.generation_id),
             (Request::ConsumerHeartbeat(beat), Response::ConsumerHeartbeat(reply)) => {
                 if beat.member_epoch == 0 && beat.instance_id.is_some() {
@@ -124,7 +126,7 @@ impl Ownership {
             }
             _ => return,
         };
-        let answered = question.listed.clone().map(|listed| (answer.serial, epoch, listed));
+        let answered = sent.listed.clone().map(|listed| (answer.serial, epoch, listed));
         self.answered.entry(member_id.clone()).or_default().extend(answered);
     }
 

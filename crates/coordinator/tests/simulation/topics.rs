@@ -1,4 +1,4 @@
-//! The few topics of a run, their partitions, and subscriptions to them.
+//! A run has a few topics. This module defines them, their partitions, and subscriptions to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -11,10 +11,10 @@ use uuid::Uuid;
 
 pub const NAMES: [&str; 4] = ["a1", "a2", "b1", "b2"];
 
-/// Each with the names that it matches.
+/// Each pattern comes with the names that it matches.
 const PATTERNS: [(&str, &[&str]); 2] = [("a[12]", &["a1", "a2"]), ("[ab]1", &["a1", "b1"])];
 
-/// A partition of one incarnation of a topic.
+/// This is a partition of one topic id. A topic that is created again has other partitions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Partition {
     pub topic: &'static str,
@@ -30,7 +30,7 @@ impl Partition {
         Self { topic: NAMES[name as usize], incarnation, index }
     }
 
-    /// What a name means in `image`. No topic has the incarnation 0.
+    /// Looks a name up in `image`. No topic has the incarnation 0.
     pub fn with_name(name: &str, index: i32, image: &Image) -> Self {
         let id = image.topic(name).map_or_else(|| topic_id(name, 0), |topic| topic.id.0);
         Self::with_id(id, index)
@@ -105,7 +105,7 @@ impl Subscription {
         Self::Names(names.map(|(name, _)| name).collect())
     }
 
-    /// As a classic member lists them: a pattern yields only topics that exist.
+    /// Returns the topics as a classic member lists them: a pattern yields only topics that exist.
     pub fn topics(&self, image: &Image) -> Vec<&'static str> {
         match self {
             Self::Names(names) => names.clone(),

@@ -1,5 +1,5 @@
-//! The clock and the network, which carry messages between the clients and the broker, and show
-//! each of them to the checks.
+//! The world has the clock and the network. It carries messages between the clients and the broker,
+//! and shows each of them to the checks.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,40 +8,40 @@ use std::time::Duration;
 use clattering_coordinator::{GroupConfig, Progress};
 use fastrand::Rng;
 
-use crate::broker::{Broker, News};
-use crate::calm::BlindSpots;
+use crate::broker::{Broker, BrokerEvent};
 use crate::client::{Client, SESSION_TIMEOUT, Settings};
+use crate::convergence::BlindSpots;
 use crate::coverage::{Reached, State};
-use crate::message::{Answer, ClientId, Millis, Question};
+use crate::faults::NetworkFaults;
+use crate::message::{ClientId, Millis, ReplyMessage, RequestMessage};
 use crate::offsets::Offsets;
 use crate::ownership::Ownership;
-use crate::storm::Weather;
 
-/// The longest that the network keeps a message.
+/// The network delays a message by at most this long.
 pub const MAX_DELAY: Millis = 5_000;
 const RESTART_DELAY: Millis = 500;
-/// Far more than any run needs. It stops one in which time stands still.
+/// No run needs this many steps. The bound stops a run in which time stands still.
 const MAX_STEPS: u32 = 1_000_000;
 
 pub struct World {
     pub now: Millis,
     pub random: Rng,
-    pub weather: Weather,
+    pub network_faults: NetworkFaults,
     pub broker: Broker,
     pub clients: BTreeMap<ClientId, Client>,
     pub blind_spots: BlindSpots,
     pub reached: Reached,
     ownership: Ownership,
     offsets: Offsets,
-    agenda: BTreeMap<(Millis, u64), Happening>,
+    agenda: BTreeMap<(Millis, u64), Step>,
     numbers: u64,
     steps: u32,
     is_tracing: bool,
 }
 
-pub enum Happening {
-    Request(Question),
-    Reply(Answer),
+pub enum Step {
+    Request(RequestMessage),
+    Reply(ReplyMessage),
     Start(Settings),
     Load,
 }
@@ -58,7 +58,7 @@ impl World {
         let sync_time = random.choice([2, 50, 400]).unwrap();
         Self {
             now: 0,
-            weather: Weather::random(&mut random),
+            network_faults: NetworkFaults::random(&mut random),
             broker: Broker::new(config, random.fork(), sync_time),
             random,
             clients: BTreeMap::new(),
@@ -74,9 +74,9 @@ impl World {
     }
 
     pub fn run(mut self) -> Self {
-        self.schedule(0, Happening::Load);
-        self.storm();
-        self.calm();
+        self.schedule(0, Step::Load);
+        self.inject_faults();
+        self.check_convergence();
         self.offsets.check(&mut self.broker);
         self.broker.check_replay();
         self.broker.stop();
@@ -94,20 +94,20 @@ impl World {
         self.numbers
     }
 
-    pub fn schedule(&mut self, delay: Millis, happening: Happening) {
+    pub fn schedule(&mut self, delay: Millis, step: Step) {
         let number = self.next_number();
-        self.agenda.insert((self.now + delay, number), happening);
+        self.agenda.insert((self.now + delay, number), step);
     }
 
-    /// The clients that run, or are about to.
-    pub fn headcount(&self) -> usize {
-        let starting = self.agenda.values().filter(|it| matches!(it, Happening::Start(_)));
+    /// Counts the clients that run, or are about to.
+    pub fn client_count(&self) -> usize {
+        let starting = self.agenda.values().filter(|it| matches!(it, Step::Start(_)));
         self.clients.len() + starting.count()
     }
 
-    pub fn send(&mut self, question: Question) {
-        for delay in self.weather.delays(&mut self.random) {
-            self.schedule(delay, Happening::Request(question.clone()));
+    pub fn send(&mut self, sent: RequestMessage) {
+        for delay in self.network_faults.delays(&mut self.random) {
+            self.schedule(delay, Step::Request(sent.clone()));
         }
     }
 
@@ -118,7 +118,7 @@ impl World {
         self.reached.extend(self.broker.log.is_compacted.then_some(State::RestartAfterCompaction));
         self.reached.note_restart();
         let downtime = self.random.i64(0..1_000);
-        self.schedule(downtime, Happening::Load);
+        self.schedule(downtime, Step::Load);
     }
 
     pub fn pass(&mut self, span: Millis) {
@@ -138,30 +138,30 @@ impl World {
             } else if next == broker {
                 self.broker.advance();
             } else if next == agenda {
-                let (_, happening) = self.agenda.pop_first().unwrap();
-                self.happen(happening);
+                let (_, step) = self.agenda.pop_first().unwrap();
+                self.happen(step);
             } else if let Some((_, id)) = client {
                 self.step_client(id, None);
             }
         }
     }
 
-    fn happen(&mut self, happening: Happening) {
-        match happening {
-            Happening::Request(question) => self.broker.receive(question),
-            Happening::Reply(answer) => match self.clients.get(&answer.client) {
+    fn happen(&mut self, step: Step) {
+        match step {
+            Step::Request(sent) => self.broker.receive(sent),
+            Step::Reply(answer) => match self.clients.get(&answer.client) {
                 Some(client) if client.paused_until > self.now => {
-                    self.schedule(client.paused_until - self.now, Happening::Reply(answer));
+                    self.schedule(client.paused_until - self.now, Step::Reply(answer));
                 }
                 Some(_) => self.step_client(answer.client, Some(&answer)),
                 None => {}
             },
-            Happening::Start(settings) => {
+            Step::Start(settings) => {
                 let id = self.next_number();
                 self.trace(format_args!("c{id} starts with {settings:?}"));
                 self.clients.insert(id, Client::start(id, settings, self.random.fork(), self.now));
             }
-            Happening::Load => {
+            Step::Load => {
                 self.trace(format_args!("the broker has loaded"));
                 self.broker.load();
                 self.offsets.check(&mut self.broker);
@@ -170,7 +170,7 @@ impl World {
         }
     }
 
-    fn step_client(&mut self, id: ClientId, answer: Option<&Answer>) {
+    fn step_client(&mut self, id: ClientId, answer: Option<&ReplyMessage>) {
         let client = self.clients.get_mut(&id).unwrap();
         let (claims_before, epoch_before) = (client.member.claims.clone(), client.member.epoch);
         match answer {
@@ -185,7 +185,7 @@ impl World {
         if client.member.has_failed {
             self.trace(format_args!("c{id} fails"));
             if let Some(client) = self.clients.remove(&id).filter(|client| !client.is_replaced) {
-                self.schedule(RESTART_DELAY, Happening::Start(client.member.settings));
+                self.schedule(RESTART_DELAY, Step::Start(client.member.settings));
             }
         } else if client.member.claims != claims_before || client.member.epoch != epoch_before {
             let (owned, epoch) = (client.member.owned(), client.member.epoch);
@@ -201,28 +201,28 @@ impl World {
     }
 
     fn spread_news(&mut self) {
-        for news in self.broker.take_news() {
-            match news {
-                News::Received(serial, question) => {
-                    self.trace(format_args!("  > {question}"));
-                    self.ownership.received(serial, &question, &self.broker.image);
-                    let is_overtaken = self.blind_spots.received(&question);
+        for events in self.broker.take_news() {
+            match events {
+                BrokerEvent::Received(serial, sent) => {
+                    self.trace(format_args!("  > {sent}"));
+                    self.ownership.received(serial, &sent, &self.broker.image);
+                    let is_overtaken = self.blind_spots.received(&sent);
                     self.reached.extend(is_overtaken.then_some(State::OvertakenRequest));
                 }
-                News::Decided(question, answer) => {
+                BrokerEvent::Decided(sent, answer) => {
                     self.trace(format_args!("  < {answer}"));
-                    self.reached.extend(self.ownership.decided(&question, &answer));
-                    self.reached.note_reply(&question, &answer);
-                    self.offsets.decided(&question, &answer);
-                    self.blind_spots.decided(&question, &answer);
+                    self.reached.extend(self.ownership.decided(&sent, &answer));
+                    self.reached.note_reply(&sent, &answer);
+                    self.offsets.decided(&sent, &answer);
+                    self.blind_spots.decided(&sent, &answer);
                 }
-                News::Sent(answer) => {
+                BrokerEvent::Sent(answer) => {
                     self.offsets.sent(&answer);
-                    for delay in self.weather.delays(&mut self.random) {
-                        self.schedule(delay, Happening::Reply(answer.clone()));
+                    for delay in self.network_faults.delays(&mut self.random) {
+                        self.schedule(delay, Step::Reply(answer.clone()));
                     }
                 }
-                News::Logged(serial, event) => {
+                BrokerEvent::Logged(serial, event) => {
                     self.trace(format_args!("{:?} {event}", event.kind));
                     if let Progress::Empty { .. } = event.progress {
                         self.ownership.last_empty = serial;

@@ -1,4 +1,4 @@
-//! A member of the classic protocol.
+//! This client is a member of the classic protocol.
 //!
 //! An eager one gives up everything before it rejoins. A cooperative one keeps its partitions,
 //! gives up those that its next assignment lacks, and then rejoins.
@@ -19,7 +19,7 @@ use clattering_protocol::{ErrorCode, StrBytes, consumer};
 use super::leader::{self, Plan};
 use super::{Member, Protocol, REBALANCE_TIMEOUT, REQUEST_TIMEOUT, SESSION_TIMEOUT};
 use crate::coverage::State;
-use crate::message::{self, Answer, Millis};
+use crate::message::{self, Millis, ReplyMessage};
 use crate::topics::{self, Partition, Partitions, wire_name};
 
 const SYNC_VERSION: i16 = 5;
@@ -29,7 +29,7 @@ const SUBSCRIPTION_VERSION: i16 = 3;
 const PROTOCOL_TYPE: &str = "consumer";
 const PROTOCOL: &str = "simulated";
 const HEARTBEAT_INTERVAL: Millis = 500;
-/// For the requests that the coordinator may park.
+/// This timeout is for the requests that the coordinator may park.
 const ROUND_TIMEOUT: Millis = REBALANCE_TIMEOUT + REQUEST_TIMEOUT;
 
 pub struct Classic {
@@ -37,13 +37,13 @@ pub struct Classic {
     join_version: i16,
     step: Step,
     must_rejoin: bool,
-    /// The topics of its last JoinGroup.
+    /// These are the topics of the member's last JoinGroup.
     topics: Vec<&'static str>,
-    /// The generation of its last assignment.
+    /// This is the generation of the member's last assignment.
     assigned_in: i32,
-    /// What it last assigned, if it leads.
+    /// This is what the member last assigned, if it is the leader.
     plan: Option<Plan>,
-    /// Its user data. A change makes any member's JoinGroup start a round.
+    /// This is the member's user data. A change makes any member's JoinGroup start a round.
     refreshes: u8,
 }
 
@@ -127,7 +127,12 @@ impl Classic {
         member.ask(HEARTBEAT_VERSION, Request::Heartbeat(request), REQUEST_TIMEOUT);
     }
 
-    fn take_assignment(&mut self, member: &mut Member, assigned: &Partitions, answer: &Answer) {
+    fn take_assignment(
+        &mut self,
+        member: &mut Member,
+        assigned: &Partitions,
+        answer: &ReplyMessage,
+    ) {
         let Step::Sync(round) = std::mem::replace(&mut self.step, Step::Consume) else {
             unreachable!("a reply is of its request's kind");
         };
@@ -179,7 +184,7 @@ impl Protocol for Classic {
         }
     }
 
-    fn hear(&mut self, member: &mut Member, answer: &Answer) {
+    fn hear(&mut self, member: &mut Member, answer: &ReplyMessage) {
         match (&answer.response, message::error(&answer.response)) {
             (Response::Join(reply), Some(ErrorCode::MemberIdRequired)) => {
                 member.id = reply.member_id.clone();
@@ -209,7 +214,7 @@ impl Protocol for Classic {
         self.must_rejoin = true;
     }
 
-    /// A static member leaves in silence.
+    /// A static member sends no LeaveGroup.
     fn leave(&mut self, member: &mut Member) {
         if member.settings.instance_id.is_none() {
             let leaver = MemberIdentity::default().with_member_id(member.id.clone());

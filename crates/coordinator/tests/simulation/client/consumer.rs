@@ -1,4 +1,4 @@
-//! A member of the consumer protocol (KIP-848).
+//! This client is a member of the consumer protocol (KIP-848).
 //!
 //! It sends a field only if that has changed, and all of them after any failure.
 
@@ -11,14 +11,14 @@ use clattering_protocol::messages::consumer_group_heartbeat_response::Assignment
 
 use super::{Member, Protocol, REBALANCE_TIMEOUT, REQUEST_TIMEOUT};
 use crate::coverage::State;
-use crate::message::{self, Answer, Millis, Serial};
+use crate::message::{self, Millis, ReplyMessage, Serial};
 use crate::topics::{self, Partition, Partitions, Subscription, wire_name};
 
 const VERSION: i16 = 1;
 
 pub struct Consumer {
     assignor: Option<&'static str>,
-    /// The last assignment that it heard, and from which reply.
+    /// This is the last assignment that the member received, and the reply that carried it.
     assigned: Partitions,
     told: Serial,
     /// `None` makes the next request a full one.
@@ -96,7 +96,7 @@ impl Protocol for Consumer {
         member.ask(VERSION, Request::ConsumerHeartbeat(request), REQUEST_TIMEOUT).listed = listed;
     }
 
-    fn hear(&mut self, member: &mut Member, answer: &Answer) {
+    fn hear(&mut self, member: &mut Member, answer: &ReplyMessage) {
         if let Some(error) = message::error(&answer.response) {
             return self.recover(member, error);
         }

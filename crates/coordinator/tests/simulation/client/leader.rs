@@ -1,4 +1,4 @@
-//! What the leader of a classic group does: it assigns, and it watches the group's topics.
+//! The leader of a classic group assigns the partitions, and watches the group's topics.
 
 use clattering_metadata::Image;
 use clattering_protocol::consumer;
@@ -13,7 +13,7 @@ use crate::topics::{self, NAMES, Partition, Partitions, partitions_of, wire_name
 
 const ASSIGNMENT_VERSION: i16 = 3;
 
-/// The sizes of the topics that an assignment was made for.
+/// An assignment was made for these partition counts.
 pub struct Plan(Vec<(&'static str, usize)>);
 
 impl Plan {

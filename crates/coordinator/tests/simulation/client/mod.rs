@@ -1,4 +1,4 @@
-//! One consumer process, after the Java client and librdkafka.
+//! A client is one consumer process, modelled on the Java client and librdkafka.
 //!
 //! It has one request of its group protocol in flight, gives that up after a timeout, and ignores
 //! every other reply. Commits travel beside it. An error that no real client expects fails the run.
@@ -17,7 +17,7 @@ use fastrand::Rng;
 use self::classic::Classic;
 use self::consumer::Consumer;
 use crate::coverage::State;
-use crate::message::{self, Answer, COMMIT_VERSION, ClientId, Millis, Question};
+use crate::message::{self, COMMIT_VERSION, ClientId, Millis, ReplyMessage, RequestMessage};
 use crate::ownership::Claim;
 use crate::topics::{Partition, Partitions, Subscription};
 
@@ -29,7 +29,7 @@ pub const REBALANCE_TIMEOUT: Millis = 4_000;
 const REQUEST_TIMEOUT: Millis = 700;
 const BACKOFF: Millis = 100;
 
-/// What a process is started with.
+/// A process is started with these settings.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub kind: Kind,
@@ -52,7 +52,7 @@ pub struct Client {
     next_commit: Millis,
 }
 
-/// What both protocols keep.
+/// The clients of both protocols keep this state.
 pub struct Member {
     pub settings: Settings,
     pub id: StrBytes,
@@ -62,23 +62,23 @@ pub struct Member {
     pub is_sluggish: bool,
     /// It has met a fatal error.
     pub has_failed: bool,
-    pub outbox: Vec<Question>,
+    pub outbox: Vec<RequestMessage>,
     pub reached: Vec<State>,
     client: ClientId,
     random: Rng,
     now: Millis,
     requests: u64,
-    /// The number of the request in flight, and when it is given up.
+    /// This is the number of the request in flight, and the time at which it is given up.
     in_flight: Option<(u64, Millis)>,
     next_request: Millis,
-    /// The partitions that its application is giving up, and when it will have done so.
+    /// The application is giving up these partitions, and will have done so at this time.
     revocation: Option<(Partitions, Millis)>,
 }
 
 trait Protocol {
     /// Sends the next request.
     fn ask(&mut self, member: &mut Member, image: &Image);
-    fn hear(&mut self, member: &mut Member, answer: &Answer);
+    fn hear(&mut self, member: &mut Member, answer: &ReplyMessage);
     /// The request in flight may or may not have arrived.
     fn give_up(&mut self, member: &mut Member);
     fn revoked(&mut self, member: &mut Member);
@@ -146,8 +146,8 @@ impl Client {
         }
     }
 
-    /// Returns whether it was waiting for this.
-    pub fn hear(&mut self, now: Millis, answer: &Answer) -> bool {
+    /// Returns true if the client was waiting for this reply.
+    pub fn hear(&mut self, now: Millis, answer: &ReplyMessage) -> bool {
         let member = &mut self.member;
         member.now = now;
         let is_awaited = member.in_flight.take_if(|(number, _)| *number == answer.number).is_some();
@@ -159,7 +159,7 @@ impl Client {
     }
 
     /// Returns its last requests.
-    pub fn close(mut self, now: Millis) -> Vec<Question> {
+    pub fn close(mut self, now: Millis) -> Vec<RequestMessage> {
         self.member.now = now;
         self.member.release(&self.member.owned());
         self.protocol.leave(&mut self.member);
@@ -184,10 +184,10 @@ impl Member {
         self.claims.keys().copied().collect()
     }
 
-    fn post(&mut self, version: i16, request: Request) -> &mut Question {
+    fn post(&mut self, version: i16, request: Request) -> &mut RequestMessage {
         self.requests += 1;
         let (client, number) = (self.client, self.requests);
-        self.outbox.push_mut(Question {
+        self.outbox.push_mut(RequestMessage {
             client,
             number,
             version,
@@ -197,8 +197,8 @@ impl Member {
         })
     }
 
-    fn ask(&mut self, version: i16, request: Request, patience: Millis) -> &mut Question {
-        self.in_flight = Some((self.requests + 1, self.now + patience));
+    fn ask(&mut self, version: i16, request: Request, timeout: Millis) -> &mut RequestMessage {
+        self.in_flight = Some((self.requests + 1, self.now + timeout));
         self.post(version, request)
     }
 
@@ -233,7 +233,7 @@ impl Member {
         self.claims.retain(|partition, _| !partitions.contains(partition));
     }
 
-    /// What a member does on hearing that it is out of the group.
+    /// A member does this when it learns that it is out of the group.
     fn lose_partitions(&mut self) {
         self.claims.clear();
         self.revocation = None;

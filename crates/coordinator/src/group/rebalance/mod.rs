@@ -1,0 +1,4 @@
+//! Every kind of group reports its rebalances with these types.
+
+pub mod cause;
+pub mod event;

@@ -1,0 +1,44 @@
+//! Committed offsets expire after `offsets.retention.minutes`, and a group expires with its last offset.
+//!
+//! An offset does not expire while a member subscribes to its topic, or while an open transaction
+//! may change it.
+
+use std::collections::BTreeSet;
+
+use clattering_metadata::Image;
+use clattering_records::Timestamp;
+
+use super::delete::{delete_group, is_in_use, remove_where};
+use crate::group::context::Context;
+use crate::group::groups::Groups;
+
+/// Removes the offsets whose retention is over, and then each group that has nothing left.
+///
+/// Retention counts from when a classic group lost its last member, and otherwise from the commit.
+pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) {
+    let (now, retention) = (context.wall_time(), context.config.offsets_retention);
+    for id in context.store().group_ids() {
+        let subscribed = groups.get(&id).and_then(|it| it.subscribed_topics(context, image));
+        let empty_since = context.store().empty_since(&id);
+        let pending = context.store().pending().of_group(&id);
+        let pending: BTreeSet<_> =
+            pending.map(|(key, _)| (key.topic.clone(), key.partition)).collect();
+        remove_where(context, &id, |name, index, committed| {
+            let expiry = match committed.expire_timestamp {
+                Timestamp::NONE => empty_since.unwrap_or(committed.commit_timestamp) + retention,
+                chosen => chosen,
+            };
+            now >= expiry
+                && !is_in_use(&subscribed, name)
+                && !pending.contains(&(name.clone(), index))
+        });
+        let is_awaited = groups.classic(&id).is_some_and(|group| group.awaits_members());
+        if !is_awaited
+            && pending.is_empty()
+            && context.store().offsets(&id).is_none_or(|offsets| offsets.is_empty())
+        {
+            // `delete_group` refuses a group that has members, which is what is wanted here.
+            let _ = delete_group(groups, context, &id);
+        }
+    }
+}
