@@ -1,8 +1,9 @@
 //! A connection's bytes, through framing and guarded decoding.
 
 use bytes::Bytes;
+use clattering_broker::APIS;
 use clattering_protocol::messages::*;
-use clattering_protocol::{APIS, Encodable, Frame, FrameBuffer, HeaderVersion, Request, consumer};
+use clattering_protocol::{Encodable, Frame, FrameBuffer, HeaderVersion, Request, consumer};
 
 macro_rules! for_each_request {
     ($function:ident $arguments:tt) => {
@@ -31,7 +32,7 @@ macro_rules! for_each_request {
 }
 
 pub fn run(input: &[u8]) {
-    let mut buffer = FrameBuffer::new(1 << 20);
+    let mut buffer = FrameBuffer::new(APIS, 1 << 20);
     for piece in input.chunks(97) {
         buffer.room().extend_from_slice(piece);
         loop {

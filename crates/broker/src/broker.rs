@@ -6,59 +6,53 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::Limit;
 use clattering_log::{
     DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
 use clattering_metadata::{Refusal, Registration, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
+use clattering_replication::{Cluster, ShardLeaders};
 use tokio::io::DuplexStream;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
-use crate::admission::Admission;
-use crate::api::MAX_SESSION_PARTITIONS;
-use crate::budget::Budget;
-use crate::catalog::Catalog;
-use crate::meters::Meters;
-use crate::node::{Node, Random, blocking};
-use crate::slow_syncs::SlowSyncs;
-use crate::{
-    Clock, Cluster, Control, Faults, Listeners, LoadError, Relay, ShardLeaders, cluster, groups,
-    housekeeping, listener, scan,
-};
+use crate::control::{Control, Relay};
+use crate::network::{self, Listeners, PeerRequestHandler};
+use crate::runtime::{Clock, Environment, Metrics, Random, SlowSyncs, Tasks, blocking};
+use crate::services::Services;
+use crate::services::faults::Faults;
+use crate::services::maintenance::Maintenance;
+use crate::storage::Catalog;
+use crate::storage::state_log::LoadError;
 
-/// How long a stop waits for clients to take the replies that they are owed.
+/// A stop waits this long for clients to take the replies that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 const LOCAL_BUFFER_BYTES: usize = 64 << 10;
-const PASSWORD_CHECKS_AT_ONCE: usize = 1;
 
-/// All that a broker takes from its surroundings, apart from its listeners.
+/// This is all that a broker takes from its surroundings, apart from its listeners.
 #[derive(Clone)]
 pub struct Options {
     pub settings: Settings,
     pub fs: Arc<dyn Fs>,
     pub data_dir: PathBuf,
-    /// `None` takes that of the data directory, or a new one.
+    /// With `None`, the broker takes the id of the data directory, or makes a new one.
     pub cluster_id: Option<String>,
-    /// `None` for one node alone.
+    /// This is `None` for a broker alone.
     pub cluster: Option<Arc<dyn Cluster>>,
     pub relay: Option<Relay>,
     pub faults: Arc<Faults>,
-    /// Where HTTP is bound, for our command line to find.
+    /// The broker tells our command line that HTTP is bound here.
     pub http_address: Option<SocketAddr>,
     pub clock: Clock,
-    /// The source of every id, so it must differ between runs.
+    /// Every id comes from this seed, so it must differ between runs.
     pub seed: u64,
     pub topics: Vec<InitialTopic>,
-    /// What `settings` also decide is overwritten.
+    /// `settings` override those of these options that they also decide.
     pub store: StoreOptions,
-    /// How many connections the limit on open files has room for.
+    /// The limit on open files has room for this many connections.
     pub max_connections: usize,
 }
 
 impl Options {
-    /// With the system's clock and chance, and no topics or faults.
+    /// Makes options with the system's clock, a random seed, and no topics or faults.
     pub fn on_disk(settings: Settings, fs: DiskFs, data_dir: PathBuf) -> Self {
         Self {
             settings,
@@ -77,22 +71,22 @@ impl Options {
         }
     }
 
-    /// The same, with a seed of its own.
+    /// Returns a copy that has a seed of its own.
     pub fn for_another_run(&mut self) -> Self {
         self.seed = fastrand::Rng::with_seed(self.seed).u64(..);
         self.clone()
     }
 }
 
-/// A topic that is created at the start unless it exists.
+/// This is a topic that is created at the start unless it exists.
 #[derive(Clone, Debug)]
 pub struct InitialTopic {
     pub name: String,
-    /// `None` takes `num.partitions`.
+    /// With `None`, the topic gets `num.partitions`.
     pub partitions: Option<i32>,
 }
 
-/// Why a broker did not start. Each displays as one line.
+/// This is why a broker did not start. Each displays as one line.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
@@ -107,9 +101,11 @@ pub enum StartError {
     Topic { name: String, refusal: Refusal },
 }
 
-/// A running broker. Dropping it ends its tasks at once; [`Broker::stop`] is the orderly way.
+/// Dropping a broker ends its tasks at once. [`Broker::stop`] is the orderly way.
 pub struct Broker {
-    node: Arc<Node>,
+    services: Arc<Services>,
+    /// The cluster has only a weak reference to this.
+    peer_requests: Arc<PeerRequestHandler>,
 }
 
 impl Broker {
@@ -117,47 +113,62 @@ impl Broker {
     /// and until it has caught up.
     pub async fn start(listeners: Listeners, mut options: Options) -> Result<Self, StartError> {
         let topics = std::mem::take(&mut options.topics);
-        let broker = Self { node: blocking(move || recover(options)).await? };
-        let (node, mut is_returning) = (&broker.node, false);
-        if let Some(cluster) = &node.cluster {
-            let (listeners, rack) =
-                (listeners.advertised(&cluster.own_host()), node.settings.broker_rack.clone());
-            is_returning = cluster::enrol(node, &**cluster, Registration { listeners, rack }).await;
+        let (relay, max_connections) = (options.relay, options.max_connections);
+        let services = Arc::new(blocking(move || recover(options)).await?);
+        let control = Control { services: services.clone(), relay, viewer: None };
+        let broker = Self { services, peer_requests: Arc::new(PeerRequestHandler(control)) };
+        let (services, mut is_returning) = (&broker.services, false);
+        if let Some(cluster) = &services.peers.cluster {
+            let (listeners, rack) = (
+                listeners.advertised(&cluster.own_host()),
+                services.env.settings.broker_rack.clone(),
+            );
+            is_returning = services
+                .metadata
+                .join_cluster(
+                    &**cluster,
+                    broker.peer_requests.local_broker(),
+                    Registration { listeners, rack },
+                )
+                .await;
         }
         for topic in topics {
             broker.create(topic).await?;
         }
-        node.spawn_background(groups::expire_offsets);
-        node.spawn_background(housekeeping::run);
-        node.spawn_background(scan::run);
-        listeners.serve(node);
-        if let Some(cluster) = &node.cluster {
+        let Services { env, catalog, peers, groups, .. } = &**services;
+        env.tasks.spawn_background(groups.clone().expire_offsets());
+        env.tasks.spawn_background(groups.clone().recount_at_limits());
+        Maintenance { env: env.clone(), catalog: catalog.clone(), cluster: peers.cluster.clone() }
+            .start();
+        listeners.serve(services, max_connections);
+        if let Some(cluster) = &services.peers.cluster {
             cluster.catch_up(is_returning).await;
         }
         Ok(broker)
     }
 
-    /// A connection that needs no socket, for a simulation.
+    /// Opens a connection that needs no socket, for a simulation.
     pub fn connect(&self) -> DuplexStream {
         let (client, server) = tokio::io::duplex(LOCAL_BUFFER_BYTES);
-        self.node.spawn(listener::welcome_local(self.node.clone(), server));
+        self.services.env.tasks.spawn(network::serve_local(self.services.clone(), server));
         client
     }
 
     pub fn control(&self) -> Control {
-        Control { node: self.node.clone(), viewer: None }
+        self.peer_requests.0.clone()
     }
 
     async fn create(
         &self,
         InitialTopic { name, partitions }: InitialTopic,
     ) -> Result<(), StartError> {
-        let mut outcome = self.node.ensure_topic(&name, partitions).await;
+        let mut outcome = self.services.metadata.ensure_topic(&name, partitions).await;
         while outcome.as_ref().is_err_and(|refusal| refusal.code == ErrorCode::RequestTimedOut) {
-            outcome = self.node.ensure_topic(&name, partitions).await;
+            outcome = self.services.metadata.ensure_topic(&name, partitions).await;
         }
         outcome.map_err(|refusal| StartError::Topic { name: name.clone(), refusal })?;
-        let found = self.node.catalog.topics().named(&name).map(|topic| topic.metadata.partitions);
+        let found =
+            self.services.catalog.topics().named(&name).map(|topic| topic.metadata.partitions);
         if let (Some(found), Some(wanted)) = (found, partitions)
             && found != wanted
         {
@@ -168,38 +179,38 @@ impl Broker {
 
     /// Answers the requests that have begun, then leaves the data directory clean and unlocked.
     pub async fn stop(self) -> Result<(), StorageError> {
-        let node = self.node.clone();
-        if let Some(cluster) = &node.cluster {
+        let services = &self.services;
+        if let Some(cluster) = &services.peers.cluster {
             cluster.hand_over().await;
         }
-        node.stopping.cancel();
-        // The tasks that would flush these end now.
-        node.groups.shards.all().iter().for_each(|shard| shard.partition.flush());
-        node.tasks.close();
-        if tokio::time::timeout(STOP_GRACE, node.tasks.wait()).await.is_err() {
-            node.stopped.cancel();
-            node.tasks.wait().await;
+        services.env.tasks.stopping.cancel();
+        // The coordinators' tasks end now, so they can no longer flush their partitions.
+        services.groups.coordinators.all().iter().for_each(|it| it.partition.flush());
+        services.env.tasks.tracker.close();
+        if tokio::time::timeout(STOP_GRACE, services.env.tasks.tracker.wait()).await.is_err() {
+            services.env.tasks.stopped.cancel();
+            services.env.tasks.tracker.wait().await;
         }
-        if let Some(cluster) = &node.cluster {
+        if let Some(cluster) = &services.peers.cluster {
             cluster.stop().await;
         }
-        node.catalog.close().await
+        services.catalog.close().await
     }
 }
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.node.stopped.cancel();
-        self.node.cluster.iter().for_each(|cluster| drop(cluster.stop()));
+        self.services.env.tasks.stopped.cancel();
+        self.services.peers.cluster.iter().for_each(|cluster| drop(cluster.stop()));
     }
 }
 
-/// Blocks.
-fn recover(options: Options) -> Result<Arc<Node>, StartError> {
+/// Opens the data directory, and builds the services on it. This call blocks.
+fn recover(options: Options) -> Result<Services, StartError> {
     let Options { settings, fs, data_dir, cluster_id, faults, http_address, clock, seed, .. } =
         options;
-    let (random, meters) = (Random::new(seed), Meters::new());
-    let (cluster, relay) = (options.cluster, options.relay);
+    let (random, metrics) = (Random::new(seed), Metrics::new());
+    let cluster = options.cluster;
     let mode = if cluster.is_some() { Mode::Cluster } else { Mode::Single };
     let identity = Identity { mode, node_id: settings.node_id, cluster_id };
     let data_dir = DataDir::open(fs, &data_dir, &identity, || {
@@ -208,7 +219,7 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
     let cluster_id = data_dir.cluster_id().to_owned().into();
     let path = std::path::absolute(data_dir.path()).unwrap_or_else(|_| data_dir.path().to_owned());
     let slow_syncs = Arc::<SlowSyncs>::default();
-    let (syncs, slow) = (meters.syncs.clone(), slow_syncs.clone());
+    let (syncs, slow) = (metrics.syncs.clone(), slow_syncs.clone());
     let store_options = StoreOptions {
         flush_on_ack: settings.log_flush_on_ack,
         max_producers: settings.max_producers,
@@ -221,39 +232,22 @@ fn recover(options: Options) -> Result<Arc<Node>, StartError> {
         ..options.store
     };
     let store = Store::open(data_dir, store_options)?;
-    let stopped = CancellationToken::new();
-    let roster = cluster.as_ref().map(|it| it.leaders().borrow().clone());
-    let roster = roster.unwrap_or_else(|| Arc::new(ShardLeaders::alone(settings.node_id)));
-    let node = Arc::new(Node {
-        cluster,
-        headroom: Default::default(),
-        denials: Default::default(),
-        producer_ids: Default::default(),
-        relay,
-        catalog: Catalog::load(store, &settings, roster).map_err(StartError::Metadata)?,
+
+    let leaders = cluster.as_ref().map(|it| it.leaders().borrow().clone());
+    let leaders = leaders.unwrap_or_else(|| Arc::new(ShardLeaders::alone(settings.node_id)));
+    let catalog = Catalog::load(store, &settings, leaders).map_err(StartError::Metadata)?;
+    let env = Environment {
         id: settings.node_id.into(),
         cluster_id,
         rack: settings.broker_rack.clone().map(Into::into),
-        max_groups: Limit::new("max.groups", settings.max_groups),
-        max_coordinator_bytes: Limit::new("max.coordinator.bytes", settings.max_coordinator_bytes),
-        admission: Admission::new(options.max_connections),
-        budget: Budget::new(settings.queued_max_request_bytes),
-        password_checks: Semaphore::new(PASSWORD_CHECKS_AT_ONCE).into(),
-        session_room: Semaphore::new(MAX_SESSION_PARTITIONS).into(),
         settings,
         data_dir: path,
         http_address,
         clock,
         random,
-        faults,
-        meters,
+        metrics,
         slow_syncs,
-        groups: Default::default(),
-        transactions: Default::default(),
-        stopping: stopped.child_token(),
-        stopped,
-        tasks: Default::default(),
-    });
-    node.follow_topics(true);
-    Ok(node)
+        tasks: Tasks::new(),
+    };
+    Ok(Services::load(Arc::new(env), Arc::new(catalog), cluster, faults))
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 
 use crate::scan::Scanner;
-use crate::{Api, DecodeError, EncodeError, guard, produce};
+use crate::{DecodeError, EncodeError, ServedApi, guard, produce};
 
 const SIZE_BYTES: usize = 4;
 /// The API key, its version, the correlation id and the length of the client id.
@@ -24,7 +24,7 @@ const FIRST_BUFFER_BYTES: usize = 2 << 20;
 /// One request, with its header read and its body still encoded.
 #[derive(Debug)]
 pub struct Frame {
-    pub api: Api,
+    pub api: ServedApi,
     /// A version that `api` serves, unless this is ApiVersions, which answers them all.
     pub version: i16,
     pub correlation_id: i32,
@@ -34,7 +34,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    fn parse(api: Api, version: i16, bytes: &Bytes) -> Result<Self, DecodeError> {
+    fn parse(api: ServedApi, version: i16, bytes: &Bytes) -> Result<Self, DecodeError> {
         let mut header = Scanner::new(bytes);
         let _size_key_and_version = header.take(SIZE_BYTES + 4)?;
         let correlation_id = header.i32()?;
@@ -66,6 +66,7 @@ impl Frame {
 /// The bytes that a connection has received and not yet taken as requests.
 #[derive(Debug)]
 pub struct FrameBuffer {
+    apis: &'static [ServedApi],
     bytes: BytesMut,
     max_request_bytes: usize,
     /// What the first request still lacked when it was last looked at.
@@ -73,8 +74,9 @@ pub struct FrameBuffer {
 }
 
 impl FrameBuffer {
-    pub fn new(max_request_bytes: usize) -> Self {
-        Self { bytes: BytesMut::new(), max_request_bytes, missing_bytes: 0 }
+    /// Makes a buffer that refuses any request which is not for one of `apis`.
+    pub fn new(apis: &'static [ServedApi], max_request_bytes: usize) -> Self {
+        Self { apis, bytes: BytesMut::new(), max_request_bytes, missing_bytes: 0 }
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -147,7 +149,8 @@ impl FrameBuffer {
         let Ok(size) = prefix.i32() else { return Ok(None) };
         let size = checked_size(size)?;
         let (Ok(key), Ok(version)) = (prefix.i16(), prefix.i16()) else { return Ok(None) };
-        let api = Api::find(key).ok_or(DecodeError::UnknownApi(key))?;
+        let api = self.apis.iter().find(|api| api.key as i16 == key);
+        let api = *api.ok_or(DecodeError::UnknownApi(key))?;
         let limit = api.max_request_bytes(self.max_request_bytes.min(limit));
         if size > limit {
             return Err(DecodeError::TooLarge { api: api.key, size, limit });

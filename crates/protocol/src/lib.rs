@@ -15,7 +15,7 @@ pub mod scram;
 mod splice;
 mod text;
 
-pub use apis::{APIS, Api};
+pub use apis::ServedApi;
 pub use error::{DecodeError, EncodeError, error_name};
 pub use frame::{Frame, FrameBuffer, encode_response};
 pub use guard::decode;

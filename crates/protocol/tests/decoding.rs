@@ -1,6 +1,6 @@
 use bytes::{BufMut, Bytes};
 use clattering_protocol::messages::*;
-use clattering_protocol::{DecodeError, Frame, FrameBuffer, Quoted, consumer, decode};
+use clattering_protocol::{DecodeError, Frame, FrameBuffer, Quoted, ServedApi, consumer, decode};
 
 fn framed(api: ApiKey, version: i16, client_id: &[u8], body: &[u8]) -> Vec<u8> {
     let mut request = Vec::new();
@@ -16,8 +16,14 @@ fn framed(api: ApiKey, version: i16, client_id: &[u8], body: &[u8]) -> Vec<u8> {
     [&(request.len() as i32).to_be_bytes(), request.as_slice()].concat()
 }
 
+const APIS: &[ServedApi] = &[
+    ServedApi::new(ApiKey::Produce, 3, 13),
+    ServedApi::new(ApiKey::Fetch, 4, 18),
+    ServedApi::new(ApiKey::Metadata, 0, 13),
+];
+
 fn first_frame(bytes: &[u8]) -> Result<Option<Frame>, DecodeError> {
-    let mut buffer = FrameBuffer::new(100 << 20);
+    let mut buffer = FrameBuffer::new(APIS, 100 << 20);
     buffer.room().put_slice(bytes);
     buffer.next_frame()
 }
@@ -73,7 +79,7 @@ fn a_subscription_newer_than_ours_is_read_as_our_newest() {
 #[test]
 fn requests_are_the_same_however_the_bytes_arrive() {
     let stream = [framed(ApiKey::Metadata, 1, b"a", &[0; 4]), framed(ApiKey::Fetch, 12, b"b", &[])];
-    let mut buffer = FrameBuffer::new(1024);
+    let mut buffer = FrameBuffer::new(APIS, 1024);
     let mut seen = Vec::new();
     for byte in stream.concat() {
         buffer.room().put_u8(byte);

@@ -5,44 +5,47 @@ use std::sync::Arc;
 use clattering_coordinator::partition_for;
 use clattering_metadata::{Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE};
 use clattering_protocol::ErrorCode;
+use clattering_replication::{Cluster, shard_of};
 
 use super::{Control, failure};
-use crate::cluster::{Cluster, NoMajority, Question, shard_of};
+use crate::runtime::blocking;
+use crate::services::peers::{NoMajority, PeerRequest};
 
 /// Answers what another node's [`Control::relay`] asks. It may block.
 pub type Relay = fn(&Control, &[u8]) -> Vec<u8>;
 
 pub struct NodeReport {
     pub id: i32,
-    /// That of a listener for clients, in a cluster.
+    /// In a cluster, this is the address of the node's first listener for clients.
     pub address: Option<Address>,
     pub is_live: bool,
-    /// Counts of partitions.
+    /// These two count the partitions that the node leads, and those for which it is in sync.
     pub leads: usize,
     pub in_sync: usize,
 }
 
 impl Control {
     pub fn node_id(&self) -> i32 {
-        self.node.id.0
+        self.services.env.id.0
     }
 
     /// Unless this succeeds, the nodes, leaders and topics that it reports may be out of date.
     pub async fn check_majority(&self) -> Result<(), NoMajority> {
-        self.node.check_majority().await
+        self.services.peers.check_majority().await
     }
 
-    /// In the order of their ids.
+    /// Returns the nodes in the order of their ids.
     pub fn nodes(&self) -> Vec<NodeReport> {
-        let topics = self.node.catalog.topics();
-        let leads = || topics.all().flat_map(|topic| topic.partitions()).map(|(_, it)| &it.lead);
-        let listener = &self.node.settings.listeners[0].name;
-        let mut ids = topics.roster.of_metadata().replicas.clone();
+        let topics = self.services.catalog.topics();
+        let leads =
+            || topics.all().flat_map(|topic| topic.partitions()).map(|(_, it)| &it.leadership);
+        let listener = &self.services.env.settings.listeners[0].name;
+        let mut ids = topics.leaders.of_metadata().replicas.clone();
         ids.sort_unstable();
         let report = |id| NodeReport {
             id,
             address: topics.image.node(id).and_then(|it| it.listeners.get(listener).cloned()),
-            is_live: topics.roster.is_live(id),
+            is_live: topics.leaders.is_live(id),
             leads: leads().filter(|lead| lead.leader == Some(id)).count(),
             in_sync: leads().filter(|lead| lead.in_sync.contains(&id)).count(),
         };
@@ -50,55 +53,67 @@ impl Control {
     }
 
     pub fn live_peers(&self) -> Vec<i32> {
-        self.node.live_peers()
+        self.services.peers.live()
     }
 
-    /// The node that coordinates a group, which is this one before there are any groups.
+    /// Returns the node that coordinates a group. Before there are any groups, that is this node.
     pub fn coordinator_of(&self, group: &str) -> Option<i32> {
-        let topics = self.node.catalog.topics();
+        let topics = self.services.catalog.topics();
         topics.coordinating(CONSUMER_OFFSETS, group).map_or(Some(self.node_id()), |it| it.1.leader)
     }
 
     /// Gives `body` to a node's [`Relay`], which sees what this viewer may.
     pub async fn relay(&self, node: i32, body: Vec<u8>) -> Option<Vec<u8>> {
-        self.node.ask(node, Question::relay(self.viewer.as_deref(), body)).await.ok()
+        if node == self.node_id() {
+            return self.clone().answer_relayed(body).await;
+        }
+        self.services.peers.ask(node, PeerRequest::relay(self.viewer.as_deref(), body)).await.ok()
+    }
+
+    pub(crate) async fn answer_relayed(self, body: Vec<u8>) -> Option<Vec<u8>> {
+        blocking(move || self.relay.map(|relay| relay(&self, &body))).await
     }
 
     pub fn leader_of(&self, topic: &str, index: i32) -> Result<Option<i32>, Refusal> {
         let missing = |code| failure(code, topic, format!("it has no partition {index}"));
-        Ok(self.hosted(topic)?.partition(index).map_err(missing)?.lead.leader)
+        Ok(self.hosted(topic)?.partition(index).map_err(missing)?.leadership.leader)
     }
 
     /// Has `node` lead a partition, and the others of its shard, whenever it can.
     pub async fn prefer_leader(&self, topic: &str, index: i32, node: i32) -> Result<(), Refusal> {
         let hosted = self.hosted(topic)?;
         self.leader_of(topic, index)?;
-        let shard = shard_of(hosted.metadata.id, index, self.node.catalog.topics().roster.0.len());
+        let shard =
+            shard_of(hosted.metadata.id, index, self.services.catalog.topics().leaders.0.len());
         self.cluster()?.prefer(shard, node).await.map_err(refused)
     }
 
-    /// The internal partition whose leader coordinates a group, or else a transactional id.
+    /// Returns the internal partition whose leader coordinates a group or a transactional id.
     pub async fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Refusal> {
         let name = if is_group { CONSUMER_OFFSETS } else { TRANSACTION_STATE };
-        self.node.host_internal_topic(name).await?;
+        self.services.metadata.ensure_internal_topic(name).await?;
         Ok((name, partition_for(key, self.hosted(name)?.metadata.partitions)))
     }
 
     /// Takes a node that has stopped out of the cluster.
     pub async fn remove_node(&self, id: i32) -> Result<(), Refusal> {
-        let topics = self.node.catalog.topics();
-        if topics.image.node(id).is_none() || topics.roster.of_metadata().replicas.contains(&id) {
+        let topics = self.services.catalog.topics();
+        if topics.image.node(id).is_none() || topics.leaders.of_metadata().replicas.contains(&id) {
             self.cluster()?.remove(id).await.map_err(refused)?;
         }
         let unregister = |_: &Image| (vec![Change::Node { id, registration: None }], ());
-        self.node.change_metadata(unregister).await.0
+        self.services.metadata.change(unregister).await.0
     }
 
     fn cluster(&self) -> Result<&Arc<dyn Cluster>, Refusal> {
-        self.node.cluster.as_ref().ok_or_else(|| refused("this broker is not in a cluster".into()))
+        self.services
+            .peers
+            .cluster
+            .as_ref()
+            .ok_or_else(|| refused("this broker is not in a cluster"))
     }
 }
 
-fn refused(message: String) -> Refusal {
-    Refusal::new(ErrorCode::InvalidRequest, message)
+fn refused(cause: impl ToString) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, cause.to_string())
 }

@@ -1,4 +1,4 @@
-//! Groups beside the partitions that they read.
+//! Reports on groups, with the partitions that they read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -15,16 +15,17 @@ use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
 use super::Control;
-use crate::Vanished;
+use crate::services::groups::Vanished;
 
-/// Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
+/// This is Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
 const COOPERATIVE: &str = "cooperative-sticky";
 
 pub struct GroupReport {
     pub view: GroupView,
-    /// To compare with the times of its commits and its past.
+    /// This is the monotonic time of the report, which the times of commits and rebalances are compared
+    /// with.
     pub now: Timestamp,
-    /// Each partition of the topics that the group subscribes to or has a commit in.
+    /// This has each partition of the topics that the group subscribes to or has a commit in.
     pub partitions: BTreeMap<NamedPartition, PartitionReport>,
 }
 
@@ -32,15 +33,17 @@ pub struct PartitionReport {
     pub log: View,
     pub commit: Option<Commit>,
     pub is_subscribed: bool,
-    /// A place in the list of members.
+    /// This is the owner's index in the list of members.
     pub owner: Option<usize>,
-    /// Unknown until [`Control::date_backlog`] has got to it.
+    /// This is unknown until [`Control::date_backlog`] has read the partition.
     pub backlog: Backlog,
-    /// At least how long the next record has been there, if it came lately.
+    /// The next record has been readable for at least this long. It is `None` unless the record came
+    /// lately.
     pub readable_for: Option<Duration>,
 }
 
-/// The committed records that a group has yet to read. Markers and aborted records are none.
+/// A backlog is the committed records that a group has yet to read. Markers and aborted records do not
+/// count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backlog {
     None,
@@ -50,7 +53,7 @@ pub enum Backlog {
 }
 
 impl Backlog {
-    /// The lag in time.
+    /// Returns the lag in time.
     pub fn age(self) -> Option<Duration> {
         match self {
             Self::None => Some(Duration::ZERO),
@@ -61,7 +64,7 @@ impl Backlog {
 }
 
 impl PartitionReport {
-    /// As `kafka-consumer-groups` counts it.
+    /// Returns the lag as `kafka-consumer-groups` counts it.
     pub fn lag(&self) -> Option<i64> {
         Some(self.log.high_watermark.0.saturating_sub(self.commit?.offset.0))
     }
@@ -80,56 +83,58 @@ impl GroupReport {
         self.view.members.is_empty() || self.view.state.as_str() == "Stable" && !is_midway
     }
 
-    /// Of the partitions that have a commit, if any has.
+    /// Sums the lag of the partitions that have a commit. Returns `None` if none has.
     pub fn lag(&self) -> Option<i64> {
         self.partitions.values().filter_map(PartitionReport::lag).reduce(i64::saturating_add)
     }
 
-    /// The oldest among them.
+    /// Returns the oldest backlog among the partitions that have a commit.
     pub fn backlog(&self) -> Option<Backlog> {
         self.partitions.values().filter(|it| it.commit.is_some()).map(|it| it.backlog).max()
     }
 }
 
 impl Control {
-    /// The number of partitions of `__consumer_offsets`, each of which has one coordinator.
+    /// Returns the number of partitions of `__consumer_offsets`, each of which has one coordinator.
     pub fn group_coordinator_count(&self) -> i32 {
-        let topics = self.node.catalog.topics();
+        let topics = self.services.catalog.topics();
         topics.named(CONSUMER_OFFSETS).map_or(0, |topic| topic.metadata.partitions)
     }
 
-    /// The partitions of `__consumer_offsets` that this node leads and has loaded.
+    /// Returns the partitions of `__consumer_offsets` that this node leads and has loaded.
     pub fn loaded_group_coordinators(&self) -> BTreeSet<i32> {
         (0..self.group_coordinator_count()).filter(|index| self.has_loaded(*index)).collect()
     }
 
-    /// Whether this node would know of the group, if it existed.
+    /// Says whether this node would know of the group, if it existed.
     pub fn coordinates(&self, id: &str) -> bool {
-        let topics = self.node.catalog.topics();
+        let topics = self.services.catalog.topics();
         topics.coordinating(CONSUMER_OFFSETS, id).is_none_or(|(index, _)| self.has_loaded(index))
     }
 
     fn has_loaded(&self, index: i32) -> bool {
-        let shard = self.node.groups.shards.at(index);
-        shard.is_some_and(|shard| shard.operate(&self.node, |it, _, _| it.is_loaded))
+        let coordinator = self.services.groups.coordinators.at(index);
+        coordinator.is_some_and(|coordinator| coordinator.operate(|it, _, _| it.is_loaded))
     }
 
-    /// Those that this node coordinates, in order.
+    /// Returns the ids of the groups that this node coordinates.
     pub fn group_ids(&self) -> BTreeSet<String> {
         let mut ids = BTreeSet::new();
-        for shard in self.node.groups.shards.all().iter() {
-            shard.operate(&self.node, |it, _, _| {
-                ids.extend(it.inner.group_ids().map(|id| id.to_string()))
-            });
+        for coordinator in self.services.groups.coordinators.all().iter() {
+            coordinator
+                .operate(|it, _, _| ids.extend(it.inner.group_ids().map(|id| id.to_string())));
         }
         ids.retain(|id| self.may(Describe, Resource::Group(id)));
         ids
     }
 
-    /// Topics that do not exist, each with the id of a client of the group that has asked for it.
+    /// Returns the missing topics that the group's clients have asked for, each with that client's id.
     pub fn missed_topics(&self, id: &str, has_members: bool) -> BTreeSet<(String, String)> {
-        let mut missed =
-            self.node.groups.inquiries.missed_by(self.node.clock.steady(), id, has_members);
+        let mut missed = self.services.groups.recent_lookups.missed_by(
+            self.services.env.clock.monotonic(),
+            id,
+            has_members,
+        );
         missed.retain(|(topic, _)| {
             self.hosted(topic).is_err_and(|it| it.code == ErrorCode::UnknownTopicOrPartition)
         });
@@ -137,18 +142,19 @@ impl Control {
     }
 
     pub fn vanished(&self, id: &str) -> Vec<Vanished> {
-        self.node.groups.presence.vanished_from(id)
+        self.services.groups.member_connections.vanished_from(id)
     }
 
     pub fn past(&self, id: &str) -> Past {
-        self.node.groups.history.lock().of(&GroupId(id.to_owned().into()))
+        self.services.groups.history().of(&GroupId(id.to_owned().into()))
     }
 
-    /// Of the topics that may not be described, it shows only the names that members have given.
+    /// Describes a group. Of a topic that the viewer may not describe, it shows only the name that
+    /// members have given.
     pub fn group(&self, id: &str) -> Option<GroupReport> {
         let view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
-        let topics = self.node.catalog.topics();
+        let topics = self.services.catalog.topics();
         let subscribed: BTreeSet<_> = view.members.iter().flat_map(|it| it.topics.iter()).collect();
         let names: BTreeSet<_> =
             view.commits.keys().map(|(topic, _)| topic).chain(subscribed.iter().copied()).collect();
@@ -180,10 +186,11 @@ impl Control {
                 partitions.entry(owned.clone()).and_modify(|it| it.owner = Some(place));
             }
         }
-        Some(GroupReport { view, now: self.node.clock.steady(), partitions })
+        Some(GroupReport { view, now: self.services.env.clock.monotonic(), partitions })
     }
 
-    /// Reads the first unread record of each partition, the most behind first, until `deadline`. Blocks.
+    /// Reads the first unread record of each partition, the most behind first, until `deadline`. This
+    /// call blocks.
     pub fn date_backlog(&self, report: &mut GroupReport, deadline: Instant) {
         let mut partitions: Vec<_> = report.partitions.iter_mut().collect();
         partitions.sort_by_key(|(_, it)| std::cmp::Reverse(it.lag()));
@@ -222,12 +229,9 @@ impl Control {
         id: &str,
         act: impl FnOnce(&mut GroupCoordinator, Timestamp, &Image, &GroupId) -> T,
     ) -> Option<T> {
-        let (shard, id) = (self.node.groups.shards.of(id)?, GroupId(id.to_owned().into()));
-        Some(
-            shard.operate(&self.node, |counted, now, image| {
-                act(&mut counted.inner, now, image, &id)
-            }),
-        )
+        let (coordinator, id) =
+            (self.services.groups.coordinators.of(id)?, GroupId(id.to_owned().into()));
+        Some(coordinator.operate(|machine, now, image| act(&mut machine.inner, now, image, &id)))
     }
 }
 

@@ -11,9 +11,9 @@ use clattering_protocol::Quoted;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::login::tls::Tls;
-use crate::login::{Principal, check_password};
-use crate::node::Node;
+use crate::services::Services;
+use crate::services::security::Principal;
+use crate::services::security::tls::Tls;
 
 pub struct HttpSecurity {
     tls: Option<Tls>,
@@ -28,16 +28,16 @@ pub enum HttpSecurityError {
     Tls(#[from] io::Error),
 }
 
-/// What a connection to the HTTP port has shown of its client.
+/// This is what a connection to the HTTP port has shown of its client.
 #[derive(Clone)]
 pub struct HttpClient {
     address: IpAddr,
     has_tls: bool,
-    /// The name in its certificate.
+    /// This is the name in its certificate.
     certified: Option<Principal>,
 }
 
-/// Why an HTTP request is not let in.
+/// This is why an HTTP request is not let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HttpLoginError {
     #[error("this broker uses TLS, so it serves this route only by HTTPS, on the same port")]
@@ -69,12 +69,12 @@ impl HttpClient {
 
 impl HttpSecurity {
     /// Follows the listener of that name, or else the strictest. If the strictest has no TLS and
-    /// another has, both apply. Blocks to read the key and the certificates.
+    /// another has, both apply. It blocks to read the key and the certificates.
     pub fn new(settings: &Settings, listener: Option<&str>) -> Result<Self, HttpSecurityError> {
         let is_chosen =
             |it: &&ListenerSettings| listener.is_none_or(|name| it.name.eq_ignore_ascii_case(name));
         let candidates = || settings.listeners.iter().filter(is_chosen);
-        // Of equals, `max_by_key` takes the last.
+        // Among equal items `max_by_key` takes the last, and the first listener should win.
         let strictest = candidates().rev().max_by_key(|it| strictness(it));
         let strictest = strictest
             .ok_or_else(|| HttpSecurityError::NoSuchListener(listener.unwrap_or("").into()))?;
@@ -100,7 +100,7 @@ impl HttpSecurity {
     /// As on a listener, a certificate gives the name only where no password is required.
     pub(super) async fn identify(
         &self,
-        node: &Node,
+        services: &Services,
         client: &HttpClient,
         login: Option<(&str, &str)>,
     ) -> Result<Principal, HttpLoginError> {
@@ -117,8 +117,8 @@ impl HttpSecurity {
         }
         let (user, password) = login.ok_or(HttpLoginError::NeedsPassword)?;
         let plain_users = allows_plain.then_some(&self.sasl.plain_users);
-        if !check_password(node, plain_users, user, password).await {
-            tokio::time::sleep(node.settings.failed_authentication_delay).await;
+        if !services.authenticator.check_password(plain_users, user, password).await {
+            tokio::time::sleep(services.env.settings.failed_authentication_delay).await;
             return Err(HttpLoginError::WrongPassword);
         }
         Ok(Principal::user(user))

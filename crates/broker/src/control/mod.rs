@@ -15,8 +15,9 @@ use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
 
-use crate::Faults;
-use crate::node::{Node, measure_volume};
+use crate::services::Services;
+use crate::services::faults::Faults;
+use crate::storage::measure_volume;
 
 pub use self::cluster::{NodeReport, Relay};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
@@ -24,40 +25,42 @@ pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecu
 pub use self::records::NewRecord;
 pub use self::topics::{LogReport, TopicReport};
 
-/// Cheap to clone. Its async methods must run on the broker's runtime.
+/// A `Control` is cheap to clone. Its async methods must run on the broker's runtime.
 #[derive(Clone)]
 pub struct Control {
-    pub(crate) node: Arc<Node>,
-    /// Whose ACLs bound the topics, records and groups that it shows. `None` sees all.
+    pub(crate) services: Arc<Services>,
+    pub(crate) relay: Option<Relay>,
+    /// This user's ACLs limit the topics, records and groups that are shown. With `None`, all are
+    /// shown.
     pub(crate) viewer: Option<Arc<Subject>>,
 }
 
 impl Control {
     pub fn cluster_id(&self) -> &str {
-        &self.node.cluster_id
+        &self.services.env.cluster_id
     }
 
-    /// The time to compare with records' timestamps.
+    /// Returns the time to compare with records' timestamps.
     pub fn wall_time(&self) -> Timestamp {
-        self.node.clock.wall()
+        self.services.env.clock.wall()
     }
 
     pub fn faults(&self) -> &Faults {
-        &self.node.faults
+        &self.services.faults
     }
 
-    /// What connections hold of `queued.max.request.bytes`.
+    /// Returns how much of `queued.max.request.bytes` the connections hold.
     pub fn queued_bytes(&self) -> usize {
-        self.node.budget.used()
+        self.services.budget.used()
     }
 
     pub fn meters(&self) -> Vec<MetricFamily> {
-        self.node.meters.registry.gather()
+        self.services.env.metrics.registry.gather()
     }
 
-    /// What the data directory's volume has left. Blocks.
+    /// Returns the free space of the data directory's volume. This call blocks.
     pub fn free_bytes(&self) -> Option<u64> {
-        measure_volume(&self.node.data_dir).map(|[_, free]| free)
+        measure_volume(&self.services.env.data_dir).map(|[_, free]| free)
     }
 }
 

@@ -16,15 +16,15 @@ use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::{Control, failure};
-use crate::cluster::Question;
-use crate::node::Node;
-use crate::topics::HostedTopic;
+use crate::services::Services;
+use crate::services::peers::PeerRequest;
+use crate::storage::HostedTopic;
 
 const BATCH_BYTES: usize = 64 << 10;
 const LEADER_TRIES: u32 = 50;
 const READ_BYTES: usize = 1 << 20;
 
-/// A record to write.
+/// This describes a record that is to be written.
 #[derive(Clone, Debug, Default)]
 pub struct NewRecord {
     pub partition: Option<i32>,
@@ -35,16 +35,16 @@ pub struct NewRecord {
 }
 
 impl Control {
-    /// A record without a partition goes by its key, or else to the next partition in turn.
+    /// Writes records. One without a partition goes by its key, or else to the next partition in turn.
     pub async fn append(&self, name: &str, records: Vec<NewRecord>) -> Result<(), Refusal> {
-        if self.hosted(name).is_err() && self.node.settings.auto_create_topics_enable {
-            self.node.ensure_topic(name, None).await?;
+        if self.hosted(name).is_err() && self.services.env.settings.auto_create_topics_enable {
+            self.services.metadata.ensure_topic(name, None).await?;
         }
         let topic = self.hosted(name)?;
         if topic.metadata.is_internal() {
             return Err(failure(ErrorCode::InvalidTopicException, name, "it is internal"));
         }
-        let (count, now) = (topic.metadata.partitions, self.node.clock.wall());
+        let (count, now) = (topic.metadata.partitions, self.services.env.clock.wall());
         let limit = BATCH_BYTES.min(topic.config.max_message_bytes);
         let mut batches = BTreeMap::<i32, Vec<BatchBuilder>>::new();
         for (record, turn) in records.into_iter().zip((0..count).cycle()) {
@@ -76,7 +76,7 @@ impl Control {
         }
         for (index, queue) in batches {
             for batch in queue {
-                let written = write(&self.node, &topic, index, batch, now).await;
+                let written = write(&self.services, &topic, index, batch, now).await;
                 written.map_err(|cause| {
                     let code = cause.downcast_ref().copied().unwrap_or(ErrorCode::InvalidRecord);
                     failure(code, name, cause)
@@ -86,8 +86,8 @@ impl Control {
         Ok(())
     }
 
-    /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start
-    /// outside the partition is moved into it. Blocks.
+    /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start outside
+    /// the partition is moved into it. This call blocks.
     pub fn read(
         &self,
         topic: &str,
@@ -103,9 +103,9 @@ impl Control {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Waits out a change of leader.
+/// Writes a batch through the partition's leader, and retries while the leader changes.
 async fn write(
-    node: &Arc<Node>,
+    services: &Services,
     topic: &HostedTopic,
     index: i32,
     batch: BatchBuilder,
@@ -114,24 +114,36 @@ async fn write(
     let (id, rules) = (topic.metadata.id, topic.config.rules(&topic.metadata.name, index, true));
     let batch = admit(batch.build().to_bytes(), &rules, now)?;
     for _ in 0..LEADER_TRIES {
-        if let Some(leader) = node.catalog.topics().roster.lead(id, index).leader {
-            match node.ask(leader, Question::append(id, index, None, &batch)).await {
-                Ok(end) => return Ok(shown(node, &topic.partition(index)?.log, Offset(end)).await?),
+        if let Some(leader) = services.catalog.topics().leaders.lead(id, index).leader {
+            match services.peers.ask(leader, PeerRequest::append(id, index, None, &batch)).await {
+                Ok(end) => {
+                    return Ok(wait_until_replicated(
+                        services,
+                        &topic.partition(index)?.log,
+                        Offset(end),
+                    )
+                    .await?);
+                }
                 Err(ErrorCode::NotLeaderOrFollower) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        tokio::time::sleep(node.settings.cluster_lease / 10).await;
+        tokio::time::sleep(services.env.settings.cluster_lease / 10).await;
     }
     Err(ErrorCode::LeaderNotAvailable.into())
 }
 
 /// Waits until this node's replica has got to `end`.
-async fn shown(node: &Node, log: &Arc<Partition>, end: Offset) -> Result<(), Elapsed> {
+async fn wait_until_replicated(
+    services: &Services,
+    log: &Arc<Partition>,
+    end: Offset,
+) -> Result<(), Elapsed> {
     let written = Arc::<Notify>::default();
     let _watch = log.watch(&written);
     while log.view().high_watermark < end {
-        timeout(node.settings.cluster_lease * LEADER_TRIES / 10, written.notified()).await?;
+        timeout(services.env.settings.cluster_lease * LEADER_TRIES / 10, written.notified())
+            .await?;
     }
     Ok(())
 }

@@ -7,10 +7,10 @@ use clattering_log::{StorageError, View};
 use clattering_metadata::Operation::Describe;
 use clattering_metadata::{Refusal, Resource, Topic};
 use clattering_protocol::ErrorCode;
+use clattering_replication::LeaderAndIsr;
 
 use super::{Control, failure};
-use crate::LeaderAndIsr;
-use crate::topics::HostedTopic;
+use crate::storage::HostedTopic;
 
 pub struct TopicReport {
     pub metadata: Arc<Topic>,
@@ -20,9 +20,9 @@ pub struct TopicReport {
 pub struct LogReport {
     pub view: View,
     pub lead: Arc<LeaderAndIsr>,
-    /// Of its segments.
+    /// This is the size of the partition's segments.
     pub bytes: u64,
-    /// Damage, or what else needs an operator.
+    /// This is set if the partition is damaged, or needs an operator for another reason.
     pub trouble: Option<StorageError>,
 }
 
@@ -30,7 +30,7 @@ impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
         let partitions = topic.partitions().map(|(_, it)| LogReport {
             view: it.log.view(),
-            lead: it.lead.clone(),
+            lead: it.leadership.clone(),
             bytes: it.log.size_bytes(),
             trouble: it.log.trouble(),
         });
@@ -39,14 +39,14 @@ impl TopicReport {
 }
 
 impl Control {
-    /// `None` takes `num.partitions`.
+    /// Creates a topic. With `None`, it gets `num.partitions`.
     pub async fn create_topic(&self, name: &str, partitions: Option<i32>) -> Result<(), Refusal> {
-        self.node.create_topic(name, partitions).await
+        self.services.metadata.create_topic(name, partitions).await
     }
 
-    /// In the order of their names.
+    /// Returns the topics in the order of their names.
     pub fn topics(&self) -> Vec<TopicReport> {
-        let topics = self.node.catalog.topics();
+        let topics = self.services.catalog.topics();
         let visible =
             topics.all().filter(|it| self.may(Describe, Resource::Topic(&it.metadata.name)));
         visible.map(|topic| TopicReport::new(topic)).collect()
@@ -56,26 +56,26 @@ impl Control {
         Ok(TopicReport::new(&*self.hosted(name)?))
     }
 
-    /// The same as [`LogReport::trouble`], for the metadata log.
+    /// Returns what [`LogReport::trouble`] would be for the metadata log.
     pub fn metadata_trouble(&self) -> Option<StorageError> {
-        self.node.catalog.metadata_log.trouble()
+        self.services.catalog.metadata_log.trouble()
     }
 
-    /// The transaction that holds back a partition's `read_committed` readers.
+    /// Returns the transaction that holds back a partition's `read_committed` readers.
     pub fn oldest_transaction(&self, (topic, index): &NamedPartition) -> Option<OpenTransaction> {
         let producers = self.hosted(topic).ok()?.partition(*index).ok()?.log.active_producers();
         let (_, producer) =
             producers.iter().filter_map(|it| Some((it.open_since?, it.id))).min()?;
-        let shards = self.node.transactions.all();
-        shards
+        let coordinators = self.services.transactions.coordinators.all();
+        coordinators
             .iter()
-            .find_map(|shard| shard.operate(&self.node, |it, now, _| it.open_of(now, producer)))
+            .find_map(|coordinator| coordinator.operate(|it, now, _| it.open_of(now, producer)))
             .filter(|open| self.may(Describe, Resource::TransactionalId(&open.id)))
     }
 
     pub(super) fn hosted(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {
         self.require(Describe, Resource::Topic(name))?;
-        let found = self.node.catalog.topics().named(name).cloned();
+        let found = self.services.catalog.topics().named(name).cloned();
         found.ok_or_else(|| failure(ErrorCode::UnknownTopicOrPartition, name, "it does not exist"))
     }
 }

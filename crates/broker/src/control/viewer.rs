@@ -6,25 +6,25 @@ use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::Quoted;
 
 use super::{Control, HttpClient, HttpLoginError, HttpSecurity};
-use crate::access::error_for;
+use crate::api::error_for;
 
 impl Control {
-    /// The same broker, as an HTTP client that gives this name and password sees it.
+    /// Returns the broker as an HTTP client with this name and password may see it.
     pub async fn visit(
         &self,
         security: &HttpSecurity,
         client: &HttpClient,
         login: Option<(&str, &str)>,
     ) -> Result<Self, HttpLoginError> {
-        let principal = security.identify(&self.node, client, login).await?;
-        let authorizer = self.node.settings.authorizer.as_ref();
+        let principal = security.identify(&self.services, client, login).await?;
+        let authorizer = self.services.env.settings.authorizer.as_ref();
         let viewer = authorizer.and_then(|it| it.subject(principal.as_str(), client.address()));
-        Ok(Self { node: self.node.clone(), viewer: viewer.map(Arc::new) })
+        Ok(Self { viewer: viewer.map(Arc::new), ..self.clone() })
     }
 
     pub(super) fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let acls_allow =
-            |who| self.node.catalog.topics().image.acls().allow(who, operation, resource);
+            |who| self.services.catalog.topics().image.acls().allow(who, operation, resource);
         self.viewer.as_deref().is_none_or(acls_allow)
     }
 

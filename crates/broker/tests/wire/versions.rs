@@ -1,7 +1,8 @@
 //! Every advertised version of every API is answered, when it succeeds and when it fails.
 
+use clattering_broker::APIS;
+use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};
-use clattering_protocol::{APIS, ErrorCode};
 
 use crate::samples::{Target, sample};
 use crate::support::TestBroker;
@@ -115,4 +116,18 @@ fn a_newer_api_versions_gets_our_range_as_v0_and_the_connection_stays() {
     let reply = connection.exchange(b"\0\0\0\x0d\0\x12\0\x63\0\0\0\x07\0\0???").unwrap();
     assert_eq!(&reply[..], b"\0\0\0\x07\0\x23\0\0\0\x01\0\x12\0\0\0\x05");
     assert_eq!(connection.call(0, &ApiVersionsRequest::default()).error_code, 0);
+}
+
+#[test]
+fn the_manual_lists_the_served_apis() {
+    let row = |api: &clattering_protocol::ServedApi| {
+        format!(
+            "| {:?} | {} | {}–{} |\n",
+            api.key, api.key as i16, api.min_version, api.max_version
+        )
+    };
+    let rows: String = APIS.iter().map(row).collect();
+    let table = format!("| API | Key | Versions |\n|---|---|---|\n{rows}\n");
+    let manual = include_str!("../../../../docs/compatibility.md").replace("\r\n", "\n");
+    assert!(manual.contains(&table), "docs/compatibility.md must have this table:\n\n{table}");
 }

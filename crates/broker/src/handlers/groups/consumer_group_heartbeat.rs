@@ -1,0 +1,37 @@
+//! ConsumerGroupHeartbeat (KIP-848): a member joins, stays, reports its partitions or leaves.
+
+use std::ops::RangeInclusive;
+
+use clattering_coordinator::Request;
+use clattering_metadata::Operation::{Describe, Read};
+use clattering_metadata::Resource::{Group, Topic};
+use clattering_protocol::messages::{
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
+};
+
+use super::forward::{expect_response, forward};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, topic_denied, whole};
+
+whole!(ConsumerGroupHeartbeatRequest, group: group_id);
+
+impl Api for ConsumerGroupHeartbeatRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=1;
+    const SCHEDULING: Scheduling = Scheduling::SmallReply;
+    const SELECTORS: &[SelectorKind] = &[SelectorKind::Group];
+
+    /// The coordinator matches a regex only against the topics that its member may describe.
+    fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
+        let gate = gate.require(Read, |it| Group(&it.group_id))?;
+        let mut names = gate.request.subscribed_topic_names.iter().flatten();
+        let may = names.all(|name| gate.rights.check(Describe, Topic(name)));
+        if may { Ok(gate) } else { gate.refuse(topic_denied()) }
+    }
+
+    fn handle(
+        call: Call<'_>,
+        request: Self,
+    ) -> impl Future<Output = ConsumerGroupHeartbeatResponse> + Send {
+        let response = forward(&call, Request::ConsumerHeartbeat(request));
+        async { expect_response!(ConsumerHeartbeat, response.await) }
+    }
+}

@@ -1,0 +1,16 @@
+//! The APIs of groups and their offsets. They only translate: `clattering-coordinator` decides.
+
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
+mod delete_groups;
+mod describe_groups;
+mod find_coordinator;
+pub(super) mod forward;
+mod heartbeat;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod sync_group;

@@ -1,0 +1,25 @@
+//! ListPartitionReassignments, which `kafka-topics --describe` calls. Replicas never move.
+
+use std::ops::RangeInclusive;
+
+use clattering_metadata::Operation::Describe;
+use clattering_metadata::Resource::Cluster;
+use clattering_protocol::messages::{
+    ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+};
+
+use crate::api::{Api, Authorized, Call, Gate, whole};
+
+whole!(ListPartitionReassignmentsRequest);
+
+impl Api for ListPartitionReassignmentsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
+        gate.require(Describe, |_| Cluster)
+    }
+
+    async fn handle(_: Call<'_>, _: Self) -> ListPartitionReassignmentsResponse {
+        ListPartitionReassignmentsResponse::default().with_error_message(None)
+    }
+}

@@ -1,0 +1,132 @@
+//! The one way from a request's frame to its encoded reply.
+//!
+//! Every request passes the same steps: the login check, decoding, the ACLs, injected faults, the
+//! handler, the ACLs' changes to the reply, and encoding. No handler can skip one.
+
+mod faults;
+
+use std::future::ready;
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+use clattering_protocol::messages::ApiKey;
+use clattering_protocol::{DecodeError, Frame};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use self::faults::MatchedFaults;
+use crate::api::{
+    Allowed, Api, Call, Clearance, Client, Envelope, Outgoing, Reply, RequestError, Scheduling,
+    Start, authorize,
+};
+use crate::handlers::{self, Visitor};
+use crate::services::Services;
+use crate::services::security::LoginError;
+
+/// The encoded reply to a request that has started, or `None` if it gets none.
+pub(crate) type ReplyFuture<'a> = BoxFuture<'a, Result<Option<Outgoing>, RequestError>>;
+
+/// How far a request has come when [`start`] returns.
+pub(crate) enum Started<'a> {
+    Running(ReplyFuture<'a>),
+    /// Its writes are still being submitted, and no later request may start before they are.
+    Submitting(BoxFuture<'a, Submitted>),
+    /// It begins once the requests before it are answered, and none may pass it.
+    Alone(ReplyFuture<'a>),
+}
+
+/// The reply to a request whose writes have their places in the log.
+pub(crate) struct Submitted(pub ReplyFuture<'static>);
+
+pub(crate) fn start<'a>(
+    services: &'a Arc<Services>,
+    client: &'a Client,
+    frame: &Frame,
+) -> Result<Started<'a>, RequestError> {
+    let (key, version, env) = (frame.api.key, frame.version, &*services.env);
+    client.login.admit(key)?;
+    let envelope = Envelope {
+        correlation_id: frame.correlation_id,
+        version,
+        max_bytes: env.max_response_bytes(),
+    };
+    if key == ApiKey::ApiVersions && !frame.api.serves(version) {
+        let reply =
+            Envelope { version: 0, ..envelope }.encode(&handlers::unsupported_version(frame.api));
+        return Ok(Started::Running(Box::pin(ready(reply))));
+    }
+    let call = Call { env, services, client, client_id: frame.client_id.clone(), version };
+    handlers::visit(key, Serve { call, frame, envelope })
+        .ok_or(DecodeError::UnknownApi(key as i16))?
+}
+
+struct Serve<'a, 'f> {
+    call: Call<'a>,
+    frame: &'f Frame,
+    envelope: Envelope,
+}
+
+impl<'a> Visitor for Serve<'a, '_> {
+    type Output = Result<Started<'a>, RequestError>;
+
+    fn visit<R: Api>(self) -> Self::Output {
+        let Self { call, frame, envelope } = self;
+        let request: R = frame.decode()?;
+        let encode = request.encoder();
+        let refuse = |response: R::Response| {
+            Ok(Started::Running(Box::pin(async move { encode(envelope, response.into()) })))
+        };
+        if let Some(response) = request.precheck(&call)? {
+            return refuse(response);
+        }
+        let Allowed { request, amendments, topics } = match authorize(&call, request) {
+            Ok(allowed) => allowed,
+            Err(response) => return refuse(*response),
+        };
+        let clearance =
+            Clearance { topics, is_amended: !amendments.is_empty(), request_bytes: frame.size() };
+        let finish = move |Reply { response, extents }| {
+            encode(envelope, Reply { response: amendments.apply(response), extents })
+        };
+        if let Some(faults) = MatchedFaults::find(&call, &request) {
+            let response = faults.serve(call, request);
+            return Ok(Started::Alone(Box::pin(async move { finish(response.await?.into()) })));
+        }
+        Ok(match R::start(call, request, clearance) {
+            Start::Running(reply) => Started::Running(Box::pin(reply.map(finish))),
+            Start::Submitting(submitting) => Started::Submitting(Box::pin(async move {
+                let response = submitting.await;
+                Submitted(Box::pin(async move { finish(response.await.into()) }))
+            })),
+        })
+    }
+}
+
+/// Says when a connection may start a request of this API.
+pub(crate) fn scheduling(key: ApiKey) -> Scheduling {
+    struct Read;
+    impl Visitor for Read {
+        type Output = Scheduling;
+
+        fn visit<R: Api>(self) -> Scheduling {
+            R::SCHEDULING
+        }
+    }
+    handlers::visit(key, Read).unwrap_or(Scheduling::Serial)
+}
+
+/// Starts on a token that follows a SaslHandshake v0. It has no header, and a failure gets no reply.
+pub(crate) fn start_bare_token<'a>(
+    services: &'a Services,
+    client: &'a Client,
+    token: Bytes,
+) -> Started<'a> {
+    let answer = client.login.answer(&services.authenticator, token);
+    Started::Alone(Box::pin(async move {
+        let token = answer.await.map_err(LoginError::Failed)?.token;
+        let mut reply = Vec::new();
+        reply.put_u32(token.len() as u32);
+        reply.put_slice(&token);
+        Ok(Some(Bytes::from(reply).into()))
+    }))
+}

@@ -1,0 +1,146 @@
+//! The group coordinators of this node, and what the broker notes about their members.
+
+mod member_connections;
+mod rebalances;
+mod recent_lookups;
+mod state_machine;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_coordinator::{Caller, History, Incarnation, Request, Response, Ticket};
+use clattering_log::TransactionGuard;
+use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_records::Marker;
+use parking_lot::MutexGuard;
+
+use self::member_connections::MemberConnections;
+pub(crate) use self::member_connections::MemberKey;
+pub use self::member_connections::Vanished;
+pub(crate) use self::recent_lookups::Lookup;
+use self::recent_lookups::RecentLookups;
+use self::state_machine::GroupStateMachine;
+use super::coordinator_driver::{
+    Coordinator, CoordinatorLimits, Coordinators, PendingReply, StateMachine,
+};
+use crate::runtime::Environment;
+use crate::storage::{Catalog, rejection_code};
+
+pub(crate) struct Groups {
+    env: Arc<Environment>,
+    pub coordinators: Coordinators<GroupStateMachine>,
+    pub recent_lookups: RecentLookups,
+    pub member_connections: MemberConnections,
+}
+
+pub(crate) type CoordinatorRef = Arc<Coordinator<GroupStateMachine>>;
+
+impl Groups {
+    pub(super) fn new(
+        env: &Arc<Environment>,
+        catalog: &Arc<Catalog>,
+        limits: &Arc<CoordinatorLimits>,
+    ) -> Self {
+        Self {
+            env: env.clone(),
+            coordinators: Coordinators::new(env, catalog, limits, Arc::default()),
+            recent_lookups: RecentLookups::default(),
+            member_connections: MemberConnections::default(),
+        }
+    }
+
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.coordinators.driver.shared.history.lock()
+    }
+
+    /// Catches up with the catalog. Calls must not overlap, and they block while coordinators load.
+    pub(super) fn follow_topics(&self, concerns_groups: bool) {
+        let started = self.coordinators.follow_topic();
+        // Telling a coordinator is costly, since it visits every stored offset.
+        for coordinator in if concerns_groups { self.coordinators.all() } else { started } {
+            coordinator.operate(|machine, now, image| machine.inner.topics_changed(now, image));
+        }
+    }
+
+    /// Gives a request to a coordinator. A request of a transaction is refused if that has ended
+    /// since `guard` was taken.
+    pub(crate) fn submit(
+        &self,
+        coordinator: &CoordinatorRef,
+        caller: Caller,
+        request: Request,
+        guard: Option<TransactionGuard>,
+    ) -> PendingReply<Response> {
+        coordinator.submit(|machine, now, image, ticket| {
+            if let Err(error) = check_transaction(coordinator, &request, guard) {
+                return Some(request.error_response(caller.version, error));
+            }
+            machine.inner.set_members_elsewhere(machine.members_elsewhere());
+            if matches!(request, Request::ConsumerHeartbeat(_)) {
+                machine.inner.set_sync_time(self.env.slow_syncs.recent());
+            }
+            machine.inner.handle(now, image, Caller { ticket, ..caller }, request);
+            None
+        })
+    }
+
+    /// Writes a marker to a partition of `__consumer_offsets`, through its coordinator.
+    pub(super) fn end_transaction(
+        &self,
+        coordinator: &CoordinatorRef,
+        marker: Marker,
+        guard: Option<TransactionGuard>,
+    ) -> PendingReply<Response> {
+        let caller = Caller {
+            is_reconnected: false,
+            round_trip: Duration::ZERO,
+            subject: None,
+            ticket: Ticket(0),
+            version: 0,
+            client_id: StrBytes::default(),
+            client_host: Ipv4Addr::LOCALHOST.into(),
+        };
+        self.submit(coordinator, caller, Request::EndTransaction(marker), guard)
+    }
+
+    /// Whenever a limit is reached, has every coordinator count its share of the limits again, in
+    /// case room has come free.
+    pub(crate) async fn recount_at_limits(self: Arc<Self>) {
+        loop {
+            self.coordinators.driver.limits.reached.notified().await;
+            self.coordinators.all().iter().for_each(|it| it.operate(GroupStateMachine::advance));
+        }
+    }
+
+    /// Has every coordinator remove expired offsets, once in each check interval.
+    pub(crate) async fn expire_offsets(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(self.env.settings.offsets_retention_check_interval).await;
+            for coordinator in self.coordinators.all() {
+                coordinator.operate(|machine, now, image| machine.inner.expire(now, image));
+                tokio::task::yield_now().await;
+            }
+            self.forget_lost_groups().await;
+        }
+    }
+}
+
+/// Asks the log whether it would take a transaction's write, since a rejected batch would cost the
+/// coordinator a reload. Every write to the partition holds the coordinator's lock, so the answer stays true.
+fn check_transaction(
+    coordinator: &CoordinatorRef,
+    request: &Request,
+    guard: Option<TransactionGuard>,
+) -> Result<(), ErrorCode> {
+    let producer = match request {
+        Request::CommitInTransaction(_, producer) => *producer,
+        Request::EndTransaction(it) => Incarnation { id: it.producer_id, epoch: it.producer_epoch },
+        _ => return Ok(()),
+    };
+    let outcome = coordinator.partition.check_transaction(producer.id, producer.epoch, guard);
+    outcome.map_err(|rejection| match rejection_code(&rejection) {
+        ErrorCode::KafkaStorageError | ErrorCode::NotLeaderOrFollower => ErrorCode::NotCoordinator,
+        other => other,
+    })
+}

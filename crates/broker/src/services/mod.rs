@@ -1,0 +1,84 @@
+//! The broker's state, and the operations on it. Nothing here knows of connections or handlers.
+//!
+//! Each service holds only the services that it uses, which are those above it in [`Services`].
+
+pub(crate) mod coordinator_driver;
+pub(crate) mod faults;
+pub(crate) mod groups;
+pub(crate) mod maintenance;
+pub(crate) mod memory_budget;
+pub(crate) mod metadata;
+pub(crate) mod peers;
+mod producer_ids;
+pub(crate) mod security;
+pub(crate) mod transactions;
+
+use std::sync::Arc;
+
+use clattering_replication::Cluster;
+use tokio::sync::Semaphore;
+
+use self::coordinator_driver::CoordinatorLimits;
+use self::faults::Faults;
+use self::groups::Groups;
+use self::memory_budget::Budget;
+use self::metadata::MetadataWriter;
+use self::peers::Peers;
+use self::producer_ids::ProducerIds;
+use self::security::{Authenticator, DenialLog};
+use self::transactions::Transactions;
+use crate::runtime::Environment;
+use crate::storage::{Catalog, FreeSpaceCheck};
+
+/// All fetch sessions together may hold this many partitions. Further sessions are declined.
+const MAX_FETCH_SESSION_PARTITIONS: usize = 100_000;
+
+pub(crate) struct Services {
+    pub env: Arc<Environment>,
+    pub catalog: Arc<Catalog>,
+    pub peers: Arc<Peers>,
+    pub groups: Arc<Groups>,
+    pub transactions: Arc<Transactions>,
+    pub metadata: Arc<MetadataWriter>,
+    pub producer_ids: ProducerIds,
+    pub authenticator: Authenticator,
+    pub denials: DenialLog,
+    pub faults: Arc<Faults>,
+    pub budget: Arc<Budget>,
+    pub free_space: FreeSpaceCheck,
+    /// This has a permit for each partition that a fetch session may hold.
+    pub fetch_session_slots: Arc<Semaphore>,
+}
+
+impl Services {
+    /// Builds the services, and loads the coordinators that this node leads. This call blocks.
+    pub(crate) fn load(
+        env: Arc<Environment>,
+        catalog: Arc<Catalog>,
+        cluster: Option<Arc<dyn Cluster>>,
+        faults: Arc<Faults>,
+    ) -> Self {
+        let peers = Arc::new(Peers::new(&env, &catalog, cluster));
+        let limits = Arc::new(CoordinatorLimits::new(&env.settings));
+        let groups = Arc::new(Groups::new(&env, &catalog, &limits));
+        let transactions = Arc::new(Transactions::new(&env, &catalog, &limits, &peers, &groups));
+        let metadata =
+            Arc::new(MetadataWriter::new(&env, &catalog, &peers, &groups, &transactions));
+        metadata.update_coordinators(true);
+        Self {
+            producer_ids: ProducerIds::new(&metadata),
+            authenticator: Authenticator::new(&env, &catalog),
+            denials: DenialLog::default(),
+            budget: Budget::new(env.settings.queued_max_request_bytes),
+            free_space: FreeSpaceCheck::default(),
+            fetch_session_slots: Semaphore::new(MAX_FETCH_SESSION_PARTITIONS).into(),
+            env,
+            catalog,
+            peers,
+            groups,
+            transactions,
+            metadata,
+            faults,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The requests that brokers send to one another, and their encoding.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use clattering_coordinator::PartitionSet;
+use clattering_metadata::Subject;
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::TopicName;
+use clattering_records::{Batch, Marker, Offset, TopicId};
+use serde::{Deserialize, Serialize};
+
+pub(crate) type Partitions = BTreeMap<String, BTreeSet<i32>>;
+
+/// Nodes of different versions exchange these, so a new kind goes last.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PeerRequest {
+    /// Gives the end of the node's metadata log.
+    MetadataEnd { as_leader: bool },
+    /// Appends a batch that the sender has checked, and gives the offset after it.
+    Append { topic: u128, index: i32, expect_offset: Option<i64>, batch: Vec<u8> },
+    /// Gives the offset of the producer's last marker.
+    LastMarker { topic: String, index: i32, producer: i64 },
+    /// Writes a marker, unless one has come for its producer since `last_marker`.
+    WriteMarker {
+        topic: String,
+        index: i32,
+        producer: (i64, i16),
+        commit: bool,
+        epoch: i32,
+        last_marker: i64,
+    },
+    /// Adds partitions to a transaction or verifies them, and gives those that are not in it.
+    AddPartitions { id: String, producer: (i64, i16), partitions: Partitions, verify_only: bool },
+    /// Passes `body` to the node's [`Relay`](crate::Relay).
+    Relay { viewer: Option<(String, IpAddr, bool)>, body: Vec<u8> },
+    /// Gives the nodes that are in sync with the metadata log, if the node leads a shard.
+    InSync,
+    /// Says whether the node's file system ignores letter case.
+    IgnoresCase,
+}
+
+impl PeerRequest {
+    pub(crate) fn append(
+        topic: TopicId,
+        index: i32,
+        expect: Option<Offset>,
+        batch: &Batch,
+    ) -> Self {
+        let (expect_offset, batch) = (expect.map(|it| it.0), batch.to_bytes().into());
+        Self::Append { topic: topic.0.as_u128(), index, expect_offset, batch }
+    }
+
+    pub(crate) fn write_marker(
+        topic: String,
+        index: i32,
+        marker: Marker,
+        last_marker: i64,
+    ) -> Self {
+        Self::WriteMarker {
+            topic,
+            index,
+            producer: (marker.producer_id.0, marker.producer_epoch.0),
+            commit: marker.commit,
+            epoch: marker.coordinator_epoch,
+            last_marker,
+        }
+    }
+
+    pub(crate) fn relay(viewer: Option<&Subject>, body: Vec<u8>) -> Self {
+        let viewer = viewer.map(|it| (it.principal.to_string(), it.host, it.may_use_unlisted));
+        Self::Relay { viewer, body }
+    }
+}
+
+pub(crate) fn reply<T: Serialize>(outcome: Result<T, ErrorCode>) -> Bytes {
+    encode(&outcome.map_err(|error| error.code()))
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Bytes {
+    postcard::to_stdvec(value).expect("these types have a form").into()
+}
+
+pub(crate) fn to_wire(partitions: PartitionSet) -> Partitions {
+    partitions.into_iter().map(|(topic, indexes)| (topic.to_string(), indexes)).collect()
+}
+
+pub(crate) fn from_wire(partitions: Partitions) -> PartitionSet {
+    partitions.into_iter().map(|(topic, indexes)| (TopicName(topic.into()), indexes)).collect()
+}

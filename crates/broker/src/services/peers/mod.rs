@@ -1,0 +1,133 @@
+//! The other brokers of a cluster. A broker alone has none, and asks only itself.
+//!
+//! A request carries how much of the metadata log its sender has seen, and waits until the receiver
+//! has applied that much. So a topic that the receiver does not know has been deleted.
+
+mod majority;
+pub(crate) mod messages;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clattering_log::{Append, WriteError};
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::TopicName;
+use clattering_records::{Batch, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
+use clattering_replication::{Cluster, METADATA_TOPIC_ID};
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+pub use self::majority::NoMajority;
+pub(crate) use self::messages::PeerRequest;
+use self::messages::{encode, reply};
+use crate::runtime::Environment;
+use crate::storage::{Catalog, METADATA_ROLL, TopicRef, rejection_code, write_error_code};
+
+pub(crate) struct Peers {
+    env: Arc<Environment>,
+    catalog: Arc<Catalog>,
+    /// This is `None` for a broker alone.
+    pub cluster: Option<Arc<dyn Cluster>>,
+}
+
+impl Peers {
+    pub(super) fn new(
+        env: &Arc<Environment>,
+        catalog: &Arc<Catalog>,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> Self {
+        Self { env: env.clone(), catalog: catalog.clone(), cluster }
+    }
+
+    /// Returns the ids of the other nodes that are alive.
+    pub(crate) fn live(&self) -> Vec<i32> {
+        let topics = self.catalog.topics();
+        let nodes = topics.image.nodes().map(|(id, _)| id);
+        nodes.filter(|&id| id != self.env.id.0 && topics.leaders.is_live(id)).collect()
+    }
+
+    /// Asks any node, which may be this one. After `NetworkException`, the node may or may not have
+    /// acted.
+    pub(crate) async fn ask<T: DeserializeOwned>(
+        &self,
+        node: i32,
+        request: PeerRequest,
+    ) -> Result<T, ErrorCode> {
+        let seen = self.catalog.topics().metadata_end;
+        let answer = match self.cluster.as_ref().filter(|_| node != self.env.id.0) {
+            None => Box::pin(self.answer_from_storage(request)).await,
+            Some(cluster) => {
+                cluster.ask(node, encode(&(seen.0, request))).await.map_err(|cause| {
+                    tracing::debug!("node {node} did not answer: {cause}");
+                    ErrorCode::NetworkException
+                })?
+            }
+        };
+        let outcome = postcard::from_bytes::<Result<T, i16>>(&answer).unwrap_or(Err(-1));
+        outcome
+            .map_err(|code| ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError))
+    }
+
+    /// Answers the requests that need only this node's partitions. Those for its coordinators and
+    /// its HTTP routes are answered in `network`, and are never sent to the sender's own node.
+    pub(crate) async fn answer_from_storage(&self, request: PeerRequest) -> Bytes {
+        match request {
+            PeerRequest::MetadataEnd { as_leader } => {
+                let (log, epoch) =
+                    (&self.catalog.metadata_log, self.catalog.topics().leaders.of_metadata().epoch);
+                let end = (!as_leader || log.is_led_in(epoch)).then(|| log.view().high_watermark.0);
+                reply(end.ok_or(ErrorCode::NotLeaderOrFollower))
+            }
+            PeerRequest::Append { topic, index, expect_offset, batch } => {
+                let topic = TopicId(Uuid::from_u128(topic));
+                reply(self.append(topic, index, expect_offset.map(Offset), batch.into()).await)
+            }
+            PeerRequest::LastMarker { topic, index, producer } => {
+                let (topics, topic) =
+                    (self.catalog.topics(), TopicRef::Name(TopicName(topic.into())));
+                let led = topics.led(&topic, index, LeaderEpoch::NONE);
+                reply(led.map(|it| {
+                    it.log
+                        .transaction_guard(ProducerId(producer), ProducerEpoch::NONE)
+                        .last_marker
+                        .0
+                }))
+            }
+
+            PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
+            PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
+            PeerRequest::WriteMarker { .. }
+            | PeerRequest::AddPartitions { .. }
+            | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),
+        }
+    }
+
+    async fn append(
+        &self,
+        topic: TopicId,
+        index: i32,
+        expect_offset: Option<Offset>,
+        batch: Bytes,
+    ) -> Result<i64, ErrorCode> {
+        let topics = self.catalog.topics();
+        let (log, roll) = match topics.with_id(topic) {
+            Some(topic) => (&topic.partition(index)?.log, topic.roll()),
+            None if topic == METADATA_TOPIC_ID => (&self.catalog.metadata_log, METADATA_ROLL),
+            None => return Err(ErrorCode::UnknownTopicOrPartition),
+        };
+        let append = Append {
+            batch: Batch::parse(&batch).map_err(|_| ErrorCode::CorruptMessage)?,
+            leader_epoch: topics.leaders.lead(topic, index).epoch,
+            now: self.env.clock.wall(),
+            expect_offset,
+            roll,
+            guard: None,
+        };
+        let receipt = log.submit(append).map_err(|rejection| rejection_code(&rejection))?;
+        match receipt.durable().await {
+            Ok(()) => Ok(receipt.next_offset.0),
+            Err(WriteError::NotLeader) => Err(ErrorCode::RequestTimedOut),
+            Err(other) => Err(write_error_code(&other)),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Who a client is. What it may do is decided in `api`, by the ACLs.
+
+mod denial_log;
+mod login;
+mod sasl;
+pub(crate) mod tls;
+
+use std::sync::Arc;
+
+use clattering_metadata::Users;
+use tokio::sync::Semaphore;
+
+pub(crate) use self::denial_log::DenialLog;
+pub(crate) use self::login::{Expected, Login, LoginError, Principal};
+use crate::runtime::{Environment, blocking};
+use crate::storage::Catalog;
+
+const PASSWORD_CHECKS_AT_ONCE: usize = 1;
+
+/// Checks passwords against the users of the settings and of the metadata.
+pub(crate) struct Authenticator {
+    env: Arc<Environment>,
+    catalog: Arc<Catalog>,
+    /// Checking a password is slow on purpose, and anyone can ask for it, so the checks take turns.
+    password_checks: Arc<Semaphore>,
+}
+
+impl Authenticator {
+    pub(super) fn new(env: &Arc<Environment>, catalog: &Arc<Catalog>) -> Self {
+        let password_checks = Semaphore::new(PASSWORD_CHECKS_AT_ONCE).into();
+        Self { env: env.clone(), catalog: catalog.clone(), password_checks }
+    }
+
+    /// Says whether `password` is that of `user`, among `listed` users or else the broker's.
+    pub(crate) async fn check_password<'a>(
+        &self,
+        listed: impl IntoIterator<Item = &'a Users>,
+        user: &str,
+        password: &str,
+    ) -> bool {
+        let topics = self.catalog.topics();
+        let verifiers: Vec<_> = listed
+            .into_iter()
+            .filter_map(|users| users.verifiers(user).next().cloned())
+            .chain(self.env.settings.verifiers(&topics.image, user).cloned())
+            .collect();
+        let password = password.to_owned();
+        let turn = self.password_checks.clone().acquire_owned().await;
+        blocking(move || {
+            // The check goes on even if the client leaves.
+            let _turn = turn;
+            verifiers.iter().any(|it| it.accepts_password(password.as_bytes()))
+        })
+        .await
+    }
+}
