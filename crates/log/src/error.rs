@@ -1,4 +1,4 @@
-//! What can go wrong, by what the caller can do about it.
+//! The crate's errors, grouped by what the caller can do about them.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,10 +11,10 @@ use crate::View;
 /// The disk failed, or holds something unexpected. Clients get `KAFKA_STORAGE_ERROR`.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StorageError {
-    /// May pass by itself, as when a full disk gets room.
+    /// The failure may pass by itself, as when a full disk gets room.
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
-    /// Needs an operator.
+    /// An operator must repair the files.
     #[error("{path:?} is damaged: {detail}")]
     Damaged { path: PathBuf, detail: String },
 }
@@ -36,36 +36,36 @@ impl<T> During<T> for io::Result<T> {
     }
 }
 
-/// Why a command was not applied. Nothing of it will ever be stored.
+/// Says why an append was not queued. Its batch will never be stored.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Rejection {
-    /// `INVALID_PRODUCER_EPOCH`, with no message.
+    /// Clients get `INVALID_PRODUCER_EPOCH`, with no message.
     #[error("producer {producer} sent epoch {sent}, but has reached epoch {current}")]
     InvalidProducerEpoch { producer: ProducerId, sent: ProducerEpoch, current: ProducerEpoch },
-    /// `OUT_OF_ORDER_SEQUENCE_NUMBER`, with no message.
+    /// Clients get `OUT_OF_ORDER_SEQUENCE_NUMBER`, with no message.
     #[error("producer {producer} sent sequence {sent}, but {expected} is next")]
     OutOfOrderSequence { producer: ProducerId, sent: i32, expected: i32 },
-    /// `UNKNOWN_PRODUCER_ID`, after which a client starts again at sequence 0.
+    /// Clients get `UNKNOWN_PRODUCER_ID`, and start again at sequence 0.
     #[error("this cluster has not given out the producer id {0}")]
     UnknownProducer(ProducerId),
-    /// `INVALID_TXN_STATE`.
+    /// Clients get `INVALID_TXN_STATE`.
     #[error("the transaction of producer {0} has ended")]
     TransactionEnded(ProducerId),
-    /// `INVALID_TXN_STATE`.
+    /// Clients get `INVALID_TXN_STATE`.
     #[error("producer {0} wrote outside its open transaction")]
     OutsideTransaction(ProducerId),
-    /// `TRANSACTION_COORDINATOR_FENCED`.
+    /// The coordinator gets `TRANSACTION_COORDINATOR_FENCED`.
     #[error("the marker has coordinator epoch {sent}, but {current} has been seen")]
     CoordinatorFenced { sent: i32, current: i32 },
     /// An earlier write was lost. Replay the partition before writing again.
     #[error("the log ends at offset {actual}, not at {expected}")]
     UnexpectedOffset { expected: Offset, actual: Offset },
-    /// `POLICY_VIOLATION`.
+    /// Clients get `POLICY_VIOLATION`.
     #[error("the broker remembers max.producers={0} producers already")]
     TooManyProducers(usize),
     #[error("the batch has no records")]
     EmptyBatch,
-    /// Worth a retry once the disk has caught up.
+    /// A retry can succeed once the disk has caught up.
     #[error("too many bytes are waiting for the disk")]
     Backlog,
     #[error("the topic was deleted")]
@@ -78,12 +78,12 @@ pub enum Rejection {
     Storage(#[from] StorageError),
 }
 
-/// Why an applied command did not become durable.
+/// Says why a queued append did not become durable.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum WriteError {
     #[error("the topic was deleted")]
     Deleted,
-    /// The next leader may have the write, or not.
+    /// The next leader may or may not have the write.
     #[error("this node has ceased to lead the partition")]
     NotLeader,
     /// The partition is back at its published state, and the write may be tried again.

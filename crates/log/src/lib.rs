@@ -1,61 +1,57 @@
 //! Kafka partitions on disk.
 //!
-//! A [`DataDir`] is locked and identified, a [`Store`] holds its partitions, and each
-//! [`Partition`] has one write path: [`Partition::submit`] decides in memory, a writer thread
-//! makes the result durable, and only then do readers and the [`Receipt`] see it.
+//! Each module uses only those that are listed after it.
 //!
-//! Calls that touch the disk say that they block. All others are safe on an async thread.
+//! | Module | Its job |
+//! |---|---|
+//! | `store` | Opens, deletes and closes the partitions of one data directory. |
+//! | `check` | Verifies and repairs a data directory that is not in use. |
+//! | `partition` | Writes, reads, cleans up and replicates one partition. Start with `partition::write`. |
+//! | `group_commit` | Lets small writes to many partitions share one sync, through a journal. |
+//! | `recovery` | Rebuilds a partition's state from its checkpoint and its segments. |
+//! | `log_state` | Holds what a partition's published batches add up to. |
+//! | `producers` | Tracks idempotent producers and their transactions. |
+//! | `segment` | Describes, indexes and walks one segment file. |
+//! | `data_dir` | Locks the data directory, and names the files in it. |
+//! | `fs` | Hides the file system behind a trait. The feature `testing` adds one in memory. |
+//! | `error`, `view` | Define the types that all the others return. |
+//!
+//! A public call that touches the disk says that it blocks. All others are safe on an async thread.
 
-mod append;
-mod arrivals;
-mod census;
 mod check;
-mod checkpoint;
-mod cleaner;
-mod cursor;
 mod data_dir;
-mod directory;
 mod error;
-mod extent;
-mod file_cache;
-mod first_batch;
-mod forgotten_producers;
 mod fs;
-mod haste;
-mod index;
-mod journal;
-mod key_map;
-mod ledger;
-mod namesakes;
-mod parallel;
+mod group_commit;
+mod log_state;
 mod partition;
-mod permissions;
-mod pool;
 mod producers;
-mod receipt;
 mod recovery;
-mod replicator;
-mod reserve;
 mod segment;
 mod store;
-mod summed;
-mod transactions;
+mod view;
 
-pub use append::{Append, Roll};
 pub use check::{Finding, Remedy, Report, check};
 pub use data_dir::{DataDir, DataDirError, Identity, Mode};
 pub use error::{During, ReadError, Rejection, StorageError, WriteError};
-pub use extent::Extent;
-pub use first_batch::ProducerHistory;
-pub use fs::{DiskFs, File, Fs, MemoryFs, Operation, read_whole, replace_durably};
-pub use ledger::View;
-pub use partition::{
-    Compaction, Listener, Located, Outline, Partition, ReadLimit, Retention, Role, SegmentOutline,
-    Staged, TimestampMatch, Watch,
-};
+pub use fs::checksummed_file::{seal, unseal};
+pub use fs::{DiskFs, File, Fs, read_whole, replace_durably};
+#[cfg(feature = "testing")]
+pub use fs::{MemoryFs, Operation};
+pub use partition::cleanup::compaction::Compaction;
+pub use partition::cleanup::retention::Retention;
+pub use partition::read::by_timestamp::TimestampMatch;
+pub use partition::read::{LocatedBatches, ReadLimit};
+pub use partition::replica::copy::{Outline, SegmentOutline, StagedCopy};
+pub use partition::replica::replicator::{Placed, Placement, Replicator};
+pub use partition::shared::StoreOptions;
+pub use partition::watch::{Listener, Watch};
+pub use partition::write::append::{Append, Roll};
+pub use partition::write::receipt::Receipt;
+pub use partition::{Partition, Role};
+pub use producers::first_batch::ProducerHistory;
+pub use producers::transactions::AbortedTransaction;
 pub use producers::{ActiveProducer, TransactionGuard};
-pub use receipt::Receipt;
-pub use replicator::{Placed, Placement, Replicator};
-pub use store::{PartitionName, Store, StoreOptions};
-pub use summed::{seal, unseal};
-pub use transactions::Aborted;
+pub use segment::extent::Extent;
+pub use store::{PartitionName, Store};
+pub use view::View;

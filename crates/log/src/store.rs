@@ -1,107 +1,36 @@
-//! The partitions of one data directory, and what they share.
+//! The store, which opens, deletes and closes the partitions of one data directory.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use clattering_records::TopicId;
 use parking_lot::{Mutex, RwLock};
 
-use crate::census::Census;
-use crate::directory::Directories;
+use crate::data_dir::directories::Directories;
+use crate::data_dir::reserve::Reserve;
 use crate::error::During;
-use crate::file_cache::FileCache;
-use crate::haste::Haste;
-use crate::journal::{self, Journal, Unrestored};
-use crate::namesakes::Namesakes;
-use crate::parallel::{for_each, try_all, try_all_on};
-use crate::partition::Address;
-use crate::pool::Pool;
-use crate::reserve::Reserve;
-use crate::{DataDir, Fs, Partition, Placed, Placement, ProducerHistory, Role, StorageError};
-
-/// Settings for a whole store.
-#[derive(Clone)]
-pub struct StoreOptions {
-    /// Whether a write is synced before it is published and acknowledged.
-    pub flush_on_ack: bool,
-    /// The size at which a file of the journal is retired. With 0, each partition syncs alone.
-    pub journal_bytes: u64,
-    pub max_writer_threads: usize,
-    /// The most segment files kept open while nothing uses them.
-    pub max_open_files: usize,
-    /// A partition with this much waiting for the disk rejects further appends.
-    pub max_backlog_bytes: usize,
-    /// `producer.id.expiration.ms`.
-    pub producer_expiry: Duration,
-    /// `max.producers`.
-    pub max_producers: usize,
-    /// Is told how long each sync of written records took.
-    pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
-    /// Runs first on each writer thread.
-    pub on_thread_start: Arc<dyn Fn() + Send + Sync>,
-    /// In a cluster, whose own log then makes writes durable.
-    pub placement: Option<Placement>,
-}
-
-impl Default for StoreOptions {
-    fn default() -> Self {
-        Self {
-            flush_on_ack: true,
-            journal_bytes: 32 << 20,
-            max_writer_threads: 16,
-            // Half of macOS's default limit on open files.
-            max_open_files: 128,
-            max_backlog_bytes: 256 << 20,
-            producer_expiry: Duration::from_secs(24 * 60 * 60),
-            max_producers: usize::MAX,
-            on_sync: Arc::new(drop),
-            on_thread_start: Arc::new(|| {}),
-            placement: None,
-        }
-    }
-}
-
-pub(crate) struct Shared {
-    pub fs: Arc<dyn Fs>,
-    pub options: StoreOptions,
-    pub directories: Directories,
-    pub files: FileCache,
-    pub pool: Arc<Pool>,
-    pub journal: Arc<Journal>,
-    pub unrestored: Unrestored,
-    pub reserve: Reserve,
-    pub haste: Haste,
-    /// Filled only in a cluster, and where the file system ignores case.
-    pub namesakes: Namesakes,
-    pub census: Arc<Census>,
-    pub producer_history: Arc<ProducerHistory>,
-}
-
-impl Shared {
-    pub fn must_sync(&self, role: Role) -> bool {
-        self.options.flush_on_ack || role == Role::Metadata
-    }
-
-    pub fn timed<T>(&self, sync: impl FnOnce() -> T) -> T {
-        let started = Instant::now();
-        let outcome = sync();
-        (self.options.on_sync)(started.elapsed());
-        outcome
-    }
-}
+use crate::fs::{for_each, try_all, try_all_on};
+use crate::group_commit::{self, Journal};
+use crate::partition::PartitionInfo;
+use crate::partition::replica::case_collisions::CaseCollisions;
+use crate::partition::shared::Shared;
+use crate::partition::write::inline::InlineWrites;
+use crate::partition::write::writer_pool::WriterPool;
+use crate::producers::count::ProducerLimit;
+use crate::segment::file_cache::FileCache;
+use crate::{DataDir, Partition, Placed, ProducerHistory, Role, StorageError, StoreOptions};
 
 #[derive(Clone, Copy)]
 pub struct PartitionName<'a> {
-    /// The topic's.
+    /// The topic's name.
     pub name: &'a str,
     pub topic: TopicId,
     pub index: i32,
     pub role: Role,
 }
 
-/// Dropping it closes it.
+/// The partitions of one data directory. Dropping the store closes it.
 pub struct Store {
     shared: Arc<Shared>,
     /// The names found at the start, in lower case as some file systems ignore case. No other
@@ -111,21 +40,23 @@ pub struct Store {
     ignores_case: bool,
     /// The deleted partitions whose directories are still to be removed.
     deleted: Mutex<Vec<Arc<Partition>>>,
-    /// Held while those are removed or the store is closed. It is taken before `lifecycle`.
+    /// This lock is held while those directories are removed or the store is closed. It is taken
+    /// before `lifecycle`.
     removing: Mutex<()>,
-    /// Held while a partition is opened or the store is closed.
+    /// This lock is held while a partition is opened or the store is closed.
     lifecycle: Mutex<Lifecycle>,
     root: PathBuf,
 }
 
 struct Lifecycle {
-    /// `None` once closed, which releases the directory's lock.
+    /// This is `None` once the store is closed, which releases the directory's lock.
     data_dir: Option<DataDir>,
     opened: u64,
 }
 
 impl Store {
-    /// Starts with no partition open and no thread. Blocks to replay the journal.
+    /// Opens the store, with no partition open and no thread running. This call blocks to replay
+    /// the journal.
     pub fn open(data_dir: DataDir, mut options: StoreOptions) -> Result<Self, StorageError> {
         let (fs, root) = (data_dir.fs.clone(), data_dir.path().to_owned());
         let directories = Directories::new(fs.clone(), root.clone());
@@ -135,22 +66,22 @@ impl Store {
         let names = fs.list(&root).during("list", &root)?;
         options.flush_on_ack &= fs.is_durable() && options.placement.is_none();
         let reserve = Reserve::new(fs.clone(), &root);
-        let mut unrestored = journal::replay(&*fs, &root, &names)?;
-        if !unrestored.is_empty() {
-            unrestored = reserve.lend(|| journal::replay(&*fs, &root, &names))?;
+        let mut replay_failures = group_commit::replay(&*fs, &root, &names)?;
+        if !replay_failures.is_empty() {
+            replay_failures = reserve.lend(|| group_commit::replay(&*fs, &root, &names))?;
         }
         let journal =
             Arc::new(Journal::new(fs.clone(), root.clone(), options.journal_bytes, &names));
         let shared = Shared {
             directories,
             files: FileCache::new(options.max_open_files),
-            pool: Arc::new(Pool::new(&options, journal.clone())),
-            census: Census::new(options.max_producers),
+            pool: Arc::new(WriterPool::new(&options, journal.clone())),
+            producer_limit: ProducerLimit::new(options.max_producers),
             producer_history: Arc::default(),
-            haste: Haste::new(),
-            namesakes: Namesakes::default(),
+            inline_writes: InlineWrites::new(),
+            case_collisions: CaseCollisions::default(),
             journal,
-            unrestored,
+            replay_failures,
             reserve,
             fs,
             options,
@@ -167,8 +98,8 @@ impl Store {
         })
     }
 
-    /// Opens a partition, or returns it if it is open. Blocks to recover it if its directory
-    /// existed at the start; otherwise the disk is not touched.
+    /// Opens a partition, or returns it if it is open. This call blocks to recover it if its
+    /// directory existed at the start; otherwise the disk is not touched.
     ///
     /// A partition that cannot be recovered is opened all the same, with a [`Partition::fault`].
     pub fn open_partition(
@@ -181,7 +112,7 @@ impl Store {
         self.open_partitions(&[PartitionName { name, topic, index, role }]).remove(0)
     }
 
-    /// The same for several, which are recovered side by side. None may be named twice.
+    /// Opens several partitions, and recovers them in parallel. No partition may be named twice.
     pub fn open_partitions(&self, wanted: &[PartitionName<'_>]) -> Vec<Arc<Partition>> {
         let mut lifecycle = self.lifecycle.lock();
         let is_open = lifecycle.data_dir.is_some();
@@ -195,7 +126,7 @@ impl Store {
             let PartitionName { topic, index, role, .. } = wanted[place];
             self.partition(topic, index).unwrap_or_else(|| {
                 let (serial, name) = (first_serial + place as u64, directory(&wanted[place]));
-                let address = Address {
+                let info = PartitionInfo {
                     serial,
                     topic,
                     index,
@@ -204,7 +135,7 @@ impl Store {
                 };
                 let partition = Arc::new(Partition::open(
                     self.shared.clone(),
-                    address,
+                    info,
                     role,
                     is_on_disk(&wanted[place]),
                 ));
@@ -212,7 +143,7 @@ impl Store {
                     partition.stop_accepting();
                 }
                 if self.ignores_case && self.shared.options.placement.is_some() {
-                    self.shared.namesakes.insert(&partition.address().name, &partition);
+                    self.shared.case_collisions.insert(&partition.info().name, &partition);
                 }
                 self.shared.directories.live.lock().insert(topic);
                 self.topics.write().entry(topic).or_default().insert(index, partition.clone());
@@ -227,32 +158,34 @@ impl Store {
         (0..wanted.len()).map(open).collect()
     }
 
-    /// Must be told of producer ids, and of topics that were deleted before the start.
+    /// Returns the history, which the broker must tell of issued producer ids and of topics that
+    /// were deleted before the start.
     pub fn producer_history(&self) -> &ProducerHistory {
         &self.shared.producer_history
     }
 
-    /// An open partition.
+    /// Returns a partition if it is open.
     pub fn partition(&self, topic: TopicId, index: i32) -> Option<Arc<Partition>> {
         self.topics.read().get(&topic)?.get(&index).cloned()
     }
 
-    /// All that are open.
+    /// Returns all the open partitions.
     pub fn partitions(&self) -> Vec<Arc<Partition>> {
         self.topics.read().values().flat_map(BTreeMap::values).cloned().collect()
     }
 
-    /// Writes the batches that a cluster has committed, each to another partition. Those that need
-    /// syncs are written last and side by side, so that their syncs overlap. Blocks.
-    pub fn commit(&self, rounds: Vec<(TopicId, i32, Placed)>) -> Result<(), StorageError> {
+    /// Writes the batches that a cluster has committed, each write to a different partition. Those
+    /// that need syncs are written last and in parallel, so that their syncs overlap. This call
+    /// blocks.
+    pub fn commit(&self, writes: Vec<(TopicId, i32, Placed)>) -> Result<(), StorageError> {
         let mut slow = Vec::new();
-        for (topic, index, placed) in rounds {
+        for (topic, index, placed) in writes {
             match self.partition(topic, index) {
                 Some(it) if it.next_round_needs_syncs() => {
                     slow.push((it, Mutex::new(Some(placed))))
                 }
                 Some(partition) => partition.commit(placed)?,
-                // Its topic has been deleted.
+                // The partition's topic has been deleted.
                 None => {}
             }
         }
@@ -261,7 +194,8 @@ impl Store {
         })
     }
 
-    /// Fails the topic's pending writes, wakes its watchers and removes its files. Blocks.
+    /// Fails the topic's pending writes, wakes its watchers and removes its files. This call
+    /// blocks.
     ///
     /// Record the deletion durably first. Once this returns, even with an error, the name can be
     /// used again; [`sweep`](Self::sweep) removes whatever a crash or an error has left.
@@ -272,8 +206,9 @@ impl Store {
         if self.shared.options.placement.is_some() { Ok(()) } else { self.remove_deleted_files() }
     }
 
-    /// Deletes a topic, but its files stay until [`remove_deleted_files`](Self::remove_deleted_files) or
-    /// the close. The name can be used again at once. Blocks only for writes in progress.
+    /// Deletes a topic, but its files stay until
+    /// [`remove_deleted_files`](Self::remove_deleted_files) or the close. The name can be used
+    /// again at once. This call blocks only for writes in progress.
     pub fn mark_deleted(&self, topic: TopicId) {
         let Some(partitions) = self.topics.write().remove(&topic) else { return };
         partitions.values().for_each(|partition| partition.mark_deleted());
@@ -283,7 +218,7 @@ impl Store {
         self.deleted.lock().extend(partitions.into_values());
     }
 
-    /// Removes the directories of the topics that have been marked as deleted. Blocks.
+    /// Removes the directories of the topics that have been marked as deleted. This call blocks.
     pub fn remove_deleted_files(&self) -> Result<(), StorageError> {
         let _removing = self.removing.lock();
         let partitions = std::mem::take(&mut *self.deleted.lock());
@@ -291,34 +226,36 @@ impl Store {
         if partitions.is_empty() || self.lifecycle.lock().data_dir.is_none() {
             return Ok(());
         }
-        let addresses = partitions.iter().map(|partition| partition.address());
-        let dirs = Vec::from_iter(addresses.map(|it| (&*it.dir, it.topic, it.index)));
+        let infos = partitions.iter().map(|partition| partition.info());
+        let dirs = Vec::from_iter(infos.map(|it| (&*it.dir, it.topic, it.index)));
         let outcome =
             self.shared.directories.remove_all(&dirs, self.shared.options.placement.is_some());
         let topics = HashSet::<_>::from_iter(dirs.iter().map(|(_, topic, _)| *topic));
         self.shared.directories.deleted.lock().retain(|topic| !topics.contains(topic));
         self.shared.pool.retire_journal();
-        self.shared.namesakes.prune();
+        self.shared.case_collisions.prune();
         outcome
     }
 
-    /// Whether the file system takes names that differ only in letter case for the same.
+    /// Returns whether the file system takes names that differ only in letter case for the same.
     pub fn ignores_case(&self) -> bool {
         self.ignores_case
     }
 
     /// Lets `work` use the room that is kept for when the volume is full. It may write only to a
-    /// partition of [`Role::Metadata`]. Blocks.
+    /// partition of [`Role::Metadata`]. This call blocks.
     pub fn with_reserve<T>(&self, work: impl FnOnce() -> T) -> T {
         self.shared.reserve.lend(work)
     }
 
-    /// Has the journal emptied soon, so that it keeps no copy of records that retention removes.
+    /// Asks for the journal to be emptied soon, so that it keeps no copy of records that retention
+    /// removes.
     pub fn retire_journal(&self) {
         self.shared.pool.retire_journal();
     }
 
-    /// Removes what deleted topics have left behind. Call it once every topic is open. Blocks.
+    /// Removes what deleted topics have left behind. Call it once every topic is open. This call
+    /// blocks.
     ///
     /// A directory goes only if its `partition.metadata` names a topic that is not open and that
     /// `is_deleted`. Others are logged and kept, so that lost metadata does not cost the data too.
@@ -328,8 +265,9 @@ impl Store {
         names.iter().map(sweep).fold(Ok(()), Result::and)
     }
 
-    /// Rejects new commands, finishes the pending ones, syncs, saves checkpoints, joins the threads
-    /// and unlocks the directory. Blocks. An error means that a partition could not be left clean.
+    /// Rejects new appends, finishes the pending ones, syncs, saves checkpoints, joins the threads
+    /// and unlocks the directory. This call blocks. An error means that a partition could not be
+    /// left clean.
     pub fn close(&self) -> Result<(), StorageError> {
         if let Err(failure) = self.remove_deleted_files() {
             tracing::warn!("a deleted topic's files stay until the next start: {failure}");

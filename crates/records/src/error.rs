@@ -1,8 +1,8 @@
-//! Why bytes are not a readable batch.
+//! The error for bytes that are not a readable batch.
 
 use std::io;
 
-/// A fault in a batch's bytes. Reading them again gives the same fault.
+/// An error in a batch's bytes. Reading them again gives the same error.
 #[derive(Debug, thiserror::Error)]
 pub enum BatchError {
     #[error("the batch is cut short")]
@@ -21,4 +21,10 @@ pub enum BatchError {
     TooLarge(usize),
     #[error("a record is invalid: {0}")]
     Record(&'static str),
+}
+
+/// Unwraps the [`BatchError`] inside a decompressor's error, or else reports a failed
+/// decompression.
+pub(crate) fn decompression_error(error: io::Error) -> BatchError {
+    error.downcast().unwrap_or_else(BatchError::Decompression)
 }

@@ -15,7 +15,7 @@ macro_rules! wire_number {
         pub struct $name(pub $inner);
 
         impl $name {
-            /// The wire's way to say "none".
+            /// The value that means "none" on the wire.
             pub const NONE: Self = Self(-1);
         }
 
@@ -67,7 +67,7 @@ impl Add<Duration> for Timestamp {
 impl Sub for Timestamp {
     type Output = Duration;
 
-    /// The time since `earlier`, or zero if that lies ahead.
+    /// Returns the time since `earlier`, or zero if that lies ahead.
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
@@ -78,7 +78,7 @@ impl Sub for Timestamp {
 pub struct TopicId(pub Uuid);
 
 impl TopicId {
-    /// The wire's way to say "none".
+    /// The value that means "none" on the wire.
     pub const NONE: Self = Self(Uuid::nil());
 
     /// Reads the form that `Display` writes.
@@ -88,7 +88,7 @@ impl TopicId {
 }
 
 impl fmt::Display for TopicId {
-    /// Kafka's spelling: 22 characters of URL-safe base64.
+    /// Writes Kafka's spelling, which is 22 characters of URL-safe base64.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&URL_SAFE_NO_PAD.encode(self.0.as_bytes()))
     }

@@ -3,32 +3,33 @@
 //! Only format v2 exists here. A client's bytes enter through [`admit`], stored bytes through
 //! [`Batch::parse`] or [`split`], and the broker's own records through [`BatchBuilder`]. No count
 //! or length in the input is trusted with an allocation.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `batch` | Parses and builds batches, their records and transaction markers. |
+//! | `compression` | Reads and writes Kafka's four codecs. |
+//! | `validation` | Decides whether a producer's batch may be stored. |
+//! | `read_committed` | Hides the records of aborted transactions from a reader. |
+//! | `partitioner` | Chooses the partition for a key. |
+//! | `ids`, `error` | Define offsets, epochs, ids and times, and the parser's error. |
 
-mod admit;
 mod batch;
-mod builder;
-mod codec;
+mod compression;
 mod error;
-mod header;
 mod ids;
-mod isolation;
-mod lz4;
-mod marker;
 mod partitioner;
-mod record;
-mod refusal;
-mod scan;
-mod snappy;
+mod read_committed;
+mod validation;
 
-pub use admit::{Rules, admit};
+pub use batch::builder::{BatchBuilder, BatchRewriter};
+pub use batch::header::{BatchHeader, Producer, TimestampType};
+pub use batch::marker::Marker;
+pub use batch::record::{Header, Record, Records};
 pub use batch::{Batch, split};
-pub use builder::{BatchBuilder, BatchRewriter};
-pub use codec::Codec;
+pub use compression::Codec;
 pub use error::BatchError;
-pub use header::{BatchHeader, Producer, TimestampType};
 pub use ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
-pub use isolation::Isolation;
-pub use marker::Marker;
 pub use partitioner::partition_for_key;
-pub use record::{Header, Record, Records};
-pub use refusal::{RecordError, Refusal, RefusalKind};
+pub use read_committed::Isolation;
+pub use validation::refusal::{RecordError, Refusal, RefusalKind};
+pub use validation::{Rules, admit};

@@ -1,6 +1,6 @@
-//! Where a record with a key belongs.
+//! Chooses the partition for a record with a key.
 
-/// The partition that Java's producer chooses for `key`, out of one or more.
+/// Returns the partition that Java's producer chooses for `key`. `partitions` must be at least 1.
 pub fn partition_for_key(key: &[u8], partitions: i32) -> i32 {
     (murmur2::murmur2(key, murmur2::KAFKA_SEED).cast_signed() & i32::MAX) % partitions
 }

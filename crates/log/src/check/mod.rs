@@ -1,18 +1,19 @@
 //! Verifies a data directory that no broker is using, and repairs it if asked to.
 
 mod repair;
-mod sift;
+mod verify_segment;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clattering_records::Offset;
 
-use self::sift::{Sifted, sift};
-use crate::directory::{self, segment_path};
+use self::verify_segment::{SegmentReport, verify_segment};
+use crate::data_dir::layout::{self, segment_path};
 use crate::error::During;
-use crate::recovery::{Survey, ends_early};
-use crate::{DataDir, Fs, StorageError, journal};
+use crate::group_commit;
+use crate::recovery::{DirectoryListing, ends_early};
+use crate::{DataDir, Fs, StorageError};
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -30,29 +31,30 @@ pub struct Finding {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Remedy {
-    /// A crash has left it, and the next start deals with it.
+    /// A crash caused the finding, and the next start deals with it.
     NextStart,
     NeedsRepair,
-    /// With the file that keeps what was removed, if anything was.
+    /// The damage was repaired. The path names the file that keeps the removed bytes, if there were
+    /// any.
     Repaired(Option<PathBuf>),
-    /// No repair can mend it.
+    /// No repair can fix the damage.
     None,
 }
 
-/// Reads every batch. Only with `repairs` does it change anything. Blocks.
+/// Reads every batch. It changes files only if `repairs` is set. This call blocks.
 pub fn check(data_dir: &DataDir, repairs: bool) -> Result<Report, StorageError> {
     let (fs, root) = (&*data_dir.fs, data_dir.path());
     let mut names = fs.list(root).during("list", root)?;
     names.sort_unstable();
     let mut report = Report::default();
-    for damage in journal::unreadable_parts(fs, root, &names)? {
+    for damage in group_commit::unreadable_parts(fs, root, &names)? {
         let remedy = if repairs { Remedy::Repaired(None) } else { Remedy::NeedsRepair };
         report.findings.push(Finding { what: damage.to_string(), remedy });
     }
     if repairs {
-        journal::replay(fs, root, &names)?.into_values().next().map_or(Ok(()), Err)?;
+        group_commit::replay(fs, root, &names)?.into_values().next().map_or(Ok(()), Err)?;
     }
-    for name in names.iter().filter(|name| directory::is_partition_name(name)) {
+    for name in names.iter().filter(|name| layout::is_partition_name(name)) {
         report.partitions += 1;
         let dir = root.join(name);
         if let Err(failure) = check_partition(fs, &dir, repairs, &mut report) {
@@ -68,25 +70,25 @@ fn check_partition(
     repairs: bool,
     report: &mut Report,
 ) -> Result<(), StorageError> {
-    let suspicion = match journal::check_not_suspect(fs, dir) {
+    let suspicion = match group_commit::check_not_suspect(fs, dir) {
         Err(suspicion @ StorageError::Damaged { .. }) => Some(suspicion.to_string()),
         other => other.map(|()| None)?,
     };
     check_segments(fs, dir, repairs, suspicion.is_some(), report)?;
     let Some(what) = suspicion else { return Ok(()) };
     if repairs {
-        journal::clear_suspect(fs, dir)?;
+        group_commit::clear_suspect(fs, dir)?;
     }
     let remedy = if repairs { Remedy::Repaired(None) } else { Remedy::NeedsRepair };
     report.findings.push(Finding { what, remedy });
     Ok(())
 }
 
-/// A segment, and what is wrong in it.
-struct Examined {
+/// A segment file, and the result of verifying it.
+struct CheckedSegment {
     path: PathBuf,
     base: Offset,
-    sifted: Sifted,
+    checked: SegmentReport,
 }
 
 fn check_segments(
@@ -96,52 +98,56 @@ fn check_segments(
     is_suspect: bool,
     report: &mut Report,
 ) -> Result<(), StorageError> {
-    let owner = directory::checked_owner(fs, dir)?;
-    let survey = Survey::of(fs, dir)?;
-    if owner.is_none() && (survey.saved.is_some() || survey.synced > Offset(0)) {
+    let owner = layout::checked_owner(fs, dir)?;
+    let listing = DirectoryListing::of(fs, dir)?;
+    if owner.is_none() && (listing.saved.is_some() || listing.synced > Offset(0)) {
         return Err(StorageError::damaged(dir, "its segments are gone, and so is its topic's id"));
     }
     let mut segments = Vec::new();
-    for (number, &base) in survey.bases.iter().enumerate() {
-        let draft = survey.unfinished_swaps(dir).find(|draft| draft.offset == base);
-        let path = draft.map_or_else(|| segment_path(dir, base), |draft| draft.path.clone());
-        let sifted = sift(fs, &path, base, survey.bases.get(number + 1).copied())?;
-        report.batches += sifted.batches;
-        report.bytes += sifted.size;
-        segments.push(Examined { path, base, sifted });
+    for (number, &base) in listing.bases.iter().enumerate() {
+        let cleaned_file =
+            listing.unfinished_swaps(dir).find(|cleaned_file| cleaned_file.offset == base);
+        let path = cleaned_file
+            .map_or_else(|| segment_path(dir, base), |cleaned_file| cleaned_file.path.clone());
+        let checked = verify_segment(fs, &path, base, listing.bases.get(number + 1).copied())?;
+        report.batches += checked.batches;
+        report.bytes += checked.size;
+        segments.push(CheckedSegment { path, base, checked });
     }
     let mut findings = Vec::new();
-    for (number, Examined { path, base, sifted }) in segments.iter().enumerate() {
-        for fault in &sifted.faults {
-            let is_torn = number + 1 == segments.len() && fault.offsets.start >= survey.synced;
+    for (number, CheckedSegment { path, base, checked }) in segments.iter().enumerate() {
+        for damage in &checked.damaged_ranges {
+            let is_torn = number + 1 == segments.len() && damage.offsets.start >= listing.synced;
             let (what, remedy) = if is_torn {
                 (
-                    format!("{path:?} has a torn tail from offset {}", fault.offsets.start),
+                    format!("{path:?} has a torn tail from offset {}", damage.offsets.start),
                     Remedy::NextStart,
                 )
             } else {
-                let lost = describe(&fault.offsets);
+                let lost = describe(&damage.offsets);
                 let detail = format!(
                     "{} bytes hold no valid batch ({lost}): {}",
-                    fault.bytes.end - fault.bytes.start,
-                    fault.detail
+                    damage.bytes.end - damage.bytes.start,
+                    damage.detail
                 );
                 (StorageError::damaged(path, detail).to_string(), Remedy::NeedsRepair)
             };
-            findings
-                .push((Finding { what, remedy }, Some(repair::keeping_path(dir, *base, fault))));
+            findings.push((
+                Finding { what, remedy },
+                Some(repair::removed_bytes_path(dir, *base, damage)),
+            ));
         }
     }
     let needs_repair =
         |what: StorageError| Finding { what: what.to_string(), remedy: Remedy::NeedsRepair };
     findings.extend(
-        missing_parts(dir, &survey, &segments).into_iter().map(|loss| (needs_repair(loss), None)),
+        missing_parts(dir, &listing, &segments).into_iter().map(|part| (needs_repair(part), None)),
     );
     let is_damaged = findings.iter().any(|(it, _)| it.remedy == Remedy::NeedsRepair);
     let is_repaired = repairs && (is_damaged || is_suspect);
     let mut outcome = Ok(());
     if is_repaired {
-        outcome = repair::repair(fs, dir, &survey, &segments, is_suspect);
+        outcome = repair::repair(fs, dir, &listing, &segments, is_suspect);
     }
     if repairs && is_damaged {
         outcome = outcome.and_then(|()| repair::discard_checkpoint(fs, dir));
@@ -153,12 +159,17 @@ fn check_segments(
     outcome
 }
 
-/// What the checkpoint or the mark of the last sync knows of, and the segments lack.
-fn missing_parts(dir: &Path, survey: &Survey, segments: &[Examined]) -> Vec<StorageError> {
-    let saved = survey.saved.as_ref().map_or(&[][..], |saved| &saved.segments);
+/// Returns what the segments lack, although the checkpoint or the `.synced` file says that it was
+/// written.
+fn missing_parts(
+    dir: &Path,
+    listing: &DirectoryListing,
+    segments: &[CheckedSegment],
+) -> Vec<StorageError> {
+    let saved = listing.saved.as_ref().map_or(&[][..], |saved| &saved.segments);
     let mut missing = Vec::new();
     for (number, written) in saved.iter().enumerate() {
-        let found = segments.iter().find(|it| it.base == written.base).map(|it| &it.sifted);
+        let found = segments.iter().find(|it| it.base == written.base).map(|it| &it.checked);
         let detail = match found {
             None => format!("it is missing ({})", describe(&(written.base..written.next_offset))),
             Some(found)
@@ -176,10 +187,13 @@ fn missing_parts(dir: &Path, survey: &Survey, segments: &[Examined]) -> Vec<Stor
             missing.push(StorageError::damaged(&stray.path, "the checkpoint does not know it"));
         }
     }
-    let last = segments.last().map(|last| &last.sifted);
+    let last = segments.last().map(|last| &last.checked);
     let end = last.map_or(Offset(0), |last| last.end);
-    if end < survey.synced && missing.is_empty() && last.is_none_or(|last| last.faults.is_empty()) {
-        missing.push(ends_early(dir, end, survey.synced));
+    if end < listing.synced
+        && missing.is_empty()
+        && last.is_none_or(|last| last.damaged_ranges.is_empty())
+    {
+        missing.push(ends_early(dir, end, listing.synced));
     }
     missing
 }

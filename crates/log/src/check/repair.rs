@@ -7,40 +7,40 @@ use std::path::{Path, PathBuf};
 
 use clattering_records::{Batch, LeaderEpoch, Offset};
 
-use super::Examined;
-use super::sift::Fault;
-use crate::cursor::SCAN_WINDOW_BYTES;
-use crate::directory::{REMOVED, SEGMENT, segment_path};
+use super::CheckedSegment;
+use super::verify_segment::DamagedRange;
+use crate::data_dir::layout::{REMOVED, SEGMENT, segment_path};
 use crate::error::During;
 use crate::fs::{if_present, replace_durably};
-use crate::recovery::Survey;
-use crate::{Fs, StorageError, checkpoint};
+use crate::recovery::{DirectoryListing, checkpoint};
+use crate::segment::cursor::SCAN_WINDOW_BYTES;
+use crate::{Fs, StorageError};
 
 /// When the end of a log is lost, nothing says how far it reached. New records start this many offsets
 /// later, which is far more than the journal or the last seconds of writes can hold. Otherwise a
 /// consumer that had read the lost records would skip the new ones.
 const SKIPPED_OFFSETS: i32 = 1_000_000_000;
 
-pub(super) fn keeping_path(dir: &Path, base: Offset, fault: &Fault) -> PathBuf {
-    let Range { start, end } = fault.bytes;
+pub(super) fn removed_bytes_path(dir: &Path, base: Offset, damage: &DamagedRange) -> PathBuf {
+    let Range { start, end } = damage.bytes;
     segment_path(dir, base)
-        .with_extension(format!("{}.{start}-{end}.{REMOVED}", fault.offsets.start))
+        .with_extension(format!("{}.{start}-{end}.{REMOVED}", damage.offsets.start))
 }
 
 /// `is_suspect` says that a damaged journal may have held later records than the segments do.
 pub(super) fn repair(
     fs: &dyn Fs,
     dir: &Path,
-    survey: &Survey,
-    segments: &[Examined],
+    listing: &DirectoryListing,
+    segments: &[CheckedSegment],
     is_suspect: bool,
 ) -> Result<(), StorageError> {
-    let sync_names = || fs.sync_dir(dir).during("sync", dir);
+    let sync_directory = || fs.sync_dir(dir).during("sync", dir);
     // Only the checkpoint knows that these are no part of the log.
-    survey.finish_swaps(fs, dir)?;
-    sync_names()?;
+    listing.finish_swaps(fs, dir)?;
+    sync_directory()?;
     for file in
-        survey.files.iter().filter(|it| it.is(SEGMENT) && !survey.bases.contains(&it.offset))
+        listing.files.iter().filter(|it| it.is(SEGMENT) && !listing.bases.contains(&it.offset))
     {
         fs.remove_file(&file.path).during("remove", &file.path)?;
     }
@@ -49,9 +49,9 @@ pub(super) fn repair(
     }
     // Only a sealed segment may have gaps, so a new segment keeps the end offset.
     let last = segments.last();
-    let found_end = last.map_or(Offset(0), |last| last.sifted.end);
-    let end = found_end.max(survey.synced);
-    if found_end < survey.synced || (is_suspect && last.is_some()) {
+    let found_end = last.map_or(Offset(0), |last| last.checked.end);
+    let end = found_end.max(listing.synced);
+    if found_end < listing.synced || (is_suspect && last.is_some()) {
         let base = last.map_or(end, |last| end.max(last.base + 1));
         let filler = Batch::empty(SKIPPED_OFFSETS).placed(base, LeaderEpoch::NONE);
         replace_durably(fs, &segment_path(dir, base), &filler.to_bytes())?;
@@ -59,28 +59,30 @@ pub(super) fn repair(
         let path = segment_path(dir, end);
         fs.create(&path).during("create", &path)?;
     }
-    sync_names()?;
-    for Examined { base, sifted, .. } in segments.iter().filter(|it| !it.sifted.faults.is_empty()) {
+    sync_directory()?;
+    for CheckedSegment { base, checked, .. } in
+        segments.iter().filter(|it| !it.checked.damaged_ranges.is_empty())
+    {
         let path = segment_path(dir, *base);
-        for fault in &sifted.faults {
+        for damage in &checked.damaged_ranges {
             copy(
                 fs,
                 &path,
-                std::iter::once(fault.bytes.clone()),
-                &keeping_path(dir, *base, fault),
+                std::iter::once(damage.bytes.clone()),
+                &removed_bytes_path(dir, *base, damage),
             )?;
         }
-        let starts = std::iter::once(0).chain(sifted.faults.iter().map(|it| it.bytes.end));
-        let ends = sifted.faults.iter().map(|it| it.bytes.start).chain([sifted.size]);
-        let draft = path.with_extension("tmp");
-        copy(fs, &path, starts.zip(ends).map(|(start, end)| start..end), &draft)?;
-        sync_names()?;
-        fs.rename(&draft, &path).during("rename", &draft)?;
+        let starts = std::iter::once(0).chain(checked.damaged_ranges.iter().map(|it| it.bytes.end));
+        let ends = checked.damaged_ranges.iter().map(|it| it.bytes.start).chain([checked.size]);
+        let temporary = path.with_extension("tmp");
+        copy(fs, &path, starts.zip(ends).map(|(start, end)| start..end), &temporary)?;
+        sync_directory()?;
+        fs.rename(&temporary, &path).during("rename", &temporary)?;
     }
-    sync_names()
+    sync_directory()
 }
 
-/// Has the next start read all the segments, which no longer match the checkpoint.
+/// Makes the next start read all the segments, which no longer match the checkpoint.
 pub(super) fn discard_checkpoint(fs: &dyn Fs, dir: &Path) -> Result<(), StorageError> {
     let saved = dir.join(checkpoint::FILE);
     if_present(fs.rename(&saved, &saved.with_extension(REMOVED))).during("rename", &saved)?;

@@ -129,7 +129,7 @@ impl File for DiskFile {
         self.file.set_len(size)
     }
 
-    /// Goes by its two ends, since pages come and go in order.
+    /// Tests only the first and the last byte, since pages enter and leave the cache in order.
     #[cfg(target_os = "linux")]
     fn is_cached(&self, range: std::ops::Range<u64>) -> bool {
         use rustix::io::{ReadWriteFlags, preadv2};

@@ -3,8 +3,11 @@
 //! Nothing is durable until it is synced: a file's bytes by [`File::sync`], and its name by
 //! [`Fs::sync_dir`] on its directory.
 
+pub(crate) mod checksummed_file;
 mod disk;
+#[cfg(feature = "testing")]
 mod memory;
+mod parallel;
 
 use std::io::{self, IoSlice};
 use std::ops::Range;
@@ -12,7 +15,9 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 pub use disk::DiskFs;
+#[cfg(feature = "testing")]
 pub use memory::{MemoryFs, Operation};
+pub(crate) use parallel::{for_each, try_all, try_all_on};
 
 use crate::StorageError;
 use crate::error::During;
@@ -25,7 +30,7 @@ pub trait Fs: Send + Sync {
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>>;
     /// Makes one directory. Fails with `AlreadyExists` if the name is taken.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
-    /// The names in a directory, less any that are not UTF-8.
+    /// Returns the names in a directory, except those that are not UTF-8.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     /// Renames a file or a directory within its directory.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -33,7 +38,8 @@ pub trait Fs: Send + Sync {
     /// Removes a directory and all that it holds.
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
-    /// Whether only its owner has any right to a file or directory. That holds for all that is made here.
+    /// Returns whether only the owner has any right to a file or directory. Everything that this
+    /// trait creates is private.
     fn is_private(&self, _path: &Path) -> io::Result<bool> {
         Ok(true)
     }
@@ -41,7 +47,7 @@ pub trait Fs: Send + Sync {
     fn make_private(&self, _path: &Path) -> io::Result<()> {
         Ok(())
     }
-    /// False if a sync does nothing.
+    /// Returns false if a sync does nothing.
     fn is_durable(&self) -> bool {
         true
     }
@@ -58,15 +64,17 @@ pub trait File: Send + Sync {
     /// Writes all of `parts` end to end. A failure may leave some of them written.
     fn write_at(&self, parts: &mut [IoSlice<'_>], position: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
-    /// Whether `range` is known to be in the page cache. It does not block.
+    /// Returns whether `range` is known to be in the page cache. It does not block.
     fn is_cached(&self, _range: Range<u64>) -> bool {
         false
     }
-    /// Gives the start of `range` to a socket by `sendfile`, if [`is_cached`](Self::is_cached).
+    /// Sends the start of `range` to a socket with `sendfile`. Call it only if
+    /// [`is_cached`](Self::is_cached) is true.
     fn send(&self, _range: Range<u64>, _socket: BorrowedFd<'_>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
     }
-    /// After a failure the unsynced bytes may be lost, even if a later sync succeeds.
+    /// Makes the file's bytes durable. After a failure the unsynced bytes may be lost, even if a
+    /// later sync succeeds.
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -91,7 +99,7 @@ pub fn read_whole(fs: &dyn Fs, path: &Path) -> Result<Option<Vec<u8>>, StorageEr
     Ok(Some(content))
 }
 
-/// Writes a file, unsynced.
+/// Writes a file without syncing it.
 pub(crate) fn write_whole(
     fs: &dyn Fs,
     path: &Path,
@@ -102,15 +110,15 @@ pub(crate) fn write_whole(
     Ok(file)
 }
 
-/// Gives a small file new content, of which a crash leaves all or nothing.
+/// Replaces a small file atomically and durably.
 pub fn replace_durably(fs: &dyn Fs, path: &Path, content: &[u8]) -> Result<(), StorageError> {
-    let (draft, dir) = (path.with_extension("tmp"), path.parent().unwrap_or(path));
-    write_whole(fs, &draft, content)?.sync().during("sync", &draft)?;
-    fs.rename(&draft, path).during("rename", &draft)?;
+    let (temporary, dir) = (path.with_extension("tmp"), path.parent().unwrap_or(path));
+    write_whole(fs, &temporary, content)?.sync().during("sync", &temporary)?;
+    fs.rename(&temporary, path).during("rename", &temporary)?;
     fs.sync_dir(dir).during("sync", dir)
 }
 
-/// The parts of a write of `size` zeros.
+/// Returns the buffers for a write of `size` zeros.
 pub(crate) fn zeros<'a>(size: u64) -> impl Iterator<Item = IoSlice<'a>> {
     static PAGE: [u8; 4096] = [0; 4096];
     let part = move |start| IoSlice::new(&PAGE[..PAGE.len().min((size - start) as usize)]);

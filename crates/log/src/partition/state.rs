@@ -1,7 +1,7 @@
-//! A partition's memory: the published ledger, and the commands applied on top of it.
+//! A partition's state in memory: the published log, and the queue of writes on top of it.
 //!
-//! No batch touches the ledger before it is written. What pending batches change is kept apart,
-//! so undoing them is a matter of dropping it. Nothing here reads a clock or does I/O.
+//! No batch changes the log's state before it is written. What the pending batches change is kept
+//! apart, so a rollback only has to drop that. Nothing here does I/O.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -12,25 +12,25 @@ use clattering_records::{
     Batch, LeaderEpoch, Offset, Producer, ProducerId, Timestamp, TimestampType,
 };
 
-use super::{Address, Listener};
-
-use crate::arrivals::Arrivals;
-use crate::census::Headcount;
-use crate::ledger::Ledger;
-use crate::producers::{self, ProducerState, Remembered};
-use crate::receipt::Completion;
-use crate::segment::{Tail, date_of};
-use crate::store::Shared;
-use crate::{Append, Placed, Receipt, Rejection, Roll, StorageError, WriteError};
+use super::PartitionInfo;
+use crate::log_state::LogState;
+use crate::partition::read::publish_times::PublishTimes;
+use crate::partition::shared::Shared;
+use crate::partition::write::receipt::Completion;
+use crate::producers::count::ProducerCount;
+use crate::producers::{self, ProducerState, RecentBatch};
+use crate::segment::{Tail, effective_timestamp};
+use crate::{Append, Listener, Placed, Receipt, Rejection, Roll, StorageError, View, WriteError};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
-/// Up to here, a second copy in the journal costs less than a sync of the segment.
-pub(super) const SMALL_ROUND_BYTES: usize = 64 << 10;
+/// Up to this size, a second copy in the journal costs less than a sync of the segment.
+pub(super) const SMALL_WRITE_BYTES: usize = 64 << 10;
 
-/// A replicated round takes no more once it has this much, which bounds what a proposal carries.
-const REPLICATED_ROUND_BYTES: usize = 2 << 20;
+/// A replicated write takes no more batches once it has this size, which bounds the size of a
+/// proposal.
+const REPLICATED_WRITE_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
@@ -40,7 +40,7 @@ pub(super) enum Status {
 }
 
 /// A batch that has its offsets and awaits the disk.
-pub(super) struct Entry {
+pub(super) struct PendingBatch {
     pub batch: Batch,
     /// The base offset of the segment that it goes in.
     pub segment: Offset,
@@ -48,65 +48,66 @@ pub(super) struct Entry {
 }
 
 /// The batches that share one write and one sync.
-pub(super) struct Round {
-    pub entries: Vec<Entry>,
-    /// How many more bytes may join it.
+pub(super) struct PendingWrite {
+    pub entries: Vec<PendingBatch>,
+    /// The number of bytes that may still join this write.
     room: usize,
     roll: Roll,
     completion: Arc<Completion>,
 }
 
-impl Round {
+impl PendingWrite {
     fn holds(&self, offset: Offset) -> bool {
         self.entries.last().is_some_and(|last| offset < last.batch.next_offset())
     }
 }
 
 /// How the partition will look once all pending batches are published.
-struct Ahead {
+struct Unpublished {
     next_offset: Offset,
     tail: Option<Tail>,
-    /// Only those with a pending batch.
+    /// This holds only the producers that have a pending batch.
     producers: BTreeMap<ProducerId, ProducerState>,
     bytes: usize,
 }
 
-impl Ahead {
-    fn level_with(ledger: &Ledger) -> Self {
-        let next_offset = ledger.view().high_watermark;
-        Self { next_offset, tail: ledger.tail(), producers: BTreeMap::new(), bytes: 0 }
+impl Unpublished {
+    fn none_after(log: &LogState) -> Self {
+        let next_offset = log.view().high_watermark;
+        Self { next_offset, tail: log.tail(), producers: BTreeMap::new(), bytes: 0 }
     }
 }
 
 pub(super) struct State {
     pub status: Status,
-    pub ledger: Ledger,
+    pub log: LogState,
     pub watchers: Vec<Arc<dyn Listener>>,
-    /// Whether the pool or the replicator has this partition, in its queue or in hand.
+    /// True while the writer pool or the replicator has this partition in its queue, or is writing
+    /// it.
     pub scheduled: bool,
-    /// How often a copy has replaced the ledger.
+    /// The number of times that a copy of another replica has replaced the log.
     pub copies: u32,
-    ahead: Ahead,
-    writing: Option<Arc<Round>>,
-    /// Oldest first. Only a replicated partition has more than one.
-    queued: VecDeque<Round>,
+    unpublished: Unpublished,
+    writing: Option<Arc<PendingWrite>>,
+    /// The pending writes, oldest first. Only a replicated partition has more than one.
+    queued: VecDeque<PendingWrite>,
     next_expiry_check: Timestamp,
-    headcount: Headcount,
+    producer_count: ProducerCount,
     /// What compaction or the scan has found. Reads are verified while this is set.
     pub found_damage: Option<Box<StorageError>>,
-    pub arrivals: Option<Box<Arrivals>>,
+    pub publish_times: Option<Box<PublishTimes>>,
 }
 
 impl State {
-    pub fn new(ledger: Ledger, mut headcount: Headcount) -> Self {
-        headcount.set(ledger.producers.len());
+    pub fn new(log: LogState, mut producer_count: ProducerCount) -> Self {
+        producer_count.set(log.producers.len());
         Self {
-            headcount,
-            arrivals: None,
+            producer_count,
+            publish_times: None,
             found_damage: None,
             status: Status::Open,
-            ahead: Ahead::level_with(&ledger),
-            ledger,
+            unpublished: Unpublished::none_after(&log),
+            log,
             watchers: Vec::new(),
             scheduled: false,
             writing: None,
@@ -116,10 +117,10 @@ impl State {
         }
     }
 
-    pub fn apply(
+    pub fn enqueue(
         &mut self,
         append: Append,
-        address: &Address,
+        info: &PartitionInfo,
         shared: &Shared,
     ) -> Result<Receipt, Rejection> {
         let options = &shared.options;
@@ -129,7 +130,7 @@ impl State {
             Status::Deleted => return Err(Rejection::Deleted),
         }
         let Append { batch, leader_epoch, now, expect_offset, roll, guard } = append;
-        let actual = self.ahead.next_offset;
+        let actual = self.unpublished.next_offset;
         if let Some(expected) = expect_offset.filter(|&expected| expected != actual) {
             return Err(Rejection::UnexpectedOffset { expected, actual });
         }
@@ -143,104 +144,111 @@ impl State {
                 producers::check(self.producer(producer.id), producer, &batch, guard, || {
                     shared.producer_history.check_first_batch(
                         producer,
-                        address.topic,
-                        &address.name,
+                        info.topic,
+                        &info.name,
                         actual > Offset(0),
-                        &self.ledger.forgotten,
+                        &self.log.forgotten,
                     )
                 })?
         {
-            return Ok(self.repeat(original));
+            return Ok(self.receipt_for_duplicate(original));
         }
         // A coordinator's batches have no sequence, and are never turned away.
         if batch
             .producer()
             .is_some_and(|it| it.base_sequence >= 0 && self.producer(it.id).is_none())
         {
-            self.headcount.check_room()?;
+            self.producer_count.check_room()?;
         }
-        if self.ahead.bytes >= options.max_backlog_bytes {
-            self.hold_place_of(&batch);
+        if self.unpublished.bytes >= options.max_backlog_bytes {
+            self.expect_retry_of(&batch);
             return Err(Rejection::Backlog);
         }
-        let room = if options.placement.is_some() { REPLICATED_ROUND_BYTES } else { usize::MAX };
+        let room = if options.placement.is_some() { REPLICATED_WRITE_BYTES } else { usize::MAX };
         Ok(self.append(batch, now, roll, room))
     }
 
     pub fn expire_producers(&mut self, now: Timestamp, max_idle: Duration) {
         if now >= self.next_expiry_check {
-            for id in self.ledger.producers.expire(now, max_idle) {
-                self.ledger.forgotten.insert(id);
+            for id in self.log.producers.expire(now, max_idle) {
+                self.log.forgotten.insert(id);
             }
-            self.headcount.set(self.ledger.producers.len());
+            self.producer_count.set(self.log.producers.len());
             self.next_expiry_check = now + EXPIRY_CHECK_INTERVAL.min(max_idle);
         }
     }
 
     pub fn producer(&self, id: ProducerId) -> Option<&ProducerState> {
-        self.ahead.producers.get(&id).or_else(|| self.ledger.producers.get(id))
+        self.unpublished.producers.get(&id).or_else(|| self.log.producers.get(id))
     }
 
     /// Some unknown producers may start anywhere. When such a first batch is turned away, the batches
     /// in flight behind it must not take its place, or its retry would be out of order.
-    fn hold_place_of(&mut self, batch: &Batch) {
+    fn expect_retry_of(&mut self, batch: &Batch) {
         if let Some(producer) = batch.producer()
             && self.producer(producer.id).is_none()
         {
-            self.ledger.producers.enrol(producer);
-            self.headcount.set(self.ledger.producers.len());
+            self.log.producers.get_or_insert(producer);
+            self.producer_count.set(self.log.producers.len());
         }
     }
 
-    fn repeat(&self, original: Remembered) -> Receipt {
-        let Remembered { base_offset, next_offset, max_timestamp, .. } = original;
-        let view = self.ledger.view();
+    fn receipt_for_duplicate(&self, original: RecentBatch) -> Receipt {
+        let RecentBatch { base_offset, next_offset, max_timestamp, .. } = original;
+        let view = self.log.view();
         let mut pending = self.writing.as_deref().into_iter().chain(&self.queued);
-        let round =
-            pending.find(|round| base_offset >= view.high_watermark && round.holds(base_offset));
+        let write =
+            pending.find(|write| base_offset >= view.high_watermark && write.holds(base_offset));
         Receipt {
             base_offset,
             next_offset,
             log_append_time: max_timestamp,
             log_start: view.log_start,
-            completion: round.map(|round| round.completion.clone()),
+            completion: write.map(|write| write.completion.clone()),
         }
     }
 
-    /// A new round has so much `room`.
+    /// Gives the batch a segment and queues it. If that starts a new pending write, the write takes
+    /// up to `room` bytes.
     fn append(&mut self, batch: Batch, now: Timestamp, roll: Roll, room: usize) -> Receipt {
         if let Some(producer) = batch.producer() {
-            self.producer_ahead(producer).record(producer, &batch, now);
+            self.unpublished_producer(producer).record(producer, &batch, now);
         }
         let size = batch.size() as u64;
-        let date = date_of(&batch, now);
+        let timestamp = effective_timestamp(&batch, now);
         let goes_on = |tail: &Tail| {
             tail.size > 0
                 && tail.size + size <= roll.segment_bytes
-                && if tail.is_dated { batch.max_timestamp() } else { date } - tail.first_date
+                && if tail.has_timestamps { batch.max_timestamp() } else { timestamp }
+                    - tail.first_timestamp
                     <= roll.segment_age
         };
-        let fresh = Tail { base: batch.base_offset(), size: 0, first_date: date, is_dated: false };
-        let tail = self.ahead.tail.filter(goes_on).unwrap_or(fresh);
-        self.ahead.tail = Some(Tail {
+        let fresh = Tail {
+            base: batch.base_offset(),
+            size: 0,
+            first_timestamp: timestamp,
+            has_timestamps: false,
+        };
+        let tail = self.unpublished.tail.filter(goes_on).unwrap_or(fresh);
+        self.unpublished.tail = Some(Tail {
             size: tail.size + size,
-            is_dated: tail.is_dated || batch.max_timestamp().0 >= 0,
+            has_timestamps: tail.has_timestamps || batch.max_timestamp().0 >= 0,
             ..tail
         });
-        self.ahead.next_offset = batch.next_offset();
-        self.ahead.bytes += batch.size();
+        self.unpublished.next_offset = batch.next_offset();
+        self.unpublished.bytes += batch.size();
 
         if self.queued.back().is_none_or(|last| last.room == 0) {
             self.queued.reserve_exact(1);
-            self.queued.push_back(Round {
+            self.queued.push_back(PendingWrite {
                 entries: Vec::new(),
                 room,
                 roll,
                 completion: Arc::default(),
             });
         }
-        let round = self.queued.back_mut().expect("a round is open");
-        round.room = round.room.saturating_sub(batch.size());
+        let write = self.queued.back_mut().expect("a pending write is queued");
+        write.room = write.room.saturating_sub(batch.size());
         let receipt = Receipt {
             base_offset: batch.base_offset(),
             next_offset: batch.next_offset(),
@@ -248,37 +256,38 @@ impl State {
                 TimestampType::CreateTime => Timestamp::NONE,
                 TimestampType::LogAppendTime => batch.max_timestamp(),
             },
-            log_start: self.ledger.view().log_start,
-            completion: Some(round.completion.clone()),
+            log_start: self.log.view().log_start,
+            completion: Some(write.completion.clone()),
         };
-        round.entries.push(Entry { batch, segment: tail.base, now });
+        write.entries.push(PendingBatch { batch, segment: tail.base, now });
         receipt
     }
 
-    fn producer_ahead(&mut self, producer: Producer) -> &mut ProducerState {
-        self.ahead.producers.entry(producer.id).or_insert_with(|| {
-            let published = self.ledger.producers.get(producer.id).cloned();
+    fn unpublished_producer(&mut self, producer: Producer) -> &mut ProducerState {
+        self.unpublished.producers.entry(producer.id).or_insert_with(|| {
+            let published = self.log.producers.get(producer.id).cloned();
             published.unwrap_or_else(|| ProducerState::expecting(producer))
         })
     }
 
-    /// Seals the last segment, and sends the batches that were queued for it to a new one. No
-    /// round may be under way.
+    /// Seals the last segment, and sends the batches that were queued for it to a new one. No write
+    /// may be under way.
     pub fn roll(&mut self) {
-        let Some(sealed) = self.ledger.tail() else { return };
-        let base = self.ledger.view().high_watermark;
-        self.ledger.enter_segment(base);
-        let mut tail = Tail { base, size: 0, first_date: Timestamp::NONE, is_dated: false };
-        let queued = self.queued.iter_mut().flat_map(|round| &mut round.entries);
+        let Some(sealed) = self.log.tail() else { return };
+        let base = self.log.view().high_watermark;
+        self.log.enter_segment(base);
+        let mut tail =
+            Tail { base, size: 0, first_timestamp: Timestamp::NONE, has_timestamps: false };
+        let queued = self.queued.iter_mut().flat_map(|write| &mut write.entries);
         for entry in queued.filter(|entry| entry.segment == sealed.base) {
             if tail.size == 0 {
-                tail.first_date = date_of(&entry.batch, entry.now);
+                tail.first_timestamp = effective_timestamp(&entry.batch, entry.now);
             }
             tail.size += entry.batch.size() as u64;
             entry.segment = base;
         }
-        if self.ahead.tail.is_some_and(|ahead| ahead.base == sealed.base) {
-            self.ahead.tail = Some(tail);
+        if self.unpublished.tail.is_some_and(|unpublished| unpublished.base == sealed.base) {
+            self.unpublished.tail = Some(tail);
         }
     }
 
@@ -286,32 +295,32 @@ impl State {
         !self.queued.is_empty()
     }
 
-    /// The epoch in which the queued batches were decided.
+    /// Returns the epoch in which the queued batches were accepted.
     pub fn queued_epoch(&self) -> Option<LeaderEpoch> {
         Some(self.queued.front()?.entries.first()?.batch.leader_epoch())
     }
 
-    /// Whether the oldest queued round goes into a segment that does not exist yet.
-    pub fn next_round_starts_a_segment(&self) -> bool {
-        let last = self.queued.front().and_then(|round| round.entries.last());
-        last.is_some_and(|last| Some(last.segment) != self.ledger.tail().map(|tail| tail.base))
+    /// Returns whether the oldest queued write goes into a segment that does not exist yet.
+    pub fn next_write_starts_a_segment(&self) -> bool {
+        let last = self.queued.front().and_then(|write| write.entries.last());
+        last.is_some_and(|last| Some(last.segment) != self.log.tail().map(|tail| tail.base))
     }
 
-    /// Closes the oldest queued round and copies it, if it was decided in `epoch`.
-    pub fn seal_round(&mut self, epoch: LeaderEpoch) -> Option<Placed> {
+    /// Closes the oldest queued write and returns a copy of it, if it was accepted in `epoch`.
+    pub fn propose_write(&mut self, epoch: LeaderEpoch) -> Option<Placed> {
         self.queued_epoch().filter(|queued| *queued == epoch)?;
-        let round = self.queued.front_mut()?;
-        round.room = 0;
-        let batches = round.entries.iter().map(|entry| entry.batch.clone()).collect();
-        Some(Placed { batches, now: round.entries.last()?.now, roll: round.roll })
+        let write = self.queued.front_mut()?;
+        write.room = 0;
+        let batches = write.entries.iter().map(|entry| entry.batch.clone()).collect();
+        Some(Placed { batches, now: write.entries.last()?.now, roll: write.roll })
     }
 
-    /// Begins the round of batches that a cluster has committed. If another leader decided them,
-    /// all that is queued here rests on a log that never came to be.
-    pub fn begin_committed(&mut self, placed: Placed) -> Arc<Round> {
+    /// Makes the batches that the cluster has committed the oldest queued write. If another leader
+    /// accepted them, everything that was queued here is rolled back, as its offsets are now taken.
+    pub fn queue_committed(&mut self, placed: Placed) {
         let place = |batch: &Batch| (batch.leader_epoch(), batch.base_offset());
-        let is_own = self.queued.front().is_some_and(|round| {
-            round.entries.iter().map(|it| place(&it.batch)).eq(placed.batches.iter().map(place))
+        let is_own = self.queued.front().is_some_and(|write| {
+            write.entries.iter().map(|it| place(&it.batch)).eq(placed.batches.iter().map(place))
         });
         if !is_own {
             self.roll_back(&WriteError::NotLeader);
@@ -319,47 +328,50 @@ impl State {
                 self.append(batch, placed.now, placed.roll, usize::MAX);
             }
         }
-        self.begin_round().expect("a committed round has batches")
     }
 
-    /// Whether little is pending, and all of it for the last segment that there is.
-    pub fn has_small_round(&self) -> bool {
-        self.has_round_within(SMALL_ROUND_BYTES)
+    /// Returns whether the pending batches are few enough for group commit, and all go into the
+    /// existing last segment.
+    pub fn has_small_write(&self) -> bool {
+        self.has_plain_write_within(SMALL_WRITE_BYTES)
     }
 
-    pub fn has_round_within(&self, bytes: usize) -> bool {
+    pub fn has_plain_write_within(&self, bytes: usize) -> bool {
         let base = |tail: Option<Tail>| tail.map(|tail| tail.base);
-        self.ahead.bytes <= bytes && base(self.ahead.tail) == base(self.ledger.tail())
+        self.unpublished.bytes <= bytes && base(self.unpublished.tail) == base(self.log.tail())
     }
 
     /// Hands the queued batches to a writer, who must then publish them or roll back.
-    pub fn begin_round(&mut self) -> Option<Arc<Round>> {
+    pub fn begin_write(&mut self) -> Option<Arc<PendingWrite>> {
         self.writing = self.queued.pop_front().map(Arc::new);
         self.writing.clone()
     }
 
-    /// Shows the round that was being written to readers, and completes its receipts.
+    /// Shows the active write to readers, and completes its receipts.
     pub fn publish(&mut self) {
-        let Some(round) = self.writing.take() else { return };
-        for Entry { batch, segment, now } in &round.entries {
-            self.ledger.fold(*segment, batch, *now);
-            self.ahead.bytes -= batch.size();
+        let Some(write) = self.writing.take() else { return };
+        let stable = self.log.view().last_stable;
+        for PendingBatch { batch, segment, now } in &write.entries {
+            self.log.apply(*segment, batch, *now);
+            self.unpublished.bytes -= batch.size();
         }
-        let published = self.ledger.view().high_watermark;
-        self.ahead.producers.retain(|_, producer| producer.next_offset > published);
-        self.headcount.set(self.ledger.producers.len());
-        // Watchers first: a fetch session that follows an acknowledgement must know of the write.
+        let View { high_watermark: published, last_stable, .. } = self.log.view();
+        self.publish_times.get_or_insert_default().note(stable, last_stable);
+        self.unpublished.producers.retain(|_, producer| producer.next_offset > published);
+        self.producer_count.set(self.log.producers.len());
+        // Watchers are woken first, because a fetch session that follows an acknowledgement must
+        // know of the write.
         self.wake_watchers();
-        round.completion.complete(Ok(()));
+        write.completion.complete(Ok(()));
     }
 
-    /// Fails every pending append, as each was decided on top of those before it.
+    /// Fails every pending append, since each one's offsets and sequence depend on those before it.
     pub fn roll_back(&mut self, error: &WriteError) {
-        self.ahead = Ahead::level_with(&self.ledger);
+        self.unpublished = Unpublished::none_after(&self.log);
         let (writing, queued) = (mem::take(&mut self.writing), mem::take(&mut self.queued));
-        for round in writing.as_deref().into_iter().chain(&queued) {
-            round.entries.iter().for_each(|entry| self.hold_place_of(&entry.batch));
-            round.completion.complete(Err(error.clone()));
+        for write in writing.as_deref().into_iter().chain(&queued) {
+            write.entries.iter().for_each(|entry| self.expect_retry_of(&entry.batch));
+            write.completion.complete(Err(error.clone()));
         }
     }
 

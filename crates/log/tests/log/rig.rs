@@ -23,7 +23,7 @@ pub fn open_store(fs: &MemoryFs, options: StoreOptions) -> Store {
     Store::open(dir.unwrap(), options).unwrap()
 }
 
-/// Each round syncs its own segment, where a test can watch it.
+/// Each write syncs its own segment, where a test can watch it.
 pub fn without_journal() -> StoreOptions {
     StoreOptions { journal_bytes: 0, ..StoreOptions::default() }
 }

@@ -1,7 +1,7 @@
 //! A file system in memory, for tests: it can fail any operation, and lose what was not synced.
 //!
-//! It is as unkind as Linux. A failed write leaves half of its bytes, and a failed sync forgets
-//! that the bytes were dirty, so the next sync succeeds without saving them.
+//! It fails as Linux does. A failed write leaves half of its bytes, and a failed sync forgets that
+//! the bytes were dirty, so the next sync succeeds without saving them.
 
 mod tree;
 
@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use self::tree::{Content, Dir, Node, Outage, copy, lose_power};
+use self::tree::{Content, Dir, Inode, PowerLoss, copy, lose_power};
 use super::{File, Fs};
 
 /// What a [`MemoryFs`] is about to do.
@@ -37,17 +37,17 @@ type SyncFilter = fn(Operation, &Path) -> bool;
 
 /// A file system in memory. Clones share it. Relative paths start at the root.
 #[derive(Clone, Default)]
-pub struct MemoryFs(Arc<Machine>);
+pub struct MemoryFs(Arc<MemoryDisk>);
 
 #[derive(Default)]
-struct Machine {
+struct MemoryDisk {
     root: Arc<Mutex<Dir>>,
     locks: Mutex<HashSet<PathBuf>>,
     hook: Mutex<Option<Hook>>,
     skips: Mutex<Option<SyncFilter>>,
     ignores_case: bool,
-    /// Shared by operations, and held alone to take an image.
-    stillness: RwLock<()>,
+    /// Operations share this lock, and taking a snapshot of the disk holds it exclusively.
+    snapshot_lock: RwLock<()>,
 }
 
 impl MemoryFs {
@@ -64,34 +64,35 @@ impl MemoryFs {
         *self.0.hook.lock() = None;
     }
 
-    /// The disk as a new process would find it if this one were killed now. What was unsynced
-    /// is there, and still unsynced.
+    /// Returns the disk as a new process would find it if this one were killed now. Unsynced bytes
+    /// are still there, and still unsynced.
     pub fn after_kill(&self) -> Self {
-        let _still = self.0.stillness.write();
+        let _no_operations = self.0.snapshot_lock.write();
         Self::with_root(copy(&self.0.root.lock(), &mut Default::default()), self.0.ignores_case)
     }
 
-    /// A copy that keeps the letter case of names but ignores it in look-ups, as macOS does.
+    /// Returns a copy that keeps the letter case of names but ignores it in look-ups, as macOS
+    /// does.
     pub fn ignoring_case(&self) -> Self {
-        let _still = self.0.stillness.write();
+        let _no_operations = self.0.snapshot_lock.write();
         Self::with_root(copy(&self.0.root.lock(), &mut Default::default()), true)
     }
 
-    /// The disk as it would be if power failed now. Unsynced names are gone. `survivors` is told
-    /// how many unsynced bytes a file has, and says how many of them reached the disk.
+    /// Returns the disk as it would be if power failed now. Unsynced names are gone. `survivors` is
+    /// told how many unsynced bytes a file has, and says how many of them reached the disk.
     pub fn after_power_loss(&self, mut survivors: impl FnMut(usize) -> usize) -> Self {
-        self.after(Outage::InOrder(&mut survivors))
+        self.after(PowerLoss::InOrder(&mut survivors))
     }
 
-    /// The same, but each unsynced change of a name, and each unsynced sector, has reached the disk
-    /// or not by itself. `chance` gives a number below the one that it is given.
+    /// Works like [`after_power_loss`](Self::after_power_loss), but each unsynced change of a name
+    /// and each unsynced sector survives independently. `chance(n)` must return a number below `n`.
     pub fn after_disorderly_power_loss(&self, mut chance: impl FnMut(usize) -> usize) -> Self {
-        self.after(Outage::Disorderly(&mut chance))
+        self.after(PowerLoss::Disorderly(&mut chance))
     }
 
-    fn after(&self, mut outage: Outage<'_>) -> Self {
-        let _still = self.0.stillness.write();
-        Self::with_root(lose_power(&self.0.root.lock(), &mut outage), self.0.ignores_case)
+    fn after(&self, mut power_loss: PowerLoss<'_>) -> Self {
+        let _no_operations = self.0.snapshot_lock.write();
+        Self::with_root(lose_power(&self.0.root.lock(), &mut power_loss), self.0.ignores_case)
     }
 
     /// From now on, the syncs that `skips` picks succeed without doing anything.
@@ -105,27 +106,31 @@ impl MemoryFs {
 
     fn with_root(root: Dir, ignores_case: bool) -> Self {
         let root = Arc::new(Mutex::new(root));
-        Self(Arc::new(Machine { root, ignores_case, ..Machine::default() }))
+        Self(Arc::new(MemoryDisk { root, ignores_case, ..MemoryDisk::default() }))
     }
 
-    /// The spelling under which `dir` has `name`, or would get it.
+    /// Returns the spelling under which `dir` has `name`, or would get it.
     fn stored_name(&self, dir: &Mutex<Dir>, name: &str) -> String {
         let find = || dir.lock().entries.keys().find(|it| it.eq_ignore_ascii_case(name)).cloned();
         self.0.ignores_case.then(find).flatten().unwrap_or_else(|| name.to_owned())
     }
 
-    fn consult(
+    fn call_hook(
         &self,
         operation: Operation,
         path: &Path,
     ) -> (io::Result<()>, RwLockReadGuard<'_, ()>) {
         let hook = self.0.hook.lock().clone();
-        (hook.map_or(Ok(()), |hook| hook(operation, path)), self.0.stillness.read())
+        (hook.map_or(Ok(()), |hook| hook(operation, path)), self.0.snapshot_lock.read())
     }
 
-    fn permit(&self, operation: Operation, path: &Path) -> io::Result<RwLockReadGuard<'_, ()>> {
-        let (outcome, moving) = self.consult(operation, path);
-        outcome.map(|()| moving)
+    fn begin_operation(
+        &self,
+        operation: Operation,
+        path: &Path,
+    ) -> io::Result<RwLockReadGuard<'_, ()>> {
+        let (outcome, in_progress) = self.call_hook(operation, path);
+        outcome.map(|()| in_progress)
     }
 
     fn dir(&self, path: &Path) -> io::Result<Arc<Mutex<Dir>>> {
@@ -135,14 +140,14 @@ impl MemoryFs {
             let name = self.stored_name(&dir, &name.to_string_lossy());
             let child = dir.lock().entries.get(&name).cloned();
             match child.ok_or(ErrorKind::NotFound)? {
-                Node::Dir(child) => dir = child,
-                Node::File(_) => return Err(ErrorKind::NotADirectory.into()),
+                Inode::Dir(child) => dir = child,
+                Inode::File(_) => return Err(ErrorKind::NotADirectory.into()),
             }
         }
         Ok(dir)
     }
 
-    /// The directory that holds `path`, and the name in it.
+    /// Returns the directory that holds `path`, and the name in it.
     fn place(&self, path: &Path) -> io::Result<(Arc<Mutex<Dir>>, String)> {
         let name = path.file_name().ok_or(ErrorKind::AlreadyExists)?.to_string_lossy();
         if name.len() > 255 {
@@ -153,27 +158,27 @@ impl MemoryFs {
         Ok((dir, name))
     }
 
-    fn handle(&self, path: &Path, node: Node) -> io::Result<MemoryFile> {
-        match node {
-            Node::File(content) => Ok(MemoryFile { fs: self.clone(), path: path.into(), content }),
-            Node::Dir(_) => Err(ErrorKind::IsADirectory.into()),
+    fn handle(&self, path: &Path, inode: Inode) -> io::Result<MemoryFile> {
+        match inode {
+            Inode::File(content) => Ok(MemoryFile { fs: self.clone(), path: path.into(), content }),
+            Inode::Dir(_) => Err(ErrorKind::IsADirectory.into()),
         }
     }
 }
 
 impl Fs for MemoryFs {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        let _moving = self.permit(Operation::Open, path)?;
+        let _in_progress = self.begin_operation(Operation::Open, path)?;
         let (dir, name) = self.place(path)?;
-        let node = dir.lock().entries.get(&name).cloned().ok_or(ErrorKind::NotFound)?;
-        Ok(Box::new(self.handle(path, node)?))
+        let inode = dir.lock().entries.get(&name).cloned().ok_or(ErrorKind::NotFound)?;
+        Ok(Box::new(self.handle(path, inode)?))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        let _moving = self.permit(Operation::Create, path)?;
+        let _in_progress = self.begin_operation(Operation::Create, path)?;
         let (dir, name) = self.place(path)?;
-        let node = dir.lock().get_or_add(name, Node::File(Arc::default()));
-        let file = self.handle(path, node)?;
+        let inode = dir.lock().get_or_add(name, Inode::File(Arc::default()));
+        let file = self.handle(path, inode)?;
         file.content.lock().resize(0);
         Ok(Box::new(file))
     }
@@ -183,28 +188,28 @@ impl Fs for MemoryFs {
         if dir.lock().entries.contains_key(&name) {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        let _moving = self.permit(Operation::CreateDir, path)?;
-        dir.lock().get_or_add(name, Node::Dir(Arc::default()));
+        let _in_progress = self.begin_operation(Operation::CreateDir, path)?;
+        dir.lock().get_or_add(name, Inode::Dir(Arc::default()));
         Ok(())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        let _moving = self.permit(Operation::List, dir)?;
+        let _in_progress = self.begin_operation(Operation::List, dir)?;
         Ok(self.dir(dir)?.lock().entries.keys().cloned().collect())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let _moving = self.permit(Operation::Rename, from)?;
+        let _in_progress = self.begin_operation(Operation::Rename, from)?;
         let ((dir, from), (_, to)) = (self.place(from)?, self.place(to)?);
         let mut dir = dir.lock();
-        if let Some(Node::Dir(_)) = dir.entries.get(&to) {
+        if let Some(Inode::Dir(_)) = dir.entries.get(&to) {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
         dir.rename(from, Some(to))
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
-        let _moving = self.permit(Operation::Remove, path)?;
+        let _in_progress = self.begin_operation(Operation::Remove, path)?;
         let (dir, name) = self.place(path)?;
         dir.lock().rename(name, None)
     }
@@ -215,7 +220,7 @@ impl Fs for MemoryFs {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        let _moving = self.permit(Operation::SyncDir, path)?;
+        let _in_progress = self.begin_operation(Operation::SyncDir, path)?;
         let dir = self.dir(path)?;
         if !self.skips(Operation::SyncDir, path) {
             dir.lock().save();
@@ -255,13 +260,13 @@ impl File for MemoryFile {
     }
 
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
-        let _moving = self.fs.permit(Operation::Read, &self.path)?;
+        let _in_progress = self.fs.begin_operation(Operation::Read, &self.path)?;
         let content = self.content.lock();
         io::Read::read_exact(&mut content.bytes.get(position as usize..).unwrap_or(&[]), buffer)
     }
 
     fn write_at(&self, parts: &mut [IoSlice<'_>], position: u64) -> io::Result<()> {
-        let (outcome, _moving) = self.fs.consult(Operation::Write, &self.path);
+        let (outcome, _in_progress) = self.fs.call_hook(Operation::Write, &self.path);
         let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
         if outcome.is_err() {
             bytes.truncate(bytes.len() / 2);
@@ -271,17 +276,17 @@ impl File for MemoryFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        let _moving = self.fs.permit(Operation::Truncate, &self.path)?;
+        let _in_progress = self.fs.begin_operation(Operation::Truncate, &self.path)?;
         self.content.lock().resize(size as usize);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        let (outcome, _moving) = self.fs.consult(Operation::Sync, &self.path);
+        let (outcome, _in_progress) = self.fs.call_hook(Operation::Sync, &self.path);
         match outcome {
             Ok(()) if self.fs.skips(Operation::Sync, &self.path) => {}
             Ok(()) => self.content.lock().save(),
-            Err(_) => self.content.lock().forget_dirt(),
+            Err(_) => self.content.lock().forget_unsynced(),
         }
         outcome
     }

@@ -1,0 +1,136 @@
+//! A partition as one of several [replicas](crate::Replicator).
+
+pub(crate) mod case_collisions;
+pub(crate) mod copy;
+pub(crate) mod replicator;
+
+use std::sync::Arc;
+
+use clattering_records::{Batch, LeaderEpoch, Offset, TopicId};
+
+use super::state::Status;
+use super::write::ActiveWrite;
+use super::{Partition, PartitionInfo};
+use crate::data_dir::layout::MAX_NAME_BYTES;
+use crate::recovery::ends_early;
+use crate::{Placed, Replicator, StorageError, WriteError};
+
+impl Partition {
+    pub fn id(&self) -> (TopicId, i32) {
+        (self.info.topic, self.info.index)
+    }
+
+    pub(super) fn replicator(&self) -> Option<Arc<dyn Replicator>> {
+        Some(self.shared.options.placement.as_ref()?(self.info.topic, self.info.index))
+    }
+
+    /// Returns whether this node leads the partition in `epoch`. A single node always does.
+    pub fn is_led_in(&self, epoch: LeaderEpoch) -> bool {
+        self.replicator().is_none_or(|it| it.led_epoch() == Some(epoch))
+    }
+
+    /// Returns the oldest queued write, if it was accepted in `epoch`. No more batches join that
+    /// write.
+    pub fn propose(&self, epoch: LeaderEpoch) -> Option<Placed> {
+        self.state.lock().propose_write(epoch)
+    }
+
+    /// Returns whether committing the oldest queued write takes syncs. It does if it creates the
+    /// directory or a segment, or is the first write since the start.
+    pub fn next_round_needs_syncs(&self) -> bool {
+        self.disk.try_lock().is_some_and(|disk| !disk.is_ready())
+            || self.state.lock().next_write_starts_a_segment()
+    }
+
+    /// Fails if a write could not be stored under this partition's directory name. A committed write
+    /// that cannot be stored would stop the shard on every node.
+    pub(super) fn check_directory_name(&self) -> Result<(), StorageError> {
+        if self.has_segments() {
+            return Ok(());
+        }
+        let PartitionInfo { name, dir, .. } = &self.info;
+        if name.len() > MAX_NAME_BYTES {
+            return Err(StorageError::damaged(dir, "its name is too long for a directory"));
+        }
+        // Every leader must choose alike. Of two unwritten partitions, the one in lower case wins.
+        let wins = |other: &Arc<Self>| {
+            let theirs = &other.info.name;
+            theirs != name && !other.is_deleted() && (other.has_segments() || theirs > name)
+        };
+        let Some(winner) = self.shared.case_collisions.of(name).into_iter().find(wins) else {
+            return Ok(());
+        };
+        let detail = format!("this file system does not tell it apart from {:?}", winner.info.name);
+        Err(StorageError::damaged(dir, detail))
+    }
+
+    fn has_segments(&self) -> bool {
+        self.state.lock().log.tail().is_some()
+    }
+
+    /// Returns whether more writes are queued. If none is, the next append schedules the partition
+    /// with its replicator again.
+    pub fn has_more_to_propose(&self) -> bool {
+        self.next_sync_mode().is_some()
+    }
+
+    /// Fails the writes that were accepted in any epoch but `current`, although the cluster may
+    /// still commit some of them. The partition is scheduled again if writes remain. This call
+    /// blocks.
+    pub fn resign(self: &Arc<Self>, current: Option<LeaderEpoch>) {
+        let _no_write = self.disk.lock();
+        let mut state = self.state.lock();
+        if state.queued_epoch() != current {
+            state.roll_back(&WriteError::NotLeader);
+        }
+        state.scheduled = state.has_queued();
+        if let Some(replicator) = self.replicator().filter(|_| state.scheduled) {
+            replicator.schedule(self.clone());
+        }
+    }
+
+    /// Fails if the log ends below `synced`.
+    pub fn check_reaches(&self, synced: Offset) -> Result<(), StorageError> {
+        let end = self.view().high_watermark;
+        if end < synced { Err(ends_early(&self.info.dir, end, synced)) } else { Ok(()) }
+    }
+
+    /// Writes and publishes committed batches, except those that the log has already. This call
+    /// blocks.
+    pub fn commit(&self, mut placed: Placed) -> Result<(), StorageError> {
+        self.fault().cloned().map_or(Ok(()), Err)?;
+        let disk = self.disk.lock();
+        let write = {
+            let mut state = self.state.lock();
+            if state.status == Status::Closed {
+                return Err(self.closed("write to"));
+            }
+            let end = state.log.view().high_watermark;
+            let is_other = |batch: &&Batch| {
+                let base = batch.base_offset();
+                base < end
+                    && base >= state.log.intact_from()
+                    && state.log.epoch_at(base) != Some(batch.leader_epoch())
+            };
+            if let Some(other) = placed.batches.iter().find(is_other) {
+                let detail =
+                    format!("the cluster has another batch at offset {}", other.base_offset());
+                return Err(StorageError::damaged(&self.info.dir, detail));
+            }
+            placed.batches.retain(|batch| batch.next_offset() > end);
+            let Some(first) = placed.batches.first().filter(|_| state.status != Status::Deleted)
+            else {
+                return Ok(());
+            };
+            if first.base_offset() != end {
+                let next = first.base_offset();
+                let detail = format!("it ends at offset {end}, but the cluster goes on at {next}");
+                return Err(StorageError::damaged(&self.info.dir, detail));
+            }
+            state.queue_committed(placed);
+            ActiveWrite::begin(self, disk, &mut state).expect("a committed write has batches")
+        };
+        let outcome = write.run();
+        if self.is_deleted() { Ok(()) } else { outcome }
+    }
+}
