@@ -57,7 +57,7 @@ fn the_minimum_lag_and_the_dirty_ratio_hold_compaction_back_across_restarts() {
 }
 
 #[test]
-fn a_tombstone_stays_for_the_delete_retention_and_the_rounds_last_batch_stays_empty() {
+fn a_tombstone_stays_for_the_delete_retention_and_the_last_compacted_batch_stays_empty() {
     let rig = log_of(&["a=0", "b=1", "a"]);
     assert_eq!(compact(&rig, 1000, EAGER), ["1:b=1", "2:a"]);
     let rig = rig.after_power_loss();
