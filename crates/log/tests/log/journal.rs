@@ -301,3 +301,25 @@ fn a_repair_does_not_use_the_offsets_of_lost_writes_again() {
     partition.submit(append(batch("new"), 1 << 20)).unwrap().wait().unwrap();
     assert_eq!(read().iter().map(|batch| batch.record_count()).sum::<i32>(), 1);
 }
+
+#[test]
+fn no_mix_of_written_and_unwritten_sectors_is_taken_for_damage() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for size in [1, 300, 5000] {
+        let (rig, (report, images)) = (three_writes(), channel());
+        let imaged = rig.fs.clone();
+        rig.fs.set_hook(move |operation, path| {
+            if operation == Operation::Sync && is_journal(path) {
+                report.send(imaged.after_kill()).unwrap();
+            }
+            Ok(())
+        });
+        rig.write(batch(&"x".repeat(size)));
+        rig.fs.clear_hook();
+        let before_the_sync = images.recv().unwrap();
+        for _ in 0..100 {
+            let fs = before_the_sync.after_disorderly_power_loss(|bound| rng.usize(..bound));
+            assert_eq!(journaled(fs).values()[..3], ["a", "b", "c"]);
+        }
+    }
+}
