@@ -174,7 +174,8 @@ fn may_be_torn_write(rest: &[u8], salt: u64) -> bool {
 fn group(input: &[u8], salt: u64) -> Option<&[u8]> {
     let mut input = input.strip_prefix(&salt.to_be_bytes())?;
     let (size, sum) = (input.try_get_u32().ok()?, input.try_get_u32().ok()?);
-    input.get(..size as usize).filter(|entries| crc_fast::crc32_iscsi(entries) == sum)
+    // No group is empty. A salt that is followed by unwritten bytes would pass for an empty one.
+    input.get(..size as usize).filter(|entries| size > 0 && crc_fast::crc32_iscsi(entries) == sum)
 }
 
 fn entry<'a>(input: &mut &'a [u8]) -> Option<Entry<'a>> {
