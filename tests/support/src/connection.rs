@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
 
-use crate::encoded::{decode_response, encode_request, read_frame};
+use crate::encoded::{CORRELATION_ID, decode_response, encode_request, read_frame};
 use crate::requests::*;
 use crate::wait::{TIMEOUT, eventually};
 
@@ -74,12 +74,12 @@ impl Connection {
     #[track_caller]
     pub fn receive<R: Request>(&mut self, version: i16) -> R::Response {
         let frame = self.receive_frame().expect("the broker closed the connection");
-        decode_response::<R>(version, frame)
+        decode_own::<R>(version, frame)
     }
 
     pub fn try_call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
         self.try_send_bytes(&encode_request(version, request))?;
-        Ok(decode_response::<R>(version, read_frame(&mut self.0)?))
+        Ok(decode_own::<R>(version, read_frame(&mut self.0)?))
     }
 
     #[track_caller]
@@ -101,6 +101,12 @@ impl Connection {
         }
         replies
     }
+}
+
+/// Decodes the reply to a request that [`encode_request`] made.
+fn decode_own<R: Request>(version: i16, frame: Bytes) -> R::Response {
+    assert_eq!(frame[..4], CORRELATION_ID.to_be_bytes());
+    decode_response::<R>(version, frame)
 }
 
 /// These are shortcuts for the requests that most tests need.

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 
 /// [`encode_request`] gives this id to every request.
-const CORRELATION_ID: i32 = 7;
+pub const CORRELATION_ID: i32 = 7;
 
 /// A request that is encoded once, and can be sent any number of times.
 pub struct Encoded<R> {
@@ -35,7 +35,9 @@ impl<R: Request> Encoded<R> {
     }
 
     pub fn decode_reply(&self, mut frame: Bytes) -> Result<R::Response> {
-        decode::<R>(self.version, self.correlation_id, &mut frame)
+        let header = ResponseHeader::decode(&mut frame, R::Response::header_version(self.version))?;
+        ensure!(header.correlation_id == self.correlation_id, "a reply came out of order");
+        R::Response::decode(&mut frame, self.version)
     }
 
     /// Reads and checks `count` replies to this request. This call blocks.
@@ -54,17 +56,12 @@ pub fn encode_request<R: Request>(version: i16, request: &R) -> Bytes {
     Encoded::new(version, request, CORRELATION_ID).unwrap().bytes
 }
 
-/// Decodes the reply to a request from [`encode_request`], and panics if it is malformed.
+/// Decodes a reply whatever its correlation id, and panics if it is malformed.
 pub fn decode_response<R: Request>(version: i16, mut frame: Bytes) -> R::Response {
-    let response = decode::<R>(version, CORRELATION_ID, &mut frame).unwrap();
+    ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
+    let response = R::Response::decode(&mut frame, version).unwrap();
     assert!(frame.is_empty(), "the response has bytes after its end");
     response
-}
-
-fn decode<R: Request>(version: i16, correlation_id: i32, frame: &mut Bytes) -> Result<R::Response> {
-    let header = ResponseHeader::decode(frame, R::Response::header_version(version))?;
-    ensure!(header.correlation_id == correlation_id, "a reply came out of order");
-    R::Response::decode(frame, version)
 }
 
 /// Reads one frame, and returns it without its size prefix.
