@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::protocol::Decodable;
 use kafka_protocol::protocol::buf::ByteBuf;
 
-use crate::{DecodeError, mending};
+use crate::{DecodeError, lossy_utf8};
 
 /// A varint up to this value always passes, because it may be a tag and not a count.
 const SMALL_VARINT: u64 = 16_384;
@@ -22,7 +22,7 @@ const MAX_FIELDS: usize = 1 << 20;
 /// Decodes one message from untrusted bytes. Bytes after its end are ignored, as in Kafka.
 pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
     let guard = || Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0, fields: 0 };
-    mending::decode::<M, _>(guard, version).map_err(|(cause, guard)| {
+    lossy_utf8::decode::<M, _>(guard, version).map_err(|(cause, guard)| {
         if guard.fields > MAX_FIELDS { DecodeError::TooManyParts } else { cause }
     })?;
     decode_checked(bytes, version)
@@ -30,7 +30,7 @@ pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeErro
 
 /// Decodes a message whose counts are known to be true.
 pub(crate) fn decode_checked<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
-    mending::decode(|| bytes.clone(), version).map_err(|(cause, _)| cause)
+    lossy_utf8::decode(|| bytes.clone(), version).map_err(|(cause, _)| cause)
 }
 
 struct Guard {

@@ -8,7 +8,7 @@ pub mod consumer;
 mod error;
 mod frame;
 mod guard;
-mod mending;
+mod lossy_utf8;
 mod produce;
 mod scan;
 pub mod scram;
