@@ -16,6 +16,8 @@
 //! A [`Broker`] runs on threads of its own, so it needs no async runtime and works inside any.
 //! It logs through `tracing`.
 
+#[cfg(feature = "cluster")]
+mod cluster_node;
 mod config_providers;
 mod embed;
 

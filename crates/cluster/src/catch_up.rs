@@ -1,8 +1,9 @@
-//! Brings a replica up to a checkpoint, when the log no longer reaches back to it.
+//! Brings a follower up to the leader's checkpoint, when the Raft log no longer reaches back far
+//! enough. This takes the place of sending a snapshot.
 //!
-//! The follower fetches from the leader's partitions, which are at least as far as its checkpoint.
+//! The follower fetches from the leader's partitions, which are at least as far as the checkpoint.
 //! A partition gets the batches that it lacks, so an attempt that fails loses nothing. If some of
-//! those have been deleted or compacted, it is replaced whole.
+//! those batches have been deleted or compacted, the partition is replaced whole.
 
 use std::sync::Arc;
 
@@ -14,44 +15,44 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::disk::Disk;
-use crate::machine::Manifest;
+use crate::error::Error;
+use crate::format::{
+    Manifest, Member, PartitionId, PartitionList, PeerRequest, SegmentId, ShardRequest, StoredVote,
+};
+use crate::network::{Response, response, response_with};
 use crate::node::Node;
-use crate::reception::{Answer, Failure, answer, answer_with};
-use crate::shard::Shard;
-use crate::step::PartitionId;
-use crate::types::{Ballot, Member, Position};
-use crate::wire::{Listing, Request, SegmentId, ShardRequest};
+use crate::shard::{CatchUp, Shard};
+use crate::storage::Disk;
 
 const CHUNK_BYTES: usize = 4 << 20;
-const PATIENCE_IN_LEASES: u32 = 20;
+const TIMEOUT_IN_LEASES: u32 = 20;
 
-/// A fetching of all partitions, for the checkpoint at a position.
-pub(crate) struct Pull(Option<Position>, AbortOnDropHandle<Result<(), Failure>>);
-
-/// Gives this node's vote once it has taken the checkpoint in, and `None` while it still fetches.
+/// Returns this node's vote once it has installed the checkpoint, and `None` while it still
+/// fetches.
 pub(crate) async fn install(
     node: &Arc<Node>,
     shard: &Arc<Shard>,
-    (vote, leader): (Ballot, Member),
+    (vote, leader): (StoredVote, Member),
     manifest: Manifest,
-) -> Result<Option<Ballot>, Failure> {
-    let mut slot = shard.pull.lock().await;
-    let Pull(position, task) = slot.get_or_insert_with(|| {
+) -> Result<Option<StoredVote>, Error> {
+    let mut slot = shard.catch_up.lock().await;
+    let CatchUp { checkpoint, task } = slot.get_or_insert_with(|| {
         let (node, shard, stopped) = (node.clone(), shard.clone(), shard.disk.stopped.clone());
-        let pull = async move {
-            let source = Source { node: &node, shard: &shard, leader };
-            stopped.run_until_cancelled(source.pull()).await.ok_or("the node is stopping")?
+        let fetch = async move {
+            let fetcher = Fetcher { node: &node, shard: &shard, leader };
+            stopped.run_until_cancelled(fetcher.fetch()).await.ok_or(Error::Stopping)?
         };
-        Pull(manifest.applied, AbortOnDropHandle::new(tokio::spawn(pull)))
+        CatchUp { checkpoint: manifest.applied, task: AbortOnDropHandle::new(tokio::spawn(fetch)) }
     });
-    let is_enough = *position >= manifest.applied;
+    let is_enough = *checkpoint >= manifest.applied;
     let Ok(outcome) = timeout(shard.lease, task).await else { return Ok(None) };
     *slot = None;
     drop(slot);
-    outcome?.inspect_err(|cause| {
-        node.links
-            .warn_seldom(format_args!("shard {} has not caught up yet: {cause}", shard.number));
+    outcome.map_err(Error::other)?.inspect_err(|cause| {
+        node.peers.warn_rate_limited(format_args!(
+            "shard {} has not caught up yet: {cause}",
+            shard.number
+        ));
     })?;
     if !is_enough {
         return Ok(None);
@@ -60,28 +61,28 @@ pub(crate) async fn install(
     Ok(Some(raft.install_full_snapshot(vote.into(), manifest.into_snapshot()).await?.vote.into()))
 }
 
-struct Source<'a> {
+struct Fetcher<'a> {
     node: &'a Node,
     shard: &'a Shard,
     leader: Member,
 }
 
-impl Source<'_> {
-    async fn call<T: DeserializeOwned>(&self, request: ShardRequest) -> Result<(T, Bytes), String> {
-        let request = Request::Shard { number: self.shard.number, to: None, request };
+impl Fetcher<'_> {
+    async fn call<T: DeserializeOwned>(&self, request: ShardRequest) -> Result<(T, Bytes), Error> {
+        let request = PeerRequest::Shard { number: self.shard.number, to: None, request };
         self.node
-            .links
-            .call(&self.leader, &request, &[], self.shard.lease * PATIENCE_IN_LEASES)
+            .peers
+            .call(&self.leader, &request, &[], self.shard.lease * TIMEOUT_IN_LEASES)
             .await
     }
 
-    async fn pull(&self) -> Result<(), Failure> {
-        let (Listing { metadata_end, partitions }, _) = self.call(ShardRequest::List).await?;
-        let host = self.shard.host_at(metadata_end).await?;
+    async fn fetch(&self) -> Result<(), Error> {
+        let (PartitionList { metadata_end, partitions }, _) = self.call(ShardRequest::List).await?;
+        let broker = self.shard.broker_at(metadata_end).await?;
         for (id, start, end) in partitions {
-            let Some(partition) = host.store.partition(id.topic(), id.1) else { continue };
+            let Some(partition) = broker.store.partition(id.topic(), id.1) else { continue };
             while partition.view().high_watermark.0 < end && !partition.is_deleted() {
-                if !self.extend(&host, &partition).await? {
+                if !self.extend(&broker, &partition).await? {
                     self.replace(&partition).await?;
                 }
             }
@@ -92,25 +93,27 @@ impl Source<'_> {
         Ok(())
     }
 
-    /// False if the leader no longer has the next batches as they were written.
+    /// Fetches the next batches. Returns false if the leader no longer has them as they were
+    /// written.
     async fn extend(
         &self,
-        host: &LocalBroker,
+        broker: &LocalBroker,
         partition: &Arc<Partition>,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, Error> {
         let (id, from) = (PartitionId::of(partition), partition.view().high_watermark.0);
         let (is_intact, bytes) = self.call(ShardRequest::Read { partition: id, from }).await?;
-        let (now, roll) = host.rolling(id.topic()).ok_or("a topic was deleted")?;
+        let (now, roll) = broker.rolling(id.topic()).ok_or(Error::TopicDeleted)?;
         let partition = partition.clone();
         let commit = move |_: &Disk| {
-            let batches = split(bytes).collect::<Result<_, _>>()?;
-            Ok::<_, Failure>(partition.commit(Placed { batches, now, roll })?)
+            let batches = split(bytes).collect::<Result<_, _>>().map_err(Error::other)?;
+            Ok::<_, Error>(partition.commit(Placed { batches, now, roll })?)
         };
         self.shard.disk.run(commit).await?;
         Ok(is_intact)
     }
 
-    async fn replace(&self, partition: &Arc<Partition>) -> Result<(), Failure> {
+    /// Replaces the partition with a copy of the leader's segments.
+    async fn replace(&self, partition: &Arc<Partition>) -> Result<(), Error> {
         let (id, disk) = (PartitionId::of(partition), &self.shard.disk);
         let ((start, segments), checkpoint): ((_, Vec<SegmentId>), _) =
             self.call(ShardRequest::Outline { partition: id }).await?;
@@ -138,11 +141,11 @@ fn outline_of((base, generation, size): SegmentId) -> SegmentOutline {
     SegmentOutline { base: Offset(base), generation, size }
 }
 
-fn find(shard: &Shard, id: PartitionId) -> Result<Arc<Partition>, Failure> {
-    Ok(shard.host()?.store.partition(id.topic(), id.1).ok_or("a topic was deleted")?)
+fn find(shard: &Shard, id: PartitionId) -> Result<Arc<Partition>, Error> {
+    shard.broker()?.store.partition(id.topic(), id.1).ok_or(Error::TopicDeleted)
 }
 
-pub(crate) fn list(shard: &Shard) -> Answer {
+pub(crate) fn list(shard: &Shard) -> Response {
     let partitions = shard.partitions();
     if let Some(fault) = partitions.iter().find_map(|partition| partition.fault()) {
         return Err(fault.clone().into());
@@ -150,10 +153,13 @@ pub(crate) fn list(shard: &Shard) -> Answer {
     let views = partitions.iter().map(|it| (PartitionId::of(it), it.view()));
     let written = views.map(|(id, view)| (id, view.log_start.0, view.high_watermark.0));
     let partitions = written.filter(|(_, _, end)| *end > 0).collect();
-    answer(Listing { partitions, metadata_end: shard.host()?.metadata_log.view().high_watermark.0 })
+    response(PartitionList {
+        partitions,
+        metadata_end: shard.broker()?.metadata_log.view().high_watermark.0,
+    })
 }
 
-pub(crate) async fn read(shard: &Shard, id: PartitionId, from: i64) -> Answer {
+pub(crate) async fn read(shard: &Shard, id: PartitionId, from: i64) -> Response {
     let (partition, from) = (find(shard, id)?, Offset(from));
     let read = move |_: &Disk| {
         let located =
@@ -164,14 +170,14 @@ pub(crate) async fn read(shard: &Shard, id: PartitionId, from: i64) -> Answer {
         Ok::<_, ReadError>(Some(located?.read()?))
     };
     let batches = shard.disk.run(read).await?;
-    answer_with(batches.is_some(), batches.unwrap_or_default())
+    response_with(batches.is_some(), batches.unwrap_or_default())
 }
 
-pub(crate) fn outline(shard: &Shard, id: PartitionId) -> Answer {
+pub(crate) fn outline(shard: &Shard, id: PartitionId) -> Response {
     let Outline { checkpoint, start, segments } = find(shard, id)?.outline();
     let segments: Vec<SegmentId> =
         segments.iter().map(|it| (it.base.0, it.generation, it.size)).collect();
-    answer_with((start.0, segments), checkpoint.into())
+    response_with((start.0, segments), checkpoint.into())
 }
 
 pub(crate) async fn read_segment(
@@ -179,10 +185,10 @@ pub(crate) async fn read_segment(
     id: PartitionId,
     segment: SegmentId,
     position: u64,
-) -> Answer {
+) -> Response {
     let partition = find(shard, id)?;
     let read =
         move |_: &Disk| partition.read_segment(outline_of(segment), position, CHUNK_BYTES as u64);
     let bytes = shard.disk.run(read).await?.filter(|bytes| !bytes.is_empty());
-    answer_with((), bytes.ok_or("a segment was removed or compacted meanwhile")?)
+    response_with((), bytes.ok_or(Error::SegmentGone)?)
 }

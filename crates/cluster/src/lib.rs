@@ -1,85 +1,93 @@
 //! Replication on `openraft`. An implementation detail of `clattering`.
 //!
-//! Partitions are grouped into shards, and each shard is a Raft group of all the nodes. Its `wal`
-//! is the Raft log, and its partitions are the state `machine`. The node that is `leading` proposes
-//! what its partitions have queued, while a `keeper` sees to checkpoints, members and balance.
+//! Partitions are grouped into shards, and each shard is a Raft group of all the nodes. A broker
+//! sees its node only as a [`Cluster`]. Each module imports only from those that follow it here:
+//!
+//! - `bootstrap` finds or founds the node's cluster, and `handle` implements [`Cluster`].
+//! - `lifecycle` starts the tasks, joins the cluster, and hands shards over at a stop.
+//! - `peer_server` answers the other nodes, and `catch_up` copies partitions to a late follower.
+//! - `raft_driver` runs a shard's Raft instance, with its heartbeats and checkpoints.
+//! - `leader` proposes a shard's writes, and `membership` changes its voters.
+//! - `node` and `shard` hold the shared state. `shard` also has the Raft state machine.
+//! - `options` are what a node starts with, `network` connects it, and `storage` has the Raft log.
+//! - `error` says what can fail, and `format` defines all that is stored or sent.
 
+mod bootstrap;
 mod catch_up;
-mod disk;
-mod founding;
-mod keeper;
-mod leading;
-mod link;
-mod log_reversion;
-mod machine;
-mod members;
+mod error;
+mod format;
+mod handle;
+mod leader;
+mod lifecycle;
+mod membership;
 mod network;
 mod node;
-mod reception;
-mod reconnect_wait;
+mod options;
+mod peer_server;
+mod raft_driver;
 mod shard;
-mod step;
-mod transport;
-mod types;
-mod wal;
-mod wire;
+mod storage;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clattering_broker::{Broker, Listeners, Options, StartError};
-use clattering_metadata::Address;
-use tokio_util::sync::CancellationToken;
+use clattering_replication::Cluster;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::founding::seed;
-pub use self::link::new_secret;
-pub use self::transport::{Duplex, Stream, Tcp, Transport};
-
-use self::link::Links;
+pub use self::bootstrap::seed;
+pub use self::error::StartError;
+use self::handle::Handle;
+use self::network::Peers;
+pub use self::network::{Duplex, PeerTls, Stream, Tcp, Transport, new_secret};
 use self::node::Node;
-use self::reception::Reception;
+pub use self::options::{MAX_NODES, NodeOptions, PeerOptions};
+use self::peer_server::PeerServer;
+use self::storage::Disk;
 
-/// Every node holds every partition, so more would only slow writes down.
-pub const MAX_NODES: usize = 9;
-
-/// What a broker needs besides its [`Options`] to be a node of a cluster.
-#[derive(Clone)]
-pub struct Peering {
-    /// By node id, this node's own included.
-    pub peers: BTreeMap<i32, Address>,
-    pub transport: Arc<dyn Transport>,
-    /// How much a shard's log grows between two checkpoints.
-    pub checkpoint_bytes: u64,
+/// A node that knows its cluster, and whose broker has yet to start. Dropping it stops the node.
+pub struct StartingNode {
+    node: Arc<Node>,
+    stop_on_drop: DropGuard,
 }
 
-impl Peering {
-    pub fn new(peers: BTreeMap<i32, Address>, transport: impl Transport + 'static) -> Self {
-        Self { peers, transport: Arc::new(transport), checkpoint_bytes: 32 << 20 }
+impl StartingNode {
+    /// Starts to answer the peers, and waits until this node has found or founded its cluster.
+    pub async fn new(options: NodeOptions, peering: PeerOptions) -> Result<Self, StartError> {
+        let PeerOptions { peers: addresses, transport, checkpoint_bytes } = peering;
+        if addresses.len() > MAX_NODES {
+            return Err(StartError::TooManyNodes(MAX_NODES));
+        }
+        let stopped = CancellationToken::new();
+        let stop_on_drop = stopped.clone().drop_guard();
+        let peers = Arc::new(Peers::new(&options.settings, addresses, transport));
+        let server = PeerServer::start(peers.clone(), stopped.clone());
+        let bootstrap::NodeIdentity { cluster, raft_id } =
+            bootstrap::load_identity(&options, &peers, &server).await?;
+        let disk = Disk::new(options.fs, options.data_dir, stopped);
+        let flush_on_ack = options.settings.log_flush_on_ack;
+        let node = Node::new(raft_id, cluster, peers, disk, flush_on_ack, checkpoint_bytes);
+        server.set_node(&node);
+        Ok(Self { node, stop_on_drop })
     }
-}
 
-/// Founds or joins the cluster, and returns once this node has caught up with it.
-pub async fn start(
-    listeners: Listeners,
-    options: Options,
-    peering: Peering,
-) -> Result<Broker, StartError> {
-    if peering.peers.len() > MAX_NODES {
-        return Err(StartError::Cluster(format!("a cluster has at most {MAX_NODES} nodes")));
+    pub fn cluster_id(&self) -> &str {
+        &self.node.cluster.cluster_id
     }
-    let stopped = CancellationToken::new();
-    let guard = stopped.clone().drop_guard();
-    let links = Arc::new(Links::new(&options.settings, &peering));
-    let reception = Reception::open(links.clone(), stopped.clone());
-    let papers = founding::establish(&options, &links, &reception).await?;
-    let cluster_id = Some(papers.charter.cluster_id.clone());
-    let node = Node::new(&options, papers, links, peering.checkpoint_bytes, stopped);
-    reception.admit_to(&node);
-    let cluster = Some(Arc::new(node::Handle(node.clone())) as _);
-    let broker = tokio::select! {
-        started = Broker::start(listeners, Options { cluster, cluster_id, ..options }) => started?,
-        cause = founding::find_fault(&node) => return Err(StartError::Cluster(cause)),
-    };
-    guard.disarm();
-    Ok(broker)
+
+    /// Calls `start`, which must start a broker with the [`Cluster`] that it is given. Once that has
+    /// succeeded, the node runs until the broker stops it.
+    ///
+    /// A broker waits for a majority. This call ends that wait if the peers belong to another cluster.
+    pub async fn start_broker<B, E, F>(
+        self,
+        start: impl FnOnce(Arc<dyn Cluster>) -> F,
+    ) -> Result<Result<B, E>, StartError>
+    where
+        F: Future<Output = Result<B, E>>,
+    {
+        let started = tokio::select! {
+            started = start(Arc::new(Handle::new(self.node.clone()))) => started,
+            cause = bootstrap::watch_start(&self.node) => return Err(cause),
+        };
+        Ok(started.inspect(|_| _ = self.stop_on_drop.disarm()))
+    }
 }

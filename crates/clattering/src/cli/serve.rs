@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use clattering_broker::{Broker, Control, HttpSecurity, Listeners, Options, reachable};
-use clattering_cluster::{Peering, Tcp};
+use clattering_cluster::PeerOptions;
 use clattering_console::{Access, AllowedHosts, Console, answer_peer};
 use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::{Address, Settings, ignored_warning};
@@ -19,6 +19,7 @@ use tracing_subscriber::prelude::*;
 
 use super::http::{self, Http, Scheme};
 use super::serve_args::{Configuration, ServeArgs};
+use crate::cluster_node;
 
 /// The most that the broker plans with, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
@@ -141,9 +142,9 @@ async fn start_node(
     let own = peers
         .get(&id)
         .with_context(|| format!("--peers does not name this node, whose --node-id is {id}"))?;
-    let transport = Tcp::bind(own, peers.values(), &options.settings.peers).await;
+    let transport = cluster_node::bind(own, peers.values(), &options.settings.peers).await;
     let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
-    Ok(clattering_cluster::start(listeners, options, Peering::new(peers, transport)).await?)
+    Ok(cluster_node::start(listeners, options, PeerOptions::new(peers, transport)).await?)
 }
 
 async fn end_of_input() {

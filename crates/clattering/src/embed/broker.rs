@@ -44,7 +44,7 @@ struct Life {
     placeholders: Vec<TcpSocket>,
     /// Its port stays open while the broker is stopped, and a task turns peers away.
     #[cfg(feature = "cluster")]
-    peering: Option<(clattering_cluster::Peering, tokio::task::JoinSet<()>)>,
+    peering: Option<(clattering_cluster::PeerOptions, tokio::task::JoinSet<()>)>,
 }
 
 impl Broker {
@@ -144,7 +144,7 @@ impl Broker {
     }
 
     #[cfg(feature = "cluster")]
-    pub(super) fn with_peers(mut self, peering: clattering_cluster::Peering) -> Self {
+    pub(super) fn with_peers(mut self, peering: clattering_cluster::PeerOptions) -> Self {
         self.life.get_mut().peering = Some((peering, Default::default()));
         self
     }

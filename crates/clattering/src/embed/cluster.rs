@@ -5,11 +5,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clattering_broker::{Control, Listeners, Options};
-use clattering_cluster::{MAX_NODES, Peering, Tcp, new_secret};
+use clattering_cluster::{MAX_NODES, PeerOptions, new_secret};
 use clattering_metadata::Address;
 
 use super::alarm::in_drop;
 use super::{Broker, Builder, Error, ErrorKind, Until, wait};
+use crate::cluster_node;
 
 /// For a majority to come together, or a leader to move.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -45,15 +46,16 @@ impl Builder {
             let (mut address, settings) =
                 (Address { host: "127.0.0.1".into(), port: 0 }, node.settings().peers);
             let any_port = address.clone();
-            let transport =
-                node.host.run(async move { Tcp::bind(&any_port, [&any_port], &settings).await });
+            let transport = node
+                .host
+                .run(async move { cluster_node::bind(&any_port, [&any_port], &settings).await });
             let transport = transport.map_err(Error::setup)?;
             address.port = transport.address().map_err(Error::setup)?.port();
             peers.insert(node.id(), address);
             transports.push(transport);
         }
         let join = |(node, transport): (Broker, _)| {
-            node.with_peers(Peering::new(peers.clone(), transport))
+            node.with_peers(PeerOptions::new(peers.clone(), transport))
         };
         let nodes: Vec<_> = together(nodes.into_iter().zip(transports).map(join), Broker::launch)?;
         let bootstrap = Vec::from_iter(nodes.iter().map(Broker::bootstrap)).join(",");
@@ -65,10 +67,9 @@ impl Builder {
 pub(super) async fn start_node(
     listeners: Listeners,
     options: Options,
-    peering: Peering,
+    peering: PeerOptions,
 ) -> Result<clattering_broker::Broker, Error> {
-    let started =
-        tokio::time::timeout(PATIENCE, clattering_cluster::start(listeners, options, peering));
+    let started = tokio::time::timeout(PATIENCE, cluster_node::start(listeners, options, peering));
     let alone = |_| {
         Error::setup(
             "no majority of the cluster runs; Cluster::start_stopped starts several together",

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use clattering_broker::{Broker, Control, Listeners, Options};
-use clattering_cluster::Peering;
+use clattering_cluster::{NodeOptions, PeerOptions, StartingNode};
 use clattering_log::{DiskFs, MemoryFs, Operation};
 use clattering_metadata::{Address, Settings};
 use fastrand::Rng;
@@ -97,11 +97,17 @@ impl World {
         let options =
             Options { fs, seed, ..Options::on_disk(settings, DiskFs::DURABLE, "data".into()) };
         let peers = NODES.map(|id| (id, Address { host: "node".into(), port: id as u16 })).into();
-        let peering = Peering::new(peers, self.network.plug(id, dead.clone()));
-        let peering = Peering { checkpoint_bytes: CHECKPOINT_BYTES, ..peering };
-        let started = clattering_cluster::start(listeners, options, peering).await;
+        let peering = PeerOptions::new(peers, self.network.plug(id, dead.clone()));
+        let peering = PeerOptions { checkpoint_bytes: CHECKPOINT_BYTES, ..peering };
+        let Options { settings, fs, data_dir, cluster_id, seed, .. } = options.clone();
+        let node = NodeOptions { settings, fs, data_dir, cluster_id, seed };
+        let node = StartingNode::new(node, peering).await.unwrap();
+        let options = Options { cluster_id: Some(node.cluster_id().to_owned()), ..options };
+        let start = |it| Broker::start(listeners, Options { cluster: Some(it), ..options });
+        let started = node.start_broker(start).await;
         if !dead.is_cancelled() {
-            self.machines.lock().unwrap().get_mut(&id).unwrap().broker = Some(started.unwrap());
+            self.machines.lock().unwrap().get_mut(&id).unwrap().broker =
+                Some(started.unwrap().unwrap());
         }
     }
 

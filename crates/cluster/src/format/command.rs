@@ -1,4 +1,4 @@
-//! What a shard's log holds. These forms are stored, so a new kind goes last.
+//! The commands in a shard's Raft log.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,29 +10,30 @@ use clattering_records::{Timestamp, TopicId, split};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::types::{Proposal, encode, take};
+use super::{Proposal, encode, take};
 
-/// Each `metadata_end` is how much of the metadata log the proposer had. A replica waits for as
-/// much, so a partition that it does not know then has been deleted.
+/// Each `metadata_end` says how much of the metadata log the proposer had. A replica first waits
+/// until it has as much, so a partition that it does not know by then has been deleted.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Step {
-    /// Begins the next epoch. Once it is applied, so is all that earlier leaders will ever commit.
-    Lead {
+pub(crate) enum Command {
+    /// Begins the next epoch. Once this is applied, so is all that earlier leaders will ever
+    /// commit.
+    BeginEpoch {
         node: i32,
     },
-    /// Void in any other epoch.
-    InSync {
+    /// Records which nodes are in sync. It has no effect in any other epoch.
+    SetInSync {
         epoch: i32,
         nodes: BTreeSet<i32>,
     },
-    Prefer {
+    SetPreferredLeader {
         node: i32,
     },
-    /// Void in any other epoch. The batches follow.
+    /// Appends the batches that follow the command. It has no effect in any other epoch.
     Append {
         epoch: i32,
         metadata_end: i64,
-        runs: Vec<Run>,
+        partitions: Vec<PartitionAppend>,
     },
     Trim {
         metadata_end: i64,
@@ -55,9 +56,9 @@ impl PartitionId {
     }
 }
 
-/// One partition's part in an append.
+/// One partition's part of a [`Command::Append`].
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct PartitionAppend {
     pub partition: PartitionId,
     bytes: usize,
     now: i64,
@@ -65,23 +66,26 @@ pub(crate) struct Run {
     segment_age: Duration,
 }
 
-impl Step {
+impl Command {
     pub fn proposal(&self) -> Proposal {
         Proposal(encode(self).into())
     }
 
-    pub fn append(epoch: i32, metadata_end: i64, rounds: &[(PartitionId, Placed)]) -> Proposal {
-        let run = |(partition, placed): &(PartitionId, Placed)| Run {
+    pub fn append(epoch: i32, metadata_end: i64, writes: &[(PartitionId, Placed)]) -> Proposal {
+        let describe = |(partition, placed): &(PartitionId, Placed)| PartitionAppend {
             partition: *partition,
-            bytes: size(placed),
+            bytes: batch_bytes(placed),
             now: placed.now.0,
             segment_bytes: placed.roll.segment_bytes,
             segment_age: placed.roll.segment_age,
         };
-        let mut bytes =
-            encode(&Self::Append { epoch, metadata_end, runs: rounds.iter().map(run).collect() });
-        bytes.reserve_exact(rounds.iter().map(|(_, placed)| size(placed)).sum());
-        for batch in rounds.iter().flat_map(|(_, placed)| &placed.batches) {
+        let mut bytes = encode(&Self::Append {
+            epoch,
+            metadata_end,
+            partitions: writes.iter().map(describe).collect(),
+        });
+        bytes.reserve_exact(writes.iter().map(|(_, placed)| batch_bytes(placed)).sum());
+        for batch in writes.iter().flat_map(|(_, placed)| &placed.batches) {
             bytes.extend(batch.header().encode());
             bytes.extend_from_slice(batch.body());
         }
@@ -89,15 +93,15 @@ impl Step {
     }
 }
 
-impl Run {
-    /// Takes its batches from the start of `tail`, and checks them.
-    pub fn take(&self, tail: &mut Bytes) -> io::Result<Placed> {
+impl PartitionAppend {
+    /// Takes this partition's batches from the start of `tail`, and checks them.
+    pub fn take_batches(&self, tail: &mut Bytes) -> io::Result<Placed> {
         let batches = split(take(tail, self.bytes)?).collect::<Result<_, _>>();
         let roll = Roll { segment_bytes: self.segment_bytes, segment_age: self.segment_age };
         Ok(Placed { batches: batches.map_err(io::Error::other)?, now: Timestamp(self.now), roll })
     }
 }
 
-pub(crate) fn size(placed: &Placed) -> usize {
+pub(crate) fn batch_bytes(placed: &Placed) -> usize {
     placed.batches.iter().map(|batch| batch.size()).sum()
 }

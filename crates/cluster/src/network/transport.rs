@@ -1,11 +1,11 @@
-//! How nodes reach one another: TCP, with TLS if it is asked for. A simulation brings its own.
+//! How nodes reach one another: by TCP, with TLS if it is configured. The simulation brings a
+//! transport of its own.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use clattering_broker::peer_tls;
-use clattering_metadata::{Address, PeerSettings};
+use clattering_metadata::Address;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -22,40 +22,53 @@ pub type Stream = Box<dyn Duplex>;
 
 pub trait Transport: Send + Sync {
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Stream>>;
-    /// Gives where a connection comes from, and the rest of its setting up.
+    /// Returns where a connection comes from, and a future that finishes setting it up.
     fn accept(&self)
     -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>>;
 }
 
+/// The TLS with which a node both accepts and makes connections.
+#[derive(Clone)]
+pub struct PeerTls {
+    acceptor: TlsAcceptor,
+    connector: TlsConnector,
+}
+
+impl PeerTls {
+    /// Fails unless this node's `certificate` names its `host`. Otherwise every peer would refuse
+    /// this node, and it would wait for them for ever.
+    pub fn new(
+        acceptor: TlsAcceptor,
+        connector: TlsConnector,
+        certificate: &CertificateDer,
+        host: &str,
+    ) -> io::Result<Self> {
+        if !names_host(certificate, host) {
+            return Err(io::Error::other(format!("its certificate does not name {host}")));
+        }
+        Ok(Self { acceptor, connector })
+    }
+}
+
 pub struct Tcp {
     listener: TcpListener,
-    tls: Option<(TlsAcceptor, TlsConnector)>,
+    tls: Option<PeerTls>,
     /// Under TLS, the certificate of a node that dials this one must name one of these hosts.
     peer_hosts: Arc<[String]>,
 }
 
 impl Tcp {
     /// `peers` are the addresses of all nodes. Only their hosts matter.
-    pub async fn bind(
-        address: &Address,
-        peers: impl IntoIterator<Item = &Address>,
-        settings: &PeerSettings,
-    ) -> io::Result<Self> {
-        let peer_hosts = peers.into_iter().map(|peer| peer.host.clone()).collect();
-        let tls = match settings.tls.clone().map_err(io::Error::other)? {
-            Some(tls) => {
-                let (acceptor, connector, own) = peer_tls(&tls)?;
-                // Every peer would refuse this node, and it would wait for them for ever.
-                if !names_host(&own, &address.host) {
-                    let fault = format!("its certificate does not name {}", address.host);
-                    return Err(io::Error::other(fault));
-                }
-                Some((acceptor, connector))
-            }
-            None => None,
-        };
-        let listener = clattering_broker::listen_on_host(&address.host, address.port).await?;
-        Ok(Self { listener, tls, peer_hosts })
+    pub fn new<'a>(
+        listener: TcpListener,
+        peers: impl IntoIterator<Item = &'a Address>,
+        tls: Option<PeerTls>,
+    ) -> Self {
+        Self {
+            listener,
+            tls,
+            peer_hosts: peers.into_iter().map(|peer| peer.host.clone()).collect(),
+        }
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -71,7 +84,7 @@ impl Transport for Tcp {
         Box::pin(async move {
             let socket = TcpStream::connect((&**host, *port)).await?;
             socket.set_nodelay(true)?;
-            let Some((_, connector)) = &self.tls else { return Ok(buffered(socket)) };
+            let Some(PeerTls { connector, .. }) = &self.tls else { return Ok(buffered(socket)) };
             let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
             Ok(Box::new(connector.connect(name, socket).await?) as Stream)
         })
@@ -85,13 +98,13 @@ impl Transport for Tcp {
             let peer_hosts = self.peer_hosts.clone();
             let setting_up = async move {
                 socket.set_nodelay(true)?;
-                let Some((acceptor, _)) = tls else { return Ok(buffered(socket)) };
+                let Some(PeerTls { acceptor, .. }) = tls else { return Ok(buffered(socket)) };
                 let stream = acceptor.accept(socket).await?;
                 // The authority may also sign certificates for clients, which must not pass as nodes.
                 let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
                 if !shown.is_some_and(|it| peer_hosts.iter().any(|host| names_host(it, host))) {
-                    let fault = "its certificate names none of the hosts in --peers";
-                    return Err(io::Error::other(fault));
+                    let problem = "its certificate names none of the hosts in --peers";
+                    return Err(io::Error::other(problem));
                 }
                 Ok(Box::new(stream) as Stream)
             };
@@ -105,7 +118,7 @@ fn names_host(certificate: &CertificateDer, host: &str) -> bool {
     parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
 }
 
-/// So that a small frame takes one read.
+/// Adds a buffer, so that a small frame takes one read.
 fn buffered(socket: TcpStream) -> Stream {
     Box::new(BufReader::with_capacity(2048, socket))
 }

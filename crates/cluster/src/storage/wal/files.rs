@@ -1,5 +1,5 @@
-//! The files of a shard's log. They are only ever appended to, and removed oldest first.
-//! Everything here blocks.
+//! The files of a shard's Raft log. They are only ever appended to, and are removed oldest first.
+//! Every call in this module blocks.
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
@@ -10,8 +10,8 @@ use bytes::Bytes;
 use clattering_log::{During, File, StorageError};
 
 use super::record::{self, Record};
-use crate::disk::Disk;
-use crate::types::Entry;
+use crate::format::Entry;
+use crate::storage::Disk;
 
 const FILE_BYTES: u64 = 8 << 20;
 /// A sync is much quicker if the file need not grow, so zeros are written ahead of small records.
@@ -19,38 +19,39 @@ static PADDING: [u8; 4096] = [0; 4096];
 const PADDING_PAGES: usize = 32;
 const PADDED_BELOW_BYTES: u64 = 16 << 10;
 
-/// Where an entry is.
+/// Where an entry is on the disk.
 #[derive(Clone)]
-pub(super) struct Place {
-    file: Arc<Open>,
+pub(super) struct Location {
+    file: Arc<OpenFile>,
     position: u64,
     pub size: usize,
 }
 
-struct Open {
+struct OpenFile {
     file: Box<dyn File>,
     path: PathBuf,
 }
 
-struct Part {
-    open: Arc<Open>,
-    /// Above that of each entry in it.
+struct LogFile {
+    open: Arc<OpenFile>,
+    /// This is above the index of each entry in the file.
     next_index: u64,
 }
 
 pub(super) struct Files {
     disk: Disk,
-    /// Whether a write is synced.
+    /// This is true if each write is synced.
     syncs: bool,
-    parts: VecDeque<Part>,
+    parts: VecDeque<LogFile>,
     next_number: u64,
-    /// Of the last file, without and with its padding. A file from before the start has none.
+    /// This is the size of the last file, without and with its padding. It is `None` if the last
+    /// file is from before the start, as such a file is not appended to.
     end: Option<(u64, u64)>,
 }
 
-impl Place {
+impl Location {
     pub fn read(&self) -> Result<Entry, StorageError> {
-        let (Open { file, path }, mut bytes) = (&*self.file, vec![0; self.size]);
+        let (OpenFile { file, path }, mut bytes) = (&*self.file, vec![0; self.size]);
         file.read_at(&mut bytes, self.position).during("read", path)?;
         match record::read(bytes.into(), self.position).map(|found| found.record) {
             Some(Record::Entry(entry)) => Ok(entry),
@@ -60,13 +61,14 @@ impl Place {
 }
 
 impl Files {
-    /// Shows `take` each record in order. The log ends before one that it refuses.
+    /// Passes each record to `accept`, in order. The log ends before a record that `accept`
+    /// refuses.
     ///
     /// Without `syncs`, a loss of power can have torn any file, and not only the last.
     pub fn open(
         disk: Disk,
         syncs: bool,
-        mut take: impl FnMut(&Record, Place) -> bool,
+        mut accept: impl FnMut(&Record, Location) -> bool,
     ) -> Result<Self, StorageError> {
         let names = disk.fs.list(&disk.dir).during("list", &disk.dir)?;
         let number = |name: &String| name.strip_suffix(".wal")?.parse::<u64>().ok();
@@ -74,39 +76,39 @@ impl Files {
         numbers.sort_unstable();
         let next_number = numbers.last().map_or(0, |last| last + 1);
         let mut files = Self { disk, syncs, parts: VecDeque::new(), next_number, end: None };
-        for (place, &number) in numbers.iter().enumerate() {
-            let later = &numbers[place + 1..];
-            if let Some(fault) = files.scan(number, later.is_empty(), &mut take)? {
-                // Newest first, so that a crash midway leaves no hole.
+        for (index, &number) in numbers.iter().enumerate() {
+            let later = &numbers[index + 1..];
+            if let Some(torn_at) = files.scan(number, later.is_empty(), &mut accept)? {
+                // The newest file goes first, so that a crash midway leaves no hole.
                 later.iter().rev().try_for_each(|&number| files.remove(files.path(number)))?;
-                let Open { file, path } = &*files.parts[place].open;
-                file.truncate(fault).during("truncate", path)?;
+                let OpenFile { file, path } = &*files.parts[index].open;
+                file.truncate(torn_at).during("truncate", path)?;
                 break;
             }
         }
         // A killed process leaves bytes that can be read but are not on the disk yet.
-        if let Some(Open { file, path }) = files.parts.back().map(|last| &*last.open) {
+        if let Some(OpenFile { file, path }) = files.parts.back().map(|last| &*last.open) {
             file.sync().during("sync", path)?;
         }
-        files.sync_names().map(|()| files)
+        files.sync_dir().map(|()| files)
     }
 
-    /// Says where the file is torn, if it is.
+    /// Reads a file, and returns the position at which it is torn, if it is.
     fn scan(
         &mut self,
         number: u64,
         is_last: bool,
-        take: &mut impl FnMut(&Record, Place) -> bool,
+        accept: &mut impl FnMut(&Record, Location) -> bool,
     ) -> Result<Option<u64>, StorageError> {
         let path = self.path(number);
         let file = self.disk.fs.open(&path).during("open", &path)?;
         let mut content = vec![0; file.size().during("measure", &path)? as usize];
         file.read_at(&mut content, 0).during("read", &path)?;
-        let (content, open) = (Bytes::from(content), Arc::new(Open { file, path }));
+        let (content, open) = (Bytes::from(content), Arc::new(OpenFile { file, path }));
         let (mut end, mut next_index, mut is_refused) = (0, 0, false);
         while let Some(found) = record::read(content.slice(end..), end as u64) {
-            let place = Place { file: open.clone(), position: end as u64, size: found.size };
-            is_refused = !take(&found.record, place);
+            let location = Location { file: open.clone(), position: end as u64, size: found.size };
+            is_refused = !accept(&found.record, location);
             if is_refused {
                 break;
             }
@@ -121,22 +123,22 @@ impl Files {
                 format!("no entry follows at byte {end}"),
             ));
         }
-        self.parts.push_back(Part { open, next_index });
+        self.parts.push_back(LogFile { open, next_index });
         Ok(is_torn.then_some(end as u64))
     }
 
     /// Writes records with one sync. After a failure, it must not be called again.
-    pub fn append(&mut self, records: &[Record]) -> Result<Vec<Place>, StorageError> {
+    pub fn append(&mut self, records: &[Record]) -> Result<Vec<Location>, StorageError> {
         let (start, size) = match self.end.filter(|(end, _)| *end < FILE_BYTES) {
             Some(end) => end,
             None => self.create().map(|()| (0, 0))?,
         };
         let last = self.parts.back_mut().expect("a file is open");
-        let (mut end, mut places, mut pieces) = (start, Vec::new(), Vec::new());
+        let (mut end, mut locations, mut pieces) = (start, Vec::new(), Vec::new());
         for record in records {
             let encoded = record.encode(end, if self.syncs { start } else { 0 });
             let size = encoded.iter().map(Bytes::len).sum();
-            places.push(Place { file: last.open.clone(), position: end, size });
+            locations.push(Location { file: last.open.clone(), position: end, size });
             pieces.extend(encoded);
             (end, last.next_index) = (end + size as u64, last.next_index.max(index_after(record)));
         }
@@ -144,7 +146,7 @@ impl Files {
         let pages = if is_padded { PADDING_PAGES } else { 0 };
         let pieces =
             pieces.iter().map(|it| &it[..]).chain(std::iter::repeat_n(&PADDING[..], pages));
-        let Open { file, path } = &*last.open;
+        let OpenFile { file, path } = &*last.open;
         let written = file.write_at(&mut Vec::from_iter(pieces.map(IoSlice::new)), start);
         // A checkpoint may rest on a truncation.
         let syncs = self.syncs || records.iter().any(|it| matches!(it, Record::Truncate(_)));
@@ -152,15 +154,15 @@ impl Files {
         // Linux goes on showing bytes whose sync has failed, and the next start must not trust them.
         synced.inspect_err(|_| _ = file.truncate(start)).during("write", path)?;
         self.end = Some((end, size.max(end + (pages * PADDING.len()) as u64)));
-        Ok(places)
+        Ok(locations)
     }
 
     fn create(&mut self) -> Result<(), StorageError> {
         let path = self.path(self.next_number);
         let file = self.disk.fs.create(&path).during("create", &path)?;
         self.next_number += 1;
-        self.parts.push_back(Part { open: Arc::new(Open { file, path }), next_index: 0 });
-        if self.syncs { self.sync_names() } else { Ok(()) }
+        self.parts.push_back(LogFile { open: Arc::new(OpenFile { file, path }), next_index: 0 });
+        if self.syncs { self.sync_dir() } else { Ok(()) }
     }
 
     /// Removes the files that have no entry from `index` on.
@@ -174,10 +176,10 @@ impl Files {
 
     fn remove(&self, path: PathBuf) -> Result<(), StorageError> {
         self.disk.fs.remove_file(&path).during("remove", &path)?;
-        self.sync_names()
+        self.sync_dir()
     }
 
-    fn sync_names(&self) -> Result<(), StorageError> {
+    fn sync_dir(&self) -> Result<(), StorageError> {
         self.disk.fs.sync_dir(&self.disk.dir).during("sync", &self.disk.dir)
     }
 

@@ -10,17 +10,17 @@
 
 use openraft::async_runtime::WatchReceiver;
 
-use crate::shard::Shard;
-use crate::types::{LogId, Position, Raft, RaftId, Vote};
+use super::{Raft, Shard};
+use crate::format::{LogId, LogPosition, RaftId, Vote};
 
-/// Looks at a follower's answer that its log lacks the entry `previous`. If the follower had
-/// acknowledged that entry to the leader with `vote`, this returns the last one that it had.
+/// Examines a follower's response that its log lacks the entry `previous`. If the follower had
+/// acknowledged that entry to the leader with `vote`, this returns the last entry that it had.
 pub(crate) fn detect(
     raft: &Raft,
     vote: Vote,
     follower: RaftId,
     previous: Option<LogId>,
-) -> Option<Position> {
+) -> Option<LogPosition> {
     let metrics = raft.metrics();
     let metrics = metrics.borrow_watched();
     let acknowledged = (*metrics.replication.as_ref()?.get(&follower)?)?;
@@ -28,8 +28,8 @@ pub(crate) fn detect(
 }
 
 impl Shard {
-    /// Takes in the leader's word that this node's log had reached `acknowledged`.
-    pub fn note_lost_entries(&self, acknowledged: Position) {
+    /// Records the leader's report that this node's log had reached `acknowledged`.
+    pub fn note_lost_entries(&self, acknowledged: LogPosition) {
         let lost = &mut *self.lost_up_to.lock();
         if *lost < Some(acknowledged) {
             *lost = Some(acknowledged);
@@ -42,9 +42,9 @@ impl Shard {
         }
     }
 
-    /// Whether a candidate whose log ends at `last` has all that this node is known to have lost.
-    /// The candidate may be this node.
-    pub fn may_vote_for(&self, last: Option<Position>) -> bool {
+    /// Returns whether a candidate whose log ends at `last` has all that this node is known to have
+    /// lost. The candidate may be this node.
+    pub fn may_vote_for(&self, last: Option<LogPosition>) -> bool {
         last >= *self.lost_up_to.lock()
     }
 }

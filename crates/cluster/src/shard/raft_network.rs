@@ -1,4 +1,4 @@
-//! Raft's messages: how they are sent. `reception` answers them.
+//! Sends Raft's messages to the other members. The `peer_server` module answers them there.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,57 +15,64 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use crate::link::Links;
-use crate::log_reversion;
-use crate::machine::{Manifest, Office};
-use crate::shard::Shard;
-use crate::types::{Ballot, EntryHead, LogId, Member, RaftId, Types, Vote};
-use crate::wire::{Appended, Request, ShardRequest, Voted};
+use super::{Shard, log_reversion};
+use crate::format::{
+    AppendResponse, EntryHead, Leadership, LogId, Manifest, Member, PeerRequest, RaftId, RaftTypes,
+    ShardRequest, StoredVote, Vote, VoteResult,
+};
+use crate::network::Peers;
 
-/// For a message that waits for the follower's disk. openraft sets shorter limits for the others.
-const PATIENCE_IN_LEASES: u32 = 4;
-/// A message gets one more lease for so many bytes.
+/// This limits a message that waits for the follower's disk. openraft sets shorter limits for the
+/// others.
+const TIMEOUT_IN_LEASES: u32 = 4;
+/// A message may take one more lease for each so many bytes.
 const BYTES_PER_LEASE: usize = 4 << 20;
 
-pub(crate) struct Network {
-    pub links: Arc<Links>,
+pub(crate) struct RaftNetwork {
+    pub peers: Arc<Peers>,
     pub shard: Arc<Shard>,
 }
 
-pub(crate) struct Peer {
-    links: Arc<Links>,
+pub(crate) struct RaftClient {
+    peers: Arc<Peers>,
     shard: Arc<Shard>,
     id: RaftId,
     member: Member,
 }
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Peer;
+impl RaftNetworkFactory<RaftTypes> for RaftNetwork {
+    type Network = RaftClient;
 
-    async fn new_client(&mut self, id: RaftId, member: &Member) -> Peer {
-        Peer { links: self.links.clone(), shard: self.shard.clone(), id, member: member.clone() }
+    async fn new_client(&mut self, id: RaftId, member: &Member) -> RaftClient {
+        RaftClient {
+            peers: self.peers.clone(),
+            shard: self.shard.clone(),
+            id,
+            member: member.clone(),
+        }
     }
 }
 
-impl Peer {
+impl RaftClient {
     async fn call<T: DeserializeOwned>(
         &self,
         request: ShardRequest,
         tail: &[Bytes],
-    ) -> Result<T, Unreachable<Types>> {
-        let request = Request::Shard { number: self.shard.number, to: Some(self.id), request };
+    ) -> Result<T, Unreachable<RaftTypes>> {
+        let request = PeerRequest::Shard { number: self.shard.number, to: Some(self.id), request };
         let extra = tail.iter().map(Bytes::len).sum::<usize>() / BYTES_PER_LEASE;
-        let patience: Duration = self.links.lease * (PATIENCE_IN_LEASES + extra as u32);
-        let answer = self.links.call(&self.member, &request, tail, patience).await;
-        answer.map(|(answer, _)| answer).map_err(Unreachable::from_string)
+        let time_limit: Duration = self.peers.lease * (TIMEOUT_IN_LEASES + extra as u32);
+        let response = self.peers.call(&self.member, &request, tail, time_limit).await;
+        response.map(|(response, _)| response).map_err(Unreachable::from_string)
     }
 
-    /// Lets Raft hear of a conflict. If the follower has lost entries, it is told so first.
+    /// Succeeds if Raft may be told of a conflict. A follower that has lost entries must learn of
+    /// that first.
     async fn check_conflict(
         &self,
         vote: Vote,
         previous: Option<LogId>,
-    ) -> Result<(), Unreachable<Types>> {
+    ) -> Result<(), Unreachable<RaftTypes>> {
         let raft = self.shard.raft().map_err(Unreachable::from_string)?;
         let Some(acknowledged) = log_reversion::detect(&raft, vote, self.id, previous) else {
             return Ok(());
@@ -84,11 +91,11 @@ impl Peer {
             .ok_or_else(|| Unreachable::from_string("this node no longer leads"))
     }
 
-    async fn solicit(
+    async fn request_vote(
         &self,
-        request: VoteRequest<Types>,
-        is_trial: bool,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        request: VoteRequest<RaftTypes>,
+        is_pre_vote: bool,
+    ) -> Result<VoteResponse<RaftTypes>, RPCError<RaftTypes>> {
         let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
         if !self.shard.may_vote_for(last) {
             return Err(Unreachable::from_string(
@@ -97,20 +104,20 @@ impl Peer {
             .into());
         }
         let transfer_from = request.leadership_transfer_from.map(Into::into);
-        let request = ShardRequest::Vote { vote, last, is_trial, transfer_from };
-        let Voted { vote, is_granted, last } = self.call(request, &[]).await?;
+        let request = ShardRequest::Vote { vote, last, is_pre_vote, transfer_from };
+        let VoteResult { vote, is_granted, last } = self.call(request, &[]).await?;
         Ok(VoteResponse::new(Vote::from(vote), last.map(Into::into), is_granted))
     }
 }
 
-impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Office;
+impl RaftNetworkV2<RaftTypes> for RaftClient {
+    type SnapshotData = Leadership;
 
     async fn append_entries(
         &mut self,
-        request: AppendEntriesRequest<Types>,
+        request: AppendEntriesRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<RaftTypes>, RPCError<RaftTypes>> {
         let (previous_id, last_id) = (request.prev_log_id, request.last_log_id());
         let (entries, tail): (_, Vec<_>) = request.entries.iter().map(EntryHead::split).unzip();
         let [previous, committed] =
@@ -118,9 +125,9 @@ impl RaftNetworkV2<Types> for Peer {
         let append =
             ShardRequest::Append { vote: request.vote.into(), previous, committed, entries };
         Ok(match self.call(append, &tail).await? {
-            Appended::All => Ok(last_id),
-            Appended::UpTo(last) => Ok(last.map(Into::into)),
-            Appended::Conflict => {
+            AppendResponse::All => Ok(last_id),
+            AppendResponse::UpTo(last) => Ok(last.map(Into::into)),
+            AppendResponse::Conflict => {
                 self.check_conflict(request.vote, previous_id).await?;
                 let unexpected = || Unreachable::from_string("a conflict before the first entry");
                 Err(AppendError::Conflict {
@@ -128,36 +135,37 @@ impl RaftNetworkV2<Types> for Peer {
                     hint: None,
                 })
             }
-            Appended::HigherVote(vote) => Err(AppendError::HigherVote(vote.into())),
+            AppendResponse::HigherVote(vote) => Err(AppendError::HigherVote(vote.into())),
         })
     }
 
     async fn vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.solicit(request, false).await
+    ) -> Result<VoteResponse<RaftTypes>, RPCError<RaftTypes>> {
+        self.request_vote(request, false).await
     }
 
     async fn pre_vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.solicit(request, true).await
+    ) -> Result<VoteResponse<RaftTypes>, RPCError<RaftTypes>> {
+        self.request_vote(request, true).await
     }
 
-    /// The follower fetches the partitions by itself, and is asked until it has them.
+    /// The follower fetches the partitions by itself, so this repeats the request until it has
+    /// them.
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        snapshot: SnapshotOf<Types, Office>,
+        snapshot: SnapshotOf<RaftTypes, Leadership>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+    ) -> Result<SnapshotResponse<RaftTypes>, StreamingError<RaftTypes>> {
         let manifest = Manifest::new(&snapshot.meta, snapshot.snapshot);
-        let leader = self.links.member(self.links.own).unwrap_or_default();
+        let leader = self.peers.member(self.peers.own_id).unwrap_or_default();
         let installed = async {
             loop {
                 let request = ShardRequest::Snapshot {
@@ -165,7 +173,7 @@ impl RaftNetworkV2<Types> for Peer {
                     leader: leader.clone(),
                     manifest: manifest.clone(),
                 };
-                if let Some(vote) = self.call::<Option<Ballot>>(request, &[]).await? {
+                if let Some(vote) = self.call::<Option<StoredVote>>(request, &[]).await? {
                     return Ok(SnapshotResponse::new(vote.into()));
                 }
             }
@@ -178,9 +186,9 @@ impl RaftNetworkV2<Types> for Peer {
 
     async fn transfer_leader(
         &mut self,
-        request: TransferLeaderRequest<Types>,
+        request: TransferLeaderRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+    ) -> Result<TransferLeaderResponse<RaftTypes>, RPCError<RaftTypes>> {
         let (vote, last) =
             ((*request.from_leader()).into(), request.last_log_id().map(|it| (*it).into()));
         Ok(Ok(self
@@ -189,8 +197,8 @@ impl RaftNetworkV2<Types> for Peer {
     }
 }
 
-impl From<AppendResult<Types>> for Appended {
-    fn from(result: AppendResult<Types>) -> Self {
+impl From<AppendResult<RaftTypes>> for AppendResponse {
+    fn from(result: AppendResult<RaftTypes>) -> Self {
         match result {
             Ok(_) => Self::All,
             Err(AppendError::Conflict { .. }) => Self::Conflict,
@@ -199,8 +207,8 @@ impl From<AppendResult<Types>> for Appended {
     }
 }
 
-impl From<VoteResponse<Types>> for Voted {
-    fn from(VoteResponse { vote, vote_granted, last_log_id }: VoteResponse<Types>) -> Self {
+impl From<VoteResponse<RaftTypes>> for VoteResult {
+    fn from(VoteResponse { vote, vote_granted, last_log_id }: VoteResponse<RaftTypes>) -> Self {
         Self { vote: vote.into(), is_granted: vote_granted, last: last_log_id.map(Into::into) }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// librdkafka's default for `reconnect.backoff.max.ms`. That of Java's clients is 1 s.
+/// This is librdkafka's default for `reconnect.backoff.max.ms`. That of Java's clients is 1 s.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// Holds the last moment at which clients may have failed to reach this node.

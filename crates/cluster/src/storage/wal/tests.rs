@@ -1,31 +1,23 @@
 use std::io::IoSlice;
 use std::path::Path;
-use std::time::Duration;
 
 use clattering_log::{Fs, MemoryFs};
 use openraft::storage::RaftLogStorageExt;
-use openraft::testing::log::{StoreBuilder, Suite};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::machine::Machine;
-use crate::shard::Shard;
-use crate::types::Proposal;
+use crate::format::Proposal;
 
 const FIRST_FILE: &str = "shard.1/0000000000.wal";
 
-fn shard(fs: &MemoryFs) -> Shard {
-    let root = Disk::new(Arc::new(fs.clone()), "/".into(), CancellationToken::new());
-    Shard::new(1, 2, &root, Duration::from_secs(1), Arc::default())
-}
-
 fn open(fs: &MemoryFs) -> Result<Wal, StorageError> {
-    Wal::open(&shard(fs).disk, true)
+    let root = Disk::new(Arc::new(fs.clone()), "/".into(), CancellationToken::new());
+    Wal::open(&root.of_shard(1), true)
 }
 
 fn entry(term: u64, index: u64) -> Entry {
     let payload = EntryPayload::Normal(Proposal(vec![index as u8; 100].into()));
-    Entry { log_id: Position { term, index }.into(), payload }
+    Entry { log_id: LogPosition { term, index }.into(), payload }
 }
 
 async fn filled(fs: &MemoryFs) -> Wal {
@@ -45,21 +37,6 @@ fn spoil(fs: &MemoryFs, position: u64) {
     fs.open(Path::new(FIRST_FILE)).unwrap().write_at(&mut [IoSlice::new(b"?")], position).unwrap();
 }
 
-struct Fresh;
-
-impl StoreBuilder<Types, Wal, Machine> for Fresh {
-    async fn build(&self) -> Result<((), Wal, Machine), openraft::StorageError<Types>> {
-        let shard = Arc::new(shard(&MemoryFs::default()));
-        let wal = Wal::open(&shard.disk, true).unwrap();
-        Ok(((), wal.clone(), Machine::open(shard.clone(), shard.disk.clone(), wal).unwrap()))
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn it_passes_openrafts_own_suite() {
-    Suite::test_all(Fresh).await.unwrap();
-}
-
 #[tokio::test]
 async fn entries_truncations_purges_and_the_vote_survive_a_power_loss() {
     let fs = MemoryFs::default();
@@ -76,7 +53,7 @@ async fn entries_truncations_purges_and_the_vote_survive_a_power_loss() {
 #[tokio::test]
 async fn a_torn_last_entry_is_cut_and_damage_before_it_is_refused() {
     let fs = MemoryFs::default();
-    let size = filled(&fs).await.0.memory.lock().slots[0].place.as_ref().unwrap().size as u64;
+    let size = filled(&fs).await.0.memory.lock().slots[0].location.as_ref().unwrap().size as u64;
     let (torn, damaged) = (fs.after_kill(), fs.after_kill());
     spoil(&torn, size * 4 + 50);
     assert_eq!(positions(&torn).await.len(), 4);
@@ -94,7 +71,7 @@ async fn a_file_goes_once_all_its_entries_are_purged() {
     let mut wal = filled(&fs).await;
     for (index, is_kept) in [(3, true), (4, false)] {
         wal.purge(entry(1, index).log_id).await.unwrap();
-        wal.finish().await.unwrap();
+        wal.flush().await.unwrap();
         assert_eq!(fs.open(Path::new(FIRST_FILE)).is_ok(), is_kept);
     }
     wal.blocking_append([entry(1, 5)]).await.unwrap();

@@ -10,16 +10,17 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::types::encode;
+use crate::error::Error;
+use crate::format::encode;
 
-/// Begins each small file, and names the version of its form.
+/// Each small file begins with this tag, which names the version of its format.
 const TAG: &[u8; 8] = b"CLTRFT01";
 
 #[derive(Clone)]
 pub(crate) struct Disk {
     pub fs: Arc<dyn Fs>,
     pub dir: PathBuf,
-    /// No work begins after this.
+    /// No work begins once this is cancelled.
     pub stopped: CancellationToken,
     pub work: TaskTracker,
 }
@@ -33,7 +34,8 @@ impl Disk {
         Self { dir: self.dir.join(format!("shard.{shard}")), ..self.clone() }
     }
 
-    /// Starts `work` off the reactor at once. It goes on to its end even if nobody waits.
+    /// Starts `work` on a disk thread at once. The work goes on to its end even if nobody waits for
+    /// it.
     pub fn run<T, E, F>(&self, work: F) -> impl Future<Output = io::Result<T>> + use<T, E, F>
     where
         T: Send + 'static,
@@ -43,14 +45,14 @@ impl Disk {
         let disk = self.clone();
         let done = self.work.spawn_blocking(move || {
             if disk.stopped.is_cancelled() {
-                return Err(io::Error::other("the node is stopping"));
+                return Err(io::Error::other(Error::Stopping));
             }
             work(&disk).map_err(io::Error::other)
         });
         async { done.await? }
     }
 
-    /// Blocks, as do all that follow.
+    /// Creates the directory durably. This call blocks.
     pub fn create(&self) -> Result<(), StorageError> {
         match self.fs.create_dir(&self.dir) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -60,12 +62,13 @@ impl Disk {
         self.fs.sync_dir(parent).during("sync", parent)
     }
 
+    /// Replaces a small file durably. This call blocks.
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<(), StorageError> {
         let content = seal([&TAG[..], &encode(value)].concat());
         replace_durably(&*self.fs, &self.dir.join(name), &content)
     }
 
-    /// `None` if there is no such file.
+    /// Reads a small file, or returns `None` if there is no such file. This call blocks.
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StorageError> {
         let path = self.dir.join(name);
         let Some(content) = read_whole(&*self.fs, &path)? else { return Ok(None) };

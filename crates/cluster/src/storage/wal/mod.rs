@@ -1,4 +1,4 @@
-//! A shard's Raft log.
+//! A shard's Raft log, which is a write-ahead log.
 //!
 //! Changes take effect in memory at once, and reach the disk in their order, through one writer at
 //! a time. Entries that wait together share a sync. After a failure the log must be opened anew.
@@ -22,23 +22,24 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use self::files::{Files, Place};
+use self::files::{Files, Location};
 use self::record::Record;
-use crate::disk::Disk;
-use crate::types::{Ballot, Entry, LogId, Position, Types, Vote};
+use super::Disk;
+use crate::error::Error;
+use crate::format::{Entry, LogId, LogPosition, RaftTypes, StoredVote, Vote};
 
-const STANDING_FILE: &str = "standing";
-/// The most that one message to a follower carries, unless one entry is larger.
+const HARD_STATE_FILE: &str = "standing";
+/// One message to a follower carries at most this much, unless a single entry is larger.
 const MAX_READ_BYTES: usize = 4 << 20;
-/// Beyond this, written entries leave memory even if they have not been applied.
+/// Once the cache is larger than this, written entries leave it even if they have not been applied.
 const MAX_CACHED_BYTES: usize = 16 << 20;
 
-/// What the log keeps beside its entries. It is always synced.
+/// The state that Raft keeps beside the entries. It is always synced.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Standing {
-    vote: Option<Ballot>,
-    /// The entries up to here are covered by a checkpoint, and gone.
-    purged: Option<Position>,
+struct HardState {
+    vote: Option<StoredVote>,
+    /// A checkpoint covers the entries up to here, so they have been removed.
+    purged: Option<LogPosition>,
 }
 
 #[derive(Clone)]
@@ -47,13 +48,13 @@ pub(crate) struct Wal(Arc<Shared>);
 struct Shared {
     disk: Disk,
     memory: Mutex<Memory>,
-    /// Held by the writer.
+    /// The writer holds this lock.
     files: Mutex<Result<Files, StorageError>>,
 }
 
 #[derive(Default)]
 struct Memory {
-    standing: Standing,
+    hard_state: HardState,
     slots: VecDeque<Slot>,
     cached_bytes: usize,
     appended_bytes: u64,
@@ -61,40 +62,44 @@ struct Memory {
     has_writer: bool,
 }
 
-/// An entry, which is cached or has a place, or both.
+/// An entry of the log. It is cached, or has a location on the disk, or both.
 #[derive(Clone)]
 struct Slot {
-    position: Position,
+    position: LogPosition,
     size: usize,
     cached: Option<Entry>,
-    place: Option<Place>,
+    location: Option<Location>,
 }
 
 enum Job {
     Write(Vec<Record>),
-    Save(Standing),
+    Save(HardState),
 }
 
 type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
 
 impl Wal {
-    /// Leaves a log that begins after `checkpoint`. Blocks.
-    pub fn found(disk: &Disk, vote: Ballot, checkpoint: Position) -> Result<(), StorageError> {
-        disk.save(STANDING_FILE, &Standing { vote: Some(vote), purged: Some(checkpoint) })
+    /// Creates an empty log that begins after `checkpoint`. This call blocks.
+    pub fn create(
+        disk: &Disk,
+        vote: StoredVote,
+        checkpoint: LogPosition,
+    ) -> Result<(), StorageError> {
+        disk.save(HARD_STATE_FILE, &HardState { vote: Some(vote), purged: Some(checkpoint) })
     }
 
-    /// Without `syncs`, an entry counts as stored once the kernel has it. Blocks.
+    /// Without `syncs`, an entry counts as stored once the kernel has it. This call blocks.
     pub fn open(disk: &Disk, syncs: bool) -> Result<Self, StorageError> {
         disk.create()?;
-        let standing = disk.load(STANDING_FILE)?.unwrap_or_default();
-        let mut memory = Memory { standing, ..Memory::default() };
+        let hard_state = disk.load(HARD_STATE_FILE)?.unwrap_or_default();
+        let mut memory = Memory { hard_state, ..Memory::default() };
         let files =
-            Files::open(disk.clone(), syncs, |record, place| memory.recover(record, place))?;
+            Files::open(disk.clone(), syncs, |record, location| memory.recover(record, location))?;
         let (memory, files) = (Mutex::new(memory), Mutex::new(Ok(files)));
         Ok(Self(Arc::new(Shared { disk: disk.clone(), memory, files })))
     }
 
-    /// Since it was opened, with what it held then.
+    /// Returns the bytes that the log held when it was opened, plus those appended since.
     pub fn appended_bytes(&self) -> u64 {
         self.0.memory.lock().appended_bytes
     }
@@ -103,18 +108,19 @@ impl Wal {
     pub fn release(&self, index: u64) {
         let Memory { slots, cached_bytes, .. } = &mut *self.0.memory.lock();
         let end = slots.partition_point(|slot| slot.position.index < index);
-        let written = slots.range_mut(..end).rev().filter(|slot| slot.place.is_some());
+        let written = slots.range_mut(..end).rev().filter(|slot| slot.location.is_some());
         for slot in written.take_while(|slot| slot.cached.is_some()) {
             (slot.cached, *cached_bytes) = (None, *cached_bytes - slot.size);
         }
     }
 
-    /// Waits until all that has been asked for is done.
-    pub async fn finish(&self) -> io::Result<()> {
-        self.carry_out(|_| Job::Write(Vec::new())).await
+    /// Waits until every change that has been submitted is on the disk.
+    pub async fn flush(&self) -> io::Result<()> {
+        self.submit_and_wait(|_| Job::Write(Vec::new())).await
     }
 
-    /// `change` makes in memory what its job makes on the disk.
+    /// `change` makes a change in memory, and returns the job that makes the same change on the
+    /// disk.
     fn submit(&self, change: impl FnOnce(&mut Memory) -> Job, done: Done) {
         let memory = &mut *self.0.memory.lock();
         let job = change(memory);
@@ -126,7 +132,7 @@ impl Wal {
         }
     }
 
-    async fn carry_out(&self, change: impl FnOnce(&mut Memory) -> Job) -> io::Result<()> {
+    async fn submit_and_wait(&self, change: impl FnOnce(&mut Memory) -> Job) -> io::Result<()> {
         let (done, outcome) = oneshot::channel();
         self.submit(change, Box::new(|result| _ = done.send(result)));
         outcome.await.map_err(io::Error::other)?
@@ -148,13 +154,13 @@ impl Wal {
         if slots.iter().all(|slot| slot.cached.is_some()) {
             return Ok(slots.into_iter().filter_map(|slot| slot.cached).collect());
         }
-        let load = |slot: Slot| slot.cached.map(Ok).or_else(|| Some(slot.place?.read()));
+        let load = |slot: Slot| slot.cached.map(Ok).or_else(|| Some(slot.location?.read()));
         self.0.disk.run(move |_| slots.into_iter().filter_map(load).collect()).await
     }
 }
 
 impl Shared {
-    /// Does the next job, with the writes that follow if it is one. False if there is none.
+    /// Does the next job, and merges consecutive writes into one. Returns false if there is no job.
     fn write_next(&self) -> bool {
         let (job, done) = {
             let Memory { jobs, has_writer, .. } = &mut *self.memory.lock();
@@ -174,11 +180,11 @@ impl Shared {
         };
         let files = &mut *self.files.lock();
         let outcome = match files {
-            _ if self.disk.stopped.is_cancelled() => Err("the node is stopping".to_owned()),
-            Err(earlier) => Err(earlier.to_string()),
+            _ if self.disk.stopped.is_cancelled() => Err(Arc::new(Error::Stopping)),
+            Err(earlier) => Err(Arc::new(earlier.clone().into())),
             Ok(open) => self.perform(open, job).map_err(|failure| {
                 *files = Err(failure.clone());
-                failure.to_string()
+                Arc::new(failure.into())
             }),
         };
         done.into_iter().for_each(|done| done(outcome.clone().map_err(io::Error::other)));
@@ -187,15 +193,18 @@ impl Shared {
 
     fn perform(&self, files: &mut Files, job: Job) -> Result<(), StorageError> {
         match job {
-            Job::Save(standing) => {
-                self.disk.save(STANDING_FILE, &standing)?;
-                files.remove_below(standing.purged.map_or(0, |it| it.index + 1))
+            Job::Save(hard_state) => {
+                self.disk.save(HARD_STATE_FILE, &hard_state)?;
+                files.remove_below(hard_state.purged.map_or(0, |it| it.index + 1))
             }
             Job::Write(records) if records.is_empty() => Ok(()),
             Job::Write(records) => {
-                let places = files.append(&records)?;
+                let locations = files.append(&records)?;
                 let memory = &mut *self.memory.lock();
-                records.iter().zip(places).for_each(|(record, place)| memory.note(record, place));
+                records
+                    .iter()
+                    .zip(locations)
+                    .for_each(|(record, location)| memory.set_location(record, location));
                 Ok(())
             }
         }
@@ -203,31 +212,31 @@ impl Shared {
 }
 
 impl Memory {
-    fn last(&self) -> Option<Position> {
-        self.slots.back().map(|last| last.position).or(self.standing.purged)
+    fn last(&self) -> Option<LogPosition> {
+        self.slots.back().map(|last| last.position).or(self.hard_state.purged)
     }
 
-    /// False if the record does not follow from those before it.
-    fn recover(&mut self, record: &Record, place: Place) -> bool {
+    /// Takes in a record at the start. Returns false if it does not follow from those before it.
+    fn recover(&mut self, record: &Record, location: Location) -> bool {
         let position = match record {
-            Record::Entry(entry) => Position::from(entry.log_id),
+            Record::Entry(entry) => LogPosition::from(entry.log_id),
             Record::Truncate(index) => {
                 self.keep(..index);
                 return true;
             }
         };
-        if self.standing.purged.is_some_and(|purged| position.index <= purged.index) {
+        if self.hard_state.purged.is_some_and(|purged| position.index <= purged.index) {
             self.keep(..position.index);
             return true;
         }
         let follows = self.last().is_none_or(|last| position.index == last.index + 1);
         if follows {
-            self.appended_bytes += place.size as u64;
+            self.appended_bytes += location.size as u64;
             self.slots.push_back(Slot {
                 position,
-                size: place.size,
+                size: location.size,
                 cached: None,
-                place: Some(place),
+                location: Some(location),
             });
         }
         follows
@@ -242,16 +251,16 @@ impl Memory {
         self.cached_bytes += size;
         self.appended_bytes += size as u64;
         let (position, cached) = (entry.log_id.into(), Some(entry.clone()));
-        self.slots.push_back(Slot { position, size, cached, place: None });
+        self.slots.push_back(Slot { position, size, cached, location: None });
     }
 
-    fn note(&mut self, record: &Record, place: Place) {
+    fn set_location(&mut self, record: &Record, location: Location) {
         if let Record::Entry(entry) = record
-            && let Ok(found) =
+            && let Ok(index) =
                 self.slots.binary_search_by_key(&entry.log_id.into(), |it| it.position)
         {
-            let slot = &mut self.slots[found];
-            slot.place = Some(place);
+            let slot = &mut self.slots[index];
+            slot.location = Some(location);
             if self.cached_bytes > MAX_CACHED_BYTES && slot.cached.take().is_some() {
                 self.cached_bytes -= slot.size;
             }
@@ -265,7 +274,7 @@ impl Memory {
     }
 }
 
-impl RaftLogReader<Types> for Wal {
+impl RaftLogReader<RaftTypes> for Wal {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
@@ -277,7 +286,7 @@ impl RaftLogReader<Types> for Wal {
         self.read(start..end, MAX_READ_BYTES).await
     }
 
-    /// A part at a time, as a node may have much to apply.
+    /// Reads a part at a time, because a node may have many entries to apply.
     async fn entries_stream<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
@@ -295,16 +304,16 @@ impl RaftLogReader<Types> for Wal {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.memory.lock().standing.vote.map(Into::into))
+        Ok(self.0.memory.lock().hard_state.vote.map(Into::into))
     }
 }
 
-impl RaftLogStorage<Types> for Wal {
+impl RaftLogStorage<RaftTypes> for Wal {
     type LogReader = Self;
 
-    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+    async fn get_log_state(&mut self) -> io::Result<LogState<RaftTypes>> {
         let memory = self.0.memory.lock();
-        let last_purged_log_id = memory.standing.purged.map(Into::into);
+        let last_purged_log_id = memory.hard_state.purged.map(Into::into);
         Ok(LogState { last_purged_log_id, last_log_id: memory.last().map(Into::into) })
     }
 
@@ -314,13 +323,13 @@ impl RaftLogStorage<Types> for Wal {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let save = |memory: &mut Memory| {
-            memory.standing.vote = Some((*vote).into());
-            Job::Save(memory.standing)
+            memory.hard_state.vote = Some((*vote).into());
+            Job::Save(memory.hard_state)
         };
-        self.carry_out(save).await
+        self.submit_and_wait(save).await
     }
 
-    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<RaftTypes>) -> io::Result<()>
     where
         I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
     {
@@ -339,15 +348,15 @@ impl RaftLogStorage<Types> for Wal {
             memory.keep(..index);
             Job::Write(vec![Record::Truncate(index)])
         };
-        self.carry_out(truncate).await
+        self.submit_and_wait(truncate).await
     }
 
-    /// A failure is reported by the next write.
+    /// This does not wait for the disk. The next write reports a failure.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         let purge = |memory: &mut Memory| {
             memory.keep(last.index + 1..);
-            memory.standing.purged = Some(last.into());
-            Job::Save(memory.standing)
+            memory.hard_state.purged = Some(last.into());
+            Job::Save(memory.hard_state)
         };
         self.submit(purge, Box::new(drop));
         Ok(())

@@ -10,13 +10,13 @@ use bytes::{Buf, BufMut, Bytes};
 use crc_fast::{CrcAlgorithm, Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Entry, EntryHead, decode, encode};
+use crate::format::{Entry, EntryHead, decode, encode};
 
 const HEADER_BYTES: usize = 24;
 
 pub(super) enum Record {
     Entry(Entry),
-    /// The entries from this index on are void.
+    /// The entries from this index on no longer count.
     Truncate(u64),
 }
 
@@ -27,14 +27,14 @@ enum Head {
 }
 
 /// A record that has been read.
-pub(super) struct Found {
+pub(super) struct Decoded {
     pub record: Record,
     pub size: usize,
     synced: u64,
 }
 
 impl Record {
-    /// In two parts, to be written end to end.
+    /// Returns two parts, which must be written one after the other.
     pub fn encode(&self, position: u64, synced: u64) -> [Bytes; 2] {
         let (head, tail) = match self {
             Self::Entry(entry) => {
@@ -56,8 +56,8 @@ impl Record {
     }
 }
 
-/// The record at the start of `bytes`, if it is whole and belongs at `position`.
-pub(super) fn read(bytes: Bytes, position: u64) -> Option<Found> {
+/// Returns the record at the start of `bytes`, if it is whole and belongs at `position`.
+pub(super) fn read(bytes: Bytes, position: u64) -> Option<Decoded> {
     let mut header = bytes.get(..HEADER_BYTES)?;
     let (sum, size) = (header.get_u32(), HEADER_BYTES + header.get_u32() as usize);
     if header.get_u64() != position || crc_fast::crc32_iscsi(bytes.get(4..size)?) != sum {
@@ -70,14 +70,15 @@ pub(super) fn read(bytes: Bytes, position: u64) -> Option<Found> {
             Head::Truncate(index) => Record::Truncate(index),
         })
     };
-    Some(Found { record: record(&mut body).ok()?, size, synced: header.get_u64() })
+    Some(Decoded { record: record(&mut body).ok()?, size, synced: header.get_u64() })
 }
 
-/// Whether a later record in `file` was written once the bytes at `fault` had been synced.
-pub(super) fn was_synced(file: &Bytes, fault: usize) -> bool {
+/// Returns whether a later record in `file` was written after the bytes at `torn_at` had been
+/// synced.
+pub(super) fn was_synced(file: &Bytes, torn_at: usize) -> bool {
     let names_itself = |at: &usize| file[at + 8..at + 16] == (*at as u64).to_be_bytes();
-    (fault + 1..file.len().saturating_sub(HEADER_BYTES))
+    (torn_at + 1..file.len().saturating_sub(HEADER_BYTES))
         .filter(names_itself)
         .filter_map(|at| read(file.slice(at..), at as u64))
-        .any(|later| later.synced > fault as u64)
+        .any(|later| later.synced > torn_at as u64)
 }

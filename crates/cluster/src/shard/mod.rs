@@ -1,0 +1,214 @@
+//! A shard: one Raft group, which replicates a set of partitions.
+//!
+//! [`Shard`] is the state that the shard's tasks share, and its partitions see it as their
+//! [`Replicator`]. The submodules hold the parts that openraft calls.
+
+mod log_reversion;
+mod raft_metrics;
+mod raft_network;
+mod state_machine;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_log::{Partition, Replicator};
+use clattering_records::LeaderEpoch;
+use clattering_replication::{LeaderAndIsr, LocalBroker, METADATA_SHARD, shard_of};
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::WatchReceiverOf;
+use openraft::{Instant, ServerState};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use self::raft_metrics::{has_responded, matched, voters};
+pub(crate) use self::raft_network::RaftNetwork;
+pub(crate) use self::state_machine::{StateMachine, save_manifest};
+use crate::error::Error;
+use crate::format::{Leadership, LogPosition, Manifest, Metrics, RaftId, RaftTypes};
+use crate::storage::Disk;
+
+pub(crate) type Raft = openraft::Raft<RaftTypes, StateMachine>;
+
+pub(crate) struct Shard {
+    pub number: usize,
+    /// This is the number of shards in the cluster.
+    shard_count: usize,
+    pub disk: Disk,
+    pub lease: Duration,
+    /// `broker` and `raft` are `None` while the shard does not run.
+    pub broker: RwLock<Option<LocalBroker>>,
+    pub raft: RwLock<Option<Raft>>,
+    /// These are the leadership and the sorted node ids of the voters, as far as the log is
+    /// applied.
+    applied: Mutex<(Leadership, Vec<i32>)>,
+    /// This is the manifest of the last checkpoint.
+    pub checkpoint: Mutex<Option<Manifest>>,
+    own_epoch: RwLock<Option<OwnEpoch>>,
+    /// These partitions have writes to propose.
+    pub scheduled: Mutex<VecDeque<Arc<Partition>>>,
+    /// The leader task hands the shard over to this member.
+    pub successor: Mutex<Option<RaftId>>,
+    /// This is when this node last accepted a leader's message.
+    pub last_leader_contact: Mutex<Option<tokio::time::Instant>>,
+    /// This is the last entry that this node is known to have acknowledged and then lost.
+    pub lost_up_to: Mutex<Option<LogPosition>>,
+    /// This wakes the leader task.
+    pub wake_leader: Notify,
+    /// This wakes the Raft driver.
+    pub wake_driver: Notify,
+    /// This tells the node that the leaders that it has published may be out of date.
+    changed: Arc<Notify>,
+    pub catch_up: tokio::sync::Mutex<Option<CatchUp>>,
+}
+
+/// An epoch that this node has begun, and the Raft term in which it began.
+pub(crate) struct OwnEpoch {
+    pub epoch: i32,
+    pub term: u64,
+    pub metrics: WatchReceiverOf<RaftTypes, Metrics>,
+}
+
+/// A task that fetches all of a shard's partitions from the leader.
+pub(crate) struct CatchUp {
+    /// The partitions will have reached this checkpoint when the task ends.
+    pub checkpoint: Option<LogPosition>,
+    pub task: AbortOnDropHandle<Result<(), Error>>,
+}
+
+impl Shard {
+    pub fn new(
+        number: usize,
+        shard_count: usize,
+        root: &Disk,
+        lease: Duration,
+        changed: Arc<Notify>,
+    ) -> Self {
+        Self {
+            number,
+            shard_count,
+            disk: root.of_shard(number),
+            lease,
+            changed,
+            broker: RwLock::default(),
+            raft: RwLock::default(),
+            applied: Mutex::default(),
+            checkpoint: Mutex::default(),
+            own_epoch: RwLock::default(),
+            scheduled: Mutex::default(),
+            successor: Mutex::default(),
+            last_leader_contact: Mutex::default(),
+            lost_up_to: Mutex::default(),
+            wake_leader: Notify::default(),
+            wake_driver: Notify::default(),
+            catch_up: Default::default(),
+        }
+    }
+
+    pub fn raft(&self) -> Result<Raft, Error> {
+        self.raft.read().clone().ok_or(Error::ShardNotRunning(self.number))
+    }
+
+    pub fn metrics(&self) -> Option<Metrics> {
+        Some(self.raft.read().as_ref()?.metrics().borrow_watched().clone())
+    }
+
+    pub fn leadership(&self) -> Leadership {
+        self.applied.lock().0.clone()
+    }
+
+    /// Shows the other tasks what the state machine has applied.
+    pub fn publish(&self, Manifest { members, leadership, .. }: &Manifest) {
+        let voters = members.voters.iter().flatten().filter_map(|id| members.all.get(id));
+        let mut voters: Vec<_> = voters.map(|member| member.node).collect();
+        voters.sort_unstable();
+        voters.dedup();
+        self.own_epoch.write().take_if(|own_epoch| own_epoch.epoch != leadership.epoch);
+        *self.applied.lock() = (leadership.clone(), voters);
+        self.changed.notify_one();
+        self.wake_driver.notify_one();
+    }
+
+    /// Records that this node leads, unless a later epoch has begun already.
+    pub fn set_own_epoch(&self, own_epoch: Option<OwnEpoch>) {
+        let mut current = self.own_epoch.write();
+        *current = own_epoch.filter(|it| it.epoch == self.applied.lock().0.epoch);
+        self.changed.notify_one();
+        self.wake_driver.notify_one();
+    }
+
+    /// Returns the leader and the replicas as the node `own` reports them. The nodes take turns at
+    /// being the preferred leader.
+    pub fn leader_and_isr(&self, own: i32) -> LeaderAndIsr {
+        let (leadership, mut replicas) = self.applied.lock().clone();
+        let chosen = replicas.iter().position(|&node| Some(node) == leadership.preferred);
+        let first = chosen.or(self.number.checked_rem(replicas.len())).unwrap_or(0);
+        replicas.rotate_left(first);
+        let has_begun_epoch =
+            self.own_epoch.read().as_ref().is_some_and(|it| it.epoch == leadership.epoch);
+        LeaderAndIsr {
+            leader: leadership.leader.filter(|&leader| leader != own || has_begun_epoch),
+            epoch: LeaderEpoch(leadership.epoch),
+            in_sync: replicas
+                .iter()
+                .copied()
+                .filter(|it| leadership.in_sync.contains(it))
+                .collect(),
+            replicas,
+        }
+    }
+
+    /// Asks the leader task to hand the shard over.
+    pub fn hand_to(&self, successor: RaftId) {
+        *self.successor.lock() = Some(successor);
+        self.wake_leader.notify_one();
+    }
+
+    pub fn broker(&self) -> io::Result<LocalBroker> {
+        self.broker.read().clone().ok_or_else(|| io::Error::other(Error::NoBroker))
+    }
+
+    /// Returns the broker, once it has applied the metadata log up to `metadata_end`.
+    pub async fn broker_at(&self, metadata_end: i64) -> io::Result<LocalBroker> {
+        let mut broker = self.broker()?;
+        if self.number != METADATA_SHARD {
+            let reached = broker.metadata_end.wait_for(|end| end.0 >= metadata_end);
+            let reached = self.disk.stopped.run_until_cancelled(reached).await;
+            reached.and_then(Result::ok).ok_or_else(|| io::Error::other(Error::Stopping))?;
+        }
+        Ok(broker)
+    }
+
+    pub fn partitions(&self) -> Vec<Arc<Partition>> {
+        let mut all = self.broker().map(|broker| broker.store.partitions()).unwrap_or_default();
+        all.retain(|it| shard_of(it.id().0, it.id().1, self.shard_count) == self.number);
+        all
+    }
+
+    /// Returns whether this node holds the leader's lease: a majority has recently promised to vote
+    /// for nobody else.
+    pub fn has_lease(&self, metrics: &Metrics) -> bool {
+        let is_alone = || metrics.membership_config.voter_ids().eq([metrics.id]);
+        metrics.state == ServerState::Leader
+            && (metrics.last_quorum_acked.as_ref().is_some_and(|at| at.elapsed() < self.lease)
+                || is_alone())
+    }
+}
+
+impl Replicator for Shard {
+    fn led_epoch(&self) -> Option<LeaderEpoch> {
+        let own_epoch = self.own_epoch.read();
+        let OwnEpoch { epoch, term, metrics } = own_epoch.as_ref()?;
+        let metrics = metrics.borrow_watched();
+        (metrics.current_term == *term && self.has_lease(&metrics)).then_some(LeaderEpoch(*epoch))
+    }
+
+    fn schedule(&self, partition: Arc<Partition>) {
+        self.scheduled.lock().push_back(partition);
+        self.wake_leader.notify_one();
+    }
+}
