@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use clattering_log::{DataDirError, StorageError};
+use clattering_replication::ClusterError;
 use openraft::errors::{Fatal, RaftError};
 use tokio::time::error::Elapsed;
 
@@ -116,6 +117,16 @@ impl Error {
 impl<E: std::error::Error + Send + Sync + 'static> From<RaftError<RaftTypes, E>> for Error {
     fn from(cause: RaftError<RaftTypes, E>) -> Self {
         Self::other(cause)
+    }
+}
+
+impl From<Error> for ClusterError {
+    fn from(cause: Error) -> Self {
+        match cause {
+            Error::UnknownNode(node) => Self::UnknownNode(node),
+            Error::NoLeader => Self::NoLeader,
+            other => Self::Failed(other.into()),
+        }
     }
 }
 

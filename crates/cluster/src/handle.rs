@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use clattering_log::{Partition, Placement, Replicator};
 use clattering_records::Offset;
-use clattering_replication::{Cluster, LocalBroker, METADATA_SHARD, ShardLeaders, shard_of};
+use clattering_replication::{
+    Cluster, ClusterError, LocalBroker, METADATA_SHARD, ShardLeaders, shard_of,
+};
 use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{Semaphore, watch};
@@ -72,7 +74,7 @@ impl Cluster for Handle {
         &'a self,
         partition: &'a Partition,
         before: Offset,
-    ) -> BoxFuture<'a, Result<(), String>> {
+    ) -> BoxFuture<'a, Result<(), ClusterError>> {
         let (id, shards) = (PartitionId::of(partition), &self.node.shards);
         let shard = &shards[shard_of(id.topic(), id.1, shards.len())];
         boxed(async move {
@@ -82,7 +84,7 @@ impl Cluster for Handle {
         })
     }
 
-    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, String>> {
+    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, ClusterError>> {
         boxed(async move {
             let (peers, member) = (&self.node.peers, self.node.member(node)?);
             let time_limit = peers.lease * TIMEOUT_IN_LEASES;
@@ -103,7 +105,7 @@ impl Cluster for Handle {
         })
     }
 
-    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), String>> {
+    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), ClusterError>> {
         boxed(async move {
             if !self.node.shards[shard].leader_and_isr(self.node.id).replicas.contains(&node) {
                 return Err(Error::UnknownNode(node));
@@ -120,7 +122,7 @@ impl Cluster for Handle {
         })
     }
 
-    fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), String>> {
+    fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), ClusterError>> {
         boxed(self.tell_leader(METADATA_SHARD, PeerRequest::Remove { node }))
     }
 
@@ -141,6 +143,6 @@ impl Cluster for Handle {
 
 fn boxed<'a, T>(
     work: impl Future<Output = Result<T, Error>> + Send + 'a,
-) -> BoxFuture<'a, Result<T, String>> {
-    Box::pin(work.map_err(|cause| cause.to_string()))
+) -> BoxFuture<'a, Result<T, ClusterError>> {
+    Box::pin(work.map_err(ClusterError::from))
 }

@@ -10,14 +10,28 @@ use tokio::sync::watch;
 
 use crate::{LocalBroker, ShardLeaders};
 
-/// The other nodes, and the replication among them. A failure is a message for an operator.
+/// Why a cluster did not do what its broker asked. Each variant displays as a message for an operator.
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    #[error("there is no node {0}")]
+    UnknownNode(i32),
+    /// Nothing was done, and the call may succeed after an election.
+    #[error("the cluster has no leader just now")]
+    NoLeader,
+    /// A node has refused the call, or has not finished it. The call may yet take effect.
+    #[error(transparent)]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The other nodes, and the replication among them.
 pub trait Cluster: Send + Sync {
     /// Tells the store which replicator each partition writes through.
     fn placement(&self) -> Placement;
+    /// Follows the leader and the replicas of each shard.
     fn leaders(&self) -> watch::Receiver<Arc<ShardLeaders>>;
-    /// The host at which the other nodes reach this one.
+    /// Returns the host at which the other nodes reach this one.
     fn own_host(&self) -> String;
-    /// Starts to replicate. The result waits until this node is a member of a whole cluster.
+    /// Starts to replicate. The future ends once this node votes in a cluster that has enough nodes.
     fn join(&self, broker: LocalBroker) -> BoxFuture<'_, ()>;
     /// Offers to lead, and waits until this node has caught up. A new node also waits until it leads
     /// its share. One that is returning gets its share later, when its clients have reconnected.
@@ -27,15 +41,15 @@ pub trait Cluster: Send + Sync {
         &'a self,
         partition: &'a Partition,
         before: Offset,
-    ) -> BoxFuture<'a, Result<(), String>>;
+    ) -> BoxFuture<'a, Result<(), ClusterError>>;
     /// Gives `request` to the [`LocalBroker`] of another node.
-    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, String>>;
+    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, ClusterError>>;
     /// Has `node` lead a shard whenever it can. If that is this node, it stops waiting for its clients.
-    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), String>>;
+    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), ClusterError>>;
     /// Takes a node that has stopped out of the cluster.
-    fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), String>>;
+    fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), ClusterError>>;
     /// Passes on all that this node leads, as far as others can take it.
     fn hand_over(&self) -> BoxFuture<'_, ()>;
-    /// Ends replication at once. The result waits until no file is touched any more.
+    /// Ends replication at once. The future ends once no file is touched any more.
     fn stop(&self) -> BoxFuture<'_, ()>;
 }

@@ -7,6 +7,6 @@ mod cluster;
 mod local_broker;
 mod shards;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, ClusterError};
 pub use local_broker::{BrokerCallbacks, LocalBroker};
 pub use shards::{LeaderAndIsr, METADATA_SHARD, METADATA_TOPIC_ID, ShardLeaders, shard_of};
