@@ -21,17 +21,17 @@ use super::http::{self, Http, Scheme};
 use super::serve_args::{Configuration, ServeArgs};
 use crate::cluster_node;
 
-/// The most that the broker plans with, however many the system allows.
+/// The broker plans with at most this many file descriptors, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
 const PLENTY_OF_SOCKETS: usize = 8192;
-/// For HTTP's connections, and the files that threads have in hand.
+/// These descriptors are reserved for HTTP connections, and for the files that threads are using.
 const SPARE_DESCRIPTORS: usize = 224;
-/// For reads and decompression. Further work waits its turn.
+/// These threads read and decompress. Further work waits for a free one.
 const MAX_DISK_THREADS: usize = 16;
 pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
-    // openraft takes each message to a node that is away for an error.
+    // openraft logs an error for each message to a node that is down.
     let raft_level =
         if args.log_level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
     tracing_subscriber::fmt()
@@ -71,7 +71,7 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
         listeners.addresses().into_iter().map(|it| reachable(it).to_string()).collect();
     let bound: Vec<_> = listeners.addresses().iter().map(ToString::to_string).collect();
     let mut ready = format!("ready bootstrap={}", addresses[0]);
-    // HTTP comes first, so that a probe can tell a long recovery from a dead process.
+    // HTTP starts first, so that a probe can tell a long recovery from a dead process.
     let control = watch::Sender::new(None);
     let console = bind_http(args.http.as_ref()).await?;
     let http_address = console.as_ref().map(Console::address);
@@ -95,7 +95,8 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     };
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize;
-    // Connections come first. Once they have plenty, partitions are the more numerous.
+    // Connections get the descriptors first. Once they have plenty, the rest go mostly to
+    // partitions, which are more numerous.
     let sockets = (descriptors * 3 / 4).min(PLENTY_OF_SOCKETS.max(descriptors * 2 / 5));
     let options = Options {
         cluster_id,
@@ -109,7 +110,7 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
     let broker = if peers.is_empty() {
         Broker::start(listeners, options).await?
     } else {
-        // It may wait for the other nodes for ever.
+        // The start may wait for the other nodes for ever, so a signal must be able to end it.
         tokio::select! {
             started = Box::pin(start_node(listeners, options, peers)) => started?,
             () = &mut told_to_stop => return Ok(()),
@@ -168,7 +169,7 @@ async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {
     Ok(Some(console.with_context(|| format!("cannot serve HTTP on {address}"))?))
 }
 
-/// Who may use the HTTP port, and under which host names.
+/// Decides who may use the HTTP port, and under which host names.
 fn http_access(
     args: &ServeArgs,
     settings: &Settings,
@@ -190,7 +191,8 @@ fn http_access(
     Ok(Access { broker, allows_faults: args.faults, security, hosts })
 }
 
-/// Takes what the system allows, as the JVM does. The broker also works within the lower limit.
+/// Raises the limit as far as the system allows, as the JVM does. If that fails, the broker works
+/// within the lower limit.
 fn raise_open_file_limit() {
     let mut limit = getrlimit(Resource::Nofile);
     // macOS refuses more than this where the hard limit is unlimited.

@@ -1,4 +1,4 @@
-//! The handle of an embedded broker, and its life: start, stop, restart, drop.
+//! The handle of an embedded broker, which starts, stops and restarts it.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -10,39 +10,40 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 use tokio::sync::watch;
 
-use super::alarm::in_drop;
-use super::host::Host;
+use super::panic_alarm::in_drop;
+use super::runtime_thread::RuntimeThread;
 use super::{Builder, Error, ErrorKind};
 
 /// A broker in this process. Dropping it stops it, and frees its port, threads and files.
 ///
-/// Its methods block until they are done, which takes milliseconds but for [`wait`](Self::wait),
-/// and for those that need a cluster's majority.
+/// Its methods block until they are done. That takes milliseconds, except for [`wait`](Self::wait)
+/// and for the methods that need a cluster's majority.
 ///
 /// # Panics
 ///
-/// A panic in one of the broker's threads or tasks is a bug in Clattering. The broker then closes its
-/// connections and stops, and its methods and its drop panic with that message.
+/// A panic in one of the broker's threads or tasks is a bug in Clattering. The broker then closes
+/// its connections and stops, and its methods and its drop panic with that message.
 pub struct Broker {
     id: i32,
     bootstrap: String,
     http_address: Option<SocketAddr>,
-    life: Mutex<Life>,
+    lifecycle: Mutex<Lifecycle>,
     pub(super) faults: Arc<Faults>,
-    /// `None` while it is stopped.
+    /// The value is `None` while the broker is stopped.
     pub(super) control: watch::Sender<Option<Control>>,
-    pub(super) host: Host,
-    /// Last, so that it goes once nothing writes to it.
+    pub(super) runtime: RuntimeThread,
+    /// This field is last, so that the directory is removed once nothing writes to it.
     _scratch: Option<TempDir>,
 }
 
-struct Life {
+struct Lifecycle {
     options: Options,
     running: Option<clattering_broker::Broker>,
     addresses: Vec<SocketAddr>,
-    /// Bound and not listening, so that a stopped broker's ports refuse clients and stay its own.
+    /// These sockets are bound but do not listen, so that a stopped broker keeps its ports and
+    /// refuses clients.
     placeholders: Vec<TcpSocket>,
-    /// Its port stays open while the broker is stopped, and a task turns peers away.
+    /// The peer port stays open while the broker is stopped, and a task turns the other nodes away.
     #[cfg(feature = "cluster")]
     peering: Option<(clattering_cluster::PeerOptions, tokio::task::JoinSet<()>)>,
 }
@@ -57,38 +58,39 @@ impl Broker {
         Builder::default()
     }
 
-    /// `node.id`
+    /// Returns the broker's `node.id`.
     pub fn id(&self) -> i32 {
         self.id
     }
 
-    /// `HOST:PORT`, for a client's `bootstrap.servers`.
+    /// Returns `HOST:PORT`, for a client's `bootstrap.servers`.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
     }
 
-    /// Where HTTP is served, if the builder asked for that.
+    /// Returns the HTTP address, if the builder asked for HTTP.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address
     }
 
-    /// Closes every connection and refuses new ones. The data and the faults are kept.
-    /// In a cluster, it first hands on what it leads.
+    /// Closes every connection and refuses new ones. The data and the faults are kept. In a
+    /// cluster, the broker first hands its partitions to other leaders.
     pub fn stop(&self) -> Result<(), Error> {
-        self.halt(&mut self.life.lock())
+        self.halt(&mut self.lifecycle.lock())
     }
 
     /// Stops the broker if it runs, and starts it again on the same address and data.
     pub fn restart(&self) -> Result<(), Error> {
-        let mut life = self.life.lock();
-        self.halt(&mut life)?;
-        self.boot(&mut life)
+        let mut lifecycle = self.lifecycle.lock();
+        self.halt(&mut lifecycle)?;
+        self.boot(&mut lifecycle)
     }
 
-    /// One that has not started yet.
+    /// Makes a broker that has not started yet.
     pub(super) fn new(mut options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
-        let host = Host::start().map_err(|cause| Error::setup(format!("cannot start: {cause}")))?;
-        let alarm = host.alarm.clone();
+        let runtime = RuntimeThread::start()
+            .map_err(|cause| Error::setup(format!("cannot start: {cause}")))?;
+        let alarm = runtime.alarm.clone();
         options.store.on_thread_start = Arc::new(move || alarm.watch_this_thread());
         let (addresses, placeholders) = Default::default();
         Ok(Self {
@@ -96,7 +98,7 @@ impl Broker {
             bootstrap: String::new(),
             http_address: None,
             faults: options.faults.clone(),
-            life: Mutex::new(Life {
+            lifecycle: Mutex::new(Lifecycle {
                 options,
                 running: None,
                 addresses,
@@ -105,21 +107,21 @@ impl Broker {
                 peering: None,
             }),
             control: watch::Sender::new(None),
-            host,
+            runtime,
             _scratch: scratch,
         })
     }
 
     pub(super) fn launch(mut self) -> Result<Self, Error> {
         self.restart()?;
-        self.bootstrap = reachable(self.life.get_mut().addresses[0]).to_string();
+        self.bootstrap = reachable(self.lifecycle.get_mut().addresses[0]).to_string();
         Ok(self)
     }
 
     #[cfg(feature = "console")]
     pub(super) fn with_http(mut self) -> Result<Self, Error> {
         use clattering_console::{Access, AllowedHosts, Console};
-        let settings = &self.life.get_mut().options.settings;
+        let settings = &self.lifecycle.get_mut().options.settings;
         let security = clattering_broker::HttpSecurity::new(settings, None);
         let access = Access {
             broker: self.control.subscribe(),
@@ -127,7 +129,7 @@ impl Broker {
             security: security.map_err(Error::setup)?.into(),
             hosts: AllowedHosts::new(settings, []).into(),
         };
-        let served = self.host.run(async {
+        let served = self.runtime.run(async {
             let loopback = clattering_metadata::Address { host: "127.0.0.1".into(), port: 0 };
             let console = Console::bind(&loopback).await.map_err(Error::setup)?;
             let address = console.address();
@@ -135,44 +137,44 @@ impl Broker {
             Ok(address)
         });
         self.http_address = Some(served?);
-        self.life.get_mut().options.http_address = self.http_address;
+        self.lifecycle.get_mut().options.http_address = self.http_address;
         Ok(self)
     }
 
     pub(super) fn settings(&self) -> clattering_metadata::Settings {
-        self.life.lock().options.settings.clone()
+        self.lifecycle.lock().options.settings.clone()
     }
 
     #[cfg(feature = "cluster")]
     pub(super) fn with_peers(mut self, peering: clattering_cluster::PeerOptions) -> Self {
-        self.life.get_mut().peering = Some((peering, Default::default()));
+        self.lifecycle.get_mut().peering = Some((peering, Default::default()));
         self
     }
 
     pub(super) fn control(&self) -> Result<Control, Error> {
-        self.host.alarm.check();
+        self.runtime.alarm.check();
         let control = self.control.borrow().clone();
         control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
     }
 
     /// Runs `act` on the broker's thread, which has the broker's clock.
-    pub(super) fn on_host<T: Send + 'static>(
+    pub(super) fn on_runtime<T: Send + 'static>(
         &self,
         act: impl FnOnce(Control) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let control = self.control()?;
-        Ok(self.host.run(async { act(control) }))
+        Ok(self.runtime.run(async { act(control) }))
     }
 
-    fn boot(&self, life: &mut Life) -> Result<(), Error> {
-        let options = life.options.for_another_run();
-        life.placeholders.clear();
+    fn boot(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+        let options = lifecycle.options.for_another_run();
+        lifecycle.placeholders.clear();
         #[cfg(feature = "cluster")]
-        let peering = life.peering.as_mut().map(|(peering, refusing)| {
+        let peering = lifecycle.peering.as_mut().map(|(peering, refusing)| {
             *refusing = Default::default();
             peering.clone()
         });
-        let (running, addresses) = self.host.run(async move {
+        let (running, addresses) = self.runtime.run(async move {
             // The caller's runtime may have paused its clock.
             let options = Options { clock: Clock::system(), ..options };
             let listeners = Listeners::bind(&options.settings).map_err(Error::setup)?;
@@ -187,35 +189,35 @@ impl Broker {
             let running = clattering_broker::Broker::start(listeners, options).await;
             Ok((running.map_err(Error::setup)?, addresses))
         })?;
-        for (listener, bound) in life.options.settings.listeners.iter_mut().zip(&addresses) {
+        for (listener, bound) in lifecycle.options.settings.listeners.iter_mut().zip(&addresses) {
             listener.address.port = bound.port();
         }
         // A restart must not bring back a topic that was deleted.
-        life.options.topics.clear();
+        lifecycle.options.topics.clear();
         self.control.send_replace(Some(running.control()));
-        (life.running, life.addresses) = (Some(running), addresses);
+        (lifecycle.running, lifecycle.addresses) = (Some(running), addresses);
         Ok(())
     }
 
-    fn halt(&self, life: &mut Life) -> Result<(), Error> {
-        self.host.alarm.check();
-        let Some(running) = life.running.take() else { return Ok(()) };
+    fn halt(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+        self.runtime.alarm.check();
+        let Some(running) = lifecycle.running.take() else { return Ok(()) };
         self.control.send_replace(None);
-        let outcome = self.host.run(running.stop());
-        life.placeholders = life.addresses.iter().filter_map(placeholder).collect();
+        let outcome = self.runtime.run(running.stop());
+        lifecycle.placeholders = lifecycle.addresses.iter().filter_map(placeholder).collect();
         #[cfg(feature = "cluster")]
-        if let Some((peering, refusing)) = &mut life.peering {
+        if let Some((peering, refusing)) = &mut lifecycle.peering {
             let transport = peering.transport.clone();
             refusing.spawn_on(
                 async move { while transport.accept().await.is_ok() {} },
-                self.host.handle(),
+                self.runtime.handle(),
             );
         }
         outcome.map_err(|cause| Error::new(ErrorKind::Storage, cause))
     }
 }
 
-/// Without one, the restart still works unless something else takes the port.
+/// Reserves a port. If that fails, the restart still works unless something else takes the port.
 fn placeholder(address: &SocketAddr) -> Option<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.ok()?;
     socket.set_reuseaddr(true).and_then(|()| socket.bind(*address)).ok().map(|()| socket)

@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use super::{Broker, Error};
 use crate::config_providers::{self, values_mut};
 
-/// What differs from the binary: a free port, and minimums that allow tests short timers.
+/// These settings differ from the binary's: a free port, and minimums that let tests use short
+/// timers.
 const PRESETS: [(&str, &str); 4] = [
     ("listeners", "PLAINTEXT://127.0.0.1:0"),
     ("group.min.session.timeout.ms", "100"),
@@ -32,20 +33,20 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// A topic that exists once the broker has started.
+    /// Adds a topic that exists once the broker has started.
     pub fn topic(mut self, name: impl Into<String>, partitions: i32) -> Self {
         self.topics.push(InitialTopic { name: name.into(), partitions: Some(partitions) });
         self
     }
 
-    /// A broker setting, under Kafka's name.
+    /// Sets a broker setting, under Kafka's name for it.
     pub fn set(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.settings.push((name.into(), value.to_string()));
         self
     }
 
-    /// Keeps the data here, synced, and leaves it in place. Without this, the data is in a
-    /// temporary directory that is never synced and goes with the broker.
+    /// Keeps the data in this directory, syncs it, and leaves it in place. By default the data is
+    /// in a temporary directory that is never synced and is removed with the broker.
     pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(path.into());
         self

@@ -19,7 +19,7 @@ const CLASSIC: [(&str, &str); 3] = [
     ("heartbeat.interval.ms", "100"),
     ("session.timeout.ms", "3000"),
 ];
-/// Here the timers are the broker's, and a client refuses to have any.
+/// Under KIP-848 the broker sets the timers, and a client refuses to start with its own.
 const CONSUMER: [(&str, &str); 1] = [("group.protocol", "consumer")];
 
 /// A group's protocol, as in a client's `group.protocol`.
@@ -27,18 +27,19 @@ const CONSUMER: [(&str, &str); 1] = [("group.protocol", "consumer")];
 #[non_exhaustive]
 pub enum GroupProtocol {
     Classic,
-    /// KIP-848.
+    /// The consumer protocol of KIP-848.
     Consumer,
 }
 
 impl Broker {
-    /// The address and short retry delays, under librdkafka's names. They can be collected into
-    /// rdkafka's `ClientConfig`.
+    /// Returns the address and short retry delays, under librdkafka's names. They can be collected
+    /// into rdkafka's `ClientConfig`.
     pub fn client_settings(&self) -> Vec<(String, String)> {
         owned(&[&[("bootstrap.servers", self.bootstrap())], &EVERY_CLIENT])
     }
 
-    /// The same for a member of `group`, which starts at the earliest offset and has short timers.
+    /// Returns the [`client_settings`](Self::client_settings) and those for a member of `group`,
+    /// which starts at the earliest offset and has short timers.
     pub fn consumer_settings(&self, group: &str, protocol: GroupProtocol) -> Vec<(String, String)> {
         let timers: &[_] = match protocol {
             GroupProtocol::Classic => &CLASSIC,

@@ -8,12 +8,12 @@ use clattering_broker::{Control, Listeners, Options};
 use clattering_cluster::{MAX_NODES, PeerOptions, new_secret};
 use clattering_metadata::Address;
 
-use super::alarm::in_drop;
+use super::panic_alarm::in_drop;
 use super::{Broker, Builder, Error, ErrorKind, Until, wait};
 use crate::cluster_node;
 
-/// For a majority to come together, or a leader to move.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A call waits this long for a majority to form, or for a leader to move.
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(5);
 
 /// Brokers with the ids 1, 2 and so on, each with a replica of every partition. Dropping it stops
@@ -33,7 +33,8 @@ pub struct Cluster {
 }
 
 impl Builder {
-    /// Returns once all `brokers` serve. With a [`data_dir`](Self::data_dir), each has a directory in it.
+    /// Starts a cluster, and returns once all `brokers` serve. With a [`data_dir`](Self::data_dir),
+    /// each broker has its own directory in it.
     pub fn start_cluster(self, brokers: usize) -> Result<Cluster, Error> {
         if !(1..=MAX_NODES).contains(&brokers) {
             return Err(Error::setup(format!("a cluster has 1 to {MAX_NODES} brokers")));
@@ -47,7 +48,7 @@ impl Builder {
                 (Address { host: "127.0.0.1".into(), port: 0 }, node.settings().peers);
             let any_port = address.clone();
             let transport = node
-                .host
+                .runtime
                 .run(async move { cluster_node::bind(&any_port, [&any_port], &settings).await });
             let transport = transport.map_err(Error::setup)?;
             address.port = transport.address().map_err(Error::setup)?.port();
@@ -57,19 +58,20 @@ impl Builder {
         let join = |(node, transport): (Broker, _)| {
             node.with_peers(PeerOptions::new(peers.clone(), transport))
         };
-        let nodes: Vec<_> = together(nodes.into_iter().zip(transports).map(join), Broker::launch)?;
+        let nodes: Vec<_> =
+            in_parallel(nodes.into_iter().zip(transports).map(join), Broker::launch)?;
         let bootstrap = Vec::from_iter(nodes.iter().map(Broker::bootstrap)).join(",");
         Ok(Cluster { nodes, bootstrap })
     }
 }
 
-/// Gives up if no majority comes together.
+/// Starts one node, and gives up if no majority forms.
 pub(super) async fn start_node(
     listeners: Listeners,
     options: Options,
     peering: PeerOptions,
 ) -> Result<clattering_broker::Broker, Error> {
-    let started = tokio::time::timeout(PATIENCE, cluster_node::start(listeners, options, peering));
+    let started = tokio::time::timeout(TIMEOUT, cluster_node::start(listeners, options, peering));
     let alone = |_| {
         Error::setup(
             "no majority of the cluster runs; Cluster::start_stopped starts several together",
@@ -79,12 +81,13 @@ pub(super) async fn start_node(
 }
 
 impl Cluster {
-    /// Every broker's `HOST:PORT`, for a client's `bootstrap.servers`.
+    /// Returns every broker's `HOST:PORT`, for a client's `bootstrap.servers`.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
     }
 
-    /// In the order of their ids. Any that runs can write and read records.
+    /// Returns the brokers in the order of their ids. Any running broker can write and read
+    /// records.
     pub fn nodes(&self) -> &[Broker] {
         &self.nodes
     }
@@ -94,9 +97,9 @@ impl Cluster {
         found.ok_or_else(|| Error::not_found(format!("there is no node {id}")))
     }
 
-    /// Starts the brokers that are stopped, side by side, as each waits for a majority.
+    /// Starts the stopped brokers. They start in parallel, because each waits for a majority.
     pub fn start_stopped(&self) -> Result<(), Error> {
-        together(self.nodes.iter().filter(|node| node.control().is_err()), Broker::restart)
+        in_parallel(self.nodes.iter().filter(|node| node.control().is_err()), Broker::restart)
             .map(drop)
     }
 
@@ -105,19 +108,19 @@ impl Cluster {
         self.await_leader(topic, partition, |_| true)
     }
 
-    /// Has a broker lead the partition whenever it can, and waits until it does. The partitions that
-    /// are replicated together with this one move too.
+    /// Makes broker `to` the partition's preferred leader, and waits until it leads. The other
+    /// partitions of the same shard move too.
     pub fn move_leader(&self, topic: &str, partition: i32, to: i32) -> Result<(), Error> {
         let (node, name) = (self.node(to)?, topic.to_owned());
         let control = node.control()?;
         self.leader(topic, partition)?;
-        node.host
+        node.runtime
             .run(async move { control.prefer_leader(&name, partition, to).await })
             .map_err(Error::of)?;
         self.await_leader(topic, partition, |leader| leader == to).map(drop)
     }
 
-    /// The broker that knows a group, and can act on it.
+    /// Returns the broker that coordinates a group, and so can describe it and act on it.
     pub fn coordinator(&self, group: &str) -> Result<&Broker, Error> {
         let (topic, partition) = self.home_of(group, true)?;
         self.leader(topic, partition)
@@ -137,14 +140,14 @@ impl Cluster {
         self.move_leader(topic, partition, to)
     }
 
-    /// [`Broker::wait`], at whichever broker coordinates the group meanwhile.
+    /// Works like [`Broker::wait`], and follows the group if its coordinator moves.
     pub fn wait(&self, until: Until) -> Result<(), Error> {
-        self.nodes[0].host.run(wait::watch(&self.nodes, until))
+        self.nodes[0].runtime.run(wait::watch(&self.nodes, until))
     }
 
-    /// The same for async tests.
+    /// Works like [`wait`](Self::wait), for async tests.
     pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
-        self.nodes[0].host.spawn(wait::watch(&self.nodes, until)).await
+        self.nodes[0].runtime.spawn(wait::watch(&self.nodes, until)).await
     }
 
     fn running(&self) -> Result<Vec<(&Broker, Control)>, Error> {
@@ -159,10 +162,10 @@ impl Cluster {
 
     fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Error> {
         let ((node, control), key) = (self.running()?.remove(0), key.to_owned());
-        node.host.run(async move { control.home_of(&key, is_group).await }).map_err(Error::of)
+        node.runtime.run(async move { control.home_of(&key, is_group).await }).map_err(Error::of)
     }
 
-    /// Waits until all that run agree.
+    /// Waits until all running brokers agree on the leader.
     fn await_leader(
         &self,
         topic: &str,
@@ -170,7 +173,7 @@ impl Cluster {
         accept: impl Fn(i32) -> bool,
     ) -> Result<&Broker, Error> {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < TIMEOUT {
             let running = self.running()?;
             let seen = running.iter().map(|(_, control)| control.leader_of(topic, partition));
             let seen: Vec<_> = seen.collect::<Result<_, _>>().map_err(Error::of)?;
@@ -184,19 +187,20 @@ impl Cluster {
         }
         Err(Error::new(
             ErrorKind::TimedOut,
-            format!("waited {PATIENCE:?} for the leader of {topic:?} {partition}"),
+            format!("waited {TIMEOUT:?} for the leader of {topic:?} {partition}"),
         ))
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        // One after another, each would first hand its partitions on.
-        in_drop(|| _ = together(std::mem::take(&mut self.nodes), |node| node.stop()));
+        // The brokers stop in parallel. If they stopped one by one, each would first hand its
+        // partitions to the next.
+        in_drop(|| _ = in_parallel(std::mem::take(&mut self.nodes), |node| node.stop()));
     }
 }
 
-fn together<T: Send, U: Send>(
+fn in_parallel<T: Send, U: Send>(
     items: impl IntoIterator<Item = T>,
     act: fn(T) -> Result<U, Error>,
 ) -> Result<Vec<U>, Error> {

@@ -49,7 +49,7 @@ impl Error {
         Self::new(ErrorKind::NotFound, cause)
     }
 
-    /// Not a `From`, which would make an internal type public.
+    /// This is not a `From` impl, because that would make an internal type public.
     pub(super) fn of(refusal: Refusal) -> Self {
         let kind = match refusal.code {
             ErrorCode::UnknownTopicOrPartition => ErrorKind::NotFound,
@@ -71,7 +71,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// A failing test shows this form, so it is left readable.
+/// A failing test prints the `Debug` form, so that form is kept readable.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.kind, self.message)

@@ -1,4 +1,4 @@
-//! Faults on demand.
+//! Injects faults into an embedded broker.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use clattering_broker::{ErrorName, FaultSpec, When};
 
 use super::{Broker, Error};
 
-/// Something for requests to meet, once it is given to [`Broker::inject`].
+/// A fault for [`Broker::inject`].
 ///
-/// Unless it is narrowed, it meets every request, until it is cleared.
+/// It applies to every request until it is cleared, unless its methods narrow it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Fault(FaultSpec);
@@ -32,54 +32,54 @@ impl Fault {
         Self(FaultSpec { disconnect: true, ..FaultSpec::default() })
     }
 
-    /// Holds the request up, and with it those behind it on its connection.
+    /// Delays the request, and with it the requests behind it on its connection.
     pub fn delay(delay: Duration) -> Self {
         Self(FaultSpec::default()).delayed(delay)
     }
 
-    /// Tells clients that connect from now on of only these versions of `api`. An empty range
-    /// hides it.
+    /// Advertises only these versions of `api` to clients that connect from now on. An empty range
+    /// hides the API.
     pub fn versions(api: impl Into<String>, versions: RangeInclusive<i16>) -> Self {
         let (min_version, max_version) = (Some(*versions.start()), Some(*versions.end()));
         Self(FaultSpec { min_version, max_version, ..FaultSpec::default() }).api(api)
     }
 
-    /// Only requests of this API, such as `Produce`.
+    /// Limits the fault to requests of this API, such as `Produce`.
     pub fn api(self, name: impl Into<String>) -> Self {
         Self(FaultSpec { api: Some(name.into()), ..self.0 })
     }
 
-    /// Only requests that name this topic.
+    /// Limits the fault to requests that name this topic.
     pub fn topic(self, name: impl Into<String>) -> Self {
         Self(FaultSpec { topic: Some(name.into()), ..self.0 })
     }
 
-    /// Only this partition of the [`topic`](Self::topic).
+    /// Limits the fault to this partition of the [`topic`](Self::topic).
     pub fn partition(self, partition: i32) -> Self {
         Self(FaultSpec { partition: Some(partition), ..self.0 })
     }
 
-    /// Only requests that name this group.
+    /// Limits the fault to requests that name this group.
     pub fn group(self, id: impl Into<String>) -> Self {
         Self(FaultSpec { group: Some(id.into()), ..self.0 })
     }
 
-    /// Only requests from clients with this `client.id`.
+    /// Limits the fault to requests from clients with this `client.id`.
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self(FaultSpec { client_id: Some(id.into()), ..self.0 })
     }
 
-    /// Only the next `count` requests.
+    /// Limits the fault to the next `count` requests that match.
     pub fn count(self, count: u64) -> Self {
         Self(FaultSpec { count: Some(count), ..self.0 })
     }
 
-    /// Comes after the request has taken effect, and not before.
+    /// Applies the fault after the request has taken effect, and not before.
     pub fn after_effect(self) -> Self {
         Self(FaultSpec { when: When::After, ..self.0 })
     }
 
-    /// Lets an error or a disconnect come only after `delay`.
+    /// Waits for `delay` before the error or the disconnect.
     pub fn delayed(self, delay: Duration) -> Self {
         let delay_ms = Some(delay.as_millis().try_into().unwrap_or(u64::MAX));
         Self(FaultSpec { delay_ms, ..self.0 })
@@ -87,7 +87,7 @@ impl Fault {
 }
 
 impl Broker {
-    /// An unknown API or error is refused, with the valid choices.
+    /// Injects a fault. An unknown API or error name is refused, with a list of the valid names.
     pub fn inject(&self, fault: Fault) -> Result<FaultId, Error> {
         Ok(FaultId {
             node: self.id(),
@@ -95,7 +95,8 @@ impl Broker {
         })
     }
 
-    /// How many requests have met a fault. Fails once it is cleared, and for another node's.
+    /// Returns how many requests the fault has applied to. The call fails for a fault that is
+    /// cleared, or that belongs to another node.
     pub fn hits(&self, fault: FaultId) -> Result<u64, Error> {
         let found = self
             .faults
@@ -105,7 +106,7 @@ impl Broker {
         found.map(|it| it.hits).ok_or_else(|| Error::not_found("this broker has no such fault"))
     }
 
-    /// Does nothing if this broker has no such fault.
+    /// Clears a fault. The call does nothing if this broker has no such fault.
     pub fn clear_fault(&self, fault: FaultId) {
         if fault.node == self.id() {
             self.faults.clear(Some(fault.number));
@@ -120,7 +121,7 @@ impl Broker {
     /// The member finds out at its next request.
     pub fn evict(&self, group: &str, member: &str) -> Result<(), Error> {
         let (group, member) = (group.to_owned(), member.to_owned());
-        self.on_host(move |control| control.evict(&group, &member))?
+        self.on_runtime(move |control| control.evict(&group, &member))?
             .map(drop)
             .map_err(Error::not_found)
     }
@@ -128,6 +129,6 @@ impl Broker {
     /// Makes a classic group rejoin, or raises a KIP-848 group's epoch.
     pub fn force_rebalance(&self, group: &str) -> Result<(), Error> {
         let group = group.to_owned();
-        self.on_host(move |control| control.force_rebalance(&group))?.map_err(Error::not_found)
+        self.on_runtime(move |control| control.force_rebalance(&group))?.map_err(Error::not_found)
     }
 }

@@ -1,4 +1,4 @@
-//! A look at a group.
+//! Describes a group of an embedded broker.
 
 use clattering_broker::GroupReport;
 
@@ -8,12 +8,12 @@ use super::{Broker, Error};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Group {
-    /// As Kafka spells it, such as `Stable` or `Empty`.
+    /// The state as Kafka spells it, such as `Stable` or `Empty`.
     pub state: String,
     /// The generation, or under KIP-848 the group's epoch.
     pub generation: i32,
     pub members: Vec<Member>,
-    /// The offsets after its commits, or `None` if it has no commit.
+    /// The number of offsets after the group's commits, or `None` if it has committed nothing.
     pub lag: Option<i64>,
     commits: Vec<(String, i32, i64)>,
 }
@@ -25,12 +25,12 @@ pub struct Member {
     pub member_id: String,
     pub client_id: String,
     pub instance_id: Option<String>,
-    /// Topics with partition numbers.
+    /// The member's partitions, each as a topic and a partition number.
     pub partitions: Vec<(String, i32)>,
 }
 
 impl Group {
-    /// The committed offset, which is the next one to read.
+    /// Returns the committed offset, which is the next one to read.
     pub fn committed(&self, topic: &str, partition: i32) -> Option<i64> {
         self.commits.iter().find(|it| it.0 == topic && it.1 == partition).map(|it| it.2)
     }
@@ -55,10 +55,11 @@ impl Group {
 }
 
 impl Broker {
-    /// Fails if there is no such group, or if this broker does not coordinate it.
+    /// Describes a group. The call fails if there is no such group, or if this broker does not
+    /// coordinate it.
     pub fn group(&self, id: &str) -> Result<Group, Error> {
         let name = id.to_owned();
-        let report = self.on_host(move |control| match control.group(&name) {
+        let report = self.on_runtime(move |control| match control.group(&name) {
             Some(report) => Ok(report),
             None if control.coordinates(&name) => {
                 Err(Error::not_found(format!("there is no group {name:?}")))

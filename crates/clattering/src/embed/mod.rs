@@ -1,6 +1,5 @@
 //! The embedding API. Each file adds the methods of [`Broker`] that go with its types.
 
-mod alarm;
 mod broker;
 mod builder;
 mod clients;
@@ -9,10 +8,11 @@ mod cluster;
 mod error;
 mod faults;
 mod groups;
-mod host;
+mod panic_alarm;
 #[cfg(test)]
 mod panic_tests;
 mod records;
+mod runtime_thread;
 mod wait;
 
 pub use broker::Broker;

@@ -12,7 +12,7 @@ use clattering_metadata::Settings;
 
 use super::Broker;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const BUG: &str = "a planted bug";
 
 fn start_on(disk: &MemoryFs) -> Broker {
@@ -26,14 +26,14 @@ fn start_on(disk: &MemoryFs) -> Broker {
 fn assert_names_the_bug<T>(call: impl FnOnce() -> T + Send + 'static) {
     let (report, outcome) = mpsc::channel();
     thread::spawn(move || report.send(catch_unwind(AssertUnwindSafe(call)).err()));
-    let panic = outcome.recv_timeout(PATIENCE).expect("the call hangs").expect("it did not fail");
+    let panic = outcome.recv_timeout(TIMEOUT).expect("the call hangs").expect("it did not fail");
     assert!(panic.downcast_ref::<String>().is_some_and(|message| message.contains(BUG)));
 }
 
 fn assert_fails_loudly(broker: Arc<Broker>) {
     let started = Instant::now();
     while TcpStream::connect(broker.bootstrap()).is_ok() {
-        assert!(started.elapsed() < PATIENCE, "the broker goes on serving");
+        assert!(started.elapsed() < TIMEOUT, "the broker goes on serving");
         thread::park_timeout(Duration::from_millis(5));
     }
     let caller = broker.clone();
@@ -60,7 +60,7 @@ fn a_panic_that_nobody_awaits_fails_its_own_broker_and_no_other() {
     let other = Broker::start().unwrap();
     for is_blocking in [false, true] {
         let broker = Broker::start().unwrap();
-        drop(broker.host.spawn(async move {
+        drop(broker.runtime.spawn(async move {
             match is_blocking {
                 true => drop(tokio::task::spawn_blocking(|| panic!("{BUG}"))),
                 false => drop(tokio::spawn(async { panic!("{BUG}") })),
@@ -75,7 +75,7 @@ fn a_panic_that_nobody_awaits_fails_its_own_broker_and_no_other() {
 #[test]
 fn a_panic_in_one_node_fails_the_drop_of_its_cluster() {
     let cluster = Broker::builder().start_cluster(3).unwrap();
-    let task = cluster.nodes()[1].host.spawn(async { panic!("{BUG}") });
+    let task = cluster.nodes()[1].runtime.spawn(async { panic!("{BUG}") });
     assert_names_the_bug::<()>(move || pollster::block_on(task));
     assert_names_the_bug(move || drop(cluster));
 }

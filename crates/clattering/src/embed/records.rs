@@ -1,4 +1,4 @@
-//! Topics, seeding them, and reading them back.
+//! Creates topics, writes records to them, and reads the records back.
 
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
@@ -17,7 +17,7 @@ impl NewRecord {
         Self(clattering_broker::NewRecord { value: Some(value.into()), ..Default::default() })
     }
 
-    /// A record with a null value.
+    /// Makes a record with a null value.
     pub fn tombstone(key: impl Into<Vec<u8>>) -> Self {
         Self(Default::default()).key(key)
     }
@@ -32,7 +32,7 @@ impl NewRecord {
         self
     }
 
-    /// The default is the time of writing.
+    /// Sets the record's timestamp. The default is the time of writing.
     pub fn timestamp(mut self, time: SystemTime) -> Self {
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO);
         self.0.timestamp = Some(Timestamp(0) + since_epoch);
@@ -68,7 +68,7 @@ impl<K: Into<Vec<u8>>, V: Into<Vec<u8>>> From<(K, V)> for NewRecord {
 pub struct Record {
     pub partition: i32,
     pub offset: i64,
-    /// `None` if its producer gave none.
+    /// The timestamp is `None` if the producer gave none.
     pub timestamp: Option<SystemTime>,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
@@ -76,12 +76,12 @@ pub struct Record {
 }
 
 impl Record {
-    /// The key, if it has one that is UTF-8.
+    /// Returns the key, if the record has one that is UTF-8.
     pub fn key_str(&self) -> Option<&str> {
         str::from_utf8(self.key.as_ref()?).ok()
     }
 
-    /// The value, if it has one that is UTF-8.
+    /// Returns the value, if the record has one that is UTF-8.
     pub fn value_str(&self) -> Option<&str> {
         str::from_utf8(self.value.as_ref()?).ok()
     }
@@ -103,16 +103,16 @@ impl Record {
 }
 
 impl Broker {
-    /// Fails if the topic exists.
+    /// Creates a topic. The call fails if the topic exists.
     pub fn create_topic(&self, name: &str, partitions: i32) -> Result<(), Error> {
         let (control, name) = (self.control()?, name.to_owned());
         let created = async move { control.create_topic(&name, Some(partitions)).await };
-        self.host.run(created).map_err(Error::of)
+        self.runtime.run(created).map_err(Error::of)
     }
 
-    /// Writes records as a producer would, and past any fault.
+    /// Writes records as a producer would, except that no fault applies.
     ///
-    /// A record with no partition goes where Java's producer would put its key. Those with no key
+    /// A record with no partition goes where Java's producer would put its key. Records with no key
     /// go to each partition in turn, from the first.
     pub fn produce(
         &self,
@@ -121,10 +121,11 @@ impl Broker {
     ) -> Result<(), Error> {
         let records = records.into_iter().map(|record| record.into().0).collect();
         let (control, topic) = (self.control()?, topic.to_owned());
-        self.host.run(async move { control.append(&topic, records).await }).map_err(Error::of)
+        self.runtime.run(async move { control.append(&topic, records).await }).map_err(Error::of)
     }
 
-    /// All that a `read_committed` consumer would get now, by partition and then offset.
+    /// Returns every record that a `read_committed` consumer would get now, by partition and then
+    /// by offset.
     pub fn records(&self, topic: &str) -> Result<Vec<Record>, Error> {
         let (control, mut records) = (self.control()?, Vec::new());
         for index in 0..control.topic(topic).map_err(Error::of)?.metadata.partitions {

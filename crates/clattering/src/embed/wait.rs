@@ -7,10 +7,10 @@ use clattering_protocol::Count;
 
 use super::{Broker, Error, ErrorKind};
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(5);
-const DATING_TIME: Duration = Duration::from_millis(100);
-/// How many members or partitions a message names.
+const LAG_LOOKUP_TIME: Duration = Duration::from_millis(100);
+/// A message names at most this many members or partitions.
 const MAX_NAMED: usize = 10;
 
 /// A condition for [`Broker::wait`].
@@ -19,7 +19,7 @@ const MAX_NAMED: usize = 10;
 pub struct Until {
     group: String,
     goal: Goal,
-    patience: Duration,
+    timeout: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,22 +31,22 @@ enum Goal {
 impl Until {
     /// The group has exactly `members` members, and no rebalance is under way.
     pub fn stable(group: impl Into<String>, members: usize) -> Self {
-        Self { group: group.into(), goal: Goal::Members(members), patience: DEFAULT_PATIENCE }
+        Self { group: group.into(), goal: Goal::Members(members), timeout: DEFAULT_TIMEOUT }
     }
 
     /// The group has committed past every record of its topics. Transaction markers and aborted
     /// records do not count.
     pub fn caught_up(group: impl Into<String>) -> Self {
-        Self { group: group.into(), goal: Goal::CaughtUp, patience: DEFAULT_PATIENCE }
+        Self { group: group.into(), goal: Goal::CaughtUp, timeout: DEFAULT_TIMEOUT }
     }
 
-    /// How long to wait. The default is 30 s.
-    pub fn within(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    /// Sets how long to wait. The default is 30 s.
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
-    /// What stands in the way, if anything.
-    fn obstacle(&self, control: Option<Control>) -> Option<String> {
+    /// Says why the condition does not hold yet, or returns `None` if it holds.
+    fn unmet_reason(&self, control: Option<Control>) -> Option<String> {
         let Some(control) = control else {
             return Some("the broker that coordinates it is stopped, or cannot serve it".into());
         };
@@ -58,19 +58,20 @@ impl Until {
                 (!is_met).then(|| membership(&report))
             }
             (Some(mut report), Goal::CaughtUp) => {
-                control.date_backlog(&mut report, Instant::now() + DATING_TIME);
+                control.date_backlog(&mut report, Instant::now() + LAG_LOOKUP_TIME);
                 Some(format!("{}; {}", membership(&report), backlog(&report)?))
             }
         }
     }
 
-    fn timed_out(&self, obstacle: &str) -> Error {
-        let Self { group, goal, patience } = self;
+    fn timed_out(&self, unmet_reason: &str) -> Error {
+        let Self { group, goal, timeout } = self;
         let goal = match goal {
             Goal::Members(count) => format!("be stable with {}", Count(*count, "member")),
             Goal::CaughtUp => "catch up".to_owned(),
         };
-        let message = format!("waited {patience:?} for the group {group:?} to {goal}: {obstacle}");
+        let message =
+            format!("waited {timeout:?} for the group {group:?} to {goal}: {unmet_reason}");
         Error::new(ErrorKind::TimedOut, message)
     }
 }
@@ -108,16 +109,17 @@ fn backlog(report: &GroupReport) -> Option<String> {
 impl Broker {
     /// Blocks until the condition holds. If it does not in time, the error says what was seen.
     pub fn wait(&self, until: Until) -> Result<(), Error> {
-        self.host.run(watch(std::slice::from_ref(self), until))
+        self.runtime.run(watch(std::slice::from_ref(self), until))
     }
 
-    /// The same for async tests, whose clients may need this thread meanwhile. Any executor will do.
+    /// Works like [`wait`](Self::wait), for async tests whose clients may need this thread
+    /// meanwhile. It runs on any executor.
     pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
-        self.host.spawn(watch(std::slice::from_ref(self), until)).await
+        self.runtime.spawn(watch(std::slice::from_ref(self), until)).await
     }
 }
 
-/// Looks at whichever of `brokers` coordinates the group.
+/// Waits for the condition at whichever of `brokers` coordinates the group.
 pub(super) fn watch(
     brokers: &[Broker],
     until: Until,
@@ -128,9 +130,9 @@ pub(super) fn watch(
         loop {
             let mut running = brokers.iter().filter_map(|broker| broker.borrow().clone());
             let control = running.find(|it| it.coordinates(&until.group));
-            match until.obstacle(control) {
+            match until.unmet_reason(control) {
                 None => return Ok(()),
-                Some(it) if started.elapsed() >= until.patience => return Err(until.timed_out(&it)),
+                Some(it) if started.elapsed() >= until.timeout => return Err(until.timed_out(&it)),
                 Some(_) => tokio::time::sleep(PAUSE).await,
             }
         }

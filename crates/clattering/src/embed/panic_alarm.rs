@@ -11,18 +11,18 @@ use std::thread;
 use tokio::sync::Notify;
 
 thread_local! {
-    static ALARM: OnceCell<Arc<Alarm>> = const { OnceCell::new() };
+    static ALARM: OnceCell<Arc<PanicAlarm>> = const { OnceCell::new() };
 }
 
 #[derive(Default)]
-pub(super) struct Alarm {
+pub(super) struct PanicAlarm {
     /// The message and the place of the first panic.
     cause: OnceLock<String>,
     raised: Notify,
 }
 
-impl Alarm {
-    /// From now on, a panic on the current thread raises this alarm.
+impl PanicAlarm {
+    /// Makes any later panic on the current thread raise this alarm.
     pub fn watch_this_thread(self: &Arc<Self>) {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
@@ -38,7 +38,7 @@ impl Alarm {
         ALARM.with(|alarm| _ = alarm.set(self.clone()));
     }
 
-    /// Ends once the alarm is raised. Only one task may wait.
+    /// Waits until the alarm is raised. Only one task may wait.
     pub async fn raised(&self) {
         self.raised.notified().await;
     }
@@ -51,8 +51,8 @@ impl Alarm {
     }
 }
 
-/// Runs the work of a `drop`. A second panic would abort the process, so it is passed on only if the
-/// thread is not unwinding already.
+/// Runs the work of a `drop`. A second panic would abort the process, so a panic in `work` is
+/// passed on only if the thread is not unwinding already.
 pub(super) fn in_drop(work: impl FnOnce()) {
     if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(work))
         && !thread::panicking()

@@ -10,22 +10,22 @@ use std::thread::{self, JoinHandle};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-use super::alarm::Alarm;
+use super::panic_alarm::PanicAlarm;
 
 const MAX_DISK_THREADS: usize = 4;
 
-/// Dropping it ends every task, and joins every thread of the runtime.
-pub(super) struct Host {
-    pub alarm: Arc<Alarm>,
+/// Dropping this ends every task, and joins every thread of the runtime.
+pub(super) struct RuntimeThread {
+    pub alarm: Arc<PanicAlarm>,
     handle: Handle,
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-impl Host {
+impl RuntimeThread {
     pub fn start() -> io::Result<Self> {
         let (announce, started) = mpsc::sync_channel(1);
         let (end, ended) = oneshot::channel();
-        let alarm = Arc::<Alarm>::default();
+        let alarm = Arc::<PanicAlarm>::default();
         let (for_host, for_disk) = (alarm.clone(), alarm.clone());
         let thread = thread::Builder::new().name("clattering".into()).spawn(move || {
             for_host.watch_this_thread();
@@ -43,7 +43,8 @@ impl Host {
                         }
                     });
                     if has_panicked {
-                        // A disk thread may be waiting for what the panic has cut short.
+                        // A disk thread may be waiting for work that the panic has cut short, so it
+                        // is not joined.
                         runtime.shutdown_background();
                     }
                 }
@@ -74,12 +75,13 @@ impl Host {
 
     /// Blocks until `task` has ended.
     pub fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> T {
-        // Inside a tokio task that has used up its turn, the result would never be seen.
+        // Without `unconstrained`, a caller inside a tokio task that has used up its budget would
+        // never see the result.
         pollster::block_on(tokio::task::unconstrained(self.spawn(task)))
     }
 }
 
-impl Drop for Host {
+impl Drop for RuntimeThread {
     fn drop(&mut self) {
         if let Some((end, thread)) = self.thread.take() {
             drop(end);
