@@ -10,8 +10,8 @@ use tokio::time::{sleep, timeout};
 use crate::world::{NODES, World};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
-/// Longer than a node works on one. A request to create a topic that had been given up could
-/// rightly bring it back after its deletion.
+/// This is longer than a node works on a request to create a topic. If the client gave up sooner,
+/// the abandoned request could rightly bring the topic back after its deletion.
 const CREATION_TIMEOUT: Duration = Duration::from_secs(30);
 const BACKOFF: Duration = Duration::from_millis(40);
 
@@ -25,47 +25,48 @@ impl Client {
         Self { world: world.clone(), turn: 0 }
     }
 
-    /// Gives the first reply whose `code` is not that of a passing error.
+    /// Returns the first reply whose `code` is not that of a transient error.
     pub async fn ask<R: Request>(
         &mut self,
         version: i16,
         request: &R,
         code: impl Fn(&R::Response) -> i16,
     ) -> R::Response {
-        self.insist(version, request, code, false).await
+        self.retry(version, request, code, false).await
     }
 
-    /// The same for a request that must succeed, and that no node can serve by itself.
+    /// Does the same for a request that must succeed, and that no node can serve by itself.
     pub async fn write<R: Request>(
         &mut self,
         version: i16,
         request: &R,
         code: impl Fn(&R::Response) -> i16,
     ) -> R::Response {
-        let reply = self.insist(version, request, &code, true).await;
+        let reply = self.retry(version, request, &code, true).await;
         let error = ErrorCode::try_from_code(code(&reply));
         assert_eq!(error, None, "API {} fails after what was acknowledged before it", R::KEY);
         reply
     }
 
-    async fn insist<R: Request>(
+    async fn retry<R: Request>(
         &mut self,
         version: i16,
         request: &R,
         code: impl Fn(&R::Response) -> i16,
         mut is_new_write: bool,
     ) -> R::Response {
-        let patience =
+        let time_limit =
             if R::KEY == ApiKey::CreateTopics as i16 { CREATION_TIMEOUT } else { REQUEST_TIMEOUT };
         loop {
             let node = NODES[self.turn % NODES.len()];
-            let exile = self.world.network.exile(node);
-            if let Ok(Some(reply)) = timeout(patience, self.call(node, version, request)).await {
-                let is_passing = |error: ErrorCode| {
+            let isolation = self.world.network.isolation(node);
+            if let Ok(Some(reply)) = timeout(time_limit, self.call(node, version, request)).await {
+                let is_transient = |error: ErrorCode| {
                     error.is_retriable() || error == ErrorCode::ConcurrentTransactions
                 };
-                if !ErrorCode::try_from_code(code(&reply)).is_some_and(is_passing) {
-                    let was_alone = exile.is_some() && exile == self.world.network.exile(node);
+                if !ErrorCode::try_from_code(code(&reply)).is_some_and(is_transient) {
+                    let was_alone =
+                        isolation.is_some() && isolation == self.world.network.isolation(node);
                     assert!(
                         !(is_new_write && was_alone),
                         "node {node} acknowledged API {} alone",
@@ -92,6 +93,7 @@ impl Client {
         connection.send(&request).await.ok()?;
         // The tasks of a killed node take a moment to end.
         let reply = connection.receive_frame().await.ok().filter(|_| !dead.is_cancelled())?;
+        tracing::debug!("node {node} replies to API {} with {reply:?}", R::KEY);
         Some(request.decode_reply(reply).unwrap())
     }
 }

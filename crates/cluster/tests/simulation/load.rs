@@ -1,4 +1,5 @@
-//! What clients do through the faults, and the check of every replica against what they were told.
+//! The clients that work through the faults, and the checks of every replica against what those
+//! clients were told.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -10,21 +11,23 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::*;
 use clattering_records::{self as records, BatchBuilder, Codec, Offset, Timestamp};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::client::Client;
 use crate::requests::*;
-use crate::world::{World, until};
+use crate::world::{MAX_WAIT, World, until};
 
+/// The message of [`Load::check_log_ends`] begins with this.
+pub const LOST: &str = "acknowledged records are lost";
 const PAUSE: Duration = Duration::from_millis(200);
 const TINY_SEGMENTS: (&str, &str) = ("internal.segment.bytes", "300");
 const TABLE_KEYS: i64 = 4;
-/// Each transaction writes to all.
+/// Each transaction writes to all of these partitions.
 const TRANSACTED_PARTITIONS: i32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Worker {
-    /// Idempotent, and alone on its partition, so that its nth record has offset n.
+    /// This producer is idempotent and alone on its partition, so its nth record has offset n.
     Producer(&'static str, i32),
     Transactor {
         kip_890: bool,
@@ -48,9 +51,9 @@ const WORKERS: [Worker; 9] = [
 
 #[derive(Default)]
 struct Facts {
-    /// How many each has finished.
-    rounds: BTreeMap<Worker, i64>,
-    /// What any replica has shown to a `read_committed` reader, by partition and offset.
+    /// This is how many iterations each worker has finished.
+    iterations: BTreeMap<Worker, i64>,
+    /// These are the records that any replica has shown to a `read_committed` reader.
     seen: BTreeSet<(i32, i64, String)>,
     is_over: bool,
 }
@@ -97,13 +100,33 @@ impl Load {
     }
 
     pub async fn await_progress(&mut self) {
-        let before = self.facts.lock().unwrap().rounds.clone();
+        let before = self.facts.lock().unwrap().iterations.clone();
         until("every client to go on", || {
             self.workers.try_join_next().into_iter().for_each(pass_on_panic);
-            let rounds = &self.facts.lock().unwrap().rounds;
-            WORKERS.iter().all(|worker| rounds.get(worker) > before.get(worker))
+            let iterations = &self.facts.lock().unwrap().iterations;
+            WORKERS.iter().all(|worker| iterations.get(worker) > before.get(worker))
         })
         .await;
+    }
+
+    /// Checks that the leader of each producer's partition has all that has been acknowledged.
+    pub async fn check_log_ends(&self) {
+        let (counts, mut client) =
+            (self.facts.lock().unwrap().iterations.clone(), Client::new(&self.world));
+        for (worker, acknowledged) in counts {
+            let Worker::Producer(topic, index) = worker else { continue };
+            let mut request = list_offsets(topic, -1);
+            request.topics[0].partitions[0].partition_index = index;
+            let reply = client.ask(5, &request, |it| it.topics[0].partitions[0].error_code);
+            let reply = timeout(MAX_WAIT, reply).await.expect("gave up waiting for a leader");
+            let found = &reply.topics[0].partitions[0];
+            assert_eq!(found.error_code, 0, "the end of {topic}-{index}");
+            let end = found.offset;
+            assert!(
+                end >= acknowledged,
+                "{LOST}: {topic}-{index} ends at {end}, not {acknowledged}"
+            );
+        }
     }
 
     pub async fn finish(mut self) {
@@ -128,9 +151,9 @@ fn pass_on_panic(ended: Result<(), tokio::task::JoinError>) {
     ended.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
 }
 
-fn check(replica: &Control, Facts { rounds, .. }: &Facts) {
+fn check(replica: &Control, Facts { iterations, .. }: &Facts) {
     let node = replica.node_id();
-    for (worker, &count) in rounds {
+    for (worker, &count) in iterations {
         match *worker {
             Worker::Producer(topic, index) => {
                 let found = read(replica, topic, index);
@@ -193,13 +216,13 @@ fn read_transacted(replica: &Control) -> BTreeSet<(i32, i64, String)> {
     (0..TRANSACTED_PARTITIONS).flat_map(of).collect()
 }
 
-fn commits(round: i64) -> bool {
-    round % 3 != 2
+fn commits(iteration: i64) -> bool {
+    iteration % 3 != 2
 }
 
-/// Where the log starts after that round.
-fn trimmed_to(round: i64) -> i64 {
-    round / 8 * 8
+/// Returns where the log starts after that iteration.
+fn trimmed_to(iteration: i64) -> i64 {
+    iteration / 8 * 8
 }
 
 async fn work(world: World, facts: Arc<Mutex<Facts>>, worker: Worker) {
@@ -215,22 +238,24 @@ async fn work(world: World, facts: Arc<Mutex<Facts>>, worker: Worker) {
         epoch: found.producer_epoch,
         sequence: 0,
     };
-    for round in (0..).take_while(|_| !facts.lock().unwrap().is_over) {
+    for iteration in (0..).take_while(|_| !facts.lock().unwrap().is_over) {
         match worker {
-            Worker::Producer(topic, index) => writer.produce(topic, index, round).await,
-            Worker::Transactor { kip_890 } => writer.transact(kip_890, round).await,
+            Worker::Producer(topic, index) => writer.produce(topic, index, iteration).await,
+            Worker::Transactor { kip_890 } => writer.transact(kip_890, iteration).await,
             Worker::Committer => {
-                writer.check_commit(round - 1).await;
-                let request = commit(&writer.id, "plain", round);
+                writer.check_commit(iteration - 1).await;
+                let request = commit(&writer.id, "plain", iteration);
                 writer.client.write(8, &request, |it| it.topics[0].partitions[0].error_code).await;
             }
-            Worker::Admin => writer.replace_topic(round).await,
+            Worker::Admin => writer.replace_topic(iteration).await,
             Worker::Reader => {
                 let (controls, seen) = (world.controls(), &mut facts.lock().unwrap().seen);
-                seen.extend(controls.get(round as usize % 3).into_iter().flat_map(read_transacted));
+                seen.extend(
+                    controls.get(iteration as usize % 3).into_iter().flat_map(read_transacted),
+                );
             }
         }
-        facts.lock().unwrap().rounds.insert(worker, round + 1);
+        facts.lock().unwrap().iterations.insert(worker, iteration + 1);
         sleep(if matches!(worker, Worker::Admin | Worker::Reader) { PAUSE * 5 } else { PAUSE })
             .await;
     }
@@ -238,7 +263,7 @@ async fn work(world: World, facts: Arc<Mutex<Facts>>, worker: Worker) {
 
 struct Writer {
     client: Client,
-    /// Its transactional id, and its group's.
+    /// This is both its transactional id and its group's id.
     id: clattering_protocol::StrBytes,
     producer: ProducerId,
     epoch: i16,
@@ -264,19 +289,21 @@ impl Writer {
         reply.responses[0].partition_responses[0].base_offset
     }
 
-    async fn produce(&mut self, topic: &str, index: i32, round: i64) {
+    async fn produce(&mut self, topic: &str, index: i32, iteration: i64) {
         let mut batch = self.batch();
         batch.push(
             Timestamp(1000),
-            Some(&[(round % TABLE_KEYS) as u8]),
-            Some(round.to_string().as_bytes()),
+            Some(&[(iteration % TABLE_KEYS) as u8]),
+            Some(iteration.to_string().as_bytes()),
         );
         let offset = self.send(9, produce(topic, index, batch.build().to_bytes())).await;
-        assert_eq!(offset, round, "the offset after those acknowledged in {topic}");
+        assert_eq!(offset, iteration, "the offset after those acknowledged in {topic}");
         self.sequence += 1;
-        if topic == "trimmed" && trimmed_to(round) == round {
+        if topic == "trimmed" && trimmed_to(iteration) == iteration {
             self.client
-                .write(2, &delete_records(topic, round), |it| it.topics[0].partitions[0].error_code)
+                .write(2, &delete_records(topic, iteration), |it| {
+                    it.topics[0].partitions[0].error_code
+                })
                 .await;
         }
     }
@@ -291,9 +318,9 @@ impl Writer {
         assert_eq!(found, expected, "the commit that was acknowledged to {}", self.id);
     }
 
-    /// Each transaction also commits its round as an offset.
-    async fn transact(&mut self, kip_890: bool, round: i64) {
-        self.check_commit((0..round).rfind(|&earlier| commits(earlier)).unwrap_or(-1)).await;
+    /// Each transaction also commits the number of its iteration as an offset.
+    async fn transact(&mut self, kip_890: bool, iteration: i64) {
+        self.check_commit((0..iteration).rfind(|&earlier| commits(earlier)).unwrap_or(-1)).await;
         let (id, group) = (TransactionalId(self.id.clone()), GroupId(self.id.clone()));
         if !kip_890 {
             let topic = add_partitions_to_txn_request::AddPartitionsToTxnTopic::default()
@@ -322,14 +349,14 @@ impl Writer {
                 .await;
         }
         for index in 0..TRANSACTED_PARTITIONS {
-            let batch = build(self.batch().transactional(), &[&format!("{kip_890} {round}")]);
+            let batch = build(self.batch().transactional(), &[&format!("{kip_890} {iteration}")]);
             let request =
                 produce("transacted", index, batch).with_transactional_id(Some(id.clone()));
             self.send(if kip_890 { 12 } else { 9 }, request).await;
         }
         let version = if kip_890 { 5 } else { 3 };
         let offset = txn_offset_commit_request::TxnOffsetCommitRequestPartition::default()
-            .with_committed_offset(round);
+            .with_committed_offset(iteration);
         let topic = txn_offset_commit_request::TxnOffsetCommitRequestTopic::default()
             .with_name(name("plain"));
         let commit = TxnOffsetCommitRequest::default()
@@ -339,7 +366,8 @@ impl Writer {
             .with_group_id(group)
             .with_topics(vec![topic.with_partitions(vec![offset])]);
         self.client.write(version, &commit, |it| it.topics[0].partitions[0].error_code).await;
-        let end = EndTxnRequest::default().with_transactional_id(id).with_committed(commits(round));
+        let end =
+            EndTxnRequest::default().with_transactional_id(id).with_committed(commits(iteration));
         let end = end.with_producer_id(self.producer).with_producer_epoch(self.epoch);
         let ended = self.client.write(version, &end, |it| it.error_code).await;
         self.sequence += 1;
@@ -349,17 +377,17 @@ impl Writer {
         }
     }
 
-    /// A try whose answer was lost may have done the work.
-    async fn replace_topic(&mut self, round: i64) {
+    /// An attempt whose reply was lost may have done the work.
+    async fn replace_topic(&mut self, iteration: i64) {
         let unless = |code: i16, done: ErrorCode| if code == done.code() { 0 } else { code };
-        let create = create_topic(&format!("extra-{round}"), 2);
+        let create = create_topic(&format!("extra-{iteration}"), 2);
         self.client
             .write(5, &create, |it| unless(it.topics[0].error_code, ErrorCode::TopicAlreadyExists))
             .await;
-        let write = produce(&format!("extra-{round}"), 1, batch(&["doomed"]));
+        let write = produce(&format!("extra-{iteration}"), 1, batch(&["doomed"]));
         self.send(9, write).await;
-        if round > 0 {
-            let delete = delete_topic(&format!("extra-{}", round - 1));
+        if iteration > 0 {
+            let delete = delete_topic(&format!("extra-{}", iteration - 1));
             self.client
                 .write(5, &delete, |it| {
                     unless(it.responses[0].error_code, ErrorCode::UnknownTopicOrPartition)

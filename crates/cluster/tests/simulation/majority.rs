@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::client::Client;
 use crate::world::{NODES, World};
 
-/// Several leases, on the virtual clock.
+/// This is several leases, on the virtual clock.
 const FAIL_OVER: Duration = Duration::from_secs(10);
 
 fn isolate(world: &World, node: i32) {
@@ -21,7 +21,7 @@ fn isolate(world: &World, node: i32) {
     world.network.cut(others.flat_map(|other| [(other, node), (node, other)]));
 }
 
-/// The error codes of ListGroups and ListTransactions.
+/// Returns the error codes of ListGroups and ListTransactions.
 async fn list(client: &Client, node: i32) -> [i16; 2] {
     let groups = client.call(node, 4, &ListGroupsRequest::default()).await.unwrap();
     let transactions = client.call(node, 0, &ListTransactionsRequest::default()).await.unwrap();
@@ -32,7 +32,7 @@ async fn list(client: &Client, node: i32) -> [i16; 2] {
 async fn a_node_that_is_cut_off_refuses_to_list_groups_and_transactions() {
     let world = World::start(0).await;
     let mut client = Client::new(&world);
-    // The first round has no internal topics yet, though the majority could create them unseen.
+    // The first pass has no internal topics yet, though the majority could create them unseen.
     for node in [1, 2, 3] {
         assert_eq!(list(&client, node).await, [0; 2]);
         isolate(&world, node);

@@ -1,4 +1,5 @@
-//! Connections between nodes. As under TCP, a cut holds bytes back, and they arrive once it heals.
+//! The simulated connections between nodes. As under TCP, a cut holds bytes back, and they arrive
+//! once it heals.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -15,18 +16,18 @@ use tokio_util::sync::CancellationToken;
 
 const BUFFER_BYTES: usize = 16 << 10;
 
-/// From one node to another.
-type Way = (i32, i32);
+/// One direction between two nodes: the sender and the receiver.
+type Direction = (i32, i32);
 
 pub struct Network {
-    /// With a count of the changes.
-    cuts: watch::Sender<(u64, BTreeSet<Way>)>,
+    /// This holds a count of the changes, and the directions that are cut.
+    cuts: watch::Sender<(u64, BTreeSet<Direction>)>,
     listeners: Mutex<BTreeMap<i32, (mpsc::UnboundedSender<DuplexStream>, CancellationToken)>>,
-    chance: Mutex<Rng>,
+    rng: Mutex<Rng>,
 }
 
-/// That of one life of one node.
-pub struct Plug {
+/// The transport of one node, until it goes down.
+pub struct SimulatedTransport {
     network: Arc<Network>,
     node: i32,
     dead: CancellationToken,
@@ -36,35 +37,37 @@ pub struct Plug {
 impl Network {
     pub fn new(seed: u64) -> Arc<Self> {
         let (cuts, listeners) = Default::default();
-        Arc::new(Self { cuts, listeners, chance: Mutex::new(Rng::with_seed(seed)) })
+        Arc::new(Self { cuts, listeners, rng: Mutex::new(Rng::with_seed(seed)) })
     }
 
-    pub fn plug(self: &Arc<Self>, node: i32, dead: CancellationToken) -> Plug {
+    pub fn transport(self: &Arc<Self>, node: i32, dead: CancellationToken) -> SimulatedTransport {
         let (listener, arrivals) = mpsc::unbounded_channel();
         self.listeners.lock().unwrap().insert(node, (listener, dead.clone()));
-        Plug { network: self.clone(), node, dead, arrivals: arrivals.into() }
+        SimulatedTransport { network: self.clone(), node, dead, arrivals: arrivals.into() }
     }
 
-    /// In place of any earlier cuts.
-    pub fn cut(&self, ways: impl IntoIterator<Item = Way>) {
-        self.cuts.send_modify(|cuts| *cuts = (cuts.0 + 1, ways.into_iter().collect()));
+    /// Cuts these directions, and heals all others.
+    pub fn cut(&self, directions: impl IntoIterator<Item = Direction>) {
+        self.cuts.send_modify(|cuts| *cuts = (cuts.0 + 1, directions.into_iter().collect()));
     }
 
-    /// While `node` can hear or reach no other, a number that stays the same.
-    pub fn exile(&self, node: i32) -> Option<u64> {
-        let (change, ways) = &*self.cuts.borrow();
-        let count = |end: fn(&Way) -> i32| ways.iter().filter(|way| end(way) == node).count();
-        (count(|way| way.0).max(count(|way| way.1)) == 2).then_some(*change)
+    /// While `node` can hear or reach no other node, returns a number that stays the same.
+    pub fn isolation(&self, node: i32) -> Option<u64> {
+        let (change, directions) = &*self.cuts.borrow();
+        let count = |end: fn(&Direction) -> i32| {
+            directions.iter().filter(|direction| end(direction) == node).count()
+        };
+        (count(|direction| direction.0).max(count(|direction| direction.1)) == 2).then_some(*change)
     }
 
-    async fn await_open(&self, way: Way) {
-        self.cuts.subscribe().wait_for(|cuts| !cuts.1.contains(&way)).await.unwrap();
+    async fn await_open(&self, direction: Direction) {
+        self.cuts.subscribe().wait_for(|cuts| !cuts.1.contains(&direction)).await.unwrap();
     }
 
-    /// What was sent before the sender's death still arrives.
+    /// Carries bytes in one direction. What was sent before the sender died still arrives.
     async fn carry(
         self: Arc<Self>,
-        way: Way,
+        direction: Direction,
         dead: CancellationToken,
         mut from: ReadHalf<DuplexStream>,
         mut to: WriteHalf<DuplexStream>,
@@ -73,20 +76,21 @@ impl Network {
         while let Some(Ok(1..)) = dead.run_until_cancelled(from.read_buf(&mut bytes)).await
             && !dead.is_cancelled()
         {
-            let delay = self.chance.lock().unwrap().u64(..4);
+            let delay = self.rng.lock().unwrap().u64(..4);
             tokio::time::sleep(Duration::from_millis(delay)).await;
-            self.await_open(way).await;
+            self.await_open(direction).await;
+            tracing::debug!("{direction:?} delivers {} bytes", bytes.len());
             if to.write_all(&bytes).await.is_err() {
                 break;
             }
             bytes.clear();
         }
-        self.await_open(way).await;
+        self.await_open(direction).await;
         let _ = to.shutdown().await;
     }
 }
 
-impl Transport for Plug {
+impl Transport for SimulatedTransport {
     fn connect<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Stream>> {
         Box::pin(async move {
             let (network, own, other) = (&self.network, self.node, address.port.into());

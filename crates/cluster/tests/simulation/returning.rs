@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::support::*;
 use crate::world::{End, NODES, World, until};
 
-/// librdkafka's default for `reconnect.backoff.max.ms`.
+/// This is librdkafka's default for `reconnect.backoff.max.ms`.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const ABSENCE: Duration = Duration::from_secs(7);
 
@@ -19,7 +19,7 @@ async fn start() -> World {
     world
 }
 
-/// How many partitions `node` leads, as another node sees it.
+/// Returns how many partitions `node` leads, as another node sees it.
 fn leads(world: &World, node: i32) -> usize {
     let observer = world.controls().into_iter().find(|it| it.node_id() != node).unwrap();
     observer.nodes().iter().find(|it| it.id == node).unwrap().leads
@@ -49,7 +49,7 @@ async fn a_node_takes_its_shards_back_once_the_clients_backoff_is_over() {
 #[tokio::test(start_paused = true)]
 async fn a_node_that_was_cut_off_waits_for_the_backoff_too() {
     let world = start().await;
-    world.network.cut(ways_around(2));
+    world.network.cut(directions_around(2));
     assert_returns_after_the_backoff(&world, 2).await;
 }
 

@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::requests::{batch, create_topic, produce, text};
 use crate::world::{End, NODES, World, until};
 
-/// The default of `cluster.lease.ms`.
+/// This is the default of `cluster.lease.ms`.
 pub const LEASE: Duration = Duration::from_millis(800);
 
 pub async fn create(world: &World, topic: &str, partitions: i32) {
@@ -32,7 +32,7 @@ pub async fn write(world: &World, topic: &str, value: &str) {
         .await;
 }
 
-/// The values in a replica of partition 0.
+/// Returns the values in a replica of partition 0.
 pub fn values(replica: &Control, topic: &str) -> Vec<String> {
     let mut values = Vec::new();
     let take = |record: Record| {
@@ -64,7 +64,7 @@ pub async fn end(world: &World, node: i32, end: End) {
     world.end(node, end, &mut Rng::with_seed(0)).await;
 }
 
-/// The ways between `node` and each other node, in both directions.
-pub fn ways_around(node: i32) -> impl Iterator<Item = (i32, i32)> {
+/// Returns both directions between `node` and each other node.
+pub fn directions_around(node: i32) -> impl Iterator<Item = (i32, i32)> {
     NODES.into_iter().filter(move |it| *it != node).flat_map(move |it| [(it, node), (node, it)])
 }

@@ -37,13 +37,13 @@ async fn a_restarted_node_elects_no_leader_while_the_old_one_has_its_lease() {
     let world = World::start(0).await;
     create(&world, "t", 1).await;
     // Election timeouts are random, so the restart comes at several points of them.
-    for round in 0..6 {
+    for attempt in 0..6 {
         let [leader, voter, candidate] = await_balance(&world, "t").await;
         world.network.cut([(leader, candidate), (candidate, leader)]);
-        sleep(LEASE * 2 + LEASE / 8 * round).await;
+        sleep(LEASE * 2 + LEASE / 8 * attempt).await;
         end(&world, voter, End::Kill).await;
         world.heal();
-        world.network.cut(ways_around(leader));
+        world.network.cut(directions_around(leader));
 
         let restarted = Instant::now();
         while restarted.elapsed() < LEASE * 2 {

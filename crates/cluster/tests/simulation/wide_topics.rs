@@ -14,7 +14,7 @@ use crate::support::*;
 use crate::world::{End, NODES, World, until};
 
 const PARTITIONS: i32 = 360;
-/// How many of them each node leads.
+/// Each node leads this many of the partitions.
 const SHARE: usize = PARTITIONS as usize / NODES.len();
 
 fn produce_to_all() -> ProduceRequest {

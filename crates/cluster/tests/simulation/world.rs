@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use clattering_broker::{Broker, Control, Listeners, Options};
+use clattering_broker::{Broker, Clock, Control, Listeners, Options};
 use clattering_cluster::{NodeOptions, PeerOptions, StartingNode};
 use clattering_log::{DiskFs, MemoryFs, Operation};
 use clattering_metadata::{Address, Settings};
+use clattering_records::Timestamp;
 use fastrand::Rng;
 use tokio::io::DuplexStream;
 use tokio::time::{Instant, sleep};
@@ -18,12 +19,16 @@ use tokio_util::sync::CancellationToken;
 use crate::network::Network;
 
 pub const NODES: [i32; 3] = [1, 2, 3];
-/// On the virtual clock.
-pub const PATIENCE: Duration = Duration::from_secs(90);
-/// So that a node that was away for seconds finds the log gone.
+/// A wait for a condition fails after this much virtual time.
+pub const MAX_WAIT: Duration = Duration::from_secs(90);
+/// Checkpoints are so frequent that a node that was away for seconds finds the log gone.
 const CHECKPOINT_BYTES: u64 = 1000;
-const SETTINGS: [(&str, &str); 7] = [
+/// The brokers' wall clock shows this time when the world starts.
+const START_TIME: Timestamp = Timestamp(1_800_000_000_000);
+const SETTINGS: [(&str, &str); 8] = [
     ("listeners", "PLAINTEXT://127.0.0.1:0"),
+    // The system chooses the port above, so it would differ between runs. Nothing connects to either.
+    ("advertised.listeners", "PLAINTEXT://node.invalid:1"),
     ("offsets.topic.num.partitions", "2"),
     ("offsets.retention.check.interval.ms", "2000"),
     ("transaction.state.log.num.partitions", "2"),
@@ -44,15 +49,16 @@ pub enum End {
 pub struct World {
     pub network: Arc<Network>,
     machines: Arc<Mutex<BTreeMap<i32, Machine>>>,
-    chance: Arc<Mutex<Rng>>,
+    rng: Arc<Mutex<Rng>>,
+    started: Instant,
 }
 
 #[derive(Default)]
 struct Machine {
     disk: MemoryFs,
-    /// Ends the present life, if there is one.
-    life: Option<CancellationToken>,
-    /// Once it is ready.
+    /// Cancelling this kills the node. It is `None` while the node is down.
+    process: Option<CancellationToken>,
+    /// This is set once the broker serves.
     broker: Option<Broker>,
 }
 
@@ -62,14 +68,15 @@ impl World {
         let world = Self {
             network: Network::new(seed),
             machines,
-            chance: Arc::new(Rng::with_seed(seed).into()),
+            rng: Arc::new(Rng::with_seed(seed).into()),
+            started: Instant::now(),
         };
         world.heal();
         world.await_whole().await;
         world
     }
 
-    /// Mends the network and the disks, and starts the nodes that are down.
+    /// Repairs the network and the disks, and starts the nodes that are down.
     pub fn heal(&self) {
         self.network.cut([]);
         for id in NODES {
@@ -78,26 +85,31 @@ impl World {
         }
     }
 
-    /// Does nothing if it is running.
+    /// Starts a node, unless it is running.
     pub fn start_node(&self, id: i32) {
         let machines = &mut *self.machines.lock().unwrap();
         let machine = machines.get_mut(&id).unwrap();
-        if machine.life.is_none() {
-            let dead = machine.life.insert(CancellationToken::new()).clone();
-            let life = self.clone().live(id, machine.disk.clone(), dead.clone());
-            tokio::spawn(dead.run_until_cancelled_owned(life));
+        if machine.process.is_none() {
+            let dead = machine.process.insert(CancellationToken::new()).clone();
+            let process = self.clone().run_node(id, machine.disk.clone(), dead.clone());
+            tokio::spawn(dead.run_until_cancelled_owned(process));
         }
     }
 
-    async fn live(self, id: i32, disk: MemoryFs, dead: CancellationToken) {
+    async fn run_node(self, id: i32, disk: MemoryFs, dead: CancellationToken) {
         let own_id = id.to_string();
         let settings = Settings::new(SETTINGS.into_iter().chain([("node.id", &*own_id)])).unwrap();
         let listeners = Listeners::bind(&settings).unwrap();
-        let (fs, seed) = (Arc::new(disk), self.chance.lock().unwrap().u64(..));
-        let options =
-            Options { fs, seed, ..Options::on_disk(settings, DiskFs::DURABLE, "data".into()) };
+        let (fs, seed) = (Arc::new(disk), self.rng.lock().unwrap().u64(..));
+        let clock = Clock::new(move || START_TIME + self.started.elapsed());
+        let options = Options {
+            fs,
+            seed,
+            clock,
+            ..Options::on_disk(settings, DiskFs::DURABLE, "data".into())
+        };
         let peers = NODES.map(|id| (id, Address { host: "node".into(), port: id as u16 })).into();
-        let peering = PeerOptions::new(peers, self.network.plug(id, dead.clone()));
+        let peering = PeerOptions::new(peers, self.network.transport(id, dead.clone()));
         let peering = PeerOptions { checkpoint_bytes: CHECKPOINT_BYTES, ..peering };
         let Options { settings, fs, data_dir, cluster_id, seed, .. } = options.clone();
         let node = NodeOptions { settings, fs, data_dir, cluster_id, seed };
@@ -117,8 +129,8 @@ impl World {
             broker.stop().await.unwrap();
         }
         let machines = &mut *self.machines.lock().unwrap();
-        let Machine { disk, life, .. } = machines.get_mut(&id).unwrap();
-        life.take().unwrap().cancel();
+        let Machine { disk, process, .. } = machines.get_mut(&id).unwrap();
+        process.take().unwrap().cancel();
         *disk = match end {
             End::Stop | End::Kill => disk.after_kill(),
             End::PowerLoss if rng.bool() => disk.after_power_loss(|_| 0),
@@ -147,18 +159,18 @@ impl World {
         });
     }
 
-    /// Until each disk's next loss of power.
+    /// Makes each disk ignore the syncs that `skips` picks, until its node next goes down.
     pub fn skip_syncs(&self, skips: fn(Operation, &Path) -> bool) {
         self.machines.lock().unwrap().values().for_each(|machine| machine.disk.skip_syncs(skips));
     }
 
-    /// Also gives what says that the node has died since.
+    /// Connects to a node. The token is cancelled when that node dies.
     pub fn connect(&self, id: i32) -> Option<(DuplexStream, CancellationToken)> {
         let machine = &self.machines.lock().unwrap()[&id];
-        Some((machine.broker.as_ref()?.connect(), machine.life.clone()?))
+        Some((machine.broker.as_ref()?.connect(), machine.process.clone()?))
     }
 
-    /// Of the nodes that serve.
+    /// Returns the controls of the nodes that serve.
     pub fn controls(&self) -> Vec<Control> {
         let machines = self.machines.lock().unwrap();
         machines.values().filter_map(|machine| Some(machine.broker.as_ref()?.control())).collect()
@@ -181,7 +193,7 @@ impl World {
 }
 
 pub async fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         sleep(Duration::from_millis(50)).await;
