@@ -8,7 +8,9 @@
 use std::time::{Duration, Instant};
 
 use clattering_test_support::Connection;
-use clattering_test_support::expiry::{SETTINGS, abandon_groups, produce_once_each, remembered};
+use clattering_test_support::expiry::{
+    abandon_two_groups, produce_once_each, remembered, settings,
+};
 use clattering_test_support::requests::init_producer;
 use clattering_tests::{Broker, wait_for};
 
@@ -16,6 +18,7 @@ use crate::gauges::memory_mb;
 
 const PRODUCERS: usize = 100_000;
 const GROUPS: usize = 10_000;
+const EXPIRY_MS: i32 = 5000;
 const PASSES: usize = 12;
 /// This is three times the allocator's delay before it gives freed pages back.
 const READING_TIME: Duration = Duration::from_secs(3);
@@ -34,15 +37,19 @@ fn memory_in_use_mb(broker: &Broker, connection: &mut Connection) -> usize {
 #[test]
 fn one_shot_producers_and_abandoned_groups_expire_and_memory_levels_off() {
     let builder = Broker::builder().topic("t", 1).arg("--log-level=warn");
-    let broker =
-        SETTINGS.iter().fold(builder, |builder, (key, value)| builder.set(key, value)).start();
+    let broker = settings(EXPIRY_MS)
+        .iter()
+        .fold(builder, |builder, (key, value)| builder.set(key, &value.to_string()))
+        .start();
     let mut connection = Connection::open(broker.address());
     assert_eq!(connection.find_coordinator().error_code, 0);
     let mut memory = Vec::new();
     for pass in 0..PASSES {
         produce_once_each(&mut connection, PRODUCERS);
         assert!(remembered(&mut connection).0 > 1000);
-        abandon_groups(&mut connection, pass, GROUPS);
+        for number in 0..GROUPS / 2 {
+            assert!(abandon_two_groups(&mut connection, pass * GROUPS + number, EXPIRY_MS));
+        }
         assert!(remembered(&mut connection).1 > 1000);
         wait_for("the producers and groups", || remembered(&mut connection), (0, 0));
         memory.push(memory_in_use_mb(&broker, &mut connection));
