@@ -8,7 +8,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin clattering
+RUN cargo build --profile dist --locked --bin clattering
 
 FROM ${BASE_IMAGE}
 # The second is the usual KAFKA_LOG_DIRS. Testcontainers for Rust writes its script into the third.
@@ -19,7 +19,7 @@ COPY docker/entrypoint /usr/local/bin/entrypoint
 COPY docker/kafka-run /etc/kafka/docker/run
 # A checkout's file modes depend on its system and umask.
 RUN chmod 644 /etc/clattering/server.properties && chmod 755 /usr/local/bin/entrypoint /etc/kafka/docker/run
-COPY --from=build /src/target/release/clattering /usr/local/bin/clattering
+COPY --from=build /src/target/dist/clattering /usr/local/bin/clattering
 
 ENV CLATTERING_CONFIG=/etc/clattering/server.properties \
     CLATTERING_KAFKA_ENV=true \

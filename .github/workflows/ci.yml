@@ -34,10 +34,10 @@ jobs:
       - name: Build with the oldest Rust that is supported
         run: |
           rustup default "$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)"
-          cargo build --release --locked
-          target/release/clattering --version
+          cargo build --profile dist --locked
+          target/dist/clattering --version
       # An artifact keeps no file modes.
-      - run: tar -czf clattering.tar.gz LICENSE packaging/clattering.service -C target/release clattering
+      - run: tar -czf clattering.tar.gz LICENSE packaging/clattering.service -C target/dist clattering
       - uses: actions/upload-artifact@v4
         with:
           name: clattering-${{ matrix.target }}

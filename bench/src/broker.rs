@@ -91,7 +91,7 @@ impl fmt::Display for Subject {
 }
 
 fn clattering() -> Command {
-    let built = || Path::new(SCRATCH).with_file_name("release").join("clattering");
+    let built = || Path::new(SCRATCH).with_file_name("dist").join("clattering");
     let mut command = Command::new(env::var_os("CLATTERING_BIN").map_or_else(built, PathBuf::from));
     command.env_clear().args(["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
     command
