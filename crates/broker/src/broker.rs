@@ -95,8 +95,6 @@ pub enum StartError {
     Storage(#[from] StorageError),
     #[error("cannot load the topics: {0}")]
     Metadata(LoadError),
-    #[error("{0}")]
-    Cluster(String),
     #[error("cannot create the topic {}: {refusal}", Quoted(name))]
     Topic { name: String, refusal: Refusal },
 }

@@ -34,7 +34,7 @@ pub use handlers::APIS;
 pub use network::{BindError, Listeners, listen_on_host, reachable};
 pub use runtime::Clock;
 pub use services::faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
-pub use services::groups::Vanished;
+pub use services::groups::DisconnectedMember;
 pub use services::peers::NoMajority;
 pub use services::security::tls::peer_tls;
 pub use storage::state_log::LoadError;

@@ -8,7 +8,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_log::{Outline, Partition, Placed, ReadError, ReadLimit, SegmentOutline};
+use clattering_log::{
+    Partition, PartitionDescription, ReadError, ReadLimit, ReplicatedWrite, SegmentDescription,
+};
 use clattering_records::{Offset, split};
 use clattering_replication::LocalBroker;
 use serde::de::DeserializeOwned;
@@ -106,7 +108,7 @@ impl Fetcher<'_> {
         let partition = partition.clone();
         let commit = move |_: &Disk| {
             let batches = split(bytes).collect::<Result<_, _>>().map_err(Error::other)?;
-            Ok::<_, Error>(partition.commit(Placed { batches, now, roll })?)
+            Ok::<_, Error>(partition.commit(ReplicatedWrite { batches, now, roll })?)
         };
         self.shard.disk.run(commit).await?;
         Ok(is_intact)
@@ -116,10 +118,13 @@ impl Fetcher<'_> {
     async fn replace(&self, partition: &Arc<Partition>) -> Result<(), Error> {
         let (id, disk) = (PartitionId::of(partition), &self.shard.disk);
         let ((start, segments), checkpoint): ((_, Vec<SegmentId>), _) =
-            self.call(ShardRequest::Outline { partition: id }).await?;
+            self.call(ShardRequest::PartitionDescription { partition: id }).await?;
         let outlines = segments.iter().copied().map(outline_of).collect();
-        let outline =
-            Outline { checkpoint: checkpoint.into(), start: Offset(start), segments: outlines };
+        let outline = PartitionDescription {
+            checkpoint: checkpoint.into(),
+            start: Offset(start),
+            segments: outlines,
+        };
         let partition = partition.clone();
         let mut staged = disk.run(move |_| partition.stage(&outline)).await?;
         for segment in segments {
@@ -137,8 +142,8 @@ impl Fetcher<'_> {
     }
 }
 
-fn outline_of((base, generation, size): SegmentId) -> SegmentOutline {
-    SegmentOutline { base: Offset(base), generation, size }
+fn outline_of((base, generation, size): SegmentId) -> SegmentDescription {
+    SegmentDescription { base: Offset(base), generation, size }
 }
 
 fn find(shard: &Shard, id: PartitionId) -> Result<Arc<Partition>, Error> {
@@ -147,7 +152,7 @@ fn find(shard: &Shard, id: PartitionId) -> Result<Arc<Partition>, Error> {
 
 pub(crate) fn list(shard: &Shard) -> Response {
     let partitions = shard.partitions();
-    if let Some(fault) = partitions.iter().find_map(|partition| partition.fault()) {
+    if let Some(fault) = partitions.iter().find_map(|partition| partition.offline_reason()) {
         return Err(fault.clone().into());
     }
     let views = partitions.iter().map(|it| (PartitionId::of(it), it.view()));
@@ -174,7 +179,7 @@ pub(crate) async fn read(shard: &Shard, id: PartitionId, from: i64) -> Response 
 }
 
 pub(crate) fn outline(shard: &Shard, id: PartitionId) -> Response {
-    let Outline { checkpoint, start, segments } = find(shard, id)?.outline();
+    let PartitionDescription { checkpoint, start, segments } = find(shard, id)?.describe_for_copy();
     let segments: Vec<SegmentId> =
         segments.iter().map(|it| (it.base.0, it.generation, it.size)).collect();
     response_with((start.0, segments), checkpoint.into())

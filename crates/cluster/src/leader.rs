@@ -92,7 +92,7 @@ async fn append(shard: &Arc<Shard>, raft: &Raft, epoch: i32) -> Result<bool, Err
     while bytes < APPEND_BYTES
         && let Some(partition) = next()
     {
-        let (is_slow, topic) = (partition.next_round_needs_syncs(), partition.id().0);
+        let (is_slow, topic) = (partition.next_write_needs_syncs(), partition.id().0);
         // One topic must leave room for the slow writes of other topics.
         let of_topic = slow_writes.iter().filter(|(id, _): &&(PartitionId, _)| id.topic() == topic);
         if is_slow

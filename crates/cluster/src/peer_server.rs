@@ -202,7 +202,7 @@ async fn respond_for_shard(
         ShardRequest::ReconnectWait => response(node.reconnect_wait.remaining()),
         ShardRequest::List => catch_up::list(shard),
         ShardRequest::Read { partition, from } => catch_up::read(shard, partition, from).await,
-        ShardRequest::Outline { partition } => catch_up::outline(shard, partition),
+        ShardRequest::PartitionDescription { partition } => catch_up::outline(shard, partition),
         ShardRequest::Segment { partition, segment, position } => {
             catch_up::read_segment(shard, partition, segment, position).await
         }

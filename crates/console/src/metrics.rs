@@ -53,7 +53,7 @@ pub(crate) fn scrape(
         free.set(bytes as f64);
         registry.register(Box::new(free))?;
     }
-    TextEncoder::new().encode_to_string(&[broker.meters(), registry.gather()].concat())
+    TextEncoder::new().encode_to_string(&[broker.metrics(), registry.gather()].concat())
 }
 
 fn gauge(
@@ -94,7 +94,7 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
         "1 for a partition that needs an operator. Others are left out.",
         &PARTITION,
     )?;
-    broker.metadata_trouble().inspect(|_| damaged(&[CLUSTER_METADATA, "0"], 1.0));
+    broker.metadata_storage_error().inspect(|_| damaged(&[CLUSTER_METADATA, "0"], 1.0));
     for topic in broker.topics() {
         let name = &*topic.metadata.name;
         partitions(&[name], topic.partitions.len() as f64);
@@ -135,13 +135,16 @@ fn add_replicas(
     };
     brokers(&[], live as f64);
     for topic in broker.topics() {
-        for (index, LogReport { lead, .. }) in topic.partitions.iter().enumerate() {
+        for (index, LogReport { leadership, .. }) in topic.partitions.iter().enumerate() {
             let labels = [&*topic.metadata.name, &index.to_string()];
-            leader(&labels, lead.leader.filter(|_| no_majority.is_none()).unwrap_or(-1).into());
-            replicas(&labels, lead.replicas.len() as f64);
+            leader(
+                &labels,
+                leadership.leader.filter(|_| no_majority.is_none()).unwrap_or(-1).into(),
+            );
+            replicas(&labels, leadership.replicas.len() as f64);
             if no_majority.is_none() {
-                in_sync(&labels, lead.in_sync.len() as f64);
-                is_short(&labels, (lead.in_sync.len() < lead.replicas.len()).into());
+                in_sync(&labels, leadership.in_sync.len() as f64);
+                is_short(&labels, (leadership.in_sync.len() < leadership.replicas.len()).into());
             }
         }
     }

@@ -233,7 +233,7 @@ impl GroupCoordinator {
     }
 
     /// Returns true if the coordinator is loaded, and has no group with this id.
-    pub fn lacks(&self, id: &GroupId) -> bool {
+    pub fn is_unknown_group(&self, id: &GroupId) -> bool {
         self.status == Status::Active && !self.groups.contains(id)
     }
 

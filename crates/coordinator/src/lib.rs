@@ -31,7 +31,7 @@ pub use common::limit::Limit;
 pub use common::member_identity::MemberIdentity;
 pub use common::output::{BatchNumber, EncodedRecord, Ticket, TransactionPart};
 pub use common::partition::{NamedPartition, PartitionSet};
-pub use common::producer::Incarnation;
+pub use common::producer::ProducerIdAndEpoch;
 pub use group::admin::inspection::{Commit, GroupView, MemberView};
 pub use group::admin::intervention::InterventionError;
 pub use group::api::{Caller, Request, Response};
@@ -41,11 +41,11 @@ pub use group::rebalance::cause::{Cause, CauseKind};
 pub use group::rebalance::event::{Event, GroupKind, Progress, Timing};
 pub use group::store::GroupStore;
 pub use group_coordinator::GroupCoordinator;
-pub use history::{Departure, History, Move, Past, Rebalance};
+pub use history::{Departure, GroupHistory, History, Move, Rebalance};
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
 pub use record::RecordError;
 pub use transaction::{
-    Ending, OpenTransaction, TransactionConfig, TransactionCoordinator, TransactionEvent,
+    OpenTransaction, PendingMarkers, TransactionConfig, TransactionCoordinator, TransactionEvent,
     TransactionRequest, TransactionResponse,
 };
 

@@ -19,7 +19,9 @@ use crate::partition::write::inline::InlineWrites;
 use crate::partition::write::writer_pool::WriterPool;
 use crate::producers::count::ProducerLimit;
 use crate::segment::file_cache::FileCache;
-use crate::{DataDir, Partition, Placed, ProducerHistory, Role, StorageError, StoreOptions};
+use crate::{
+    DataDir, Partition, ProducerHistory, ReplicatedWrite, Role, StorageError, StoreOptions,
+};
 
 #[derive(Clone, Copy)]
 pub struct PartitionName<'a> {
@@ -101,7 +103,7 @@ impl Store {
     /// Opens a partition, or returns it if it is open. This call blocks to recover it if its
     /// directory existed at the start; otherwise the disk is not touched.
     ///
-    /// A partition that cannot be recovered is opened all the same, with a [`Partition::fault`].
+    /// A partition that cannot be recovered is opened all the same, with a [`Partition::offline_reason`].
     pub fn open_partition(
         &self,
         name: &str,
@@ -177,11 +179,11 @@ impl Store {
     /// Writes the batches that a cluster has committed, each write to a different partition. Those
     /// that need syncs are written last and in parallel, so that their syncs overlap. This call
     /// blocks.
-    pub fn commit(&self, writes: Vec<(TopicId, i32, Placed)>) -> Result<(), StorageError> {
+    pub fn commit(&self, writes: Vec<(TopicId, i32, ReplicatedWrite)>) -> Result<(), StorageError> {
         let mut slow = Vec::new();
         for (topic, index, placed) in writes {
             match self.partition(topic, index) {
-                Some(it) if it.next_round_needs_syncs() => {
+                Some(it) if it.next_write_needs_syncs() => {
                     slow.push((it, Mutex::new(Some(placed))))
                 }
                 Some(partition) => partition.commit(placed)?,

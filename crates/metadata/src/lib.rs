@@ -23,7 +23,7 @@ mod image;
 mod refusal;
 mod settings;
 
-pub use acl::{Acl, Acls, Operation, Pattern, Permission, Resource, ResourceType, Subject};
+pub use acl::{Acl, AclSubject, Acls, Operation, Pattern, Permission, Resource, ResourceType};
 pub use address::{Address, AddressError};
 pub use admin::{
     alter_configs, alter_credentials, create_acls, create_partitions, create_topics, delete_acls,

@@ -30,6 +30,6 @@ pub use compression::Codec;
 pub use error::BatchError;
 pub use ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 pub use partitioner::partition_for_key;
-pub use read_committed::Isolation;
+pub use read_committed::ReadCommittedFilter;
 pub use validation::refusal::{RecordError, Refusal, RefusalKind};
 pub use validation::{Rules, admit};

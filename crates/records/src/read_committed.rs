@@ -6,13 +6,13 @@ use crate::{Batch, BatchError, Offset, ProducerId, Record};
 
 /// Follows the aborted transactions that a read lists, through that read's batches.
 #[derive(Debug)]
-pub struct Isolation {
+pub struct ReadCommittedFilter {
     /// The aborted transactions that have not begun yet, with the next one last.
     upcoming: Vec<(Offset, ProducerId)>,
     aborting: HashSet<ProducerId>,
 }
 
-impl Isolation {
+impl ReadCommittedFilter {
     /// Takes the first offset and the producer of each aborted transaction.
     pub fn new(aborted: impl IntoIterator<Item = (Offset, ProducerId)>) -> Self {
         let mut upcoming: Vec<_> = aborted.into_iter().collect();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clattering_metadata::Subject;
+use clattering_metadata::AclSubject;
 use clattering_protocol::StrBytes;
 
 use super::Client;
@@ -27,7 +27,7 @@ impl Call<'_> {
     }
 
     /// Returns the client as ACLs see it, or `None` if it may do everything.
-    pub(crate) fn subject(&self) -> Option<Subject> {
+    pub(crate) fn subject(&self) -> Option<AclSubject> {
         let authorizer = self.env.settings.authorizer.as_ref()?;
         authorizer.subject(self.client.login.principal().as_str(), self.client.peer.ip())
     }

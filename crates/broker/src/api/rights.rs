@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clattering_metadata::{Operation, Resource, Subject};
+use clattering_metadata::{AclSubject, Operation, Resource};
 
 use super::Call;
 use crate::services::Services;
@@ -11,7 +11,7 @@ use crate::storage::Topics;
 pub(crate) struct Rights {
     services: Arc<Services>,
     pub(crate) topics: Arc<Topics>,
-    subject: Subject,
+    subject: AclSubject,
 }
 
 impl Rights {

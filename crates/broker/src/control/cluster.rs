@@ -89,7 +89,11 @@ impl Control {
     }
 
     /// Returns the internal partition whose leader coordinates a group or a transactional id.
-    pub async fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Refusal> {
+    pub async fn coordinator_partition(
+        &self,
+        key: &str,
+        is_group: bool,
+    ) -> Result<(&'static str, i32), Refusal> {
         let name = if is_group { CONSUMER_OFFSETS } else { TRANSACTION_STATE };
         self.services.metadata.ensure_internal_topic(name).await?;
         Ok((name, partition_for(key, self.hosted(name)?.metadata.partitions)))

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use clattering_coordinator::{
-    Commit, GroupCoordinator, GroupView, InterventionError, MemberIdentity, NamedPartition, Past,
+    Commit, GroupCoordinator, GroupHistory, GroupView, InterventionError, MemberIdentity,
+    NamedPartition,
 };
 use clattering_log::View;
 use clattering_metadata::Operation::Describe;
@@ -15,7 +16,7 @@ use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
 use super::Control;
-use crate::services::groups::Vanished;
+use crate::services::groups::DisconnectedMember;
 
 /// This is Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
 const COOPERATIVE: &str = "cooperative-sticky";
@@ -141,11 +142,11 @@ impl Control {
         missed
     }
 
-    pub fn vanished(&self, id: &str) -> Vec<Vanished> {
-        self.services.groups.member_connections.vanished_from(id)
+    pub fn disconnected_members(&self, id: &str) -> Vec<DisconnectedMember> {
+        self.services.groups.member_connections.disconnected_from(id)
     }
 
-    pub fn past(&self, id: &str) -> Past {
+    pub fn group_history(&self, id: &str) -> GroupHistory {
         self.services.groups.history().of(&GroupId(id.to_owned().into()))
     }
 

@@ -10,7 +10,7 @@ mod viewer;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use clattering_metadata::{Refusal, Subject};
+use clattering_metadata::{AclSubject, Refusal};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
@@ -32,7 +32,7 @@ pub struct Control {
     pub(crate) relay: Option<Relay>,
     /// This user's ACLs limit the topics, records and groups that are shown. With `None`, all are
     /// shown.
-    pub(crate) viewer: Option<Arc<Subject>>,
+    pub(crate) viewer: Option<Arc<AclSubject>>,
 }
 
 impl Control {
@@ -54,7 +54,7 @@ impl Control {
         self.services.budget.used()
     }
 
-    pub fn meters(&self) -> Vec<MetricFamily> {
+    pub fn metrics(&self) -> Vec<MetricFamily> {
         self.services.env.metrics.registry.gather()
     }
 

@@ -8,8 +8,8 @@ use clattering_log::{Partition, ReadError, ReadLimit};
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_records::{
-    BatchBuilder, Codec, Header, Isolation, Offset, Record, Timestamp, admit, partition_for_key,
-    split,
+    BatchBuilder, Codec, Header, Offset, ReadCommittedFilter, Record, Timestamp, admit,
+    partition_for_key, split,
 };
 use tokio::sync::Notify;
 use tokio::time::error::Elapsed;
@@ -167,8 +167,9 @@ fn read(
         if located.size() == 0 {
             break;
         }
-        let mut isolation =
-            Isolation::new(located.aborted.iter().map(|it| (it.first_offset, it.producer)));
+        let mut isolation = ReadCommittedFilter::new(
+            located.aborted.iter().map(|it| (it.first_offset, it.producer)),
+        );
         for batch in split(located.read()?) {
             let batch = batch?;
             for record in isolation.records(&batch, from) {

@@ -19,7 +19,7 @@ pub struct TopicReport {
 
 pub struct LogReport {
     pub view: View,
-    pub lead: Arc<LeaderAndIsr>,
+    pub leadership: Arc<LeaderAndIsr>,
     /// This is the size of the partition's segments.
     pub bytes: u64,
     /// This is set if the partition is damaged, or needs an operator for another reason.
@@ -30,9 +30,9 @@ impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
         let partitions = topic.partitions().map(|(_, it)| LogReport {
             view: it.log.view(),
-            lead: it.leadership.clone(),
+            leadership: it.leadership.clone(),
             bytes: it.log.size_bytes(),
-            trouble: it.log.trouble(),
+            trouble: it.log.storage_error(),
         });
         Self { metadata: topic.metadata.clone(), partitions: partitions.collect() }
     }
@@ -57,8 +57,8 @@ impl Control {
     }
 
     /// Returns what [`LogReport::trouble`] would be for the metadata log.
-    pub fn metadata_trouble(&self) -> Option<StorageError> {
-        self.services.catalog.metadata_log.trouble()
+    pub fn metadata_storage_error(&self) -> Option<StorageError> {
+        self.services.catalog.metadata_log.storage_error()
     }
 
     /// Returns the transaction that holds back a partition's `read_committed` readers.
@@ -69,7 +69,9 @@ impl Control {
         let coordinators = self.services.transactions.coordinators.all();
         coordinators
             .iter()
-            .find_map(|coordinator| coordinator.operate(|it, now, _| it.open_of(now, producer)))
+            .find_map(|coordinator| {
+                coordinator.operate(|it, now, _| it.open_transaction_of(now, producer))
+            })
             .filter(|open| self.may(Describe, Resource::TransactionalId(&open.id)))
     }
 

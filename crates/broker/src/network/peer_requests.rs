@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_coordinator::Incarnation;
+use clattering_coordinator::ProducerIdAndEpoch;
 use clattering_log::{Roll, TransactionGuard};
-use clattering_metadata::Subject;
+use clattering_metadata::AclSubject;
 use clattering_protocol::ErrorCode;
 use clattering_records::{Marker, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 use clattering_replication::{BrokerCallbacks, LocalBroker, METADATA_TOPIC_ID};
@@ -53,16 +53,18 @@ impl PeerRequestHandler {
                 reply(transactions.markers.write_marker(&topic, index, marker, Some(guard)).await)
             }
             PeerRequest::AddPartitions { id, producer, partitions, verify_only } => {
-                let producer =
-                    Incarnation { id: ProducerId(producer.0), epoch: ProducerEpoch(producer.1) };
+                let producer = ProducerIdAndEpoch {
+                    id: ProducerId(producer.0),
+                    epoch: ProducerEpoch(producer.1),
+                };
                 let (id, partitions) = (id.into(), from_wire(partitions));
                 let missing = transactions.add_partitions(&id, producer, partitions, verify_only);
                 reply(missing.await.map(to_wire))
             }
 
             PeerRequest::Relay { viewer, body } => {
-                let viewer = viewer.map(|(principal, host, may_use_unlisted)| {
-                    Arc::new(Subject { principal: principal.into(), host, may_use_unlisted })
+                let viewer = viewer.map(|(principal, host, allows_if_no_acl)| {
+                    Arc::new(AclSubject { principal: principal.into(), host, allows_if_no_acl })
                 });
                 let answer = Control { viewer, ..self.0.clone() }.answer_relayed(body).await;
                 reply(answer.ok_or(ErrorCode::UnsupportedVersion))

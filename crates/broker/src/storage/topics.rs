@@ -63,7 +63,7 @@ impl Topics {
         settings: &Settings,
     ) -> Self {
         store.producer_history().note_issued(image.next_producer_id());
-        store.producer_history().forget_all();
+        store.producer_history().mark_incomplete();
         let image = image.ignoring_case(store.ignores_case());
         store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
         let hosted = image
@@ -211,7 +211,7 @@ impl HostedPartition {
 
     /// Fences a client whose idea of the leader is not ours (KIP-320).
     pub(crate) fn check_leader(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
-        if self.log.fault().is_some() {
+        if self.log.offline_reason().is_some() {
             Err(ErrorCode::KafkaStorageError)
         } else if believed > self.leadership.epoch {
             Err(ErrorCode::UnknownLeaderEpoch)

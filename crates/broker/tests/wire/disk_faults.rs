@@ -128,7 +128,7 @@ fn the_history_forgets_a_group_that_was_never_stored_and_keeps_the_others() {
         ErrorCode::NotCoordinator.code()
     );
 
-    let past = |group| broker.control().past(group);
-    eventually("the lost group to go", || past("lost").occupied_since.is_none().then_some(()));
+    let past = |group| broker.control().group_history(group);
+    eventually("the lost group to go", || past("lost").non_empty_since.is_none().then_some(()));
     assert_eq!(past("kept").rebalances.len(), 1);
 }

@@ -164,12 +164,12 @@ fn a_member_has_vanished_only_once_all_its_connections_have_closed() {
     second.finish_sending();
     assert_eq!(second.receive_frame(), None);
     first.call(4, &heartbeat("g", &member, 1));
-    assert!(broker.control().vanished("g").is_empty());
+    assert!(broker.control().disconnected_members("g").is_empty());
     drop(first);
-    eventually("its going", || broker.control().vanished("g").pop());
+    eventually("its going", || broker.control().disconnected_members("g").pop());
     let mut third = broker.connect();
     third.call(4, &heartbeat("g", &member, 1));
-    assert!(broker.control().vanished("g").is_empty());
+    assert!(broker.control().disconnected_members("g").is_empty());
 }
 
 /// Builds a heartbeat that has only the member's id and epoch.

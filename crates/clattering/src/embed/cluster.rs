@@ -122,12 +122,12 @@ impl Cluster {
 
     /// Returns the broker that coordinates a group, and so can describe it and act on it.
     pub fn coordinator(&self, group: &str) -> Result<&Broker, Error> {
-        let (topic, partition) = self.home_of(group, true)?;
+        let (topic, partition) = self.coordinator_partition(group, true)?;
         self.leader(topic, partition)
     }
 
     pub fn move_coordinator(&self, group: &str, to: i32) -> Result<(), Error> {
-        let (topic, partition) = self.home_of(group, true)?;
+        let (topic, partition) = self.coordinator_partition(group, true)?;
         self.move_leader(topic, partition, to)
     }
 
@@ -136,7 +136,7 @@ impl Cluster {
         transactional_id: &str,
         to: i32,
     ) -> Result<(), Error> {
-        let (topic, partition) = self.home_of(transactional_id, false)?;
+        let (topic, partition) = self.coordinator_partition(transactional_id, false)?;
         self.move_leader(topic, partition, to)
     }
 
@@ -160,9 +160,15 @@ impl Cluster {
         }
     }
 
-    fn home_of(&self, key: &str, is_group: bool) -> Result<(&'static str, i32), Error> {
+    fn coordinator_partition(
+        &self,
+        key: &str,
+        is_group: bool,
+    ) -> Result<(&'static str, i32), Error> {
         let ((node, control), key) = (self.running()?.remove(0), key.to_owned());
-        node.runtime.run(async move { control.home_of(&key, is_group).await }).map_err(Error::of)
+        node.runtime
+            .run(async move { control.coordinator_partition(&key, is_group).await })
+            .map_err(Error::of)
     }
 
     /// Waits until all running brokers agree on the leader.

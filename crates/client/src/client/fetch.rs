@@ -6,7 +6,9 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::FetchRequest;
 use clattering_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use clattering_protocol::messages::fetch_response::PartitionData;
-use clattering_records::{BatchError, Isolation, Offset, ProducerId, Record, Timestamp, split};
+use clattering_records::{
+    BatchError, Offset, ProducerId, ReadCommittedFilter, Record, Timestamp, split,
+};
 
 use crate::client::Route;
 use crate::client::partitions::{by_topic, check_partition};
@@ -109,8 +111,9 @@ fn unpack(
 
 fn records(data: PartitionData, from: Offset) -> Result<Fetched, BatchError> {
     let aborted = data.aborted_transactions.iter().flatten();
-    let mut isolation =
-        Isolation::new(aborted.map(|it| (Offset(it.first_offset), ProducerId(it.producer_id.0))));
+    let mut isolation = ReadCommittedFilter::new(
+        aborted.map(|it| (Offset(it.first_offset), ProducerId(it.producer_id.0))),
+    );
     let (mut records, mut next) = (Vec::new(), from);
     for batch in split(data.records.unwrap_or_default()) {
         let batch = match batch {

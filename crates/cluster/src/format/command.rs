@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_log::{Partition, Placed, Roll};
+use clattering_log::{Partition, ReplicatedWrite, Roll};
 use clattering_records::{Timestamp, TopicId, split};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -71,8 +71,12 @@ impl Command {
         Proposal(encode(self).into())
     }
 
-    pub fn append(epoch: i32, metadata_end: i64, writes: &[(PartitionId, Placed)]) -> Proposal {
-        let describe = |(partition, placed): &(PartitionId, Placed)| PartitionAppend {
+    pub fn append(
+        epoch: i32,
+        metadata_end: i64,
+        writes: &[(PartitionId, ReplicatedWrite)],
+    ) -> Proposal {
+        let describe = |(partition, placed): &(PartitionId, ReplicatedWrite)| PartitionAppend {
             partition: *partition,
             bytes: batch_bytes(placed),
             now: placed.now.0,
@@ -95,13 +99,17 @@ impl Command {
 
 impl PartitionAppend {
     /// Takes this partition's batches from the start of `tail`, and checks them.
-    pub fn take_batches(&self, tail: &mut Bytes) -> io::Result<Placed> {
+    pub fn take_batches(&self, tail: &mut Bytes) -> io::Result<ReplicatedWrite> {
         let batches = split(take(tail, self.bytes)?).collect::<Result<_, _>>();
         let roll = Roll { segment_bytes: self.segment_bytes, segment_age: self.segment_age };
-        Ok(Placed { batches: batches.map_err(io::Error::other)?, now: Timestamp(self.now), roll })
+        Ok(ReplicatedWrite {
+            batches: batches.map_err(io::Error::other)?,
+            now: Timestamp(self.now),
+            roll,
+        })
     }
 }
 
-pub(crate) fn batch_bytes(placed: &Placed) -> usize {
+pub(crate) fn batch_bytes(placed: &ReplicatedWrite) -> usize {
     placed.batches.iter().map(|batch| batch.size()).sum()
 }

@@ -101,7 +101,7 @@ pub(crate) enum ShardRequest {
         from: i64,
     },
     /// Asks for a partition's start offset and segments. The response's tail is its checkpoint.
-    Outline {
+    PartitionDescription {
         partition: PartitionId,
     },
     /// Asks for a segment's bytes from a position on. The response's tail holds the first of them.

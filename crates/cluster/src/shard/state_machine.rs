@@ -50,7 +50,7 @@ impl StateMachine {
         let (checkpoint, ends) = stored.unzip();
         let ends = HashMap::<_, _>::from_iter(ends.unwrap_or_default());
         for partition in shard.partitions() {
-            partition.trouble().map_or(Ok(()), Err)?;
+            partition.storage_error().map_or(Ok(()), Err)?;
             partition.check_reaches(Offset(
                 ends.get(&PartitionId::of(&partition)).copied().unwrap_or(0),
             ))?;
@@ -109,7 +109,7 @@ impl StateMachine {
             let mut ends = Vec::new();
             for partition in shard.partitions() {
                 let end = partition.view().high_watermark.0;
-                partition.sync_journaled()?;
+                partition.sync_to_disk()?;
                 ends.extend((end > 0).then(|| (PartitionId::of(&partition), end)));
             }
             let checkpoint = &mut *shard.checkpoint.lock();

@@ -4,7 +4,9 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clattering_log::{During, Fs, StorageError, read_whole, replace_durably, seal, unseal};
+use clattering_log::{
+    During, Fs, StorageError, append_checksum, read_whole, replace_durably, verify_checksum,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +66,7 @@ impl Disk {
 
     /// Replaces a small file durably. This call blocks.
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<(), StorageError> {
-        let content = seal([&TAG[..], &encode(value)].concat());
+        let content = append_checksum([&TAG[..], &encode(value)].concat());
         replace_durably(&*self.fs, &self.dir.join(name), &content)
     }
 
@@ -72,7 +74,8 @@ impl Disk {
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StorageError> {
         let path = self.dir.join(name);
         let Some(content) = read_whole(&*self.fs, &path)? else { return Ok(None) };
-        let value = unseal(&path, TAG, &content)?.and_then(|body| postcard::from_bytes(body).ok());
+        let value =
+            verify_checksum(&path, TAG, &content)?.and_then(|body| postcard::from_bytes(body).ok());
         value
             .map(Some)
             .ok_or_else(|| StorageError::damaged(&path, "its checksum or its form is wrong"))

@@ -18,7 +18,9 @@ async fn a_node_keeps_the_history_of_a_group_until_its_coordinator_moves() {
     client.write(1, &requests::consumer_join("g", "m"), |it| it.error_code).await;
     let holders = || {
         let nodes = NODES.into_iter().zip(world.controls());
-        Vec::from_iter(nodes.filter(|it| !it.1.past("g").rebalances.is_empty()).map(|it| it.0))
+        Vec::from_iter(
+            nodes.filter(|it| !it.1.group_history("g").rebalances.is_empty()).map(|it| it.0),
+        )
     };
     // Several checks for expiry pass, but not the member's session.
     sleep(Duration::from_secs(10)).await;

@@ -54,10 +54,10 @@ pub async fn await_balance(world: &World, topic: &str) -> [i32; 3] {
     world.await_whole().await;
     let partitions = |control: &Control| control.topic(topic).unwrap().partitions;
     let is_balanced = |control: &Control| {
-        partitions(control).iter().all(|it| it.lead.leader == Some(it.lead.replicas[0]))
+        partitions(control).iter().all(|it| it.leadership.leader == Some(it.leadership.replicas[0]))
     };
     until("the preferred leaders", || world.controls().iter().all(is_balanced)).await;
-    partitions(&world.controls()[0])[0].lead.replicas[..].try_into().unwrap()
+    partitions(&world.controls()[0])[0].leadership.replicas[..].try_into().unwrap()
 }
 
 pub async fn end(world: &World, node: i32, end: End) {

@@ -183,8 +183,9 @@ impl World {
                 let topics = control.topics();
                 let mut partitions = topics.iter().flat_map(|topic| &topic.partitions);
                 control.nodes().iter().all(|node| node.is_live)
-                    && partitions
-                        .all(|it| it.lead.leader.is_some() && it.lead.in_sync.len() == NODES.len())
+                    && partitions.all(|it| {
+                        it.leadership.leader.is_some() && it.leadership.in_sync.len() == NODES.len()
+                    })
             };
             self.controls().into_iter().filter(is_whole).count() == NODES.len()
         })

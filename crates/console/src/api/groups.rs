@@ -51,7 +51,7 @@ pub(super) fn answer_locally(
     match query {
         GroupQuery::Description => description(broker, id),
         GroupQuery::Rebalances(Window { last, max_moved }) => {
-            let (report, all) = (find(broker, id)?, broker.past(id).rebalances);
+            let (report, all) = (find(broker, id)?, broker.group_history(id).rebalances);
             let newest = all.iter().skip(all.len().saturating_sub(last.unwrap_or(usize::MAX)));
             Ok(newest.map(|it| rebalance(&report, it, max_moved.unwrap_or(usize::MAX))).collect())
         }
@@ -145,7 +145,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
             json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
         )
     });
-    let under_way = broker.past(id).under_way.map(|it| rebalance(&report, &it, 0));
+    let under_way = broker.group_history(id).under_way.map(|it| rebalance(&report, &it, 0));
     let details = json!({
         "lag_seconds": report.backlog().and_then(seconds),
         "members": Value::from_iter(members),

@@ -51,15 +51,15 @@ async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult 
         .answer_from_replica(move |broker, no_majority| {
             let report = broker.topic(&name)?;
             let partitions = report.partitions.iter().enumerate().map(
-                |(index, LogReport { view, bytes, lead, .. })| {
+                |(index, LogReport { view, bytes, leadership, .. })| {
                     json!({
                         "partition": index,
                         "start_offset": view.log_start.0,
                         "end_offset": view.high_watermark.0,
                         "size_bytes": bytes,
-                        "leader": lead.leader.filter(|_| no_majority.is_none()),
-                        "replicas": lead.replicas,
-                        "in_sync": no_majority.is_none().then_some(&lead.in_sync),
+                        "leader": leadership.leader.filter(|_| no_majority.is_none()),
+                        "replicas": leadership.replicas,
+                        "in_sync": no_majority.is_none().then_some(&leadership.in_sync),
                     })
                 },
             );

@@ -6,8 +6,8 @@ mod partitions;
 
 use std::time::Duration;
 
-use clattering_broker::{Control, GroupReport, Vanished};
-use clattering_coordinator::{MemberView, NamedPartition, Past};
+use clattering_broker::{Control, DisconnectedMember, GroupReport};
+use clattering_coordinator::{GroupHistory, MemberView, NamedPartition};
 use serde::Serialize;
 
 use crate::error::HttpError;
@@ -40,8 +40,8 @@ struct Context<'a> {
     broker: &'a Control,
     id: &'a str,
     report: &'a GroupReport,
-    past: Past,
-    vanished: Vec<Vanished>,
+    past: GroupHistory,
+    vanished: Vec<DisconnectedMember>,
     /// A partition counts as stuck once it has made no progress for this long.
     max_stall: Duration,
     oldest_transaction: FindTransaction,
@@ -59,8 +59,8 @@ pub(crate) fn examine(
         broker,
         id,
         report,
-        past: broker.past(id),
-        vanished: broker.vanished(id),
+        past: broker.group_history(id),
+        vanished: broker.disconnected_members(id),
         max_stall,
         oldest_transaction,
     };

@@ -92,7 +92,7 @@ fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
 /// Returns how long the owner has had a record to read without committing, if that is too long.
 fn stalled_for(context: &Context<'_>, partition: &PartitionReport) -> Option<Duration> {
     let (owner, occupied) =
-        (&context.report.view.members[partition.owner?], context.past.occupied_since?);
+        (&context.report.view.members[partition.owner?], context.past.non_empty_since?);
     let since = partition.commit.map_or(occupied, |commit| commit.since.max(occupied));
     let span = (context.report.now - since).min(partition.readable_for.unwrap_or(Duration::MAX));
     let is_waiting = matches!(partition.backlog, Backlog::Waiting(_))

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use clattering_records::{Marker, Timestamp};
 
 use crate::common::planted_bugs::plant_bug;
-use crate::{Incarnation, Limit};
+use crate::{Limit, ProducerIdAndEpoch};
 
 /// The driver numbers each request with a ticket. Each ticket gets exactly one reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +29,7 @@ pub struct Output<R, E> {
     /// This is set if the batch belongs to a producer's transaction.
     pub transaction: Option<TransactionPart>,
     /// The batch may wait this long for others to share its sync. It is usually zero.
-    pub patience: Duration,
+    pub max_delay: Duration,
     pub replies: Vec<Reply<R>>,
     pub events: Vec<E>,
     /// This limit has refused a request, and the driver should log that.
@@ -40,7 +40,7 @@ pub struct Output<R, E> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionPart {
     /// The batch's records count only if the transaction commits.
-    Records(Incarnation),
+    Records(ProducerIdAndEpoch),
     /// The batch is the marker that ends the transaction, and has no other records.
     End(Marker),
 }
@@ -52,7 +52,7 @@ impl<R, E> Default for Output<R, E> {
             batch: None,
             records,
             transaction: None,
-            patience: Duration::ZERO,
+            max_delay: Duration::ZERO,
             replies,
             events,
             exceeded: None,
@@ -118,7 +118,7 @@ impl<R, E> Outbox<R, E> {
     }
 
     pub fn delay_batch(&mut self, max_delay: Duration) {
-        self.output.patience = max_delay;
+        self.output.max_delay = max_delay;
     }
 
     pub fn last_batch(&self) -> Option<BatchNumber> {

@@ -5,12 +5,12 @@ use clattering_records::{ProducerEpoch, ProducerId};
 /// A producer id and an epoch identify a transactional producer. A later epoch fences the earlier
 /// ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Incarnation {
+pub struct ProducerIdAndEpoch {
     pub id: ProducerId,
     pub epoch: ProducerEpoch,
 }
 
-impl Incarnation {
+impl ProducerIdAndEpoch {
     /// The highest epoch is reserved, so that the epoch before it can still be fenced.
     pub(crate) fn is_exhausted(self) -> bool {
         self.epoch.0 >= i16::MAX - 1

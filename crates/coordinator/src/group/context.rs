@@ -19,8 +19,8 @@ use crate::group::first_commit_times::FirstCommitTimes;
 use crate::group::timer::Timer;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::{
-    BatchNumber, ClockOffset, Event, GroupConfig, GroupStore, Incarnation, Limit, MemberIdentity,
-    Response, Ticket, TransactionPart,
+    BatchNumber, ClockOffset, Event, GroupConfig, GroupStore, Limit, MemberIdentity,
+    ProducerIdAndEpoch, Response, Ticket, TransactionPart,
 };
 
 #[derive(Debug)]
@@ -106,7 +106,7 @@ impl Context {
     /// Writes an offset in a transaction. One batch holds the offsets of one producer only.
     pub fn write_pending(
         &mut self,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         key: OffsetKey,
         offset: CommittedOffset,
     ) {

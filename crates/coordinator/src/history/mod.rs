@@ -72,12 +72,12 @@ pub struct Departure {
 
 /// This is the history of one group, oldest entry first.
 #[derive(Clone, Debug, Default)]
-pub struct Past {
+pub struct GroupHistory {
     pub rebalances: VecDeque<Rebalance>,
     pub under_way: Option<Rebalance>,
     pub departures: VecDeque<Departure>,
     /// The group has had members without a break since this time.
-    pub occupied_since: Option<Timestamp>,
+    pub non_empty_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Default)]
@@ -94,14 +94,14 @@ pub struct History {
 
 #[derive(Debug, Default)]
 struct GroupEntry {
-    past: Past,
+    past: GroupHistory,
     stable: StableGroup,
     /// The first round of a cooperative rebalance ended at this time.
     between_rounds: Option<Timestamp>,
 }
 
 impl History {
-    pub fn of(&self, group: &GroupId) -> Past {
+    pub fn of(&self, group: &GroupId) -> GroupHistory {
         self.groups.get(group).map(|it| it.past.clone()).unwrap_or_default()
     }
 
@@ -117,13 +117,13 @@ impl History {
             let entry = self.groups.entry(group.clone()).or_default();
             entry.stable = entry.stable.succeeded_by(members, now, image);
             (entry.past.under_way, entry.between_rounds) = (None, None);
-            entry.past.occupied_since = Some(now);
+            entry.past.non_empty_since = Some(now);
         }
     }
 
     /// Returns the groups that had members at their last event.
-    pub fn occupied(&self) -> Vec<GroupId> {
-        let occupied = self.groups.iter().filter(|(_, it)| it.past.occupied_since.is_some());
+    pub fn non_empty_groups(&self) -> Vec<GroupId> {
+        let occupied = self.groups.iter().filter(|(_, it)| it.past.non_empty_since.is_some());
         occupied.map(|(id, _)| id.clone()).collect()
     }
 
@@ -169,7 +169,7 @@ impl History {
             inference::explain_rejoin(&mut event, &entry.stable, &members(), image);
         }
         inference::apply_client_reason(&mut event.cause, &entry.stable);
-        entry.past.occupied_since.get_or_insert(now);
+        entry.past.non_empty_since.get_or_insert(now);
         let (group, Cause { kind, member, .. }) = (event.group_id.clone(), event.cause.clone());
         let rebalance = Rebalance {
             id,
@@ -226,7 +226,7 @@ impl History {
                 entry.between_rounds = Some(now);
                 return None;
             }
-            entry.past.occupied_since.take_if(|_| stable.is_empty());
+            entry.past.non_empty_since.take_if(|_| stable.is_empty());
             rebalance.leavers_bytes = entry.stable.leavers(&stable).map(memory::of_leaver).sum();
             (rebalance.moved, entry.stable) = (moved, stable);
         }
@@ -250,7 +250,7 @@ impl History {
         let GroupEntry { past, stable, .. } = &mut **self.groups.entry(group.clone()).or_default();
         let joined = stable
             .restart_membership(&member, at)
-            .unwrap_or(stable.since.or(past.occupied_since).unwrap_or(at));
+            .unwrap_or(stable.since.or(past.non_empty_since).unwrap_or(at));
         let departure = Departure { member, kind, joined, at, id };
         let bytes = memory::of_departure(&departure);
         past.departures.reserve_exact(1);
@@ -332,7 +332,9 @@ impl History {
         // The estimate does not count spare capacity, so there must be none.
         past.rebalances.shrink_to_fit();
         past.departures.shrink_to_fit();
-        if past.rebalances.is_empty() && past.departures.is_empty() && past.occupied_since.is_none()
+        if past.rebalances.is_empty()
+            && past.departures.is_empty()
+            && past.non_empty_since.is_none()
         {
             self.groups.remove(&group);
         }

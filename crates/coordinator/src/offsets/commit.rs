@@ -24,7 +24,7 @@ use crate::group::classic::ClassicGroup;
 use crate::group::context::Context;
 use crate::group::groups::{Group, Groups};
 use crate::record::{CommittedOffset, MAX_STRING_BYTES, OffsetKey, Record};
-use crate::{Caller, GroupConfig, Incarnation, Response};
+use crate::{Caller, GroupConfig, ProducerIdAndEpoch, Response};
 
 /// One offset takes this much in a batch, apart from its group id, topic name and metadata.
 const RECORD_OVERHEAD_BYTES: usize = 60;
@@ -42,7 +42,7 @@ pub(crate) fn commit(
     image: &Image,
     caller: &Caller,
     request: &OffsetCommitRequest,
-    producer: Option<Incarnation>,
+    producer: Option<ProducerIdAndEpoch>,
 ) {
     let first_by_id = if producer.is_some() {
         FIRST_TXN_COMMIT_WITH_TOPIC_IDS

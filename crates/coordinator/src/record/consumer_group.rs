@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_metadata::Subject;
+use clattering_metadata::AclSubject;
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Timestamp, TopicId};
@@ -79,7 +79,7 @@ pub(crate) struct Subscription {
     /// This is empty if the member has no regex.
     pub regex: StrBytes,
     /// The regex matches only the topics that this client may describe.
-    pub subject: Option<Subject>,
+    pub subject: Option<AclSubject>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -256,21 +256,21 @@ impl ClassicMemberMetadata {
     }
 }
 
-fn write_subject(subject: &Subject, writer: &mut Writer) {
+fn write_subject(subject: &AclSubject, writer: &mut Writer) {
     let host = match subject.host {
         IpAddr::V4(host) => host.to_ipv6_mapped(),
         IpAddr::V6(host) => host,
     };
     writer.bytes(&Bytes::copy_from_slice(subject.principal.as_bytes()));
     writer.uuid(uuid::Uuid::from_u128(host.to_bits()));
-    writer.i8(subject.may_use_unlisted.into());
+    writer.i8(subject.allows_if_no_acl.into());
 }
 
-fn read_subject(reader: &mut Reader<'_>) -> Result<Subject> {
-    Ok(Subject {
+fn read_subject(reader: &mut Reader<'_>) -> Result<AclSubject> {
+    Ok(AclSubject {
         principal: String::from_utf8_lossy(&reader.bytes()?).into(),
         host: Ipv6Addr::from_bits(reader.uuid()?.as_u128()).to_canonical(),
-        may_use_unlisted: reader.i8()? != 0,
+        allows_if_no_acl: reader.i8()? != 0,
     })
 }
 

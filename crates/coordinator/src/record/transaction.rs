@@ -10,7 +10,7 @@ use clattering_records::{ProducerEpoch, ProducerId, Timestamp};
 use super::RecordError;
 use super::codec::{Reader, Writer};
 use crate::common::clock::from_millis;
-use crate::{EncodedRecord, Incarnation, PartitionSet};
+use crate::{EncodedRecord, PartitionSet, ProducerIdAndEpoch};
 
 const KEY_TYPE: i16 = 0;
 /// This is also the first flexible version.
@@ -27,10 +27,10 @@ const TRANSACTION_VERSION_2: i16 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Transaction {
-    pub producer: Incarnation,
+    pub producer: ProducerIdAndEpoch,
     /// This is the id and epoch before their last change. It is kept while the producer may not
     /// have heard of that change.
-    pub previous_producer: Option<Incarnation>,
+    pub previous_producer: Option<ProducerIdAndEpoch>,
     /// This producer id replaces one whose epochs are exhausted, once the markers are written.
     pub next_id: Option<ProducerId>,
     pub timeout_ms: i32,
@@ -64,7 +64,7 @@ impl TxnState {
 }
 
 impl Transaction {
-    pub fn new(producer: Incarnation, timeout_ms: i32) -> Self {
+    pub fn new(producer: ProducerIdAndEpoch, timeout_ms: i32) -> Self {
         Self {
             producer,
             previous_producer: None,
@@ -129,8 +129,10 @@ impl Transaction {
 
     fn read(bytes: &[u8]) -> Result<Self, RecordError> {
         let (_, mut reader) = Reader::value(bytes, NEWEST_VERSION, NEWEST_VERSION)?;
-        let producer =
-            Incarnation { id: ProducerId(reader.i64()?), epoch: ProducerEpoch(reader.i16()?) };
+        let producer = ProducerIdAndEpoch {
+            id: ProducerId(reader.i64()?),
+            epoch: ProducerEpoch(reader.i16()?),
+        };
         let timeout_ms = reader.i32()?;
         let number = reader.i8()?;
         let state = *TxnState::ALL.get(number as usize).ok_or(RecordError::UnknownState(number))?;
@@ -145,7 +147,7 @@ impl Transaction {
         let previous = previous_id.map(ProducerId).zip(previous_epoch.map(ProducerEpoch));
         Ok(Self {
             producer,
-            previous_producer: previous.map(|(id, epoch)| Incarnation { id, epoch }),
+            previous_producer: previous.map(|(id, epoch)| ProducerIdAndEpoch { id, epoch }),
             next_id: reader.clone().tagged_field(NEXT_ID_TAG, Reader::i64)?.map(ProducerId),
             timeout_ms,
             state,

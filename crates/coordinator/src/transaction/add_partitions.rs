@@ -3,14 +3,14 @@
 use clattering_protocol::messages::TopicName;
 use clattering_protocol::{ErrorCode, StrBytes, owned};
 
-use super::{Incarnation, PartitionSet, TransactionCoordinator, TransactionResponse};
+use super::{PartitionSet, ProducerIdAndEpoch, TransactionCoordinator, TransactionResponse};
 use crate::record::{Transaction, TxnState};
 
 impl TransactionCoordinator {
     pub(super) fn add_partitions(
         &mut self,
         id: &StrBytes,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         wanted: &PartitionSet,
         verify_only: bool,
     ) -> Result<TransactionResponse, ErrorCode> {

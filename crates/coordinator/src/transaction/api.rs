@@ -11,7 +11,7 @@ use clattering_protocol::messages::{
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::ProducerId;
 
-use crate::{BatchNumber, Incarnation, PartitionSet};
+use crate::{BatchNumber, PartitionSet, ProducerIdAndEpoch};
 
 /// `id` is the transactional id. `fresh` is an unused producer id, which is given only after
 /// [`TransactionResponse::NeedsProducerId`].
@@ -22,20 +22,20 @@ pub enum TransactionRequest {
         timeout_ms: i32,
         /// A producer that recovers from an error sends the id and epoch that it has had until now
         /// (KIP-360).
-        expected: Option<Incarnation>,
+        expected: Option<ProducerIdAndEpoch>,
         fresh: Option<ProducerId>,
     },
     /// This adds partitions to the transaction, and begins it if necessary. With `verify_only`, it
     /// only checks that they are in it.
-    Enlist {
+    AddPartitions {
         id: StrBytes,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         partitions: PartitionSet,
         verify_only: bool,
     },
     End {
         id: StrBytes,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         commit: bool,
         /// This is true if the producer follows KIP-890, in which each transaction has an epoch of
         /// its own.
@@ -50,11 +50,11 @@ pub enum TransactionRequest {
 #[derive(Clone, Debug, PartialEq)]
 pub enum TransactionResponse {
     /// This answers `Init` and `End` with the id and epoch that the producer uses from now on.
-    Continue(Incarnation),
+    Continue(ProducerIdAndEpoch),
     /// `Init` or `End` has changed nothing, because it needs a new producer id. The caller asks
     /// again with `fresh`.
     NeedsProducerId,
-    /// This answers `Enlist` with the requested partitions that are not in the transaction.
+    /// This answers `AddPartitions` with the requested partitions that are not in the transaction.
     Missing(PartitionSet),
     Described(describe_transactions_response::TransactionState),
     Listed(ListTransactionsResponse),
@@ -63,7 +63,7 @@ pub enum TransactionResponse {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TransactionEvent {
-    Ending(Ending),
+    PendingMarkers(PendingMarkers),
     /// The transaction is being aborted, and its producer is fenced.
     TimedOut {
         id: StrBytes,
@@ -73,11 +73,11 @@ pub enum TransactionEvent {
 
 /// This transaction has been decided, and each of its partitions needs a marker.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ending {
+pub struct PendingMarkers {
     pub id: StrBytes,
     /// No marker may be written before this batch, which holds the decision, is durable.
     pub after: Option<BatchNumber>,
-    pub producer: Incarnation,
+    pub producer: ProducerIdAndEpoch,
     pub commit: bool,
     pub partitions: PartitionSet,
 }
@@ -87,7 +87,7 @@ impl TransactionRequest {
     pub fn transactional_id(&self) -> Option<&StrBytes> {
         match self {
             Self::Init { id, .. }
-            | Self::Enlist { id, .. }
+            | Self::AddPartitions { id, .. }
             | Self::End { id, .. }
             | Self::Describe(id) => Some(id),
             Self::List(_) => None,

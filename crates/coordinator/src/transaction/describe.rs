@@ -26,7 +26,11 @@ pub struct OpenTransaction {
 
 impl TransactionCoordinator {
     /// Finds the producer's open transaction. This call visits every transactional id.
-    pub fn open_of(&self, now: Timestamp, producer: ProducerId) -> Option<OpenTransaction> {
+    pub fn open_transaction_of(
+        &self,
+        now: Timestamp,
+        producer: ProducerId,
+    ) -> Option<OpenTransaction> {
         let (id, it) = self
             .transactions
             .iter()

@@ -11,13 +11,13 @@
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::{ProducerId, Timestamp};
 
-use super::{Incarnation, PartitionSet, TransactionCoordinator, TransactionResponse};
+use super::{PartitionSet, ProducerIdAndEpoch, TransactionCoordinator, TransactionResponse};
 use crate::Ticket;
 use crate::record::{Transaction, TxnState};
 
 #[derive(Clone, Copy)]
 pub(super) struct EndTxn {
-    pub producer: Incarnation,
+    pub producer: ProducerIdAndEpoch,
     pub commit: bool,
     pub fresh: Option<ProducerId>,
 }
@@ -93,14 +93,14 @@ impl TransactionCoordinator {
         }
     }
 
-    /// Completes the transaction of an [`Ending`](super::Ending) whose markers are all durable.
+    /// Completes the transaction of an [`PendingMarkers`](super::PendingMarkers) whose markers are all durable.
     pub fn markers_written(&mut self, now: Timestamp, id: &StrBytes) {
         self.now = now;
         let Some(ending) = self.transactions.get(id).filter(|_| self.status.check().is_ok()) else {
             return;
         };
         let TxnState::Prepare { commit } = ending.state else { return };
-        let producer = ending.next_id.map_or(ending.producer, Incarnation::first);
+        let producer = ending.next_id.map_or(ending.producer, ProducerIdAndEpoch::first);
         let (state, partitions) = (TxnState::Complete { commit }, PartitionSet::new());
         self.store(id, Transaction { state, producer, next_id: None, partitions, ..*ending });
         // The decision is durable, so the reply need not wait for this record.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::ProducerId;
 
-use super::{Incarnation, TransactionCoordinator, TransactionResponse};
+use super::{ProducerIdAndEpoch, TransactionCoordinator, TransactionResponse};
 use crate::record::{Transaction, TxnState};
 
 impl TransactionCoordinator {
@@ -16,7 +16,7 @@ impl TransactionCoordinator {
         &mut self,
         id: &StrBytes,
         timeout_ms: i32,
-        expected: Option<Incarnation>,
+        expected: Option<ProducerIdAndEpoch>,
         fresh: Option<ProducerId>,
     ) -> Result<TransactionResponse, ErrorCode> {
         let timeout = Duration::from_millis(timeout_ms.unsigned_abs().into());
@@ -49,7 +49,7 @@ impl TransactionCoordinator {
             }
             Some(current) if !current.is_exhausted() => current.next(),
             _ => match fresh {
-                Some(fresh) => Incarnation::first(fresh),
+                Some(fresh) => ProducerIdAndEpoch::first(fresh),
                 None => return Ok(TransactionResponse::NeedsProducerId),
             },
         };

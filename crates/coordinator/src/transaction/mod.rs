@@ -40,9 +40,11 @@ use crate::common::output::{Outbox, Output};
 use crate::common::status::Status;
 use crate::common::timers::Timers;
 use crate::record::{MAX_STRING_BYTES, Transaction, TxnState};
-use crate::{BatchNumber, ClockOffset, Incarnation, Limit, PartitionSet, RecordError, Ticket};
+use crate::{
+    BatchNumber, ClockOffset, Limit, PartitionSet, ProducerIdAndEpoch, RecordError, Ticket,
+};
 
-pub use self::api::{Ending, TransactionEvent, TransactionRequest, TransactionResponse};
+pub use self::api::{PendingMarkers, TransactionEvent, TransactionRequest, TransactionResponse};
 pub use self::describe::OpenTransaction;
 
 /// These broker settings govern transactions.
@@ -57,7 +59,7 @@ pub struct TransactionConfig {
 }
 
 /// The driver uses this as it uses a [`GroupCoordinator`](crate::GroupCoordinator). It must also
-/// answer each [`TransactionEvent::Ending`] with [`markers_written`](Self::markers_written).
+/// answer each [`TransactionEvent::PendingMarkers`] with [`markers_written`](Self::markers_written).
 #[derive(Debug)]
 pub struct TransactionCoordinator {
     config: TransactionConfig,
@@ -143,7 +145,7 @@ impl TransactionCoordinator {
         ticket: Ticket,
         request: &TransactionRequest,
     ) -> Result<Option<TransactionResponse>, ErrorCode> {
-        use TransactionRequest::{Describe, End, Enlist, Init, List};
+        use TransactionRequest::{AddPartitions, Describe, End, Init, List};
         if request.transactional_id().is_some_and(|id| !(1..=MAX_STRING_BYTES).contains(&id.len()))
         {
             return Err(ErrorCode::InvalidRequest);
@@ -151,7 +153,7 @@ impl TransactionCoordinator {
         let limit = &self.bytes.limit;
         let has_no_room = match request {
             Init { id, .. } => limit.is_reached() && !self.transactions.contains_key(id),
-            Enlist { verify_only: false, .. } => limit.is_at_hard_limit(),
+            AddPartitions { verify_only: false, .. } => limit.is_at_hard_limit(),
             _ => false,
         };
         if has_no_room {
@@ -162,7 +164,7 @@ impl TransactionCoordinator {
             Init { id, timeout_ms, expected, fresh } => {
                 self.init(id, *timeout_ms, *expected, *fresh)?
             }
-            Enlist { id, producer, partitions, verify_only } => {
+            AddPartitions { id, producer, partitions, verify_only } => {
                 self.add_partitions(id, *producer, partitions, *verify_only)?
             }
             End { id, producer, commit, bumps_epoch, fresh } => {
@@ -254,7 +256,7 @@ impl TransactionCoordinator {
             }
             TxnState::Prepare { commit } => {
                 self.timers.cancel(id);
-                self.outbox.report(TransactionEvent::Ending(Ending {
+                self.outbox.report(TransactionEvent::PendingMarkers(PendingMarkers {
                     id: id.clone(),
                     after: self.last_writes.get(id).copied(),
                     producer: transaction.producer,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_coordinator::{
-    Caller, GroupConfig, GroupCoordinator, Incarnation, Request, Response, Ticket,
+    Caller, GroupConfig, GroupCoordinator, ProducerIdAndEpoch, Request, Response, Ticket,
     TransactionConfig, TransactionCoordinator, TransactionRequest, TransactionResponse,
 };
 use clattering_metadata::Image;
@@ -158,7 +158,8 @@ fn a_plain_or_pending_offset_keeps_no_part_of_its_request() {
         let request = OffsetCommitRequest::default().with_group_id(it.text("group").into());
         request.with_topics(vec![topic.with_partitions(vec![partition])])
     };
-    for producer in [None, Some(Incarnation { id: ProducerId(1), epoch: ProducerEpoch(0) })] {
+    for producer in [None, Some(ProducerIdAndEpoch { id: ProducerId(1), epoch: ProducerEpoch(0) })]
+    {
         let mut groups = Groups::new();
         let reply = groups.ask(9, |it| match producer {
             None => Request::Commit(commit(it)),
@@ -190,7 +191,7 @@ fn a_transaction_keeps_no_part_of_a_request() {
     let init = TransactionRequest::Init { id, timeout_ms: 1000, expected: None, fresh };
     let TransactionResponse::Continue(producer) = ask(init) else { panic!("it was refused") };
     let (id, partitions) = (lender.text("id"), [(lender.text("t").into(), [0].into())].into());
-    let enlist = TransactionRequest::Enlist { id, producer, partitions, verify_only: false };
+    let enlist = TransactionRequest::AddPartitions { id, producer, partitions, verify_only: false };
     assert_eq!(ask(enlist), TransactionResponse::Missing(Default::default()));
     lender.assert_none_is_held();
 }

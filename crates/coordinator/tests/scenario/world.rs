@@ -233,9 +233,9 @@ impl World {
         } else {
             self.batches += 1;
             assert_eq!(output.batch, Some(BatchNumber(self.batches)));
-            let patience = output.patience.as_millis();
+            let max_delay = output.max_delay.as_millis();
             let waits =
-                if patience > 0 { format!(" (within {patience} ms)") } else { String::new() };
+                if max_delay > 0 { format!(" (within {max_delay} ms)") } else { String::new() };
             self.output.push(render::batch(self.batches, &output.records) + &waits);
             self.log.extend(output.records);
         }

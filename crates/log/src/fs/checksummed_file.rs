@@ -8,13 +8,13 @@ use crate::fs::read_whole;
 use crate::{Fs, StorageError};
 
 /// Adds the checksum to a tag and a body.
-pub fn seal(mut content: Vec<u8>) -> Vec<u8> {
+pub fn append_checksum(mut content: Vec<u8>) -> Vec<u8> {
     content.extend(crc_fast::crc32_iscsi(&content).to_be_bytes());
     content
 }
 
 /// Returns the body, or `None` if the file is torn. Fails if the file is whole but has another tag.
-pub fn unseal<'a>(
+pub fn verify_checksum<'a>(
     path: &Path,
     tag: &[u8; 8],
     file: &'a [u8],
@@ -49,7 +49,7 @@ impl Encoder {
     }
 
     pub fn finish(self) -> Vec<u8> {
-        seal(self.0)
+        append_checksum(self.0)
     }
 }
 
@@ -83,5 +83,5 @@ pub(crate) fn load<T>(
     decode: impl FnOnce(&mut Decoder<'_>) -> Option<T>,
 ) -> Result<Option<T>, StorageError> {
     let content = read_whole(fs, path)?.unwrap_or_default();
-    Ok(unseal(path, tag, &content)?.and_then(|numbers| decode(&mut Decoder(numbers))))
+    Ok(verify_checksum(path, tag, &content)?.and_then(|numbers| decode(&mut Decoder(numbers))))
 }

@@ -63,7 +63,7 @@ pub struct Partition {
     info: PartitionInfo,
     role: Role,
     /// Why recovery failed. The partition then serves nothing, and its files are left as they are.
-    fault: Option<Box<StorageError>>,
+    offline_reason: Option<Box<StorageError>>,
     fatal_error: FatalError,
     /// The newest segment that has been opened. Appends and reads find it here without the file
     /// cache's lock.
@@ -91,9 +91,9 @@ impl Partition {
         } else {
             Ok(Recovered::default())
         };
-        let fault = recovered.as_ref().err().cloned().map(Box::new);
-        if let Some(fault) = &fault {
-            error!("partition {name:?} is offline: {fault}");
+        let offline_reason = recovered.as_ref().err().cloned().map(Box::new);
+        if let Some(offline_reason) = &offline_reason {
+            error!("partition {name:?} is offline: {offline_reason}");
         }
         let mut recovered = recovered.unwrap_or_default();
         recovered.log.forgotten.bound_by(shared.producer_history.next_id());
@@ -105,7 +105,7 @@ impl Partition {
             shared,
             info,
             role,
-            fault,
+            offline_reason,
             fatal_error: FatalError::default(),
             last_file: Mutex::new((Offset::NONE, Weak::new())),
             state,
@@ -139,8 +139,8 @@ impl Partition {
 
     /// Returns why the partition is offline, if it is. Its view is then empty, and must not be
     /// shown.
-    pub fn fault(&self) -> Option<&StorageError> {
-        self.fault.as_deref()
+    pub fn offline_reason(&self) -> Option<&StorageError> {
+        self.offline_reason.as_deref()
     }
 
     /// Returns the epoch in which `offset` was written, or the last one to write if it lies beyond

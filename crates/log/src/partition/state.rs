@@ -20,7 +20,10 @@ use crate::partition::write::receipt::Completion;
 use crate::producers::count::ProducerCount;
 use crate::producers::{self, ProducerState, RecentBatch};
 use crate::segment::{Tail, effective_timestamp};
-use crate::{Append, Listener, Placed, Receipt, Rejection, Roll, StorageError, View, WriteError};
+use crate::{
+    Append, ChangeListener, Receipt, Rejection, ReplicatedWrite, Roll, StorageError, View,
+    WriteError,
+};
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
@@ -81,7 +84,7 @@ impl Unpublished {
 pub(super) struct State {
     pub status: Status,
     pub log: LogState,
-    pub watchers: Vec<Arc<dyn Listener>>,
+    pub watchers: Vec<Arc<dyn ChangeListener>>,
     /// True while the writer pool or the replicator has this partition in its queue, or is writing
     /// it.
     pub scheduled: bool,
@@ -307,17 +310,17 @@ impl State {
     }
 
     /// Closes the oldest queued write and returns a copy of it, if it was accepted in `epoch`.
-    pub fn propose_write(&mut self, epoch: LeaderEpoch) -> Option<Placed> {
+    pub fn propose_write(&mut self, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
         self.queued_epoch().filter(|queued| *queued == epoch)?;
         let write = self.queued.front_mut()?;
         write.room = 0;
         let batches = write.entries.iter().map(|entry| entry.batch.clone()).collect();
-        Some(Placed { batches, now: write.entries.last()?.now, roll: write.roll })
+        Some(ReplicatedWrite { batches, now: write.entries.last()?.now, roll: write.roll })
     }
 
     /// Makes the batches that the cluster has committed the oldest queued write. If another leader
     /// accepted them, everything that was queued here is rolled back, as its offsets are now taken.
-    pub fn queue_committed(&mut self, placed: Placed) {
+    pub fn queue_committed(&mut self, placed: ReplicatedWrite) {
         let place = |batch: &Batch| (batch.leader_epoch(), batch.base_offset());
         let is_own = self.queued.front().is_some_and(|write| {
             write.entries.iter().map(|it| place(&it.batch)).eq(placed.batches.iter().map(place))

@@ -9,7 +9,7 @@ use crate::Partition;
 impl Partition {
     /// Tells `waker` whenever the view changes or the topic is deleted, until the result is
     /// dropped. To miss no change, call this before looking at the view.
-    pub fn watch(self: &Arc<Self>, waker: &Arc<impl Listener + 'static>) -> Watch {
+    pub fn watch(self: &Arc<Self>, waker: &Arc<impl ChangeListener + 'static>) -> Watch {
         self.state.lock().watchers.push(waker.clone());
         Watch { partition: self.clone(), waker: waker.clone() }
     }
@@ -17,11 +17,11 @@ impl Partition {
 
 /// Is told when a partition changes. The partition is locked meanwhile, so the listener must be
 /// quick.
-pub trait Listener: Send + Sync {
+pub trait ChangeListener: Send + Sync {
     fn changed(&self);
 }
 
-impl Listener for Notify {
+impl ChangeListener for Notify {
     fn changed(&self) {
         self.notify_one();
     }
@@ -31,7 +31,7 @@ impl Listener for Notify {
 #[must_use = "dropping it ends the watch"]
 pub struct Watch {
     partition: Arc<Partition>,
-    waker: Arc<dyn Listener>,
+    waker: Arc<dyn ChangeListener>,
 }
 
 impl Watch {

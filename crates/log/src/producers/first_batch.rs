@@ -50,7 +50,7 @@ impl ProducerHistory {
     }
 
     /// Notes that any producer so far may have written to a deleted topic without this store seeing it.
-    pub fn forget_all(&self) {
+    pub fn mark_incomplete(&self) {
         let history = &mut *self.0.lock();
         history.complete_from = history.next_id;
     }

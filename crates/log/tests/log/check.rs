@@ -78,7 +78,7 @@ fn a_segment_that_is_missing_or_short_is_given_up() {
                 }
                 None => fs.remove_file(&segment(base)).unwrap(),
             }
-            assert!(Rig::on(fs.clone()).partition.fault().is_some());
+            assert!(Rig::on(fs.clone()).partition.offline_reason().is_some());
             assert_eq!(remedies(&fs, true), [Remedy::Repaired(None)]);
             let base = base as usize;
             assert_serves(

@@ -30,7 +30,7 @@ struct Model {
 impl Model {
     /// Checks a log whose start may have moved as far as `max_start`. Returns what it shows.
     fn check(&self, rig: &Rig, max_start: i64, fetch_bytes: usize) -> Vec<Record> {
-        assert!(rig.partition.fault().is_none(), "{:?}", rig.partition.fault());
+        assert!(rig.partition.offline_reason().is_none(), "{:?}", rig.partition.offline_reason());
         let (start, end) = bounds(rig);
         assert!((self.start..=max_start).contains(&start), "the log starts at {start}");
         assert_eq!(end, self.end);

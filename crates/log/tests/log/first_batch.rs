@@ -19,7 +19,7 @@ fn start(fs: MemoryFs) -> Rig {
 fn start_with(fs: MemoryFs, options: StoreOptions) -> Rig {
     let store = open_store(&fs, options);
     store.producer_history().note_issued(ProducerId(2000));
-    store.producer_history().forget_all();
+    store.producer_history().mark_incomplete();
     let partition = store.open_partition("t", TOPIC, 0, Role::Data);
     Rig { fs, store, partition, segment_bytes: 1 }
 }
@@ -61,9 +61,9 @@ fn a_restart_does_not_let_a_first_batch_be_overtaken() {
 fn only_the_expired_producer_may_start_anywhere_and_restarts_and_copies_know_it() {
     let rig = with_expired([1005]);
     let copy = start(MemoryFs::default());
-    let outline = rig.partition.outline();
-    let staged = copy.partition.stage(&outline).unwrap();
-    for &it in &outline.segments {
+    let description = rig.partition.describe_for_copy();
+    let staged = copy.partition.stage(&description).unwrap();
+    for &it in &description.segments {
         staged.write(it, 0, &rig.partition.read_segment(it, 0, it.size).unwrap().unwrap()).unwrap();
     }
     staged.install().unwrap();
@@ -96,7 +96,11 @@ fn a_partition_that_cannot_know_whom_it_forgot_refuses_only_newer_producers() {
     without_checkpoint.remove_file(Path::new(CHECKPOINT)).unwrap();
     // The first release ended its checkpoint before the count and the one range of forgotten ids.
     let checkpoint = read_file(&stopped, CHECKPOINT);
-    write_file(&of_format_1, CHECKPOINT, &seal(checkpoint[..checkpoint.len() - 28].to_vec()));
+    write_file(
+        &of_format_1,
+        CHECKPOINT,
+        &append_checksum(checkpoint[..checkpoint.len() - 28].to_vec()),
+    );
     let unsynced = start_with(stopped, without_flush());
     for rig in [start(without_checkpoint), start(of_format_1), unsynced] {
         rig.store.producer_history().note_issued(ProducerId(3000));

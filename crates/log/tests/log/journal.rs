@@ -129,7 +129,10 @@ fn a_write_that_is_in_neither_copy_takes_its_partition_offline() {
     }
     assert_eq!(journaled(killed.clone()).values(), ["a", "b", "c"]);
     assert!(names(&killed, "/data").iter().any(|name| name.ends_with(".removed")));
-    assert!(matches!(journaled(unpowered).partition.fault(), Some(StorageError::Damaged { .. })));
+    assert!(matches!(
+        journaled(unpowered).partition.offline_reason(),
+        Some(StorageError::Damaged { .. })
+    ));
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn it_is_kept_for_a_partition_that_cannot_be_restored_or_synced() {
     let rig = three_writes();
     let fs = rig.fs.after_power_loss(|_| 0);
     fail(&fs, &[Operation::Write]);
-    assert!(journaled(fs.clone()).partition.fault().is_some());
+    assert!(journaled(fs.clone()).partition.offline_reason().is_some());
     fs.clear_hook();
     assert_eq!(journaled(fs).values(), ["a", "b", "c"]);
 
@@ -184,7 +187,7 @@ fn lengths_at_a_start(fs: &MemoryFs) -> [Option<usize>; 3] {
     let store = open_store(fs, StoreOptions::default());
     [0, 1, 2].map(|index| {
         let partition = store.open_partition("t", TOPIC, index, Role::Data);
-        partition.fault().is_none().then(|| values(&partition).len())
+        partition.offline_reason().is_none().then(|| values(&partition).len())
     })
 }
 
@@ -226,11 +229,14 @@ fn no_flipped_bit_shortens_a_partition_and_no_torn_write_takes_it_offline() {
     };
     for at in 0..end {
         let flipped = start_with(&with_flip(&whole[..end + 100], at));
-        let is_safe = flipped.partition.fault().is_some() || flipped.values().len() == 3;
+        let is_safe = flipped.partition.offline_reason().is_some() || flipped.values().len() == 3;
         // A byte that has become zero looks the same as one that was never written.
         assert!(is_safe || with_flip(&whole, at)[at] == 0, "a flip in byte {at} went unnoticed");
         let torn = start_with(&[&whole[..at], &[0; 100]].concat());
-        assert!(torn.partition.fault().is_none(), "a tear at byte {at} was taken for damage");
+        assert!(
+            torn.partition.offline_reason().is_none(),
+            "a tear at byte {at} was taken for damage"
+        );
     }
     let last_value = whole.windows(3).rposition(|bytes| bytes == b"\x02c\0").unwrap();
     let mut with_a_hole = whole.clone();
@@ -244,7 +250,7 @@ fn a_damaged_journal_is_kept_until_the_partitions_are_marked() {
     fail(&fs, &[Operation::Create]);
     let dir = DataDir::open(Arc::new(fs.clone()), Path::new("/data"), &SINGLE, String::new);
     let store = Store::open(dir.unwrap(), StoreOptions::default()).unwrap();
-    assert!(store.open_partition("t", TOPIC, 0, Role::Data).fault().is_some());
+    assert!(store.open_partition("t", TOPIC, 0, Role::Data).offline_reason().is_some());
     drop(store);
     fs.clear_hook();
     assert_eq!(lengths_at_a_start(&fs), [None, Some(2), None]);
@@ -280,7 +286,7 @@ fn garbage_at_the_end_is_not_taken_for_a_torn_write() {
         rng.fill(&mut content[start..stop]);
         write_file(&fs, path, &content);
         let rig = journaled(fs);
-        let is_safe = rig.partition.fault().is_some() || rig.values().len() == 3;
+        let is_safe = rig.partition.offline_reason().is_some() || rig.values().len() == 3;
         assert!(is_safe, "garbage in bytes {start}..{stop} went unnoticed");
     }
 }

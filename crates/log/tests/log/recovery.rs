@@ -60,13 +60,17 @@ fn a_scan_finds_what_recovery_did_not_read_and_the_partition_goes_on() {
         let fs = two_segments().stop();
         write_file(&fs, segment(base), &with_flip(&read_file(&fs, segment(base)), 65));
         let rig = Rig::on(fs);
-        assert!(rig.partition.trouble().is_none());
+        assert!(rig.partition.storage_error().is_none());
         let mut from = Offset(0);
         while let Ok(next) = rig.partition.scan_from(from) {
             from = next.expect("the scan reached the end");
         }
         assert!(
-            rig.partition.trouble().unwrap().to_string().contains(segment(base).to_str().unwrap())
+            rig.partition
+                .storage_error()
+                .unwrap()
+                .to_string()
+                .contains(segment(base).to_str().unwrap())
         );
         assert_eq!(rig.write(batch("e")), 4);
     }
@@ -129,10 +133,10 @@ fn a_damaged_checkpoint_is_ignored() {
 
 #[test]
 fn a_checkpoint_of_another_version_is_refused_and_kept() {
-    let (fs, foreign) = (two_segments().stop(), seal(b"CLTCKP99".into()));
+    let (fs, foreign) = (two_segments().stop(), append_checksum(b"CLTCKP99".into()));
     write_file(&fs, CHECKPOINT, &foreign);
     let rig = Rig::on(fs);
-    assert!(rig.partition.trouble().unwrap().to_string().contains("another version"));
+    assert!(rig.partition.storage_error().unwrap().to_string().contains("another version"));
     assert_eq!(read_file(&rig.stop(), CHECKPOINT), foreign);
 }
 
@@ -160,7 +164,7 @@ fn damage_to_a_sealed_segment_takes_only_that_partition_offline_and_cuts_nothing
         };
         let before = contents();
         let rig = Rig::on(fs.clone());
-        assert!(matches!(rig.partition.fault(), Some(StorageError::Damaged { .. })));
+        assert!(matches!(rig.partition.offline_reason(), Some(StorageError::Damaged { .. })));
         assert!(matches!(rig.submit(batch("e")), Err(Rejection::Storage(_))));
         assert!(matches!(rig.partition.locate(Offset(0), EVERYTHING), Err(ReadError::Storage(_))));
         assert!(rig.partition.find_timestamp(Timestamp(0)).is_err());
@@ -187,7 +191,10 @@ fn a_read_error_in_recovery_is_not_taken_for_a_torn_tail() {
         true => Err(std::io::Error::other("bad sector")),
         false => Ok(()),
     });
-    assert!(matches!(Rig::on(fs.clone()).partition.fault(), Some(StorageError::Io { .. })));
+    assert!(matches!(
+        Rig::on(fs.clone()).partition.offline_reason(),
+        Some(StorageError::Io { .. })
+    ));
     fs.clear_hook();
     assert_eq!(Rig::on(fs).values().len(), 4);
 }

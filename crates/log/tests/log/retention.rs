@@ -160,7 +160,7 @@ fn a_log_that_has_lost_its_end_goes_on_beyond_its_start_after_a_repair() {
     rig.partition.delete_records(Offset(2)).unwrap();
     let fs = rig.stop();
     write_file(&fs, segment(1), b"");
-    assert!(Rig::on(fs.clone()).partition.fault().is_some());
+    assert!(Rig::on(fs.clone()).partition.offline_reason().is_some());
     let dir = DataDir::open_existing(std::sync::Arc::new(fs.clone()), "/data".as_ref());
     check(&dir.unwrap(), true).unwrap();
     let rig = Rig::on(fs);

@@ -8,7 +8,7 @@ mod set;
 use std::sync::Arc;
 
 pub(crate) use self::host::is_valid_host;
-pub use self::set::{Acls, Subject};
+pub use self::set::{AclSubject, Acls};
 
 /// As a literal name or as a host, the wildcard matches everything.
 const WILDCARD: &str = "*";

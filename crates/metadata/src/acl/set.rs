@@ -23,31 +23,31 @@ pub struct Acls {
 
 /// This identifies a client that ACLs apply to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Subject {
+pub struct AclSubject {
     pub principal: Arc<str>,
     pub host: IpAddr,
     /// `allow.everyone.if.no.acl.found`
-    pub may_use_unlisted: bool,
+    pub allows_if_no_acl: bool,
 }
 
 impl Acls {
     /// One denial outweighs any number of permissions.
-    pub fn allow(&self, who: &Subject, operation: Operation, resource: Resource<'_>) -> bool {
+    pub fn allow(&self, who: &AclSubject, operation: Operation, resource: Resource<'_>) -> bool {
         let (kind, name) = resource.parts();
         let lists =
             self.literal(kind, name).into_iter().chain(self.wildcard_and_prefixes(kind, name));
         let mut lists = lists.peekable();
         if lists.peek().is_none() {
-            return who.may_use_unlisted;
+            return who.allows_if_no_acl;
         }
         is_allowed(lists, who, operation)
     }
 
     /// Returns true if the client may perform `operation` on some topic, which need not exist.
-    pub fn allow_some_topic(&self, who: &Subject, operation: Operation) -> bool {
+    pub fn allow_some_topic(&self, who: &AclSubject, operation: Operation) -> bool {
         let kind = ResourceType::Topic;
         let names = [Pattern::Literal, Pattern::Prefixed].map(|it| self.index.get(&(kind, it)));
-        who.may_use_unlisted && self.literal(kind, WILDCARD).is_none()
+        who.allows_if_no_acl && self.literal(kind, WILDCARD).is_none()
             || names.into_iter().flatten().flatten().any(|(name, list)| {
                 is_allowed(iter::once(list), who, operation)
                     && is_allowed(
@@ -116,7 +116,7 @@ impl Acls {
 
 fn is_allowed<'a>(
     lists: impl Iterator<Item = &'a ByPrincipal>,
-    who: &Subject,
+    who: &AclSubject,
     operation: Operation,
 ) -> bool {
     let own = lists.flat_map(|list| [list.get(&who.principal), list.get(ANY_PRINCIPAL)]);

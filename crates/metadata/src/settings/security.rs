@@ -12,7 +12,7 @@ use clattering_protocol::scram::Scram;
 use super::peers::PEER_LISTENER;
 use super::{PrincipalRules, SettingError, jaas};
 use crate::definitions::{self, Value};
-use crate::{Subject, Users};
+use crate::{AclSubject, Users};
 
 const AUTHORIZERS: [&str; 2] = [
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -88,11 +88,11 @@ pub struct AuthorizerSettings {
 
 impl AuthorizerSettings {
     /// Returns `None` for a super user.
-    pub fn subject(&self, principal: &str, host: IpAddr) -> Option<Subject> {
-        self.super_users.iter().all(|it| it != principal).then(|| Subject {
+    pub fn subject(&self, principal: &str, host: IpAddr) -> Option<AclSubject> {
+        self.super_users.iter().all(|it| it != principal).then(|| AclSubject {
             principal: principal.into(),
             host: host.to_canonical(),
-            may_use_unlisted: self.allows_if_no_acl,
+            allows_if_no_acl: self.allows_if_no_acl,
         })
     }
 }

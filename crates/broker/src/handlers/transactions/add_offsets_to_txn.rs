@@ -8,7 +8,7 @@ use clattering_metadata::Resource::{Group, TransactionalId};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
-use super::common::{fencing_code, incarnation, offsets_partition};
+use super::common::{fencing_code, id_and_epoch, offsets_partition};
 use crate::api::{Api, Authorized, Call, Gate, SelectorKind, whole};
 
 /// Older versions know a fenced producer's error by another name (KIP-588).
@@ -26,7 +26,7 @@ impl Api for AddOffsetsToTxnRequest {
     }
 
     async fn handle(call: Call<'_>, request: Self) -> AddOffsetsToTxnResponse {
-        let producer = incarnation(request.producer_id, request.producer_epoch);
+        let producer = id_and_epoch(request.producer_id, request.producer_epoch);
         let outcome = async {
             // A producer looks for the group's coordinator only after this.
             call.services

@@ -17,7 +17,7 @@ use clattering_protocol::messages::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, TopicName,
 };
 
-use super::common::{fencing_code, incarnation};
+use super::common::{fencing_code, id_and_epoch};
 use crate::api::{
     Api, Authorized, Call, ErrorForm, Gate, SelectorKind, added, code_for, topic_denied,
 };
@@ -102,7 +102,7 @@ async fn add(
     };
     let outcome =
         if wanted.iter().all(|(name, indexes)| indexes.iter().all(|&index| exists(name, index))) {
-            let producer = incarnation(request.producer_id, request.producer_epoch);
+            let producer = id_and_epoch(request.producer_id, request.producer_epoch);
             call.services
                 .transactions
                 .add_partitions(

@@ -1,6 +1,8 @@
 //! What the handlers of producers and transactions share.
 
-use clattering_coordinator::{Incarnation, PartitionSet, TransactionRequest, TransactionResponse};
+use clattering_coordinator::{
+    PartitionSet, ProducerIdAndEpoch, TransactionRequest, TransactionResponse,
+};
 use clattering_metadata::CONSUMER_OFFSETS;
 use clattering_protocol::messages::TopicName;
 use clattering_protocol::{ErrorCode, messages};
@@ -8,8 +10,8 @@ use clattering_records::{ProducerEpoch, ProducerId};
 
 use crate::api::Call;
 
-pub(super) fn incarnation(id: messages::ProducerId, epoch: i16) -> Incarnation {
-    Incarnation { id: ProducerId(id.0), epoch: ProducerEpoch(epoch) }
+pub(super) fn id_and_epoch(id: messages::ProducerId, epoch: i16) -> ProducerIdAndEpoch {
+    ProducerIdAndEpoch { id: ProducerId(id.0), epoch: ProducerEpoch(epoch) }
 }
 
 /// Old clients know a fenced producer's error by another name.
@@ -28,7 +30,7 @@ pub(super) fn offsets_partition(index: i32) -> PartitionSet {
 pub(super) async fn renew(
     Call { services, client, .. }: &Call<'_>,
     request: impl Fn(Option<ProducerId>) -> TransactionRequest,
-) -> Result<Incarnation, ErrorCode> {
+) -> Result<ProducerIdAndEpoch, ErrorCode> {
     let mut response = services.transactions.ask(&client.closing, request(None)).await?;
     if response == TransactionResponse::NeedsProducerId {
         let request = request(Some(services.producer_ids.next().await?));

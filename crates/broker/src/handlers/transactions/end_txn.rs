@@ -7,7 +7,7 @@ use clattering_metadata::Operation::Write;
 use clattering_metadata::Resource::TransactionalId;
 use clattering_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
-use super::common::{fencing_code, incarnation, renew};
+use super::common::{fencing_code, id_and_epoch, renew};
 use crate::api::{Api, Authorized, Call, Gate, whole};
 
 /// Older versions know a fenced producer's error by another name (KIP-588).
@@ -27,7 +27,7 @@ impl Api for EndTxnRequest {
     async fn handle(call: Call<'_>, request: Self) -> EndTxnResponse {
         let end = |fresh| TransactionRequest::End {
             id: request.transactional_id.0.clone(),
-            producer: incarnation(request.producer_id, request.producer_epoch),
+            producer: id_and_epoch(request.producer_id, request.producer_epoch),
             commit: request.committed,
             bumps_epoch: call.version >= FIRST_BUMPING_VERSION,
             fresh,

@@ -2,14 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use clattering_coordinator::{Incarnation, TransactionRequest};
+use clattering_coordinator::{ProducerIdAndEpoch, TransactionRequest};
 use clattering_metadata::Operation::{IdempotentWrite, Write};
 use clattering_metadata::Resource::{Cluster, TransactionalId};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use clattering_records::ProducerEpoch;
 
-use super::common::{fencing_code, incarnation, renew};
+use super::common::{fencing_code, id_and_epoch, renew};
 use crate::api::{Api, Authorized, Call, Gate, code_for, whole};
 
 const FIRST_VERSION_WITH_FENCING_ERROR: i16 = 4;
@@ -42,14 +42,17 @@ impl Api for InitProducerIdRequest {
     }
 }
 
-async fn init(call: &Call<'_>, request: &InitProducerIdRequest) -> Result<Incarnation, ErrorCode> {
+async fn init(
+    call: &Call<'_>,
+    request: &InitProducerIdRequest,
+) -> Result<ProducerIdAndEpoch, ErrorCode> {
     let expected = match (request.producer_id.0, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(ErrorCode::InvalidRequest),
-        _ => Some(incarnation(request.producer_id, request.producer_epoch)),
+        _ => Some(id_and_epoch(request.producer_id, request.producer_epoch)),
     };
     let Some(id) = &request.transactional_id else {
-        return Ok(Incarnation {
+        return Ok(ProducerIdAndEpoch {
             id: call.services.producer_ids.next().await?,
             epoch: ProducerEpoch(0),
         });

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use clattering_coordinator::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, Incarnation, Request};
+use clattering_coordinator::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, ProducerIdAndEpoch, Request};
 use clattering_log::TransactionGuard;
 use clattering_metadata::Operation::{Read, Write};
 use clattering_metadata::Resource::{Group, TransactionalId};
@@ -18,7 +18,7 @@ use clattering_protocol::messages::{
 };
 use clattering_records::TopicId;
 
-use super::common::{incarnation, offsets_partition};
+use super::common::{id_and_epoch, offsets_partition};
 use crate::api::{Api, Authorized, Call, Gate, SelectorKind, by_partition};
 use crate::handlers::groups::forward::{expect_response, forward_to};
 use crate::services::faults::RequestPart;
@@ -45,7 +45,7 @@ impl Api for TxnOffsetCommitRequest {
     }
 
     async fn handle(call: Call<'_>, request: Self) -> TxnOffsetCommitResponse {
-        let producer = incarnation(request.producer_id, request.producer_epoch);
+        let producer = id_and_epoch(request.producer_id, request.producer_epoch);
         let verified = verify(&call, &request, producer).await;
         let commit = plain_commit(request);
         let response = match verified {
@@ -90,7 +90,7 @@ impl Api for TxnOffsetCommitRequest {
 async fn verify(
     call: &Call<'_>,
     request: &TxnOffsetCommitRequest,
-    producer: Incarnation,
+    producer: ProducerIdAndEpoch,
 ) -> Result<(CoordinatorRef, TransactionGuard), ErrorCode> {
     if request.group_id.is_empty() {
         return Err(ErrorCode::InvalidGroupId);

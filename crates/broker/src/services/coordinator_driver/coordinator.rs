@@ -165,10 +165,10 @@ impl<M: StateMachine> Coordinator<M> {
                 state.log.append(wall, topic.roll(), records, output.transaction).ok()
             });
             // While the broker stops, the coordinator's task is no longer there to flush.
-            if output.patience.is_zero() || self.driver.env.tasks.stopping.is_cancelled() {
+            if output.max_delay.is_zero() || self.driver.env.tasks.stopping.is_cancelled() {
                 state.flush();
             } else {
-                state.flush_at.get_or_insert(self.driver.env.clock.monotonic() + output.patience);
+                state.flush_at.get_or_insert(self.driver.env.clock.monotonic() + output.max_delay);
             }
             if !write.as_ref().is_some_and(|receipt| matches!(receipt.outcome(), Some(Ok(())))) {
                 needs_task = state.writes.is_empty();

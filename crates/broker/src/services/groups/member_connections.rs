@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::runtime::Clock;
 
 /// Beyond this many disconnected members, the older half is forgotten.
-const MAX_VANISHED: usize = 2048;
+const MAX_DISCONNECTED: usize = 2048;
 const MAX_TEXT_BYTES: usize = 512;
 
 pub(crate) type MemberKey = (GroupId, StrBytes);
@@ -24,7 +24,7 @@ pub(crate) type MemberKey = (GroupId, StrBytes);
 /// This member's connections closed although it had not left its group, and it has not been heard from
 /// since.
 #[derive(Clone, Debug)]
-pub struct Vanished {
+pub struct DisconnectedMember {
     pub member_id: StrBytes,
     pub client_id: StrBytes,
     pub peer: SocketAddr,
@@ -38,8 +38,8 @@ pub(crate) struct MemberConnections(Mutex<Members>);
 #[derive(Default)]
 struct Members {
     /// This has each connected member, with its number of connections. franz-go uses two.
-    connected: HashMap<MemberKey, (Vanished, usize)>,
-    vanished: HashMap<MemberKey, Vanished>,
+    connected: HashMap<MemberKey, (DisconnectedMember, usize)>,
+    disconnected: HashMap<MemberKey, DisconnectedMember>,
 }
 
 impl MemberConnections {
@@ -74,9 +74,9 @@ impl MemberConnections {
         let Some((group, id)) = member else { return };
         let key = known.insert((GroupId(owned(group)), owned(id))).clone();
         let now = clock.monotonic();
-        let first_heard = members.vanished.remove(&key).map_or(now, |it| it.first_heard);
+        let first_heard = members.disconnected.remove(&key).map_or(now, |it| it.first_heard);
         let (member_id, client_id) = (key.1.clone(), owned(client_id));
-        let member = Vanished { member_id, client_id, peer, first_heard, at: now };
+        let member = DisconnectedMember { member_id, client_id, peer, first_heard, at: now };
         members.connected.entry(key).or_insert((member, 0)).1 += 1;
     }
 
@@ -89,19 +89,19 @@ impl MemberConnections {
             return;
         }
         let (key, (member, _)) = entry.remove_entry();
-        if members.vanished.len() >= MAX_VANISHED {
-            let mut times: Vec<_> = members.vanished.values().map(|it| it.at).collect();
-            let middle = *times.select_nth_unstable(MAX_VANISHED / 2).1;
-            members.vanished.retain(|_, it| it.at > middle);
+        if members.disconnected.len() >= MAX_DISCONNECTED {
+            let mut times: Vec<_> = members.disconnected.values().map(|it| it.at).collect();
+            let middle = *times.select_nth_unstable(MAX_DISCONNECTED / 2).1;
+            members.disconnected.retain(|_, it| it.at > middle);
         }
-        members.vanished.insert(key, Vanished { at: now, ..member });
+        members.disconnected.insert(key, DisconnectedMember { at: now, ..member });
     }
 
     /// Returns the group's disconnected members, the earliest first.
-    pub(crate) fn vanished_from(&self, group: &str) -> Vec<Vanished> {
+    pub(crate) fn disconnected_from(&self, group: &str) -> Vec<DisconnectedMember> {
         let members = self.0.lock();
         let mut found: Vec<_> = members
-            .vanished
+            .disconnected
             .iter()
             .filter(|(key, _)| **key.0 == *group)
             .map(|it| it.1.clone())

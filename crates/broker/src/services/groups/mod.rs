@@ -9,15 +9,15 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{Caller, History, Incarnation, Request, Response, Ticket};
+use clattering_coordinator::{Caller, History, ProducerIdAndEpoch, Request, Response, Ticket};
 use clattering_log::TransactionGuard;
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::Marker;
 use parking_lot::MutexGuard;
 
+pub use self::member_connections::DisconnectedMember;
 use self::member_connections::MemberConnections;
 pub(crate) use self::member_connections::MemberKey;
-pub use self::member_connections::Vanished;
 pub(crate) use self::recent_lookups::Lookup;
 use self::recent_lookups::RecentLookups;
 use self::state_machine::GroupStateMachine;
@@ -135,7 +135,9 @@ fn check_transaction(
 ) -> Result<(), ErrorCode> {
     let producer = match request {
         Request::CommitInTransaction(_, producer) => *producer,
-        Request::EndTransaction(it) => Incarnation { id: it.producer_id, epoch: it.producer_epoch },
+        Request::EndTransaction(it) => {
+            ProducerIdAndEpoch { id: it.producer_id, epoch: it.producer_epoch }
+        }
         _ => return Ok(()),
     };
     let outcome = coordinator.partition.check_transaction(producer.id, producer.epoch, guard);

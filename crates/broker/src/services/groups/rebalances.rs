@@ -39,12 +39,12 @@ impl Groups {
     /// Forgets the groups whose end the history will never hear of: their coordinator has moved to
     /// another node, or they were lost with a failed write.
     pub(super) async fn forget_lost_groups(&self) {
-        let occupied = self.history().occupied();
+        let occupied = self.history().non_empty_groups();
         for id in occupied {
             let forget = || self.history().forget(&id);
             match self.coordinators.of(&id) {
                 Some(coordinator) => coordinator.operate(|it, _, _| {
-                    if it.inner.lacks(&id) {
+                    if it.inner.is_unknown_group(&id) {
                         forget();
                     }
                 }),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 use clattering_coordinator::PartitionSet;
-use clattering_metadata::Subject;
+use clattering_metadata::AclSubject;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Batch, Marker, Offset, TopicId};
@@ -68,8 +68,8 @@ impl PeerRequest {
         }
     }
 
-    pub(crate) fn relay(viewer: Option<&Subject>, body: Vec<u8>) -> Self {
-        let viewer = viewer.map(|it| (it.principal.to_string(), it.host, it.may_use_unlisted));
+    pub(crate) fn relay(viewer: Option<&AclSubject>, body: Vec<u8>) -> Self {
+        let viewer = viewer.map(|it| (it.principal.to_string(), it.host, it.allows_if_no_acl));
         Self::Relay { viewer, body }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use clattering_metadata::{Operation, Resource, Subject};
+use clattering_metadata::{AclSubject, Operation, Resource};
 use clattering_protocol::Quoted;
 use clattering_records::Timestamp;
 use parking_lot::Mutex;
@@ -24,7 +24,7 @@ impl DenialLog {
     pub(crate) fn note(
         &self,
         now: Timestamp,
-        who: &Subject,
+        who: &AclSubject,
         operation: Operation,
         resource: Resource<'_>,
     ) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{Ending, Response, TransactionCoordinator};
+use clattering_coordinator::{PendingMarkers, Response, TransactionCoordinator};
 use clattering_log::{Append, TransactionGuard};
 use clattering_metadata::CONSUMER_OFFSETS;
 use clattering_protocol::ErrorCode;
@@ -111,7 +111,7 @@ impl MarkerWriter {
         self: Arc<Self>,
         source: CoordinatorHandle<TransactionCoordinator>,
         decision: WriteStatus,
-        ending: Ending,
+        ending: PendingMarkers,
     ) -> Option<()> {
         decision.succeeds().await.then_some(())?;
         let marker = Marker {

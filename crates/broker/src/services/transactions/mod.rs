@@ -6,7 +6,8 @@ mod state_machine;
 use std::sync::Arc;
 
 use clattering_coordinator::{
-    Incarnation, PartitionSet, TransactionCoordinator, TransactionRequest, TransactionResponse,
+    PartitionSet, ProducerIdAndEpoch, TransactionCoordinator, TransactionRequest,
+    TransactionResponse,
 };
 use clattering_metadata::TRANSACTION_STATE;
 use clattering_protocol::{ErrorCode, StrBytes};
@@ -54,12 +55,12 @@ impl Transactions {
     pub(crate) async fn add_partitions(
         &self,
         id: &StrBytes,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         partitions: PartitionSet,
         verify_only: bool,
     ) -> Result<PartitionSet, ErrorCode> {
         let request =
-            TransactionRequest::Enlist { id: id.clone(), producer, partitions, verify_only };
+            TransactionRequest::AddPartitions { id: id.clone(), producer, partitions, verify_only };
         match self.ask(&self.markers.env.tasks.stopping, request).await? {
             TransactionResponse::Missing(missing) => Ok(missing),
             other => unreachable!("partitions were answered with {other:?}"),
@@ -70,7 +71,7 @@ impl Transactions {
     pub(crate) async fn add_partitions_anywhere(
         &self,
         id: &StrBytes,
-        producer: Incarnation,
+        producer: ProducerIdAndEpoch,
         partitions: PartitionSet,
         verify_only: bool,
     ) -> Result<PartitionSet, ErrorCode> {

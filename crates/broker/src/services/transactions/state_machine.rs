@@ -62,7 +62,7 @@ impl StateMachine for TransactionCoordinator {
 
     fn awaited_by(event: &TransactionEvent) -> Option<BatchNumber> {
         match event {
-            TransactionEvent::Ending(ending) => ending.after,
+            TransactionEvent::PendingMarkers(ending) => ending.after,
             TransactionEvent::TimedOut { .. } => None,
         }
     }
@@ -74,7 +74,7 @@ impl StateMachine for TransactionCoordinator {
         driver: &Driver<Self>,
     ) {
         match event {
-            TransactionEvent::Ending(ending) => {
+            TransactionEvent::PendingMarkers(ending) => {
                 driver
                     .env
                     .tasks

@@ -9,7 +9,7 @@ pub(crate) mod offset_fetch;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use clattering_metadata::Subject;
+use clattering_metadata::AclSubject;
 use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
 use clattering_protocol::messages::delete_groups_response::DeletableGroupResult;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
@@ -25,7 +25,7 @@ use clattering_protocol::{ErrorCode, StrBytes};
 
 use clattering_records::Marker;
 
-use crate::{Incarnation, Ticket};
+use crate::{ProducerIdAndEpoch, Ticket};
 
 /// A caller says who sent a request, and at which version.
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ pub struct Caller {
     /// ConsumerGroupHeartbeat.
     pub round_trip: Duration,
     /// This is `None` if no ACLs apply to the client.
-    pub subject: Option<Subject>,
+    pub subject: Option<AclSubject>,
 }
 
 /// This is a decoded request, or the part of one that concerns a single group.
@@ -62,7 +62,7 @@ pub enum Request {
     },
     /// This is a TxnOffsetCommit in the form of an OffsetCommit. The producer's transaction already
     /// includes this partition.
-    CommitInTransaction(OffsetCommitRequest, Incarnation),
+    CommitInTransaction(OffsetCommitRequest, ProducerIdAndEpoch),
     /// This writes a marker, which commits or drops the offsets of a transaction.
     EndTransaction(Marker),
     /// This is one group of a DescribeGroups.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use clattering_metadata::{Image, Operation, Resource, Subject, Topic};
+use clattering_metadata::{AclSubject, Image, Operation, Resource, Topic};
 use clattering_protocol::StrBytes;
 use clattering_records::TopicId;
 
@@ -15,7 +15,7 @@ use crate::common::planted_bugs::plant_bug;
 use crate::record::Subscription;
 
 /// A regex is matched for one client, because ACLs decide which topics that client sees.
-type Query = (StrBytes, Option<Subject>);
+type Query = (StrBytes, Option<AclSubject>);
 
 fn query(subscription: &Subscription) -> Query {
     (subscription.regex.clone(), subscription.subject.clone())

@@ -130,7 +130,7 @@ impl Partition {
 
     /// Returns whether reading from `offset` will almost surely find all that it needs in memory:
     /// it is near the end of the last segment, which is open and was written a moment ago.
-    pub fn is_fresh(&self, offset: Offset) -> bool {
+    pub fn is_probably_cached(&self, offset: Offset) -> bool {
         const NEAR_BYTES: u64 = 4 << 20;
         let is_near = self.state.lock().log.segments.last().is_some_and(|last| {
             let position = last.index.as_ref().map(|index| index.before_offset(offset));
@@ -226,9 +226,9 @@ impl Partition {
 
     pub(super) fn readable_view(&self) -> Result<View, ReadError> {
         let state = self.state.lock();
-        match self.fault() {
+        match self.offline_reason() {
             _ if state.status == Status::Deleted => Err(ReadError::Deleted),
-            Some(fault) => Err(fault.clone().into()),
+            Some(offline_reason) => Err(offline_reason.clone().into()),
             None => Ok(state.log.view()),
         }
     }

@@ -82,8 +82,8 @@ impl Partition {
 
     /// Returns the error that keeps the partition offline or from taking writes, or else the damage
     /// that compaction or a scan has found.
-    pub fn trouble(&self) -> Option<StorageError> {
+    pub fn storage_error(&self) -> Option<StorageError> {
         let found = || self.state.lock().found_damage.as_deref().cloned();
-        self.fault().or(self.fatal_error.get()).cloned().or_else(found)
+        self.offline_reason().or(self.fatal_error.get()).cloned().or_else(found)
     }
 }

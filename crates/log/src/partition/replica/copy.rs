@@ -19,14 +19,14 @@ use crate::segment::Segment;
 use crate::{Partition, ReadError, StorageError, WriteError};
 
 /// Describes a partition at one moment. It holds everything but the bytes of the segments.
-pub struct Outline {
+pub struct PartitionDescription {
     pub checkpoint: Vec<u8>,
     pub start: Offset,
-    pub segments: Vec<SegmentOutline>,
+    pub segments: Vec<SegmentDescription>,
 }
 
 #[derive(Clone, Copy)]
-pub struct SegmentOutline {
+pub struct SegmentDescription {
     pub base: Offset,
     /// The number of times that compaction has rewritten the segment.
     pub generation: i64,
@@ -45,22 +45,22 @@ impl Partition {
         self.state.lock().log.intact_from()
     }
 
-    pub fn outline(&self) -> Outline {
+    pub fn describe_for_copy(&self) -> PartitionDescription {
         let log = &self.state.lock().log;
-        let segments = log.segments.iter().map(|it| SegmentOutline {
+        let segments = log.segments.iter().map(|it| SegmentDescription {
             base: it.base,
             generation: it.generation,
             size: it.size,
         });
         let checkpoint = checkpoint::encode(log);
-        Outline { checkpoint, start: log.start, segments: segments.collect() }
+        PartitionDescription { checkpoint, start: log.start, segments: segments.collect() }
     }
 
     /// Reads up to `max_bytes` of a segment. Returns `None` if the segment has been removed or
     /// rewritten. This call blocks.
     pub fn read_segment(
         &self,
-        wanted: SegmentOutline,
+        wanted: SegmentDescription,
         position: u64,
         max_bytes: u64,
     ) -> Result<Option<Bytes>, ReadError> {
@@ -77,14 +77,17 @@ impl Partition {
     }
 
     /// Begins a copy, with its segments empty. This call blocks.
-    pub fn stage(self: &Arc<Self>, outline: &Outline) -> Result<StagedCopy, StorageError> {
+    pub fn stage(
+        self: &Arc<Self>,
+        description: &PartitionDescription,
+    ) -> Result<StagedCopy, StorageError> {
         let (fs, (topic, index)) = (&*self.shared.fs, self.id());
         let dir = self.shared.directories.stage(&self.info.name, topic, index)?;
-        for path in outline.segments.iter().map(|it| segment_path(&dir, it.base)) {
+        for path in description.segments.iter().map(|it| segment_path(&dir, it.base)) {
             fs.create(&path).during("create", &path)?;
         }
-        checkpoint::save(fs, &dir, &outline.checkpoint, true)?;
-        move_offset_file(fs, &dir, START, None, outline.start)?;
+        checkpoint::save(fs, &dir, &description.checkpoint, true)?;
+        move_offset_file(fs, &dir, START, None, description.start)?;
         Ok(StagedCopy { partition: self.clone(), dir })
     }
 
@@ -108,7 +111,7 @@ impl Partition {
         state.log = copy.log;
         state.log.forgotten.bound_by(self.shared.producer_history.next_id());
         state.copies += 1;
-        self.shared.producer_history.forget_all();
+        self.shared.producer_history.mark_incomplete();
         if state.status == Status::Open {
             state.roll_back(&WriteError::NotLeader);
         }
@@ -126,7 +129,7 @@ impl StagedCopy {
     /// Writes a part of a segment. The parts must come in order. This call blocks.
     pub fn write(
         &self,
-        segment: SegmentOutline,
+        segment: SegmentDescription,
         position: u64,
         bytes: &[u8],
     ) -> Result<(), StorageError> {

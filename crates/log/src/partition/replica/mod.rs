@@ -13,7 +13,7 @@ use super::write::ActiveWrite;
 use super::{Partition, PartitionInfo};
 use crate::data_dir::layout::MAX_NAME_BYTES;
 use crate::recovery::ends_early;
-use crate::{Placed, Replicator, StorageError, WriteError};
+use crate::{ReplicatedWrite, Replicator, StorageError, WriteError};
 
 impl Partition {
     pub fn id(&self) -> (TopicId, i32) {
@@ -31,13 +31,13 @@ impl Partition {
 
     /// Returns the oldest queued write, if it was accepted in `epoch`. No more batches join that
     /// write.
-    pub fn propose(&self, epoch: LeaderEpoch) -> Option<Placed> {
+    pub fn propose(&self, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
         self.state.lock().propose_write(epoch)
     }
 
     /// Returns whether committing the oldest queued write takes syncs. It does if it creates the
     /// directory or a segment, or is the first write since the start.
-    pub fn next_round_needs_syncs(&self) -> bool {
+    pub fn next_write_needs_syncs(&self) -> bool {
         self.disk.try_lock().is_some_and(|disk| !disk.is_ready())
             || self.state.lock().next_write_starts_a_segment()
     }
@@ -97,8 +97,8 @@ impl Partition {
 
     /// Writes and publishes committed batches, except those that the log has already. This call
     /// blocks.
-    pub fn commit(&self, mut placed: Placed) -> Result<(), StorageError> {
-        self.fault().cloned().map_or(Ok(()), Err)?;
+    pub fn commit(&self, mut placed: ReplicatedWrite) -> Result<(), StorageError> {
+        self.offline_reason().cloned().map_or(Ok(()), Err)?;
         let disk = self.disk.lock();
         let write = {
             let mut state = self.state.lock();

@@ -24,7 +24,7 @@ pub trait Replicator: Send + Sync {
 }
 
 /// A write as the cluster replicates it: consecutive batches that have their offsets.
-pub struct Placed {
+pub struct ReplicatedWrite {
     pub batches: Vec<Batch>,
     pub now: Timestamp,
     pub roll: Roll,

@@ -96,7 +96,7 @@ impl Partition {
     }
 
     /// Syncs what only the journal, or a cluster's log, has made durable so far. This call blocks.
-    pub fn sync_journaled(&self) -> Result<(), StorageError> {
+    pub fn sync_to_disk(&self) -> Result<(), StorageError> {
         let disk = &mut *self.disk.lock();
         if self.is_deleted() {
             return Ok(());

@@ -61,6 +61,6 @@ impl Member for JournaledWrite<'_> {
 
 impl Journaled for Partition {
     fn sync_segments(&self) -> Result<(), StorageError> {
-        self.sync_journaled()
+        self.sync_to_disk()
     }
 }

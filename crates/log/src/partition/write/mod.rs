@@ -48,7 +48,7 @@ impl Partition {
     /// Works like [`submit`](Self::submit), but the batch may wait for the next `submit`,
     /// [`flush`](Self::flush) or close, and share its sync.
     pub fn submit_lazily(self: &Arc<Self>, append: Append) -> Result<Receipt, Rejection> {
-        if let Some(failure) = self.fault().or(self.fatal_error.get()) {
+        if let Some(failure) = self.offline_reason().or(self.fatal_error.get()) {
             return Err(failure.clone().into());
         }
         let Some(replicator) = self.replicator() else {

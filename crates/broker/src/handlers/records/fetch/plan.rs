@@ -86,7 +86,7 @@ impl Plan {
         }
         // What has only just been written is in the page cache, and not worth a change of thread.
         let mut unread = self.sources.values().filter(|source| source.needs_the_disk());
-        if unread.by_ref().take(MAX_FRESH_PARTITIONS).all(Source::is_fresh)
+        if unread.by_ref().take(MAX_FRESH_PARTITIONS).all(Source::is_probably_cached)
             && unread.next().is_none()
             && let Ok(reads) = self.read_from_disk()
         {

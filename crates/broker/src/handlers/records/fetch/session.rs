@@ -9,7 +9,7 @@ use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use clattering_log::{Listener, Watch};
+use clattering_log::{ChangeListener, Watch};
 use clattering_protocol::messages::FetchRequest;
 use clattering_protocol::messages::fetch_request::FetchPartition;
 use clattering_protocol::{ErrorCode, owned};
@@ -65,7 +65,7 @@ impl PartitionListener {
     }
 }
 
-impl Listener for PartitionListener {
+impl ChangeListener for PartitionListener {
     fn changed(&self) {
         self.mark();
         self.changed.signal.notify_one();

@@ -127,8 +127,8 @@ impl Source {
         matches!(self, Self::Log(reader) if reader.offset < reader.visible(reader.log.view()).high_watermark)
     }
 
-    pub(super) fn is_fresh(&self) -> bool {
-        matches!(self, Self::Log(reader) if reader.log.is_fresh(reader.offset))
+    pub(super) fn is_probably_cached(&self) -> bool {
+        matches!(self, Self::Log(reader) if reader.log.is_probably_cached(reader.offset))
     }
 
     pub(super) fn has_changed_since(&self, earlier: &Read) -> bool {

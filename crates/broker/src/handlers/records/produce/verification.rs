@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use clattering_coordinator::{Incarnation, PartitionSet};
+use clattering_coordinator::{PartitionSet, ProducerIdAndEpoch};
 use clattering_log::TransactionGuard;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::produce_response::PartitionProduceResponse;
@@ -25,7 +25,7 @@ type Refused = Box<PartitionProduceResponse>;
 #[derive(Default)]
 pub(super) struct Verification {
     /// This is the producer of the request's first transactional batch. A request may have only one.
-    producer: Option<Incarnation>,
+    producer: Option<ProducerIdAndEpoch>,
     partitions: HashMap<(TopicName, i32), Result<TransactionGuard, Refused>>,
     /// The transaction is not open on these partitions yet, so the coordinator must be asked.
     unverified: PartitionSet,
@@ -111,9 +111,9 @@ impl Verification {
     }
 }
 
-fn transactional_producer(batch: &BatchHeader) -> Option<Incarnation> {
+fn transactional_producer(batch: &BatchHeader) -> Option<ProducerIdAndEpoch> {
     let producer = batch.producer().filter(|_| batch.is_transactional())?;
-    Some(Incarnation { id: producer.id, epoch: producer.epoch })
+    Some(ProducerIdAndEpoch { id: producer.id, epoch: producer.epoch })
 }
 
 /// Turns a coordinator's error into one that a producer of this version understands in a Produce
