@@ -77,7 +77,7 @@ impl<'a, R: Api> Gate<'a, R> {
         resource: impl Fn(&R) -> Resource<'_>,
     ) -> Authorized<'a, R> {
         let resource = resource(&self.request);
-        if self.rights.check(operation, resource) {
+        if self.rights.allows_or_logs(operation, resource) {
             return Ok(self);
         }
         let code = code_for(resource);
@@ -119,7 +119,7 @@ impl<'a, R: Api + Divisible> Gate<'a, R> {
         let denial_code = |part: RequestPart<'_>| {
             // The handler refuses an id that no topic has.
             let resource = part.resource(&rights.topics).filter(|it| !is_exempt(*it))?;
-            (!rights.may(operation, resource)).then(|| code_for(resource))
+            (!rights.allows(operation, resource)).then(|| code_for(resource))
         };
         while let Some(part) = self.request.find_part(&|part| denial_code(part).is_some()) {
             let code = denial_code(part);

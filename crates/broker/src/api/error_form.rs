@@ -39,7 +39,7 @@ pub(crate) fn added<T: Default>(list: &mut Vec<T>) -> &mut T {
 }
 
 /// Implements [`ErrorForm`] for a request that succeeds or fails as a whole.
-macro_rules! whole {
+macro_rules! top_level_error {
     ($request:ty $(, group: $group:ident)? $(, |$version:ident, $reply:ident| $adjust:expr)?) => {
         impl $crate::api::ErrorForm for $request {
             fn is_named_by(&self, selector: &$crate::services::faults::Selector) -> bool {
@@ -176,4 +176,4 @@ macro_rules! by_partition {
     };
 }
 
-pub(crate) use {by_item, by_partition, whole};
+pub(crate) use {by_item, by_partition, top_level_error};

@@ -21,7 +21,9 @@ pub(crate) use self::access::{
 };
 pub(crate) use self::call::Call;
 pub(crate) use self::client::Client;
-pub(crate) use self::error_form::{Divisible, ErrorForm, added, by_item, by_partition, whole};
+pub(crate) use self::error_form::{
+    Divisible, ErrorForm, added, by_item, by_partition, top_level_error,
+};
 pub(crate) use self::reply::{Chunk, Encoder, Envelope, Outgoing, Reply, RequestError};
 pub(crate) use self::rights::Rights;
 use crate::storage::Topics;

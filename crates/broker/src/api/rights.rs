@@ -22,12 +22,12 @@ impl Rights {
     }
 
     /// Asks the ACLs without logging a denial. Use it for what the client has not asked for by name.
-    pub(crate) fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
+    pub(crate) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
         self.topics.image.acls().allow(&self.subject, operation, resource)
     }
 
-    pub(crate) fn check(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        let may = self.may(operation, resource);
+    pub(crate) fn allows_or_logs(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        let may = self.allows(operation, resource);
         if !may {
             self.note_denial(operation, resource);
         }
@@ -44,12 +44,12 @@ impl Rights {
     }
 
     pub(crate) fn sees_topic(&self, name: &str) -> bool {
-        self.may(Operation::Describe, Resource::Topic(name))
+        self.allows(Operation::Describe, Resource::Topic(name))
     }
 
     pub(crate) fn may_create(&self, topic: &str) -> bool {
-        self.may(Operation::Create, Resource::Cluster)
-            || self.check(Operation::Create, Resource::Topic(topic))
+        self.allows(Operation::Create, Resource::Cluster)
+            || self.allows_or_logs(Operation::Create, Resource::Topic(topic))
     }
 
     pub(crate) fn may_write_somewhere(&self) -> bool {
@@ -64,7 +64,7 @@ impl Rights {
     pub(crate) fn narrow(&self, bits: &mut i32, resource: Resource<'_>) {
         for operation in (0..31).filter_map(Operation::numbered) {
             let bit = 1 << operation as i8;
-            if *bits & bit != 0 && !self.may(operation, resource) {
+            if *bits & bit != 0 && !self.allows(operation, resource) {
                 *bits &= !bit;
             }
         }
@@ -72,7 +72,7 @@ impl Rights {
 
     /// A client that may not describe the cluster is shown none of its operations.
     pub(crate) fn narrow_for_cluster(&self, bits: &mut i32) {
-        if *bits > 0 && !self.may(Operation::Describe, Resource::Cluster) {
+        if *bits > 0 && !self.allows(Operation::Describe, Resource::Cluster) {
             *bits = 0;
         }
         self.narrow(bits, Resource::Cluster);

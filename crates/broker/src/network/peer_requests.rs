@@ -37,9 +37,12 @@ impl PeerRequestHandler {
         let Ok((seen, request)) = postcard::from_bytes::<(i64, PeerRequest)>(request) else {
             return reply::<()>(Err(ErrorCode::UnsupportedVersion));
         };
-        if tokio::time::timeout(env.settings.cluster_lease, catalog.reach(Offset(seen)))
-            .await
-            .is_err()
+        if tokio::time::timeout(
+            env.settings.cluster_lease,
+            catalog.wait_until_applied(Offset(seen)),
+        )
+        .await
+        .is_err()
         {
             return reply::<()>(Err(ErrorCode::NotLeaderOrFollower));
         }

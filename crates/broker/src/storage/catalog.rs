@@ -95,7 +95,7 @@ impl Catalog {
     }
 
     /// Waits until the log has been applied up to `end`.
-    pub(crate) async fn reach(&self, end: Offset) {
+    pub(crate) async fn wait_until_applied(&self, end: Offset) {
         let _ = self.applied.subscribe().wait_for(|reached| *reached >= end).await;
     }
 

@@ -5,8 +5,8 @@ use super::definition::*;
 pub const GROUP: &[Definition] = &[
     int("consumer.assignment.interval.ms").or("1000").min(0).inherits(&[("group.consumer.assignment.interval.ms", 1)]),
     boolean("consumer.assignor.offload.enable").or("true").hidden().inherits(&[("group.consumer.assignor.offload.enable", 1)]),
-    int("consumer.heartbeat.interval.ms").or("250").min(1).inherits(&[("group.consumer.heartbeat.interval.ms", 1)]).doc("How often the group's KIP-848 members send a heartbeat. A value that is set is used as it is."),
-    int("consumer.session.timeout.ms").or("45000").min(1).inherits(&[("group.consumer.session.timeout.ms", 1)]).doc("How long one of the group's KIP-848 members may be silent before it is removed."),
+    int("consumer.heartbeat.interval.ms").or("250").min(1).inherits(&[("group.consumer.heartbeat.interval.ms", 1)]).doc("How often the group's KIP-848 members send a heartbeat. If you set it, the broker uses your value unchanged."),
+    int("consumer.session.timeout.ms").or("45000").min(1).inherits(&[("group.consumer.session.timeout.ms", 1)]).doc("How long one of the group's KIP-848 members may go without a heartbeat before it is removed."),
     boolean("errors.deadletterqueue.copy.record.enable").or("false"),
     string("errors.deadletterqueue.topic.name").or("").rule(Rule::DeadLetterTopic),
     int("share.assignment.interval.ms").or("1000").min(0).inherits(&[("group.share.assignment.interval.ms", 1)]),

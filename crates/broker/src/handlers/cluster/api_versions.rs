@@ -12,14 +12,14 @@ use clattering_protocol::{
     COMMAND_LINE_SOFTWARE, ErrorCode, HTTP_ADDRESS_TAG, NO_MAJORITY_TAG, ServedApi,
 };
 
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, whole};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, top_level_error};
 use crate::handlers::APIS;
 
 /// These features are KIP-848 and KIP-890. A client that sees the second no longer sends
 /// AddPartitionsToTxn.
 const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
-whole!(ApiVersionsRequest);
+top_level_error!(ApiVersionsRequest);
 
 impl Api for ApiVersionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;

@@ -6,13 +6,13 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use clattering_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, authorized_operations, whole};
+use crate::api::{Api, Authorized, Call, Gate, authorized_operations, top_level_error};
 use crate::handlers::brokers::Brokers;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
-whole!(DescribeClusterRequest);
+top_level_error!(DescribeClusterRequest);
 
 impl Api for DescribeClusterRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;

@@ -10,12 +10,12 @@ use clattering_protocol::messages::describe_log_dirs_response::{
 };
 use clattering_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 use crate::runtime::blocking;
 use crate::storage::measure_volume;
 
 // Before version 3, only a directory can have an error.
-whole!(DescribeLogDirsRequest, |_version, reply| {
+top_level_error!(DescribeLogDirsRequest, |_version, reply| {
     let directory = DescribeLogDirsResult::default().with_error_code(reply.error_code);
     reply.with_results(vec![directory])
 });

@@ -12,11 +12,11 @@ use clattering_protocol::messages::describe_quorum_response::{
 use clattering_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 use futures_util::future::join_all;
 
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 use crate::handlers::brokers::Brokers;
 use crate::services::peers::PeerRequest;
 
-whole!(DescribeQuorumRequest);
+top_level_error!(DescribeQuorumRequest);
 
 impl Api for DescribeQuorumRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;

@@ -6,9 +6,9 @@ use clattering_metadata::Operation::DescribeConfigs;
 use clattering_metadata::Resource::Cluster;
 use clattering_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 
-whole!(ListConfigResourcesRequest);
+top_level_error!(ListConfigResourcesRequest);
 
 impl Api for ListConfigResourcesRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;

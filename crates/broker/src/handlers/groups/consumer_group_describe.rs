@@ -27,7 +27,7 @@ impl Api for ConsumerGroupDescribeRequest {
                     group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
                 let sees_all = shares
                     .flat_map(|share| &share.topic_partitions)
-                    .all(|topic| rights.check(Describe, Topic(&topic.topic_name)));
+                    .all(|topic| rights.allows_or_logs(Describe, Topic(&topic.topic_name)));
                 if !sees_all {
                     let message = "The group has a topic that this client may not describe.";
                     *group = DescribedGroup::default()

@@ -10,9 +10,11 @@ use clattering_protocol::messages::{
 };
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, topic_denied, whole};
+use crate::api::{
+    Api, Authorized, Call, Gate, Scheduling, SelectorKind, top_level_error, topic_denied,
+};
 
-whole!(ConsumerGroupHeartbeatRequest, group: group_id);
+top_level_error!(ConsumerGroupHeartbeatRequest, group: group_id);
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -23,7 +25,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         let gate = gate.require(Read, |it| Group(&it.group_id))?;
         let mut names = gate.request.subscribed_topic_names.iter().flatten();
-        let may = names.all(|name| gate.rights.check(Describe, Topic(name)));
+        let may = names.all(|name| gate.rights.allows_or_logs(Describe, Topic(name)));
         if may { Ok(gate) } else { gate.refuse(topic_denied()) }
     }
 

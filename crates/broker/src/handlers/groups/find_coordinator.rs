@@ -32,7 +32,8 @@ impl Api for FindCoordinatorRequest {
             return gate.require(operation, |it| resource(&it.key));
         }
         let keys = &mut gate.request.coordinator_keys;
-        let denied = keys.extract_if(.., |key| !gate.rights.check(operation, resource(key)));
+        let denied =
+            keys.extract_if(.., |key| !gate.rights.allows_or_logs(operation, resource(key)));
         let denied = Self::default().with_coordinator_keys(denied.collect());
         let refusal = denied.refusal(gate.version, code_for(resource("")));
         if keys.is_empty() {

@@ -68,6 +68,7 @@ pub(in crate::handlers) fn forward_to<'a>(
     let caller = Caller {
         is_reconnected: is_heartbeat && !client.has_sent_heartbeat.swap(true, Relaxed),
         round_trip: round_trip.unwrap_or_default(),
+        // This is a placeholder, as the driver gives each request its ticket.
         ticket: Ticket(0),
         version,
         client_id: call.client_id.clone(),

@@ -8,9 +8,9 @@ use clattering_metadata::Resource::Group;
 use clattering_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, whole};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, top_level_error};
 
-whole!(HeartbeatRequest, group: group_id);
+top_level_error!(HeartbeatRequest, group: group_id);
 
 impl Api for HeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;

@@ -9,9 +9,9 @@ use clattering_protocol::StrBytes;
 use clattering_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, SelectorKind, whole};
+use crate::api::{Api, Authorized, Call, Gate, SelectorKind, top_level_error};
 
-whole!(JoinGroupRequest, group: group_id,
+top_level_error!(JoinGroupRequest, group: group_id,
     |version, reply| reply.with_protocol_name((version < 7).then(StrBytes::default)));
 
 impl Api for JoinGroupRequest {

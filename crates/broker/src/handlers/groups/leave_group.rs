@@ -8,9 +8,9 @@ use clattering_metadata::Resource::Group;
 use clattering_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, whole};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, top_level_error};
 
-whole!(LeaveGroupRequest, group: group_id);
+top_level_error!(LeaveGroupRequest, group: group_id);
 
 impl Api for LeaveGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;

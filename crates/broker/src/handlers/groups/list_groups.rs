@@ -8,17 +8,17 @@ use clattering_metadata::Resource::{Cluster, Group};
 use clattering_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::forward::{expect_response, forward_to};
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 
-whole!(ListGroupsRequest);
+top_level_error!(ListGroupsRequest);
 
 impl Api for ListGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         Ok(gate.amend(|reply, rights| {
-            if !rights.may(Describe, Cluster) {
-                reply.groups.retain(|group| rights.may(Describe, Group(&group.group_id)));
+            if !rights.allows(Describe, Cluster) {
+                reply.groups.retain(|group| rights.allows(Describe, Group(&group.group_id)));
             }
         }))
     }

@@ -10,9 +10,9 @@ use clattering_protocol::messages::{
 };
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, SelectorKind, topic_denied, whole};
+use crate::api::{Api, Authorized, Call, Gate, SelectorKind, top_level_error, topic_denied};
 
-whole!(OffsetDeleteRequest, group: group_id);
+top_level_error!(OffsetDeleteRequest, group: group_id);
 
 impl Api for OffsetDeleteRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -21,8 +21,10 @@ impl Api for OffsetDeleteRequest {
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         use offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
         let mut gate = gate.require(Delete, |it| Group(&it.group_id))?;
-        let denied =
-            gate.request.topics.extract_if(.., |it| !gate.rights.check(Read, Topic(&it.name)));
+        let denied = gate
+            .request
+            .topics
+            .extract_if(.., |it| !gate.rights.allows_or_logs(Read, Topic(&it.name)));
         let refused = denied.map(|topic| {
             let failed = OffsetDeleteResponsePartition::default().with_error_code(topic_denied());
             let partitions = topic

@@ -24,7 +24,9 @@ use crate::services::faults::{RequestPart, Selector};
 macro_rules! hide_offsets {
     ($topics:expr, $rights:ident, $are_named:expr) => {
         $topics.retain(|topic| $are_named || $rights.sees_topic(&topic.name));
-        for topic in $topics.iter_mut().filter(|it| !$rights.check(Describe, Topic(&it.name))) {
+        for topic in
+            $topics.iter_mut().filter(|it| !$rights.allows_or_logs(Describe, Topic(&it.name)))
+        {
             let unknown_id = ErrorCode::UnknownTopicId.code();
             for it in topic.partitions.iter_mut().filter(|it| it.error_code != unknown_id) {
                 (it.committed_offset, it.committed_leader_epoch) = (-1, -1);
@@ -48,7 +50,8 @@ impl Api for OffsetFetchRequest {
             ));
         }
         let groups = &mut gate.request.groups;
-        let denied = groups.extract_if(.., |it| !gate.rights.check(Describe, Group(&it.group_id)));
+        let denied =
+            groups.extract_if(.., |it| !gate.rights.allows_or_logs(Describe, Group(&it.group_id)));
         let denied = Self::default().with_groups(denied.collect());
         let refusal = denied.refusal(gate.version, code_for(Group("")));
         let named: Vec<_> = groups.iter().map(|group| group.topics.is_some()).collect();

@@ -8,9 +8,9 @@ use clattering_metadata::Resource::Group;
 use clattering_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::forward::{expect_response, forward};
-use crate::api::{Api, Authorized, Call, Gate, SelectorKind, whole};
+use crate::api::{Api, Authorized, Call, Gate, SelectorKind, top_level_error};
 
-whole!(SyncGroupRequest, group: group_id);
+top_level_error!(SyncGroupRequest, group: group_id);
 
 impl Api for SyncGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;

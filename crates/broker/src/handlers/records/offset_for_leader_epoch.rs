@@ -25,7 +25,7 @@ impl Api for OffsetForLeaderEpochRequest {
     const SELECTORS: &[SelectorKind] = &[SelectorKind::Topic, SelectorKind::Partition];
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
-        match gate.rights.may(ClusterAction, Cluster) {
+        match gate.rights.allows(ClusterAction, Cluster) {
             true => Ok(gate),
             false => gate.require_of_each(Describe),
         }

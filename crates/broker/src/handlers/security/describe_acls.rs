@@ -8,10 +8,10 @@ use clattering_protocol::DecodeError;
 use clattering_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 
 use super::check_acl_codes;
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 use crate::runtime::blocking;
 
-whole!(DescribeAclsRequest);
+top_level_error!(DescribeAclsRequest);
 
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;

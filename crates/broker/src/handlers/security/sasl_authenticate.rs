@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use clattering_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, whole};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, top_level_error};
 
-whole!(SaslAuthenticateRequest);
+top_level_error!(SaslAuthenticateRequest);
 
 impl Api for SaslAuthenticateRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;

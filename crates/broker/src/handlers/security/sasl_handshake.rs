@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use clattering_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, whole};
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, top_level_error};
 
-whole!(SaslHandshakeRequest);
+top_level_error!(SaslHandshakeRequest);
 
 impl Api for SaslHandshakeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;

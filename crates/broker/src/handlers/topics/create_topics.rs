@@ -22,12 +22,12 @@ impl Api for CreateTopicsRequest {
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         let gate = gate.amend(|reply, rights| {
             let created = reply.topics.iter_mut().filter(|topic| topic.error_code == 0);
-            for topic in created.filter(|it| !rights.may(DescribeConfigs, Topic(&it.name))) {
+            for topic in created.filter(|it| !rights.allows(DescribeConfigs, Topic(&it.name))) {
                 (topic.num_partitions, topic.replication_factor) = (-1, -1);
                 (topic.configs, topic.topic_config_error_code) = (Some(Vec::new()), topic_denied());
             }
         });
-        if gate.rights.may(Create, Cluster) {
+        if gate.rights.allows(Create, Cluster) {
             return Ok(gate);
         }
         // The handler refuses a repeated name, whoever sends it.

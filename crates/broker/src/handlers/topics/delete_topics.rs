@@ -41,9 +41,9 @@ fn deletion_refusal(
     id: Uuid,
 ) -> Option<DeletableTopicResult> {
     let known = name.or_else(|| Some(&rights.topics.with_id(TopicId(id))?.wire_name))?;
-    let (name, error) = if name.is_some() && !rights.check(Describe, Topic(known)) {
+    let (name, error) = if name.is_some() && !rights.allows_or_logs(Describe, Topic(known)) {
         (name, ErrorCode::TopicAuthorizationFailed)
-    } else if rights.check(Delete, Topic(known)) {
+    } else if rights.allows_or_logs(Delete, Topic(known)) {
         return None;
     } else if rights.topics.named(known).is_none() {
         (name, ErrorCode::UnknownTopicOrPartition)

@@ -8,9 +8,9 @@ use clattering_protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
 };
 
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 
-whole!(ListPartitionReassignmentsRequest);
+top_level_error!(ListPartitionReassignmentsRequest);
 
 impl Api for ListPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;

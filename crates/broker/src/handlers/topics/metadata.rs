@@ -48,7 +48,11 @@ impl Api for MetadataRequest {
             // Names beside ids are not looked up, so nothing is created.
             Some(_) => gate.amend(|reply, rights| {
                 for topic in reply.topics.iter_mut().filter(|topic| topic.error_code == 0) {
-                    if !topic.name.as_ref().is_some_and(|it| rights.check(Describe, Topic(it))) {
+                    if !topic
+                        .name
+                        .as_ref()
+                        .is_some_and(|it| rights.allows_or_logs(Describe, Topic(it)))
+                    {
                         *topic = denied(None).with_topic_id(topic.topic_id);
                     }
                 }
@@ -229,7 +233,7 @@ fn by_name(mut gate: Gate<'_, MetadataRequest>) -> Gate<'_, MetadataRequest> {
     let rights = &gate.rights;
     let creates = gate.request.allow_auto_topic_creation && rights.creates_on_demand();
     let is_allowed = |name: &TopicName| {
-        rights.check(Describe, Topic(name))
+        rights.allows_or_logs(Describe, Topic(name))
             && (!creates || rights.topics.named(name).is_some() || rights.may_create(name))
     };
     let asked = gate.request.topics.get_or_insert_default();

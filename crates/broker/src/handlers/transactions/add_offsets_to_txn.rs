@@ -9,12 +9,12 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::common::{fencing_code, id_and_epoch, offsets_partition};
-use crate::api::{Api, Authorized, Call, Gate, SelectorKind, whole};
+use crate::api::{Api, Authorized, Call, Gate, SelectorKind, top_level_error};
 
 /// Older versions know a fenced producer's error by another name (KIP-588).
 const FIRST_VERSION_WITH_FENCING_ERROR: i16 = 2;
 
-whole!(AddOffsetsToTxnRequest, group: group_id);
+top_level_error!(AddOffsetsToTxnRequest, group: group_id);
 
 impl Api for AddOffsetsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;

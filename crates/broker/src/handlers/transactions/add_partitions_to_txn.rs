@@ -37,13 +37,13 @@ impl Api for AddPartitionsToTxnRequest {
         // These versions are for brokers.
         if gate.version >= 4 {
             let reply = AddPartitionsToTxnResponse::default().with_error_code(code_for(Cluster));
-            let may = gate.rights.check(ClusterAction, Cluster);
+            let may = gate.rights.allows_or_logs(ClusterAction, Cluster);
             return if may { Ok(gate) } else { gate.reply(reply) };
         }
         let gate = gate.require(Write, |it| TransactionalId(&it.v3_and_below_transactional_id))?;
         let may_write = |name: &str| {
             ![CONSUMER_OFFSETS, TRANSACTION_STATE].contains(&name)
-                && gate.rights.check(Write, Topic(name))
+                && gate.rights.allows_or_logs(Write, Topic(name))
         };
         if gate.request.v3_and_below_topics.iter().all(|topic| may_write(&topic.name)) {
             return Ok(gate);

@@ -8,14 +8,14 @@ use clattering_metadata::Resource::TransactionalId;
 use clattering_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
 use super::common::{fencing_code, id_and_epoch, renew};
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 
 /// Older versions know a fenced producer's error by another name (KIP-588).
 const FIRST_VERSION_WITH_FENCING_ERROR: i16 = 2;
 /// From this version on, ending a transaction raises the producer's epoch (KIP-890).
 const FIRST_BUMPING_VERSION: i16 = 5;
 
-whole!(EndTxnRequest);
+top_level_error!(EndTxnRequest);
 
 impl Api for EndTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;

@@ -10,18 +10,18 @@ use clattering_protocol::messages::{InitProducerIdRequest, InitProducerIdRespons
 use clattering_records::ProducerEpoch;
 
 use super::common::{fencing_code, id_and_epoch, renew};
-use crate::api::{Api, Authorized, Call, Gate, code_for, whole};
+use crate::api::{Api, Authorized, Call, Gate, code_for, top_level_error};
 
 const FIRST_VERSION_WITH_FENCING_ERROR: i16 = 4;
 
-whole!(InitProducerIdRequest, |_version, reply| reply.with_producer_epoch(-1));
+top_level_error!(InitProducerIdRequest, |_version, reply| reply.with_producer_epoch(-1));
 
 impl Api for InitProducerIdRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         match &gate.request.transactional_id {
-            Some(id) if gate.rights.check(Write, TransactionalId(id)) => Ok(gate),
+            Some(id) if gate.rights.allows_or_logs(Write, TransactionalId(id)) => Ok(gate),
             Some(_) => gate.refuse(code_for(TransactionalId(""))),
             None if gate.rights.may_write_somewhere() => Ok(gate),
             None => gate.require(IdempotentWrite, |_| Cluster),

@@ -7,10 +7,10 @@ use clattering_metadata::Operation::Describe;
 use clattering_metadata::Resource::TransactionalId;
 use clattering_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse};
 
-use crate::api::{Api, Authorized, Call, Gate, whole};
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 use crate::services::transactions::ask_coordinator;
 
-whole!(ListTransactionsRequest);
+top_level_error!(ListTransactionsRequest);
 
 impl Api for ListTransactionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -19,7 +19,7 @@ impl Api for ListTransactionsRequest {
         Ok(gate.amend(|reply, rights| {
             reply
                 .transaction_states
-                .retain(|it| rights.may(Describe, TransactionalId(&it.transactional_id)));
+                .retain(|it| rights.allows(Describe, TransactionalId(&it.transactional_id)));
         }))
     }
 

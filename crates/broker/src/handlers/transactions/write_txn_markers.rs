@@ -20,7 +20,7 @@ impl Api for WriteTxnMarkersRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=2;
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
-        match gate.rights.may(ClusterAction, Cluster) {
+        match gate.rights.allows(ClusterAction, Cluster) {
             true => Ok(gate),
             false => gate.require(Alter, |_| Cluster),
         }

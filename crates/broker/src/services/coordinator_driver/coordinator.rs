@@ -43,7 +43,7 @@ struct State<M: StateMachine> {
     machine: M,
     /// This counts the state machines that have been unloaded, so that a handle can tell if its own
     /// has.
-    loads: u64,
+    unloads: u64,
     log: StateLog,
     unanswered: HashMap<Ticket, oneshot::Sender<(M::Response, WriteStatus)>>,
     next_ticket: u64,
@@ -69,7 +69,7 @@ impl<M: StateMachine> CoordinatorHandle<M> {
     /// Does nothing if the coordinator has been loaded anew since.
     pub(crate) fn operate<T>(&self, act: impl FnOnce(&mut M, Timestamp) -> T) -> Option<T> {
         self.coordinator.change(|state, now, _| {
-            (state.loads == self.number).then(|| act(&mut state.machine, now))
+            (state.unloads == self.number).then(|| act(&mut state.machine, now))
         })
     }
 }
@@ -83,7 +83,7 @@ impl<M: StateMachine> Coordinator<M> {
     ) -> Arc<Self> {
         let state = State {
             machine: M::new(driver),
-            loads: 0,
+            unloads: 0,
             log: StateLog::new(partition.log.clone(), partition.leadership.epoch),
             unanswered: HashMap::new(),
             next_ticket: 0,
@@ -145,7 +145,7 @@ impl<M: StateMachine> Coordinator<M> {
     fn unload(self: &Arc<Self>) {
         self.change(|state, _, _| {
             state.machine.unload();
-            state.loads += 1;
+            state.unloads += 1;
         });
     }
 
@@ -189,7 +189,7 @@ impl<M: StateMachine> Coordinator<M> {
         }
         let awaited: Vec<_> =
             output.events.iter().map(|it| state.write(M::awaited_by(it))).collect();
-        let number = state.loads;
+        let number = state.unloads;
         drop(state);
         if needs_task {
             self.changed.notify_one();

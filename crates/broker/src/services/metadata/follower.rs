@@ -1,4 +1,4 @@
-//! Keeps the catalog and the coordinators in step with the metadata log and the roster.
+//! Keeps the catalog and the coordinators in step with the metadata log and the shards' leaders.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -109,7 +109,7 @@ impl MetadataWriter {
                 && let Ok(end) =
                     self.peers.ask(leader, PeerRequest::MetadataEnd { as_leader: true }).await
             {
-                self.catalog.reach(Offset(end)).await;
+                self.catalog.wait_until_applied(Offset(end)).await;
                 return leader;
             }
             sleep(RETRY).await;
@@ -120,7 +120,7 @@ impl MetadataWriter {
     /// answered finds it wherever it goes next.
     async fn wait_until_applied_everywhere(self: &Arc<Self>, end: Offset) {
         let lease = self.env.settings.cluster_lease;
-        let _ = timeout(lease * TIMEOUT_IN_LEASES, self.catalog.reach(end)).await;
+        let _ = timeout(lease * TIMEOUT_IN_LEASES, self.catalog.wait_until_applied(end)).await;
         let request = || PeerRequest::MetadataEnd { as_leader: false };
         let asked =
             self.peers.live().into_iter().map(|peer| self.peers.ask::<i64>(peer, request()));

@@ -1,7 +1,7 @@
 //! The other brokers of a cluster. A broker alone has none, and asks only itself.
 //!
-//! A request carries how much of the metadata log its sender has seen, and waits until the receiver
-//! has applied that much. So a topic that the receiver does not know has been deleted.
+//! A request to another node carries how much of the metadata log its sender has seen, and waits until
+//! the receiver has applied that much. So a topic that the receiver does not know has been deleted.
 
 mod majority;
 pub(crate) mod messages;

@@ -30,7 +30,7 @@ impl MarkerWriter {
     /// Returns a partition's leader and the offset of the producer's last marker there, unless this
     /// node is the leader. A marker that the network delays could end a later transaction, so it is
     /// written only if no other has come since.
-    async fn guard_elsewhere(
+    async fn remote_last_marker(
         self: &Arc<Self>,
         (topic, index): (&str, i32),
         marker: Marker,
@@ -127,7 +127,7 @@ impl MarkerWriter {
         let mut pause = MARKER_RETRY[0];
         loop {
             let guards =
-                join_all(unmarked.iter().map(|&it| self.guard_elsewhere(it, marker))).await;
+                join_all(unmarked.iter().map(|&it| self.remote_last_marker(it, marker))).await;
             // This runs under the coordinator's lock, since after a reload the marker could end a later
             // transaction.
             let writes = source.operate(|_, _| {

@@ -89,7 +89,7 @@ impl Api for FetchRequest {
         clearance: Clearance,
     ) -> Start<'_, FetchResponse, impl Future<Output = Fetched> + Send> {
         let is_direct = !clearance.is_amended && may_use_session(&call, &request);
-        // A session takes its snapshot for authorized, so it must be the one whose ACLs were applied.
+        // A session assumes that its partitions passed the ACLs, so it gets the snapshot that was checked.
         let topics = clearance.topics.unwrap_or_else(|| call.topics());
         let session =
             FetchState::of(call.client).session.lock().take_if(|it| it.id == request.session_id);
@@ -110,7 +110,7 @@ impl Api for FetchRequest {
 
 fn authorize_partitions(gate: Gate<'_, FetchRequest>) -> Authorized<'_, FetchRequest> {
     if is_from_a_replica(&gate.request) {
-        let may = gate.rights.check(ClusterAction, Cluster);
+        let may = gate.rights.allows_or_logs(ClusterAction, Cluster);
         return if may { Ok(gate) } else { gate.refuse(topic_denied()) };
     }
     // The allowed partitions still wait, or one denied topic would make a consumer spin.

@@ -49,7 +49,7 @@ impl Api for ProduceRequest {
         let mut batches = partitions.filter_map(|it| BatchHeader::parse(it.records.as_ref()?).ok());
         let id = gate.request.transactional_id.as_ref();
         if batches.any(|batch| batch.is_transactional())
-            && !id.is_some_and(|id| gate.rights.check(Write, TransactionalId(id)))
+            && !id.is_some_and(|id| gate.rights.allows_or_logs(Write, TransactionalId(id)))
         {
             return gate.refuse(code_for(TransactionalId("")));
         }
