@@ -67,6 +67,8 @@ fn a_rolling_restart_reaches_no_application() {
                 cluster.node(id).stop();
                 group.assert_delivers(&members);
                 cluster.node(id).restart();
+                // The manual's rolling restart waits for this, as clients reconnect only to a leader.
+                cluster.await_balance(id, "steady", 3);
             }
         }));
         is_over.store(true, Relaxed);
