@@ -180,8 +180,8 @@ impl Partition {
     }
 
     /// Returns the aborted transactions that overlap `offsets`, which must lie below the last
-    /// stable one. A reader needs [`LocatedBatches::aborted`], as this list may have shrunk since
-    /// its read.
+    /// stable one. A reader needs [`aborted`](crate::LocatedBatches::aborted), as this list may
+    /// have shrunk since its read.
     pub fn aborted_in(&self, offsets: Range<Offset>) -> Vec<AbortedTransaction> {
         self.state.lock().log.transactions.aborted_in(offsets)
     }
