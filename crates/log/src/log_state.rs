@@ -143,8 +143,15 @@ impl LogState {
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        let started = self.epochs.partition_point(|&(_, start)| start <= offset);
-        self.epochs[..started].last().map(|&(epoch, _)| epoch)
+        self.epoch_with_end_at(offset).map(|(epoch, _)| epoch)
+    }
+
+    /// Returns the epoch that wrote `offset`, and the offset after that epoch's last record so far.
+    pub fn epoch_with_end_at(&self, offset: Offset) -> Option<(LeaderEpoch, Offset)> {
+        let (started, later) =
+            self.epochs.split_at(self.epochs.partition_point(|&(_, start)| start <= offset));
+        let end = later.first().map_or_else(|| self.view().high_watermark, |&(_, start)| start);
+        Some((started.last()?.0, end))
     }
 
     pub fn end_of_epoch(

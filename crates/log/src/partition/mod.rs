@@ -179,6 +179,11 @@ impl Partition {
         self.state.lock().log.producers.active()
     }
 
+    /// Returns whether the partition knows which sequence number the producer must send next.
+    pub fn knows_producer(&self, id: ProducerId) -> bool {
+        self.state.lock().producer(id).is_some()
+    }
+
     /// Returns the aborted transactions that overlap `offsets`, which must lie below the last
     /// stable one. A reader needs [`aborted`](crate::LocatedBatches::aborted), as this list may
     /// have shrunk since its read.

@@ -96,7 +96,7 @@ pub(super) struct State {
     queued: VecDeque<PendingWrite>,
     next_expiry_check: Timestamp,
     producer_count: ProducerCount,
-    /// What compaction or the scan has found. Reads are verified while this is set.
+    /// What a read, compaction or the scan has found.
     pub found_damage: Option<Box<StorageError>>,
     pub publish_times: Option<Box<PublishTimes>>,
 }

@@ -60,6 +60,11 @@ impl<'a> Cursor<'a> {
         Batch::parse(&self.window).map(Some).map_err(|cause| self.damage(cause))
     }
 
+    /// Returns the bytes from the cursor on that have been read already.
+    pub fn buffered(&self) -> Bytes {
+        self.window.clone()
+    }
+
     /// Steps over the batch here, whose header is given.
     pub fn skip(&mut self, header: &BatchHeader) {
         self.skip_bytes(header.size());

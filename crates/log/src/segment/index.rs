@@ -43,10 +43,6 @@ impl Index {
         self.last_where(|entry| entry.base_offset <= offset)
     }
 
-    pub fn before_position(&self, position: u64) -> u64 {
-        self.last_where(|entry| entry.position <= position)
-    }
-
     pub fn before_time(&self, time: Timestamp) -> u64 {
         self.last_where(|entry| entry.newest_before < time)
     }

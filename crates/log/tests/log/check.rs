@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use clattering_log::*;
-use clattering_records::{Offset, Timestamp, split};
+use clattering_records::{BatchHeader, Offset, Timestamp, split};
 
 use crate::rig::*;
 
@@ -141,26 +141,38 @@ fn segments_without_an_owner_are_reported_and_left() {
 }
 
 #[test]
-fn once_the_scan_has_found_damage_no_read_returns_it_or_skips_it() {
+fn no_read_returns_a_damaged_batch_or_skips_it() {
     let (rig, size) = (Rig::new(), batch("0").size());
     VALUES.iter().for_each(|value| _ = rig.write(batch(value)));
     let intact = rig.stop();
     let whole = read_file(&intact, segment(0));
-    // No checksum covers the leader epoch.
-    let flips = (0..size).filter(|at| !(12..16).contains(at)).flat_map(|at| [(at, 1), (at, 0x80)]);
-    for (at, bit) in flips {
+    for (at, bit) in (0..size).flat_map(|at| [(at, 1), (at, 0x80)]) {
         let (fs, mut damaged) = (intact.after_kill(), whole.clone());
         damaged[2 * size + at] ^= bit;
         write_file(&fs, segment(0), &damaged);
         let partition = Rig::on(fs);
         let partition = &partition.partition;
-        assert!(partition.scan_from(Offset(0)).is_err(), "byte {at}");
         let limit = ReadLimit { max_bytes: 4 * size + 10, at_least_one: true };
         let read = |from| {
             partition.locate(Offset(from), limit).map(|it| it.cut_at_the_limit().read().unwrap())
         };
-        assert_eq!(read(0).unwrap(), whole[..2 * size], "byte {at}");
+        // No checksum covers the leader epoch, but the partition knows its right value.
+        if (12..16).contains(&at) {
+            assert_eq!(read(0).unwrap(), whole[..4 * size + 10], "byte {at}");
+            assert!(partition.extent(&partition.locate(Offset(0), limit).unwrap()).is_none());
+            continue;
+        }
+        let sent = read(0).unwrap();
+        assert_eq!(sent[..2 * size], whole[..2 * size], "byte {at}");
+        // A batch whose length has grown beyond the limit is cut, and no client decodes a cut batch.
+        let rest = &sent[2 * size..];
+        assert!(
+            rest.is_empty() || BatchHeader::parse(rest).unwrap().size() > rest.len(),
+            "byte {at}"
+        );
         assert!(matches!(read(2), Err(ReadError::Storage(_))), "byte {at}");
+        assert!(partition.storage_error().is_some(), "byte {at}");
+        assert!(partition.scan_from(Offset(0)).is_err(), "byte {at}");
         if at >= 61 {
             assert_eq!(split(read(3).unwrap()).count(), 3, "byte {at}");
         }

@@ -1,5 +1,6 @@
 //! The read path. A read blocks, but holds no lock that appends need while it does I/O. It sees
-//! only the batches of one [`View`], and no segment is removed or replaced while it searches.
+//! only the batches of one [`View`], and no segment is removed or replaced while it searches. It
+//! verifies every batch that it returns.
 
 pub(crate) mod by_timestamp;
 pub(crate) mod publish_times;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
-use clattering_records::{Batch, Offset, Timestamp, split};
+use clattering_records::{Batch, BatchHeader, Offset, Timestamp, split};
 use tracing::warn;
 
 use super::state::Status;
@@ -42,6 +43,10 @@ pub struct LocatedBatches {
     range: Option<(Arc<SegmentFile>, Range<u64>)>,
     /// How much of the next batch the limit has room for.
     partial_batch_bytes: u64,
+    /// The first bytes of a short range, which verifying it has read already.
+    buffered: Bytes,
+    /// The right header of each batch whose leader epoch is damaged, by its position in the range.
+    corrections: Vec<(usize, BatchHeader)>,
 }
 
 impl LocatedBatches {
@@ -61,9 +66,15 @@ impl LocatedBatches {
 
     /// Reads the batches. This call blocks, unless the size is 0.
     pub fn read(&self) -> Result<Bytes, StorageError> {
+        if self.buffered.len() >= self.size() && self.corrections.is_empty() {
+            return Ok(self.buffered.slice(..self.size()));
+        }
         let mut bytes = vec![0; self.size()];
         if let Some((segment, range)) = &self.range {
             segment.file.read_at(&mut bytes, range.start).during("read", &segment.path)?;
+        }
+        for (at, header) in &self.corrections {
+            bytes[*at..][..BatchHeader::SIZE].copy_from_slice(&header.encode());
         }
         Ok(bytes.into())
     }
@@ -101,7 +112,7 @@ impl Partition {
     /// Returns the batches as a range of a file, for `sendfile`. Returns `None` if they must be
     /// [`read`](LocatedBatches::read) instead.
     pub fn extent(&self, located: &LocatedBatches) -> Option<Extent> {
-        let (segment, range) = located.range.clone()?;
+        let (segment, range) = located.range.clone().filter(|_| located.corrections.is_empty())?;
         let _pin = self.shared.files.pin(&segment)?;
         segment.file.is_cached(range.clone()).then_some(Extent { segment, range, _pin })
     }
@@ -159,21 +170,20 @@ impl Partition {
             aborted: Vec::new(),
             range: None,
             partial_batch_bytes: 0,
+            buffered: Bytes::new(),
+            corrections: Vec::new(),
         };
         let Some(open) = self.next_segment(from, shown, |_| true)? else {
             return Ok((located, from));
         };
-        let first = self.batch_holding(&open, from)?;
+        let note_damage = |failure: &ReadError| self.note_read_failure(failure);
+        let first = self.batch_holding(&open, from).inspect_err(note_damage)?;
         located.position = open.segment.start_position + first.start;
         let least = if limit.at_least_one { first.end } else { first.start };
         let reach = first.start.saturating_add(limit.max_bytes as u64).max(least);
-        let (end, next) = if self.state.lock().found_damage.is_some() {
-            self.last_verified_boundary(&open, from, first.start..reach)?
-        } else {
-            let (end, left_out) = self.last_boundary(&open, first.start, reach)?;
-            located.partial_batch_bytes = reach.min(open.segment.size) - end;
-            (end, left_out.unwrap_or(open.segment.next_offset))
-        };
+        let (end, next) = self
+            .verify_range(&open, from, first.start..reach, &mut located)
+            .inspect_err(note_damage)?;
         located.range = (end > first.start).then_some((open.file, first.start..end));
         Ok((located, next.min(shown.high_watermark)))
     }
@@ -272,23 +282,6 @@ impl Partition {
         let header = cursor.seek(|header, _| header.next_offset() > offset)?;
         let header = header.ok_or_else(|| cursor.damage(format!("offset {offset} is missing")))?;
         Ok(cursor.position()..cursor.position() + header.size() as u64)
-    }
-
-    /// Returns the last position from `start` up to `limit` at which a batch ends, and the offset
-    /// of the batch that follows there.
-    fn last_boundary(
-        &self,
-        open: &OpenSegment,
-        start: u64,
-        limit: u64,
-    ) -> Result<(u64, Option<Offset>), ReadError> {
-        if limit >= open.segment.size {
-            return Ok((open.segment.size, None));
-        }
-        let near = self.index(open)?.before_position(limit).max(start);
-        let mut cursor = open.cursor(near, SEEK_WINDOW_BYTES);
-        let left_out = cursor.seek(|_, end| end > limit)?;
-        Ok((cursor.position(), left_out.map(|header| header.base_offset())))
     }
 
     pub(super) fn index(&self, open: &OpenSegment) -> Result<Arc<Index>, ReadError> {
