@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::RefusedBatches;
 use super::round_trip::RoundTrip;
 use crate::services::Services;
 use crate::services::groups::MemberKey;
@@ -37,6 +38,7 @@ pub(crate) struct Client {
     /// This is true once the connection has sent a ConsumerGroupHeartbeat.
     pub has_sent_heartbeat: AtomicBool,
     pub round_trip: Mutex<RoundTrip>,
+    pub refused_batches: Arc<Mutex<RefusedBatches>>,
     /// This is true without TLS, when records can be sent straight from their files.
     pub has_bare_socket: bool,
     /// The Fetch handler keeps its session here, in a type of its own.
@@ -64,6 +66,7 @@ impl Client {
             member: Mutex::default(),
             has_sent_heartbeat: AtomicBool::new(false),
             round_trip: Mutex::default(),
+            refused_batches: Arc::default(),
             has_bare_socket,
             fetch_state: OnceLock::new(),
         }

@@ -5,6 +5,7 @@ pub(crate) mod authorized_operations;
 mod call;
 mod client;
 mod error_form;
+mod refused_batches;
 mod reply;
 mod rights;
 mod round_trip;
@@ -24,6 +25,7 @@ pub(crate) use self::client::Client;
 pub(crate) use self::error_form::{
     Divisible, ErrorForm, added, by_item, by_partition, top_level_error,
 };
+pub(crate) use self::refused_batches::RefusedBatches;
 pub(crate) use self::reply::{Chunk, Encoder, Envelope, Outgoing, Reply, RequestError};
 pub(crate) use self::rights::Rights;
 use crate::storage::Topics;

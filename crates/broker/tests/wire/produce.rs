@@ -1,7 +1,7 @@
 use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId};
-use clattering_test_support::eventually;
 use clattering_test_support::requests::*;
+use clattering_test_support::{Connection, eventually};
 
 use crate::support::TestBroker;
 
@@ -98,10 +98,14 @@ fn new_producer(broker: &TestBroker) -> ProducerId {
 
 /// Sends a batch of one record, whose value is its sequence, and returns the error code.
 fn send_sequence(broker: &TestBroker, id: ProducerId, base_sequence: i32) -> i16 {
+    send_sequence_on(&mut broker.connect(), id, base_sequence)
+}
+
+fn send_sequence_on(connection: &mut Connection, id: ProducerId, base_sequence: i32) -> i16 {
     let producer = Producer { id, epoch: ProducerEpoch(0), base_sequence };
     let builder = BatchBuilder::new(Codec::None).producer(producer);
     let request = produce("t", 0, build(builder, &[&base_sequence.to_string()]));
-    broker.connect().call(9, &request).responses[0].partition_responses[0].error_code
+    connection.call(9, &request).responses[0].partition_responses[0].error_code
 }
 
 fn recreate_topic(broker: &TestBroker) {
@@ -150,4 +154,21 @@ fn a_first_batch_after_the_producer_has_expired_may_have_any_sequence() {
     let id = new_producer(&broker);
     assert_eq!(send_sequence(&broker, id, 0), STORED);
     eventually("the expiry", || (send_sequence(&broker, id, 7) == STORED).then_some(()));
+}
+
+#[test]
+fn a_first_batch_that_may_have_any_sequence_is_not_overtaken_either() {
+    let mut broker = TestBroker::start();
+    let id = new_producer(&broker);
+    assert_eq!(send_sequence(&broker, id, 0), STORED);
+    recreate_topic(&broker);
+    broker.lose_power_and_restart();
+    assert_eq!(broker.connect().call(5, &delete_topic("t")).responses[0].error_code, 0);
+
+    let mut connection = broker.connect();
+    assert_eq!(send_sequence_on(&mut connection, id, 1), ErrorCode::UnknownTopicOrPartition.code());
+    assert_eq!(broker.connect().call(7, &create_topic("t", 1)).topics[0].error_code, 0);
+    let codes = [2, 1, 2].map(|sequence| send_sequence_on(&mut connection, id, sequence));
+    assert_eq!(codes, [OUT_OF_ORDER, STORED, STORED]);
+    assert_eq!(connection.read("t", 0), ["1", "2"]);
 }

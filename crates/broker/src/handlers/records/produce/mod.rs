@@ -15,11 +15,12 @@ use clattering_protocol::messages::{ProduceRequest, ProduceResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::{BatchHeader, Codec, Offset, Refusal, RefusalKind, admit};
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 
 use self::verification::Verification;
 use crate::api::{
-    Api, Authorized, Call, Clearance, Encoder, Envelope, Gate, Outgoing, Reply, RequestError,
-    Scheduling, SelectorKind, Start, by_partition, code_for,
+    Api, Authorized, Call, Clearance, Encoder, Envelope, Gate, Outgoing, RefusedBatches, Reply,
+    RequestError, Scheduling, SelectorKind, Start, by_partition, code_for,
 };
 use crate::runtime::blocking;
 use crate::services::Services;
@@ -69,8 +70,9 @@ impl Api for ProduceRequest {
         let (topics, version) = (call.topics(), call.version);
         let verification = Verification::begin(&topics, version, &request);
         if verification.is_complete() && !is_costly(&topics, version, &request) {
+            let refused = &call.client.refused_batches;
             return Start::Running(
-                submit_all(call.services, &topics, &verification, version, request)
+                submit_all(call.services, &topics, &verification, refused, version, request)
                     .map(Reply::from),
             );
         }
@@ -106,7 +108,8 @@ async fn verify_and_submit(
     let mut verification = Verification::begin(&topics, version, &request);
     verification.complete(&call, request.transactional_id.as_ref()).await;
     let is_costly = is_costly(&topics, version, &request);
-    let submit = move || submit_all(&services, &topics, &verification, version, request);
+    let refused = call.client.refused_batches.clone();
+    let submit = move || submit_all(&services, &topics, &verification, &refused, version, request);
     if is_costly { blocking(submit).await } else { submit() }
 }
 
@@ -140,20 +143,30 @@ fn submit_all(
     services: &Services,
     topics: &Topics,
     verification: &Verification,
+    refused: &Mutex<RefusedBatches>,
     version: i16,
     request: ProduceRequest,
 ) -> impl Future<Output = ProduceResponse> + use<> {
-    let mut submitter =
-        Submitter { services, verification, version, acks: request.acks, record_errors: 0 };
+    let refused = &mut *refused.lock();
+    let mut submitter = Submitter {
+        services,
+        verification,
+        refused,
+        version,
+        acks: request.acks,
+        record_errors: 0,
+    };
     let submit_topic = |data: TopicProduceData| {
         let topic = find(topics, version, &data);
-        let partitions = data.partition_data.into_iter().map(|partition| {
-            let index = partition.index;
-            (index, topic.map_err(failure).and_then(|topic| submitter.submit(topic, partition)))
-        });
+        let name = || TopicRef::in_data_request(version, &data.name, data.topic_id);
+        let partitions = data
+            .partition_data
+            .into_iter()
+            .map(|partition| (partition.index, submitter.submit_in_order(topic, name, partition)));
+        let partitions: Vec<_> = partitions.collect();
         let response =
             TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
-        (response, partitions.collect::<Vec<_>>())
+        (response, partitions)
     };
     let submitted: Vec<_> = request.topic_data.into_iter().map(submit_topic).collect();
 
@@ -173,6 +186,7 @@ fn submit_all(
 struct Submitter<'a> {
     services: &'a Services,
     verification: &'a Verification,
+    refused: &'a mut RefusedBatches,
     version: i16,
     acks: i16,
     /// The response lists this many faulty records so far.
@@ -180,6 +194,33 @@ struct Submitter<'a> {
 }
 
 impl Submitter<'_> {
+    /// Submits a batch, unless it would overtake one that its producer has been told to retry.
+    fn submit_in_order(
+        &mut self,
+        topic: Result<&HostedTopic, ErrorCode>,
+        name: impl Fn() -> TopicRef,
+        data: PartitionProduceData,
+    ) -> Submitted {
+        let (clock, index) = (&self.services.env.clock, data.index);
+        let producer = data.records.as_ref().and_then(|it| BatchHeader::parse(it).ok()?.producer());
+        if !self.refused.is_empty()
+            && let Some(producer) = producer
+            && let Ok(partition) = topic.and_then(|topic| topic.partition(index))
+            && self.refused.is_overtaking(name(), index, producer, clock.monotonic())
+            && partition.leadership.leader == Some(self.services.env.id.0)
+            && !partition.log.knows_producer(producer.id)
+        {
+            return Err(failure(ErrorCode::OutOfOrderSequenceNumber));
+        }
+        let submitted = topic.map_err(failure).and_then(|topic| self.submit(topic, data));
+        if let (Err(response), Some(producer)) = (&submitted, producer)
+            && ErrorCode::try_from_code(response.error_code).is_some_and(|it| it.is_retriable())
+        {
+            self.refused.note(name(), index, producer, clock.monotonic());
+        }
+        submitted
+    }
+
     fn submit(&mut self, topic: &HostedTopic, data: PartitionProduceData) -> Submitted {
         let partition = topic.partition(data.index).map_err(failure)?;
         if !matches!(self.acks, -1..=1) {
