@@ -38,6 +38,12 @@ pub(crate) fn details(Rebalance { event, moved, .. }: &Rebalance) -> Vec<String>
                 .into(),
         );
     }
+    if let CauseKind::LeftConnected(interval) = cause.kind {
+        lines.push(format!(
+            "It stayed connected and gave no reason. It unsubscribed, or it had not polled for {}.",
+            words::duration(interval)
+        ));
+    }
     lines.push(outcome(event));
     if let Some((member, wait)) = timing.slowest.as_ref().filter(|(_, wait)| !wait.is_zero()) {
         lines.push(format!(

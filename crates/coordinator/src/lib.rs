@@ -37,6 +37,7 @@ pub use group::admin::intervention::InterventionError;
 pub use group::api::{Caller, Request, Response};
 pub use group::assignor::Assignor;
 pub use group::config::{GroupConfig, MigrationPolicy};
+pub use group::rebalance::awaited::{AwaitedMember, AwaitedStep};
 pub use group::rebalance::cause::{Cause, CauseKind};
 pub use group::rebalance::event::{Event, GroupKind, Progress, Timing};
 pub use group::store::GroupStore;

@@ -91,7 +91,7 @@ pub(super) fn apply_client_reason(cause: &mut Cause, stable: &StableGroup) {
     }
 }
 
+/// Marks a leave as a possible poll timeout. A member that unsubscribes looks just the same.
 pub(super) fn mark_poll_timeout(cause: &mut Cause, interval: Duration) {
-    cause.kind = CauseKind::PollOverrun(interval);
-    cause.inferred_from = Some("it had been a member for longer than that, and stayed connected");
+    cause.kind = CauseKind::LeftConnected(interval);
 }

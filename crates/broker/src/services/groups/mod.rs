@@ -1,6 +1,8 @@
 //! The group coordinators of this node, and what the broker notes about their members.
 
 mod member_connections;
+mod progress;
+mod read_starts;
 mod rebalances;
 mod recent_lookups;
 mod state_machine;
@@ -18,6 +20,11 @@ use parking_lot::MutexGuard;
 pub use self::member_connections::DisconnectedMember;
 use self::member_connections::MemberConnections;
 pub(crate) use self::member_connections::MemberKey;
+pub use self::progress::ProgressSample;
+use self::progress::RecentProgress;
+pub(crate) use self::read_starts::ReadPositions;
+pub use self::read_starts::ReadStart;
+use self::read_starts::ReadStarts;
 pub(crate) use self::recent_lookups::Lookup;
 use self::recent_lookups::RecentLookups;
 use self::state_machine::GroupStateMachine;
@@ -32,6 +39,8 @@ pub(crate) struct Groups {
     pub coordinators: Coordinators<GroupStateMachine>,
     pub recent_lookups: RecentLookups,
     pub member_connections: MemberConnections,
+    pub progress: RecentProgress,
+    pub read_starts: Arc<ReadStarts>,
 }
 
 pub(crate) type CoordinatorRef = Arc<Coordinator<GroupStateMachine>>;
@@ -47,6 +56,8 @@ impl Groups {
             coordinators: Coordinators::new(env, catalog, limits, Arc::default()),
             recent_lookups: RecentLookups::default(),
             member_connections: MemberConnections::default(),
+            progress: RecentProgress::default(),
+            read_starts: Arc::default(),
         }
     }
 
@@ -72,6 +83,10 @@ impl Groups {
         request: Request,
         guard: Option<TransactionGuard>,
     ) -> PendingReply<Response> {
+        if let Request::Commit(commit) | Request::CommitInTransaction(commit, _) = &request {
+            let topics = self.coordinators.driver.catalog.topics();
+            self.progress.note(self.env.clock.monotonic(), &topics, commit);
+        }
         coordinator.submit(|machine, now, image, ticket| {
             if let Err(error) = check_transaction(coordinator, &request, guard) {
                 return Some(request.error_response(caller.version, error));

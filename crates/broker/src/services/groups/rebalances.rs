@@ -55,20 +55,28 @@ impl Groups {
     }
 
     /// A member that overruns `max.poll.interval.ms` leaves just as one that closes, but stays
-    /// connected. Call this before `request` takes effect.
+    /// connected. So does one that unsubscribes. Call this before `request` takes effect.
     pub(crate) fn watch_leaver(self: &Arc<Self>, request: &Request, closing: &CancellationToken) {
         let Some((group, member_id)) = leaver(request) else { return };
 
-        let at_risk =
-            self.history().poll_interval_at_risk(self.env.clock.monotonic(), group, member_id);
+        let now = self.env.clock.monotonic();
+        let at_risk = self.history().poll_interval_at_risk(now, group, member_id);
         let Some(interval) = at_risk else { return };
+        // A member whose commits were still moving was polling.
+        if self.progress.last_advance(group, member_id).is_some_and(|at| now - at < interval / 2) {
+            return;
+        }
         let (group, member_id, closing) =
             (GroupId(owned(group)), owned(member_id), closing.clone());
         let groups = self.clone();
         self.env.tasks.spawn_background(async move {
             closing.run_until_cancelled(tokio::time::sleep(CLOSING_TIME)).await?;
             let cause = groups.history().infer_poll_timeout(&group, &member_id, interval)?;
-            tracing::warn!("group {}: {cause}", Quoted(&group));
+            tracing::info!(
+                "group {}: {cause}, and stayed connected: it unsubscribed, or did not poll for {} ms",
+                Quoted(&group),
+                interval.as_millis()
+            );
             Some(())
         });
     }

@@ -12,7 +12,7 @@ use clattering_records::{Offset, Timestamp};
 use crate::group::context::Context;
 use crate::group::groups::Groups;
 use crate::record::OffsetKey;
-use crate::{GroupKind, MemberIdentity, NamedPartition};
+use crate::{AwaitedMember, GroupKind, MemberIdentity, NamedPartition};
 
 /// This is a group as it is now, which may be a moment ahead of the disk.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct GroupView {
     /// This is the protocol that a classic group chose, or a consumer group's assignor.
     pub assignor: Option<StrBytes>,
     pub members: Vec<MemberView>,
+    /// An open rebalance waits for these members.
+    pub awaited: Vec<AwaitedMember>,
     pub commits: BTreeMap<NamedPartition, Commit>,
 }
 

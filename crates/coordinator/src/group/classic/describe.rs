@@ -14,7 +14,10 @@ use clattering_protocol::{StrBytes, consumer};
 use super::{ClassicGroup, Member, State};
 
 use crate::group::member::CONSUMER_PROTOCOL_TYPE;
-use crate::{GroupKind, GroupView, MemberView, NamedPartition};
+use crate::{AwaitedMember, AwaitedStep, GroupKind, GroupView, MemberView, NamedPartition};
+
+/// The clients give this name to the assignor that moves partitions in two rounds (KIP-429).
+const COOPERATIVE: &str = "cooperative-sticky";
 
 impl ClassicGroup {
     pub fn id(&self) -> &GroupId {
@@ -98,8 +101,38 @@ impl ClassicGroup {
             generation: self.generation,
             assignor: self.protocol.clone(),
             members: members.collect(),
+            awaited: self.awaited(),
             commits: BTreeMap::new(),
         }
+    }
+
+    fn awaited(&self) -> Vec<AwaitedMember> {
+        let step_of = |member: &Member| match self.state {
+            State::Empty => None,
+            State::Preparing(..) => member.parked_join.is_none().then_some(AwaitedStep::Join),
+            State::Completing(_) => self.is_leader(member.id()).then_some(AwaitedStep::Assign),
+            State::Stable => self.must_revoke(member).then_some(AwaitedStep::Revoke),
+        };
+        let members = self.members.iter().filter_map(|it| Some((&it.identity, step_of(it)?)));
+        let pending = self.pending_members().filter(|_| matches!(self.state, State::Preparing(..)));
+        let mut pending: Vec<_> = pending.map(|it| (it, AwaitedStep::Join)).collect();
+        pending.sort_by_key(|(it, _)| &it.member_id);
+        let all = members.chain(pending);
+        all.map(|(member, step)| AwaitedMember { member: member.clone(), step }).collect()
+    }
+
+    /// Returns true if a cooperative member joined with a partition that its assignment lacks. The
+    /// second round begins once it has given that up.
+    fn must_revoke(&self, member: &Member) -> bool {
+        if self.protocol.as_deref() != Some(COOPERATIVE) || !self.has_consumers() {
+            return false;
+        }
+        let assigned = BTreeSet::from_iter(self.partitions_of(member));
+        let subscription = consumer::subscription(&member.metadata(self.protocol.as_ref()));
+        subscription.into_iter().flat_map(|it| it.owned_partitions).any(|owned| {
+            let name = Arc::<str>::from(owned.topic.as_str());
+            owned.partitions.iter().any(|index| !assigned.contains(&(name.clone(), *index)))
+        })
     }
 
     pub(super) fn partitions_of(&self, member: &Member) -> Vec<NamedPartition> {

@@ -17,7 +17,8 @@ use crate::common::clock::from_millis;
 use crate::common::partition::{self, Partitions, wire_name};
 use crate::group::context::Context;
 use crate::group::member::CONSUMER_PROTOCOL_TYPE;
-use crate::{GroupKind, GroupView, MemberView};
+use crate::record::MemberState;
+use crate::{AwaitedMember, AwaitedStep, GroupKind, GroupView, MemberView};
 
 impl ConsumerGroup {
     pub fn describe(&self, context: &Context, image: &Image) -> DescribedGroup {
@@ -81,6 +82,7 @@ impl ConsumerGroup {
             generation: state.group_epoch().epoch,
             assignor: Some(assignor(state, &context.config).name().into()),
             members: members.collect(),
+            awaited: awaited(state),
             commits: BTreeMap::new(),
         }
     }
@@ -92,6 +94,23 @@ impl ConsumerGroup {
             .with_group_state(state_name(self.state(context)))
             .with_group_type("consumer".into())
     }
+}
+
+/// A member that only waits for another to release partitions holds nothing up.
+fn awaited(state: &ConsumerGroupState) -> Vec<AwaitedMember> {
+    let awaited = state.members().filter_map(|member| {
+        let id = &member.identity.member_id;
+        let assignment = state.assignment(id);
+        let can_take_more = || state.target_assignment(id).iter().any(|it| !state.is_held(it));
+        let step = match assignment.member_state {
+            MemberState::UnrevokedPartitions => AwaitedStep::Revoke,
+            _ if assignment.epoch == state.group_epoch().epoch && !can_take_more() => return None,
+            _ if member.classic.is_some() => AwaitedStep::Join,
+            _ => AwaitedStep::Heartbeat,
+        };
+        Some(AwaitedMember { member: member.identity.clone(), step })
+    });
+    if state.is_stable() { Vec::new() } else { awaited.collect() }
 }
 
 /// Partitions of deleted topics are left out.

@@ -25,6 +25,10 @@ pub struct Cause {
 pub enum CauseKind {
     Joined,
     Left,
+    /// The member left without a reason and stayed connected, after it had been a member for longer
+    /// than this `max.poll.interval.ms`. It either unsubscribed or overran that interval, and the
+    /// protocol does not say which. The history derives this kind from `Left`.
+    LeftConnected(Duration),
     /// An administrator removed the member.
     Removed,
     /// No heartbeat came within this session timeout.
@@ -38,8 +42,8 @@ pub enum CauseKind {
         added: Vec<Arc<str>>,
         removed: Vec<Arc<str>>,
     },
-    /// The member left because it did not poll within this interval. The history derives this kind
-    /// from `Left`.
+    /// The member left, and said that it had not polled within this interval. The history derives
+    /// this kind from `Left`.
     PollOverrun(Duration),
     /// The leader joined again, which is how it asks for a new assignment.
     LeaderRejoined,
@@ -82,7 +86,7 @@ impl CauseKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Joined => "member-joined",
-            Self::Left => "member-left",
+            Self::Left | Self::LeftConnected(_) => "member-left",
             Self::Removed => "member-removed",
             Self::Restarted => "member-restarted",
             Self::MetadataChanged | Self::LeaderRejoined => "member-rejoined",
@@ -143,7 +147,7 @@ impl fmt::Display for CauseKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Joined => f.write_str("joined"),
-            Self::Left => f.write_str("left"),
+            Self::Left | Self::LeftConnected(_) => f.write_str("left"),
             Self::Removed => f.write_str("was removed by an administrator"),
             Self::SessionExpired(timeout) => {
                 write!(f, "sent no heartbeat for {} ms", timeout.as_millis())

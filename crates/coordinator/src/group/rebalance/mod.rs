@@ -1,4 +1,5 @@
 //! Every kind of group reports its rebalances with these types.
 
+pub mod awaited;
 pub mod cause;
 pub mod event;

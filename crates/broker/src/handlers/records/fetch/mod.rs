@@ -9,6 +9,7 @@ mod sessionless;
 mod source;
 
 use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -28,6 +29,7 @@ use crate::api::{
     RequestError, Scheduling, SelectorKind, Start, by_partition, topic_denied,
 };
 use crate::services::faults::RequestPart;
+use crate::services::groups::ReadPositions;
 
 const OPENING_EPOCH: i32 = 0;
 const SESSIONLESS_EPOCH: i32 = -1;
@@ -40,12 +42,22 @@ const MAX_CACHED_BYTES: usize = 16 << 10;
 struct FetchState {
     session: Mutex<Option<Box<Session>>>,
     last_fetch: Mutex<Option<Box<CachedFetch>>>,
+    positions: OnceLock<Arc<ReadPositions>>,
 }
 
 impl FetchState {
     fn of(client: &Client) -> &Self {
         let state = client.fetch_state.get_or_init(|| Box::new(Self::default()));
         state.downcast_ref().expect("only the Fetch handler sets it")
+    }
+
+    fn positions(call: &Call<'_>) -> Arc<ReadPositions> {
+        let new = || {
+            let (starts, clock) =
+                (call.services.groups.read_starts.clone(), call.env.clock.clone());
+            Arc::new(ReadPositions::new(starts, clock, &call.client_id, call.client.peer.ip()))
+        };
+        Self::of(call.client).positions.get_or_init(new).clone()
     }
 }
 

@@ -9,9 +9,11 @@ use clattering_protocol::messages::{FetchRequest, FetchResponse};
 use indexmap::IndexMap;
 use tokio::sync::Notify;
 
+use super::FetchState;
 use super::source::{Read, Source};
 use crate::api::{Call, Reply};
 use crate::runtime::blocking;
+use crate::services::groups::ReadPositions;
 use crate::services::memory_budget::Account;
 use crate::storage::{TopicRef, Topics};
 
@@ -31,6 +33,7 @@ pub(super) struct Plan {
     max_bytes: usize,
     sends_files: bool,
     account: Arc<Account>,
+    positions: Arc<ReadPositions>,
 }
 
 impl Plan {
@@ -72,6 +75,7 @@ impl Plan {
             max_bytes,
             sends_files: is_direct && call.client.has_bare_socket,
             account: call.client.account.clone(),
+            positions: FetchState::positions(call),
         })
     }
 
@@ -151,9 +155,12 @@ impl Plan {
     ) -> Fetched {
         let mut extents = Vec::new();
         let mut topics: Vec<(&TopicRef, Vec<PartitionData>)> = Vec::new();
-        for ((topic, index), read) in
-            self.sources.keys().zip(reads).filter(|(key, read)| includes(key, read))
+        for (((topic, index), source), read) in
+            self.sources.iter().zip(reads).filter(|((key, _), read)| includes(key, read))
         {
+            if read.size > 0 {
+                source.note_sent(&self.positions);
+            }
             extents.push(read.extent);
             let data = read.data.with_partition_index(*index);
             match topics.last_mut() {

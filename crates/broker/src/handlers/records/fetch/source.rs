@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 
 use super::is_from_a_replica;
 use crate::handlers::records::{READ_COMMITTED, READ_UNCOMMITTED};
+use crate::services::groups::ReadPositions;
 use crate::storage::{HostedPartition, read_error_code};
 
 /// Smaller records cost less to copy than to send by themselves.
@@ -171,6 +172,12 @@ impl Source {
         let stored =
             reader.visible(reader.log.view()).end_position.saturating_sub(earlier.position?);
         (!reader.log.is_deleted()).then_some(stored)
+    }
+
+    pub(super) fn note_sent(&self, positions: &ReadPositions) {
+        if let Self::Log(reader) = self {
+            positions.note_sent(reader.log.id(), reader.offset);
+        }
     }
 
     pub(super) fn watch(&self, waker: &Arc<Notify>) -> Option<Watch> {

@@ -1,0 +1,199 @@
+//! A small record of each group's recent progress, from which the doctor tells a trend.
+//!
+//! A commit adds a sample, at most once a second for each partition, and only if something has
+//! changed. So an idle broker does no work here. The samples live only in memory.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use clattering_protocol::messages::{GroupId, OffsetCommitRequest};
+use clattering_protocol::{StrBytes, owned};
+use clattering_records::{Offset, Timestamp, TopicId};
+use parking_lot::Mutex;
+
+use crate::storage::Topics;
+
+const MIN_SPACING: Duration = Duration::from_secs(1);
+/// A partition keeps only one sample that is older than this.
+const HORIZON: Duration = Duration::from_secs(90);
+const MAX_SAMPLES: usize = 16;
+/// This bounds the partitions of all groups together. The samples then take about 4 MiB.
+const MAX_PARTITIONS: usize = 8192;
+/// Once the record is full, partitions without a sample for this long make room for others.
+const STALE_AFTER: Duration = Duration::from_secs(120);
+const MAX_ID_BYTES: usize = 512;
+
+/// This is where a group stood in one partition, at the time of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProgressSample {
+    pub at: Timestamp,
+    pub commit: Offset,
+    pub end: Offset,
+}
+
+#[derive(Default)]
+pub(crate) struct RecentProgress(Mutex<Groups>);
+
+#[derive(Default)]
+struct Groups {
+    by_id: HashMap<GroupId, HashMap<(TopicId, i32), Series>>,
+    partitions: usize,
+    next_sweep: Option<Timestamp>,
+}
+
+#[derive(Default)]
+struct Series {
+    /// The oldest sample comes first.
+    samples: Vec<ProgressSample>,
+    /// This member last moved the commit forward, at this time.
+    last_advance: Option<(StrBytes, Timestamp)>,
+}
+
+impl RecentProgress {
+    /// Samples the partitions of a commit. The coordinator may yet refuse it.
+    pub(crate) fn note(&self, now: Timestamp, topics: &Topics, request: &OffsetCommitRequest) {
+        if request.group_id.len() + request.member_id.len() > MAX_ID_BYTES {
+            return;
+        }
+        let mut groups = self.0.lock();
+        for asked in &request.topics {
+            let Some(topic) = topics.named(&asked.name) else { continue };
+            for partition in &asked.partitions {
+                let (index, commit) = (partition.partition_index, partition.committed_offset);
+                let Ok(hosted) = topic.partition(index) else { continue };
+                let series = groups.series(now, &request.group_id, (topic.metadata.id, index));
+                if let Some(series) = series.filter(|it| it.is_due(now)) {
+                    let end = hosted.log.view().high_watermark;
+                    let commit = Offset(commit.clamp(0, end.0.max(0)));
+                    series.add(ProgressSample { at: now, commit, end }, &request.member_id);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn samples(&self, group: &GroupId, key: (TopicId, i32)) -> Vec<ProgressSample> {
+        let groups = self.0.lock();
+        let series = groups.by_id.get(group).and_then(|it| it.get(&key));
+        series.map(|it| it.samples.clone()).unwrap_or_default()
+    }
+
+    /// Returns when a member last moved one of the group's commits forward.
+    pub(crate) fn last_advance(&self, group: &GroupId, member_id: &StrBytes) -> Option<Timestamp> {
+        let groups = self.0.lock();
+        let advances = groups.by_id.get(group)?.values().filter_map(|it| it.last_advance.as_ref());
+        advances.filter(|(id, _)| id == member_id).map(|(_, at)| *at).max()
+    }
+}
+
+impl Groups {
+    /// Finds or adds a partition's series. Returns `None` if there is no room for it.
+    fn series(
+        &mut self,
+        now: Timestamp,
+        group: &GroupId,
+        key: (TopicId, i32),
+    ) -> Option<&mut Series> {
+        if !self.by_id.get(group).is_some_and(|it| it.contains_key(&key)) {
+            if self.partitions >= MAX_PARTITIONS && Some(now) >= self.next_sweep {
+                self.sweep(now);
+            }
+            if self.partitions >= MAX_PARTITIONS {
+                return None;
+            }
+            self.partitions += 1;
+            return Some(
+                self.by_id.entry(GroupId(owned(group))).or_default().entry(key).or_default(),
+            );
+        }
+        self.by_id.get_mut(group)?.get_mut(&key)
+    }
+
+    fn sweep(&mut self, now: Timestamp) {
+        self.by_id.retain(|_, all| {
+            all.retain(|_, it| it.samples.last().is_some_and(|last| now - last.at < STALE_AFTER));
+            all.shrink_to_fit();
+            !all.is_empty()
+        });
+        self.partitions = self.by_id.values().map(HashMap::len).sum();
+        self.next_sweep = Some(now + STALE_AFTER / 10);
+    }
+}
+
+impl Series {
+    fn is_due(&self, now: Timestamp) -> bool {
+        self.samples.last().is_none_or(|last| now - last.at >= MIN_SPACING)
+    }
+
+    fn add(&mut self, sample: ProgressSample, member_id: &StrBytes) {
+        match self.samples.last() {
+            Some(last) if (last.commit, last.end) == (sample.commit, sample.end) => return,
+            // After a rewind, the earlier samples say nothing about the group's speed.
+            Some(last) if last.commit > sample.commit => self.samples.clear(),
+            Some(last) if last.commit < sample.commit => {
+                self.last_advance = Some((owned(member_id), sample.at));
+            }
+            _ => {}
+        }
+        let old = self.samples.partition_point(|it| sample.at - it.at > HORIZON);
+        self.samples.drain(..old.saturating_sub(1));
+        if self.samples.len() == MAX_SAMPLES {
+            self.thin(sample.at);
+        }
+        self.samples.push(sample);
+    }
+
+    /// Drops the sample that leaves the smallest gap for its age, so recent samples stay dense.
+    fn thin(&mut self, now: Timestamp) {
+        let gaps = self.samples.windows(3).map(|it| {
+            (it[2].at - it[0].at).as_millis() * 1000 / (now - it[1].at).as_millis().max(1)
+        });
+        if let Some((before, _)) = gaps.enumerate().min_by_key(|(_, gap)| *gap) {
+            self.samples.remove(before + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(second: i64, commit: i64) -> ProgressSample {
+        ProgressSample { at: Timestamp(second * 1000), commit: Offset(commit), end: Offset(9999) }
+    }
+
+    #[test]
+    fn few_samples_cover_each_third_of_the_last_minute() {
+        let mut series = Series::default();
+        for second in 0..1000 {
+            series.add(sample(second, second), &StrBytes::default());
+            assert!(series.samples.len() <= MAX_SAMPLES);
+            for age in [0, 20, 40].into_iter().filter(|_| second >= 60) {
+                let third = second - age - 19..=second - age;
+                assert!(series.samples.iter().any(|it| third.contains(&it.commit.0)), "{second}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_repeated_commit_adds_nothing_and_a_rewind_starts_afresh() {
+        let mut series = Series::default();
+        for (second, commit) in [(0, 5), (5, 5), (10, 7), (15, 7)] {
+            series.add(sample(second, commit), &StrBytes::default());
+        }
+        assert_eq!(series.samples, [sample(0, 5), sample(10, 7)]);
+        series.add(sample(20, 1), &StrBytes::default());
+        assert_eq!(series.samples, [sample(20, 1)]);
+    }
+
+    #[test]
+    fn a_full_record_takes_a_new_partition_only_in_place_of_stale_ones() {
+        let (mut groups, id) = (Groups::default(), GroupId::default());
+        for index in 0..MAX_PARTITIONS as i32 {
+            let series = groups.series(Timestamp(0), &id, (TopicId::NONE, index)).unwrap();
+            series.add(sample(0, 0), &StrBytes::default());
+        }
+        assert!(groups.series(Timestamp(1000), &id, (TopicId::NONE, -1)).is_none());
+        assert!(groups.series(Timestamp(0) + STALE_AFTER, &id, (TopicId::NONE, -1)).is_some());
+        assert_eq!(groups.partitions, 1);
+    }
+}
