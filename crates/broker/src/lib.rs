@@ -33,7 +33,10 @@ pub use control::{
 pub use handlers::APIS;
 pub use network::{BindError, Listeners, listen_on_host, reachable};
 pub use runtime::Clock;
-pub use services::faults::{ErrorName, FaultError, FaultSpec, FaultStatus, Faults, When};
+pub use services::faults::{
+    Activity, Decision, ErrorName, FaultError, FaultSpec, FaultStatus, Faults, Observation,
+    OffsetCommit, When,
+};
 pub use services::groups::DisconnectedMember;
 pub use services::peers::NoMajority;
 pub use services::security::tls::peer_tls;

@@ -1,6 +1,7 @@
 //! A broker from the inside, without a connection: for the embedding API and for HTTP.
 
 mod cluster;
+mod disruptions;
 mod groups;
 mod http_security;
 mod records;

@@ -4,6 +4,7 @@
 //! handler, the ACLs' changes to the reply, and encoding. No handler can skip one.
 
 mod faults;
+mod observer;
 
 use std::future::ready;
 use std::sync::Arc;
@@ -88,6 +89,12 @@ impl<'a> Visitor for Serve<'a, '_> {
         let finish = move |Reply { response, extents }| {
             encode(envelope, Reply { response: amendments.apply(response), extents })
         };
+        if const { observer::is_observed(R::KEY) }
+            && let Some(observer) = call.services.faults.observer.get()
+        {
+            let response = observer::serve(observer, call, request);
+            return Ok(Started::Alone(Box::pin(async move { finish(response.await?.into()) })));
+        }
         if let Some(faults) = MatchedFaults::find(&call, &request) {
             let response = faults.serve(call, request);
             return Ok(Started::Alone(Box::pin(async move { finish(response.await?.into()) })));

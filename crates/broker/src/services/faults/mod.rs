@@ -1,10 +1,13 @@
-//! The list of faults that a test has injected. The request pipeline applies them.
+//! The faults that a test has injected, and its observer. The request pipeline applies them.
 
+mod observer;
 mod selector;
 mod spec;
 
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use clattering_protocol::messages::ApiKey;
 use parking_lot::Mutex;
@@ -13,6 +16,7 @@ use serde::Serialize;
 pub(crate) use self::selector::{RequestPart, Selector};
 pub(crate) use self::spec::{Effect, Fault, choose};
 
+pub use self::observer::{Activity, Decision, Observation, OffsetCommit};
 pub use self::spec::{ErrorName, FaultError, FaultSpec, When};
 
 const MAX_FAULTS: usize = 1000;
@@ -23,6 +27,7 @@ pub struct Faults {
     /// This flag spares every request the lock while the list is empty.
     is_armed: AtomicBool,
     list: Mutex<List>,
+    pub(crate) observer: OnceLock<Sender<Observation>>,
 }
 
 #[derive(Default)]
@@ -48,6 +53,13 @@ impl FaultStatus {
 }
 
 impl Faults {
+    /// From now on, consumers' requests wait for whoever has the receiver. Returns `None` if the broker
+    /// has an observer already.
+    pub fn observe(&self) -> Option<Receiver<Observation>> {
+        let (sender, receiver) = mpsc::channel();
+        self.observer.set(sender).ok().map(|()| receiver)
+    }
+
     /// Adds a checked fault. When the list is full, the oldest fault that is exhausted makes room.
     pub(crate) fn insert(&self, spec: FaultSpec, fault: Fault) -> Result<FaultStatus, FaultError> {
         let mut list = self.list.lock();
