@@ -25,10 +25,11 @@ mod services;
 mod storage;
 
 pub use broker::{Broker, InitialTopic, Options, StartError};
+pub use clattering_log::View;
 pub use clattering_metadata::{Operation, Resource};
 pub use control::{
     Backlog, Control, GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError,
-    LogReport, NewRecord, NodeReport, PartitionReport, Relay, TopicReport,
+    LogReport, NewRecord, NodeReport, PartitionReport, ProgressReport, Relay, TopicReport,
 };
 pub use handlers::APIS;
 pub use network::{BindError, Listeners, listen_on_host, reachable};
@@ -37,7 +38,7 @@ pub use services::faults::{
     Activity, Decision, ErrorName, FaultError, FaultSpec, FaultStatus, Faults, Observation,
     OffsetCommit, When,
 };
-pub use services::groups::DisconnectedMember;
+pub use services::groups::{DisconnectedMember, ProgressSample, ReadStart};
 pub use services::peers::NoMajority;
 pub use services::security::tls::peer_tls;
 pub use storage::state_log::LoadError;

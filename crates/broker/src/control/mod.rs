@@ -4,6 +4,7 @@ mod cluster;
 mod disruptions;
 mod groups;
 mod http_security;
+mod progress;
 mod records;
 mod topics;
 mod viewer;
@@ -23,6 +24,7 @@ use crate::storage::measure_volume;
 pub use self::cluster::{NodeReport, Relay};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError};
+pub use self::progress::ProgressReport;
 pub use self::records::NewRecord;
 pub use self::topics::{LogReport, TopicReport};
 
