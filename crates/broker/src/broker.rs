@@ -135,6 +135,7 @@ impl Broker {
         }
         let Services { env, catalog, peers, groups, .. } = &**services;
         env.tasks.spawn_background(groups.clone().expire_offsets());
+        env.tasks.spawn_background(groups.clone().store_history());
         env.tasks.spawn_background(groups.clone().recount_at_limits());
         Maintenance { env: env.clone(), catalog: catalog.clone(), cluster: peers.cluster.clone() }
             .start();
@@ -179,6 +180,7 @@ impl Broker {
     pub async fn stop(self) -> Result<(), StorageError> {
         let services = &self.services;
         if let Some(cluster) = &services.peers.cluster {
+            services.groups.flush_history().await;
             cluster.hand_over().await;
         }
         services.env.tasks.stopping.cancel();
@@ -189,6 +191,7 @@ impl Broker {
             services.env.tasks.stopped.cancel();
             services.env.tasks.tracker.wait().await;
         }
+        services.groups.flush_history().await;
         if let Some(cluster) = &services.peers.cluster {
             cluster.stop().await;
         }

@@ -23,10 +23,13 @@ pub(crate) fn cause(cause: &Cause) -> String {
 }
 
 /// Returns the sentences that follow the cause.
-pub(crate) fn details(Rebalance { event, moved, .. }: &Rebalance) -> Vec<String> {
+pub(crate) fn details(rebalance: &Rebalance) -> Vec<String> {
+    let Rebalance { event, moved, .. } = rebalance;
     let Event { cause, timing, dropped, .. } = event;
     let mut lines = Vec::new();
-    lines.extend(cause.inferred_from.map(|evidence| format!("This is inferred: {evidence}.")));
+    lines.extend(
+        cause.inferred_from.as_ref().map(|evidence| format!("This is inferred: {evidence}.")),
+    );
     lines
         .extend(cause.reason.as_ref().map(|reason| format!("The client said {}.", Quoted(reason))));
     let is_static = cause.member.as_ref().is_some_and(|member| member.instance_id.is_some());
@@ -44,7 +47,10 @@ pub(crate) fn details(Rebalance { event, moved, .. }: &Rebalance) -> Vec<String>
             words::duration(interval)
         ));
     }
-    lines.push(outcome(event));
+    lines.push(match rebalance.is_interrupted {
+        true => "It had not ended when its coordinator stopped or moved.".into(),
+        false => outcome(event),
+    });
     if let Some((member, wait)) = timing.slowest.as_ref().filter(|(_, wait)| !wait.is_zero()) {
         lines.push(format!(
             "The slowest was {}, at {}.",
@@ -53,8 +59,8 @@ pub(crate) fn details(Rebalance { event, moved, .. }: &Rebalance) -> Vec<String>
         ));
     }
     if let Some((member, why)) = dropped.first() {
-        let others = if dropped.len() > 1 {
-            format!(", and {} more", dropped.len() - 1)
+        let others = if rebalance.dropped_count() > 1 {
+            format!(", and {} more", rebalance.dropped_count() - 1)
         } else {
             String::new()
         };
@@ -62,8 +68,10 @@ pub(crate) fn details(Rebalance { event, moved, .. }: &Rebalance) -> Vec<String>
             .push(format!("It waited in vain for {}, which {why}{others}.", words::member(member)));
     }
     match event.progress {
-        Progress::Stable { .. } if moved.is_empty() => lines.push("No partition moved.".into()),
-        _ => lines.extend(moves(moved)),
+        Progress::Stable { .. } if rebalance.moved_count() == 0 => {
+            lines.push("No partition moved.".into())
+        }
+        _ => lines.extend(moves(moved, rebalance.moved_count())),
     }
     lines
 }
@@ -89,7 +97,7 @@ fn outcome(Event { kind, generation, progress, timing, .. }: &Event) -> String {
     }
 }
 
-fn moves(moved: &[Move]) -> Vec<String> {
+fn moves(moved: &[Move], total: usize) -> Vec<String> {
     let mut routes = IndexMap::<_, Vec<&Move>>::new();
     for step in moved {
         let route = [&step.from, &step.to].map(|end| end.as_ref().map(|member| &member.member_id));
@@ -105,8 +113,6 @@ fn moves(moved: &[Move]) -> Vec<String> {
             };
         format!("{route}: {}.", words::partitions(steps.iter().map(|step| &step.partition)))
     });
-    let rest: usize = routes.values().skip(MAX_MOVE_LINES).map(Vec::len).sum();
-    lines
-        .chain((rest > 0).then(|| format!("{rest} more moved, of {} in all.", moved.len())))
-        .collect()
+    let rest = total - routes.values().take(MAX_MOVE_LINES).map(Vec::len).sum::<usize>();
+    lines.chain((rest > 0).then(|| format!("{rest} more moved, of {total} in all."))).collect()
 }

@@ -11,7 +11,7 @@
 //! |---|---|
 //! | `group_coordinator` | Loads the groups, and routes each request and timer |
 //! | `offsets` | Commits, fetches, deletes and expires offsets |
-//! | `history` | Remembers recent rebalances, and infers their causes |
+//! | `history` | Remembers and stores recent rebalances and actions, and infers the causes of rebalances |
 //! | `group` | Manages members and assignments, under the classic and the consumer protocol |
 //! | `transaction` | Implements the transaction coordinator |
 //! | `record` | Encodes and decodes the records of the two internal topics |
@@ -42,7 +42,9 @@ pub use group::rebalance::cause::{Cause, CauseKind};
 pub use group::rebalance::event::{Event, GroupKind, Progress, Timing};
 pub use group::store::GroupStore;
 pub use group_coordinator::GroupCoordinator;
-pub use history::{Departure, GroupHistory, History, Move, Rebalance};
+pub use history::{
+    Departure, GroupHistory, History, Leftovers, Move, PastAction, Rebalance, StoredHistory,
+};
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
 pub use record::RecordError;
 pub use transaction::{

@@ -60,7 +60,7 @@ impl Services {
     ) -> Self {
         let peers = Arc::new(Peers::new(&env, &catalog, cluster));
         let limits = Arc::new(CoordinatorLimits::new(&env.settings));
-        let groups = Arc::new(Groups::new(&env, &catalog, &limits));
+        let groups = Arc::new(Groups::new(&env, &catalog, &limits, &peers));
         let transactions = Arc::new(Transactions::new(&env, &catalog, &limits, &peers, &groups));
         let metadata =
             Arc::new(MetadataWriter::new(&env, &catalog, &peers, &groups, &transactions));

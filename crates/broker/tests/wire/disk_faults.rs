@@ -122,6 +122,7 @@ fn the_history_forgets_a_group_that_was_never_stored_and_keeps_the_others() {
     let broker = TestBroker::start_with(&settings);
     let mut connection = broker.connect();
     connection.form_group("kept");
+    crate::history::await_stored(&mut connection, 1);
     fill_disk(&broker);
     assert_eq!(
         connection.call(1, &consumer_join("lost", "m")).error_code,
@@ -130,5 +131,5 @@ fn the_history_forgets_a_group_that_was_never_stored_and_keeps_the_others() {
 
     let past = |group| broker.control().group_history(group);
     eventually("the lost group to go", || past("lost").non_empty_since.is_none().then_some(()));
-    assert_eq!(past("kept").rebalances.len(), 1);
+    eventually("the reload", || (past("kept").rebalances.len() == 1).then_some(()));
 }

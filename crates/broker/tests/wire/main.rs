@@ -9,6 +9,7 @@ mod disk_faults;
 mod faults;
 mod fetch;
 mod groups;
+mod history;
 mod large_replies;
 mod limits;
 mod login;

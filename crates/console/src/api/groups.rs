@@ -216,7 +216,7 @@ fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> V
         "phases": Value::from_iter(phases),
         "slowest": timing.slowest.as_ref().map(|(it, wait)| merge(member(it), json!({ "duration_ms": millis(*wait) }))),
         "dropped": Value::from_iter(dropped.iter().map(|(it, _)| member(it))),
-        "moved_count": rebalance.moved.len(),
+        "moved_count": rebalance.moved_count(),
         "summary": explain::cause(cause),
         "details": explain::details(rebalance),
     });

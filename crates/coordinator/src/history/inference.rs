@@ -48,7 +48,7 @@ pub(super) fn explain_rejoin(
         GroupKind::Classic => deleted(stable, image).filter(|_| added.is_empty()),
     };
     if let Some((kind, evidence)) = inferred {
-        (cause.kind, cause.inferred_from) = (kind, Some(evidence));
+        (cause.kind, cause.inferred_from) = (kind, Some(evidence.into()));
     } else if !is_same {
         let few = |topics: Vec<_>| topics.into_iter().take(MAX_NAMED).collect();
         cause.kind = CauseKind::Resubscribed { added: few(added), removed: few(removed) };

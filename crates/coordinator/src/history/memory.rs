@@ -3,30 +3,44 @@
 
 use clattering_protocol::messages::GroupId;
 
-use super::{Departure, GroupEntry, Rebalance};
+use super::bounds::{EntryKey, EntryRef};
+use super::slots::Slot;
+use super::{Action, Departure, GroupEntry, PastAction, Rebalance};
 use crate::{CauseKind, MemberIdentity};
 
 /// A shared value needs this much for its reference counts and the allocator's rounding.
 const SHARING_BYTES: usize = 40;
-/// An entry takes a slot in the map of entries, and its group takes one in the map of groups. Both
-/// maps may be half empty.
-const PLACES_BYTES: usize =
-    2 * (size_of::<(u64, GroupId, usize)>() + size_of::<(GroupId, Box<GroupEntry>)>());
+/// An entry takes a place in the map of entries. Its group takes one in the maps of groups and of
+/// slots, and in the set of unsaved groups. Each of these may be half empty.
+const PLACES_BYTES: usize = 2
+    * (size_of::<(EntryKey, usize)>()
+        + size_of::<(GroupId, Box<GroupEntry>)>()
+        + size_of::<(GroupId, Vec<Slot>, Slot)>()
+        + size_of::<GroupId>());
 
 /// Every entry pays for its group, because any entry may be the group's last.
 pub(super) fn of_group(group: &GroupId) -> usize {
     PLACES_BYTES + size_of::<GroupEntry>() + of_text(group)
 }
 
-pub(super) fn of_departure(departure: &Departure) -> usize {
-    size_of::<Departure>() + of_names(&departure.member)
+pub(super) fn of_entry(entry: EntryRef<'_>) -> usize {
+    match entry {
+        EntryRef::Rebalance(it) => of_rebalance(it),
+        EntryRef::Departure(it) => size_of::<Departure>() + of_names(&it.member),
+        EntryRef::Action(it) => size_of::<PastAction>() + of_action(&it.action),
+    }
+}
+
+fn of_action(Action { by, targets, copied_to, .. }: &Action) -> usize {
+    let topics = targets.iter().map(|it| &it.topic).chain(copied_to);
+    of_text(by) + of_list(targets) + topics.map(|it| of_text(it)).sum::<usize>()
 }
 
 pub(super) fn of_leaver(member: &MemberIdentity) -> usize {
     SHARING_BYTES + size_of::<MemberIdentity>() + of_names(member)
 }
 
-pub(super) fn of_rebalance(rebalance: &Rebalance) -> usize {
+fn of_rebalance(rebalance: &Rebalance) -> usize {
     let Rebalance { event, moved, leavers_bytes, .. } = rebalance;
     let (cause, timing) = (&event.cause, &event.timing);
     let named = (cause.member.iter())
@@ -37,7 +51,9 @@ pub(super) fn of_rebalance(rebalance: &Rebalance) -> usize {
         + of_list(&event.dropped)
         + of_list(&timing.phases)
         + (SHARING_BYTES + size_of_val(&**moved))
+        + timing.phases.iter().map(|(name, _)| name.len()).sum::<usize>()
         + of_cause(&cause.kind)
+        + cause.inferred_from.as_ref().map_or(0, |it| it.len())
         + cause.reason.as_ref().map_or(0, |it| of_text(it))
         + named.map(of_names).sum::<usize>()
         + leavers_bytes

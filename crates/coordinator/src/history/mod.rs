@@ -1,20 +1,28 @@
 //! The history remembers the recent rebalances of every group: why each began, what it waited for,
-//! and which partitions it moved.
+//! and which partitions it moved. It also remembers who paused, resumed or moved a group.
 //!
-//! The driver feeds it the coordinators' events. It lives only in memory, and forgets the oldest
-//! entries first.
+//! The driver feeds it the coordinators' events, and stores the records that it returns. It forgets
+//! the oldest entries first.
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `slots` | Decides which records to write, and loads the history from them |
+//! | `bounds` | Forgets the oldest entries |
+//! | `stored` | Encodes an entry as the value of a record |
+//! | `action` | Describes what a user did to a group |
 //! | `stable_group` | Remembers a group as its last rebalance left it, and finds what has moved since |
 //! | `inference` | Infers the causes that the protocol does not carry |
 //! | `memory` | Estimates the memory of an entry |
 
+mod action;
+mod bounds;
 mod inference;
 mod memory;
+mod slots;
 mod stable_group;
+mod stored;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,21 +31,23 @@ use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 
+pub use self::action::{Action, ActionKind, ActionTarget, PastAction};
+use self::bounds::EntryKey;
+use self::slots::Slot;
+pub use self::slots::{Leftovers, StoredHistory};
 use self::stable_group::StableGroup;
 use crate::{
     Cause, CauseKind, ClockOffset, Event, GroupKind, MemberIdentity, MemberView, NamedPartition,
     Progress,
 };
 
-/// A group keeps at most this many rebalances, and as many departures.
-const MAX_PER_GROUP: usize = 100;
-/// The entries of all groups together take at most this much memory.
-const MAX_BYTES: usize = 8 << 20;
+/// An action lists at most this many of its targets.
+const MAX_TARGETS: usize = 256;
 
 /// This is one rebalance. The two rounds of a cooperative rebalance count as one.
 #[derive(Clone, Debug)]
 pub struct Rebalance {
-    /// The id rises with each rebalance on the broker.
+    /// The id rises with each rebalance of the group.
     pub id: u64,
     /// The rebalance began at this time, on the monotonic clock and on the wall clock.
     pub began: Timestamp,
@@ -45,9 +55,26 @@ pub struct Rebalance {
     /// This is the event that ended the rebalance, or that began it if it is under way.
     pub event: Event,
     pub moved: Arc<[Move]>,
+    /// The coordinator stopped or moved before this rebalance ended.
+    pub is_interrupted: bool,
+    /// The rebalance's record had no room for this many moves, and this many dropped members.
+    unlisted_moves: usize,
+    unlisted_dropped: usize,
     /// This is the memory of the members that left in this rebalance. Earlier moves may name them
     /// too, but those are forgotten first.
     leavers_bytes: usize,
+}
+
+impl Rebalance {
+    /// Returns how many partitions moved, which may be more than a stored rebalance lists.
+    pub fn moved_count(&self) -> usize {
+        self.moved.len() + self.unlisted_moves
+    }
+
+    /// Returns how many members timed out, which may be more than a stored rebalance lists.
+    pub fn dropped_count(&self) -> usize {
+        self.event.dropped.len() + self.unlisted_dropped
+    }
 }
 
 /// A move says that a partition changed its owner.
@@ -76,6 +103,7 @@ pub struct GroupHistory {
     pub rebalances: VecDeque<Rebalance>,
     pub under_way: Option<Rebalance>,
     pub departures: VecDeque<Departure>,
+    pub actions: VecDeque<PastAction>,
     /// The group has had members without a break since this time.
     pub non_empty_since: Option<Timestamp>,
 }
@@ -84,8 +112,12 @@ pub struct GroupHistory {
 pub struct History {
     /// Unlike a hash table, this map shrinks as groups are removed.
     groups: BTreeMap<GroupId, Box<GroupEntry>>,
-    /// This maps each entry's id to its group and its size.
-    entries: BTreeMap<u64, (GroupId, usize)>,
+    /// This has the size of each entry, oldest first.
+    entries: BTreeMap<EntryKey, usize>,
+    /// These are the records that each group has in the log.
+    slots: BTreeMap<GroupId, Vec<Slot>>,
+    /// The history of these groups differs from their records.
+    unsaved: BTreeSet<GroupId>,
     bytes: usize,
     last_id: u64,
     /// The driver keeps this up to date.
@@ -121,12 +153,6 @@ impl History {
         }
     }
 
-    /// Returns the groups that had members at their last event.
-    pub fn non_empty_groups(&self) -> Vec<GroupId> {
-        let occupied = self.groups.iter().filter(|(_, it)| it.past.non_empty_since.is_some());
-        occupied.map(|(id, _)| id.clone()).collect()
-    }
-
     /// Records an event, given the group's members after it. Returns the rebalance that the event
     /// ends, if any.
     pub fn record(
@@ -136,17 +162,29 @@ impl History {
         event: Event,
         members: impl FnOnce() -> Vec<MemberView>,
     ) -> Option<Event> {
+        let group = event.group_id.clone();
         let ended = match event.progress {
             Progress::Began => self.begin(now, image, event, members),
             _ => self.end(now, image, event, members),
-        }?;
-        let (event, id, bytes) = (ended.event.clone(), ended.id, memory::of_rebalance(&ended));
-        let rebalances = &mut self.groups.get_mut(&event.group_id)?.past.rebalances;
-        rebalances.reserve_exact(1);
-        rebalances.push_back(ended);
-        let surplus = (rebalances.len() > MAX_PER_GROUP).then(|| rebalances[0].id);
-        self.account(id, &event.group_id, bytes, surplus);
+        };
+        let rebalances = &mut self.groups.get_mut(&group)?.past.rebalances;
+        self.unsaved.insert(group.clone());
+        let ended = ended?;
+        let (event, id) = (ended.event.clone(), ended.id);
+        push_back(rebalances, ended);
+        self.account(&group, id);
         Some(event)
+    }
+
+    /// Records an action that has taken effect.
+    pub fn record_action(&mut self, now: Timestamp, group: &GroupId, mut action: Action) {
+        let (id, target_count) = (self.next_id(), action.targets.len());
+        action.targets.truncate(MAX_TARGETS);
+        action.targets.shrink_to_fit();
+        let at_wall = self.clock_offset.to_wall(now);
+        let actions = &mut self.groups.entry(group.clone()).or_default().past.actions;
+        push_back(actions, PastAction { id, at: now, at_wall, action, target_count });
+        self.account(group, id);
     }
 
     fn begin(
@@ -162,7 +200,7 @@ impl History {
             matches!(event.cause.kind, CauseKind::MetadataChanged | CauseKind::LeaderRejoined);
         let paused = entry.between_rounds.take();
         if let (Some(since), Some(first), true) = (paused, &mut entry.past.under_way, is_rejoin) {
-            first.event.timing.phases.push(("revoke", now - since));
+            first.event.timing.phases.push(("revoke".into(), now - since));
             return None;
         }
         if is_rejoin {
@@ -177,6 +215,9 @@ impl History {
             began_wall: self.clock_offset.to_wall(now),
             event,
             moved: Arc::default(),
+            is_interrupted: false,
+            unlisted_moves: 0,
+            unlisted_dropped: 0,
             leavers_bytes: 0,
         };
         let mut overtaken = entry.past.under_way.replace(rebalance);
@@ -251,12 +292,8 @@ impl History {
         let joined = stable
             .restart_membership(&member, at)
             .unwrap_or(stable.since.or(past.non_empty_since).unwrap_or(at));
-        let departure = Departure { member, kind, joined, at, id };
-        let bytes = memory::of_departure(&departure);
-        past.departures.reserve_exact(1);
-        past.departures.push_back(departure);
-        let surplus = (past.departures.len() > MAX_PER_GROUP).then(|| past.departures[0].id);
-        self.account(id, group, bytes, surplus);
+        push_back(&mut past.departures, Departure { member, kind, joined, at, id });
+        self.account(group, id);
     }
 
     /// Returns the `max.poll.interval.ms` of a member that is about to leave, if it has been in the
@@ -282,61 +319,37 @@ impl History {
         let is_its_leave = |member: &MemberIdentity, kind: &CauseKind| {
             member.member_id == *member_id && *kind == CauseKind::Left
         };
-        let mut causes =
-            past.rebalances.iter_mut().chain(&mut past.under_way).map(|it| &mut it.event.cause);
-        let cause = causes
-            .rfind(|it| it.member.as_ref().is_some_and(|member| is_its_leave(member, &it.kind)));
-        let cause = cause.filter(|cause| cause.reason.is_none())?;
-        inference::mark_poll_timeout(cause, interval);
+        let rebalance = past.rebalances.iter_mut().chain(&mut past.under_way).rfind(|it| {
+            let Cause { member, kind, .. } = &it.event.cause;
+            member.as_ref().is_some_and(|member| is_its_leave(member, kind))
+        });
+        let rebalance = rebalance.filter(|it| it.event.cause.reason.is_none())?;
+        inference::mark_poll_timeout(&mut rebalance.event.cause, interval);
+        let (id, cause) = (rebalance.id, rebalance.event.cause.clone());
         if let Some(departure) =
             past.departures.iter_mut().rfind(|it| is_its_leave(&it.member, &it.kind))
         {
             departure.kind = cause.kind.clone();
+            let id = departure.id;
+            self.note_change(group, id);
         }
-        Some(cause.clone())
-    }
-
-    /// Forgets a group that has been deleted, or that this broker no longer serves.
-    pub fn forget(&mut self, group: &GroupId) {
-        let past = self.groups.remove(group).unwrap_or_default().past;
-        let ids =
-            past.rebalances.iter().map(|it| it.id).chain(past.departures.iter().map(|it| it.id));
-        ids.for_each(|id| self.drop_entry(id));
+        self.note_change(group, id);
+        Some(cause)
     }
 
     fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
     }
+}
 
-    /// Counts a new entry. Then it drops the entry `surplus`, and the oldest entries until all fit
-    /// in `MAX_BYTES`.
-    fn account(&mut self, id: u64, group: &GroupId, bytes: usize, surplus: Option<u64>) {
-        let bytes = bytes + memory::of_group(group);
-        self.entries.insert(id, (group.clone(), bytes));
-        self.bytes += bytes;
-        surplus.into_iter().for_each(|id| self.drop_entry(id));
-        while let Some(&oldest) =
-            self.entries.keys().find(|it| **it != id).filter(|_| self.bytes > MAX_BYTES)
-        {
-            self.drop_entry(oldest);
-        }
-    }
+/// The estimate of memory does not count spare capacity, so a list grows by one entry at a time.
+fn push_back<T>(list: &mut VecDeque<T>, entry: T) {
+    list.reserve_exact(1);
+    list.push_back(entry);
+}
 
-    fn drop_entry(&mut self, id: u64) {
-        let Some((group, bytes)) = self.entries.remove(&id) else { return };
-        self.bytes -= bytes;
-        let Some(past) = self.groups.get_mut(&group).map(|it| &mut it.past) else { return };
-        past.rebalances.retain(|it| it.id != id);
-        past.departures.retain(|it| it.id != id);
-        // The estimate does not count spare capacity, so there must be none.
-        past.rebalances.shrink_to_fit();
-        past.departures.shrink_to_fit();
-        if past.rebalances.is_empty()
-            && past.departures.is_empty()
-            && past.non_empty_since.is_none()
-        {
-            self.groups.remove(&group);
-        }
-    }
+fn push_front<T>(list: &mut VecDeque<T>, entry: T) {
+    list.reserve_exact(1);
+    list.push_front(entry);
 }

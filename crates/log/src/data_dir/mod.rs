@@ -15,7 +15,8 @@ use crate::error::During;
 use crate::fs::{read_whole, replace_durably};
 use crate::{Fs, StorageError};
 
-const FORMAT_VERSION: u32 = 1;
+/// This version writes data of this format, and reads that of every format up to it.
+pub const FORMAT_VERSION: u32 = 2;
 const IDENTITY_FILE: &str = "clattering.properties";
 const LOCK_FILE: &str = ".lock";
 
@@ -86,8 +87,8 @@ pub struct DataDir {
 
 impl DataDir {
     /// Locks the directory and checks that it belongs to `identity`. A new directory gets an
-    /// identity file, with an id from `new_cluster_id` unless the identity has one. Other users
-    /// lose their rights to it. This call blocks.
+    /// identity file, with an id from `new_cluster_id` unless the identity has one. A directory of
+    /// an earlier format is raised to this one. Other users lose their rights to it. This call blocks.
     pub fn open(
         fs: Arc<dyn Fs>,
         path: &Path,
@@ -97,7 +98,13 @@ impl DataDir {
         create_dirs(&*fs, path)?;
         let lock = lock(&*fs, path)?;
         let cluster_id = match read_whole(&*fs, &path.join(IDENTITY_FILE))? {
-            Some(text) => verify(path, &String::from_utf8_lossy(&text), Some(identity))?.2,
+            Some(text) => {
+                let found = verify(path, &String::from_utf8_lossy(&text), Some(identity))?;
+                if found.format < FORMAT_VERSION {
+                    write_identity(&*fs, path, found.mode, found.node_id, &found.cluster_id)?;
+                }
+                found.cluster_id
+            }
             None => {
                 let cluster_id = identity.cluster_id.clone().unwrap_or_else(new_cluster_id);
                 mark(&*fs, path, identity, &cluster_id)?;
@@ -115,7 +122,8 @@ impl DataDir {
     pub fn open_existing(fs: Arc<dyn Fs>, path: &Path) -> Result<Self, DataDirError> {
         let text = read_whole(&*fs, &path.join(IDENTITY_FILE))?;
         let text = text.ok_or_else(|| DataDirError::Unmarked(path.into()))?;
-        let (mode, node_id, cluster_id) = verify(path, &String::from_utf8_lossy(&text), None)?;
+        let StoredIdentity { mode, node_id, cluster_id, .. } =
+            verify(path, &String::from_utf8_lossy(&text), None)?;
         Ok(Self { _lock: lock(&*fs, path)?, fs, path: path.into(), mode, node_id, cluster_id })
     }
 
@@ -205,12 +213,19 @@ fn write_identity(
     replace_durably(fs, &dir.join(IDENTITY_FILE), text.as_bytes())
 }
 
-/// Returns the directory's mode, node id and cluster id.
+/// This is what an identity file says.
+struct StoredIdentity {
+    format: u32,
+    mode: Mode,
+    node_id: i32,
+    cluster_id: String,
+}
+
 fn verify(
     dir: &Path,
     text: &str,
     identity: Option<&Identity>,
-) -> Result<(Mode, i32, String), DataDirError> {
+) -> Result<StoredIdentity, DataDirError> {
     let missing = |key| StorageError::damaged(&dir.join(IDENTITY_FILE), format!("no valid {key}"));
     let value = |key: &'static str| layout::field(text, '=', key).ok_or_else(|| missing(key));
     let found = value("format.version")?.parse().map_err(|_| missing("format.version"))?;
@@ -222,18 +237,19 @@ fn verify(
     let named = value("mode")?;
     let mode = [Mode::Single, Mode::Cluster].into_iter().find(|mode| mode.to_string() == named);
     let mode = mode.ok_or_else(|| missing("mode"))?;
-    let Some(identity) = identity else { return Ok((mode, node_id, cluster_id)) };
+    let stored = StoredIdentity { format: found, mode, node_id, cluster_id };
+    let Some(identity) = identity else { return Ok(stored) };
     if mode != identity.mode {
         return Err(DataDirError::OtherMode { path: dir.into(), found: mode });
     }
     for (setting, wanted) in [
         ("node.id", identity.node_id.to_string()),
-        ("cluster.id", identity.cluster_id.as_ref().unwrap_or(&cluster_id).clone()),
+        ("cluster.id", identity.cluster_id.as_ref().unwrap_or(&stored.cluster_id).clone()),
     ] {
         let found = value(setting)?.to_owned();
         if found != wanted {
             return Err(DataDirError::Mismatch { path: dir.into(), setting, found, wanted });
         }
     }
-    Ok((mode, node_id, cluster_id))
+    Ok(stored)
 }

@@ -62,9 +62,20 @@ fn the_identity_file_may_be_retyped_but_not_newer_or_incomplete() {
     };
     let retyped = "# note\r\n\r\n Format.Version = 1 \r\nmode=single\r\nnode.id=1\r\ncluster.id=id";
     assert_eq!(reopened_with(retyped).unwrap(), "id");
-    assert!(reopened_with("format.version=2").unwrap_err().contains("has format 2"));
+    assert!(reopened_with("format.version=3").unwrap_err().contains("has format 3"));
     assert!(reopened_with("format.version=1").unwrap_err().contains("no valid cluster.id"));
     assert!(reopened_with("").unwrap_err().contains("no valid format.version"));
+}
+
+#[test]
+fn a_directory_of_an_earlier_format_is_raised_when_it_is_opened() {
+    let fs = MemoryFs::default();
+    open(&fs, &SINGLE, "id").unwrap();
+    let identity =
+        |format| format!("format.version={format}\nmode=single\ncluster.id=id\nnode.id=1\n");
+    write_file(&fs, IDENTITY_FILE, identity(1).as_bytes());
+    assert_eq!(open(&fs, &SINGLE, "new").unwrap(), "id");
+    assert_eq!(read_file(&fs.after_power_loss(|_| 0), IDENTITY_FILE), identity(2).as_bytes());
 }
 
 #[test]

@@ -29,11 +29,7 @@ impl Api for DeleteGroupsRequest {
         let deletions: Vec<_> = distinct.into_iter().map(submit).collect();
         let mut response = DeleteGroupsResponse::default();
         for deletion in deletions {
-            let result = expect_response!(Delete, deletion.await);
-            if result.error_code == 0 {
-                call.services.groups.history().forget(&result.group_id);
-            }
-            response.results.push(result);
+            response.results.push(expect_response!(Delete, deletion.await));
         }
         response
     }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{BatchNumber, ClockOffset, Ticket};
+use clattering_coordinator::{BatchNumber, ClockOffset, EncodedRecord, Ticket};
 use clattering_log::Partition;
 use clattering_metadata::Image;
 use clattering_records::{LeaderEpoch, Timestamp};
@@ -49,6 +49,8 @@ struct State<M: StateMachine> {
     next_ticket: u64,
     /// These batches are not known to be durable yet. The oldest comes first.
     writes: VecDeque<(BatchNumber, WriteStatus)>,
+    /// This is the last batch that no reply waits for, unless it is known to be durable.
+    unawaited: Option<WriteStatus>,
     /// The coordinator's task will wake by itself at this time.
     wake_at: Option<Timestamp>,
     /// The batches that wait to share a sync must be written by this time.
@@ -88,6 +90,7 @@ impl<M: StateMachine> Coordinator<M> {
             unanswered: HashMap::new(),
             next_ticket: 0,
             writes: VecDeque::new(),
+            unawaited: None,
             wake_at: None,
             flush_at: None,
         };
@@ -135,6 +138,26 @@ impl<M: StateMachine> Coordinator<M> {
         act: impl FnOnce(&mut M, Timestamp, &Image) -> T,
     ) -> T {
         self.change(|state, now, image| act(&mut state.machine, now, image))
+    }
+
+    /// Appends the records that `take` returns, as a batch that no reply waits for. Returns the last
+    /// such write.
+    pub(crate) fn append_unawaited(
+        &self,
+        take: impl FnOnce(&mut M) -> Vec<EncodedRecord>,
+    ) -> WriteStatus {
+        let mut state = self.state.lock();
+        let records = take(&mut state.machine);
+        if !records.is_empty() {
+            let records = records.into_iter().map(|record| (record.key, record.value));
+            let (topics, wall) = (self.driver.catalog.topics(), self.driver.env.clock.wall());
+            let write = (topics.named(M::TOPIC))
+                .and_then(|topic| state.log.append(wall, topic.roll(), records, None).ok());
+            state.flush();
+            state.unawaited = Some(write.map_or(WriteStatus::Rejected, WriteStatus::Submitted));
+            self.changed.notify_one();
+        }
+        state.unawaited.clone().unwrap_or(WriteStatus::Durable)
     }
 
     pub(super) fn retire(self: &Arc<Self>) {
@@ -218,6 +241,7 @@ impl<M: StateMachine> Coordinator<M> {
                 self.change(|state, _, _| {
                     state.machine = M::new(&self.driver);
                     state.writes.clear();
+                    state.unawaited = None;
                 });
             }
             self.driver.env.clock.sleep_until(Some(next_load)).await;
@@ -233,7 +257,8 @@ impl<M: StateMachine> Coordinator<M> {
             let (wake_at, oldest) = {
                 let mut state = self.state.lock();
                 state.wake_at = state.next_deadline();
-                (state.wake_at, state.writes.front().map(|(_, write)| write.clone()))
+                let awaited = state.writes.front().map(|(_, write)| write);
+                (state.wake_at, awaited.or(state.unawaited.as_ref()).cloned())
             };
             let write = oldest.as_ref().unwrap_or(&WriteStatus::Durable);
             tokio::select! {
@@ -296,10 +321,10 @@ impl<M: StateMachine> State<M> {
     }
 
     fn forget_durable_writes(&mut self) {
-        while let Some((_, WriteStatus::Submitted(receipt))) = self.writes.front()
-            && matches!(receipt.outcome(), Some(Ok(())))
-        {
+        let is_durable = |write: &WriteStatus| matches!(write, WriteStatus::Submitted(it) if matches!(it.outcome(), Some(Ok(()))));
+        while self.writes.front().is_some_and(|(_, write)| is_durable(write)) {
             self.writes.pop_front();
         }
+        self.unawaited.take_if(|write| is_durable(write));
     }
 }

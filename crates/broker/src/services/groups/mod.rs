@@ -6,6 +6,7 @@ mod read_starts;
 mod rebalances;
 mod recent_lookups;
 mod state_machine;
+mod stored_history;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -27,15 +28,17 @@ pub use self::read_starts::ReadStart;
 use self::read_starts::ReadStarts;
 pub(crate) use self::recent_lookups::Lookup;
 use self::recent_lookups::RecentLookups;
-use self::state_machine::GroupStateMachine;
+use self::state_machine::{GroupStateMachine, SharedByGroups};
 use super::coordinator_driver::{
     Coordinator, CoordinatorLimits, Coordinators, PendingReply, StateMachine,
 };
+use super::peers::Peers;
 use crate::runtime::Environment;
 use crate::storage::{Catalog, rejection_code};
 
 pub(crate) struct Groups {
     env: Arc<Environment>,
+    peers: Arc<Peers>,
     pub coordinators: Coordinators<GroupStateMachine>,
     pub recent_lookups: RecentLookups,
     pub member_connections: MemberConnections,
@@ -50,10 +53,13 @@ impl Groups {
         env: &Arc<Environment>,
         catalog: &Arc<Catalog>,
         limits: &Arc<CoordinatorLimits>,
+        peers: &Arc<Peers>,
     ) -> Self {
+        let shared = Arc::new(SharedByGroups::new(peers.format.clone()));
         Self {
             env: env.clone(),
-            coordinators: Coordinators::new(env, catalog, limits, Arc::default()),
+            peers: peers.clone(),
+            coordinators: Coordinators::new(env, catalog, limits, shared),
             recent_lookups: RecentLookups::default(),
             member_connections: MemberConnections::default(),
             progress: RecentProgress::default(),
@@ -136,7 +142,8 @@ impl Groups {
                 coordinator.operate(|machine, now, image| machine.inner.expire(now, image));
                 tokio::task::yield_now().await;
             }
-            self.forget_lost_groups().await;
+            // A load leaves its tombstones for the next write, so that it succeeds on a full disk.
+            self.write_history();
         }
     }
 }

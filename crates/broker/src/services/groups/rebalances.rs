@@ -36,24 +36,6 @@ pub(crate) fn record(
 }
 
 impl Groups {
-    /// Forgets the groups whose end the history will never hear of: their coordinator has moved to
-    /// another node, or they were lost with a failed write.
-    pub(super) async fn forget_lost_groups(&self) {
-        let occupied = self.history().non_empty_groups();
-        for id in occupied {
-            let forget = || self.history().forget(&id);
-            match self.coordinators.of(&id) {
-                Some(coordinator) => coordinator.operate(|it, _, _| {
-                    if it.inner.is_unknown_group(&id) {
-                        forget();
-                    }
-                }),
-                None => forget(),
-            }
-            tokio::task::coop::consume_budget().await;
-        }
-    }
-
     /// A member that overruns `max.poll.interval.ms` leaves just as one that closes, but stays
     /// connected. So does one that unsubscribes. Call this before `request` takes effect.
     pub(crate) fn watch_leaver(self: &Arc<Self>, request: &Request, closing: &CancellationToken) {
@@ -72,6 +54,7 @@ impl Groups {
         self.env.tasks.spawn_background(async move {
             closing.run_until_cancelled(tokio::time::sleep(CLOSING_TIME)).await?;
             let cause = groups.history().infer_poll_timeout(&group, &member_id, interval)?;
+            groups.coordinators.driver.shared.history_changed.notify_one();
             tracing::info!(
                 "group {}: {cause}, and stayed connected: it unsubscribed, or did not poll for {} ms",
                 Quoted(&group),

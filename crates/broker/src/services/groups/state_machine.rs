@@ -1,27 +1,41 @@
-//! Fits a [`GroupCoordinator`] to the driver, and feeds the history of rebalances from it.
+//! Fits a [`GroupCoordinator`] to the driver, and loads and feeds the history of its groups.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clattering_coordinator::{
-    Assignor, BatchNumber, ClockOffset, Event, GroupConfig, GroupCoordinator, History,
-    MigrationPolicy, Output, Progress, RecordError, Response,
+    Assignor, BatchNumber, ClockOffset, EncodedRecord, Event, GroupConfig, GroupCoordinator,
+    History, MigrationPolicy, Output, Progress, RecordError, Response, StoredHistory,
 };
 use clattering_metadata::{CONSUMER_OFFSETS, Image};
+use clattering_protocol::Count;
+use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::rebalances;
 use crate::services::coordinator_driver::{CoordinatorHandle, Driver, StateMachine, WriteStatus};
+use crate::services::peers::ClusterFormat;
 use crate::storage::state_log::Entry;
 
-#[derive(Default)]
 pub(crate) struct SharedByGroups {
     /// This counts the members of all consumer groups, which share one budget of heartbeats.
     consumer_members: AtomicUsize,
     /// Code that also needs a coordinator's lock takes that one first.
     pub history: Mutex<History>,
+    /// Code that changes the history signals this, to have the change written.
+    pub history_changed: Notify,
+    format: Arc<ClusterFormat>,
+}
+
+impl SharedByGroups {
+    pub(super) fn new(format: Arc<ClusterFormat>) -> Self {
+        let (consumer_members, history, history_changed) = Default::default();
+        Self { consumer_members, history, history_changed, format }
+    }
 }
 
 /// This wraps a coordinator, so that its members and rebalances are counted among the broker's.
@@ -32,6 +46,10 @@ pub(crate) struct GroupStateMachine {
     clock_offset: ClockOffset,
     /// This is its share of the count of members.
     own_members: usize,
+    /// A replay collects the records of the history here.
+    stored_history: StoredHistory,
+    /// These remove the history that the load found of groups that do not exist.
+    tombstones: Vec<EncodedRecord>,
     shared: Arc<SharedByGroups>,
 }
 
@@ -39,6 +57,29 @@ impl GroupStateMachine {
     /// Returns how many members of consumer groups the broker's other coordinators serve.
     pub(super) fn members_elsewhere(&self) -> usize {
         self.shared.consumer_members.load(Relaxed) - self.own_members
+    }
+
+    /// Returns the records that store the history of these groups.
+    pub(super) fn take_history_records(&mut self, groups: &[GroupId]) -> Vec<EncodedRecord> {
+        if !self.is_loaded {
+            return Vec::new();
+        }
+        let (mut records, mut history) =
+            (std::mem::take(&mut self.tombstones), self.shared.history.lock());
+        for id in groups {
+            let is_gone = self.inner.is_unknown_group(id);
+            records.extend(if is_gone { history.delete(id) } else { history.take_records(id) });
+        }
+        records
+    }
+
+    /// Adds the tombstones of a group's history to the records that delete the group.
+    fn delete_history(&self, records: &mut Vec<EncodedRecord>) {
+        let tombstones = records.iter().filter(|it| it.value.is_none());
+        let groups: BTreeSet<_> = tombstones.filter_map(EncodedRecord::group_id).collect();
+        for id in groups.iter().filter(|id| self.inner.is_unknown_group(id)) {
+            records.extend(self.shared.history.lock().delete(id));
+        }
     }
 }
 
@@ -56,12 +97,15 @@ impl StateMachine for GroupStateMachine {
             is_loaded: false,
             clock_offset: ClockOffset::default(),
             own_members: 0,
+            stored_history: StoredHistory::default(),
+            tombstones: Vec::new(),
             shared: driver.shared.clone(),
         }
     }
 
     fn replay(&mut self, entry: Entry<'_>) -> Result<(), RecordError> {
         match entry {
+            Entry::Record { key, value, .. } if self.stored_history.replay(key, value) => Ok(()),
             Entry::Record { key, value, transaction: None } => self.inner.replay(key, value),
             Entry::Record { key, value, transaction: Some(producer) } => {
                 self.inner.replay_pending(producer, key, value)
@@ -76,8 +120,20 @@ impl StateMachine for GroupStateMachine {
     fn loaded(&mut self, now: Timestamp, image: &Image) {
         self.inner.loaded(now, image);
         self.is_loaded = true;
+        let stored = std::mem::take(&mut self.stored_history);
+        if !stored.is_empty() {
+            self.shared.format.confirm();
+        }
+        let mut history = self.shared.history.lock();
+        history.clock_offset = self.clock_offset;
+        let leftovers = history.load(now, stored, |id| !self.inner.is_unknown_group(id));
         for id in self.inner.group_ids() {
-            self.shared.history.lock().resume(now, image, id, self.inner.members(image, id));
+            history.resume(now, image, id, self.inner.members(image, id));
+        }
+        self.tombstones = leftovers.tombstones;
+        if leftovers.unreadable > 0 {
+            let records = Count(leftovers.unreadable, "record");
+            tracing::warn!("skipped {records} of the history of groups, as damaged or unknown");
         }
     }
 
@@ -87,6 +143,7 @@ impl StateMachine for GroupStateMachine {
     }
 
     fn unload(&mut self) {
+        self.inner.group_ids().for_each(|id| self.shared.history.lock().forget(id));
         self.inner.unload();
         self.is_loaded = false;
     }
@@ -107,6 +164,7 @@ impl StateMachine for GroupStateMachine {
         }
         for (group, member) in self.inner.take_restarts() {
             self.shared.history.lock().note_restart(now, &group, member);
+            self.shared.history_changed.notify_one();
         }
         let mut output = self.inner.drain();
         if !output.events.is_empty() {
@@ -114,7 +172,9 @@ impl StateMachine for GroupStateMachine {
             history.clock_offset = self.clock_offset;
             output.events =
                 rebalances::record(&mut history, now, image, &self.inner, output.events);
+            self.shared.history_changed.notify_one();
         }
+        self.delete_history(&mut output.records);
         output
     }
 

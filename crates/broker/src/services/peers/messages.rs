@@ -39,6 +39,8 @@ pub(crate) enum PeerRequest {
     InSync,
     /// Says whether the node's file system ignores letter case.
     IgnoresCase,
+    /// Gives the node's format version, and says whether it knows that every node has that format.
+    Format,
 }
 
 impl PeerRequest {

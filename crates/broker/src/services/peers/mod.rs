@@ -3,13 +3,14 @@
 //! A request to another node carries how much of the metadata log its sender has seen, and waits until
 //! the receiver has applied that much. So a topic that the receiver does not know has been deleted.
 
+mod format;
 mod majority;
 pub(crate) mod messages;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use clattering_log::{Append, WriteError};
+use clattering_log::{Append, FORMAT_VERSION, WriteError};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Batch, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
@@ -17,6 +18,7 @@ use clattering_replication::{Cluster, METADATA_TOPIC_ID};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+pub(crate) use self::format::ClusterFormat;
 pub use self::majority::NoMajority;
 pub(crate) use self::messages::PeerRequest;
 use self::messages::{encode, reply};
@@ -28,6 +30,7 @@ pub(crate) struct Peers {
     catalog: Arc<Catalog>,
     /// This is `None` for a broker alone.
     pub cluster: Option<Arc<dyn Cluster>>,
+    pub format: Arc<ClusterFormat>,
 }
 
 impl Peers {
@@ -36,7 +39,11 @@ impl Peers {
         catalog: &Arc<Catalog>,
         cluster: Option<Arc<dyn Cluster>>,
     ) -> Self {
-        Self { env: env.clone(), catalog: catalog.clone(), cluster }
+        let format = Arc::<ClusterFormat>::default();
+        if cluster.is_none() {
+            format.confirm();
+        }
+        Self { env: env.clone(), catalog: catalog.clone(), cluster, format }
     }
 
     /// Returns the ids of the other nodes that are alive.
@@ -96,6 +103,7 @@ impl Peers {
 
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
+            PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),
             PeerRequest::WriteMarker { .. }
             | PeerRequest::AddPartitions { .. }
             | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),

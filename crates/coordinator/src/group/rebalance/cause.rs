@@ -1,5 +1,6 @@
 //! A cause says what started a rebalance, and which member was behind it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub struct Cause {
     /// This is the reason that the client itself gave (KIP-800).
     pub reason: Option<StrBytes>,
     /// If the kind was inferred, this names the evidence.
-    pub inferred_from: Option<&'static str>,
+    pub inferred_from: Option<Cow<'static, str>>,
 }
 
 /// This says what the member behind a rebalance did or failed to do, or what happened to a topic.

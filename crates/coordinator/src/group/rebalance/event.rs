@@ -3,6 +3,7 @@
 //! Every [`Progress::Began`] is followed by one end with the same generation and cause, unless
 //! the coordinator is unloaded first. `Display` writes one line, whatever text clients have sent.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub struct Event {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
     /// The phases are in order, and have no gaps between them.
-    pub phases: Vec<(&'static str, Duration)>,
+    pub phases: Vec<(Cow<'static, str>, Duration)>,
     /// The rebalance waited longest for this member.
     pub slowest: Option<(MemberIdentity, Duration)>,
 }
@@ -43,8 +44,9 @@ impl Timing {
         ends: impl IntoIterator<Item = (&'static str, Timestamp)>,
         waits: impl IntoIterator<Item = (&'a MemberIdentity, Duration)>,
     ) -> Self {
-        let phases =
-            ends.into_iter().map(|(name, end)| (name, end - std::mem::replace(&mut began, end)));
+        let phases = ends
+            .into_iter()
+            .map(|(name, end)| (name.into(), end - std::mem::replace(&mut began, end)));
         let slowest = waits.into_iter().max_by_key(|(_, wait)| *wait);
         Self {
             phases: phases.collect(),

@@ -1,5 +1,7 @@
 //! These tests check the bounds of the history. Its content is tested with real clients.
 
+mod stored;
+
 use std::sync::Arc;
 use std::time::Duration;
 
