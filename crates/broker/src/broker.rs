@@ -113,7 +113,7 @@ impl Broker {
         let topics = std::mem::take(&mut options.topics);
         let (relay, max_connections) = (options.relay, options.max_connections);
         let services = Arc::new(blocking(move || recover(options)).await?);
-        let control = Control { services: services.clone(), relay, viewer: None };
+        let control = Control::new(services.clone(), relay);
         let broker = Self { services, peer_requests: Arc::new(PeerRequestHandler(control)) };
         let (services, mut is_returning) = (&broker.services, false);
         if let Some(cluster) = &services.peers.cluster {

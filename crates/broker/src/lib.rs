@@ -25,11 +25,13 @@ mod services;
 mod storage;
 
 pub use broker::{Broker, InitialTopic, Options, StartError};
+pub use clattering_coordinator::{ControlError, PartitionChange, Pause, Scope};
 pub use clattering_log::View;
 pub use clattering_metadata::{Operation, Resource};
 pub use control::{
-    Backlog, Control, GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError,
-    LogReport, NewRecord, NodeReport, PartitionReport, ProgressReport, Relay, TopicReport,
+    ActionError, ActionOptions, ActionReport, Backlog, Control, GroupReport, HttpClient,
+    HttpLoginError, HttpSecurity, HttpSecurityError, LogReport, NewRecord, NodeReport,
+    PartitionReport, ProgressReport, Relay, ResetTarget, Skip, SkippedRecord, TopicReport,
 };
 pub use handlers::APIS;
 pub use network::{BindError, Listeners, listen_on_host, reachable};

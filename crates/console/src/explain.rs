@@ -18,6 +18,10 @@ pub(crate) fn cause(cause: &Cause) -> String {
         Some(member) => format!("The {kind}, and member {member} noticed."),
         None if kind.topic().is_some() => format!("The {kind}."),
         None if *kind == CauseKind::Forced => "It was forced on demand.".to_owned(),
+        None if matches!(kind, CauseKind::Requested { .. }) => format!("{kind}."),
+        None if *kind == CauseKind::ActionInterrupted => {
+            "A pause, a resume or a move of offsets was interrupted.".to_owned()
+        }
         None => "Its topics changed while the broker was down.".to_owned(),
     }
 }

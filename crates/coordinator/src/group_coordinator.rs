@@ -13,6 +13,7 @@ use clattering_records::{Marker, ProducerId, Timestamp};
 use crate::common::output::Output;
 use crate::common::status::Status;
 use crate::common::timers::Timers;
+use crate::control::{self, ControlError, GroupControl};
 use crate::group::admin::{describe, inspection, intervention};
 use crate::group::api::{delete_offsets_error, deleted};
 use crate::group::capacity::Capacity;
@@ -23,8 +24,8 @@ use crate::group::groups::{Group, Groups};
 use crate::group::timer::Timer;
 use crate::record::Record;
 use crate::{
-    Caller, ClockOffset, Event, GroupConfig, GroupStore, GroupView, InterventionError,
-    MemberIdentity, MemberView, RecordError, Request, Response, offsets,
+    Action, Caller, ClockOffset, Event, GroupConfig, GroupStore, GroupView, InterventionError,
+    MemberIdentity, MemberView, RecordError, Request, Response, Ticket, offsets,
 };
 
 /// This serves the groups and offsets of one partition of `__consumer_offsets`.
@@ -208,6 +209,7 @@ impl GroupCoordinator {
                 }
             }
             offsets::drop_deleted_topics(&mut self.context, image);
+            control::follow_topics(&mut self.groups, &mut self.context, image);
         }
     }
 
@@ -263,6 +265,26 @@ impl GroupCoordinator {
     ) -> Result<(), InterventionError> {
         self.context.now = now;
         intervention::force_rebalance(&mut self.groups, &mut self.context, image, id)
+    }
+
+    /// Gives access to a group, to pause it or to move its offsets.
+    pub fn control<'a>(
+        &'a mut self,
+        now: Timestamp,
+        image: &'a Image,
+        id: &GroupId,
+    ) -> Result<GroupControl<'a>, ControlError> {
+        GroupControl::new(&mut self.groups, &mut self.context, now, image, id)
+    }
+
+    /// Answers `ticket` with a reply that waits until all records so far are durable.
+    pub fn confirm_writes(&mut self, ticket: Ticket) {
+        self.context.reply_after(self.context.last_batch(), ticket, Response::Stored);
+    }
+
+    /// Returns the actions that users have taken since the last drain.
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.context.actions)
     }
 
     /// Returns how many members of consumer groups this coordinator serves.

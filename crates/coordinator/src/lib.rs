@@ -10,6 +10,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `group_coordinator` | Loads the groups, and routes each request and timer |
+//! | `control` | Pauses and resumes a running group, and moves its offsets |
 //! | `offsets` | Commits, fetches, deletes and expires offsets |
 //! | `history` | Remembers and stores recent rebalances and actions, and infers the causes of rebalances |
 //! | `group` | Manages members and assignments, under the classic and the consumer protocol |
@@ -18,6 +19,7 @@
 //! | `common` | Has the clocks, timers, limits and output that both coordinators use |
 
 mod common;
+mod control;
 mod group;
 mod group_coordinator;
 mod history;
@@ -31,16 +33,21 @@ pub use common::limit::Limit;
 pub use common::member_identity::MemberIdentity;
 pub use common::output::{BatchNumber, EncodedRecord, Ticket, TransactionPart};
 pub use common::partition::{NamedPartition, PartitionSet};
+pub use common::pause::Pause;
 pub use common::producer::ProducerIdAndEpoch;
+pub use common::scope::Scope;
+pub use control::{Awaited, ControlError, GroupControl, PartitionChange};
 pub use group::admin::inspection::{Commit, GroupView, MemberView};
 pub use group::admin::intervention::InterventionError;
 pub use group::api::{Caller, Request, Response};
 pub use group::assignor::Assignor;
 pub use group::config::{GroupConfig, MigrationPolicy};
+pub use group::rebalance::action::{Action, ActionKind, OffsetMove};
 pub use group::rebalance::awaited::{AwaitedMember, AwaitedStep};
 pub use group::rebalance::cause::{Cause, CauseKind};
 pub use group::rebalance::event::{Event, GroupKind, Progress, Timing};
 pub use group::store::GroupStore;
+pub use group::withholding::HoldId;
 pub use group_coordinator::GroupCoordinator;
 pub use history::{
     Departure, GroupHistory, History, Leftovers, Move, PastAction, Rebalance, StoredHistory,

@@ -34,6 +34,7 @@ pub struct PartitionReport {
     pub log: View,
     pub commit: Option<Commit>,
     pub is_subscribed: bool,
+    pub is_paused: bool,
     /// This is the owner's index in the list of members.
     pub owner: Option<usize>,
     /// This is unknown until [`Control::date_backlog`] has read the partition.
@@ -78,7 +79,8 @@ impl PartitionReport {
 impl GroupReport {
     /// A cooperative group is also Stable between its two rounds, which does not count here.
     pub fn is_settled(&self) -> bool {
-        let is_orphan = |it: &PartitionReport| it.is_subscribed && it.owner.is_none();
+        let is_orphan =
+            |it: &PartitionReport| it.is_subscribed && !it.is_paused && it.owner.is_none();
         let is_midway = self.view.assignor.as_deref() == Some(COOPERATIVE)
             && self.partitions.values().any(is_orphan);
         self.view.members.is_empty() || self.view.state.as_str() == "Stable" && !is_midway
@@ -172,6 +174,7 @@ impl Control {
                 log: log.view(),
                 commit,
                 is_subscribed,
+                is_paused: view.pause.as_ref().is_some_and(|it| it.covers(&key.0, key.1)),
                 owner,
                 backlog,
                 readable_for,

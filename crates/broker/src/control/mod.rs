@@ -2,6 +2,7 @@
 
 mod cluster;
 mod disruptions;
+mod group_actions;
 mod groups;
 mod http_security;
 mod progress;
@@ -19,9 +20,13 @@ use prometheus::proto::MetricFamily;
 
 use crate::services::Services;
 use crate::services::faults::Faults;
+use crate::services::security::Principal;
 use crate::storage::measure_volume;
 
 pub use self::cluster::{NodeReport, Relay};
+pub use self::group_actions::{
+    ActionError, ActionOptions, ActionReport, ResetTarget, Skip, SkippedRecord,
+};
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError};
 pub use self::progress::ProgressReport;
@@ -36,9 +41,15 @@ pub struct Control {
     /// This user's ACLs limit the topics, records and groups that are shown. With `None`, all are
     /// shown.
     pub(crate) viewer: Option<Arc<AclSubject>>,
+    /// This user has logged in. Unlike `viewer`, it is also set if no ACLs apply.
+    pub(crate) principal: Principal,
 }
 
 impl Control {
+    pub(crate) fn new(services: Arc<Services>, relay: Option<Relay>) -> Self {
+        Self { services, relay, viewer: None, principal: Principal::anonymous() }
+    }
+
     pub fn cluster_id(&self) -> &str {
         &self.services.env.cluster_id
     }

@@ -37,13 +37,7 @@ pub struct NewRecord {
 impl Control {
     /// Writes records. One without a partition goes by its key, or else to the next partition in turn.
     pub async fn append(&self, name: &str, records: Vec<NewRecord>) -> Result<(), Refusal> {
-        if self.hosted(name).is_err() && self.services.env.settings.auto_create_topics_enable {
-            self.services.metadata.ensure_topic(name, None).await?;
-        }
-        let topic = self.hosted(name)?;
-        if topic.metadata.is_internal() {
-            return Err(failure(ErrorCode::InvalidTopicException, name, "it is internal"));
-        }
+        let topic = self.topic_to_write(name).await?;
         let (count, now) = (topic.metadata.partitions, self.services.env.clock.wall());
         let limit = BATCH_BYTES.min(topic.config.max_message_bytes);
         let mut batches = BTreeMap::<i32, Vec<BatchBuilder>>::new();
@@ -76,14 +70,51 @@ impl Control {
         }
         for (index, queue) in batches {
             for batch in queue {
-                let written = write(&self.services, &topic, index, batch, now).await;
-                written.map_err(|cause| {
-                    let code = cause.downcast_ref().copied().unwrap_or(ErrorCode::InvalidRecord);
-                    failure(code, name, cause)
-                })?;
+                self.write_batch(&topic, index, batch).await?;
             }
         }
         Ok(())
+    }
+
+    /// Returns a topic that clients may write to. It creates the topic if the settings allow that.
+    pub(super) async fn topic_to_write(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {
+        if self.hosted(name).is_err() && self.services.env.settings.auto_create_topics_enable {
+            self.services.metadata.ensure_topic(name, None).await?;
+        }
+        let topic = self.hosted(name)?;
+        if topic.metadata.is_internal() {
+            return Err(failure(ErrorCode::InvalidTopicException, name, "it is internal"));
+        }
+        Ok(topic)
+    }
+
+    /// Returns the offset after the batch, once the batch is durable.
+    pub(super) async fn write_batch(
+        &self,
+        topic: &HostedTopic,
+        index: i32,
+        batch: BatchBuilder,
+    ) -> Result<Offset, Refusal> {
+        write(&self.services, topic, index, batch, self.wall_time()).await.map_err(|cause| {
+            let code = cause.downcast_ref().copied().unwrap_or(ErrorCode::InvalidRecord);
+            failure(code, &topic.metadata.name, cause)
+        })
+    }
+
+    /// Returns this node's replica of a partition, once it has all that the leader has now.
+    pub(super) async fn up_to_date_log(
+        &self,
+        name: &str,
+        index: i32,
+    ) -> Result<Arc<Partition>, Refusal> {
+        let topic = self.hosted(name)?;
+        let log = log_of(&topic, index)?;
+        let request = || PeerRequest::LogEnd { topic: name.to_owned(), index };
+        ask_leader(&self.services, &topic, index, request).await.map_err(|cause| {
+            let cause = format!("cannot catch up with the leader of partition {index}: {cause}");
+            failure(ErrorCode::LeaderNotAvailable, name, cause)
+        })?;
+        Ok(log)
     }
 
     /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start outside
@@ -103,26 +134,35 @@ impl Control {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Writes a batch through the partition's leader, and retries while the leader changes.
+/// Writes a batch through the partition's leader.
 async fn write(
     services: &Services,
     topic: &HostedTopic,
     index: i32,
     batch: BatchBuilder,
     now: Timestamp,
-) -> Result<(), Cause> {
+) -> Result<Offset, Cause> {
     let (id, rules) = (topic.metadata.id, topic.config.rules(&topic.metadata.name, index, true));
     let batch = admit(batch.build().to_bytes(), &rules, now)?;
+    ask_leader(services, topic, index, || PeerRequest::append(id, index, None, &batch)).await
+}
+
+/// Sends a request to the partition's leader, and retries while the leader changes. The answer is an
+/// offset, which is returned once this node's replica has got there.
+async fn ask_leader(
+    services: &Services,
+    topic: &HostedTopic,
+    index: i32,
+    request: impl Fn() -> PeerRequest,
+) -> Result<Offset, Cause> {
     for _ in 0..LEADER_TRIES {
-        if let Some(leader) = services.catalog.topics().leaders.lead(id, index).leader {
-            match services.peers.ask(leader, PeerRequest::append(id, index, None, &batch)).await {
+        if let Some(leader) =
+            services.catalog.topics().leaders.lead(topic.metadata.id, index).leader
+        {
+            match services.peers.ask(leader, request()).await.map(Offset) {
                 Ok(end) => {
-                    return Ok(wait_until_replicated(
-                        services,
-                        &topic.partition(index)?.log,
-                        Offset(end),
-                    )
-                    .await?);
+                    wait_until_replicated(services, &topic.partition(index)?.log, end).await?;
+                    return Ok(end);
                 }
                 Err(ErrorCode::NotLeaderOrFollower) => {}
                 Err(error) => return Err(error.into()),

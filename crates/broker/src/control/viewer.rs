@@ -19,7 +19,12 @@ impl Control {
         let principal = security.identify(&self.services, client, login).await?;
         let authorizer = self.services.env.settings.authorizer.as_ref();
         let viewer = authorizer.and_then(|it| it.subject(principal.as_str(), client.address()));
-        Ok(Self { viewer: viewer.map(Arc::new), ..self.clone() })
+        Ok(Self { viewer: viewer.map(Arc::new), principal, ..self.clone() })
+    }
+
+    /// Returns the user for whom this acts, such as `User:alice`. A relay does not pass it on.
+    pub fn principal(&self) -> &str {
+        self.principal.as_str()
     }
 
     pub(super) fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {

@@ -166,7 +166,17 @@ fn offset_bytes(id: &GroupId, context: &Context) -> usize {
     let pending = context.store().pending().of_group(id).map(|(_, offset)| offset);
     let each = stored.chain(pending).map(|it| ENTRY_BYTES + id.len() + it.metadata.len());
     let topics = context.store().offsets(id).map_or(0, |all| all.len());
-    GROUP_BYTES + topics * TOPIC_BYTES + 3 * id.len() + each.sum::<usize>()
+    GROUP_BYTES
+        + topics * TOPIC_BYTES
+        + 3 * id.len()
+        + each.sum::<usize>()
+        + pause_bytes(id, context)
+}
+
+fn pause_bytes(id: &GroupId, context: &Context) -> usize {
+    let topics = context.store().pause(id).into_iter().flat_map(|pause| pause.topics.values());
+    let withheld = context.store().withheld(id).map_or(0, |partitions| partitions.len());
+    (topics.map(|topic| 1 + topic.exceptions.len()).sum::<usize>() + withheld) * ENTRY_BYTES
 }
 
 fn member_bytes(group: &GroupId, member: &MemberIdentity) -> usize {

@@ -17,9 +17,10 @@ use crate::common::output::{Outbox, Output};
 use crate::common::timers::Timers;
 use crate::group::first_commit_times::FirstCommitTimes;
 use crate::group::timer::Timer;
+use crate::group::withholding::Hold;
 use crate::record::{CommittedOffset, OffsetKey, Record};
 use crate::{
-    BatchNumber, ClockOffset, Event, GroupConfig, GroupStore, Limit, MemberIdentity,
+    Action, BatchNumber, ClockOffset, Event, GroupConfig, GroupStore, Limit, MemberIdentity,
     ProducerIdAndEpoch, Response, Ticket, TransactionPart,
 };
 
@@ -43,6 +44,9 @@ pub(crate) struct Context {
     /// These static members have come back since the last drain.
     pub restarts: Vec<(GroupId, MemberIdentity)>,
     pub first_commit_times: FirstCommitTimes,
+    pub holds: HashMap<GroupId, Hold>,
+    /// Users have taken these actions since the last drain.
+    pub actions: Vec<Action>,
 }
 
 /// These batches last changed a group. Membership and offsets are tracked separately, so that a
@@ -69,6 +73,8 @@ impl Context {
             last_deletion: None,
             restarts: Vec::new(),
             first_commit_times: FirstCommitTimes::default(),
+            holds: HashMap::new(),
+            actions: Vec::new(),
         }
     }
 
@@ -94,7 +100,9 @@ impl Context {
         let batch = Some(self.outbox.write(record.encode()));
         let writes = self.last_writes_mut(record.group_id());
         match record {
-            Record::Group(..) | Record::Consumer(..) => writes.membership = batch,
+            Record::Group(..) | Record::Consumer(..) | Record::Pause(..) | Record::Withheld(..) => {
+                writes.membership = batch;
+            }
             Record::Offset(..) | Record::Pending(..) => writes.offsets = batch,
         }
         if let Record::Offset(key, new) = &record {
@@ -179,6 +187,10 @@ impl Context {
         self.outbox.report(event);
     }
 
+    pub fn report_action(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
     pub fn note_refusal(&mut self, limit: Arc<Limit>) {
         self.outbox.note_refusal(self.now, limit);
     }
@@ -202,6 +214,7 @@ impl Context {
 
     pub fn drain(&mut self) -> Output<Response, Event> {
         self.restarts.clear();
+        self.actions.clear();
         self.outbox.drain()
     }
 }

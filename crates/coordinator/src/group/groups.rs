@@ -6,15 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clattering_metadata::{Image, Refusal};
-use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::list_groups_response::ListedGroup;
 use clattering_protocol::messages::{GroupId, TopicName};
+use clattering_protocol::{ErrorCode, StrBytes};
 
-use crate::GroupView;
 use crate::group::classic::ClassicGroup;
 use crate::group::consumer::ConsumerGroup;
 use crate::group::context::Context;
 use crate::record::MAX_STRING_BYTES;
+use crate::{Cause, GroupView, NamedPartition};
 
 #[derive(Debug)]
 pub(crate) enum Group {
@@ -39,6 +39,36 @@ impl Group {
         match self {
             Self::Classic(group) => group.subscribed_topics(),
             Self::Consumer(group) => Some(group.subscribed_topics(context, image)),
+        }
+    }
+
+    /// Returns the partitions that this member owns, or that any member owns if it is `None`.
+    pub fn owned_partitions(
+        &self,
+        context: &Context,
+        image: &Image,
+        member_id: Option<&StrBytes>,
+    ) -> BTreeSet<NamedPartition> {
+        let counts = |id: &StrBytes| member_id.is_none_or(|wanted| wanted == id);
+        match self {
+            Self::Classic(group) => {
+                let members = group.members().filter(|member| counts(member.id()));
+                members.flat_map(|member| group.owned_by(member)).collect()
+            }
+            Self::Consumer(group) => {
+                let ids = group.state(context).members().map(|it| &it.identity.member_id);
+                ids.filter(|id| counts(id))
+                    .flat_map(|id| group.owned_by(context, image, id))
+                    .collect()
+            }
+        }
+    }
+
+    /// Starts a rebalance unless the assignment leaves out just the partitions that are withheld.
+    pub fn reassign_if_needed(&mut self, context: &mut Context, image: &Image, cause: Cause) {
+        match self {
+            Self::Classic(group) => group.reassign_if_needed(context, cause),
+            Self::Consumer(group) => group.reassign_if_needed(context, image, cause),
         }
     }
 

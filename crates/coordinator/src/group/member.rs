@@ -17,6 +17,8 @@ use crate::{Caller, MemberIdentity};
 
 /// The coordinator can read the metadata and assignments of this protocol type only.
 pub(crate) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
+/// Kafka Streams joins as a consumer with this assignor.
+pub(crate) const STREAMS_ASSIGNOR: &str = "stream";
 
 /// From this version of JoinGroup on, a new member is first given its id (KIP-394).
 pub(crate) const FIRST_VERSION_WITH_PENDING_MEMBERS: i16 = 4;

@@ -7,6 +7,7 @@
 //! | `classic_dispatch` | Passes those four requests to a group of either kind |
 //! | `consumer`, `assignor` | Implement the consumer protocol (KIP-848) |
 //! | `admin` | Describes and lists groups, evicts members and forces rebalances |
+//! | `withholding` | Knows which partitions are paused, or held for a move of their offsets |
 //! | `capacity` | Enforces `max.groups` and `max.coordinator.bytes` |
 //! | `context` | Gives each group the time, the settings, the timers and a way to write records |
 //! | `store` | Holds the state that the records add up to |
@@ -28,3 +29,4 @@ pub mod member;
 pub mod rebalance;
 pub mod store;
 pub mod timer;
+pub mod withholding;

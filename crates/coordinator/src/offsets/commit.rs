@@ -3,6 +3,10 @@
 //! As in Kafka, unknown topics and partitions are refused before the group is checked, and they
 //! come first in the reply. All other partitions share the result of that check, and are written in
 //! one batch.
+//!
+//! A commit that would undo a live reset or a skip is acknowledged but not stored, as if it had come
+//! just before the move. Any error would be raised in the application. A transaction gets
+//! ILLEGAL_GENERATION instead, which makes its producer abort it, so that its output goes too.
 
 use clattering_metadata::{Image, Topic};
 use clattering_protocol::messages::offset_commit_request::{
@@ -16,6 +20,7 @@ use clattering_protocol::{ErrorCode, owned};
 use clattering_records::{LeaderEpoch, Offset, Timestamp, TopicId};
 use indexmap::IndexMap;
 
+use super::late_commit::late_partitions;
 use super::{FIRST_TXN_COMMIT_WITH_TOPIC_IDS, FIRST_VERSION_WITH_TOPIC_IDS};
 use crate::common::partition;
 use crate::common::planted_bugs::plant_bug;
@@ -56,15 +61,23 @@ pub(crate) fn commit(
         None => check_committer(groups, context, caller.version, request, &known),
     };
     let validation = validation.and_then(|()| check_size(&context.config, request, &known));
+    let late = |KnownPartitions { requested, partitions, .. }: &KnownPartitions<'_>| {
+        let indexes = partitions.iter().map(|asked| asked.partition_index);
+        late_partitions(groups, context, image, request, &requested.name, indexes)
+    };
+    let late: Vec<_> = known.iter().map(late).collect();
+    let must_abort = producer.is_some() && late.iter().any(|indexes| !indexes.is_empty());
+    let validation =
+        validation.and(if must_abort { Err(ErrorCode::IllegalGeneration) } else { Ok(()) });
     let group_id = GroupId(owned(&request.group_id));
     let mut results = Vec::new();
     let (mut wrote, was_admitted) = (false, validation.is_ok() && !known.is_empty());
-    for KnownPartitions { requested, topic, partitions } in known {
+    for (KnownPartitions { requested, topic, partitions }, late) in known.into_iter().zip(late) {
         let name = TopicName(owned(&requested.name));
         let mut result = topic_result(requested, Vec::new());
         for partition in partitions {
             let outcome = validation.and_then(|()| check_metadata(&context.config, partition));
-            if outcome.is_ok() {
+            if outcome.is_ok() && !late.contains(&partition.partition_index) {
                 let key = OffsetKey {
                     group_id: group_id.clone(),
                     topic: name.clone(),
@@ -219,6 +232,7 @@ fn to_store(
         commit_timestamp: now,
         expire_timestamp: Timestamp::NONE,
         topic_id: topic.id,
+        is_moved: false,
     };
     if retention_ms == -1 {
         return committed;

@@ -35,6 +35,9 @@ pub(crate) fn delete_group(
         return Err(ErrorCode::NonEmptyGroup);
     }
     remove_where(context, id, |_, _, _| true);
+    context.holds.remove(id);
+    context.set_pause(id, None);
+    context.set_withheld(id, BTreeSet::new());
     groups.delete_membership(context, id);
     context.forget_writes(id);
     Ok(())

@@ -33,7 +33,11 @@ pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) 
                 && !pending.contains(&(name.clone(), index))
         });
         let is_awaited = groups.classic(&id).is_some_and(|group| group.awaits_members());
+        // A consumer that starts again must still find its group paused.
+        let is_paused = context.store().pause(&id).is_some_and(|it| now < it.since + retention);
         if !is_awaited
+            && !is_paused
+            && !context.holds.contains_key(&id)
             && pending.is_empty()
             && context.store().offsets(&id).is_none_or(|offsets| offsets.is_empty())
         {

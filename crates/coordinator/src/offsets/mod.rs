@@ -7,13 +7,16 @@ mod commit;
 mod delete;
 mod expiry;
 mod fetch;
+mod late_commit;
 
 use clattering_metadata::{Image, Topic};
-use clattering_protocol::messages::TopicName;
-use clattering_records::TopicId;
+use clattering_protocol::messages::{GroupId, TopicName};
+use clattering_records::{Offset, TopicId};
 use uuid::Uuid;
 
 use crate::Request;
+use crate::common::partition::wire_name;
+use crate::group::context::Context;
 use crate::record::CommittedOffset;
 
 pub(crate) use self::commit::commit;
@@ -46,6 +49,18 @@ pub(crate) fn resolve_topic_ids(request: &mut Request, image: &Image) {
         }
         _ => {}
     }
+}
+
+/// Returns the offset that a member would start from. A negative commit counts as none, as it does
+/// for clients.
+pub(crate) fn committed_offset(
+    context: &Context,
+    id: &GroupId,
+    topic: &Topic,
+    index: i32,
+) -> Option<Offset> {
+    let committed = context.store().offsets(id)?.get(&wire_name(topic))?.get(&index)?;
+    Some(committed.offset).filter(|offset| offset.0 >= 0 && belongs_to(committed, topic))
 }
 
 /// Returns true if an offset that is stored under `topic`'s name is for this topic, and not for a

@@ -8,13 +8,16 @@ mod classic_group;
 mod codec;
 mod consumer_group;
 mod offset;
+mod pause;
 mod transaction;
+
+use std::collections::BTreeSet;
 
 use clattering_protocol::messages::GroupId;
 use clattering_records::ProducerId;
 
 use self::codec::{Reader, Writer};
-use crate::EncodedRecord;
+use crate::{EncodedRecord, NamedPartition, Pause};
 
 pub(crate) use self::classic_group::{GroupMetadata, MemberMetadata};
 pub(crate) use self::codec::MAX_STRING_BYTES;
@@ -28,6 +31,9 @@ pub(crate) use self::transaction::{Transaction, TxnState};
 const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
 const GROUP_METADATA: i16 = 2;
+/// Clattering's own types are far above Kafka's.
+const PAUSE: i16 = 10_000;
+const WITHHELD: i16 = 10_001;
 
 /// A record is a key and its value. `None` is a tombstone.
 #[derive(Debug)]
@@ -38,6 +44,9 @@ pub(crate) enum Record {
     Pending(ProducerId, OffsetKey, CommittedOffset),
     Group(GroupId, Option<GroupMetadata>),
     Consumer(GroupId, ConsumerGroupRecord),
+    Pause(GroupId, Option<Pause>),
+    /// These partitions were left out of the group's latest assignment.
+    Withheld(GroupId, Option<BTreeSet<NamedPartition>>),
 }
 
 /// This error says why a stored record cannot be read. Serving without the record would lose state,
@@ -64,7 +73,10 @@ impl Record {
     pub fn group_id(&self) -> &GroupId {
         match self {
             Self::Offset(key, _) | Self::Pending(_, key, _) => &key.group_id,
-            Self::Group(group_id, _) | Self::Consumer(group_id, _) => group_id,
+            Self::Group(group_id, _)
+            | Self::Consumer(group_id, _)
+            | Self::Pause(group_id, _)
+            | Self::Withheld(group_id, _) => group_id,
         }
     }
 
@@ -74,15 +86,17 @@ impl Record {
             offset_key.write(&mut key);
             EncodedRecord { key: key.finish(), value: committed.map(CommittedOffset::encode) }
         };
+        let of_group = |record_type, value| {
+            let mut key = Writer::new(record_type, false);
+            key.string(self.group_id());
+            EncodedRecord { key: key.finish(), value }
+        };
         match self {
             Self::Offset(key, committed) => offset(key, committed.as_ref()),
             Self::Pending(_, key, committed) => offset(key, Some(committed)),
-            Self::Group(group_id, metadata) => {
-                let mut key = Writer::new(GROUP_METADATA, false);
-                key.string(group_id);
-                let value = metadata.as_ref().map(GroupMetadata::encode);
-                EncodedRecord { key: key.finish(), value }
-            }
+            Self::Group(_, it) => of_group(GROUP_METADATA, it.as_ref().map(GroupMetadata::encode)),
+            Self::Pause(_, it) => of_group(PAUSE, it.as_ref().map(pause::encode_pause)),
+            Self::Withheld(_, it) => of_group(WITHHELD, it.as_ref().map(pause::encode_withheld)),
             Self::Consumer(group_id, record) => {
                 let (record_type, member_id, value) = record.encode();
                 let mut key = Writer::new(record_type, false);
@@ -103,6 +117,14 @@ impl Record {
             GROUP_METADATA => {
                 let metadata = value.map(GroupMetadata::decode).transpose()?;
                 Ok(Self::Group(GroupId(key.string()?), metadata))
+            }
+            PAUSE => {
+                let pause = value.map(pause::decode_pause).transpose()?;
+                Ok(Self::Pause(GroupId(key.string()?), pause))
+            }
+            WITHHELD => {
+                let partitions = value.map(pause::decode_withheld).transpose()?;
+                Ok(Self::Withheld(GroupId(key.string()?), partitions))
             }
             _ if ConsumerGroupRecord::TYPES.contains(&record_type) => {
                 let group_id = GroupId(key.string()?);

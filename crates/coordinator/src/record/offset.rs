@@ -13,6 +13,8 @@ const EXPIRING_VERSION: i16 = 1;
 const NEWEST_VERSION: i16 = 4;
 const FIRST_FLEXIBLE_VERSION: i16 = 4;
 const TOPIC_ID_TAG: usize = 0;
+/// This tag is Clattering's own, and its field is empty. Kafka skips tags that it does not know.
+const MOVED_TAG: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OffsetKey {
@@ -31,6 +33,8 @@ pub(crate) struct CommittedOffset {
     /// must then be `NONE`, because no version stores them together with it.
     pub expire_timestamp: Timestamp,
     pub topic_id: TopicId,
+    /// This is true if a live reset or a skip has set the offset, and no client.
+    pub is_moved: bool,
 }
 
 impl OffsetKey {
@@ -63,7 +67,9 @@ impl CommittedOffset {
         if expires {
             writer.i64(self.expire_timestamp.0);
         }
-        writer.tagged_field(TOPIC_ID_TAG, |field| field.uuid(self.topic_id.0));
+        let mut fields = vec![(TOPIC_ID_TAG, Writer::field(|field| field.uuid(self.topic_id.0)))];
+        fields.extend(self.is_moved.then(|| (MOVED_TAG, Vec::new())));
+        writer.tagged_fields(fields);
         writer.finish()
     }
 
@@ -76,6 +82,7 @@ impl CommittedOffset {
             metadata: reader.string()?,
             commit_timestamp: Timestamp(reader.i64()?),
             expire_timestamp: if expires { Timestamp(reader.i64()?) } else { Timestamp::NONE },
+            is_moved: reader.clone().tagged_field(MOVED_TAG, |_| Ok(()))?.is_some(),
             topic_id: TopicId(reader.tagged_field(TOPIC_ID_TAG, Reader::uuid)?.unwrap_or_default()),
         })
     }

@@ -88,6 +88,7 @@ pub fn reply(
         Response::Delete(result) => ("delete-group", code(result.error_code), Vec::new()),
         Response::DeleteOffsets(response) => ("delete-offsets", deletions(response), Vec::new()),
         Response::EndTransaction(outcome) => ("marker", format!("{outcome:?}"), Vec::new()),
+        Response::Stored => unreachable!("no scenario confirms writes"),
         Response::List(response) => ("list", code(response.error_code), groups(response)),
     };
     let after = after.map(|batch| format!(" (after write {})", batch.0)).unwrap_or_default();

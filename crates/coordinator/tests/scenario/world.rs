@@ -359,5 +359,6 @@ fn assert_encodes(response: Response, version: i16) {
         Response::DeleteOffsets(results) => check(&results, version),
         Response::EndTransaction(_) => {}
         Response::List(list) => check(&list, version),
+        Response::Stored => {}
     }
 }

@@ -41,6 +41,8 @@ pub(crate) enum PeerRequest {
     IgnoresCase,
     /// Gives the node's format version, and says whether it knows that every node has that format.
     Format,
+    /// Gives the high watermark of a partition that the node leads.
+    LogEnd { topic: String, index: i32 },
 }
 
 impl PeerRequest {

@@ -100,7 +100,12 @@ impl Peers {
                         .0
                 }))
             }
-
+            PeerRequest::LogEnd { topic, index } => {
+                let (topics, topic) =
+                    (self.catalog.topics(), TopicRef::Name(TopicName(topic.into())));
+                let led = topics.led(&topic, index, LeaderEpoch::NONE);
+                reply(led.map(|it| it.log.view().high_watermark.0))
+            }
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
             PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),

@@ -12,7 +12,7 @@ use clattering_records::{Offset, Timestamp};
 use crate::group::context::Context;
 use crate::group::groups::Groups;
 use crate::record::OffsetKey;
-use crate::{AwaitedMember, GroupKind, MemberIdentity, NamedPartition};
+use crate::{AwaitedMember, GroupKind, MemberIdentity, NamedPartition, Pause};
 
 /// This is a group as it is now, which may be a moment ahead of the disk.
 #[derive(Clone, Debug)]
@@ -28,6 +28,9 @@ pub struct GroupView {
     /// An open rebalance waits for these members.
     pub awaited: Vec<AwaitedMember>,
     pub commits: BTreeMap<NamedPartition, Commit>,
+    pub pause: Option<Pause>,
+    /// This is true while a live reset or a skip keeps partitions from the members.
+    pub is_moving_offsets: bool,
 }
 
 /// A member that is not a consumer has no topics and no partitions.
@@ -56,6 +59,8 @@ pub(crate) fn inspect(
     id: &GroupId,
 ) -> Option<GroupView> {
     let mut view = groups.get(id)?.inspect(context, image);
+    view.pause = context.store().pause(id).cloned();
+    view.is_moving_offsets = context.holds.contains_key(id);
     for (topic, partitions) in context.store().offsets(id).into_iter().flatten() {
         let name = Arc::<str>::from(topic.as_str());
         view.commits.extend(partitions.iter().map(|(&partition, committed)| {

@@ -39,10 +39,23 @@ pub(crate) fn evict(
     };
     let (evicted, others): (Vec<_>, Vec<_>) =
         members(groups, context, image, id)?.into_iter().partition(is_named);
-    let Some(first) = evicted.first() else {
+    if evicted.is_empty() {
         let known: Vec<_> = others.iter().take(MAX_NAMED).map(ToString::to_string).collect();
         return Err(InterventionError::NoSuchMember { name: name.into(), known: known.join(", ") });
-    };
+    }
+    remove(groups, context, image, id, &evicted);
+    Ok(evicted)
+}
+
+/// Removes members of the group, and starts a rebalance if there are any.
+pub(crate) fn remove(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    id: &GroupId,
+    evicted: &[MemberIdentity],
+) {
+    let Some(first) = evicted.first() else { return };
     let cause = Cause::new(CauseKind::Removed, first.clone(), None);
     let ids = evicted.iter().map(|member| &member.member_id);
     match groups.get_mut(id) {
@@ -54,7 +67,6 @@ pub(crate) fn evict(
         }
         None => {}
     }
-    Ok(evicted)
 }
 
 pub(crate) fn force_rebalance(

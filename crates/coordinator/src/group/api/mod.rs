@@ -83,7 +83,7 @@ pub enum Request {
     List(ListGroupsRequest),
 }
 
-/// Each variant answers the [`Request`] variant of the same name.
+/// Each variant but `Stored` answers the [`Request`] variant of the same name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Response {
     Join(JoinGroupResponse),
@@ -100,6 +100,8 @@ pub enum Response {
     Delete(DeletableGroupResult),
     DeleteOffsets(OffsetDeleteResponse),
     List(ListGroupsResponse),
+    /// This answers `GroupCoordinator::confirm_writes`.
+    Stored,
 }
 
 impl Request {
@@ -175,6 +177,7 @@ impl Response {
             Self::Delete(result) => deleted(result.group_id, Err(error)),
             Self::DeleteOffsets(_) => delete_offsets_error(error),
             Self::List(_) => list_error(error),
+            Self::Stored => Self::Stored,
         }
     }
 }

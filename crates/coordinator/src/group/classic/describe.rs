@@ -103,6 +103,8 @@ impl ClassicGroup {
             members: members.collect(),
             awaited: self.awaited(),
             commits: BTreeMap::new(),
+            pause: None,
+            is_moving_offsets: false,
         }
     }
 

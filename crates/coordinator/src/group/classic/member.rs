@@ -1,13 +1,15 @@
 //! A member of a classic group has an identity, an assignment, and possibly a request that waits
 //! for its reply. Such a request is called parked.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use clattering_protocol::{ErrorCode, StrBytes};
 
 use crate::group::api::{join_error, sync_error};
 use crate::group::context::Context;
 use crate::group::member::JoinParams;
-use crate::{Caller, MemberIdentity, Ticket};
+use crate::{Caller, MemberIdentity, NamedPartition, Ticket};
 
 #[derive(Debug)]
 pub(crate) struct Member {
@@ -15,6 +17,8 @@ pub(crate) struct Member {
     pub params: JoinParams,
     /// This comes from the last generation that got as far as an assignment.
     pub assignment: Bytes,
+    /// The member had these withheld partitions, and has yet to be sent an assignment without them.
+    pub revoking: BTreeSet<NamedPartition>,
     /// This is true until the member has been part of a generation.
     pub is_new: bool,
     pub parked_join: Option<ParkedJoin>,
@@ -31,7 +35,15 @@ pub(crate) struct ParkedJoin {
 
 impl Member {
     pub fn new(identity: MemberIdentity, params: JoinParams, assignment: Bytes) -> Self {
-        Self { identity, params, assignment, is_new: false, parked_join: None, parked_sync: None }
+        Self {
+            identity,
+            params,
+            assignment,
+            revoking: BTreeSet::new(),
+            is_new: false,
+            parked_join: None,
+            parked_sync: None,
+        }
     }
 
     pub fn id(&self) -> &StrBytes {

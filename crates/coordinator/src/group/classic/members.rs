@@ -5,7 +5,7 @@
 //! order of the members depends only on the order of the calls.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,7 +17,7 @@ use super::member::{Member, ParkedJoin};
 use crate::common::java_hash::hash_map_position;
 use crate::common::multiset::Multiset;
 use crate::group::member::JoinParams;
-use crate::{MemberIdentity, Ticket};
+use crate::{MemberIdentity, NamedPartition, Ticket};
 
 #[derive(Debug, Default)]
 pub(super) struct Members {
@@ -159,9 +159,27 @@ impl Members {
         }
     }
 
+    /// Returns each member's assignment and the partitions that it is giving up.
+    pub fn assignments_mut(
+        &mut self,
+    ) -> impl Iterator<Item = (&mut Bytes, &mut BTreeSet<NamedPartition>)> {
+        self.by_id.values_mut().map(|member| (&mut member.assignment, &mut member.revoking))
+    }
+
+    /// Returns the assignment to send to a member, which thereby learns what it has lost.
+    pub fn deliver_assignment(&mut self, member_id: &StrBytes) -> Option<Bytes> {
+        let member = self.by_id.get_mut(member_id)?;
+        member.revoking.clear();
+        Some(member.assignment.clone())
+    }
+
     /// The group's rebalance timeout is the longest of its members' timeouts.
     pub fn rebalance_timeout(&self) -> Duration {
         self.iter().map(|member| member.params.rebalance_timeout).max().unwrap_or_default()
+    }
+
+    pub fn any_supports(&self, protocol: &StrBytes) -> bool {
+        self.supporters.count(protocol) > 0
     }
 
     pub fn all_support(&self, protocol: &StrBytes) -> bool {

@@ -18,6 +18,7 @@
 //! | `sync_group` | Passes on the leader's assignment while Completing |
 //! | `heartbeat` | Renews and expires sessions, and validates commits |
 //! | `leave_group` | Removes members that leave |
+//! | `withholding` | Removes paused partitions from the assignment, and says who still owns them |
 //! | `migration` | Converts from and to a consumer group |
 //! | `member`, `members`, `record`, `describe` | Hold, store and describe the members |
 //!
@@ -28,7 +29,8 @@
 //! - A request costs O(log timers), unless it starts or ends a phase or stores the group.
 //! - Only a Stable or Empty group is stored. A restart forgets a round in progress, and the
 //!   members, which are then of the wrong generation or unknown, start another.
-//! - Metadata and assignments are opaque bytes, and are passed on as they came.
+//! - Metadata and assignments are opaque bytes, and are passed on as they came, unless partitions
+//!   are withheld.
 
 mod describe;
 mod heartbeat;
@@ -40,6 +42,7 @@ mod migration;
 mod record;
 mod round;
 mod sync_group;
+mod withholding;
 
 use clattering_protocol::messages::GroupId;
 use clattering_protocol::{ErrorCode, StrBytes};

@@ -47,7 +47,7 @@ impl ClassicGroup {
     }
 
     fn accept_assignment(&mut self, context: &mut Context, request: &SyncGroupRequest) {
-        self.members.assign(&request.assignments);
+        self.assign(context, &request.assignments);
         if let State::Completing(rebalance) = std::mem::replace(&mut self.state, State::Stable) {
             let members = self.members.len();
             self.report_end(context, &rebalance, |took| Progress::Stable { members, took });
@@ -59,8 +59,8 @@ impl ClassicGroup {
         }
     }
 
-    fn send_assignment(&self, context: &mut Context, member_id: &StrBytes, ticket: Ticket) {
-        let assignment = self.members.get(member_id).map(|member| member.assignment.clone());
+    fn send_assignment(&mut self, context: &mut Context, member_id: &StrBytes, ticket: Ticket) {
+        let assignment = self.members.deliver_assignment(member_id);
         let response = SyncGroupResponse::default()
             .with_protocol_type(Some(self.protocol_type.clone()))
             .with_protocol_name(self.protocol.clone())

@@ -84,6 +84,8 @@ impl ConsumerGroup {
             members: members.collect(),
             awaited: awaited(state),
             commits: BTreeMap::new(),
+            pause: None,
+            is_moving_offsets: false,
         }
     }
 

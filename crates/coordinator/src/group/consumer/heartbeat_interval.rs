@@ -60,11 +60,10 @@ pub(super) fn heartbeat_interval(
     let affordable = Duration::from_secs(members as u64) / HEARTBEATS_PER_SECOND;
     let safe = session_timeout(context, image, group_id) / MIN_HEARTBEATS_PER_SESSION;
     let interval = affordable.clamp(MIN_INTERVAL, MAX_INTERVAL).min(safe);
-    let interval = if member_state == MemberState::UnreleasedPartitions {
-        interval / WAITING_SPEEDUP
-    } else {
-        interval
-    };
+    // While offsets move, members are about to get their partitions back.
+    let is_waiting =
+        member_state == MemberState::UnreleasedPartitions || context.holds.contains_key(group_id);
+    let interval = if is_waiting { interval / WAITING_SPEEDUP } else { interval };
     let reply_time = context.sync_time * SYNCS_PER_HEARTBEAT
         + (round_trip * ROUND_TRIPS_PER_HEARTBEAT).min(MAX_INTERVAL);
     interval.max(reply_time.min(safe)).max(Duration::from_millis(1))

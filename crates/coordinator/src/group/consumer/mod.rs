@@ -15,6 +15,7 @@
 //! | `target_assignment` | Raises the group epoch, and runs the assignor |
 //! | `reconcile` | Moves one member a step towards its target assignment |
 //! | `rebalance_events` | Times and reports each rebalance |
+//! | `withholding` | Leaves paused partitions out of the target, and says who still owns them |
 //! | `topics` | Resolves subscriptions to topics |
 //! | `classic_members` | Handles JoinGroup, SyncGroup, Heartbeat and LeaveGroup during a migration |
 //! | `migration`, `embedded_protocol` | Convert a classic group to a consumer group, and back |
@@ -44,6 +45,7 @@ mod target_assignment;
 
 mod describe;
 mod topics;
+mod withholding;
 
 use std::time::Duration;
 

@@ -139,14 +139,16 @@ impl ConsumerGroup {
         });
         let ids = || members.iter().map(|member| &member.identity.member_id);
         let previous: Vec<_> = ids().map(|id| state.target_assignment(id)).collect();
-        let target_assignments =
+        let mut target_assignments =
             assignor(state, &context.config).assign(&self.member_sets(&members, image), &previous);
+        let withheld = self.withhold(context, image, &mut target_assignments);
         let changed =
             ids().zip(target_assignments).zip(previous).filter(|((_, new), old)| new != *old);
         let records: Vec<_> = changed
             .map(|((id, new), _)| ConsumerGroupRecord::TargetAssignment(id.clone(), Some(new)))
             .collect();
         records.into_iter().for_each(|record| self.write(context, record));
+        context.set_withheld(&self.id, withheld);
         let computed = TargetEpoch { epoch, computed: context.wall_time() };
         self.write(context, ConsumerGroupRecord::TargetEpoch(Some(computed)));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clattering_protocol::{Quoted, StrBytes};
 
-use crate::MemberIdentity;
+use crate::{ActionKind, MemberIdentity};
 
 /// A cause says what started a rebalance.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +63,13 @@ pub enum CauseKind {
     TopicsChanged,
     /// A user forced the rebalance, usually from a test.
     Forced,
+    /// A user has paused or resumed partitions, or is moving their offsets.
+    Requested {
+        action: ActionKind,
+        actor: Arc<str>,
+    },
+    /// A user's action was given up, or a restart cut off the rebalance that it had started.
+    ActionInterrupted,
 }
 
 impl Cause {
@@ -103,6 +110,8 @@ impl CauseKind {
             Self::TopicDeleted(_) => "topic-deleted",
             Self::TopicsChanged => "topics-changed",
             Self::Forced => "forced",
+            Self::Requested { action, .. } => action.name(),
+            Self::ActionInterrupted => "action-interrupted",
         }
     }
 
@@ -187,6 +196,12 @@ impl fmt::Display for CauseKind {
             Self::TopicDeleted(name) => write!(f, "topic {} was deleted", Quoted(name)),
             Self::TopicsChanged => f.write_str("its topics changed"),
             Self::Forced => f.write_str("it was forced on demand"),
+            Self::Requested { action, actor } => {
+                write!(f, "{} asked to {}", Quoted(actor), action.request())
+            }
+            Self::ActionInterrupted => {
+                f.write_str("a pause, a resume or a move of offsets was interrupted")
+            }
         }
     }
 }

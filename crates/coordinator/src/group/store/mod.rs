@@ -6,7 +6,7 @@
 mod consumer_group;
 mod pending_offsets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clattering_protocol::messages::{GroupId, TopicName};
 use clattering_records::{ProducerId, Timestamp};
@@ -14,6 +14,7 @@ use clattering_records::{ProducerId, Timestamp};
 pub(crate) use self::consumer_group::ConsumerGroupState;
 use self::pending_offsets::PendingOffsets;
 use crate::record::{CommittedOffset, ConsumerGroupRecord, GroupMetadata, OffsetKey, Record};
+use crate::{NamedPartition, Pause};
 
 /// This holds a group's offsets, by topic and partition. Every topic in it has at least one.
 pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset>>;
@@ -34,6 +35,9 @@ struct StoredGroup {
     metadata: Option<GroupMetadata>,
     consumer: Option<Box<ConsumerGroupState>>,
     offsets: GroupOffsets,
+    pause: Option<Box<Pause>>,
+    /// These partitions were left out of the group's latest assignment.
+    withheld: Option<BTreeSet<NamedPartition>>,
 }
 
 impl GroupStore {
@@ -47,6 +51,14 @@ impl GroupStore {
 
     pub(crate) fn consumer(&self, group_id: &GroupId) -> Option<&ConsumerGroupState> {
         self.groups.get(group_id)?.consumer.as_deref()
+    }
+
+    pub(crate) fn pause(&self, group_id: &GroupId) -> Option<&Pause> {
+        self.groups.get(group_id)?.pause.as_deref()
+    }
+
+    pub(crate) fn withheld(&self, group_id: &GroupId) -> Option<&BTreeSet<NamedPartition>> {
+        self.groups.get(group_id)?.withheld.as_ref()
     }
 
     pub(crate) fn pending(&self) -> &PendingOffsets {
@@ -79,6 +91,18 @@ impl GroupStore {
             }
             Record::Group(group_id, None) => self.remove_metadata(&group_id),
             Record::Consumer(group_id, record) => self.apply_consumer(&group_id, record),
+            Record::Pause(group_id, Some(pause)) => {
+                self.groups.entry(group_id).or_default().pause = Some(pause.into());
+            }
+            Record::Pause(group_id, None) => {
+                self.groups.entry(group_id).and_modify(|group| group.pause = None);
+            }
+            Record::Withheld(group_id, Some(partitions)) => {
+                self.groups.entry(group_id).or_default().withheld = Some(partitions);
+            }
+            Record::Withheld(group_id, None) => {
+                self.groups.entry(group_id).and_modify(|group| group.withheld = None);
+            }
             Record::Offset(key, committed) => {
                 self.pending.overtake(&key);
                 match committed {

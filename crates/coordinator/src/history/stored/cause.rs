@@ -84,7 +84,9 @@ impl StoredCauseKind {
             CauseKind::PartitionsAdded(topic) => about("partitions-added", topic),
             CauseKind::TopicDeleted(topic) => about("topic-deleted", topic),
             CauseKind::TopicsChanged => plain("topics-changed"),
-            CauseKind::Forced => plain("forced"),
+            CauseKind::Forced | CauseKind::Requested { .. } | CauseKind::ActionInterrupted => {
+                plain("forced")
+            }
         }
     }
 
