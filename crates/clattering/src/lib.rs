@@ -24,6 +24,6 @@ mod embed;
 #[cfg(feature = "cluster")]
 pub use embed::Cluster;
 pub use embed::{
-    Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, GroupProtocol, Member, NewRecord,
-    Record, Until,
+    ActionReport, Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, GroupAction,
+    GroupProtocol, Member, NewRecord, PartitionChange, Record, ResetTo, Until,
 };

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use clattering::{ActionReport, GroupAction, PartitionChange, ResetTo};
 use clattering::{
     Broker, Builder, Error, ErrorKind, Fault, FaultId, Group, GroupProtocol, Member, NewRecord,
     Record, Until,
@@ -33,6 +34,9 @@ macro_rules! having {
 
 having!(Sized: Broker);
 having!(Clone: Fault, Group, Member, NewRecord, Until);
+having!(Clone: ActionReport, GroupAction);
+having!(Clone, Eq: PartitionChange);
+having!(Copy, Eq: ResetTo);
 having!(Clone, Default: Builder);
 having!(Clone, Eq: Record);
 having!(Clone, StdError: Error);
@@ -99,6 +103,25 @@ typed! {
     Until::caught_up => fn(String) -> Until,
     Until::within => fn(Until, Duration) -> Until,
 
+    Broker::apply => fn(&Broker, GroupAction) -> Outcome<ActionReport>,
+    |it, action| Box::new(it.apply_async(action)) => fn(&Broker, GroupAction) -> Box<dyn Future<Output = Outcome<ActionReport>> + Send + '_>,
+    [GroupAction::pause, GroupAction::resume] => [fn(String) -> GroupAction; 2],
+    GroupAction::reset_offsets => fn(String, ResetTo) -> GroupAction,
+    GroupAction::skip => fn(String, String, i32) -> GroupAction,
+    [GroupAction::topic, GroupAction::copy_to] => [fn(GroupAction, String) -> GroupAction; 2],
+    GroupAction::partitions => fn(GroupAction, String, Vec<i32>) -> GroupAction,
+    GroupAction::at_offset => fn(GroupAction, i64) -> GroupAction,
+    [GroupAction::dry_run, GroupAction::evict] => [fn(GroupAction) -> GroupAction; 2],
+    GroupAction::within => fn(GroupAction, Duration) -> GroupAction,
+    [ResetTo::Earliest, ResetTo::Latest, ResetTo::Offset(0), ResetTo::ShiftBy(0)] => [ResetTo; 4],
+    ResetTo::Time => fn(SystemTime) -> ResetTo,
+    |it| (it.partitions, it.evicted) => fn(ActionReport) -> (Vec<PartitionChange>, Vec<String>),
+    |it| it.skipped => fn(ActionReport) -> Option<Record>,
+    |it| it.copy => fn(ActionReport) -> Option<(i32, i64)>,
+    |it| (it.topic, it.partition) => fn(PartitionChange) -> (String, i32),
+    |it| [it.old_offset, it.new_offset] => fn(PartitionChange) -> [Option<i64>; 2],
+    |it| it.paused => fn(Group) -> Vec<(String, i32)>,
+
     ErrorKind::Storage => ErrorKind,
 }
 
@@ -123,6 +146,8 @@ mod cluster {
         Cluster::coordinator => for<'a> fn(&'a Cluster, &str) -> Outcome<&'a Broker>,
         Cluster::move_leader => fn(&Cluster, &str, i32, i32) -> Outcome,
         [Cluster::move_coordinator, Cluster::move_transaction_coordinator] => [fn(&Cluster, &str, i32) -> Outcome; 2],
+        Cluster::apply => fn(&Cluster, GroupAction) -> Outcome<ActionReport>,
+        |it, action| Box::new(it.apply_async(action)) => fn(&Cluster, GroupAction) -> Box<dyn Future<Output = Outcome<ActionReport>> + Send + '_>,
         Cluster::wait => fn(&Cluster, Until) -> Outcome,
         |it, until| Box::new(it.wait_async(until)) => fn(&Cluster, Until) -> Box<dyn Future<Output = Outcome> + Send + '_>,
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_log::{Partition, Placement, Replicator};
@@ -84,12 +85,17 @@ impl Cluster for Handle {
         })
     }
 
-    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, ClusterError>> {
+    fn ask(
+        &self,
+        node: i32,
+        request: Bytes,
+        extra_time: Duration,
+    ) -> BoxFuture<'_, Result<Bytes, ClusterError>> {
         boxed(async move {
             let (peers, member) = (&self.node.peers, self.node.member(node)?);
             let time_limit = peers.lease * TIMEOUT_IN_LEASES;
             let _permit = timeout(time_limit, self.broker_requests.acquire()).await?;
-            let tail = [request];
+            let (tail, time_limit) = ([request], time_limit + extra_time);
             let mut leaders = self.leaders();
             let has_gone = async {
                 let was_leader =

@@ -21,14 +21,33 @@ export function el(tag, attributes = {}, ...children) {
   return element;
 }
 
+/** @type {Element | null} The button or link that the user is holding down. */
+let pressed = null;
+for (const name of ["pointerdown", "keydown"]) {
+  addEventListener(name, (event) => {
+    const { target } = event;
+    const isPress =
+      event instanceof KeyboardEvent
+        ? event.key === " "
+        : event instanceof MouseEvent && !event.button;
+    pressed = isPress && target instanceof Element ? target.closest("button, a") : null;
+  });
+}
+for (const name of ["pointerup", "pointercancel", "keyup", "blur"]) {
+  addEventListener(name, () => {
+    pressed = null;
+  });
+}
+
 /**
- * Replaces the content if it differs. The keyboard's focus stays with its `data-key`.
+ * Replaces the content if it differs. The keyboard's focus stays with its `data-key`. Content
+ * that the user is pressing is left until the next refresh, because the click would be lost.
  * @param {Element} container
  * @param {Child[]} children
  */
 export function paint(container, ...children) {
   const fresh = el("div", {}, ...children);
-  if (fresh.innerHTML === container.innerHTML) return;
+  if (fresh.innerHTML === container.innerHTML || container.contains(pressed)) return;
   const focused = container.querySelector(":focus")?.getAttribute("data-key");
   const scrolled = container.querySelector(".scroll")?.scrollLeft;
   container.replaceChildren(...fresh.childNodes);
@@ -48,14 +67,29 @@ export function shown(text) {
   );
 }
 
+/** @param {string} path */
+export function get(path) {
+  return request(path, {}, "the broker does not answer");
+}
+
+/** @param {string} path @param {object & { dry_run?: boolean }} body */
+export function post(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const doubt = body.dry_run ? "" : ", so this may or may not have happened";
+  const init = { method: "POST", headers, body: JSON.stringify(body) };
+  return request(path, init, `the broker does not answer${doubt}`);
+}
+
 /**
  * A failure has the broker's whole reply as its `cause`.
  * @param {string} path
+ * @param {RequestInit} init
+ * @param {string} silence The failure's message if no reply comes.
  * @returns {Promise<unknown>}
  */
-export async function get(path) {
-  const reply = await fetch(`api/${path}`).catch(() => {
-    throw new Error("the broker does not answer");
+async function request(path, init, silence) {
+  const reply = await fetch(`api/${path}`, init).catch(() => {
+    throw new Error(silence);
   });
   const body = await reply.json();
   if (!reply.ok) throw new Error(body.error, { cause: body });
@@ -81,6 +115,11 @@ export function empty(text, command) {
 /** @param {string} state */
 export function badge(state) {
   return el("span", { class: `badge ${state}` }, state);
+}
+
+/** @param {{ paused: boolean, paused_partition_count: number }} group */
+export function pauseBadge({ paused, paused_partition_count: partitions }) {
+  return paused && badge(partitions ? `${count(partitions, "partition")} paused` : "Paused");
 }
 
 /**

@@ -1,5 +1,6 @@
 // One group, live: its members, its lag, its rebalances and the doctor's findings.
 
+import { groupActions } from "./actions.js";
 import { lagChart } from "./chart.js";
 import {
   badge,
@@ -11,6 +12,7 @@ import {
   number,
   paged,
   paint,
+  pauseBadge,
   seconds,
   section,
   shown,
@@ -24,12 +26,14 @@ import { memberPicture } from "./members.js";
  * @property {string} topic
  * @property {number} partition
  * @property {string | null} member_id
+ * @property {boolean} paused
  * @property {number | null} committed_offset
  * @property {number} end_offset
  * @property {number | null} lag
  * @property {number | null} lag_seconds
  */
 /** @typedef {{ id: number, start_timestamp_ms: number, outcome: string, summary: string, details: string[] }} Rebalance */
+/** @typedef {Omit<Rebalance, "id">} Entry */
 /**
  * @typedef {object} Group
  * @property {string} state
@@ -38,11 +42,17 @@ import { memberPicture } from "./members.js";
  * @property {number} generation
  * @property {number | null} lag
  * @property {number | null} lag_seconds
+ * @property {boolean} paused
+ * @property {number} paused_partition_count
+ * @property {{ scope: string, actor: string, timestamp_ms: number } | null} pause
  * @property {Member[]} members
+ * @property {Member[]} waiting_for
+ * @property {{ timestamp_ms: number, summary: string, details: string[] }[]} [actions]
  * @property {Partition[]} partitions
  * @property {Rebalance | null} rebalancing
  */
-/** @typedef {{ summary: string, evidence: string, remedy: string }} Finding */
+/** @typedef {{ kind: "skip", topic: string, partition: number, offset: number } | { kind: "resume" }} Action */
+/** @typedef {{ summary: string, evidence: string, remedy: string, action: Action | null }} Finding */
 /** @typedef {{ findings: Finding[], notes: Finding[] }} Diagnosis */
 
 /**
@@ -53,7 +63,12 @@ export function groupView(id) {
   const path = `groups/${encodeURIComponent(id)}`;
   const [title, doctor] = [el("div", { class: "title" }, el("h1", {}, shown(id))), el("div")];
   const [picture, chart] = [memberPicture(), lagChart()];
-  /** @type {ReturnType<typeof paged<Rebalance>>} */
+  const actions = groupActions(id, path);
+  const patience = new URLSearchParams(location.search).get("patience_seconds");
+  const doctorPart = patience
+    ? `/doctor?patience_seconds=${encodeURIComponent(patience)}`
+    : "/doctor";
+  /** @type {ReturnType<typeof paged<Entry>>} */
   const timeline = paged(5);
   /** @type {ReturnType<typeof paged<Partition>>} */
   const partitions = paged(25);
@@ -66,6 +81,7 @@ export function groupView(id) {
     title: id,
     content: [
       title,
+      actions.element,
       section("Members", picture.element),
       el(
         "div",
@@ -75,7 +91,7 @@ export function groupView(id) {
       ),
     ],
     async refresh() {
-      const asked = ["", "/rebalances?max_moved=0", "/doctor"].map((part) => get(path + part));
+      const asked = ["", "/rebalances?max_moved=0", doctorPart].map((part) => get(path + part));
       const [group, past, diagnosis] = /** @type {[Group, Rebalance[], Diagnosis]} */ (
         await Promise.all(asked)
       );
@@ -86,12 +102,15 @@ export function groupView(id) {
         title,
         el("h1", {}, shown(id)),
         badge(group.state),
+        pauseBadge(group),
         el("span", { class: "faint" }, facts(group)),
+        group.pause && el("p", { class: "pause" }, describePause(group.pause)),
       );
+      actions.show(group);
       picture.show(group);
       chart.add(group, rebalances);
-      paint(doctor, ...findings(diagnosis));
-      timeline.show(rebalances.toReversed(), drawTimeline);
+      paint(doctor, ...findings(diagnosis, actions.open));
+      timeline.show(history(rebalances, group), drawTimeline);
       const worstFirst = group.partitions.toSorted((a, b) => (b.lag ?? -1) - (a.lag ?? -1));
       const isShort = group.partitions.length <= 25;
       partitions.show(isShort ? group.partitions : worstFirst, (some) =>
@@ -113,8 +132,26 @@ function facts({ protocol, generation, assignor, members, partitions }) {
   return [...parts, ...(assignor ? [`${shown(assignor)} assignor`] : [])].join(" · ");
 }
 
-/** @param {Diagnosis} diagnosis */
-function findings({ findings, notes }) {
+/** @param {NonNullable<Group["pause"]>} pause */
+function describePause({ scope, actor, timestamp_ms }) {
+  return `${shown(actor)} paused ${shown(scope)} on ${new Date(timestamp_ms).toLocaleString()}.`;
+}
+
+/** @typedef {ReturnType<typeof groupActions>["open"]} OpenDialog */
+
+/** @param {Action} action @param {OpenDialog} open */
+function actionButton(action, open) {
+  const name = action.kind === "skip" ? "Park the record…" : "Resume the group…";
+  const button = el("button", { type: "button", "data-key": JSON.stringify(action) }, name);
+  button.onclick = () =>
+    action.kind === "skip"
+      ? open("skip", { ...action, copyTo: `${action.topic}.parked` })
+      : open("resume");
+  return button;
+}
+
+/** @param {Diagnosis} diagnosis @param {OpenDialog} open */
+function findings({ findings, notes }, open) {
   /** @param {string} kind @param {Finding} it */
   const item = (kind, it) =>
     el(
@@ -123,6 +160,7 @@ function findings({ findings, notes }) {
       el("h3", {}, it.summary),
       el("p", { class: "faint" }, it.evidence),
       el("p", {}, ...withCode(it.remedy)),
+      !!it.action && actionButton(it.action, open),
     );
   const items = [
     ...findings.map((it) => item("finding", it)),
@@ -139,11 +177,27 @@ function withCode(text) {
   return text.split("`").map((part, at) => (at % 2 ? el("code", {}, part) : part));
 }
 
-/** @param {Rebalance[]} rebalances */
-function drawTimeline(rebalances) {
-  if (!rebalances.length)
-    return empty("None since the broker started. Start or stop a member to see one.");
-  const items = rebalances.map((it) =>
+/**
+ * Merges the rebalances with what users have done to the group, the newest first.
+ * @param {Rebalance[]} rebalances
+ * @param {Group} group
+ * @returns {Entry[]}
+ */
+function history(rebalances, { actions = [] }) {
+  const entries = actions.map((it) => ({
+    ...it,
+    start_timestamp_ms: it.timestamp_ms,
+    outcome: "action",
+  }));
+  return [...entries, ...rebalances]
+    .sort((a, b) => a.start_timestamp_ms - b.start_timestamp_ms)
+    .reverse();
+}
+
+/** @param {Entry[]} entries */
+function drawTimeline(entries) {
+  if (!entries.length) return empty("None is on record. Start or stop a member to see one.");
+  const items = entries.map((it) =>
     el(
       "li",
       { class: it.outcome },
@@ -161,7 +215,7 @@ function partitionTable(partitions, name) {
     return empty("The group has no commits, and subscribes to no topic that exists.");
   const rows = partitions.map((it) => [
     el("span", {}, link("topics", it.topic), `-${it.partition}`),
-    name(it.member_id),
+    it.paused && !it.member_id ? badge("Paused") : name(it.member_id),
     ...[number(it.lag), seconds(it.lag_seconds)],
     ...[it.committed_offset, it.end_offset].map(number),
   ]);

@@ -1,8 +1,8 @@
 // The lists of groups, topics and nodes.
 
-import { badge, bytes, el, empty, get, link, number, paged, table } from "./dom.js";
+import { badge, bytes, el, empty, get, link, number, paged, pauseBadge, table } from "./dom.js";
 
-/** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null }} Group */
+/** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null, paused: boolean, paused_partition_count: number }} Group */
 /** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number, size_bytes: number }} Topic */
 /** @typedef {{ id: number, address: string | null, live: boolean | null, led_partition_count: number | null, in_sync_partition_count: number | null }} Broker */
 
@@ -72,7 +72,7 @@ export function groupsView() {
   /** @param {Group} it */
   const row = (it) => [
     link("groups", it.group),
-    badge(it.state),
+    el("span", {}, badge(it.state), " ", pauseBadge(it)),
     number(it.member_count),
     number(it.lag),
     el("span", { class: "faint" }, it.protocol),

@@ -66,13 +66,14 @@ export function memberPicture() {
         hasChips && el("ul", { class: "chips" }, ...partitions.map(chip)),
       ]);
     const look = looks.get(member?.member_id ?? null);
+    const vacancy = owned.every((it) => it.paused) ? "Paused" : "Without an owner";
     const share = owned.length ? count(owned.length, "partition") : "idle";
     return el(
       "li",
       member
         ? { class: `member hue-${look?.hue}`, title: shown(member.member_id) }
         : { class: "unowned" },
-      el("h3", {}, look?.label ?? "Without an owner"),
+      el("h3", {}, look?.label ?? vacancy),
       el("p", { class: "faint" }, member ? `${share} · ${member.host}` : share),
       ...lists,
       topics.length > MAX_TOPICS &&

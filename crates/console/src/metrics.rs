@@ -24,6 +24,9 @@ pub(crate) struct GroupReading {
     id: String,
     members: usize,
     commits: Vec<CommitReading>,
+    /// A node of an older version sends no such list.
+    #[serde(default)]
+    paused: Vec<(String, i32)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -171,11 +174,20 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         "The age of the first record after a commit.",
         &COMMIT,
     )?;
+    let paused = gauge(
+        registry,
+        "clattering_consumergroup_paused",
+        "1 for a partition that is paused for a group. Others are left out.",
+        &COMMIT,
+    )?;
     for group in groups {
         // The format has an escape for a line break, and for no other control character.
         let id = Vec::from_iter(group.id.split('\n').map(|line| Printable::of(line).to_string()))
             .join("\n");
         members(&[&id], group.members as f64);
+        for (topic, index) in group.paused {
+            paused(&[&id, &topic, &index.to_string()], 1.0);
+        }
         for commit in group.commits {
             let labels = [&*id, &commit.topic, &commit.index.to_string()];
             committed(&labels, commit.offset as f64);
@@ -191,13 +203,20 @@ pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
     let deadline = Instant::now() + LAG_LOOKUP_TIME;
     let read = |id: String| {
         let mut report = broker.group(&id)?;
+        let paused = report.partitions.iter().filter(|(_, it)| it.is_paused);
+        let paused = paused.map(|((topic, index), _)| (topic.to_string(), *index)).collect();
         report.partitions.retain(|_, partition| partition.commit.is_some());
         broker.date_backlog(&mut report, deadline);
         let commits = report.partitions.iter().filter_map(|((topic, index), it)| {
             let (offset, lag, age) = (it.commit?.offset.0, it.lag()?, it.backlog.age());
             Some(CommitReading { topic: topic.to_string(), index: *index, offset, lag, age })
         });
-        Some(GroupReading { id, members: report.view.members.len(), commits: commits.collect() })
+        Some(GroupReading {
+            id,
+            members: report.view.members.len(),
+            commits: commits.collect(),
+            paused,
+        })
     };
     broker.group_ids().into_iter().filter_map(read).collect()
 }

@@ -11,7 +11,7 @@ macro_rules! asset {
 }
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 10] = [
+const ASSETS: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
     asset!("style.css", "text/css; charset=utf-8"),
     asset!("icon.svg", "image/svg+xml"),
@@ -20,6 +20,8 @@ const ASSETS: [(&str, &str, &str); 10] = [
     asset!("lists.js", SCRIPT),
     asset!("topic.js", SCRIPT),
     asset!("group.js", SCRIPT),
+    asset!("actions.js", SCRIPT),
+    asset!("action_forms.js", SCRIPT),
     asset!("members.js", SCRIPT),
     asset!("chart.js", SCRIPT),
 ];

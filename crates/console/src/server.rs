@@ -18,10 +18,10 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tower_layer::Layer;
 
-use crate::api::{self, Access, guard};
+use crate::api::{self, Access, LongRequest, guard};
 
 /// Further clients wait in the listen queue.
 const MAX_CONNECTIONS: usize = 128;
@@ -66,7 +66,7 @@ impl Console {
                 Ok((socket, _)) => {
                     connections.spawn(serve_connection(socket, security.clone(), routes.clone()));
                 }
-                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+                Err(_) => sleep(ACCEPT_RETRY).await,
             }
         }
     }
@@ -99,14 +99,28 @@ async fn serve_requests(
     client: HttpClient,
     routes: Router,
 ) {
-    let service = TowerToHyperService::new(Extension(client).layer(routes));
+    let long_request = LongRequest::default();
+    let service = (Extension(client), Extension(long_request.clone())).layer(routes);
+    let service = TowerToHyperService::new(service);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let connection = http.serve_connection(TokioIo::new(stream), service);
     tokio::pin!(connection);
     if timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        // The client is at fault either way, and hyper has told it what it could.
-        let _ = timeout(HEAD_TIMEOUT, connection).await;
+        let grace = async {
+            sleep(HEAD_TIMEOUT).await;
+            // A browser sends a request again if its connection closes without a reply, and that
+            // would move a group's offsets twice.
+            if long_request.0.try_lock().is_err() {
+                drop(long_request.0.lock().await);
+                sleep(HEAD_TIMEOUT).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = connection => {}
+            () = grace => {}
+        }
     }
 }

@@ -31,3 +31,6 @@ pub const COMMAND_LINE_SOFTWARE: &str = "clattering";
 pub const HTTP_ADDRESS_TAG: i32 = 9644;
 /// Another such field: a message that says that the node has no majority. It is absent otherwise.
 pub const NO_MAJORITY_TAG: i32 = 9645;
+/// A tagged field of a paused group in the responses that list and describe groups: its paused
+/// partitions, encoded as a consumer's assignment. It is sent only if the request has the tag too.
+pub const PAUSE_TAG: i32 = 9646;

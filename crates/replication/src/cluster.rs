@@ -1,6 +1,7 @@
 //! What a broker needs of its cluster.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_log::{Partition, Placement};
@@ -42,8 +43,14 @@ pub trait Cluster: Send + Sync {
         partition: &'a Partition,
         before: Offset,
     ) -> BoxFuture<'a, Result<(), ClusterError>>;
-    /// Gives `request` to the [`LocalBroker`] of another node.
-    fn ask(&self, node: i32, request: Bytes) -> BoxFuture<'_, Result<Bytes, ClusterError>>;
+    /// Gives `request` to the [`LocalBroker`] of another node. A request that waits on purpose gets
+    /// `extra_time` on top of the usual time limit.
+    fn ask(
+        &self,
+        node: i32,
+        request: Bytes,
+        extra_time: Duration,
+    ) -> BoxFuture<'_, Result<Bytes, ClusterError>>;
     /// Has `node` lead a shard whenever it can. If that is this node, it stops waiting for its clients.
     fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), ClusterError>>;
     /// Takes a node that has stopped out of the cluster.

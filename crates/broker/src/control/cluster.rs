@@ -1,6 +1,8 @@
 //! The nodes of a cluster, and the way to them. One node alone is a cluster of one.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_coordinator::partition_for;
 use clattering_metadata::{Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE};
@@ -8,11 +10,11 @@ use clattering_protocol::ErrorCode;
 use clattering_replication::{Cluster, shard_of};
 
 use super::{Control, failure};
-use crate::runtime::blocking;
 use crate::services::peers::{NoMajority, PeerRequest};
 
-/// Answers what another node's [`Control::relay`] asks. It may block.
-pub type Relay = fn(&Control, &[u8]) -> Vec<u8>;
+/// Answers what another node's [`Control::relay`] asks. The future is dropped if that node stops
+/// waiting.
+pub type Relay = fn(Control, Vec<u8>) -> Pin<Box<dyn Future<Output = Vec<u8>> + Send>>;
 
 pub struct NodeReport {
     pub id: i32,
@@ -62,16 +64,19 @@ impl Control {
         topics.coordinating(CONSUMER_OFFSETS, group).map_or(Some(self.node_id()), |it| it.1.leader)
     }
 
-    /// Gives `body` to a node's [`Relay`], which sees what this viewer may.
-    pub async fn relay(&self, node: i32, body: Vec<u8>) -> Option<Vec<u8>> {
+    /// Gives `body` to a node's [`Relay`], which sees what this viewer may. The node gets
+    /// `extra_time` on top of the usual time limit. After `None`, it may or may not have acted.
+    pub async fn relay(&self, node: i32, body: Vec<u8>, extra_time: Duration) -> Option<Vec<u8>> {
         if node == self.node_id() {
             return self.clone().answer_relayed(body).await;
         }
-        self.services.peers.ask(node, PeerRequest::relay(self.viewer.as_deref(), body)).await.ok()
+        let request = PeerRequest::relay(self.viewer.as_deref(), body);
+        self.services.peers.ask_with_extra_time(node, request, extra_time).await.ok()
     }
 
     pub(crate) async fn answer_relayed(self, body: Vec<u8>) -> Option<Vec<u8>> {
-        blocking(move || self.relay.map(|relay| relay(&self, &body))).await
+        let relay = self.relay?;
+        Some(relay(self, body).await)
     }
 
     pub fn leader_of(&self, topic: &str, index: i32) -> Result<Option<i32>, Refusal> {

@@ -62,6 +62,8 @@ pub enum ArgError {
     Time,
     #[error("expected partitions such as 0,2")]
     Partitions,
+    #[error("expected a topic and one partition, such as orders:2")]
+    OnePartition,
     #[error("the number of partitions must be 1 or more")]
     PartitionCount,
     #[error("expected a host name, such as kafka.example.com")]

@@ -1,5 +1,6 @@
 //! The flag that names the broker's HTTP port, and a client for that port.
 
+use std::io::ErrorKind;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use clattering_broker::reachable;
 use clattering_client::Tls;
 use clattering_metadata::{Address, AddressError};
 use serde_json::Value;
-use ureq::RequestBuilder;
+use ureq::http::Response;
 use ureq::typestate::WithoutBody;
 use ureq::unversioned::resolver::DefaultResolver;
+use ureq::{Body, RequestBuilder};
 
 use super::args::ArgError;
 use super::https::TlsConnector;
@@ -144,6 +146,25 @@ fn connect_address(address: &Address) -> String {
     }
 }
 
+/// The broker's answer to a request that failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", cell(&.0["error"]))]
+pub struct ErrorReply(pub Value);
+
+/// A request got no answer, so it may or may not have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach HTTP at {address}")]
+pub struct NoReply {
+    address: String,
+    source: ureq::Error,
+}
+
+impl NoReply {
+    pub fn may_have_arrived(&self) -> bool {
+        !matches!(&self.source, ureq::Error::Io(it) if it.kind() == ErrorKind::ConnectionRefused)
+    }
+}
+
 pub struct HttpApi {
     /// The scheme, the host and the port.
     address: String,
@@ -176,8 +197,15 @@ impl HttpApi {
     }
 
     pub fn json(&self, path: &str) -> anyhow::Result<Value> {
-        serde_json::from_str(&self.get(path)?)
-            .with_context(|| format!("{} does not answer in JSON", self.address))
+        self.parse(&self.get(path)?)
+    }
+
+    /// Posts JSON. The broker gets `extra_time` on top of the usual time limit.
+    pub fn post(&self, path: &str, body: &Value, extra_time: Duration) -> anyhow::Result<Value> {
+        let request = self.agent.post(format!("{}{path}", self.address));
+        let request = request.config().timeout_global(Some(TIMEOUT + extra_time)).build();
+        let request = self.authorize(request).content_type("application/json");
+        self.parse(&self.read(request.send(body.to_string()))?)
     }
 
     pub fn delete(&self, path: &str) -> anyhow::Result<String> {
@@ -188,24 +216,35 @@ impl HttpApi {
         self.send(self.agent.get(format!("{}{path}", self.address)))
     }
 
-    fn send(&self, mut request: RequestBuilder<WithoutBody>) -> anyhow::Result<String> {
-        let address = &self.address;
-        if let Some(authorization) = &self.authorization {
-            request = request.header("authorization", authorization);
+    fn send(&self, request: RequestBuilder<WithoutBody>) -> anyhow::Result<String> {
+        self.read(self.authorize(request).call())
+    }
+
+    fn authorize<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        match &self.authorization {
+            Some(authorization) => request.header("authorization", authorization),
+            None => request,
         }
-        let reply = request.call().and_then(|mut reply| {
-            Ok((
-                reply.status(),
-                reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?,
-            ))
+    }
+
+    fn read(&self, reply: Result<Response<Body>, ureq::Error>) -> anyhow::Result<String> {
+        let address = self.address.clone();
+        let reply = reply.and_then(|mut reply| {
+            let body = reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?;
+            Ok((reply.status(), body))
         });
-        let (status, body) = reply.with_context(|| format!("cannot reach HTTP at {address}"))?;
+        let (status, body) = reply.map_err(|source| NoReply { address, source })?;
         if status.is_success() {
             return Ok(body);
         }
-        match serde_json::from_str::<Value>(&body).ok().as_ref().and_then(|it| it.get("error")) {
-            Some(message) => bail!("{}", cell(message)),
-            None => bail!("{address} answered {status}"),
+        match serde_json::from_str::<Value>(&body).ok().filter(|it| it.get("error").is_some()) {
+            Some(reply) => Err(ErrorReply(reply).into()),
+            None => bail!("{} answered {status}", self.address),
         }
+    }
+
+    fn parse(&self, body: &str) -> anyhow::Result<Value> {
+        serde_json::from_str(body)
+            .with_context(|| format!("{} does not answer in JSON", self.address))
     }
 }

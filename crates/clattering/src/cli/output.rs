@@ -40,8 +40,13 @@ pub fn check_pipe() -> anyhow::Result<()> {
 }
 
 pub fn warn(message: String) {
+    tell(&format!("warning: {message}"));
+}
+
+/// Prints a line on standard error, where it does not mix with a command's result.
+pub fn tell(message: &str) {
     // With standard error closed, there is nobody to tell.
-    let _ = writeln!(io::stderr(), "warning: {}", Printable::of(&message));
+    let _ = writeln!(io::stderr(), "{}", Printable::of(message));
 }
 
 /// A command's result, as JSON for programs and as text for people.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use clattering_broker::{Control, Listeners, Options};
+use clattering_broker::{ActionError, Control, Listeners, Options};
 use clattering_cluster::{MAX_NODES, PeerOptions, new_secret};
 use clattering_metadata::Address;
 
 use super::panic_alarm::in_drop;
-use super::{Broker, Builder, Error, ErrorKind, Until, wait};
+use super::{ActionReport, Broker, Builder, Error, ErrorKind, GroupAction, Until, actions, wait};
 use crate::cluster_node;
 
 /// A call waits this long for a majority to form, or for a leader to move.
@@ -148,6 +148,35 @@ impl Cluster {
     /// Works like [`wait`](Self::wait), for async tests.
     pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
         self.nodes[0].runtime.spawn(wait::watch(&self.nodes, until)).await
+    }
+
+    /// Works like [`Broker::apply`], at whichever broker coordinates the group. If the coordinator
+    /// moves meanwhile, the action follows it, unless that could move offsets twice.
+    pub fn apply(&self, action: GroupAction) -> Result<ActionReport, Error> {
+        pollster::block_on(tokio::task::unconstrained(self.apply_async(action)))
+    }
+
+    /// Works like [`apply`](Self::apply), for async tests.
+    pub async fn apply_async(&self, action: GroupAction) -> Result<ActionReport, Error> {
+        action.check()?;
+        let mut first_failure = None;
+        loop {
+            let running = self.running()?;
+            let coordinator = running
+                .iter()
+                .find(|(node, it)| it.coordinator_of(&action.group) == Some(node.id()));
+            let outcome = match coordinator {
+                Some((node, it)) => node.runtime.spawn(action.clone().perform(it.clone())).await,
+                None => Err(ActionError::NotCoordinator),
+            };
+            let has_time = first_failure.get_or_insert_with(Instant::now).elapsed() < TIMEOUT;
+            match outcome {
+                Err(error) if has_time && action.can_retry_after(&error) => {}
+                outcome => return outcome.map_err(actions::failure),
+            }
+            // The timer must be made on a runtime, and the caller may have none.
+            self.nodes[0].runtime.spawn(async { tokio::time::sleep(PAUSE).await }).await;
+        }
     }
 
     fn running(&self) -> Result<Vec<(&Broker, Control)>, Error> {

@@ -15,6 +15,8 @@ pub struct Group {
     pub members: Vec<Member>,
     /// The number of offsets after the group's commits, or `None` if it has committed nothing.
     pub lag: Option<i64>,
+    /// The partitions that are paused, each as a topic and a partition number.
+    pub paused: Vec<(String, i32)>,
     commits: Vec<(String, i32, i64)>,
 }
 
@@ -44,11 +46,13 @@ impl Group {
             partitions: member.partitions.iter().map(|it| (it.0.to_string(), it.1)).collect(),
         });
         let commits = view.commits.iter().map(|(key, it)| (key.0.to_string(), key.1, it.offset.0));
+        let paused = report.partitions.iter().filter(|(_, it)| it.is_paused);
         Self {
             state: view.state.to_string(),
             generation: view.generation,
             members: members.collect(),
             lag: report.lag(),
+            paused: paused.map(|(key, _)| (key.0.to_string(), key.1)).collect(),
             commits: commits.collect(),
         }
     }

@@ -1,5 +1,6 @@
 //! The embedding API. Each file adds the methods of [`Broker`] that go with its types.
 
+mod actions;
 mod broker;
 mod builder;
 mod clients;
@@ -15,6 +16,7 @@ mod records;
 mod runtime_thread;
 mod wait;
 
+pub use actions::{ActionReport, GroupAction, PartitionChange, ResetTo};
 pub use broker::Broker;
 pub use builder::Builder;
 pub use clients::GroupProtocol;

@@ -86,7 +86,7 @@ impl Record {
         str::from_utf8(self.value.as_ref()?).ok()
     }
 
-    fn new(partition: i32, record: clattering_records::Record) -> Self {
+    pub(super) fn new(partition: i32, record: clattering_records::Record) -> Self {
         let since_epoch = record.timestamp.0.try_into().ok().map(Duration::from_millis);
         let header = |Header { key, value }| {
             (String::from_utf8_lossy(&key).into_owned(), value.map(Vec::from))

@@ -1,10 +1,12 @@
 //! Listing, describing and deleting groups.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use clattering_protocol::messages::{
     ConsumerGroupDescribeRequest, DeleteGroupsRequest, DescribeGroupsRequest, ListGroupsRequest,
 };
-use clattering_protocol::{ErrorCode, StrBytes, consumer};
+use clattering_protocol::{ErrorCode, PAUSE_TAG, StrBytes, consumer};
 
 use crate::client::{Route, text};
 use crate::error::{check, check_with, only};
@@ -18,6 +20,8 @@ pub struct GroupSummary {
     /// The protocol is `classic` or `consumer`.
     pub protocol: String,
     pub state: String,
+    /// These partitions are paused. It is `None` unless the group has a pause.
+    pub paused: Option<Vec<Partition>>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,14 +59,18 @@ impl Client {
         self.retry(|client| {
             let mut groups = Vec::new();
             for broker in client.broker_ids()? {
-                let reply = client.call(Route::Broker(broker), &ListGroupsRequest::default())?;
+                let request =
+                    ListGroupsRequest::default().with_unknown_tagged_field(PAUSE_TAG, Bytes::new());
+                let reply = client.call(Route::Broker(broker), &request)?;
                 check(reply.error_code, "broker", &broker.to_string())?;
-                groups.extend(
-                    reply
-                        .groups
-                        .iter()
-                        .map(|it| summary(&it.group_id, &it.group_type, &it.group_state)),
-                );
+                groups.extend(reply.groups.iter().map(|it| {
+                    summary(
+                        &it.group_id,
+                        &it.group_type,
+                        &it.group_state,
+                        &it.unknown_tagged_fields,
+                    )
+                }));
             }
             groups.sort_by(|a, b| a.id.cmp(&b.id));
             Ok(groups)
@@ -77,7 +85,9 @@ impl Client {
     }
 
     fn consumer_group(&mut self, id: &str) -> Result<Group> {
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(id)]);
+        let request = ConsumerGroupDescribeRequest::default()
+            .with_group_ids(vec![text(id)])
+            .with_unknown_tagged_field(PAUSE_TAG, Bytes::new());
         let group = only(self.call(Route::CoordinatorOf(id), &request)?.groups)?;
         check_with(group.error_code, &group.error_message, "group", id)?;
         let members = group.members.iter().map(|member| {
@@ -88,12 +98,14 @@ impl Client {
                 topics.flat_map(|it| of_topic(&it.topic_name, &it.partitions)).collect()
             )
         });
-        let summary = summary(id, "consumer", &group.group_state);
+        let summary = summary(id, "consumer", &group.group_state, &group.unknown_tagged_fields);
         Ok(Group { summary, assignor: group.assignor_name.to_string(), members: members.collect() })
     }
 
     fn classic_group(&mut self, id: &str) -> Result<Group> {
-        let request = DescribeGroupsRequest::default().with_groups(vec![text(id)]);
+        let request = DescribeGroupsRequest::default()
+            .with_groups(vec![text(id)])
+            .with_unknown_tagged_field(PAUSE_TAG, Bytes::new());
         let group = only(self.call(Route::CoordinatorOf(id), &request)?.groups)?;
         check_with(group.error_code, &group.error_message, "group", id)?;
         let has_consumers = group.protocol_type.as_str() == CONSUMER_PROTOCOL_TYPE;
@@ -101,7 +113,7 @@ impl Client {
             let partitions = has_consumers.then(|| assigned(&member.member_assignment));
             member!(member, group_instance_id, partitions.unwrap_or_default())
         });
-        let summary = summary(id, "classic", &group.group_state);
+        let summary = summary(id, "classic", &group.group_state, &group.unknown_tagged_fields);
         Ok(Group { summary, assignor: group.protocol_data.to_string(), members: members.collect() })
     }
 
@@ -127,6 +139,7 @@ pub(crate) fn of_topic(topic: &str, indexes: &[i32]) -> impl Iterator<Item = Par
     indexes.iter().map(move |index| (topic.to_owned(), *index))
 }
 
-fn summary(id: &str, protocol: &str, state: &str) -> GroupSummary {
-    GroupSummary { id: id.into(), protocol: protocol.to_lowercase(), state: state.into() }
+fn summary(id: &str, protocol: &str, state: &str, tags: &BTreeMap<i32, Bytes>) -> GroupSummary {
+    let paused = tags.get(&PAUSE_TAG).map(assigned);
+    GroupSummary { id: id.into(), protocol: protocol.to_lowercase(), state: state.into(), paused }
 }

@@ -118,6 +118,8 @@ fn summary(id: &str, report: &GroupReport) -> Value {
         "assignor": view.assignor.as_deref(),
         "member_count": view.members.len(),
         "lag": report.lag(),
+        "paused": view.pause.is_some(),
+        "paused_partition_count": report.partitions.values().filter(|it| it.is_paused).count(),
     })
 }
 
@@ -136,6 +138,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
             "committed_offset": it.commit.map(|commit| commit.offset.0),
             "end_offset": it.log.high_watermark.0,
             "lag": it.lag(),
+            "paused": it.is_paused,
             "lag_seconds": it.commit.and(seconds(it.backlog)),
         })
     });
@@ -146,7 +149,12 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
         )
     });
     let under_way = broker.group_history(id).under_way.map(|it| rebalance(&report, &it, 0));
+    let pause = report.view.pause.as_ref().map(
+        |it| json!({ "scope": it.to_string(), "actor": &*it.actor, "timestamp_ms": it.since.0 }),
+    );
     let details = json!({
+        "pause": pause,
+        "waiting_for": Value::from_iter(report.view.awaited.iter().map(|it| member(&it.member))),
         "lag_seconds": report.backlog().and_then(seconds),
         "members": Value::from_iter(members),
         "rebalancing": under_way,
@@ -224,7 +232,7 @@ fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> V
     item
 }
 
-fn member(member: &MemberIdentity) -> Value {
+pub(super) fn member(member: &MemberIdentity) -> Value {
     json!({
         "member_id": member.member_id.as_str(),
         "client_id": member.client_id.as_str(),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::header::{HOST, ORIGIN};
+use axum::http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -85,6 +85,19 @@ pub(crate) async fn check(
     Ok(response)
 }
 
+/// Refuses a body that an HTML form could have sent, because an old browser names no origin for a
+/// form. A form always states its content type, and cannot state JSON.
+pub(super) fn refuse_forms(headers: &HeaderMap) -> Result<(), HttpError> {
+    let Some(given) = headers.get(CONTENT_TYPE) else { return Ok(()) };
+    let given = given.to_str().unwrap_or_default();
+    let media_type = given.split_once(';').map_or(given, |(media_type, _)| media_type);
+    if media_type.trim().eq_ignore_ascii_case("application/json") {
+        return Ok(());
+    }
+    let message = format!("the Content-Type must be application/json, and not {}", Quoted(given));
+    Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message))
+}
+
 fn is_from_elsewhere(
     method: &Method,
     headers: &HeaderMap,
@@ -95,10 +108,13 @@ fn is_from_elsewhere(
     if let Some(origin) = headers.get(ORIGIN) {
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
         // Without TLS the scheme may be either, since a proxy in front may have ended TLS.
-        return origin
+        let is_foreign = origin
             .filter(|(scheme, _)| !has_tls || *scheme == "https")
             .zip(host)
             .is_none_or(|((_, origin), host)| !origin.eq_ignore_ascii_case(host));
+        if is_foreign {
+            return true;
+        }
     }
     // Following a link shows the other page nothing.
     let is_link = method == Method::GET && is("sec-fetch-dest", "document");

@@ -1,5 +1,6 @@
 //! The routes, and the checks that a request passes before it reaches one.
 
+mod actions;
 mod cluster;
 mod faults;
 mod groups;
@@ -24,7 +25,7 @@ use clattering_broker::{Control, HttpSecurity, NoMajority};
 use clattering_metadata::{Operation, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 
 use self::guard::AllowedHosts;
 pub use self::relay::answer_peer;
@@ -46,6 +47,10 @@ pub struct Access {
     pub hosts: Arc<AllowedHosts>,
 }
 
+/// A route that waits on purpose holds this lock, and its connection stays open meanwhile.
+#[derive(Clone, Default)]
+pub(crate) struct LongRequest(pub Arc<Mutex<()>>);
+
 impl Access {
     pub(crate) fn serving(&self) -> Result<Control, HttpError> {
         self.broker.borrow().clone().ok_or_else(not_serving)
@@ -59,6 +64,7 @@ fn not_serving() -> HttpError {
 pub(crate) fn routes(access: Access) -> Router {
     Router::new()
         .route("/metrics", get(scrape))
+        .merge(actions::routes())
         .merge(cluster::routes())
         .merge(faults::routes(&access))
         .merge(groups::routes())

@@ -8,11 +8,13 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use clattering_broker::{Control, NoMajority};
 use clattering_coordinator::NamedPartition;
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
+use super::actions::{self, Action};
 use super::groups::{self, GroupQuery};
 use super::{AuthorizedBroker, HttpError, HttpResult};
 use crate::doctor::OpenTransaction;
@@ -27,6 +29,14 @@ pub(super) enum PeerQuery {
     GroupGauges,
     Group(String, GroupQuery),
     Transaction(String, i32),
+}
+
+/// What one node sends to another.
+#[derive(Serialize, Deserialize)]
+enum PeerMessage {
+    Action(Action),
+    #[serde(untagged)]
+    Query(PeerQuery),
 }
 
 /// One node's part of a list that has an item for each group.
@@ -70,23 +80,54 @@ fn part(broker: &Control, list: fn(&Control) -> Value) -> Value {
     part
 }
 
-/// Answers a query that another node has relayed. This is the broker's
+/// Answers a message that another node has relayed. This is the broker's
 /// [`Relay`](clattering_broker::Relay).
-pub fn answer_peer(broker: &Control, body: &[u8]) -> Vec<u8> {
-    let query = serde_json::from_slice(body)
-        .map_err(|cause| HttpError::new(StatusCode::BAD_GATEWAY, cause));
-    let seen = query.and_then(|query| answer_locally(broker, query));
-    json!(seen.map_err(|HttpError(status, message)| (status.as_u16(), message))).to_string().into()
+pub fn answer_peer(broker: Control, body: Vec<u8>) -> BoxFuture<'static, Vec<u8>> {
+    Box::pin(async move {
+        let seen = match serde_json::from_slice(&body) {
+            // An action waits for members, so it must not hold a thread.
+            Ok(PeerMessage::Action(action)) => Ok(json!(actions::perform(&broker, &action).await)),
+            Ok(PeerMessage::Query(query)) => {
+                let done = spawn_blocking(move || answer_locally(&broker, query)).await;
+                done.unwrap_or_else(|cause| {
+                    Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
+                })
+            }
+            Err(cause) => Err(HttpError::new(StatusCode::BAD_GATEWAY, cause)),
+        };
+        let seen = seen.map_err(|HttpError(status, message)| (status.as_u16(), message));
+        json!(seen).to_string().into()
+    })
+}
+
+/// Returns `None` if the node does not answer.
+async fn send(
+    broker: &Control,
+    node: i32,
+    message: PeerMessage,
+    extra_time: Duration,
+) -> Option<Result<Value, HttpError>> {
+    let answer = broker.relay(node, json!(message).to_string().into(), extra_time).await?;
+    Some(serde_json::from_slice::<Relayed>(&answer).ok()?.map_err(|(status, message)| {
+        HttpError(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), message)
+    }))
 }
 
 async fn ask(broker: &Control, node: i32, query: &PeerQuery) -> Result<Value, HttpError> {
-    let answer = broker.relay(node, json!(query).to_string().into()).await;
-    let relayed = answer.and_then(|answer| serde_json::from_slice::<Relayed>(&answer).ok());
     let silence =
         || HttpError::new(StatusCode::SERVICE_UNAVAILABLE, format!("node {node} did not answer"));
-    relayed.ok_or_else(silence)?.map_err(|(status, message)| {
-        HttpError(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), message)
-    })
+    send(broker, node, PeerMessage::Query(query.clone()), Duration::ZERO)
+        .await
+        .ok_or_else(silence)?
+}
+
+/// Has a node perform an action. Returns `None` if the node does not answer.
+pub(super) async fn send_action(
+    broker: &Control,
+    node: i32,
+    action: &Action,
+) -> Option<Result<Value, HttpError>> {
+    send(broker, node, PeerMessage::Action(action.clone()), action.max_duration()).await
 }
 
 /// Returns the answer of each of the other live nodes, or the reason why it gave none.

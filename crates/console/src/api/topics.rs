@@ -108,7 +108,7 @@ async fn records(
         .await
 }
 
-fn record(record: &Record) -> Value {
+pub(super) fn record(record: &Record) -> Value {
     let headers = record.headers.iter().take(MAX_HEADERS);
     let headers = headers.map(
         |it| json!({ "key_text": text(&it.key), "value_text": it.value.as_deref().map(text) }),

@@ -9,6 +9,7 @@ use clattering_protocol::messages::consumer_group_describe_response::DescribedGr
 use clattering_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
 use super::forward::{expect_response, forward_each};
+use super::pause_tag;
 use crate::api::{Api, Authorized, Call, Gate, SelectorKind, by_item, topic_denied};
 use crate::services::faults::RequestPart;
 
@@ -45,7 +46,9 @@ impl Api for ConsumerGroupDescribeRequest {
             |group_id| Request::DescribeConsumer { group_id, include_authorized_operations };
         let requests = request.group_ids.into_iter().map(describe);
         let unwrap = |response| expect_response!(DescribeConsumer, response);
-        let groups = forward_each(&call, requests, unwrap).await;
+        let mut groups = forward_each(&call, requests, unwrap).await;
+        let entries = groups.iter_mut().map(|it| (&it.group_id, &mut it.unknown_tagged_fields));
+        pause_tag::add(&call, &request.unknown_tagged_fields, entries);
         ConsumerGroupDescribeResponse::default().with_groups(groups)
     }
 }

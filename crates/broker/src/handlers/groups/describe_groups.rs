@@ -8,6 +8,7 @@ use clattering_metadata::Resource::Group;
 use clattering_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::forward::{expect_response, forward_each};
+use super::pause_tag;
 use crate::api::{Api, Authorized, Call, Gate, SelectorKind, by_item};
 use crate::services::faults::RequestPart;
 
@@ -31,7 +32,9 @@ impl Api for DescribeGroupsRequest {
         let requests = request.groups.into_iter();
         let requests =
             requests.map(|group_id| Request::Describe { group_id, include_authorized_operations });
-        let groups = forward_each(&call, requests, |it| expect_response!(Describe, it));
-        DescribeGroupsResponse::default().with_groups(groups.await)
+        let mut groups = forward_each(&call, requests, |it| expect_response!(Describe, it)).await;
+        let entries = groups.iter_mut().map(|it| (&it.group_id, &mut it.unknown_tagged_fields));
+        pause_tag::add(&call, &request.unknown_tagged_fields, entries);
+        DescribeGroupsResponse::default().with_groups(groups)
     }
 }

@@ -8,6 +8,7 @@ use clattering_metadata::Resource::{Cluster, Group};
 use clattering_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::forward::{expect_response, forward_to};
+use super::pause_tag;
 use crate::api::{Api, Authorized, Call, Gate, top_level_error};
 
 top_level_error!(ListGroupsRequest);
@@ -39,6 +40,8 @@ impl Api for ListGroupsRequest {
             }
             all.groups.extend(part.groups);
         }
+        let entries = all.groups.iter_mut().map(|it| (&it.group_id, &mut it.unknown_tagged_fields));
+        pause_tag::add(&call, &request.unknown_tagged_fields, entries);
         all
     }
 }

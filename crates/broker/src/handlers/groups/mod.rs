@@ -13,4 +13,5 @@ mod list_groups;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
+mod pause_tag;
 mod sync_group;

@@ -8,6 +8,7 @@ mod majority;
 pub(crate) mod messages;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_log::{Append, FORMAT_VERSION, WriteError};
@@ -55,20 +56,30 @@ impl Peers {
 
     /// Asks any node, which may be this one. After `NetworkException`, the node may or may not have
     /// acted.
-    pub(crate) async fn ask<T: DeserializeOwned>(
+    pub(crate) fn ask<T: DeserializeOwned>(
         &self,
         node: i32,
         request: PeerRequest,
+    ) -> impl Future<Output = Result<T, ErrorCode>> {
+        self.ask_with_extra_time(node, request, Duration::ZERO)
+    }
+
+    pub(crate) async fn ask_with_extra_time<T: DeserializeOwned>(
+        &self,
+        node: i32,
+        request: PeerRequest,
+        extra_time: Duration,
     ) -> Result<T, ErrorCode> {
         let seen = self.catalog.topics().metadata_end;
         let answer = match self.cluster.as_ref().filter(|_| node != self.env.id.0) {
             None => Box::pin(self.answer_from_storage(request)).await,
-            Some(cluster) => {
-                cluster.ask(node, encode(&(seen.0, request))).await.map_err(|cause| {
+            Some(cluster) => cluster
+                .ask(node, encode(&(seen.0, request)), extra_time)
+                .await
+                .map_err(|cause| {
                     tracing::debug!("node {node} did not answer: {cause}");
                     ErrorCode::NetworkException
-                })?
-            }
+                })?,
         };
         let outcome = postcard::from_bytes::<Result<T, i16>>(&answer).unwrap_or(Err(-1));
         outcome

@@ -9,7 +9,7 @@ use clattering_protocol::{Count, Printable, Quoted};
 use clattering_records::Timestamp;
 use serde_json::{Value, json};
 
-use crate::cli::output::{Report, progress, table};
+use crate::cli::output::{Report, each, progress, table};
 use crate::cli::server::warn_without_majority;
 
 /// The command spends at most this long on reading timestamps for the lag in seconds.
@@ -19,14 +19,27 @@ pub fn list(client: &mut Client) -> anyhow::Result<Report> {
     if let Some(message) = client.no_majority_warning()? {
         bail!("cannot list the groups: {}", Printable::of(&message));
     }
-    let groups = client.groups()?.into_iter();
-    let groups = groups
-        .map(|it| json!({ "group": it.id, "protocol": it.protocol, "state": it.state }))
-        .collect();
+    let groups = client.groups()?.into_iter().map(|it| {
+        let paused = it.paused.is_some();
+        json!({ "group": it.id, "protocol": it.protocol, "state": it.state, "paused": paused })
+    });
+    let groups = groups.collect();
     Ok(Report {
-        text: table(&groups, &["group", "protocol", "state"]),
+        text: table_with_pauses(&groups, &["group", "protocol", "state"]),
         json: json!({ "groups": groups }),
     })
+}
+
+/// Makes a table, which has the column `PAUSED` if one of the items is paused.
+fn table_with_pauses(items: &Value, fields: &[&str]) -> String {
+    if each(items).all(|it| it["paused"] != true) {
+        return table(items, fields);
+    }
+    let rows = each(items).cloned().map(|mut it| {
+        it["paused"] = if it["paused"] == true { "yes" } else { "no" }.into();
+        it
+    });
+    table(&rows.collect(), &[fields, &["paused"]].concat())
 }
 
 pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
@@ -42,6 +55,12 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
         Count(members.len(), "member")
     );
     text += &lag.map_or(" and no commits.\n".into(), |lag| format!(" and a lag of {lag}.\n"));
+    text += &match summary.paused.as_ref().map(Vec::len) {
+        None => String::new(),
+        Some(0) => "It has a pause, which covers none of its partitions just now.\n".into(),
+        Some(1) => "1 partition is paused.\n".into(),
+        Some(count) => format!("{count} partitions are paused.\n"),
+    };
     let members = members.into_iter().map(|it| {
         json!({
             "member_id": it.member_id,
@@ -57,7 +76,7 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
         ["topic", "partition", "committed_offset", "end_offset", "lag", "lag_seconds", "member_id"];
     for (list, fields) in [(&partitions, &partition_fields[..]), (&members, &member_fields)] {
         if !list[0].is_null() {
-            text += &format!("\n{}", table(list, fields));
+            text += &format!("\n{}", table_with_pauses(list, fields));
         }
     }
     let json = json!({
@@ -65,6 +84,7 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
         "protocol": summary.protocol,
         "state": summary.state,
         "assignor": Some(assignor).filter(|it| !it.is_empty()),
+        "paused": summary.paused.is_some(),
         "lag": lag,
         "members": members,
         "partitions": partitions,
@@ -82,8 +102,10 @@ fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> 
     // A classic member may still hold partitions of a deleted topic.
     let existing: BTreeSet<_> =
         client.topics()?.iter().flat_map(|topic| topic.all_partitions()).collect();
-    let wanted =
-        existing.into_iter().filter(|it| commits.contains_key(it) || owners.contains_key(it));
+    let paused = BTreeSet::from_iter(group.summary.paused.iter().flatten());
+    let wanted = existing
+        .into_iter()
+        .filter(|it| commits.contains_key(it) || owners.contains_key(it) || paused.contains(it));
     let ends = client.offsets(&Vec::from_iter(wanted), Position::Latest)?;
     let starts = client.offsets(&Vec::from_iter(ends.keys().cloned()), Position::Earliest)?;
     let deadline = Instant::now() + LAG_LOOKUP_TIME;
@@ -110,6 +132,7 @@ fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> 
             "lag": commit.map(|commit| end.0 - commit.0),
             "lag_seconds": seconds,
             "member_id": owners.get(partition).map(|owner| &owner.member_id),
+            "paused": paused.contains(partition),
         }))
     });
     described.collect()

@@ -1,5 +1,6 @@
 //! `clattering groups`.
 
+mod control;
 mod describe;
 pub mod explain;
 mod reset;
@@ -60,8 +61,14 @@ enum Action {
         #[command(flatten)]
         watch: Watch,
     },
-    /// Move the commits of a group that has no members; a dry run unless --execute
+    /// Stop a running group from reading, until it is resumed
+    Pause(control::PauseArgs),
+    /// Let a paused group read again
+    Resume(control::PauseArgs),
+    /// Move a group's commits, with --live while it runs; a dry run unless --execute
     ResetOffsets(reset::ResetArgs),
+    /// Step over the next record of a partition; a dry run unless --execute
+    Skip(control::SkipArgs),
     /// Delete a group that has no members, and its commits
     Delete(GroupId),
 }
@@ -99,7 +106,10 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
                 _ => Ok(()),
             }
         }
-        Action::ResetOffsets(args) => format.show(&reset::run(&mut server.connect()?, &args)?),
+        Action::Pause(args) => format.show(&control::pause(&server, &args)?),
+        Action::Resume(args) => format.show(&control::resume(&server, &args)?),
+        Action::ResetOffsets(args) => format.show(&reset::run(&server, &args)?),
+        Action::Skip(args) => format.show(&control::skip(&server, &args)?),
         Action::Delete(group) => {
             server.connect()?.delete_group(group.get())?;
             let text = format!("Deleted group {}.\n", Quoted(group.get()));

@@ -9,17 +9,21 @@ use clattering_protocol::{Count, ErrorCode, Quoted};
 use clattering_records::{Offset, Timestamp};
 use serde_json::{Value, json};
 
-use crate::cli::args::{self, ArgError, GroupId};
+use super::control::{self, Call, ControlArgs, TopicScope, parse_scope};
+use crate::cli::args::{self, GroupId};
 use crate::cli::output::{Report, table};
+use crate::cli::server::Server;
 
 #[derive(Args)]
+#[command(mut_arg("evict", |it| it.requires("live")))]
+#[command(mut_arg("timeout_seconds", |it| it.requires("live")))]
 pub struct ResetArgs {
     #[command(flatten)]
     group: GroupId,
 
     /// A topic, or some of its partitions (orders:0,2); repeat it [default: all with a commit]
     #[arg(long, value_name = "TOPIC[:PARTITIONS]", value_parser = parse_scope)]
-    topic: Vec<(String, Vec<i32>)>,
+    topic: Vec<TopicScope>,
 
     /// Kafka's way to ask for the default
     #[arg(long, conflicts_with = "topic")]
@@ -35,6 +39,13 @@ pub struct ResetArgs {
     /// Kafka's way to ask for the default
     #[arg(long, conflicts_with = "execute")]
     dry_run: bool,
+
+    /// Do it while the group's members run
+    #[arg(long)]
+    live: bool,
+
+    #[command(flatten)]
+    control: ControlArgs,
 }
 
 #[derive(Args)]
@@ -57,7 +68,38 @@ struct Target {
     shift_by: Option<i64>,
 }
 
-pub fn run(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Report> {
+pub fn run(server: &Server, args: &ResetArgs) -> anyhow::Result<Report> {
+    let json = if args.live {
+        reset_live(server, args)?
+    } else {
+        reset_stopped(&mut server.connect()?, args)?
+    };
+    let verdict = if args.execute { "The offsets were reset." } else { control::ADD_EXECUTE };
+    let text = format!(
+        "{}\n{}{verdict}\n",
+        table(&json["partitions"], &["topic", "partition", "old_offset", "new_offset"]),
+        control::evictions(&json)
+    );
+    Ok(Report { json, text })
+}
+
+/// The broker works out the offsets, because the members commit until they give the partitions up.
+fn reset_live(server: &Server, args: &ResetArgs) -> anyhow::Result<Value> {
+    let mut body = match args.target {
+        Target { shift_by: Some(shift), .. } => json!({ "shift_by": shift }),
+        Target { to_offset: Some(offset), .. } => json!({ "to_offset": offset }),
+        Target { to_time: Some(time), .. } => json!({ "to_timestamp_ms": time.0.max(0) }),
+        Target { to_earliest: true, .. } => json!({ "to_earliest": true }),
+        _ => json!({ "to_latest": true }),
+    };
+    body["topics"] = control::topics(&args.topic);
+    let call =
+        Call { group: args.group.get(), route: "reset-offsets", body, dry_run: !args.execute };
+    args.control.send(server, call)
+}
+
+/// This needs only Kafka's protocol.
+fn reset_stopped(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Value> {
     let group = args.group.get();
     let members = match client.group(group) {
         // Offsets can be committed before a group has had its first member.
@@ -66,7 +108,7 @@ pub fn run(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Report> {
     };
     ensure!(
         members == 0,
-        "group {} has {}; stop them first",
+        "group {} has {}; add --live to move its offsets while it runs, or stop them first",
         Quoted(group),
         Count(members, "member")
     );
@@ -80,24 +122,12 @@ pub fn run(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Report> {
     let partitions = Value::from_iter(new.iter().map(|(key, new)| {
         json!({ "topic": key.0, "partition": key.1, "old_offset": old.get(key).map(|it| it.0), "new_offset": new.0 })
     }));
-    let verdict = if args.execute {
-        "The offsets were reset."
-    } else {
-        "Nothing was changed. Add --execute to do this."
-    };
-    let text = format!(
-        "{}\n{verdict}\n",
-        table(&partitions, &["topic", "partition", "old_offset", "new_offset"])
-    );
-    Ok(Report {
-        json: json!({ "group": group, "executed": args.execute, "partitions": partitions }),
-        text,
-    })
+    Ok(json!({ "group": group, "executed": args.execute, "partitions": partitions }))
 }
 
 fn scope(
     client: &mut Client,
-    named: &[(String, Vec<i32>)],
+    named: &[TopicScope],
     commits: &Offsets,
 ) -> anyhow::Result<Vec<Partition>> {
     let mut partitions = BTreeSet::from_iter(commits.keys().filter(|_| named.is_empty()).cloned());
@@ -130,13 +160,4 @@ fn targets(
         _ => Position::Latest,
     };
     Ok(client.offsets(partitions, position)?)
-}
-
-fn parse_scope(text: &str) -> Result<(String, Vec<i32>), ArgError> {
-    let Some((topic, list)) = text.split_once(':') else {
-        return Ok((text.trim().to_owned(), Vec::new()));
-    };
-    let indexes =
-        list.split(',').map(|index| index.trim().parse().map_err(|_| ArgError::Partitions));
-    Ok((topic.trim().to_owned(), indexes.collect::<Result<_, _>>()?))
 }
