@@ -14,7 +14,8 @@ pub struct Arguments {
     options: BTreeMap<String, String>,
 }
 
-const FLAGS: &[&str] = &["once", "unnoticed", "operations", "failing", "ack", "full", "custom"];
+const FLAGS: &[&str] =
+    &["once", "unnoticed", "operations", "failing", "ack", "full", "custom", "transactional"];
 const OPTIONS: &[&str] = &[
     "assign",
     "assignor",
@@ -23,6 +24,7 @@ const OPTIONS: &[&str] = &[
     "commit-max",
     "delay",
     "epoch",
+    "from",
     "generation",
     "group",
     "host",

@@ -10,7 +10,7 @@
 //! | `sync NAME..` | SyncGroup. `assign=a:x,b:y` is a leader's assignment |
 //! | `heartbeat NAME..` | Heartbeat |
 //! | `leave NAME.. instance:ID..` | One LeaveGroup for all |
-//! | `commit NAME t/0=5..` | OffsetCommit |
+//! | `commit NAME t/0=5..` | OffsetCommit, or TxnOffsetCommit with `transactional` |
 //! | `offsets t/0..` | OffsetFetch, of everything if no partition is named |
 //! | `enter NAME..` | ConsumerGroupHeartbeat at epoch 0, with `topics=t` unless `regex=` is given |
 //! | `beat NAME..` | ConsumerGroupHeartbeat with only the given fields, or all of them if `full` |
@@ -24,6 +24,8 @@
 //! | `pending` | Shows the parked requests and the next deadline |
 //! | `unload`, `replay`, `loaded` | The steps of a fail-over |
 //! | `restart` | All three |
+//!
+//! The module `control` lists the commands that pause a group and move its offsets.
 //!
 //! A client sends the member id and the generation that it last heard, unless `id=` or
 //! `generation=` overrules them. `v=` picks the version, and `failing` makes the write fail that
@@ -68,6 +70,10 @@ pub fn run(world: &mut World, line: &str) -> Vec<String> {
         "inspect" => requests::inspect(world, &arguments),
         "delete-group" => requests::delete_group(world, &arguments),
         "delete-offsets" => requests::delete_offsets(world, &arguments),
+        "pause" | "resume" | "hold" | "release" | "move" | "awaited" | "evict-awaited" => {
+            world.control(command, &arguments);
+        }
+        "paused" => world.show_pause(),
         "expire" => world.expire(),
         "elsewhere" => world.set_members_elsewhere(names[0].parse().unwrap()),
         "grow" => grow_topic(world, &arguments),

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod commands;
+mod control;
 mod copies;
 mod partitions;
 mod render;

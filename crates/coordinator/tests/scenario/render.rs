@@ -57,6 +57,8 @@ fn record(record: &EncodedRecord) -> String {
         1 => format!("offset {} {}/{}", string(key), string(key), key.get_i32()),
         2 => format!("group {}", string(key)),
         3 => format!("epoch {}", string(key)),
+        10_000 => format!("pause {}", string(key)),
+        10_001 => format!("withheld {}", string(key)),
         6 => format!("target epoch {}", string(key)),
         kind => {
             let (_group, member) = (string(key), string(key));

@@ -1,7 +1,7 @@
 //! Builds each request from a command's options and from what its client has heard.
 
 use bytes::Bytes;
-use clattering_coordinator::Request;
+use clattering_coordinator::{ProducerIdAndEpoch, Request};
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use clattering_protocol::messages::join_group_request::JoinGroupRequestProtocol;
@@ -20,6 +20,7 @@ use clattering_protocol::messages::{
     ConsumerGroupHeartbeatRequest, GroupId, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest,
     ListGroupsRequest, OffsetCommitRequest, OffsetDeleteRequest, SyncGroupRequest,
 };
+use clattering_records::{ProducerEpoch, ProducerId};
 
 use crate::arguments::{Arguments, text};
 use crate::partitions::{self, Listed, parse_topic};
@@ -170,6 +171,10 @@ pub fn commit(world: &mut World, arguments: &Arguments) {
         .with_generation_id_or_member_epoch(generation)
         .with_retention_time_ms(options.parsed("retention").unwrap_or(-1))
         .with_topics(topics.collect());
+    if options.has("transactional") {
+        let producer = ProducerIdAndEpoch { id: ProducerId(1), epoch: ProducerEpoch(0) };
+        return world.send(name, &options, 5, Request::CommitInTransaction(request, producer));
+    }
     world.send(name, &options, version, Request::Commit(request));
 }
 

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use clattering_coordinator::{
-    BatchNumber, Caller, EncodedRecord, Event, GroupConfig, GroupCoordinator, Progress, Reply,
-    Request, Response, Ticket,
+    BatchNumber, Caller, EncodedRecord, Event, GroupConfig, GroupCoordinator, HoldId, Progress,
+    Reply, Request, Response, Ticket,
 };
 use clattering_metadata::Image;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
@@ -22,6 +22,7 @@ use clattering_records::Timestamp;
 
 use crate::arguments::{Arguments, text};
 use crate::commands::new_topic;
+use crate::control;
 use crate::partitions::{self, Listed};
 use crate::render::{self, Aliases};
 
@@ -41,6 +42,7 @@ pub struct World {
     clients: HashMap<String, Client>,
     unanswered: BTreeMap<Ticket, Sent>,
     rebalances: HashMap<GroupId, Event>,
+    hold: Option<HoldId>,
     aliases: Aliases,
     output: Vec<String>,
 }
@@ -112,6 +114,7 @@ impl World {
             clients: HashMap::new(),
             unanswered: BTreeMap::new(),
             rebalances: HashMap::new(),
+            hold: None,
             aliases: Aliases::default(),
             output: Vec::new(),
         };
@@ -176,6 +179,19 @@ impl World {
         self.collect();
     }
 
+    pub fn control(&mut self, command: &str, arguments: &Arguments) {
+        let id = GroupId(arguments.text("group").unwrap_or("g".into()));
+        let outcome = (self.coordinator.control(self.now, &self.image, &id))
+            .and_then(|mut group| control::run(&mut group, &mut self.hold, command, arguments));
+        self.collect();
+        self.output.extend(outcome.unwrap_or_else(|error| Some(format!("refused: {error}"))));
+    }
+
+    pub fn show_pause(&mut self) {
+        let pause = self.coordinator.inspect(&self.image, &GroupId("g".into())).unwrap().pause;
+        self.output.push(pause.map_or("nothing".into(), |pause| pause.to_string()));
+    }
+
     pub fn set_members_elsewhere(&mut self, members: usize) {
         self.coordinator.set_members_elsewhere(members);
     }
@@ -227,6 +243,8 @@ impl World {
     }
 
     fn collect(&mut self) {
+        let actions = self.coordinator.take_actions();
+        self.output.extend(actions.iter().map(|action| format!("action: {action}")));
         let output = self.coordinator.drain();
         if output.records.is_empty() {
             assert_eq!(output.batch, None);
@@ -291,6 +309,11 @@ impl World {
         }
         replica.loaded(self.now, &self.image);
         replica.drain();
+        // A restart ends a hold, and so it starts a rebalance.
+        let is_held = |id| self.coordinator.inspect(&self.image, id).unwrap().is_moving_offsets;
+        if self.coordinator.group_ids().any(is_held) {
+            return;
+        }
         let live = describe_all(&mut self.coordinator, self.now, &self.image);
         let replayed = describe_all(&mut replica, self.now, &self.image);
         assert_eq!(live.len(), replayed.len());

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use clattering_coordinator::{
-    BatchNumber, Caller, Event, GroupConfig, GroupCoordinator, Reply, Request, Response, Ticket,
+    BatchNumber, Caller, ControlError, Event, GroupConfig, GroupControl, GroupCoordinator, Reply,
+    Request, Response, Ticket,
 };
 use clattering_metadata::{Change, Image};
 use clattering_protocol::{ErrorCode, StrBytes};
@@ -95,6 +96,36 @@ impl Broker {
         self.image.apply(change);
         self.coordinator.topics_changed(Timestamp(self.now), &self.image);
         self.collect();
+    }
+
+    /// Acts on the group as an operator does. Returns `None` if that is refused.
+    pub fn control<T>(
+        &mut self,
+        act: impl FnOnce(&mut GroupControl<'_>) -> Result<T, ControlError>,
+    ) -> Option<T> {
+        if !self.is_loaded {
+            return None;
+        }
+        let group =
+            self.coordinator.control(Timestamp(self.now), &self.image, &message::group_id());
+        let outcome = group.and_then(|mut group| act(&mut group));
+        self.collect();
+        outcome.ok()
+    }
+
+    pub fn is_paused(&self, partition: &Partition) -> bool {
+        let view = self.coordinator.inspect(&self.image, &message::group_id());
+        view.and_then(|it| it.pause).is_some_and(|it| it.covers(partition.topic, partition.index))
+    }
+
+    pub fn is_subscribed(&self, partition: &Partition) -> bool {
+        let members = self.coordinator.members(&self.image, &message::group_id());
+        members.iter().any(|member| member.topics.contains(partition.topic))
+    }
+
+    pub fn next_serial(&mut self) -> Serial {
+        self.serial += 1;
+        self.serial
     }
 
     pub fn expire(&mut self) {

@@ -1,7 +1,7 @@
 //! Once faults stop, the group settles within a bound, and stays as it is.
 //!
 //! It has settled when its members are exactly the running clients, no request is parked, and each
-//! subscribed partition has one owner, which subscribes to it and could commit it.
+//! subscribed partition that is not paused has one owner, which subscribes to it and could commit it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,6 +110,10 @@ impl World {
         self.check_owners_can_commit();
         let kinds: BTreeSet<_> = self.clients.values().map(Client::is_classic).collect();
         self.reached.extend((kinds.len() == 2).then_some(State::SettledMixed));
+        for partition in self.operator.paused.keys().filter(|it| it.exists_in(&self.broker.image)) {
+            assert!(self.broker.is_paused(partition), "the pause of {partition:?} is lost");
+            self.reached.extend([State::SettledPaused]);
+        }
     }
 
     fn look_into_blind_spots(&mut self) {
@@ -146,6 +150,7 @@ impl World {
                 }
             }
         }
+        wanted.retain(|partition| !self.broker.is_paused(partition));
         if owned != wanted {
             return Err(format!("{owned:?} are owned, but {wanted:?} are subscribed"));
         }

@@ -44,6 +44,13 @@ states! {
     OvertakenRequest,
     /// The group settled with members of both protocols.
     SettledMixed,
+    PauseReturned,
+    OffsetsMoved,
+    /// The operator gave up a move, and the members got their partitions back.
+    HoldReleased,
+    /// A commit was acknowledged but not stored, because it would have undone a move.
+    LateCommitDropped,
+    SettledPaused,
 }
 
 /// One run has reached these states.

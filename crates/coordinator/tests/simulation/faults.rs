@@ -51,7 +51,7 @@ struct Population {
 
 type Fault = fn(&mut World, &Population);
 
-const FAULTS: [Fault; 12] = [
+const FAULTS: [Fault; 15] = [
     World::add_client,
     World::add_client,
     |world, _| _ = world.stop_client(),
@@ -62,6 +62,9 @@ const FAULTS: [Fault; 12] = [
     |world, _| world.change_client(),
     |world, _| world.remove_member(),
     |world, _| world.change_topic(),
+    |world, _| world.operate(),
+    |world, _| world.operate(),
+    |world, _| world.operate(),
     |world, _| world.strike_broker(),
     |world, _| world.strike_broker(),
 ];

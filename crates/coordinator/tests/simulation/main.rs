@@ -13,6 +13,7 @@
 //! | `broker`, `log` | The driver and its log | One reply per ticket; replay gives the live state |
 //! | `ownership` | Who was told what | No two valid owners; no stale commit |
 //! | `offsets` | What was committed | No acknowledged commit is lost |
+//! | `operator` | Pauses and moves of offsets | Nothing paused is owned; no move is undone |
 //! | `convergence` | The end of a run | The group settles, and stays so |
 //!
 //! `SIMULATION_SEEDS` sets the number of seeds. `SIMULATION_SEED` runs one, and prints its trace.
@@ -25,6 +26,7 @@ mod faults;
 mod log;
 mod message;
 mod offsets;
+mod operator;
 mod ownership;
 mod topics;
 mod world;

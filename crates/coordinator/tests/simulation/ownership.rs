@@ -93,6 +93,21 @@ impl Ownership {
         if is_accepted {
             self.note_epoch(sent, answer);
         }
+        let (partition, claim) = self.judged_claim(sent, answer)?;
+        if is_superseded(&self.told, partition, claim) {
+            assert!(!is_accepted, "a stale commit was accepted: {sent}, on {claim:?}");
+            return Some(State::StaleCommitRefused);
+        }
+        let is_behind = self.answers_since(claim).any(|(epoch, _)| epoch > claim.epoch);
+        (is_accepted && is_behind).then_some(State::CommitAcrossEpochs)
+    }
+
+    /// Returns the claim behind a commit, unless the commit is one of those that are not judged.
+    pub fn judged_claim<'a>(
+        &self,
+        sent: &'a RequestMessage,
+        answer: &ReplyMessage,
+    ) -> Option<(&'a Partition, &'a Claim)> {
         let (Request::Commit(commit), Some((partition, claim))) = (&sent.request, &sent.claim)
         else {
             return None;
@@ -107,12 +122,7 @@ impl Ownership {
         {
             return None;
         }
-        if is_superseded(&self.told, partition, claim) {
-            assert!(!is_accepted, "a stale commit was accepted: {sent}, on {claim:?}");
-            return Some(State::StaleCommitRefused);
-        }
-        let is_behind = self.answers_since(claim).any(|(epoch, _)| epoch > claim.epoch);
-        (is_accepted && is_behind).then_some(State::CommitAcrossEpochs)
+        Some((partition, claim))
     }
 
     fn note_epoch(&mut self, sent: &RequestMessage, answer: &ReplyMessage) {
@@ -157,11 +167,8 @@ impl Ownership {
             // Asking for a valid claim renews a classic session, so the newest is asked only if
             // it has a valid rival.
             claims.sort_by_key(|(_, claim)| claim.told);
-            let mut is_valid = |&&(id, claim): &&(ClientId, &Claim)| {
-                let epoch = self.epoch_of(&clients[&id], partition, claim);
-                !self.has_disowned(id, partition, claim)
-                    && !self.may_meet_its_epoch_again(claim)
-                    && broker.would_accept(&claim.member_id, epoch, partition)
+            let mut is_valid = |&&(id, _): &&(ClientId, &Claim)| {
+                self.has_valid_claim(id, &clients[&id], partition, broker)
             };
             let (newest, older) = claims.split_last().unwrap();
             let valid = older.iter().filter(&mut is_valid).count();
@@ -171,6 +178,43 @@ impl Ownership {
             );
         }
         !rivals.is_empty()
+    }
+
+    /// Checks the partitions whose pause has returned, each with the point at which it took effect.
+    pub fn check_paused(
+        &self,
+        paused: &BTreeMap<Partition, Serial>,
+        clients: &BTreeMap<ClientId, Client>,
+        broker: &mut Broker,
+    ) {
+        for (id, client) in clients {
+            for (partition, claim) in &client.member.claims {
+                let Some(since) = paused.get(partition) else { continue };
+                assert!(
+                    !partition.exists_in(&broker.image)
+                        || claim.told < *since
+                            && !self.has_valid_claim(*id, client, partition, broker),
+                    "a paused partition is owned: {partition:?}, on {claim:?}"
+                );
+            }
+        }
+    }
+
+    fn has_valid_claim(
+        &self,
+        id: ClientId,
+        client: &Client,
+        partition: &Partition,
+        broker: &mut Broker,
+    ) -> bool {
+        let claim = &client.member.claims[partition];
+        !self.has_disowned(id, partition, claim)
+            && !self.may_meet_its_epoch_again(claim)
+            && broker.would_accept(
+                &claim.member_id,
+                self.epoch_of(client, partition, claim),
+                partition,
+            )
     }
 
     fn epoch_of(&self, client: &Client, partition: &Partition, claim: &Claim) -> i32 {

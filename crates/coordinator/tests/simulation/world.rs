@@ -14,7 +14,8 @@ use crate::convergence::BlindSpots;
 use crate::coverage::{Reached, State};
 use crate::faults::NetworkFaults;
 use crate::message::{ClientId, Millis, ReplyMessage, RequestMessage};
-use crate::offsets::Offsets;
+use crate::offsets::{self, Offsets};
+use crate::operator::Operator;
 use crate::ownership::Ownership;
 
 /// The network delays a message by at most this long.
@@ -32,7 +33,8 @@ pub struct World {
     pub blind_spots: BlindSpots,
     pub reached: Reached,
     ownership: Ownership,
-    offsets: Offsets,
+    pub offsets: Offsets,
+    pub operator: Operator,
     agenda: BTreeMap<(Millis, u64), Step>,
     numbers: u64,
     steps: u32,
@@ -66,6 +68,7 @@ impl World {
             reached: Reached::default(),
             ownership: Ownership::default(),
             offsets: Offsets::default(),
+            operator: Operator::default(),
             agenda: BTreeMap::new(),
             numbers: 0,
             steps: 0,
@@ -117,6 +120,7 @@ impl World {
         self.reached.extend((lost > 0).then_some(State::RestartWithLoss));
         self.reached.extend(self.broker.log.is_compacted.then_some(State::RestartAfterCompaction));
         self.reached.note_restart();
+        self.operator.note_restart();
         let downtime = self.random.i64(0..1_000);
         self.schedule(downtime, Step::Load);
     }
@@ -124,6 +128,8 @@ impl World {
     pub fn pass(&mut self, span: Millis) {
         let end = self.now + span;
         loop {
+            self.spread_news();
+            self.continue_action();
             self.spread_news();
             self.steps += 1;
             assert!(self.steps < MAX_STEPS, "the run does not end");
@@ -195,9 +201,25 @@ impl World {
         }
     }
 
-    fn check_ownership(&mut self) {
+    pub fn check_ownership(&mut self) {
+        self.ownership.check_paused(&self.operator.paused, &self.clients, &mut self.broker);
         let has_rivals = self.ownership.check(&self.clients, &mut self.broker);
         self.reached.extend(has_rivals.then_some(State::RivalClaims));
+    }
+
+    /// Only after a move may a commit be acknowledged without being stored.
+    fn note_commit(&mut self, sent: &RequestMessage, answer: &ReplyMessage) {
+        let Some((partition, offset)) = offsets::accepted_commit(sent, answer) else { return };
+        if self.operator.moved.contains(&partition)
+            && offsets::fetch(&mut self.broker).get(&partition) != Some(&offset)
+        {
+            return self.reached.extend([State::LateCommitDropped]);
+        }
+        if let Some((claimed, claim)) = self.ownership.judged_claim(sent, answer) {
+            let is_late = self.operator.confirmed_moves.get(claimed) > Some(&claim.told);
+            assert!(!is_late, "a moved offset was undone by {sent}, on {claim:?}");
+        }
+        self.offsets.accept(answer.serial, partition, offset);
     }
 
     fn spread_news(&mut self) {
@@ -213,7 +235,7 @@ impl World {
                     self.trace(format_args!("  < {answer}"));
                     self.reached.extend(self.ownership.decided(&sent, &answer));
                     self.reached.note_reply(&sent, &answer);
-                    self.offsets.decided(&sent, &answer);
+                    self.note_commit(&sent, &answer);
                     self.blind_spots.decided(&sent, &answer);
                 }
                 BrokerEvent::Sent(answer) => {
