@@ -8,6 +8,7 @@ mod connections;
 mod disk_faults;
 mod faults;
 mod fetch;
+mod group_actions;
 mod groups;
 mod history;
 mod large_replies;

@@ -77,14 +77,16 @@ impl Pause {
         self.topics.retain(|_, it| it.by_default != self.by_default || !it.exceptions.is_empty());
     }
 
-    /// Returns the pause without the topics that have been deleted, if it names any.
-    pub(crate) fn without_deleted_topics(&self, image: &Image) -> Option<Self> {
-        let exists = |topic: &TopicPause| image.topic_by_id(topic.id).is_some();
-        (!self.topics.values().all(exists)).then(|| {
-            let mut rest = self.clone();
-            rest.topics.retain(|_, topic| exists(topic));
-            rest
-        })
+    /// Returns the name of a topic that the pause names, and that has been deleted since.
+    pub(crate) fn deleted_topic(&self, image: &Image) -> Option<Arc<str>> {
+        let deleted = self.topics.iter().find(|(_, topic)| image.topic_by_id(topic.id).is_none());
+        deleted.map(|(name, _)| name.clone())
+    }
+
+    pub(crate) fn without_deleted_topics(&self, image: &Image) -> Self {
+        let mut rest = self.clone();
+        rest.topics.retain(|_, topic| image.topic_by_id(topic.id).is_some());
+        rest
     }
 }
 

@@ -50,15 +50,14 @@ impl GroupControl<'_> {
 /// Drops deleted topics from the pauses, and ends the holds that name one. Then it rebalances each
 /// group whose assignment withholds the wrong partitions, as it may after a restart.
 pub(crate) fn follow_topics(groups: &mut Groups, context: &mut Context, image: &Image) {
-    context.holds.retain(|_, hold| hold.pause.without_deleted_topics(image).is_none());
+    context.holds.retain(|_, hold| hold.pause.deleted_topic(image).is_none());
     for id in context.store().group_ids() {
-        let rest = context.store().pause(&id).and_then(|it| it.without_deleted_topics(image));
-        let kind = match rest {
-            Some(_) => CauseKind::TopicsChanged,
-            None => CauseKind::ActionInterrupted,
-        };
-        if rest.is_some() {
-            context.set_pause(&id, rest);
+        let mut kind = CauseKind::ActionInterrupted;
+        if let Some(pause) = context.store().pause(&id)
+            && let Some(name) = pause.deleted_topic(image)
+        {
+            kind = CauseKind::TopicDeleted(name);
+            context.set_pause(&id, Some(pause.without_deleted_topics(image)));
         }
         if let Some(group) = groups.get_mut(&id) {
             group.reassign_if_needed(context, image, Cause::without_member(kind));

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod enforcement;
+mod group_actions;
 
 use clattering_broker::{Operation, Resource};
 use clattering_protocol::messages::create_acls_request::AclCreation;
