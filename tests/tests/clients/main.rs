@@ -13,6 +13,7 @@ mod commands;
 mod commits;
 mod crash;
 mod damage;
+mod drill;
 mod embedded;
 mod environments;
 mod faults;

@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod consume;
 mod demo;
+mod drill;
 mod groups;
 mod http;
 mod https;
@@ -25,7 +26,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::output::ClosedPipe;
 use self::serve_args::ServeArgs;
 
-/// The exit code when the doctor has found a problem.
+/// The exit code when the doctor or a drill has found a problem.
 const PROBLEMS_FOUND: u8 = 3;
 
 /// A broker that speaks Kafka's wire protocol, built around consumer groups.
@@ -46,6 +47,11 @@ enum Command {
     Cluster(Box<cluster::ClusterArgs>),
     /// Run a broker with a group whose members come and go, and tell each rebalance
     Demo(demo::DemoArgs),
+    /// Put copies of your consumer through failures, and tell whether it loses records
+    Drill(Box<drill::DrillArgs>),
+    /// Clean up after a drill, however it ends
+    #[command(hide = true)]
+    DrillGuard(drill::GuardArgs),
     /// List, create, describe and delete topics
     Topics(topics::TopicsArgs),
     /// See what groups do and why, and manage them
@@ -70,6 +76,8 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
         Command::Cluster(args) => cluster::run(*args, matches),
         Command::Demo(args) => demo::run(args),
+        Command::Drill(args) => drill::run(*args),
+        Command::DrillGuard(args) => drill::guard(args),
         Command::Topics(args) => topics::run(args),
         Command::Groups(args) => groups::run(args),
         Command::Produce(args) => produce::run(args),
@@ -86,6 +94,7 @@ pub fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) if error.is::<groups::ProblemsFound>() => PROBLEMS_FOUND.into(),
+        Err(error) if error.is::<drill::BrokenPromise>() => PROBLEMS_FOUND.into(),
         Err(error) => {
             // If standard error is closed, only the exit code reports the failure.
             let _ = writeln!(io::stderr(), "error: {error:#}");
@@ -129,8 +138,10 @@ mod tests {
             format!("    {}\n", words.join(" "))
         }));
         lines.sort();
-        let below =
-            command.get_subcommands().map(|it| describe(it, &format!("{path} {}", it.get_name())));
+        let below = command
+            .get_subcommands()
+            .filter(|it| !it.is_hide_set())
+            .map(|it| describe(it, &format!("{path} {}", it.get_name())));
         format!("{path}\n{}{}", lines.concat(), String::from_iter(below))
     }
 
