@@ -17,7 +17,17 @@ pub(crate) fn duration(span: Duration) -> String {
         1..10 => format!("{:.1} s", span.as_secs_f64()),
         seconds @ 10..120 => format!("{seconds} s"),
         seconds @ 120..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h", seconds / 3600),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", (seconds as f64 / 86_400.0).round()),
+    }
+}
+
+pub(crate) fn rate(per_second: f64) -> String {
+    match per_second {
+        ..=0.0 => "nothing".into(),
+        ..1.0 => format!("{:.1} records a minute", per_second * 60.0),
+        ..10.0 => format!("{per_second:.1} records a second"),
+        _ => format!("{per_second:.0} records a second"),
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use clattering_coordinator::{CauseKind, GroupKind};
+use clattering_coordinator::{CauseKind, GroupKind, MemberIdentity};
 use clattering_protocol::{Count, Quoted};
 use clattering_records::Timestamp;
 
@@ -20,7 +20,7 @@ const RECONNECT_TIME: Duration = Duration::from_secs(2);
 const MANY_TIMEOUTS: usize = 2;
 const MANY_RESTARTS: usize = 3;
 /// People run these clients by hand again and again, so their leaving is no sign of trouble.
-const CONSOLE_CLIENTS: [&str; 2] = ["clattering", "console-consumer"];
+pub(super) const CONSOLE_CLIENTS: [&str; 2] = ["clattering", "console-consumer"];
 
 /// One member's time in the group, from its join to its departure.
 struct Session<'a> {
@@ -30,11 +30,14 @@ struct Session<'a> {
     end: Option<&'a CauseKind>,
 }
 
+pub(super) fn is_gone(context: &Context<'_>, member: &MemberIdentity) -> bool {
+    context.disconnected_for(member) >= Some(RECONNECT_TIME)
+}
+
 pub(super) fn disconnected(context: &Context<'_>) -> Vec<Finding> {
     let all = context.report.view.members.iter();
-    let gone: Vec<_> =
-        all.filter(|it| context.disconnected_for(it) >= Some(RECONNECT_TIME)).collect();
-    let longest = gone.iter().filter_map(|it| context.disconnected_for(it)).max();
+    let gone: Vec<_> = all.filter(|it| is_gone(context, &it.identity)).collect();
+    let longest = gone.iter().filter_map(|it| context.disconnected_for(&it.identity)).max();
     let finding = longest.map(|longest| Finding {
         kind: "member-disconnected",
         summary: format!("{} went without leaving.", Count(gone.len(), "member")),
@@ -44,6 +47,7 @@ pub(super) fn disconnected(context: &Context<'_>) -> Vec<Finding> {
              consumers before they exit, or lower {}.",
             session_setting(context.report.view.kind)
         ),
+        action: None,
     });
     finding.into_iter().collect()
 }
@@ -52,9 +56,12 @@ pub(super) fn flapping(context: &Context<'_>) -> Vec<Finding> {
     let findings = sessions(context).into_iter().filter_map(|(name, mut sessions)| {
         sessions.retain(|it| context.report.now - it.to <= WINDOW);
         let timeouts = consecutive(&sessions, |it| it.end.is_some_and(CauseKind::is_timeout));
+        let leaves =
+            consecutive(&sessions, |it| matches!(it.end, Some(CauseKind::LeftConnected(_))));
         let crashes = consecutive(&sessions, |it| it.end.is_none());
         let (kind, verb, series) = match consecutive(&sessions, |it| it.end.is_some()) {
             _ if timeouts.len() >= MANY_TIMEOUTS => ("member-timing-out", "timing out", timeouts),
+            _ if leaves.len() >= MANY_TIMEOUTS => ("member-leaving", "leaving", leaves),
             _ if crashes.len() >= MANY_RESTARTS => ("member-restarting", "restarting", crashes),
             all if all.len() >= MANY_RESTARTS => ("member-restarting", "restarting", all),
             _ => return None,
@@ -71,6 +78,7 @@ pub(super) fn flapping(context: &Context<'_>) -> Vec<Finding> {
                 series.len()
             ),
             remedy: remedy(last.end, context.report.view.kind),
+            action: None,
         })
     });
     findings.collect()
@@ -144,6 +152,9 @@ fn remedy(end: Option<&CauseKind>, protocol: GroupKind) -> String {
             session_setting(protocol)
         ),
         None | Some(CauseKind::Left) => "Find out why it exits. With a group.instance.id, a restart causes no rebalance.".into(),
+        Some(CauseKind::LeftConnected(_)) => "It stays connected, so it either unsubscribes or takes too long between polls. \
+                    Raise its max.poll.interval.ms if its log shows the latter."
+            .into(),
         Some(CauseKind::Restarted) => "Find out why it exits, and check that no two processes share its group.instance.id.".into(),
         Some(_) => "It takes too long between polls. Raise its max.poll.interval.ms, or do less for each poll \
                     (max.poll.records in Java)."

@@ -13,7 +13,10 @@ pub(super) fn named<'a>(members: impl IntoIterator<Item = &'a MemberView>) -> St
     words::list(members.into_iter().map(|member| words::member(&member.identity)))
 }
 
-pub(super) fn missing_topics(Context { broker, id, report, .. }: &Context<'_>) -> Vec<Finding> {
+pub(super) fn missing_topics(
+    Context { id, report, .. }: &Context<'_>,
+    broker: &Control,
+) -> Vec<Finding> {
     let members = &report.view.members;
     let subscribed: BTreeSet<_> = members.iter().flat_map(|member| member.topics.iter()).collect();
     let missing = subscribed.iter().filter(|topic| {
@@ -59,6 +62,7 @@ fn missing_topic(topic: &str, evidence: String) -> Finding {
         summary: format!("The subscribed topic {} does not exist.", Quoted(topic)),
         evidence,
         remedy: "Check its spelling, or create it with `clattering topics create`.".into(),
+        action: None,
     }
 }
 
@@ -90,6 +94,7 @@ pub(super) fn differing_subscriptions(Context { report, .. }: &Context<'_>) -> V
             "Give each application its own group.id, so that they stop rebalancing each other. \
                  During a rolling change of the subscription this passes by itself."
                 .into(),
+        action: None,
     }]
 }
 
@@ -102,8 +107,10 @@ pub(super) fn idle(context @ Context { report, .. }: &Context<'_>) -> Vec<Findin
     let idle: Vec<_> =
         members.iter().filter(|it| it.partitions.is_empty() && has_topic(it)).collect();
     if idle.is_empty()
+        || context.is_rebalancing()
+        || report.partitions.values().any(|it| it.is_paused)
         || !report.is_settled()
-        || members.iter().any(|it| context.disconnected_for(it).is_some())
+        || members.iter().any(|it| context.disconnected_for(&it.identity).is_some())
     {
         return Vec::new();
     }
@@ -133,5 +140,6 @@ pub(super) fn idle(context @ Context { report, .. }: &Context<'_>) -> Vec<Findin
             named(idle)
         ),
         remedy: remedy.into(),
+        action: None,
     }]
 }

@@ -1,15 +1,38 @@
 //! The doctor says what is wrong with a group, with the evidence and the remedy.
+//!
+//! | Module | Its findings |
+//! |---|---|
+//! | `pause` | The group is paused |
+//! | `rebalance` | An open rebalance waits for a member |
+//! | `members`, `churn` | Members are misconfigured, idle, gone or coming and going |
+//! | `stuck` | A commit stands still |
+//! | `lag` | The group reads too slowly, or nobody reads |
+//! | `partitions` | Retention, an open transaction or skewed keys are in the way |
+//!
+//! `context` has what the checks know, `trend` estimates rates and times, and `commands` writes the
+//! commands that a remedy suggests.
 
 mod churn;
+mod commands;
+mod context;
+mod lag;
 mod members;
 mod partitions;
+mod pause;
+mod rebalance;
+mod stuck;
+#[cfg(test)]
+mod tests;
+mod trend;
 
 use std::time::Duration;
 
-use clattering_broker::{Control, DisconnectedMember, GroupReport};
-use clattering_coordinator::{GroupHistory, MemberView, NamedPartition};
+use clattering_broker::{Control, GroupReport};
+use clattering_coordinator::NamedPartition;
 use serde::Serialize;
 
+use self::context::Context;
+pub(crate) use self::rebalance::waits;
 use crate::error::HttpError;
 
 /// The doctor reports at most this many findings of each kind.
@@ -21,9 +44,18 @@ pub(crate) struct Finding {
     summary: String,
     evidence: String,
     remedy: String,
+    action: Option<Action>,
 }
 
-#[derive(Serialize)]
+/// This is a remedy in a form that a program can carry out.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+enum Action {
+    Skip { topic: String, partition: i32, offset: i64 },
+    Resume,
+}
+
+#[derive(Default, Serialize)]
 pub(crate) struct Diagnosis {
     findings: Vec<Finding>,
     /// Notes explain what may surprise a user, although nothing is wrong.
@@ -35,18 +67,6 @@ pub(crate) type OpenTransaction = (String, Duration, Duration);
 /// Finds the oldest open transaction of a partition, whichever node coordinates it.
 type FindTransaction = fn(&Control, &NamedPartition) -> Result<Option<OpenTransaction>, HttpError>;
 
-/// Everything that the checks know about one group.
-struct Context<'a> {
-    broker: &'a Control,
-    id: &'a str,
-    report: &'a GroupReport,
-    past: GroupHistory,
-    vanished: Vec<DisconnectedMember>,
-    /// A partition counts as stuck once it has made no progress for this long.
-    max_stall: Duration,
-    oldest_transaction: FindTransaction,
-}
-
 /// Runs every check on a group. The backlog in `report` must have its timestamps already.
 pub(crate) fn examine(
     broker: &Control,
@@ -55,31 +75,12 @@ pub(crate) fn examine(
     max_stall: Duration,
     oldest_transaction: FindTransaction,
 ) -> Diagnosis {
-    let context = Context {
-        broker,
-        id,
-        report,
-        past: broker.group_history(id),
-        vanished: broker.disconnected_members(id),
-        max_stall,
-        oldest_transaction,
-    };
-    let findings = [
-        members::missing_topics,
-        members::differing_subscriptions,
-        churn::flapping,
-        churn::disconnected,
-        members::idle,
-        partitions::passed_by_retention,
-        partitions::blocked_by_transaction,
-        partitions::stuck,
-        partitions::hot,
-    ];
-    let notes = [partitions::caught_up, partitions::never_committed, partitions::skewed];
-    let run = |checks: &[fn(&Context<'_>) -> Vec<Finding>]| {
-        checks.iter().flat_map(|check| check(&context).into_iter().take(MAX_FINDINGS)).collect()
-    };
-    Diagnosis { findings: run(&findings), notes: run(&notes) }
+    let context = Context::gather(broker, id, report, max_stall);
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.find(members::missing_topics(&context, broker));
+    diagnosis.check(&context);
+    diagnosis.find(partitions::blocked_by_transaction(&context, broker, oldest_transaction));
+    diagnosis
 }
 
 /// Explains why no member has joined a group that does not exist, if the reason is known.
@@ -88,18 +89,24 @@ pub(crate) fn examine_absent(broker: &Control, id: &str) -> Option<Diagnosis> {
     (!findings.is_empty()).then_some(Diagnosis { findings, notes: Vec::new() })
 }
 
-impl Context<'_> {
-    /// Returns how long a member has been without a connection.
-    fn disconnected_for(&self, member: &MemberView) -> Option<Duration> {
-        let gone = self.vanished.iter().find(|it| it.member_id == member.identity.member_id)?;
-        Some(self.report.now - gone.at)
+impl Diagnosis {
+    /// Runs the checks that need nothing but the context.
+    fn check(&mut self, context: &Context<'_>) {
+        self.find(pause::paused(context));
+        rebalance::check(context, self);
+        self.find(members::differing_subscriptions(context));
+        self.find(churn::flapping(context));
+        self.find(churn::disconnected(context));
+        self.find(members::idle(context));
+        self.find(partitions::passed_by_retention(context));
+        let stuck = stuck::check(context, self);
+        lag::check(context, &stuck, self);
+        self.find(partitions::hot(context));
+        self.notes.extend(partitions::caught_up(context));
+        self.notes.extend(partitions::skewed(context).into_iter().take(MAX_FINDINGS));
     }
 
-    /// Returns the start of a command that resets the group's offsets. An id with unusual
-    /// characters is left out, because it could not be pasted into a shell safely.
-    fn reset_command(&self) -> String {
-        let is_plain = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
-        let is_safe = self.id.chars().all(is_plain) && self.id.starts_with(char::is_alphanumeric);
-        format!("clattering groups reset-offsets {}", if is_safe { self.id } else { "GROUP" })
+    fn find(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings.into_iter().take(MAX_FINDINGS));
     }
 }

@@ -1,14 +1,13 @@
-//! Findings about a group's progress through its partitions.
+//! Findings about the partitions themselves: their retention, their transactions and their sizes.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::time::Duration;
 
-use clattering_broker::{Backlog, PartitionReport};
-use clattering_coordinator::NamedPartition;
+use clattering_broker::{Backlog, Control, PartitionReport};
 use clattering_protocol::{Count, Quoted};
 
-use super::{Context, Finding, MAX_FINDINGS};
+use super::context::Entry;
+use super::{Context, FindTransaction, Finding, MAX_FINDINGS, commands};
 use crate::words;
 
 /// An open transaction is reported after `max_stall` divided by this number, which is 10 s by
@@ -18,8 +17,6 @@ const TRANSACTION_STALL_DIVISOR: u32 = 3;
 const HOT_FACTOR: i64 = 4;
 const MIN_HOT_LAG: i64 = 100;
 const MIN_SKEWED_RECORDS: i64 = 1000;
-
-type Entry<'a> = (&'a NamedPartition, &'a PartitionReport);
 
 pub(super) fn passed_by_retention(context: &Context<'_>) -> Vec<Finding> {
     let findings = context.report.partitions.iter().filter_map(|(key, it)| {
@@ -32,23 +29,28 @@ pub(super) fn passed_by_retention(context: &Context<'_>) -> Vec<Finding> {
                 Count(start.0.saturating_sub(commit.0), "offset")
             ),
             remedy: format!(
-                "A member will jump to where its auto.offset.reset says. To choose, run `{} --to-earliest \
-                 --execute`. To prevent it, raise the topic's retention.ms or retention.bytes.",
-                context.reset_command()
+                "A member will jump to where its auto.offset.reset says. To choose, run {}. To prevent it, \
+                 raise the topic's retention.ms or retention.bytes.",
+                commands::groups("reset-offsets", context.id, &format!("--topic={}:{} --to-earliest --live --execute", key.0, key.1))
             ),
+            action: None,
         })
     });
     findings.take(MAX_FINDINGS).collect()
 }
 
-pub(super) fn blocked_by_transaction(context: &Context<'_>) -> Vec<Finding> {
+pub(super) fn blocked_by_transaction(
+    context: &Context<'_>,
+    broker: &Control,
+    oldest_transaction: FindTransaction,
+) -> Vec<Finding> {
     let open = context
         .report
         .partitions
         .iter()
         .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
     let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
-        let (id, age, timeout) = match (context.oldest_transaction)(context.broker, key) {
+        let (id, age, timeout) = match oldest_transaction(broker, key) {
             Ok(open) => open?,
             Err(cause) => return Some(unknown_transaction((key, it), cause)),
         };
@@ -67,6 +69,7 @@ pub(super) fn blocked_by_transaction(context: &Context<'_>) -> Vec<Finding> {
                  aborts it in {}, at its transaction.timeout.ms.",
                 words::duration(timeout.saturating_sub(age))
             ),
+            action: None,
         })
     });
     findings.collect()
@@ -86,43 +89,8 @@ fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
             it.log.last_stable, it.log.high_watermark
         ),
         remedy: "Run `clattering cluster nodes` to see which nodes are live, and ask again.".into(),
+        action: None,
     }
-}
-
-/// Returns how long the owner has had a record to read without committing, if that is too long.
-fn stalled_for(context: &Context<'_>, partition: &PartitionReport) -> Option<Duration> {
-    let (owner, occupied) =
-        (&context.report.view.members[partition.owner?], context.past.non_empty_since?);
-    let since = partition.commit.map_or(occupied, |commit| commit.since.max(occupied));
-    let span = (context.report.now - since).min(partition.readable_for.unwrap_or(Duration::MAX));
-    let is_waiting = matches!(partition.backlog, Backlog::Waiting(_))
-        && context.disconnected_for(owner).is_none();
-    (is_waiting && span >= context.max_stall).then_some(span)
-}
-
-pub(super) fn stuck(context: &Context<'_>) -> Vec<Finding> {
-    let findings = context.report.partitions.iter().filter_map(|(key, it)| {
-        let commit = it.commit.map(|commit| commit.offset).filter(|offset| *offset >= it.log.log_start)?;
-        let (span, owner) = (stalled_for(context, it)?, &context.report.view.members[it.owner?]);
-        Some(Finding {
-            kind: "stuck-partition",
-            summary: format!("{} is stuck at offset {commit}.", words::partition(key)),
-            evidence: format!(
-                "Its commit has not moved for {}, with a lag of {}. Its owner is {}.",
-                words::duration(span),
-                it.lag()?,
-                words::member(&owner.identity)
-            ),
-            remedy: format!(
-                "Look in that member's log for a record that it keeps failing on, or a paused partition. To \
-                 skip the record, stop the group and run `{} --topic {}:{} --shift-by 1 --execute`.",
-                context.reset_command(),
-                key.0,
-                key.1
-            ),
-        })
-    });
-    findings.take(MAX_FINDINGS).collect()
 }
 
 /// Finds, in each topic, a partition that has far more by `measure` than the others. Also returns
@@ -165,34 +133,20 @@ fn describe_heat(((key, it), total): (Entry<'_>, i64)) -> Finding {
         remedy: "Only one member can read it, so more members will not help. Look for one key that most \
                  records share, or a producer that names a partition, and spread them out."
             .into(),
+        action: None,
     }
 }
 
 pub(super) fn hot(context: &Context<'_>) -> Vec<Finding> {
     let outliers = outliers(context, MIN_HOT_LAG, size).into_iter();
-    outliers.filter(|((_, it), _)| is_behind(it)).map(describe_heat).collect()
+    let is_at_fault = |it: &PartitionReport| !it.is_paused && !context.is_rebalancing();
+    outliers.filter(|((_, it), _)| is_behind(it) && is_at_fault(it)).map(describe_heat).collect()
 }
 
 /// Reports a partition that gets most of the records, but has little lag.
 pub(super) fn skewed(context: &Context<'_>) -> Vec<Finding> {
     let outliers = outliers(context, MIN_SKEWED_RECORDS, size).into_iter();
     outliers.filter(|((_, it), _)| !is_behind(it)).map(describe_heat).collect()
-}
-
-pub(super) fn never_committed(context: &Context<'_>) -> Vec<Finding> {
-    let partitions = context.report.partitions.iter();
-    let unread =
-        partitions.filter(|(_, it)| it.commit.is_none() && stalled_for(context, it).is_some());
-    let unread: Vec<_> = unread.map(|(key, _)| key).collect();
-    let note = (!unread.is_empty()).then(|| Finding {
-        kind: "no-commit",
-        summary: "Some partitions have records and no commit.".into(),
-        evidence: format!("They are {}.", words::partitions(unread)),
-        remedy: "With auto.offset.reset=latest, the default, a new group skips the records that are there \
-                 already. Otherwise their owners do not commit, or are stuck on the first record."
-            .into(),
-    });
-    note.into_iter().collect()
 }
 
 pub(super) fn caught_up(context: &Context<'_>) -> Vec<Finding> {
@@ -205,11 +159,14 @@ pub(super) fn caught_up(context: &Context<'_>) -> Vec<Finding> {
     let note = (has_read && partitions().all(is_read)).then(|| Finding {
         kind: "caught-up",
         summary: "It has read everything, and its commits override --from-beginning.".into(),
-        evidence: "--from-beginning and auto.offset.reset apply only to a partition without a commit.".into(),
+        evidence:
+            "--from-beginning and auto.offset.reset apply only to a partition without a commit."
+                .into(),
         remedy: format!(
-            "To read again, use a new group, or stop this one and run `{} --to-earliest --execute`.",
-            context.reset_command()
+            "To read again, use a new group, or run {}.",
+            commands::groups("reset-offsets", context.id, "--to-earliest --live --execute")
         ),
+        action: None,
     });
     note.into_iter().collect()
 }

@@ -4,7 +4,7 @@ use clattering_tests::{Admin, Broker, GroupMember, Member, Producer, wait_until}
 use rdkafka::producer::Producer as _;
 
 use crate::protocols::group::{
-    AnyMember, Clients, GROUP, Group, Protocol, TOPIC, wait_for_even_shares,
+    AnyMember, Client, Clients, GROUP, Group, Protocol, TOPIC, wait_for_even_shares,
 };
 
 const PROBLEMS_FOUND: Option<i32> = Some(3);
@@ -150,11 +150,12 @@ fn a_member_that_keeps_timing_out(clients: Clients, protocol: Protocol) {
         wait_for_members(&broker, 0);
         member.poll_again();
     }
-    let words = [
-        r#"Client "slow" at 127.0.0.1 keeps timing out."#,
-        "It went 2 times",
-        "Raise its max.poll.interval.ms",
-    ];
+    // Only Java's classic consumer says why it leaves, and librdkafka under KIP-848 falls silent.
+    let is_librdkafka = matches!(clients.nth(0), Client::Librdkafka);
+    let verb =
+        if is_librdkafka == (protocol == Protocol::Eager) { "leaving" } else { "timing out" };
+    let summary = format!(r#"Client "slow" at 127.0.0.1 keeps {verb}."#);
+    let words = [&summary, "It went 2 times", "Raise its max.poll.interval.ms"];
     assert_eq!(wait_for_doctor(&broker, "", &words), PROBLEMS_FOUND);
 }
 
@@ -165,13 +166,14 @@ fn partitions(clients: Clients, protocol: Protocol) {
     let producer = Producer::new(&broker);
     (0..2).for_each(|partition| producer.fill(TOPIC, partition, 0..10));
     broker.cli().run("groups reset-offsets g --topic orders:1 --to-offset 4 --execute");
-    let _member = settled(&group, clients, 1, &[MANUAL, ("client.id", "worker")]);
+    let settings = [MANUAL, ("client.id", "worker"), ("auto.offset.reset", "latest")];
+    let _member = settled(&group, clients, 1, &settings);
     assert_eq!(wait_for_doctor(&broker, "--patience-seconds 3600", &["Nothing is wrong"]), Some(0));
     let stuck = [
         "1 finding.",
         "orders-1 is stuck at offset 4.",
-        r#"a lag of 6. Its owner is "worker#"#,
-        "--topic orders:1 --shift-by 1",
+        r#"Its owner is "worker#"#,
+        "Nothing shows that the record is the cause. The lag is 6 records",
     ];
     wait_for_doctor(&broker, "--patience-seconds 1", &stuck);
     wait_for_doctor(

@@ -3,6 +3,7 @@
 
 mod doctor;
 mod metrics;
+mod progress;
 mod why;
 
 pub use why::RebalanceWatcher;

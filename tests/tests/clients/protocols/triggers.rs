@@ -126,6 +126,11 @@ impl Walk {
                 self.watcher.expect("session-timeout", "no heartbeat")["details"].to_string();
             return assert!(details.contains("overran max.poll.interval.ms in silence"));
         }
+        if matches!(client, Client::Librdkafka) || self.protocol == Protocol::Kip848 {
+            // Such a member gives no reason, and so looks like one that unsubscribes.
+            self.watcher.expect("member-left", "left.");
+            return;
+        }
         self.watcher
             .expect("poll-timeout", "did not poll within its max.poll.interval.ms of 5000.");
     }

@@ -49,7 +49,9 @@ pub fn describe_rebalance(rebalance: &Value) -> String {
 
 pub fn doctor(api: &HttpApi, group: &str, patience_seconds: u64) -> anyhow::Result<Report> {
     let json = ask(api, group, &format!("/doctor?patience_seconds={patience_seconds}"))?;
+    let is_rebalancing = each(&json["notes"]).any(|it| it["kind"] == "rebalance-waiting");
     let mut text = match each(&json["findings"]).count() {
+        0 if is_rebalancing => format!("Group {} is rebalancing.\n", Quoted(group)),
         0 => format!("Nothing is wrong with group {}.\n", Quoted(group)),
         count => format!("Group {} has {}.\n", Quoted(group), Count(count, "finding")),
     };
