@@ -1,5 +1,6 @@
 //! The client commands of the binary.
 
+mod actions;
 mod admin;
 mod records;
 
