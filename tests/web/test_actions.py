@@ -111,7 +111,7 @@ def test_a_group_is_paused_rewound_and_resumed_by_keyboard_alone(
     assert not broker.get("api/groups/g")["paused"]
     press("Enter")
     confirm("Paused 1 partition.")
-    expect(page.locator(".title")).to_contain_text("paused the whole group")
+    expect(page.locator(".title")).to_contain_text("Paused: the whole group.")
 
     press("Tab", "Tab", "Enter", "Tab", "Tab", "-", "2", "Enter")
     expect(dialog.locator("tbody td")).to_have_text(["orders-0", "–", "2", "0"])

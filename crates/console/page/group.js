@@ -134,7 +134,8 @@ function facts({ protocol, generation, assignor, members, partitions }) {
 
 /** @param {NonNullable<Group["pause"]>} pause */
 function describePause({ scope, actor, timestamp_ms }) {
-  return `${shown(actor)} paused ${shown(scope)} on ${new Date(timestamp_ms).toLocaleString()}.`;
+  const time = new Date(timestamp_ms).toLocaleString();
+  return `Paused: ${shown(scope)}. Last changed by ${shown(actor)} on ${time}.`;
 }
 
 /** @typedef {ReturnType<typeof groupActions>["open"]} OpenDialog */

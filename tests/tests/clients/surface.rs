@@ -8,7 +8,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
 use serde_json::Value;
 
-const ROUTES: [(&str, &str); 15] = [
+const ROUTES: [(&str, &str); 20] = [
     ("GET /api/cluster", ""),
     ("GET /api/nodes", ""),
     ("GET /api/groups", ""),
@@ -25,6 +25,20 @@ const ROUTES: [(&str, &str); 15] = [
     ("GET /api/faults", ""),
     ("DELETE /api/faults/1", ""),
     ("DELETE /api/faults", ""),
+    ("GET /api/groups/paused", ""),
+    (
+        "POST /api/groups/g/pause",
+        r#"{"topics": [{"topic": "t", "partitions": [0]}], "dry_run": true}"#,
+    ),
+    (
+        "POST /api/groups/paused/reset-offsets",
+        r#"{"to_earliest": true, "evict": true, "timeout_ms": 9000}"#,
+    ),
+    (
+        "POST /api/groups/paused/skip",
+        r#"{"topic": "t", "partition": 0, "offset": 0, "copy_to": "v"}"#,
+    ),
+    ("POST /api/groups/paused/resume", ""),
     ("POST /api/groups/g/force-rebalance", ""),
     ("POST /api/groups/g/evict", r#"{"member": "b"}"#),
 ];
@@ -95,6 +109,8 @@ fn json_and_metrics_have_the_shapes_that_were_released() {
     Producer::new(&broker).send(FutureRecord::to("t").key("k").payload("v").headers(headers));
     admin.commit("g", "t", 0);
     admin.commit("calm", "t", 1);
+    admin.commit("paused", "t", 1);
+    cli.run("groups pause paused");
     // The second member takes the only partition from the first, which leaves the first idle.
     let join = |id| {
         let builder = Member::builder(broker.address(), "g").set("group.instance.id", id);

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use clattering_coordinator::{ActionKind, ControlError, PartitionChange, Scope};
 use clattering_metadata::Operation::{Create, Write};
-use clattering_metadata::{Refusal, Resource};
+use clattering_metadata::{Refusal, Resource, check_topic_name};
 use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Header, Offset, Record, partition_for_key};
 
@@ -77,6 +77,7 @@ impl Control {
     /// Makes the checks that a producer would have to pass.
     fn check_copy_topic(&self, name: &str, source: &str) -> Result<(), ActionError> {
         self.require(Write, Resource::Topic(name))?;
+        check_topic_name(name)?;
         if name == source {
             return Err(ActionError::CopyToSource);
         }

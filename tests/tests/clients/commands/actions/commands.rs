@@ -14,7 +14,8 @@ fn a_pause_shows_everywhere_until_it_is_resumed() {
     let paused = || {
         let described = cli.json("groups describe g");
         let metrics = broker.http().send("GET /metrics", &[], "").1;
-        let gauges = metrics.lines().filter_map(|it| it.strip_prefix("clattering_consumergroup_paused"));
+        let gauges =
+            metrics.lines().filter_map(|it| it.strip_prefix("clattering_consumergroup_paused"));
         json!([
             cli.json("groups list")["groups"][0]["paused"],
             described["paused"],

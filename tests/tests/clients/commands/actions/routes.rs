@@ -103,7 +103,12 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("g/pause", "{", 400, "EOF while parsing"),
         ("g/pause", r#"{"topics": []}"#, 400, "topics is empty"),
         ("g/pause", r#"{"topics": ["t"]}"#, 400, "an object with a topic"),
-        ("g/pause", r#"{"topics": [{"topic": "t", "partitions": []}]}"#, 400, "partitions is empty"),
+        (
+            "g/pause",
+            r#"{"topics": [{"topic": "t", "partitions": []}]}"#,
+            400,
+            "partitions is empty",
+        ),
         ("g/pause", r#"{"topics": [{"topic": "t", "partitions": [-1]}]}"#, 404, "partition -1"),
         ("g/pause", r#"{"topics": [{"topic": "u"}]}"#, 404, r#"\"u\""#),
         ("g/pause", r#"{"timeout_ms": 18446744073709551615}"#, 400, "at most 600000"),
@@ -114,7 +119,12 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("g/skip", r#"{"topic": "t"}"#, 400, "missing field `partition`"),
         ("g/skip", r#"{"topic": "t", "partition": 0, "offset": 3}"#, 409, "3"),
         ("g/skip", r#"{"topic": "t", "partition": 0, "copy_to": "t"}"#, 400, "topic"),
-        ("g/skip", r#"{"topic": "t", "partition": 0, "copy_to": "a b"}"#, 400, "a b"),
+        (
+            "g/skip",
+            r#"{"topic": "t", "partition": 0, "copy_to": "a b", "dry_run": true}"#,
+            400,
+            "a b",
+        ),
     ];
     for (route, body, status, cause) in cases {
         let reply = broker.http().send(&format!("POST /api/groups/{route}"), &[], body);
