@@ -1,6 +1,5 @@
 //! The client commands of the binary.
 
-mod actions;
 mod admin;
 mod records;
 
