@@ -50,7 +50,8 @@ pub use group::store::GroupStore;
 pub use group::withholding::HoldId;
 pub use group_coordinator::GroupCoordinator;
 pub use history::{
-    Departure, GroupHistory, History, Leftovers, Move, PastAction, Rebalance, StoredHistory,
+    ActionTarget, Departure, GroupHistory, History, Leftovers, Move, PastAction, Rebalance,
+    StoredHistory,
 };
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
 pub use record::RecordError;

@@ -100,6 +100,15 @@ fn write(count: usize, archive: &Path) {
             _ => {}
         }
     }
+    let pause = || {
+        broker.http().send("POST /api/groups/archive/pause", &[("Authorization", &login())], "{}")
+    };
+    wait_until("the pause", pause, |(status, _)| *status == 200);
+    let has_action = |node: &Broker| {
+        let mut grep = Command::new("grep");
+        grep.args(["-rqF", r#""kind":"pause""#]).arg(node.data_dir()).status().unwrap().success()
+    };
+    wait_until("the history on every disk", || nodes.iter().all(has_action), |it| *it);
 
     let copies = TempDir::new().unwrap();
     nodes.iter().for_each(|node| node.process().signal(Signal::STOP));
@@ -148,6 +157,13 @@ fn write_topics_and_rights(broker: &Broker) {
         "acls --add --allow-principal User:alice --operation Describe --topic orders --group *",
     )
     .run();
+    let may_pause =
+        "acls --add --allow-principal User:alice --operation Read --topic orders --group archive";
+    Tool::against(broker, may_pause).run();
+}
+
+fn login() -> String {
+    format!("Basic {}", BASE64_STANDARD.encode("alice:for-the-samples"))
 }
 
 fn check(archive: &Path) {
@@ -161,6 +177,8 @@ fn check(archive: &Path) {
             .arg(dir.path()));
         dir
     };
+    let identity = fs::read_to_string(unpacked.path().join("1/clattering.properties")).unwrap();
+    let has_history = !identity.contains("format.version=1\n");
     let count = fs::read_dir(&unpacked).unwrap().count();
     let mut nodes = start(Broker::builder(), Vec::from_iter((1..=count).map(copy)));
     let (broker, admin) = (&nodes[0], Admin::new(&nodes[0]));
@@ -175,7 +193,7 @@ fn check(archive: &Path) {
     assert_eq!(setting(ResourceSpecifier::Broker(1), "message.max.bytes"), "77777");
 
     // The stored user logs in, and its ACLs show it the groups and one topic.
-    let login = format!("Basic {}", BASE64_STANDARD.encode("alice:for-the-samples"));
+    let login = login();
     let ask = |path: &str| -> Value {
         let ask =
             || broker.http().send(&format!("GET /api/{path}"), &[("Authorization", &login)], "");
@@ -194,6 +212,18 @@ fn check(archive: &Path) {
             [protocol, "Stable", "ash"]
         );
         assert_eq!([0, 1].map(|it| &partitions[it]["member_id"]), [&member["member_id"]; 2]);
+        if has_history {
+            let first = &ask(&format!("groups/{protocol}/rebalances"))[0];
+            assert_eq!(
+                [&first["cause"]["kind"], &first["outcome"], &first["moved"][1]["to"]["label"]],
+                ["member-joined", "stable", "ash"]
+            );
+        }
+    }
+    let archive = ask("groups/archive");
+    assert_eq!(archive["paused"], has_history);
+    if has_history {
+        assert_eq!(archive["actions"][0]["summary"], r#""User:alice" paused the whole group."#);
     }
 
     // This aborts the open transaction, unless it has timed out already.

@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
+use clattering_broker::{ActionOptions, ResetTarget};
+use clattering_coordinator::Scope;
 use clattering_log::Operation;
 use clattering_protocol::messages::*;
 use clattering_test_support::requests::*;
@@ -92,6 +94,29 @@ fn a_clean_stop_loses_no_history_not_even_a_rebalance_under_way() {
     broker.lose_power_and_restart();
     assert_eq!((before.len(), &past(&broker)[..2]), (2, &before[..]));
     assert!(broker.control().group_history("g").rebalances[2].is_interrupted);
+}
+
+#[test]
+fn who_paused_and_moved_a_group_survives_a_power_loss() {
+    let mut broker = TestBroker::start_with(&[ONE_PARTITION]);
+    let connection = &mut broker.connect();
+    connection.append("t", 0, &["a", "b"]);
+    connection.commit("g", "t", 2);
+    let (control, scope) = (broker.control(), Scope::default());
+    let by = |actor: &str| ActionOptions { actor: actor.into(), ..ActionOptions::default() };
+    broker.block_on(async {
+        control.pause_group("g", &scope, &by("alice")).await.unwrap();
+        control.reset_offsets("g", &scope, ResetTarget::Earliest, &by("bob")).await.unwrap();
+        control.resume_group("g", &scope, &by("carol")).await.unwrap();
+    });
+    drop(control);
+    await_stored(connection, 3);
+    broker.lose_power_and_restart();
+    let actions = broker.control().group_history("g").actions;
+    let told = actions.iter().map(|it| (&*it.actor, it.kind.name()));
+    assert!(told.eq([("alice", "pause"), ("bob", "reset-offsets"), ("carol", "resume")]));
+    let moved = &actions[1].targets[0];
+    assert_eq!([moved.old_offset, moved.new_offset].map(|it| it.unwrap().0), [2, 0]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use clattering_protocol::messages::GroupId;
 
 use super::bounds::{EntryKey, EntryRef};
 use super::slots::Slot;
-use super::{Action, Departure, GroupEntry, PastAction, Rebalance};
+use super::{Departure, GroupEntry, PastAction, Rebalance};
 use crate::{CauseKind, MemberIdentity};
 
 /// A shared value needs this much for its reference counts and the allocator's rounding.
@@ -27,13 +27,13 @@ pub(super) fn of_entry(entry: EntryRef<'_>) -> usize {
     match entry {
         EntryRef::Rebalance(it) => of_rebalance(it),
         EntryRef::Departure(it) => size_of::<Departure>() + of_names(&it.member),
-        EntryRef::Action(it) => size_of::<PastAction>() + of_action(&it.action),
+        EntryRef::Action(it) => size_of::<PastAction>() + of_action(it),
     }
 }
 
-fn of_action(Action { by, targets, copied_to, .. }: &Action) -> usize {
+fn of_action(PastAction { actor, targets, copied_to, .. }: &PastAction) -> usize {
     let topics = targets.iter().map(|it| &it.topic).chain(copied_to);
-    of_text(by) + of_list(targets) + topics.map(|it| of_text(it)).sum::<usize>()
+    of_text(actor) + of_list(targets) + topics.map(|it| of_text(it)).sum::<usize>()
 }
 
 pub(super) fn of_leaver(member: &MemberIdentity) -> usize {
@@ -69,6 +69,7 @@ fn of_cause(kind: &CauseKind) -> usize {
         CauseKind::TopicCreated(topic)
         | CauseKind::PartitionsAdded(topic)
         | CauseKind::TopicDeleted(topic) => of_text(topic),
+        CauseKind::Requested { actor, .. } => of_text(actor),
         _ => 0,
     }
 }

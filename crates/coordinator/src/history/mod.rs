@@ -31,18 +31,15 @@ use clattering_protocol::StrBytes;
 use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 
-pub use self::action::{Action, ActionKind, ActionTarget, PastAction};
+pub use self::action::{ActionTarget, PastAction};
 use self::bounds::EntryKey;
 use self::slots::Slot;
 pub use self::slots::{Leftovers, StoredHistory};
 use self::stable_group::StableGroup;
 use crate::{
-    Cause, CauseKind, ClockOffset, Event, GroupKind, MemberIdentity, MemberView, NamedPartition,
-    Progress,
+    Action, Cause, CauseKind, ClockOffset, Event, GroupKind, MemberIdentity, MemberView,
+    NamedPartition, Progress,
 };
-
-/// An action lists at most this many of its targets.
-const MAX_TARGETS: usize = 256;
 
 /// This is one rebalance. The two rounds of a cooperative rebalance count as one.
 #[derive(Clone, Debug)]
@@ -177,14 +174,11 @@ impl History {
     }
 
     /// Records an action that has taken effect.
-    pub fn record_action(&mut self, now: Timestamp, group: &GroupId, mut action: Action) {
-        let (id, target_count) = (self.next_id(), action.targets.len());
-        action.targets.truncate(MAX_TARGETS);
-        action.targets.shrink_to_fit();
-        let at_wall = self.clock_offset.to_wall(now);
-        let actions = &mut self.groups.entry(group.clone()).or_default().past.actions;
-        push_back(actions, PastAction { id, at: now, at_wall, action, target_count });
-        self.account(group, id);
+    pub fn record_action(&mut self, now: Timestamp, action: &Action) {
+        let id = self.next_id();
+        let actions = &mut self.groups.entry(action.group_id.clone()).or_default().past.actions;
+        push_back(actions, PastAction::new(id, now, action));
+        self.account(&action.group_id, id);
     }
 
     fn begin(

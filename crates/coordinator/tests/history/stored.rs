@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_coordinator::{
-    Cause, CauseKind, ClockOffset, EncodedRecord, Event, History, Leftovers, Progress, Rebalance,
-    StoredHistory, Timing,
+    Action, ActionKind, Cause, CauseKind, ClockOffset, EncodedRecord, Event, History, Leftovers,
+    OffsetMove, Progress, Rebalance, Scope, StoredHistory, Timing,
 };
 use clattering_metadata::Image;
-use clattering_records::Timestamp;
+use clattering_records::{Offset, Timestamp};
 
 use crate::{STATED_BYTES, forced, group, held_after, identity, members, play, rebalance};
 
@@ -71,7 +71,8 @@ fn every_cause_comes_back_with_its_members_timings_and_moves() {
     let (span, topic) = (Duration::from_millis(1234), || Arc::from("orders"));
     let kinds = [
         vec![Joined, Left, Removed, SyncMissed, MetadataChanged, LeaderRejoined, Restarted],
-        vec![AssignorChanged, TopicsChanged, Forced],
+        vec![AssignorChanged, TopicsChanged, Forced, ActionInterrupted],
+        vec![Requested { action: ActionKind::Skip, actor: "User:alice".into() }],
         vec![Resubscribed { added: vec![topic()], removed: vec!["a".into(), "b".into()] }],
         [SessionExpired, PollOverrun, LeftConnected, RevocationMissed, JoinMissed]
             .map(|it| it(span))
@@ -284,4 +285,30 @@ fn a_load_returns_tombstones_for_the_records_of_no_group() {
     let leftovers = log.load_into(&mut loaded, Timestamp(0), false);
     assert_eq!((log.append(leftovers.tombstones), log.sizes().count()), (2, 0));
     assert!(generations(&loaded).is_empty());
+}
+
+#[test]
+fn a_group_keeps_its_last_hundred_actions_however_often_it_rebalances() {
+    use ActionKind::{Pause, Reset, Resume, Skip};
+    let mut history = History::default();
+    let moves = |count| {
+        let step = |index| OffsetMove { partition: ("t".into(), index), from: None, to: Offset(7) };
+        Vec::from_iter((0..count).map(step))
+    };
+    let scope = Scope::from_iter([("a", vec![]), ("b", vec![1, 2])]);
+    let actions = [
+        (Pause, Scope::default(), moves(0), None),
+        (Resume, scope, moves(0), None),
+        (Reset, Scope::default(), moves(10_000), None),
+        (Skip, Scope::default(), moves(1), Some("parked".into())),
+    ];
+    for (kind, scope, moves, copied_to) in actions.into_iter().cycle().take(104) {
+        let (group_id, at, actor) = (group(0), Timestamp(0), "User:alice".into());
+        history.record_action(at, &Action { group_id, at, actor, kind, scope, moves, copied_to });
+    }
+    (1..=150).for_each(|generation| rebalance(&mut history, group(0), generation));
+    let actions = Log::of(&mut history).load().of(&group(0)).actions;
+    assert_eq!((actions.len(), &actions), (100, &history.of(&group(0)).actions));
+    let sizes = actions.iter().take(4).map(|it| (it.targets.len(), it.target_count));
+    assert!(sizes.eq([(0, 0), (3, 3), (100, 10_000), (1, 1)]));
 }

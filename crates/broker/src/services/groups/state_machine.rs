@@ -166,6 +166,10 @@ impl StateMachine for GroupStateMachine {
             self.shared.history.lock().note_restart(now, &group, member);
             self.shared.history_changed.notify_one();
         }
+        for action in self.inner.take_actions() {
+            self.shared.history.lock().record_action(now, &action);
+            self.shared.history_changed.notify_one();
+        }
         let mut output = self.inner.drain();
         if !output.events.is_empty() {
             let mut history = self.shared.history.lock();

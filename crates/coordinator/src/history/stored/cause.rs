@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, StoredMember};
+use super::{Limits, StoredMember, action_kind};
 use crate::{Cause, CauseKind};
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,10 @@ pub(super) struct StoredCauseKind {
     topics: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     removed_topics: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    actor: Option<String>,
 }
 
 impl StoredCause {
@@ -84,9 +88,13 @@ impl StoredCauseKind {
             CauseKind::PartitionsAdded(topic) => about("partitions-added", topic),
             CauseKind::TopicDeleted(topic) => about("topic-deleted", topic),
             CauseKind::TopicsChanged => plain("topics-changed"),
-            CauseKind::Forced | CauseKind::Requested { .. } | CauseKind::ActionInterrupted => {
-                plain("forced")
-            }
+            CauseKind::Forced => plain("forced"),
+            CauseKind::Requested { action, actor } => Self {
+                action: Some(action.name().to_owned()),
+                actor: Some(limits.text(actor)),
+                ..plain("requested")
+            },
+            CauseKind::ActionInterrupted => plain("action-interrupted"),
         }
     }
 
@@ -117,6 +125,11 @@ impl StoredCauseKind {
             "topic-deleted" => CauseKind::TopicDeleted(topic?),
             "topics-changed" => CauseKind::TopicsChanged,
             "forced" => CauseKind::Forced,
+            "requested" => CauseKind::Requested {
+                action: action_kind(&self.action?)?,
+                actor: self.actor?.into(),
+            },
+            "action-interrupted" => CauseKind::ActionInterrupted,
             _ => return None,
         })
     }

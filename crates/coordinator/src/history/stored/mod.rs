@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 use self::cause::StoredCauseKind;
 use self::rebalance::StoredRebalance;
 use super::bounds::EntryRef;
-use super::{Action, ActionKind, ActionTarget, Departure, PastAction, Rebalance};
-use crate::{ClockOffset, MemberIdentity};
+use super::{ActionTarget, Departure, PastAction, Rebalance};
+use crate::{ActionKind, ClockOffset, MemberIdentity};
 
 const VERSION: [u8; 2] = 0_i16.to_be_bytes();
 /// No value is larger than this, however large its group is.
@@ -98,7 +98,7 @@ type StoredTarget = (String, Option<i32>, Option<i64>, Option<i64>);
 #[derive(Serialize, Deserialize)]
 struct StoredAction {
     kind: String,
-    by: String,
+    actor: String,
     targets: Vec<StoredTarget>,
     target_count: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,34 +126,44 @@ impl StoredMember {
 }
 
 impl StoredAction {
-    fn new(PastAction { action, target_count, .. }: &PastAction, limits: Limits) -> Self {
+    fn new(action: &PastAction, limits: Limits) -> Self {
         let targets = action.targets.iter().take(limits.items).map(|it| {
             let [old, new] = [it.old_offset, it.new_offset].map(|offset| offset.map(|it| it.0));
             (limits.text(&it.topic), it.partition, old, new)
         });
         Self {
             kind: action.kind.name().to_owned(),
-            by: limits.text(&action.by),
+            actor: limits.text(&action.actor),
             targets: targets.collect(),
-            target_count: *target_count,
+            target_count: action.target_count,
             copied_to: action.copied_to.as_ref().map(|it| limits.text(it)),
         }
     }
 
-    fn restore(self) -> Option<Action> {
+    fn restore(self, id: u64, at: Timestamp, at_wall: Timestamp) -> Option<PastAction> {
+        let target_count = self.target_count.max(self.targets.len());
         let targets = self.targets.into_iter().map(|(topic, partition, old, new)| ActionTarget {
             topic: topic.into(),
             partition,
             old_offset: old.map(Offset),
             new_offset: new.map(Offset),
         });
-        Some(Action {
-            kind: ActionKind::ALL.into_iter().find(|it| it.name() == self.kind)?,
-            by: self.by.into(),
+        Some(PastAction {
+            id,
+            at,
+            at_wall,
+            kind: action_kind(&self.kind)?,
+            actor: self.actor.into(),
+            target_count,
             targets: targets.collect(),
             copied_to: self.copied_to.map(Into::into),
         })
     }
+}
+
+fn action_kind(name: &str) -> Option<ActionKind> {
+    use ActionKind::{Pause, Reset, Resume, Skip};
+    [Pause, Resume, Reset, Skip].into_iter().find(|it| it.name() == name)
 }
 
 /// Returns the value of an entry's record, with as much of the entry as fits in `MAX_VALUE_BYTES`.
@@ -234,10 +244,7 @@ impl<'a> Decoder<'a> {
                 let (member, kind) = (member.restore(), cause.restore()?);
                 Entry::Departure(Departure { member, kind, joined: self.monotonic(joined), at, id })
             }
-            Body::Action(it) => {
-                let target_count = it.target_count.max(it.targets.len());
-                Entry::Action(PastAction { id, at, at_wall, action: it.restore()?, target_count })
-            }
+            Body::Action(it) => Entry::Action(it.restore(id, at, at_wall)?),
         })
     }
 
