@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::relay::{Gathered, PeerQuery, no_coordinator, oldest_transaction};
-use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
+use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, past_actions};
 use crate::{doctor, explain, words};
 
 /// One request spends at most this long on reading timestamps for the lag in seconds.
@@ -148,7 +148,8 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
             json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
         )
     });
-    let under_way = broker.group_history(id).under_way.map(|it| rebalance(&report, &it, 0));
+    let history = broker.group_history(id);
+    let under_way = history.under_way.map(|it| rebalance(&report, &it, 0));
     let pause = report.view.pause.as_ref().map(
         |it| json!({ "scope": it.to_string(), "actor": &*it.actor, "timestamp_ms": it.since.0 }),
     );
@@ -158,6 +159,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
         "lag_seconds": report.backlog().and_then(seconds),
         "members": Value::from_iter(members),
         "rebalancing": under_way,
+        "actions": past_actions::list(broker, history.actions),
     });
     let mut group = merge(summary(id, &report), details);
     group["partitions"] = partitions.collect();

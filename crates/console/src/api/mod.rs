@@ -6,6 +6,7 @@ mod faults;
 mod groups;
 pub(crate) mod guard;
 mod login;
+mod past_actions;
 mod relay;
 mod topics;
 

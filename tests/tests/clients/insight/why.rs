@@ -219,11 +219,10 @@ fn owners_are_known_after_a_restart(clients: Clients, protocol: Protocol) {
         .broker
         .inject(Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api("ConsumerGroupHeartbeat"))
         .unwrap();
+    let before = stage.watcher.cli.run("groups why g");
     stage.broker.restart().unwrap();
-    assert!(
-        stage.watcher.cli.run("groups why g")[0]
-            .starts_with(r#"No rebalance of group "g" is on record"#)
-    );
+    assert!(before[0].ends_with("joined."), "{before:?}");
+    assert_eq!(stage.watcher.cli.run("groups why g"), before);
     clattering_tests::Admin::at(stage.broker.bootstrap()).add_partitions(TOPIC, 7).unwrap();
     stage.broker.clear_faults();
     let change = stage.watcher.expect("topics-changed", "Its topics changed");
