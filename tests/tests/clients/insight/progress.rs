@@ -163,3 +163,13 @@ fn one_call_tells_that_a_consumer_is_too_slow() {
     });
     assert_says(&findings[0], &["Producers write", "grows by", "(retention.bytes)"]);
 }
+
+#[test]
+fn a_pause_is_the_only_finding_of_a_paused_group() {
+    let (broker, _, member) = manual_member(1);
+    member.commit(TOPIC, 0, 4).unwrap();
+    broker.cli().run("groups pause g");
+    let findings = wait_for_finding(&broker, "paused", || ());
+    assert_eq!(findings.len(), 1, "{findings:?}");
+    assert_says(&findings[0], &["ANONYMOUS", "The lag is 6", "(retention.ms)", "groups resume g"]);
+}
