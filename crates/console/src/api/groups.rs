@@ -215,6 +215,10 @@ fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> V
         let [from, to] = [from, to].map(|end| end.as_deref().map(member));
         json!({ "topic": &*partition.0, "partition": partition.1, "from": from, "to": to })
     });
+    let awaited = if progress.took().is_none() { &report.view.awaited[..] } else { &[] };
+    let details = [explain::details(rebalance), doctor::waits(awaited)].concat();
+    let waiting_for =
+        awaited.iter().map(|it| merge(member(&it.member), json!({ "step": it.step.name() })));
     let mut item = json!({
         "id": rebalance.id,
         "protocol": protocol(*kind),
@@ -228,7 +232,8 @@ fn rebalance(report: &GroupReport, rebalance: &Rebalance, max_moved: usize) -> V
         "dropped": Value::from_iter(dropped.iter().map(|(it, _)| member(it))),
         "moved_count": rebalance.moved_count(),
         "summary": explain::cause(cause),
-        "details": explain::details(rebalance),
+        "details": details,
+        "waiting_for": Value::from_iter(waiting_for),
     });
     item["moved"] = moved.collect();
     item
