@@ -217,7 +217,7 @@ impl World {
         }
         if let Some((claimed, claim)) = self.ownership.judged_claim(sent, answer) {
             let is_late = self.operator.confirmed_moves.get(claimed) > Some(&claim.told);
-            assert!(!is_late, "a moved offset was undone by {sent}, on {claim:?}");
+            assert!(!is_late, "a stale commit was accepted after a move: {sent}, on {claim:?}");
         }
         self.offsets.accept(answer.serial, partition, offset);
     }
