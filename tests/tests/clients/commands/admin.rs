@@ -52,7 +52,7 @@ fn each_failure_is_one_line_and_exit_code_1() {
         ("groups delete busy", "it has members"),
         ("groups why nobody", r#"there is no group "nobody""#),
         ("groups doctor nobody", r#"there is no group "nobody""#),
-        ("groups reset-offsets busy --to-earliest", "has 1 member; stop them first"),
+        ("groups reset-offsets busy --to-earliest", "has 1 member; add --live"),
         ("groups reset-offsets new --topic t --shift-by 1", "t-0 has no commit to shift"),
         ("groups reset-offsets new --topic t:5 --to-latest", r#""t-5": it does not exist"#),
         ("topics delete __consumer_offsets", "add --internal"),
@@ -93,7 +93,7 @@ fn groups_of_both_protocols_are_listed_described_and_deleted() {
         wait_for_shares(&[(&member, 2)]);
         assert_eq!(
             broker.cli().json("groups list")["groups"],
-            json!([{"group": protocol, "protocol": protocol, "state": "Stable"}])
+            json!([{"group": protocol, "protocol": protocol, "state": "Stable", "paused": false}])
         );
         let described = broker.cli().json(&format!("groups describe {protocol}"));
         assert_eq!(described["partitions"][1]["member_id"], described["members"][0]["member_id"]);
