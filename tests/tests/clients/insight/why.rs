@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use clattering::{Broker, Fault, Until};
-use clattering_tests::{Cli, Http, wait_until};
+use clattering_tests::{Admin, Cli, Http, Member, Producer, wait_for_shares, wait_until};
 use serde_json::{Value, json};
 
 use crate::embedded::wait;
@@ -215,16 +215,63 @@ with_each_single_client!(owners_are_known_after_a_restart: kip_848 = Protocol::K
 fn owners_are_known_after_a_restart(clients: Clients, protocol: Protocol) {
     let (mut stage, mut members) = (stage(protocol), Vec::new());
     stage.add(clients.nth(0), &[], &mut members);
+    let before = stage.watcher.cli.run("groups why g");
     stage
         .broker
         .inject(Fault::error("COORDINATOR_LOAD_IN_PROGRESS").api("ConsumerGroupHeartbeat"))
         .unwrap();
-    let before = stage.watcher.cli.run("groups why g");
     stage.broker.restart().unwrap();
     assert!(before[0].ends_with("joined."), "{before:?}");
     assert_eq!(stage.watcher.cli.run("groups why g"), before);
-    clattering_tests::Admin::at(stage.broker.bootstrap()).add_partitions(TOPIC, 7).unwrap();
+    Admin::at(stage.broker.bootstrap()).add_partitions(TOPIC, 7).unwrap();
     stage.broker.clear_faults();
     let change = stage.watcher.expect("topics-changed", "Its topics changed");
     assert_eq!((&change["moved_count"], &change["moved"][0]["partition"]), (&json!(1), &json!(6)));
+}
+
+#[test]
+fn why_tells_the_actions_among_the_rebalances_after_a_crash() {
+    let mut broker =
+        clattering_tests::Broker::builder().durable().topic("t", 2).topic("parked", 1).start();
+    let (cli, admin) = (broker.cli(), Admin::new(&broker));
+    Producer::new(&broker).fill("t", 0, 0..5);
+    admin.commit("g", "t", 0);
+    let builder = Member::builder(broker.address(), "g").set("enable.auto.commit", "false");
+    let member = builder.set("group.protocol", "consumer").subscribe(&["t"]);
+    wait_for_shares(&[(&member, 2)]);
+    cli.run("groups pause g");
+    cli.run("groups reset-offsets g --topic t:0 --to-offset 3 --live --execute");
+    cli.run("groups skip g --topic t:0 --to parked --execute");
+    cli.run("groups resume g --topic t:1");
+    wait_for_shares(&[(&member, 1)]);
+    let before =
+        wait_until("the end", || cli.json("groups why g"), |it| it["rebalancing"].is_null());
+    let last = before["rebalances"].as_array().unwrap().last().unwrap();
+    let record = format!(r#"{{"id":{},"#, last["id"]);
+    let is_stored = |value: &String| value.contains(&record) && value.contains("stable");
+    let log = || {
+        Vec::from_iter(admin.read_all("__consumer_offsets").into_iter().filter_map(|it| it.value))
+    };
+    wait_until("the history's last record", log, |values| values.iter().any(is_stored));
+
+    broker.kill();
+    broker.restart();
+    let cli = broker.cli();
+    assert_eq!(cli.json("groups why g"), before);
+    let moved = json!([{"topic": "t", "partition": 0, "old_offset": 3, "new_offset": 4}]);
+    assert_eq!(before["actions"][2]["targets"], moved);
+    let text = cli.run("groups why g").join("\n");
+    let mut rest = text.as_str();
+    for sentence in [
+        "joined.",
+        r#""User:ANONYMOUS" paused the whole group."#,
+        r#""User:ANONYMOUS" asked to pause partitions."#,
+        r#""User:ANONYMOUS" reset 1 offset."#,
+        "t-0 moved from offset 0 to 3.",
+        r#""User:ANONYMOUS" skipped a record."#,
+        r#"The record was copied to topic "parked"."#,
+        r#""User:ANONYMOUS" resumed t 1."#,
+    ] {
+        rest = rest.split_once(sentence).unwrap_or_else(|| panic!("{sentence} in {text}")).1;
+    }
 }

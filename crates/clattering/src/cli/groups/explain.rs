@@ -15,34 +15,32 @@ pub fn ask(api: &HttpApi, group: &str, question: &str) -> anyhow::Result<Value> 
 
 pub fn why(api: &HttpApi, group: &str, last: usize) -> anyhow::Result<Report> {
     let past = ask(api, group, &format!("/rebalances?last={last}"))?;
-    let under_way = ask(api, group, "")?["rebalancing"].take();
-    let stories: Vec<_> = each(&past)
-        .chain(Some(&under_way).filter(|it| !it.is_null()))
-        .map(describe_rebalance)
-        .collect();
-    let text = match stories.is_empty() {
-        true => format!(
-            "No rebalance of group {} is on record since the broker started.\n",
-            Quoted(group)
-        ),
-        false => stories.join("\n"),
+    let mut description = ask(api, group, "")?;
+    let (under_way, actions) = (description["rebalancing"].take(), description["actions"].take());
+    let actions = Vec::from_iter(each(&actions));
+    let actions = &actions[actions.len().saturating_sub(last)..];
+    let rebalances = each(&past).chain(Some(&under_way).filter(|it| !it.is_null()));
+    let mut entries = Vec::from_iter(actions.iter().copied().chain(rebalances));
+    entries.sort_by_key(|it| it["id"].as_u64());
+    let text = match entries.is_empty() {
+        true => format!("No rebalance of group {} is on record.\n", Quoted(group)),
+        false => Vec::from_iter(entries.into_iter().map(describe_rebalance)).join("\n"),
     };
-    Ok(Report {
-        json: json!({ "group": group, "rebalances": past, "rebalancing": under_way }),
-        text,
-    })
+    let json =
+        json!({ "group": group, "rebalances": past, "rebalancing": under_way, "actions": actions });
+    Ok(Report { json, text })
 }
 
-pub fn describe_rebalance(rebalance: &Value) -> String {
-    let began = rebalance["start_timestamp_ms"]
-        .as_i64()
-        .and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
-    let began = began.unwrap_or_default().to_zoned(TimeZone::system());
-    let details = each(&rebalance["details"]).map(|line| format!("    {}\n", cell(line)));
+/// Lays out a rebalance, or an action.
+pub fn describe_rebalance(entry: &Value) -> String {
+    let time = entry["start_timestamp_ms"].as_i64().or(entry["timestamp_ms"].as_i64());
+    let time = time.and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
+    let time = time.unwrap_or_default().to_zoned(TimeZone::system());
+    let details = each(&entry["details"]).map(|line| format!("    {}\n", cell(line)));
     format!(
         "{}  {}\n{}",
-        began.strftime("%F %T"),
-        cell(&rebalance["summary"]),
+        time.strftime("%F %T"),
+        cell(&entry["summary"]),
         String::from_iter(details)
     )
 }
