@@ -24,7 +24,8 @@ const LISTENER_PREFIX: &str = "COPY";
 const SPARE_SLOTS: usize = 4;
 const SETTINGS: [(&str, &str); 5] = [
     ("group.min.session.timeout.ms", "100"),
-    ("group.consumer.heartbeat.interval.ms", "250"),
+    // librdkafka gives up on a heartbeat after one interval, so a short one fails on a busy machine.
+    ("group.consumer.heartbeat.interval.ms", "2000"),
     ("offsets.topic.num.partitions", "1"),
     ("transaction.state.log.num.partitions", "1"),
     ("group.initial.rebalance.delay.ms", "500"),

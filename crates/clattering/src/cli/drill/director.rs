@@ -303,23 +303,35 @@ impl<'a> Director<'a> {
         }
     }
 
-    /// Kills the copy that has done nothing for longest about the records in its partitions. The others
-    /// may only have been waiting for it, so their time starts again.
+    /// Kills the copy that has done nothing for longest about its records or its new assignment. The
+    /// others may only have been waiting for it, so their time starts again.
     fn kill_hung_copy(&mut self) {
         let now = self.now();
+        for view in self.tracker.copies.values_mut() {
+            if !self
+                .group
+                .as_ref()
+                .is_some_and(|group| view.is_behind(group, &self.args.input.topic))
+            {
+                view.last_in_step = now;
+            }
+        }
         let busy = self.copies.running().filter_map(|copy| {
             let view = self.tracker.copies.get(&copy)?;
             let mut partitions = view.members.values().flat_map(|it| &it.partitions);
             let has_work =
                 partitions.any(|it| self.workload.is_pending(*it, &self.tracker.committed));
-            has_work.then_some((view.last_work, copy))
+            let last_work = if has_work { view.last_work } else { now };
+            Some((last_work.min(view.last_in_step), copy))
         });
         let hung = busy.min().filter(|it| now > it.0 + HANG_TIME && self.workload.processed > 0);
         let Some((_, copy)) = hung else { return };
         self.say(&format!("copy {copy} has hung for {HANG_TIME:?}, and is killed"));
         self.copies.set_state(copy, State::Killed);
         self.exits.push(Exit { copy, at: now, code: None, last_output: Vec::new() });
-        self.tracker.copies.values_mut().for_each(|view| view.last_work = now);
+        for view in self.tracker.copies.values_mut() {
+            (view.last_work, view.last_in_step) = (now, now);
+        }
     }
 
     /// Does at once what the session timeout and the transaction timeout would do to a silent copy.

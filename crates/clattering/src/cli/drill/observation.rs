@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_broker::Activity;
+use clattering_broker::{Activity, GroupReport};
 
 use super::DrillArgs;
 use super::evidence::{Commit, CopyId, Event, EventKind, Phase, Reading};
@@ -40,7 +40,23 @@ pub struct CopyView {
     pub last_work: Duration,
     /// This has each open transaction by its id, with the offsets that it would commit.
     pub transactions: BTreeMap<String, Offsets>,
+    /// The copy last had just the partitions that it was assigned then, and was fetching from them.
+    pub last_in_step: Duration,
     is_eager: bool,
+}
+
+impl CopyView {
+    /// Says whether a member has yet to give up a partition, or to start on one.
+    pub fn is_behind(&self, group: &GroupReport, topic: &str) -> bool {
+        group.view.members.iter().any(|member| {
+            let Some(known) = self.members.get(member.identity.member_id.as_str()) else {
+                return false;
+            };
+            let mut held = member.partitions.iter().filter(|it| *it.0 == *topic);
+            !self.is_eager
+                && (!known.unread.is_empty() || held.any(|it| !known.partitions.contains(&it.1)))
+        })
+    }
 }
 
 #[derive(Default)]
