@@ -27,6 +27,7 @@ pub(super) struct KnownMember {
     identity: Arc<MemberIdentity>,
     pub topics: Arc<BTreeSet<Arc<str>>>,
     pub poll_interval: Duration,
+    must_revoke: bool,
     since: Timestamp,
 }
 
@@ -42,7 +43,7 @@ impl StableGroup {
             return Self::default();
         }
         let (mut known, mut owners) = (HashMap::new(), Vec::new());
-        for MemberView { identity, topics, partitions, poll_interval } in members {
+        for MemberView { identity, topics, partitions, poll_interval, must_revoke } in members {
             let before = self.member(&identity);
             let since = before.map_or(began, |it| it.since);
             let shared = before.map(|it| it.identity.clone()).filter(|old| **old == identity);
@@ -50,7 +51,7 @@ impl StableGroup {
             owners.extend(partitions.into_iter().map(|partition| (partition, identity.clone())));
             known.insert(
                 stable_id(&identity).clone(),
-                KnownMember { identity, topics, poll_interval, since },
+                KnownMember { identity, topics, poll_interval, must_revoke, since },
             );
         }
         Self {
@@ -111,10 +112,12 @@ impl StableGroup {
     }
 
     /// Returns true if `moves` took a subscribed partition from a member, and gave it to nobody.
-    /// That member rejoins once it has revoked the partition (KIP-429).
+    /// That member rejoins once it has revoked the partition (KIP-429). A pause also gives
+    /// partitions to nobody, but no round follows if their owners have given them up already.
     pub fn awaits_second_round(&self, moves: &[Move]) -> bool {
         let released = moves.iter().filter(|it| {
-            it.to.is_none() && it.from.as_ref().is_some_and(|from| self.member(from).is_some())
+            let owner = it.from.as_ref().and_then(|from| self.member(from));
+            it.to.is_none() && owner.is_some_and(|owner| owner.must_revoke)
         });
         let topics: BTreeSet<_> = released.map(|it| &it.partition.0).collect();
         let mut existing = topics.into_iter().filter(|topic| self.image.topic(topic).is_some());

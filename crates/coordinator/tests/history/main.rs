@@ -36,6 +36,7 @@ fn members(count: i32, generation: i32) -> Vec<MemberView> {
         topics: Arc::default(),
         partitions: [("t".repeat(249).into(), index)].into(),
         poll_interval: Duration::ZERO,
+        must_revoke: false,
     }))
 }
 

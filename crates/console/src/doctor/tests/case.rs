@@ -68,6 +68,7 @@ impl Case {
             topics: Arc::new(["t".into()].into()),
             partitions: Vec::new(),
             poll_interval: Duration::from_secs(300),
+            must_revoke: false,
         });
         let view = GroupView {
             kind: GroupKind::Classic,

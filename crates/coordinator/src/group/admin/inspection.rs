@@ -43,6 +43,8 @@ pub struct MemberView {
     pub partitions: Vec<NamedPartition>,
     /// This is the member's rebalance timeout, which consumers set to their `max.poll.interval.ms`.
     pub poll_interval: Duration,
+    /// This is true if a classic member has yet to give up a partition and rejoin (KIP-429).
+    pub must_revoke: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

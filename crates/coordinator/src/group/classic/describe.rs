@@ -16,9 +16,6 @@ use super::{ClassicGroup, Member, State};
 use crate::group::member::CONSUMER_PROTOCOL_TYPE;
 use crate::{AwaitedMember, AwaitedStep, GroupKind, GroupView, MemberView, NamedPartition};
 
-/// The clients give this name to the assignor that moves partitions in two rounds (KIP-429).
-const COOPERATIVE: &str = "cooperative-sticky";
-
 impl ClassicGroup {
     pub fn id(&self) -> &GroupId {
         &self.id
@@ -93,6 +90,7 @@ impl ClassicGroup {
                 topics: Arc::new(topics.collect()),
                 partitions: self.partitions_of(member),
                 poll_interval: member.params.rebalance_timeout,
+                must_revoke: self.must_revoke(member),
             }
         });
         GroupView {
@@ -126,7 +124,7 @@ impl ClassicGroup {
     /// Returns true if a cooperative member joined with a partition that its assignment lacks. The
     /// second round begins once it has given that up.
     fn must_revoke(&self, member: &Member) -> bool {
-        if self.protocol.as_deref() != Some(COOPERATIVE) || !self.has_consumers() {
+        if self.is_eager() || !self.has_consumers() {
             return false;
         }
         let assigned = BTreeSet::from_iter(self.partitions_of(member));

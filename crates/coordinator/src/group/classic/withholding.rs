@@ -33,6 +33,10 @@ impl ClassicGroup {
         self.members.any_supports(&STREAMS_ASSIGNOR.into())
     }
 
+    pub(super) fn is_eager(&self) -> bool {
+        self.protocol.as_ref().is_some_and(|it| EAGER_ASSIGNORS.contains(&it.as_str()))
+    }
+
     /// Gives each member its part of the leader's assignment, without the withheld partitions.
     pub(super) fn assign(&mut self, context: &mut Context, parts: &[SyncGroupRequestAssignment]) {
         if self.foreign_protocol_type().is_some() || self.runs_streams() {

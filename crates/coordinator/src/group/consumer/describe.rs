@@ -74,6 +74,7 @@ impl ConsumerGroup {
                 topics: topics.get(&member.subscription).cloned().unwrap_or_default(),
                 partitions: held.filter_map(|partition| partition.named(image)).collect(),
                 poll_interval: from_millis(member.rebalance_timeout_ms),
+                must_revoke: false,
             }
         });
         GroupView {
