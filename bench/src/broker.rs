@@ -90,10 +90,17 @@ impl fmt::Display for Subject {
     }
 }
 
-fn clattering() -> Command {
+/// Returns a command that runs the binary under test, with an empty environment.
+pub fn binary() -> Command {
     let built = || Path::new(SCRATCH).with_file_name("dist").join("clattering");
     let mut command = Command::new(env::var_os("CLATTERING_BIN").map_or_else(built, PathBuf::from));
-    command.env_clear().args(["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+    command.env_clear();
+    command
+}
+
+fn clattering() -> Command {
+    let mut command = binary();
+    command.args(["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
     command
 }
 

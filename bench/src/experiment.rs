@@ -32,6 +32,7 @@ pub enum Experiment {
     IdleCluster,
     ClassicStart,
     JoinAndLeave,
+    LiveRewind,
     MillionCommits { nth: i64 },
     LargeGroup { members: usize, protocol: Protocol },
 }
@@ -84,6 +85,7 @@ impl Experiment {
             Self::IdleCluster => data::idle_cluster(subject).await,
             Self::ClassicStart => small_group::classic_start(environment.broker()?).await,
             Self::JoinAndLeave => small_group::join_and_leave(environment.broker()?, rng).await,
+            Self::LiveRewind => small_group::live_rewind(environment.broker()?, rng).await,
             Self::MillionCommits { nth } => commits::million(environment.broker()?, nth).await,
             Self::LargeGroup { members, protocol } => {
                 large_group::joins(environment.broker()?, members, protocol, rng).await
@@ -118,6 +120,7 @@ impl fmt::Display for Experiment {
             Self::IdleCluster => write!(formatter, "an idle cluster"),
             Self::ClassicStart => write!(formatter, "ten classic members start together"),
             Self::JoinAndLeave => write!(formatter, "joins and leaves in KIP-848 groups of ten"),
+            Self::LiveRewind => write!(formatter, "live rewinds of a KIP-848 group of ten"),
             Self::MillionCommits { nth } => write!(formatter, "offset commits, million {nth}"),
             Self::LargeGroup { members, protocol } => {
                 write!(formatter, "joins among {members} {protocol} members")

@@ -42,6 +42,8 @@ pub enum Row {
     ClassicStart,
     /// A join and a leave in a KIP-848 group of ten
     JoinLeave,
+    /// A live rewind of a KIP-848 group of ten
+    Rewind,
     /// A join among 1,000 members on 10,000 partitions, under each protocol
     LargeGroup,
     /// Clattering's CPU per join, from 100 members to 1,000
@@ -252,6 +254,15 @@ impl Row {
                 })
                 .flat_map(|figure| figure.beside_both_timers(0.1))
                 .collect(),
+            Self::Rewind => vec![
+                figure(
+                    "Live rewind, KIP-848 group of ten",
+                    Clattering,
+                    E::LiveRewind,
+                    M::RewindTime,
+                )
+                .alone(AtMost(1.0)),
+            ],
             Self::LargeGroup => Protocol::ALL.into_iter().flat_map(large_group).collect(),
             Self::GroupGrowth => Protocol::ALL.map(group_growth).into(),
             Self::Commits => {

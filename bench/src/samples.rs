@@ -11,6 +11,7 @@ pub enum Metric {
     StartTime,
     JoinTime,
     LeaveTime,
+    RewindTime,
     JoinCpu,
     Disk,
     Memory,
@@ -34,6 +35,7 @@ impl Metric {
             Self::StartTime
             | Self::JoinTime
             | Self::LeaveTime
+            | Self::RewindTime
             | Self::RestartTime
             | Self::FailoverTime => "s",
             Self::Disk | Self::Memory => "MB",

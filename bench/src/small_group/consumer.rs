@@ -11,6 +11,7 @@ use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::positions::Positions;
 use crate::admin::TIMEOUT;
 use crate::ownership::{MemberId, Ownership};
 
@@ -25,8 +26,17 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    pub fn start(config: &ClientConfig, topic: &str, ownership: &Ownership) -> Self {
-        let reporter = Reporter { id: ownership.add_member(), ownership: ownership.clone() };
+    pub fn start(
+        config: &ClientConfig,
+        topic: &str,
+        ownership: &Ownership,
+        positions: &Positions,
+    ) -> Self {
+        let reporter = Reporter {
+            id: ownership.add_member(),
+            ownership: ownership.clone(),
+            positions: positions.clone(),
+        };
         let (config, topic) = (config.clone(), topic.to_owned());
         let (stay, dismissal) = mpsc::channel();
         let (closed, closing_since) = oneshot::channel();
@@ -52,10 +62,11 @@ fn consume(
     dismissal: &mpsc::Receiver<()>,
 ) -> Result<Instant> {
     let consumer: BaseConsumer<_> = config.create_with_context(reporter)?;
-    let Reporter { id, ownership } = &**consumer.context();
+    let Reporter { id, ownership, positions } = &**consumer.context();
     consumer.subscribe(&[topic])?;
     while dismissal.try_recv() == Err(TryRecvError::Empty) {
         if let Some(record) = consumer.poll(POLL_TIMEOUT).transpose()? {
+            positions.read(*id, record.partition() as usize, record.offset());
             ownership.read(*id, record.partition() as usize);
         }
     }
@@ -69,6 +80,7 @@ fn consume(
 struct Reporter {
     id: MemberId,
     ownership: Ownership,
+    positions: Positions,
 }
 
 impl Reporter {
