@@ -158,6 +158,7 @@ fn move_data_rebalance_and_resume(settings: &str) {
     create_connector(rest(1), "sink", &sink);
     wait_for_balance(&workers);
     expect_delivery(&admin, &workers, 10);
+    super::assert_control_is_refused(&broker, CLUSTER, TOPIC, "Kafka Connect");
 
     workers[0].terminate();
     files.fill(20);

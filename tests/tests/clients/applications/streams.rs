@@ -141,6 +141,7 @@ fn count_through_kills(mut broker: Broker) {
     let input = Input::start(&broker);
     doomed.wait_for_a_new_result();
     survivor.wait_for_a_new_result();
+    super::assert_control_is_refused(&broker, APPLICATION, "lines", "Kafka Streams");
     wait_for_progress(&committed, &uncommitted);
 
     let (word, aborted_count) = doomed.hold(&uncommitted);

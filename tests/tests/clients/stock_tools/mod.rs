@@ -9,6 +9,7 @@ mod dump_log;
 mod group_admin;
 mod group_records;
 mod logs;
+mod paused_group;
 mod reset_offsets;
 mod topics;
 mod transactions;
