@@ -1,11 +1,14 @@
 """The rows of the matrix, and the driver's end of the line protocol."""
 
+import os
 import queue
 import re
+import signal
 import subprocess
 import sys
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,19 +34,25 @@ class Row:
     command: list[str]  # {built} is the folder that scripts/matrix fills.
     lacks: str = ""  # Columns and commands that the library does not have.
 
-    def has(self, feature):
+    def has(self, feature: str) -> bool:
         return feature not in self.lacks.split()
 
 
-def java(key, title, main, lacks=""):
+def java(key: str, title: str, main: str, lacks: str = "") -> Row:
     return Row(key, title, [*JAVA, "-cp", f"{{built}}/classes:{{built}}/{key}/*", main], lacks)
 
 
-def python(key, title, program, lacks="", interpreter="{built}/python/bin/python"):
+def python(
+    key: str,
+    title: str,
+    program: str,
+    lacks: str = "",
+    interpreter: str = "{built}/python/bin/python",
+) -> Row:
     return Row(key, title, [interpreter, f"{HERE}/python/with_{program}.py"], lacks)
 
 
-def go(key, title, lacks=""):
+def go(key: str, title: str, lacks: str = "") -> Row:
     return Row(key, title, ["{built}/go-client", key], lacks)
 
 
@@ -89,12 +98,16 @@ PARTICULARS = [
 class Client:
     """A running client program."""
 
-    def __init__(self, row, built, bootstrap, log):
+    def __init__(self, row: Row, built: Path, bootstrap: str, log: Path) -> None:
         self.row = row
         self.log = log
-        self.received = defaultdict(list)  # Values, by the member that read them.
-        self.answers = queue.Queue()
-        self.stuck_at = None
+        # The values that each member has read.
+        self.received: defaultdict[str, list[str]] = defaultdict(list)
+        # Each member and value, in the order of their arrival.
+        self.arrivals: list[tuple[str, str]] = []
+        self.answers: queue.Queue[list[str] | None] = queue.Queue()
+        self.stuck_at: str | None = None
+        self.one_command = threading.Lock()
         with log.open("w") as errors:
             self.process = subprocess.Popen(
                 [word.replace("{built}", str(built)) for word in row.command] + [bootstrap],
@@ -106,22 +119,25 @@ class Client:
             )
         threading.Thread(target=self.listen, daemon=True).start()
 
-    def listen(self):
+    def listen(self) -> None:
+        assert self.process.stdout
         for line in self.process.stdout:
             match line.split():
                 case ["record", member, value]:
                     self.received[member].append(value)
+                    self.arrivals.append((member, value))
                 case ["ok" | "error", *_] as answer:
                     self.answers.put(answer)
         self.answers.put(None)
 
-    def __call__(self, command, *args):
+    def __call__(self, command: str, *args: object) -> list[str]:
         """Sends a command, and returns the words of its answer."""
         if self.stuck_at:
             raise Failure(f"the client did not answer {self.stuck_at} earlier")
         try:
-            print(command, *args, file=self.process.stdin, flush=True)
-            answer = self.answers.get(timeout=TIMEOUT_S)
+            with self.one_command:
+                print(command, *args, file=self.process.stdin, flush=True)
+                answer = self.answers.get(timeout=TIMEOUT_S)
         except (queue.Empty, BrokenPipeError):
             answer = None
         if answer is None:
@@ -131,7 +147,12 @@ class Client:
             raise Failure(f"{command}: {' '.join(answer[1:])}")
         return answer[1:]
 
-    def warnings(self):
+    def end(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def warnings(self) -> list[str]:
         """The kinds of warning and error that a Java client has logged."""
         kinds = set()
         for line in re.findall(r"^(?:WARN|ERROR) .*", self.log.read_text(), re.MULTILINE):

@@ -8,7 +8,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import scenarios
 from broker import CODECS, Broker
 from clients import HERE, ROWS, Client
 from confluent_kafka import KafkaException
-from waiting import Failure
+from waiting import Failure, note, together
 
 RECORDED = HERE / "kafka.json"
 # A restart must find the same three ports.
@@ -76,25 +75,6 @@ class Run:
         }
 
 
-def note(text):
-    print(f"matrix: {text}", file=sys.stderr)
-
-
-def together(runs, half):
-    """Unlike a pool's threads, these do not hold up the exit at a signal."""
-    threads = [threading.Thread(target=half, args=[run], daemon=True) for run in runs]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-
-def end(client):
-    with suppress(ProcessLookupError):
-        os.killpg(client.process.pid, signal.SIGKILL)
-    client.process.wait()
-
-
 def measure(rows, command, port, built, work):
     broker = Broker([*command, "--data-dir", str(work / "data")], work / "broker.log", port)
     with ExitStack() as stack:
@@ -104,7 +84,7 @@ def measure(rows, command, port, built, work):
         runs = []
         for row in rows:
             client = Client(row, built, broker.bootstrap, work / f"{row.key}.log")
-            stack.callback(end, client)
+            stack.callback(client.end)
             runs.append(Run(client, broker))
         together(runs, Run.before_restart)
         note("restarting the broker")

@@ -11,34 +11,35 @@ import struct
 from waiting import Failure
 
 FETCH, LIST_OFFSETS, OFFSET_FETCH, DESCRIBE_GROUPS, CONSUMER_GROUP_DESCRIBE = 1, 2, 9, 15, 69
+FIND_COORDINATOR = 10
 EARLIEST, LATEST = -2, -1
 
 
-def string(text):
+def string(text: str) -> bytes:
     return struct.pack(">h", len(text)) + text.encode()
 
 
 class Reply(io.BytesIO):
-    def take(self, layout):
+    def take(self, layout: str) -> int:
         """Reads one value, and skips the padding that the layout has around it."""
-        return struct.unpack(f">{layout}", self.read(struct.calcsize(f">{layout}")))[0]
+        return int(struct.unpack(f">{layout}", self.read(struct.calcsize(f">{layout}")))[0])
 
-    def sized(self, layout="h"):
+    def sized(self, layout: str = "h") -> bytes:
         return self.read(max(self.take(layout), 0))
 
-    def count(self):
+    def count(self) -> int:
         """A compact length. Those here all fit one byte."""
         return max(self.take("b") - 1, 0)
 
-    def compact(self):
+    def compact(self) -> bytes:
         return self.read(self.count())
 
-    def no_error(self, what):
+    def no_error(self, what: str) -> None:
         if code := self.take("h"):
             raise Failure(f"the driver's own {what} got error {code}")
 
 
-def ask(port, key, version, body):
+def ask(port: int, key: int, version: int, body: bytes) -> Reply:
     request = struct.pack(">hhi", key, version, 0) + string("matrix") + body
     try:
         with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
@@ -50,7 +51,7 @@ def ask(port, key, version, body):
         raise Failure(f"the driver's own request with key {key}: {error}") from error
 
 
-def batch_attributes(port, topic):
+def batch_attributes(port: int, topic: str) -> list[int]:
     """Those of each batch in partition 0. Version 10 is the first that may return zstd."""
     limit = 1 << 20
     body = struct.pack(">iiiibii", -1, 0, 0, limit, 0, 0, -1)  # No wait, and no session.
@@ -68,7 +69,7 @@ def batch_attributes(port, topic):
     return attributes
 
 
-def offset(port, topic, partition, which):
+def offset(port: int, topic: str, partition: int, which: int) -> int:
     body = struct.pack(">ii", -1, 1) + string(topic) + struct.pack(">iiq", 1, partition, which)
     reply = ask(port, LIST_OFFSETS, 1, body)
     reply.read(4 + len(string(topic)) + 8)
@@ -76,7 +77,7 @@ def offset(port, topic, partition, which):
     return reply.take("8xq")
 
 
-def committed(port, group, topic, partitions):
+def committed(port: int, group: str, topic: str, partitions: int) -> list[int]:
     body = string(group) + struct.pack(">i", 1) + string(topic)
     body += struct.pack(f">{1 + partitions}i", partitions, *range(partitions))
     reply = ask(port, OFFSET_FETCH, 1, body)
@@ -90,7 +91,14 @@ def committed(port, group, topic, partitions):
     return [offsets[partition] for partition in sorted(offsets)]
 
 
-def classic_group(port, group):
+def coordinator_port(port: int, group: str) -> int:
+    reply = ask(port, FIND_COORDINATOR, 0, string(group))
+    reply.no_error("FindCoordinator")
+    reply.read(4), reply.sized()  # The node's id and host.
+    return reply.take("i")
+
+
+def classic_group(port: int, group: str) -> tuple[str, list[int]]:
     """Its state, and how many partitions of its one topic each member has."""
     reply = ask(port, DESCRIBE_GROUPS, 0, struct.pack(">i", 1) + string(group))
     reply.read(4)
@@ -108,10 +116,10 @@ def classic_group(port, group):
     return state.decode(), shares
 
 
-def consumer_group(port, group):
+def consumer_group(port: int, group: str) -> tuple[str, list[int]]:
     """The same under KIP-848. No reply here has a tagged field."""
 
-    def assignment():
+    def assignment() -> int:
         share = 0
         for _ in range(reply.count()):
             reply.read(16), reply.compact()  # The topic's id and name.

@@ -15,6 +15,7 @@ struct member {
     rd_kafka_t *consumer;
     pthread_t thread;
     atomic_bool leaving;
+    bool auto_commits;
 };
 
 static const char *bootstrap;
@@ -86,8 +87,14 @@ static void produce(const char *topic, int partition, const char *codec, char **
 
 /* librdkafka reads only committed records unless told otherwise. */
 static rd_kafka_t *subscribe(const char *group, const char *topic, const char *mode) {
-    const char *settings[] = {"group.id", group, "auto.offset.reset", "earliest", "enable.auto.commit", "false",
-                              is(mode, "consumer") ? "group.protocol" : NULL, mode, NULL};
+    char protocol[TEXT], assignor[TEXT], instance[TEXT];
+    int parts = sscanf(mode, "%255[^:]:%255[^:]:%255s", protocol, assignor, instance);
+    bool is_kip_848 = is(protocol, "consumer");
+    const char *settings[MAX_WORDS] = {"group.id", group, "auto.offset.reset", "earliest"}, **next = settings + 4;
+    if (is_kip_848) *next++ = "group.protocol", *next++ = "consumer";
+    if (parts == 1) *next++ = "enable.auto.commit", *next++ = "false";
+    if (parts > 1) *next++ = is_kip_848 ? "group.remote.assignor" : "partition.assignment.strategy", *next++ = assignor;
+    if (parts > 2) *next++ = "group.instance.id", *next++ = instance;
     rd_kafka_t *consumer = open_handle(RD_KAFKA_CONSUMER, settings);
     rd_kafka_poll_set_consumer(consumer);
     rd_kafka_topic_partition_list_t *topics = first_partition(topic, RD_KAFKA_OFFSET_INVALID);
@@ -104,7 +111,7 @@ static void *consume(void *argument) {
         rd_kafka_resp_err_t code = message->err;
         if (!code) {
             printf("record %s %.*s\n", member->name, (int)message->len, (char *)message->payload);
-            code = rd_kafka_commit_message(member->consumer, message, false);
+            if (!member->auto_commits) code = rd_kafka_commit_message(member->consumer, message, false);
         }
         if (code) fprintf(stderr, "%s: %s\n", member->name, rd_kafka_err2str(code));
         rd_kafka_message_destroy(message);
@@ -122,6 +129,7 @@ static struct member *named(const char *name) {
 static void join(struct member *member, const char *group, const char *topic, const char *mode) {
     member->consumer = subscribe(group, topic, mode);
     member->leaving = false;
+    member->auto_commits = strchr(mode, ':');
     pthread_create(&member->thread, NULL, consume, member);
 }
 

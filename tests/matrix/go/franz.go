@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,6 +16,15 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 	"snappy": kgo.SnappyCompression(),
 	"lz4":    kgo.Lz4Compression(),
 	"zstd":   kgo.ZstdCompression(),
+}
+
+var franzBalancers = map[string]func() kgo.GroupBalancer{
+	"range":              kgo.RangeBalancer,
+	"roundrobin":         kgo.RoundRobinBalancer,
+	"sticky":             kgo.StickyBalancer,
+	"cooperative-sticky": kgo.CooperativeStickyBalancer,
+	// Under KIP-848, this balancer asks for the broker's uniform assignor.
+	"uniform": kgo.CooperativeStickyBalancer,
 }
 
 type franz struct {
@@ -45,8 +55,18 @@ func (f *franz) produce(topic string, partition int, codec string, values []stri
 }
 
 func (f *franz) consume(ctx context.Context, member, group, topic, mode string) error {
-	options := []kgo.Opt{f.seed, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit()}
-	switch mode {
+	options := []kgo.Opt{f.seed, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic)}
+	parts := strings.Split(mode, ":")
+	autoCommits := len(parts) > 1
+	if autoCommits {
+		options = append(options, kgo.Balancers(franzBalancers[parts[1]]()))
+	} else {
+		options = append(options, kgo.DisableAutoCommit())
+	}
+	if len(parts) > 2 {
+		options = append(options, kgo.InstanceID(parts[2]))
+	}
+	switch parts[0] {
 	case "consumer":
 		options = append(options, kgo.ServerSideBalancer())
 	case "read-committed":
@@ -61,7 +81,9 @@ func (f *franz) consume(ctx context.Context, member, group, topic, mode string) 
 		fetches := consumer.PollFetches(ctx)
 		report(fetches.Err())
 		fetches.EachRecord(func(record *kgo.Record) { received(member, record.Value) })
-		report(consumer.CommitUncommittedOffsets(background))
+		if !autoCommits {
+			report(consumer.CommitUncommittedOffsets(background))
+		}
 	}
 	return nil
 }

@@ -1,5 +1,6 @@
 import java.io.IOException;
 import java.time.Duration;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -12,6 +13,7 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.consumer.CommitFailedException;
+import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
@@ -53,9 +55,13 @@ final class Apache extends Client {
         var leaving = new AtomicBoolean();
         var thread = new Thread(() -> {
             try (var consumer = new KafkaConsumer<String, String>(consumerSettings(group, mode))) {
-                consumer.subscribe(List.of(topic));
+                if (mode.contains(":cooperative-sticky")) {
+                    consumer.subscribe(List.of(topic), new CommitOnRevoke(consumer));
+                } else {
+                    consumer.subscribe(List.of(topic));
+                }
                 while (!leaving.get()) {
-                    poll(member, consumer);
+                    poll(member, consumer, mode.contains(":"));
                 }
             }
         });
@@ -66,11 +72,25 @@ final class Apache extends Client {
         };
     }
 
-    private static void poll(String member, KafkaConsumer<String, String> consumer) {
+    /** A cooperative member commits by itself only before it rejoins, and goes on reading after that. */
+    private record CommitOnRevoke(KafkaConsumer<String, String> consumer) implements ConsumerRebalanceListener {
+        @Override
+        public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
+            consumer.commitSync();
+        }
+
+        @Override
+        public void onPartitionsAssigned(Collection<TopicPartition> partitions) {}
+
+        @Override
+        public void onPartitionsLost(Collection<TopicPartition> partitions) {}
+    }
+
+    private static void poll(String member, KafkaConsumer<String, String> consumer, boolean autoCommits) {
         var records = consumer.poll(POLL);
         records.forEach(record -> received(member, record.value()));
         try {
-            if (!records.isEmpty()) {
+            if (!autoCommits && !records.isEmpty()) {
                 consumer.commitSync();
             }
         } catch (CommitFailedException | RebalanceInProgressException e) {

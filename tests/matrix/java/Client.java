@@ -8,11 +8,21 @@ import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.stream.Collectors;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
+import org.apache.kafka.clients.consumer.RangeAssignor;
+import org.apache.kafka.clients.consumer.RoundRobinAssignor;
+import org.apache.kafka.clients.consumer.StickyAssignor;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 /** What the Java clients share: the line protocol of ../README.md, and their settings. */
 abstract class Client {
+    private static final Map<String, Class<?>> ASSIGNORS = Map.of(
+        "range", RangeAssignor.class,
+        "roundrobin", RoundRobinAssignor.class,
+        "sticky", StickyAssignor.class,
+        "cooperative-sticky", CooperativeStickyAssignor.class);
+
     private final String bootstrap;
     private final Map<String, AutoCloseable> members = new HashMap<>();
 
@@ -97,6 +107,10 @@ abstract class Client {
         settings.put("value.deserializer", StringDeserializer.class);
         settings.put("group.id", group);
         settings.put("auto.offset.reset", "earliest");
+        if (mode.contains(":")) {
+            chooseAssignor(settings, mode.split(":"));
+            return settings;
+        }
         settings.put("enable.auto.commit", false);
         if (mode.equals("consumer")) {
             settings.put("group.protocol", "consumer");
@@ -104,5 +118,18 @@ abstract class Client {
             settings.put("isolation.level", "read_committed");
         }
         return settings;
+    }
+
+    /** The parts are a protocol, an assignor, and for a static member its instance id. */
+    private static void chooseAssignor(Map<String, Object> settings, String[] parts) {
+        if (parts[0].equals("consumer")) {
+            settings.put("group.protocol", "consumer");
+            settings.put("group.remote.assignor", parts[1]);
+        } else {
+            settings.put("partition.assignment.strategy", ASSIGNORS.get(parts[1]).getName());
+        }
+        if (parts.length > 2) {
+            settings.put("group.instance.id", parts[2]);
+        }
     }
 }
