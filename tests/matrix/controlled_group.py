@@ -81,7 +81,7 @@ class ControlledGroup:
         self.deliver()
         self.join(self.members[1])
         eventually("the group", self.shares, ("Stable", [2, 2]))
-        assignor = self.groups("describe")["assignor"]
+        assignor = str(self.groups("describe")["assignor"])
         expect("the assignor", assignor.lower().removesuffix("assigner"), self.mode.assignor)
         self.deliver()
 
