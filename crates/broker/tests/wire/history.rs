@@ -1,5 +1,6 @@
 //! The history of a group lasts as long as the group, and costs a rebalance no sync.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
@@ -9,6 +10,7 @@ use clattering_broker::{ActionOptions, ResetTarget};
 use clattering_coordinator::Scope;
 use clattering_log::Operation;
 use clattering_protocol::messages::*;
+use clattering_records::{Offset, Record};
 use clattering_test_support::requests::*;
 use clattering_test_support::{Connection, eventually};
 
@@ -56,6 +58,26 @@ fn stored_entries(connection: &mut Connection) -> usize {
 
 pub fn await_stored(connection: &mut Connection, entries: usize) {
     eventually("the history's records", || (stored_entries(connection) == entries).then_some(()));
+}
+
+/// Waits until each group's history has a record, so that its write cannot disturb a test.
+pub fn await_first_records(broker: &TestBroker) {
+    let control = broker.control();
+    let is_stored = |group: &String| {
+        let mut is_found = false;
+        for index in 0..control.group_coordinator_count() {
+            let visit = |record: Record| {
+                let key = record.key.unwrap();
+                is_found |= key.starts_with(&HISTORY) && key[4..key.len() - 2] == *group.as_bytes();
+                ControlFlow::Continue(())
+            };
+            control.read(OFFSETS, index, Offset(0), visit).unwrap();
+        }
+        is_found
+    };
+    let mut groups = control.group_ids();
+    groups.retain(|it| !control.group_history(it).rebalances.is_empty());
+    eventually("the history's records", || groups.iter().all(is_stored).then_some(()));
 }
 
 fn leave(connection: &mut Connection, member: &str) {

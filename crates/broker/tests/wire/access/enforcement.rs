@@ -38,6 +38,7 @@ fn every_version_is_refused_and_writes_nothing() {
     let target = Target::create(&mut connection, "x");
     let everything = [Topic("*"), Group("*"), TransactionalId("*"), Cluster];
     create(&mut connection, everything.map(|it| denial(All, it)));
+    crate::history::await_first_records(&broker);
     let (report, writes) = std::sync::mpsc::channel();
     broker.disk.set_hook(move |operation, path| {
         if operation == clattering_log::Operation::Write {
