@@ -37,6 +37,16 @@ fn fetches<'a>(
     })
 }
 
+/// Without a commit, the owner may have begun anywhere. Another client's fetch does not say where.
+pub(super) fn is_position_known(
+    context: &Context<'_>,
+    (key, it): Entry<'_>,
+    owner: &MemberIdentity,
+) -> bool {
+    let mut starts = context.progress.get(key).into_iter().flat_map(|it| &it.read_starts);
+    it.commit.is_some() || starts.any(|start| start.offset == position(it) && is_by(start, owner))
+}
+
 /// Returns true if the group has committed a record of this partition that was written after `time`.
 /// A member that merely works through what it fetched earlier has not.
 pub(super) fn has_read_newer(context: &Context<'_>, entry: Entry<'_>, time: Timestamp) -> bool {

@@ -150,7 +150,10 @@ fn explain(context: &Context<'_>, stall: &Stall<'_>, all: &[Stall<'_>]) -> Findi
     if !overtaking.is_empty() {
         let others = words::partitions(overtaking);
         let facts = format!("{facts} That member goes on to commit newer records of {others}.");
-        return blocking(context, stall.entry, &facts);
+        return match evidence::is_position_known(context, stall.entry, stall.owner) {
+            true => blocking(context, stall.entry, &facts),
+            false => stuck(context, stall.entry, &facts),
+        };
     }
     let others = all.iter().filter(|it| it.owner == stall.owner && it.entry.0 != stall.entry.0);
     let others: Vec<_> = others.collect();
@@ -216,11 +219,7 @@ fn stuck(context: &Context<'_>, entry @ (key, it): Entry<'_>, facts: &str) -> Fi
 
 fn blocking(context: &Context<'_>, entry @ (key, it): Entry<'_>, facts: &str) -> Finding {
     let (topic, partition) = key;
-    // Without a commit, a consumer may have begun anywhere.
-    let starts = context.progress.get(key).into_iter().flat_map(|it| &it.read_starts);
-    let is_known =
-        it.commit.is_some() || starts.into_iter().any(|start| start.offset == position(it));
-    let Some(offset) = context.records.next(key, position(it)).filter(|_| is_known) else {
+    let Some(offset) = context.records.next(key, position(it)) else {
         return stuck(context, entry, facts);
     };
     let parked = format!("{}.parked", &topic[..topic.len().min(MAX_TOPIC_NAME_BYTES - 7)]);

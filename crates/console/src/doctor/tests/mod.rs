@@ -140,6 +140,19 @@ fn a_new_group_is_stuck_on_its_first_record_only_if_it_has_fetched_one() {
     );
 }
 
+#[test]
+fn another_clients_fetch_does_not_show_where_a_group_without_a_commit_stands() {
+    for (start, expected) in [(0, "blocking-record"), (40, "stuck-partition")] {
+        let case = Case::new(60, &["app"]).partition(Some(0), |_| 50, |_| 0);
+        let mut case = case.partition(Some(0), |it| it * 10, |it| it * 10);
+        case.state(0).commit = None;
+        case.fetch(0, "app", 1, false);
+        case.log(0).read_starts[0].offset.0 = start;
+        case.fetch(0, "stranger", 2, false);
+        assert_eq!(kinds(case), [expected]);
+    }
+}
+
 fn slow(now: i64) -> Case {
     Case::new(now, &["app"]).partition(Some(0), |it| it * 100, |it| it * 20)
 }
