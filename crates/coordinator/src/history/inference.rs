@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clattering_metadata::Image;
 
@@ -89,9 +88,4 @@ pub(super) fn apply_client_reason(cause: &mut Cause, stable: &StableGroup) {
     if let Some(known) = known.filter(|_| says_so && cause.kind == CauseKind::Left) {
         cause.kind = CauseKind::PollOverrun(known.poll_interval);
     }
-}
-
-/// Marks a leave as a possible poll timeout. A member that unsubscribes looks just the same.
-pub(super) fn mark_poll_timeout(cause: &mut Cause, interval: Duration) {
-    cause.kind = CauseKind::LeftConnected(interval);
 }

@@ -301,9 +301,9 @@ impl History {
         self.groups.get(group)?.stable.poll_interval_at_risk(now, member_id)
     }
 
-    /// Marks a member's leave as a poll timeout, and returns the new cause. The caller has seen the
-    /// member stay connected after leaving, so it was not closed.
-    pub fn infer_poll_timeout(
+    /// Notes that a member stayed connected after it left, and returns the new cause. Such a member
+    /// has either unsubscribed or not polled for `interval`.
+    pub fn mark_left_connected(
         &mut self,
         group: &GroupId,
         member_id: &StrBytes,
@@ -318,7 +318,7 @@ impl History {
             member.as_ref().is_some_and(|member| is_its_leave(member, kind))
         });
         let rebalance = rebalance.filter(|it| it.event.cause.reason.is_none())?;
-        inference::mark_poll_timeout(&mut rebalance.event.cause, interval);
+        rebalance.event.cause.kind = CauseKind::LeftConnected(interval);
         let (id, cause) = (rebalance.id, rebalance.event.cause.clone());
         if let Some(departure) =
             past.departures.iter_mut().rfind(|it| is_its_leave(&it.member, &it.kind))

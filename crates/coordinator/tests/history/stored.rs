@@ -135,7 +135,7 @@ fn a_cause_that_is_inferred_later_is_stored_again() {
     play(&mut history, event, 0);
     let mut log = Log::of(&mut history);
     let cause =
-        history.infer_poll_timeout(&group(0), &identity(1).member_id, Duration::from_secs(9));
+        history.mark_left_connected(&group(0), &identity(1).member_id, Duration::from_secs(9));
     log.save(&mut history);
     let (past, kind) = (log.load().of(&group(0)), cause.unwrap().kind);
     assert_ne!(kind, CauseKind::Left);

@@ -53,7 +53,7 @@ impl Groups {
         let groups = self.clone();
         self.env.tasks.spawn_background(async move {
             closing.run_until_cancelled(tokio::time::sleep(CLOSING_TIME)).await?;
-            let cause = groups.history().infer_poll_timeout(&group, &member_id, interval)?;
+            let cause = groups.history().mark_left_connected(&group, &member_id, interval)?;
             groups.coordinators.driver.shared.history_changed.notify_one();
             tracing::info!(
                 "group {}: {cause}, and stayed connected: it unsubscribed, or did not poll for {} ms",
