@@ -155,8 +155,11 @@ impl Control {
     /// Describes a group. Of a topic that the viewer may not describe, it shows only the name that
     /// members have given.
     pub fn group(&self, id: &str) -> Option<GroupReport> {
-        let view =
+        let mut view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
+        if let Some(pause) = &mut view.pause {
+            pause.retain_topics(|name| self.may(Describe, Resource::Topic(name)));
+        }
         let topics = self.services.catalog.topics();
         let subscribed: BTreeSet<_> = view.members.iter().flat_map(|it| it.topics.iter()).collect();
         let names: BTreeSet<_> =

@@ -47,6 +47,11 @@ impl Pause {
         self.by_default && self.topics.is_empty()
     }
 
+    /// Forgets the names of the other topics, for a viewer who may not see them.
+    pub fn retain_topics(&mut self, is_visible: impl Fn(&str) -> bool) {
+        self.topics.retain(|name, _| is_visible(name));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         !self.by_default && self.topics.is_empty()
     }
@@ -92,6 +97,9 @@ impl Pause {
 
 impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str("topics that are not listed here");
+        }
         if self.by_default {
             f.write_str("the whole group")?;
             f.write_str(if self.topics.is_empty() { "" } else { " except " })?;

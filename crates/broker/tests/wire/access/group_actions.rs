@@ -65,3 +65,19 @@ fn a_copy_needs_write_on_its_topic_and_create_if_that_is_missing() {
     assert_eq!(refusals(&scope, &[(Create, Topic("parked"))]), [None; 4]);
     assert_eq!(refusals(&scope, &[(Create, Topic("parked")), (Create, Cluster)]), only_skip);
 }
+
+#[test]
+fn a_pause_does_not_name_a_topic_that_the_viewer_may_not_describe() {
+    let broker = guarded_broker("");
+    let mut connection = broker.connect();
+    connection.commit("g", "t", 0);
+    let (scope, options) = (first_partition(), ActionOptions::default());
+    broker.block_on(broker.control().pause_group("g", &scope, &options)).unwrap();
+    let security = HttpSecurity::new(&TestBroker::settings(&[]), None).unwrap();
+    let client = HttpClient::without_tls([127, 0, 0, 1].into());
+    let control = broker.block_on(broker.control().visit(&security, &client, None)).unwrap();
+    let shown = || control.group("g").unwrap().view.pause.unwrap().to_string();
+    assert!(shown().contains("topic \"t\""), "{}", shown());
+    create(&mut connection, [denial(All, Topic("t"))]);
+    assert_eq!(shown(), "topics that are not listed here");
+}
