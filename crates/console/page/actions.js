@@ -13,6 +13,7 @@ import { count, el, number, paged, paint, post, shown, table } from "./dom.js";
  * @typedef {object} Report
  * @property {Change[]} partitions
  * @property {Member[]} evicted
+ * @property {{ topic: string, partition: number }[]} from_earliest
  * @property {{ offset: number, key_text: string | null, value_text: string | null }} [record]
  * @property {{ topic: string, partition: number | null, offset: number | null } | null} [copy]
  */
@@ -201,7 +202,7 @@ function drawPreview(route, { partitions, record, copy }) {
 }
 
 /** @param {Route} route @param {Report} report */
-function outcome(route, { partitions, evicted, record, copy }) {
+function outcome(route, { partitions, evicted, from_earliest, record, copy }) {
   const what = record
     ? `offset ${record.offset} of ${partitions[0].topic}-${partitions[0].partition}`
     : count(partitions.length, "partition");
@@ -209,6 +210,8 @@ function outcome(route, { partitions, evicted, record, copy }) {
     `${ACTIONS[route].done} ${what}.`,
     copy && `Its copy is at offset ${copy.offset} of ${copy.topic}-${copy.partition}.`,
     evicted.length > 0 && `Evicted ${labels(evicted)}.`,
+    from_earliest.length > 0 &&
+      `The group will read ${from_earliest.map((it) => `${it.topic}-${it.partition}`).join(", ")} from the earliest offset, because it had no commit there and its position was unknown.`,
   ];
   return sentences.filter(Boolean).join(" ");
 }

@@ -33,7 +33,7 @@ impl PeerRequestHandler {
 
     /// Answers once this node has applied as much of the metadata log as the sender had.
     async fn respond(&self, request: &[u8]) -> Bytes {
-        let Services { env, catalog, peers, transactions, .. } = &*self.0.services;
+        let Services { env, catalog, peers, groups, transactions, .. } = &*self.0.services;
         let Ok((seen, request)) = postcard::from_bytes::<(i64, PeerRequest)>(request) else {
             return reply::<()>(Err(ErrorCode::UnsupportedVersion));
         };
@@ -64,7 +64,7 @@ impl PeerRequestHandler {
                 let missing = transactions.add_partitions(&id, producer, partitions, verify_only);
                 reply(missing.await.map(to_wire))
             }
-
+            PeerRequest::Starts { readers, span } => reply(Ok(groups.starts_of(&readers, span))),
             PeerRequest::Relay { viewer, body } => {
                 let viewer = viewer.map(|(principal, host, allows_if_no_acl)| {
                     Arc::new(AclSubject { principal: principal.into(), host, allows_if_no_acl })

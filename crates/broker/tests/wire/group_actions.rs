@@ -9,7 +9,11 @@ use clattering_broker::{
     ActionError, ActionOptions, ActionReport, ControlError, NewRecord, ResetTarget, Scope, Skip,
 };
 use clattering_log::Operation;
+use clattering_protocol::PAUSE_TAG;
 use clattering_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
+use clattering_protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, ListGroupsRequest,
+};
 use clattering_records::{Header, Offset, Record, Timestamp};
 use clattering_test_support::requests::*;
 use clattering_test_support::{Connection, eventually};
@@ -239,6 +243,25 @@ fn a_move_waits_for_a_transaction_with_offsets_or_overrides_it() {
 }
 
 #[test]
+fn only_a_request_with_the_pause_tag_gets_a_tag_back() {
+    let (broker, mut connection) = broker_with_records();
+    let mut member = Member::join(&broker);
+    member.give_up_during(4, || pause(&broker, &ActionOptions::default())).unwrap();
+    for (tag, expected) in [(PAUSE_TAG + 1, 0), (PAUSE_TAG, 1)] {
+        let (ids, empty) = (|| vec![GroupId(text("g"))], Bytes::new);
+        let list = ListGroupsRequest::default().with_unknown_tagged_field(tag, empty());
+        let classic = DescribeGroupsRequest::default().with_unknown_tagged_field(tag, empty());
+        let new = ConsumerGroupDescribeRequest::default().with_unknown_tagged_field(tag, empty());
+        let counts = [
+            connection.call(5, &list).groups[0].unknown_tagged_fields.len(),
+            connection.call(5, &classic.with_groups(ids())).groups[0].unknown_tagged_fields.len(),
+            connection.call(1, &new.with_group_ids(ids())).groups[0].unknown_tagged_fields.len(),
+        ];
+        assert_eq!(counts, [expected; 3]);
+    }
+}
+
+#[test]
 fn a_classic_assignment_keeps_its_version_and_user_data() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
@@ -272,6 +295,62 @@ fn a_skip_steps_over_one_real_record_and_no_other_than_expected() {
     member.await_partitions(&[0, 1]);
     assert_eq!(offsets(member.give_up_during(3, || skip(&broker, Some(3), None))), (Some(3), 4));
     assert_eq!(skip(&broker, None, None).unwrap_err(), ActionError::NothingToSkip(("t".into(), 0)));
+}
+
+#[test]
+fn a_skip_crosses_a_compaction_gap_and_steps_over_the_record_after_it() {
+    let settings = [("log.initial.task.delay.ms", "0"), ("log.cleaner.backoff.ms", "10")];
+    let broker = TestBroker::start_with(&settings);
+    let mut connection = broker.connect();
+    connection.configure(TOPIC, "t", "cleanup.policy", "compact");
+    connection.configure(TOPIC, "t", "internal.segment.bytes", "100");
+    connection.configure(TOPIC, "t", "min.cleanable.dirty.ratio", "0");
+    for value in ["a", "b", "c", "d"] {
+        connection.append("t", 0, &[value]);
+    }
+    eventually("compaction", || (connection.read("t", 0) == ["c", "d"]).then_some(()));
+    connection.commit("g", "t", 0);
+    let other = ActionError::OtherRecord { expected: Offset(0), found: Offset(2) };
+    assert_eq!(skip(&broker, Some(0), None).unwrap_err(), other);
+    assert_eq!(offsets(skip(&broker, Some(2), Some("parked"))), (Some(0), 3));
+    assert_eq!(read_all(&broker, "parked")[0].value.as_deref(), Some(&b"c"[..]));
+}
+
+#[test]
+fn a_pause_commits_where_the_owner_began_or_else_the_earliest_offset() {
+    const EARLIEST: i64 = -2;
+    const LATEST: i64 = -1;
+    for (asked, start) in [(&[LATEST][..], 10), (&[EARLIEST, LATEST], 2), (&[], 2)] {
+        let (broker, mut connection) = broker_with_records();
+        let mut member = Member::join(&broker);
+        for time in asked {
+            member.connection.call(6, &list_offsets("t", *time));
+        }
+        connection.append("t", 0, &["later"]);
+        connection.call(1, &delete_records("t", 2));
+        let report = std::thread::scope(|threads| {
+            let action = threads.spawn(|| pause(&broker, &ActionOptions::default()));
+            member.await_partitions(&[1]);
+            member.beat();
+            action.join().unwrap().unwrap()
+        });
+        assert_eq!(connection.committed("g", "t"), start, "{asked:?}");
+        assert_eq!(report.from_earliest.len(), usize::from(asked.is_empty()), "{asked:?}");
+    }
+}
+
+#[test]
+fn an_action_that_times_out_still_commits_where_the_owner_began() {
+    let (broker, mut connection) = broker_with_records();
+    let mut member = Member::join(&broker);
+    member.connection.call(6, &list_offsets("t", -1));
+    connection.append("t", 0, &["later"]);
+    let preview = Skip { topic: "t".into(), ..Skip::default() };
+    let dry_run = ActionOptions { dry_run: true, ..impatient() };
+    let preview = broker.block_on(broker.control().skip_record("g", &preview, &dry_run));
+    assert_eq!((offsets(preview), connection.committed("g", "t")), ((Some(10), 11), -1));
+    reset(&broker, ResetTarget::Earliest, &impatient()).unwrap_err();
+    assert_eq!(connection.committed("g", "t"), 10);
 }
 
 #[test]

@@ -66,6 +66,9 @@ pub struct ActionReport {
     pub partitions: Vec<PartitionChange>,
     /// The ids of the members that were evicted.
     pub evicted: Vec<String>,
+    /// The group will read these partitions from the earliest offset, because it had no commit there
+    /// and its position was unknown.
+    pub from_earliest: Vec<(String, i32)>,
     /// The record that a skip steps over.
     pub skipped: Option<Record>,
     /// The partition and the offset of that record's copy.
@@ -227,6 +230,7 @@ impl ActionReport {
         let skipped = report.skipped.zip(partitions.first());
         Self {
             evicted: report.evicted.iter().map(|it| it.member_id.to_string()).collect(),
+            from_earliest: report.from_earliest.iter().map(|it| (it.0.to_string(), it.1)).collect(),
             skipped: skipped.map(|(it, source)| Record::new(source.partition, it.record)),
             copy: copy.map(|(partition, offset)| (partition, offset.0)),
             partitions,

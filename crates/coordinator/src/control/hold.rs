@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use clattering_records::{LeaderEpoch, Timestamp};
+use clattering_metadata::Topic;
+use clattering_records::{LeaderEpoch, Offset, Timestamp};
 
-use super::{ControlError, GroupControl, requested, stored_actor};
+use super::{ControlError, GroupControl, PartitionChange, requested, stored_actor};
 use crate::common::partition::wire_name;
 use crate::group::withholding::Hold;
 use crate::offsets::committed_offset;
 use crate::record::{CommittedOffset, OffsetKey, Record};
-use crate::{Action, ActionKind, CauseKind, HoldId, OffsetMove, Pause, Scope};
+use crate::{Action, ActionKind, CauseKind, HoldId, NamedPartition, OffsetMove, Pause, Scope};
 
 impl GroupControl<'_> {
     /// Takes `scope` from the members. The caller must end the hold, with
@@ -75,18 +76,7 @@ impl GroupControl<'_> {
             if committed_offset(self.context, &self.id, topic, *index) != *from {
                 return Ok(false);
             }
-            let key =
-                OffsetKey { group_id: self.id.clone(), topic: wire_name(topic), partition: *index };
-            let moved = CommittedOffset {
-                offset: *to,
-                leader_epoch: LeaderEpoch::NONE,
-                metadata: Default::default(),
-                commit_timestamp: action.at,
-                expire_timestamp: Timestamp::NONE,
-                topic_id: topic.id,
-                is_moved: true,
-            };
-            records.push(Record::Offset(key, Some(moved)));
+            records.push(self.offset_record(topic, *index, *to, true));
         }
         records.into_iter().for_each(|record| self.context.write(record));
         self.context.holds.remove(&self.id);
@@ -94,5 +84,38 @@ impl GroupControl<'_> {
         self.context.report_action(Action { moves: moves.to_vec(), copied_to, ..action });
         self.reassign(cause);
         Ok(true)
+    }
+
+    /// Commits the `old_offset` of each partition that has no commit, not even in an open
+    /// transaction. Returns those partitions.
+    pub fn commit_starts(&mut self, starts: &[PartitionChange]) -> Vec<NamedPartition> {
+        let (image, mut committed) = (self.image, Vec::new());
+        for PartitionChange { topic: name, partition: index, old_offset, .. } in starts {
+            if let Some(start) = old_offset
+                && let Some(topic) = image.topic(name).filter(|it| it.has_partition(*index))
+                && committed_offset(self.context, &self.id, topic, *index).is_none()
+                && !self.context.store().pending().contains(&self.id, &wire_name(topic), *index)
+            {
+                let record = self.offset_record(topic, *index, *start, false);
+                self.context.write(record);
+                committed.push((name.clone(), *index));
+            }
+        }
+        committed
+    }
+
+    fn offset_record(&self, topic: &Topic, index: i32, offset: Offset, is_moved: bool) -> Record {
+        let key =
+            OffsetKey { group_id: self.id.clone(), topic: wire_name(topic), partition: index };
+        let value = CommittedOffset {
+            offset,
+            leader_epoch: LeaderEpoch::NONE,
+            metadata: Default::default(),
+            commit_timestamp: self.context.wall_time(),
+            expire_timestamp: Timestamp::NONE,
+            topic_id: topic.id,
+            is_moved,
+        };
+        Record::Offset(key, Some(value))
     }
 }

@@ -50,3 +50,19 @@ fn a_cluster_finds_the_coordinator_after_a_fail_over() {
     cluster.apply(GroupAction::resume("g")).unwrap();
     expect_again(&member, &[8, 9]);
 }
+
+#[test]
+fn a_member_with_no_commit_misses_nothing_that_arrives_during_a_pause() {
+    let cluster = Broker::builder().topic("t", 3).start_cluster(3).unwrap();
+    let producer = Producer::at(cluster.bootstrap(), &[]);
+    (0..3).for_each(|index| producer.fill("t", index, 0..2));
+    // This restores librdkafka's default, which the builder has changed.
+    let builder = Member::builder(cluster.bootstrap(), "g").set("auto.offset.reset", "latest");
+    let member = builder.set("enable.partition.eof", "true").subscribe(&["t"]);
+    wait_for("the end of each partition", || member.errors().len(), 3);
+
+    assert_eq!(cluster.apply(GroupAction::pause("g")).unwrap().from_earliest, []);
+    (0..3).for_each(|index| producer.fill("t", index, 2..3));
+    cluster.apply(GroupAction::resume("g")).unwrap();
+    assert_eq!(Vec::from_iter(member.wait_for_records(3).iter().map(|it| it.offset)), [2; 3]);
+}

@@ -29,6 +29,7 @@ impl<'a> Hold<'a> {
         options: &ActionOptions,
     ) -> Result<Self, ActionError> {
         control.require_new_format().await?;
+        control.commit_known_starts(group).await?;
         let id = control.inspect_group(group, |it| it.hold(scope, &options.actor, kind))?;
         Ok(Self { control, group, scope, id })
     }

@@ -8,11 +8,13 @@ mod error;
 mod hold;
 mod reset;
 mod skip;
+mod starts;
 
 use std::time::Duration;
 
 use clattering_coordinator::{
-    ControlError, GroupControl, HoldId, MemberIdentity, PartitionChange, Response, Scope,
+    ControlError, GroupControl, HoldId, MemberIdentity, NamedPartition, PartitionChange, Response,
+    Scope,
 };
 use clattering_metadata::Operation::{Describe, Read};
 use clattering_metadata::{Refusal, Resource};
@@ -58,6 +60,9 @@ pub struct ActionReport {
     pub partitions: Vec<PartitionChange>,
     pub evicted: Vec<MemberIdentity>,
     pub skipped: Option<SkippedRecord>,
+    /// These partitions had no commit, and their owners' positions were unknown. They now have their
+    /// first offset as the commit.
+    pub from_earliest: Vec<NamedPartition>,
 }
 
 impl Control {
@@ -72,10 +77,17 @@ impl Control {
         let mut report = ActionReport { partitions, ..ActionReport::default() };
         if !options.dry_run {
             self.require_new_format().await?;
+            self.commit_known_starts(group).await?;
             self.change_group(group, |it| it.pause(scope, &options.actor)).await?;
-            report.evicted = self.wait_for_members(group, scope, None, options).await?;
+            let outcome = self.wait_for_members(group, scope, None, options).await;
+            // A pause stays in force after a timeout, so it needs these commits then too.
+            report.from_earliest =
+                self.commit_other_starts(group, report.partitions.clone()).await?;
+            report.evicted = outcome?;
             // This waits until the members' last commits and assignments are durable.
-            let after = self.change_group(group, |it| it.partitions(scope)).await?;
+            let mut after = self.change_group(group, |it| it.partitions(scope)).await?;
+            // The group may have subscribed to another topic meanwhile.
+            after.retain(|it| self.may(Describe, Resource::Topic(&it.topic)));
             report.partitions = with_owners(after, &report.partitions);
         }
         Ok(report)
@@ -94,6 +106,7 @@ impl Control {
             Ok(())
         })?;
         if !options.dry_run {
+            self.commit_known_starts(group).await?;
             self.change_group(group, |it| it.resume(scope, &options.actor)).await?;
         }
         Ok(ActionReport { partitions, ..ActionReport::default() })

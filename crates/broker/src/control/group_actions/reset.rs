@@ -31,9 +31,10 @@ impl Control {
         target: ResetTarget,
         options: &ActionOptions,
     ) -> Result<ActionReport, ActionError> {
-        let before = self.permitted_partitions(group, scope)?;
+        let mut before = self.permitted_partitions(group, scope)?;
         let mut report = ActionReport::default();
         if options.dry_run {
+            self.assume_starts(group, &mut before).await;
             report.partitions = self.plan_reset(before, scope, target).await?;
             return Ok(report);
         }
@@ -41,6 +42,12 @@ impl Control {
         for _ in 0..MAX_TRIES {
             let partitions = hold.partitions(options, &mut report.evicted).await?;
             let changes = self.plan_reset(partitions, scope, target).await?;
+            let is_left_alone = |it: &&PartitionChange| {
+                let key = (&it.topic, it.partition);
+                changes.binary_search_by_key(&key, |it| (&it.topic, it.partition)).is_err()
+            };
+            let left_alone = before.iter().filter(is_left_alone).cloned().collect();
+            report.from_earliest.extend(self.commit_other_starts(group, left_alone).await?);
             if hold.move_offsets(&changes, None).await? {
                 report.partitions = with_owners(changes, &before);
                 return Ok(report);

@@ -34,8 +34,9 @@ pub struct SkippedRecord {
 }
 
 impl Control {
-    /// Moves the group past the first record at or after its commit, or past the partition's first
-    /// record if it has no commit. Markers and aborted records do not count.
+    /// Moves the group past the first record at or after its commit. Without a commit, it counts
+    /// from where the owner began, or else from the partition's start. Markers and aborted records do
+    /// not count.
     pub async fn skip_record(
         &self,
         group: &str,
@@ -43,7 +44,9 @@ impl Control {
         options: &ActionOptions,
     ) -> Result<ActionReport, ActionError> {
         let scope = Scope::from_iter([(&skip.topic, vec![skip.partition])]);
-        let before = only(self.permitted_partitions(group, &scope)?)?;
+        let mut before = self.permitted_partitions(group, &scope)?;
+        self.assume_starts(group, &mut before).await;
+        let before = only(before)?;
         let copy_to = skip.copy_to.as_deref();
         copy_to.map_or(Ok(()), |name| self.check_copy_topic(name, &skip.topic))?;
         // A skip that must fail does not disturb the members. But if the group is still before the
@@ -152,5 +155,5 @@ fn check_offset(record: &Record, expected: Option<Offset>) -> Result<(), ActionE
 
 fn report(change: PartitionChange, skipped: SkippedRecord) -> ActionReport {
     let change = PartitionChange { new_offset: Some(skipped.record.offset + 1), ..change };
-    ActionReport { partitions: vec![change], evicted: Vec::new(), skipped: Some(skipped) }
+    ActionReport { partitions: vec![change], skipped: Some(skipped), ..ActionReport::default() }
 }

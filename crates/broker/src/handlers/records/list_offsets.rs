@@ -42,11 +42,21 @@ impl Api for ListOffsetsRequest {
         let topics = call.topics();
         let mut response = ListOffsetsResponse::default();
         for topic in request.topics {
-            response
-                .topics
-                .push(answer_topic(&topics, topic, call.version, request.isolation_level).await);
+            let answer = answer_topic(&topics, topic, call.version, request.isolation_level).await;
+            note_answer(&call, &topics, &answer);
+            response.topics.push(answer);
         }
         response
+    }
+}
+
+/// Remembers where a consumer without a commit begins, in case its group is paused.
+fn note_answer(call: &Call<'_>, topics: &Topics, answer: &ListOffsetsTopicResponse) {
+    let Some(topic) = topics.named(&answer.name) else { return };
+    let (now, client) = (call.env.clock.monotonic(), (&*call.client_id, call.client.peer.ip()));
+    for it in answer.partitions.iter().filter(|it| it.offset >= 0) {
+        let key = (topic.metadata.id, it.partition_index);
+        call.services.groups.listed_offsets.note(now, key, client, Offset(it.offset));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The group coordinators of this node, and what the broker notes about their members.
 
+mod listed_offsets;
 mod member_connections;
 mod progress;
 mod read_starts;
@@ -15,9 +16,11 @@ use std::time::Duration;
 use clattering_coordinator::{Caller, History, ProducerIdAndEpoch, Request, Response, Ticket};
 use clattering_log::TransactionGuard;
 use clattering_protocol::{ErrorCode, StrBytes};
-use clattering_records::Marker;
+use clattering_records::{Marker, Timestamp, TopicId};
 use parking_lot::MutexGuard;
+use uuid::Uuid;
 
+use self::listed_offsets::ListedOffsets;
 pub use self::member_connections::DisconnectedMember;
 use self::member_connections::MemberConnections;
 pub(crate) use self::member_connections::MemberKey;
@@ -33,6 +36,7 @@ use super::coordinator_driver::{
     Coordinator, CoordinatorLimits, Coordinators, PendingReply, StateMachine,
 };
 use super::peers::Peers;
+use super::peers::messages::{Reader, ReaderStart};
 use crate::runtime::Environment;
 use crate::storage::{Catalog, rejection_code};
 
@@ -44,6 +48,7 @@ pub(crate) struct Groups {
     pub member_connections: MemberConnections,
     pub progress: RecentProgress,
     pub read_starts: Arc<ReadStarts>,
+    pub listed_offsets: ListedOffsets,
 }
 
 pub(crate) type CoordinatorRef = Arc<Coordinator<GroupStateMachine>>;
@@ -64,11 +69,30 @@ impl Groups {
             member_connections: MemberConnections::default(),
             progress: RecentProgress::default(),
             read_starts: Arc::default(),
+            listed_offsets: ListedOffsets::default(),
         }
     }
 
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {
         self.coordinators.driver.shared.history.lock()
+    }
+
+    /// Says where this node has seen each reader begin, within the last `span` or else at any time.
+    pub(crate) fn starts_of(&self, readers: &[Reader], span: Option<Duration>) -> Vec<ReaderStart> {
+        let now = self.env.clock.monotonic();
+        let since = span.map_or(i64::MIN, |it| now.0.saturating_sub(it.as_millis() as i64));
+        let start = |Reader { topic, index, client_id, host }: &Reader| {
+            let key = (TopicId(Uuid::from_u128(*topic)), *index);
+            let listed = self.listed_offsets.lowest(Timestamp(since), key, (client_id, *host));
+            let fetches = self.read_starts.of(key).into_iter().filter(|it| {
+                it.at.0 >= since && it.client_id.as_str() == client_id && it.host == *host
+            });
+            ReaderStart {
+                listed: listed.map(|it| it.0),
+                fetched: fetches.map(|it| it.offset.0).min(),
+            }
+        };
+        readers.iter().map(start).collect()
     }
 
     /// Catches up with the catalog. Calls must not overlap, and they block while coordinators load.

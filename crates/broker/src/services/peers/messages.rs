@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_coordinator::PartitionSet;
@@ -43,6 +44,24 @@ pub(crate) enum PeerRequest {
     Format,
     /// Gives the high watermark of a partition that the node leads.
     LogEnd { topic: String, index: i32 },
+    /// Gives a [`ReaderStart`] for each reader, from the last `span` or else from any time.
+    Starts { readers: Vec<Reader>, span: Option<Duration> },
+}
+
+/// This is a client that reads one partition.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Reader {
+    pub topic: u128,
+    pub index: i32,
+    pub client_id: String,
+    pub host: IpAddr,
+}
+
+/// These are the lowest offsets that ListOffsets has given to a reader, and that it has fetched.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReaderStart {
+    pub listed: Option<i64>,
+    pub fetched: Option<i64>,
 }
 
 impl PeerRequest {

@@ -122,6 +122,7 @@ impl Peers {
             PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),
             PeerRequest::WriteMarker { .. }
             | PeerRequest::AddPartitions { .. }
+            | PeerRequest::Starts { .. }
             | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),
         }
     }

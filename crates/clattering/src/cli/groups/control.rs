@@ -121,7 +121,7 @@ fn pause_or_resume(
         let table = table(&rows.collect(), &["topic", "partition", "owner"]);
         format!("{table}\nNothing was changed. Without --dry-run, this would {route} {what}.\n")
     } else {
-        format!("{}{done} {what}.\n", evictions(&json))
+        format!("{}{done} {what}.\n", side_effects(&json))
     };
     Ok(Report { json, text })
 }
@@ -152,7 +152,7 @@ pub fn skip(server: &Server, args: &SkipArgs) -> anyhow::Result<Report> {
         (false, None) => format!("This would skip the record.\n{ADD_EXECUTE}"),
     };
     let table = table(&row, &["topic", "partition", "offset", "key", "value"]);
-    let text = format!("{table}\n{}{verdict}\n", evictions(&json));
+    let text = format!("{table}\n{}{verdict}\n", side_effects(&json));
     Ok(Report { json, text })
 }
 
@@ -230,10 +230,19 @@ impl ControlArgs {
     }
 }
 
-/// Returns a line that names the members that an action has evicted, if there are any.
-pub fn evictions(reply: &Value) -> String {
+/// Returns the lines that say whom an action has evicted, and what it has committed for lack of a
+/// known position.
+pub fn side_effects(reply: &Value) -> String {
     let members = labels(&reply["evicted"]);
-    if members.is_empty() { members } else { format!("Evicted {members}.\n") }
+    let evicted = if members.is_empty() { members } else { format!("Evicted {members}.\n") };
+    let place = |it: &Value| format!("{}-{}", cell(&it["topic"]), it["partition"]);
+    match Vec::from_iter(each(&reply["from_earliest"]).map(place)).join(", ").as_str() {
+        "" => evicted,
+        places => format!(
+            "{evicted}The group will read {places} from the earliest offset, because it had no \
+             commit there and its position was unknown.\n"
+        ),
+    }
 }
 
 fn labels(members: &Value) -> String {

@@ -78,7 +78,7 @@ pub fn run(server: &Server, args: &ResetArgs) -> anyhow::Result<Report> {
     let text = format!(
         "{}\n{}{verdict}\n",
         table(&json["partitions"], &["topic", "partition", "old_offset", "new_offset"]),
-        control::evictions(&json)
+        control::side_effects(&json)
     );
     Ok(Report { json, text })
 }

@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use clattering_broker::{
     ActionError, ActionOptions, ActionReport, Control, ControlError, ResetTarget, Scope, Skip,
 };
+use clattering_coordinator::NamedPartition;
 use clattering_protocol::ErrorCode;
 use clattering_records::{Offset, Timestamp};
 use serde_json::{Value, json};
@@ -61,6 +62,8 @@ fn success(action: &Action, report: &ActionReport) -> Value {
         "evicted": Value::from_iter(report.evicted.iter().map(member)),
     });
     body["partitions"] = partitions.collect();
+    let named = |(topic, index): &NamedPartition| json!({ "topic": &**topic, "partition": index });
+    body["from_earliest"] = report.from_earliest.iter().map(named).collect();
     if let (Some(skipped), Request::Skip { copy_to, .. }) = (&report.skipped, &action.request) {
         let (partition, offset) = skipped.copy.map(|(index, offset)| (index, offset.0)).unzip();
         let copy = |topic| json!({ "topic": topic, "partition": partition, "offset": offset });
