@@ -15,7 +15,7 @@ import org.apache.kafka.common.TopicPartition;
 public class CommitOnRevocation {
     public static void main(String[] args) throws InterruptedException {
         var buffer = new ArrayDeque<ConsumerRecord<String, String>>();
-        try (var consumer = Common.newConsumer(false, args)) {
+        try (var consumer = Common.newConsumer(args)) {
             consumer.subscribe(List.of(Common.INPUT), new ConsumerRebalanceListener() {
                 public void onPartitionsAssigned(Collection<TopicPartition> partitions) {}
 

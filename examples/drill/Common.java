@@ -18,7 +18,7 @@ final class Common {
     /** SIGTERM sets this, and then waits for the main thread. */
     static volatile boolean stopping;
 
-    static KafkaConsumer<String, String> newConsumer(boolean autoCommit, String[] args) {
+    static KafkaConsumer<String, String> newConsumer(String[] args) {
         Thread main = Thread.currentThread();
         Runtime.getRuntime().addShutdownHook(new Thread(() -> {
             stopping = true;
@@ -32,7 +32,7 @@ final class Common {
             "bootstrap.servers", BOOTSTRAP,
             "group.id", "billing",
             "auto.offset.reset", "earliest",
-            "enable.auto.commit", autoCommit));
+            "enable.auto.commit", false));
         for (String argument : args) {
             String[] pair = argument.split("=", 2);
             settings.put(pair[0], pair[1]);

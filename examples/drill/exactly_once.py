@@ -6,7 +6,10 @@ from common import INPUT, MANUAL_COMMITS, OUTPUT, new_consumer, new_producer, st
 from confluent_kafka import TopicPartition
 
 consumer = new_consumer(MANUAL_COMMITS)
-producer = new_producer({"transactional.id": f"billing-{uuid.uuid4()}"})
+# With its default strategy, librdkafka 2.16 can hang once its only broker has restarted.
+producer = new_producer(
+    {"transactional.id": f"billing-{uuid.uuid4()}", "metadata.recovery.strategy": "none"}
+)
 producer.init_transactions()
 consumer.subscribe([INPUT])
 # Any error ends the program. Its successor starts from the last transaction that committed.

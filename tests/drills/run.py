@@ -24,6 +24,9 @@ PROTOCOLS = {
         "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
     ],
 }
+# A cooperative member keeps working during a rebalance, when its commits can fail. An example that
+# exits on such a failure starts the next rebalance, so its group never settles and no drill finishes.
+NOT_COOPERATIVE = ("eager", "KIP-848")
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,25 @@ class Case:
     cause: str | None = None
     flags: str = ""
     seeds: int = 3
-    protocols: tuple[str, ...] = tuple(PROTOCOLS)
+    protocols: tuple[str, ...] = NOT_COOPERATIVE
 
 
 CASES = [
-    Case("AtLeastOnce"),
+    Case("AtLeastOnce", protocols=tuple(PROTOCOLS)),
     Case("ExactlyOnce", flags=EXACTLY_ONCE),
     Case("CommitOnRevocation", "commit-on-revocation"),
     Case("OffsetsOutsideTransaction", "offsets-outside-transaction", EXACTLY_ONCE),
-    Case("at_least_once.py", seeds=20),
+    Case("at_least_once.py", seeds=20, protocols=tuple(PROTOCOLS)),
     Case("exactly_once.py", flags=EXACTLY_ONCE),
     Case("forward.py", flags=OUTPUT),
     Case("forward.py", "output-not-transactional", EXACTLY_ONCE),
-    Case("at_least_once.py auto.offset.reset=latest", "offset-reset-latest"),
+    Case(
+        "at_least_once.py auto.offset.reset=latest",
+        "offset-reset-latest",
+        protocols=tuple(PROTOCOLS),
+    ),
     Case("commit_first.py", "commit-before-processing"),
-    Case("worker_queue.py", "commit-ahead-of-workers"),
+    Case("worker_queue.py", "commit-ahead-of-workers", protocols=tuple(PROTOCOLS)),
     Case("no_flush.py", "output-not-flushed", OUTPUT),
     # This example calls assign, which only an eager member may do.
     Case("seek_to_end.py", "seek-on-assignment", protocols=("eager",)),

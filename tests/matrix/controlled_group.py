@@ -143,16 +143,17 @@ class ControlledGroup:
     def outlast_the_coordinator(self) -> None:
         """Moving past what was written in the pause makes any delivery of it fail a later check."""
         self.produce(PARTITIONS)
-        self.expect_no_rebalance(owned=0)
+        # KafkaJS rejoins when the coordinator fails over, and again when the killed node takes it back.
+        self.expect_no_rebalance(owned=0, extra_rounds=2)
         self.groups("reset-offsets", "--to-latest", "--live", "--execute")
         self.positions = list(self.ends)
         self.produce(PARTITIONS)
-        self.expect_no_rebalance(owned=0)
+        self.expect_no_rebalance(owned=0, extra_rounds=2)
         self.expect_caught_up([])
         self.groups("resume")
         self.deliver()
         self.rewind()
-        self.expect_no_rebalance(owned=len(PARTITIONS))
+        self.expect_no_rebalance(owned=len(PARTITIONS), extra_rounds=2)
         self.expect_caught_up(PARTITIONS)
 
     def join(self, member: str) -> None:
@@ -181,7 +182,7 @@ class ControlledGroup:
         rebalances = self.groups("why")["rebalances"]
         return max((rebalance["generation"] for rebalance in rebalances), default=0)
 
-    def expect_no_rebalance(self, owned: int) -> int:
+    def expect_no_rebalance(self, owned: int, extra_rounds: int = 1) -> int:
         """The group settles with so many partitions owned, and keeps the generation returned."""
 
         def summary() -> tuple[str, int, int]:
@@ -190,7 +191,7 @@ class ControlledGroup:
 
         settled = "Stable", len(self.members), owned
         # A cooperative member that has given up partitions asks for one more round.
-        for _ in range(2):
+        for _ in range(1 + extra_rounds):
             eventually("the state, members and owned partitions", summary, settled)
             generation = self.generation()
             time.sleep(OBSERVATION_S)

@@ -148,11 +148,18 @@ impl<'a> Director<'a> {
     fn finish(&mut self) -> Result<(), Halt> {
         self.say("waiting for the last records");
         self.workload.pace = Pace::Draining;
-        self.wait("the last records to be processed or committed", |it| {
+        let is_drained = |it: &Self| {
             it.workload.processed == it.workload.records.len()
                 || !it.workload.has_pending(&it.tracker.committed)
                     && it.now() > it.workload.last_processed + QUIET_TIME
-        })?;
+        };
+        // A slow application may take any time over its backlog, as long as it makes progress.
+        while !is_drained(self) {
+            let before = self.workload.processed;
+            self.wait("the last records to be processed or committed", |it| {
+                it.workload.processed > before || is_drained(it)
+            })?;
+        }
         // A copy that still holds records gets the chance to finish them as it shuts down.
         let is_done = self.workload.processed == self.workload.records.len();
         let state = if is_done { State::Killed } else { State::Leaving(self.now()) };
