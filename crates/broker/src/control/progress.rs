@@ -29,7 +29,7 @@ impl Control {
         let (log, key) = (&topic.partition(*index).ok()?.log, (topic.metadata.id, *index));
         let (groups, config) = (&self.services.groups, &topic.config);
         Some(ProgressReport {
-            samples: groups.progress.samples(&GroupId(group.to_owned().into()), key),
+            samples: groups.progress().samples(&GroupId(group.to_owned().into()), key),
             read_starts: groups.read_starts.of(key),
             quiet_for: log.readable_for(Offset(log.view().last_stable.0 - 1)),
             bytes: log.size_bytes(),

@@ -71,6 +71,9 @@ fn dump_log_decodes_each_kip_848_record_and_its_tombstone() {
         assert_says(&output, &[&key, content]);
         assert_says(&output, &[&key, "payload: <DELETE>"]);
     }
-    let undecoded = |line: &String| line.contains("Error") || line.contains("Unknown");
+    // The tool skips the records of the group's history, and says so.
+    let undecoded = |line: &String| {
+        line.contains("Error") || line.contains("Unknown") && !line.contains("record type 10010 ")
+    };
     assert!(!output.iter().any(undecoded), "{output:#?}");
 }

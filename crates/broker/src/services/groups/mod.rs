@@ -46,7 +46,6 @@ pub(crate) struct Groups {
     pub coordinators: Coordinators<GroupStateMachine>,
     pub recent_lookups: RecentLookups,
     pub member_connections: MemberConnections,
-    pub progress: RecentProgress,
     pub read_starts: Arc<ReadStarts>,
     pub listed_offsets: ListedOffsets,
 }
@@ -67,7 +66,6 @@ impl Groups {
             coordinators: Coordinators::new(env, catalog, limits, shared),
             recent_lookups: RecentLookups::default(),
             member_connections: MemberConnections::default(),
-            progress: RecentProgress::default(),
             read_starts: Arc::default(),
             listed_offsets: ListedOffsets::default(),
         }
@@ -75,6 +73,10 @@ impl Groups {
 
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {
         self.coordinators.driver.shared.history.lock()
+    }
+
+    pub(crate) fn progress(&self) -> &RecentProgress {
+        &self.coordinators.driver.shared.progress
     }
 
     /// Says where this node has seen each reader begin, within the last `span` or else at any time.
@@ -113,13 +115,14 @@ impl Groups {
         request: Request,
         guard: Option<TransactionGuard>,
     ) -> PendingReply<Response> {
-        if let Request::Commit(commit) | Request::CommitInTransaction(commit, _) = &request {
-            let topics = self.coordinators.driver.catalog.topics();
-            self.progress.note(self.env.clock.monotonic(), &topics, commit);
-        }
         coordinator.submit(|machine, now, image, ticket| {
             if let Err(error) = check_transaction(coordinator, &request, guard) {
                 return Some(request.error_response(caller.version, error));
+            }
+            if let Request::Commit(commit) | Request::CommitInTransaction(commit, _) = &request
+                && !machine.inner.is_unknown_group(&commit.group_id)
+            {
+                self.progress().note(now, &self.coordinators.driver.catalog.topics(), commit);
             }
             machine.inner.set_members_elsewhere(machine.members_elsewhere());
             if matches!(request, Request::ConsumerHeartbeat(_)) {

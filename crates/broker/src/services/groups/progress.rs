@@ -71,6 +71,12 @@ impl RecentProgress {
         }
     }
 
+    /// Forgets a group that has been deleted, or has moved to another node.
+    pub(crate) fn forget(&self, group: &GroupId) {
+        let mut groups = self.0.lock();
+        groups.partitions -= groups.by_id.remove(group).map_or(0, |it| it.len());
+    }
+
     pub(crate) fn samples(&self, group: &GroupId, key: (TopicId, i32)) -> Vec<ProgressSample> {
         let groups = self.0.lock();
         let series = groups.by_id.get(group).and_then(|it| it.get(&key));

@@ -45,7 +45,8 @@ impl Groups {
         let at_risk = self.history().poll_interval_at_risk(now, group, member_id);
         let Some(interval) = at_risk else { return };
         // A member whose commits were still moving was polling.
-        if self.progress.last_advance(group, member_id).is_some_and(|at| now - at < interval / 2) {
+        if self.progress().last_advance(group, member_id).is_some_and(|at| now - at < interval / 2)
+        {
             return;
         }
         let (group, member_id, closing) =

@@ -16,6 +16,7 @@ use clattering_records::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::progress::RecentProgress;
 use super::rebalances;
 use crate::services::coordinator_driver::{CoordinatorHandle, Driver, StateMachine, WriteStatus};
 use crate::services::peers::ClusterFormat;
@@ -28,13 +29,14 @@ pub(crate) struct SharedByGroups {
     pub history: Mutex<History>,
     /// Code that changes the history signals this, to have the change written.
     pub history_changed: Notify,
+    pub progress: RecentProgress,
     format: Arc<ClusterFormat>,
 }
 
 impl SharedByGroups {
     pub(super) fn new(format: Arc<ClusterFormat>) -> Self {
-        let (consumer_members, history, history_changed) = Default::default();
-        Self { consumer_members, history, history_changed, format }
+        let (consumer_members, history, history_changed, progress) = Default::default();
+        Self { consumer_members, history, history_changed, progress, format }
     }
 }
 
@@ -73,12 +75,14 @@ impl GroupStateMachine {
         records
     }
 
-    /// Adds the tombstones of a group's history to the records that delete the group.
+    /// Adds the tombstones of a group's history to the records that delete the group, and forgets its
+    /// progress.
     fn delete_history(&self, records: &mut Vec<EncodedRecord>) {
         let tombstones = records.iter().filter(|it| it.value.is_none());
         let groups: BTreeSet<_> = tombstones.filter_map(EncodedRecord::group_id).collect();
         for id in groups.iter().filter(|id| self.inner.is_unknown_group(id)) {
             records.extend(self.shared.history.lock().delete(id));
+            self.shared.progress.forget(id);
         }
     }
 }
@@ -143,7 +147,10 @@ impl StateMachine for GroupStateMachine {
     }
 
     fn unload(&mut self) {
-        self.inner.group_ids().for_each(|id| self.shared.history.lock().forget(id));
+        for id in self.inner.group_ids() {
+            self.shared.history.lock().forget(id);
+            self.shared.progress.forget(id);
+        }
         self.inner.unload();
         self.is_loaded = false;
     }
