@@ -11,14 +11,8 @@ COPY . .
 RUN cargo build --profile dist --locked --bin clattering
 
 FROM ${BASE_IMAGE}
-# The second is the usual KAFKA_LOG_DIRS. Testcontainers for Rust writes its script into the third.
-# Group 0 is for platforms that pick a user id of their own.
-RUN install -d -o 1000 -g 0 -m 775 /var/lib/clattering /var/lib/kafka/data /opt/kafka
-COPY docker/server.properties /etc/clattering/server.properties
-COPY docker/entrypoint /usr/local/bin/entrypoint
-COPY docker/kafka-run /etc/kafka/docker/run
-# A checkout's file modes depend on its system and umask.
-RUN chmod 644 /etc/clattering/server.properties && chmod 755 /usr/local/bin/entrypoint /etc/kafka/docker/run
+COPY docker /usr/src/clattering-image
+RUN bash /usr/src/clattering-image/install
 COPY --from=build /src/target/dist/clattering /usr/local/bin/clattering
 
 ENV CLATTERING_CONFIG=/etc/clattering/server.properties \

@@ -16,13 +16,21 @@ start_broker() {
 # client host|peer ADDRESS ARGUMENT...
 client() { "on_$1" timeout "$patience_seconds" kcat -q -b "$2" "${@:3}"; }
 
-# expect_service host|peer ADDRESS [ADVERTISED]: a producer and a group work from there.
+# expect_service host|peer ADDRESS [ADVERTISED [KCAT_OPTION...]]: a producer and a group work from there.
 expect_service() {
   local topic=topic-$RANDOM$RANDOM
-  expect "the address advertised at $2" "${3:-$2}" "$(client "$1" "$2" -L -J | jq -r '.brokers[].name')"
-  echo "through $2" | client "$1" "$2" -P -t "$topic" || fail "cannot produce through $2"
+  expect "the address advertised at $2" "${3:-$2}" "$(client "$1" "$2" "${@:4}" -L -J | jq -r '.brokers[].name')"
+  echo "through $2" | client "$1" "$2" "${@:4}" -P -t "$topic" || fail "cannot produce through $2"
   expect "the record read through $2" "through $2" \
-    "$(client "$1" "$2" -G "$topic" -X auto.offset.reset=earliest -c 1 "$topic")"
+    "$(client "$1" "$2" "${@:4}" -G "$topic" -X auto.offset.reset=earliest -c 1 "$topic")"
+}
+
+# Makes a key and a certificate for `localhost`, as $work/key.pem, cert.pem and server.pfx.
+need_certificate() {
+  [[ ! -f $work/server.pfx ]] || return 0
+  openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost -addext subjectAltName=DNS:localhost \
+    -addext basicConstraints=CA:FALSE -keyout "$work/key.pem" -out "$work/cert.pem" 2>/dev/null
+  openssl pkcs12 -export -inkey "$work/key.pem" -in "$work/cert.pem" -passout pass:storepass -out "$work/server.pfx"
 }
 
 expect_exit() {
@@ -91,9 +99,11 @@ ends_with() {
   has_printed "$2" "$3" || fail "nothing on $2 matches $3"
 }
 
+# keeps_data_where_told VARIABLE DIRECTORY
 keeps_data_where_told() {
-  start_broker --env "$1=/var/lib/kafka/data"
-  [[ -n $(ls "$rootfs/var/lib/kafka/data") ]] || fail "$1 had no effect"
+  start_broker --env "$1=$2"
+  echo jackdaw | client peer kafka:19092 -P -t birds
+  grep -rqF jackdaw "$rootfs$2" || fail "the record is not in $2"
 }
 
 refuses_security_settings() {
@@ -127,78 +137,8 @@ serves_environment() {
   is_healthy || fail "the health check fails: $(<"$work/health")"
 }
 
-# A Testcontainers module starts a shell that waits for a script. Once it knows the published port,
-# it writes that script, which sets the advertised listeners, and then it waits for a line of log.
-mapped_port=32768
-module_options=(
-  --publish "$mapped_port:9092"
-  --env CLUSTER_ID=4L6g3nShT-eMCtK--X86sw
-  --env 'KAFKA_PROCESS_ROLES=broker,controller'
-  --env KAFKA_CONTROLLER_LISTENER_NAMES=CONTROLLER
-  --env KAFKA_CONTROLLER_QUORUM_VOTERS=1@localhost:9094
-  --env KAFKA_INTER_BROKER_LISTENER_NAME=BROKER
-  --env KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR=1
-)
-java_and_dotnet_options=(
-  --env KAFKA_NODE_ID=1
-  --env KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS=1
-  --env KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR=1
-  --env KAFKA_TRANSACTION_STATE_LOG_MIN_ISR=1
-  --env KAFKA_LOG_FLUSH_INTERVAL_MESSAGES=9223372036854775807
-  --env KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS=0
-)
-module_protocols=KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=PLAINTEXT:PLAINTEXT,BROKER:PLAINTEXT,CONTROLLER:PLAINTEXT
-
-when_written() { echo "until [ -f $1 ]; do sleep 0.1; done; $2"; }
-
-# start_script INTERPRETER OTHER_LISTENERS COMMAND
-start_script() {
-  printf '#!%s\nexport KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://localhost:%s,%s\n%s\n' "$1" "$mapped_port" "$2" "$3"
-}
-
-expect_module_start() {
-  wait_until "\"$1\"" has_printed stdout "$1"
-  is_healthy || fail "the line came before the broker was ready"
-  expect_service host "localhost:$mapped_port"
-}
-
-# It keeps the image's entry point. TC-0 is what withListener("kafka:19092") adds.
-starts_under_testcontainers_java() {
-  local script=/tmp/testcontainers_start.sh
-  start_container "${module_options[@]}" "${java_and_dotnet_options[@]}" \
-    --env "$module_protocols,TC-0:PLAINTEXT" \
-    --env KAFKA_LISTENERS=CONTROLLER://0.0.0.0:9094,TC-0://kafka:19092,BROKER://0.0.0.0:9093,PLAINTEXT://0.0.0.0:9092 \
-    -- sh -c "$(when_written $script $script)"
-  start_script /bin/bash BROKER://kafka:9093,TC-0://kafka:19092 /etc/kafka/docker/run | copy_in $script
-  expect_module_start 'Transitioning from RECOVERY to RUNNING'
-  expect_service peer kafka:9093
-  expect_service peer kafka:19092
-}
-
-starts_under_testcontainers_dotnet() {
-  local script=/testcontainers.sh
-  start_container "${module_options[@]}" "${java_and_dotnet_options[@]}" --env "$module_protocols" \
-    --env KAFKA_BROKER_ID=1 --env KAFKA_LISTENERS=PLAINTEXT://:9092,BROKER://:9093,CONTROLLER://:9094 \
-    --entrypoint /bin/sh -- -c "$(when_written $script $script)"
-  start_script /bin/bash "BROKER://$container_ip:9093," 'exec /etc/kafka/docker/run' | copy_in $script
-  expect_module_start 'Transitioning from RECOVERY to RUNNING'
-  expect_service peer "$container_ip:9093"
-}
-
-# It writes the script from inside, as the image's user.
-starts_under_testcontainers_rust() {
-  local script=/opt/kafka/testcontainers_start.sh
-  start_container "${module_options[@]}" --env "$module_protocols" --env KAFKA_BROKER_ID=1 \
-    --env KAFKA_LISTENERS=PLAINTEXT://0.0.0.0:9092,BROKER://0.0.0.0:9093,CONTROLLER://0.0.0.0:9094 \
-    --env KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://localhost:9092,BROKER://localhost:9092 \
-    --entrypoint bash -- -c "$(when_written $script "chmod 755 $script && $script")"
-  wait_until "the container" has_started
-  start_script '/usr/bin/env bash' BROKER://localhost:9093 /etc/kafka/docker/run |
-    in_container sh -c "cat >$script.part && mv $script.part $script"
-  expect_module_start 'Kafka Server started'
-}
-
 check() {
+  [[ $* =~ $only ]] || return 0
   echo "check: $*"
   "$@"
   remove_container
@@ -219,15 +159,17 @@ run_checks() {
   check ends_with 1 stderr 'cannot reach HTTP' health
   check ends_with 2 stderr '^Usage: clattering' helth
   check ends_with 7 stdout '^a b$' sh -c 'echo "a b"; exit 7'
-  check keeps_data_where_told KAFKA_LOG_DIRS
-  check keeps_data_where_told KAFKA_LOG_DIR
+  check keeps_data_where_told KAFKA_LOG_DIR /var/lib/kafka/data
+  for file in /var/lib/kafka{,/data,/logs} /tmp/{kraft-combined-logs,logs} /bitnami/kafka{,/data} /kafka/kafka-logs-1; do
+    check keeps_data_where_told KAFKA_LOG_DIRS "$file"
+  done
   check refuses_security_settings
   check stops_at_sigterm_under_kafkas_command
-  check starts_under_testcontainers_java
-  check starts_under_testcontainers_dotnet
-  check starts_under_testcontainers_rust
+  check_testcontainers
+  check_tools
   for file in "$root"/tests/environments/*.env; do
     check serves_environment "${file##*/}"
   done
+  ((passed > 0)) || die "no check matches $only"
   echo "all $passed checks passed"
 }

@@ -38,6 +38,8 @@ set_up_engine() {
   mount -t tmpfs tmpfs /run/netns
   printf '127.0.0.1 localhost\n%s kafka\n' "$container_ip" >"$work/hosts"
   mount --bind "$work/hosts" /etc/hosts
+  # Only this namespace gets the name. Start scripts look it up to find the container's address.
+  hostname kafka
   ip netns add container
   ip netns add peer
   ip -netns container link set lo up
@@ -126,9 +128,9 @@ in_container() {
     --setuid "${user%:*}" --setgid "${user#*:}" -- "$@"
 }
 
-# copy_in PATH: writes standard input to a program that belongs to root, as `docker cp` does.
+# copy_in PATH [MODE]: writes standard input to a file that belongs to root, as `docker cp` does.
 copy_in() {
-  install -m 755 /dev/stdin "$rootfs$1.part"
+  install -D -m "${2:-755}" /dev/stdin "$rootfs$1.part"
   mv "$rootfs$1.part" "$rootfs$1"
 }
 
