@@ -1,0 +1,5 @@
+"""Makes `python -m clattering` the `clattering` command."""
+
+from ._binary import main
+
+main()
