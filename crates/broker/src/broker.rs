@@ -56,7 +56,7 @@ impl Options {
     pub fn on_disk(settings: Settings, fs: DiskFs, data_dir: PathBuf) -> Self {
         Self {
             settings,
-            fs: Arc::new(fs),
+            fs: fs.into_fs(),
             data_dir,
             cluster_id: None,
             cluster: None,

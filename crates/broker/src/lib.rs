@@ -34,7 +34,7 @@ pub use control::{
     PartitionReport, ProgressReport, Relay, ResetTarget, Skip, SkippedRecord, TopicReport,
 };
 pub use handlers::APIS;
-pub use network::{BindError, Listeners, listen_on_host, reachable};
+pub use network::{BindError, Listeners, listen_on_host, reachable, reusable_socket};
 pub use runtime::Clock;
 pub use services::faults::{
     Activity, Decision, ErrorName, FaultError, FaultSpec, FaultStatus, Faults, Observation,

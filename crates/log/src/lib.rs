@@ -35,9 +35,9 @@ pub use check::{Finding, Remedy, Report, check};
 pub use data_dir::{DataDir, DataDirError, FORMAT_VERSION, Identity, Mode};
 pub use error::{During, ReadError, Rejection, StorageError, WriteError};
 pub use fs::checksummed_file::{append_checksum, verify_checksum};
-pub use fs::{DiskFs, File, Fs, read_whole, replace_durably};
+pub use fs::{DiskFs, File, Fs, NoDurableStorage, read_whole, replace_durably};
 #[cfg(feature = "testing")]
-pub use fs::{MemoryFs, Operation};
+pub use fs::{MemoryFs, Operation, TemporaryFs};
 pub use partition::cleanup::compaction::Compaction;
 pub use partition::cleanup::retention::Retention;
 pub use partition::read::by_timestamp::TimestampMatch;

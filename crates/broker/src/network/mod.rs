@@ -11,4 +11,4 @@ mod send_queue;
 pub(crate) use self::listener::serve_local;
 pub use self::listener::{BindError, Listeners};
 pub(crate) use self::peer_requests::PeerRequestHandler;
-pub use self::ports::{listen_on_host, reachable};
+pub use self::ports::{listen_on_host, reachable, reusable_socket};

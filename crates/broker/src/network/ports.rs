@@ -3,6 +3,7 @@
 //! A restart needs `SO_REUSEADDR` while the old connections are in TIME_WAIT. On macOS and the BSDs,
 //! that option also lets `127.0.0.1:9092` be bound beside another program's `*:9092`, and the other way
 //! round. So on those systems a connection is tried first, and a port that accepts it counts as in use.
+//! Windows allows that overlap without the option, and is probed in the same way.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
@@ -41,12 +42,20 @@ pub async fn listen_on_host(host: &str, port: u16) -> io::Result<TcpListener> {
 
 /// An IPv6 address that `is_one_of_several` leaves IPv4 to the others.
 pub(crate) fn listen(address: SocketAddr, is_one_of_several: bool) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    if address.is_ipv6() && is_one_of_several {
-        set_ipv6_v6only(&socket, true)?;
+    let socket = reusable_socket(address)?;
+    if address.is_ipv6() {
+        // Systems differ in their default.
+        set_ipv6_v6only(&socket, is_one_of_several)?;
     }
     listen_with(socket, address, KERNEL_ALLOWS_OVERLAP)
+}
+
+/// Returns a socket that can be bound to `address` while old connections are in TIME_WAIT.
+pub fn reusable_socket(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Windows needs no option for that. There it would let the socket take a port that is in use.
+    socket.set_reuseaddr(cfg!(unix))?;
+    Ok(socket)
 }
 
 fn listen_with(socket: TcpSocket, address: SocketAddr, probes: bool) -> io::Result<TcpListener> {
@@ -69,7 +78,7 @@ fn is_served(address: SocketAddr) -> bool {
     is_local && TcpStream::connect_timeout(&address, PROBE_TIMEOUT).is_ok()
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

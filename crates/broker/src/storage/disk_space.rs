@@ -36,7 +36,14 @@ impl FreeSpaceCheck {
 }
 
 /// Returns the size of the volume that holds `dir`, and the bytes that it has left. This call blocks.
+#[cfg(unix)]
 pub(crate) fn measure_volume(dir: &Path) -> Option<[u64; 2]> {
     let volume = rustix::fs::statvfs(dir).ok()?;
     Some([volume.f_blocks, volume.f_bavail].map(|blocks| blocks.saturating_mul(volume.f_frsize)))
+}
+
+/// Windows has no data directories.
+#[cfg(windows)]
+pub(crate) fn measure_volume(_dir: &Path) -> Option<[u64; 2]> {
+    None
 }

@@ -1,7 +1,6 @@
 //! `clattering check`: verifies a stopped broker's data directory, and repairs it if asked to.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
@@ -29,7 +28,7 @@ pub struct CheckArgs {
 
 pub fn run(args: CheckArgs) -> anyhow::Result<()> {
     let dir =
-        DataDir::open_existing(Arc::new(DiskFs::DURABLE), &args.alone.unwrap_or(args.data_dir))?;
+        DataDir::open_existing(DiskFs::durable()?.into_fs(), &args.alone.unwrap_or(args.data_dir))?;
     let is_replica = dir.mode() == Mode::Cluster;
     ensure!(
         !(is_replica && args.repair),

@@ -5,11 +5,13 @@ mod check;
 mod cluster;
 mod consume;
 mod demo;
+#[cfg_attr(windows, path = "drill/unsupported.rs")]
 mod drill;
 mod groups;
 mod http;
 mod https;
 mod output;
+mod platform;
 mod produce;
 mod serve;
 mod serve_args;
@@ -94,6 +96,7 @@ pub fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) if error.is::<groups::ProblemsFound>() => PROBLEMS_FOUND.into(),
+        #[cfg(unix)]
         Err(error) if error.is::<drill::BrokenPromise>() => PROBLEMS_FOUND.into(),
         Err(error) => {
             // If standard error is closed, only the exit code reports the failure.

@@ -8,9 +8,10 @@ use anyhow::Context;
 use clap::Args;
 use clattering_protocol::{Printable, is_hidden};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
 use tabwriter::TabWriter;
+
+use super::platform;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -28,14 +29,9 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     }
 }
 
-/// Notices a closed pipe while there is nothing to print. Linux reports that as an error. macOS reports
-/// it as a hang-up, and only if some event is asked for.
+/// Notices a closed pipe while there is nothing to print.
 pub fn check_pipe() -> anyhow::Result<()> {
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
-    let is_polled = poll(&mut watched, Some(&Default::default())).is_ok();
-    let is_closed = watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
-    anyhow::ensure!(!(is_polled && is_closed), ClosedPipe);
+    anyhow::ensure!(!platform::is_stdout_closed(), ClosedPipe);
     Ok(())
 }
 

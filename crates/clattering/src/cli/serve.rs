@@ -10,14 +10,13 @@ use clattering_cluster::PeerOptions;
 use clattering_console::{Access, AllowedHosts, Console, answer_peer};
 use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::{Address, Settings, ignored_warning};
-use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::http::{self, Http, Scheme};
+use super::platform;
 use super::serve_args::{Configuration, ServeArgs};
 use crate::cluster_node;
 
@@ -48,7 +47,7 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
         configuration.peers = configuration.settings.described_peers()?;
     }
     configuration.settings.check_peers(&configuration.peers)?;
-    raise_open_file_limit();
+    platform::raise_open_file_limit();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
     runtime.context("cannot start threads")?.block_on(serve(args, configuration))
@@ -56,12 +55,11 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
 
 async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<()> {
     let Configuration { settings, cluster_id, peers, ignored } = configuration;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let fs = if args.ephemeral { DiskFs::NEVER_SYNCED } else { DiskFs::durable()? };
+    let stop_signal = platform::stop_signal()?;
     let mut told_to_stop = std::pin::pin!(async {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = stop_signal => {}
             () = end_of_input(), if args.supervised => {}
         }
     });
@@ -89,11 +87,11 @@ async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<
 
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("clattering-"));
     let scratch = scratch.transpose().context("cannot make a temporary directory")?;
-    let (fs, data_dir) = match &scratch {
-        Some(scratch) => (DiskFs::NEVER_SYNCED, scratch.path().to_owned()),
-        None => (DiskFs::DURABLE, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into())),
+    let data_dir = match &scratch {
+        Some(scratch) => scratch.path().to_owned(),
+        None => settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into()),
     };
-    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let descriptors = platform::open_file_limit().unwrap_or(u64::MAX);
     let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize;
     // Connections get the descriptors first. Once they have plenty, the rest go mostly to
     // partitions, which are more numerous.
@@ -189,15 +187,4 @@ fn http_access(
     let others = own.into_iter().map(|it| &it.host).chain(listed).map(String::as_str);
     let hosts = Arc::new(AllowedHosts::new(settings, others));
     Ok(Access { broker, allows_faults: args.faults, security, hosts })
-}
-
-/// Raises the limit as far as the system allows, as the JVM does. If that fails, the broker works
-/// within the lower limit.
-fn raise_open_file_limit() {
-    let mut limit = getrlimit(Resource::Nofile);
-    // macOS refuses more than this where the hard limit is unlimited.
-    limit.current = limit.current.max(limit.maximum.or(Some(10_240)));
-    if let Err(cause) = setrlimit(Resource::Nofile, limit) {
-        tracing::debug!("cannot raise the limit on open files: {cause}");
-    }
 }

@@ -219,8 +219,8 @@ impl Broker {
 
 /// Reserves a port. If that fails, the restart still works unless something else takes the port.
 fn placeholder(address: &SocketAddr) -> Option<TcpSocket> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.ok()?;
-    socket.set_reuseaddr(true).and_then(|()| socket.bind(*address)).ok().map(|()| socket)
+    let socket = clattering_broker::reusable_socket(*address).ok()?;
+    socket.bind(*address).ok().map(|()| socket)
 }
 
 impl Drop for Broker {

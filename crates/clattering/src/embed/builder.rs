@@ -46,7 +46,8 @@ impl Builder {
     }
 
     /// Keeps the data in this directory, syncs it, and leaves it in place. By default the data is
-    /// in a temporary directory that is never synced and is removed with the broker.
+    /// in a temporary directory that is never synced and is removed with the broker. On Windows
+    /// only the default works.
     pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(path.into());
         self
@@ -84,7 +85,9 @@ impl Builder {
             tracing::warn!("{warning}");
         }
         let (scratch, options) = match self.data_dir.or(settings.log_dir.clone()) {
-            Some(path) => (None, Options::on_disk(settings, DiskFs::DURABLE, path)),
+            Some(path) => {
+                (None, Options::on_disk(settings, DiskFs::durable().map_err(Error::setup)?, path))
+            }
             None => {
                 let scratch = TempDir::with_prefix("clattering-").map_err(Error::setup)?;
                 let path = scratch.path().to_owned();

@@ -8,16 +8,22 @@ mod disk;
 #[cfg(feature = "testing")]
 mod memory;
 mod parallel;
+#[cfg(any(windows, feature = "testing"))]
+mod temporary;
+#[cfg(unix)]
+mod unix;
 
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
 use std::path::Path;
 
-pub use disk::DiskFs;
+pub use disk::{DiskFs, NoDurableStorage};
 #[cfg(feature = "testing")]
 pub use memory::{MemoryFs, Operation};
 pub(crate) use parallel::{for_each, try_all, try_all_on};
+use rustix::fd::BorrowedFd;
+#[cfg(any(windows, feature = "testing"))]
+pub use temporary::TemporaryFs;
 
 use crate::StorageError;
 use crate::error::During;

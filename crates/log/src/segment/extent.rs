@@ -2,8 +2,9 @@
 
 use std::io;
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+
+use rustix::fd::BorrowedFd;
 
 use crate::segment::file_cache::{Pin, SegmentFile};
 

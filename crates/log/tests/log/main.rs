@@ -15,5 +15,6 @@ mod reads;
 mod recovery;
 mod retention;
 mod rig;
+mod temporary_fs;
 mod transactions;
 mod writes;

@@ -11,14 +11,15 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, ensure};
+use clattering_log::DiskFs;
 use clattering_metadata::Address;
-use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cli::args::stop_flag;
 use crate::cli::http::{self, Http, Scheme};
 use crate::cli::serve_args::ServeArgs;
 
 const DEFAULT_DATA_DIR: &str = "clattering-cluster";
+const TEMP_DIR_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };
 /// The pause is long enough for a user to watch the other nodes take over.
 const RESTART_PAUSE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(50);
@@ -35,6 +36,9 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
         args.peers.is_empty() && args.node_id.is_none(),
         "a local cluster chooses --node-id and --peers itself"
     );
+    if !args.ephemeral {
+        DiskFs::durable()?;
+    }
     let settings = args.configuration()?.settings;
     ensure!(settings.listeners.len() == 1, "each node of a local cluster has one listener");
     let scratch =
@@ -71,7 +75,7 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
             None => command.args(["--http", "127.0.0.1:0"]),
         };
         match &scratch {
-            Some(scratch) => command.arg("--ephemeral").env("TMPDIR", scratch.path()),
+            Some(scratch) => command.arg("--ephemeral").env(TEMP_DIR_VARIABLE, scratch.path()),
             None => command.arg("--data-dir").arg(root.join(format!("node-{id}"))),
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -80,8 +84,8 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
     drop(held);
     let outcome = supervise(&mut nodes, &*stop_flag()?);
     let mut running = Vec::from_iter(nodes.into_iter().filter_map(|node| node.child.ok()));
-    // These calls fail only for a process that has exited already.
-    running.iter().for_each(|child| _ = kill_process(Pid::from_child(child), Signal::TERM));
+    // A supervised node stops when its standard input closes.
+    running.iter_mut().for_each(|child| child.stdin = None);
     running.iter_mut().for_each(|child| _ = child.wait());
     outcome
 }

@@ -3,7 +3,6 @@
 mod local;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{ArgMatches, Args, Subcommand};
 use clattering_cluster::MAX_NODES;
@@ -80,7 +79,7 @@ pub fn run(
             print(format!("Removed node {id}.\n"))
         }
         Some(Action::Seed { data_dir }) => {
-            let id = clattering_cluster::seed(Arc::new(DiskFs::DURABLE), &data_dir)?;
+            let id = clattering_cluster::seed(DiskFs::durable()?.into_fs(), &data_dir)?;
             print(format!(
                 "Start it with --node-id {id} and --peers, and the other nodes with no data.\n"
             ))

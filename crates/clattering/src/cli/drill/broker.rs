@@ -100,8 +100,7 @@ impl DrillBroker {
         }
         // These sockets refuse clients, and keep other programs from taking the ports.
         let placeholders = self.addresses.iter().map(|address| {
-            let socket = tokio::net::TcpSocket::new_v4()?;
-            socket.set_reuseaddr(true)?;
+            let socket = clattering_broker::reusable_socket(*address)?;
             socket.bind(*address).map(|()| socket)
         });
         let placeholders = Result::<Vec<_>, _>::from_iter(placeholders)?;
