@@ -1,0 +1,3 @@
+module clattering
+
+go 1.21
