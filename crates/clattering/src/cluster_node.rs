@@ -1,6 +1,7 @@
 //! Puts a broker and a node of a cluster together. Neither of their crates depends on the other.
 
 use std::io;
+use std::sync::Arc;
 
 use clattering_broker::{Broker, Listeners, Options, listen_on_host, peer_tls};
 use clattering_cluster::{NodeOptions, PeerOptions, PeerTls, StartingNode, Tcp};
@@ -20,10 +21,7 @@ pub async fn bind(
     peers: impl IntoIterator<Item = &Address>,
     settings: &PeerSettings,
 ) -> io::Result<Tcp> {
-    let load = |tls| {
-        let (acceptor, connector, certificate) = peer_tls(&tls)?;
-        PeerTls::new(acceptor, connector, &certificate, &own.host)
-    };
+    let load = |tls| peer_tls(&tls, &own.host).map(|it| Arc::new(it) as PeerTls);
     let tls = settings.tls.clone().map_err(io::Error::other)?.map(load).transpose()?;
     Ok(Tcp::new(listen_on_host(&own.host, own.port).await?, peers, tls))
 }

@@ -3,6 +3,7 @@
 mod cli;
 mod cluster_node;
 mod config_providers;
+mod images;
 
 use std::panic;
 use std::process::{self, ExitCode};

@@ -19,7 +19,7 @@ pub use client::partitions::{Offsets, Partition};
 pub use client::topics::{Replicas, Topic};
 pub use connection::Credentials;
 pub use connection::login::Login;
-pub use connection::tls::Tls;
+pub use connection::tls::{StoreFile, Tls};
 pub use consumer::membership::{Membership, Protocol};
 pub use consumer::{Consumer, PartitionRecords, Source};
 pub use error::{Error, Result};

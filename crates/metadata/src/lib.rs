@@ -40,7 +40,7 @@ pub use image::topic::{
 pub use image::users::Users;
 pub use refusal::Refusal;
 pub use settings::{
-    AuthorizerSettings, Environment, ListenerSettings, Mechanism, PeerSettings, Pem,
-    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, TlsSettings,
-    TopicConfig, ignored_warning,
+    AuthorizerSettings, Environment, KeySource, ListenerSettings, Mechanism, PeerSettings,
+    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, TlsPasswords,
+    TlsSettings, TopicConfig, ignored_warning, is_stray_property,
 };

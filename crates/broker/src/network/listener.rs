@@ -219,7 +219,7 @@ async fn serve_socket(
             .run_until_cancelled(timeout(LOGIN_TIME, tls.accept(socket)));
         match handshake.await.map(|outcome| outcome?) {
             Some(Ok((stream, certified))) => {
-                let client = client(certified, tls.host_name(&stream, reached));
+                let client = client(certified, tls.host_name(&stream, reached).as_deref());
                 let (reader, mut writer) = tokio::io::split(stream);
                 connection::serve(&services, &client, reader, &mut writer).await;
                 // Try once to send TLS's close_notify, which tells the client that the end is intended.

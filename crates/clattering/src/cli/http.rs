@@ -97,7 +97,7 @@ impl HttpArg {
             let (address, scheme) = http.endpoint()?;
             let tls = match (scheme, tls) {
                 (Some(Scheme::Http), _) => None,
-                (Some(Scheme::Https), None) => Some(Tls::new(None, None).context("TLS")?),
+                (Some(Scheme::Https), None) => Some(Tls::new(None, None, None).context("TLS")?),
                 (_, tls) => tls,
             };
             // In a container the variable holds an address such as 0.0.0.0, which no certificate

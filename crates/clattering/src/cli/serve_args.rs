@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{ArgMatches, Args};
 use clattering_broker::InitialTopic;
-use clattering_metadata::{Address, Environment, Settings};
+use clattering_metadata::{Address, Settings, is_stray_property};
 use java_properties::PropertiesIter;
 use tracing::level_filters::LevelFilter;
 
@@ -20,6 +20,7 @@ use super::args::ArgError;
 use super::http::{Http, parse_host};
 use super::users::{self, User};
 use crate::config_providers::{self, values_mut};
+use crate::images::ImageSetup;
 
 /// An item of a list. A blank item, such as one after a trailing separator, is `None`.
 type Item<T> = Option<T>;
@@ -142,7 +143,9 @@ impl ServeArgs {
         let variables = env::vars_os().filter(|_| self.kafka_env).map(|(name, value)| {
             (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
         });
-        let mut environment = Environment::new(variables)?;
+        let mut image = ImageSetup::new(variables, Path::new("/"))?;
+        let stray = file.extract_if(.., |(name, value)| is_stray_property(name, value));
+        let stray = Vec::from_iter(stray.map(|(name, _)| name));
         let flags: Vec<_> =
             self.set.iter().map(|it| parse_settings(it)).collect::<anyhow::Result<_>>()?;
         let ids = self
@@ -151,16 +154,21 @@ impl ServeArgs {
             .flat_map(|id| ["node.id", "broker.id"].map(|it| (it.into(), id.to_string())));
         let mut flags = Vec::from_iter(flags.into_iter().flatten().chain(ids));
         config_providers::resolve(
-            values_mut(&mut file).chain(environment.settings_mut()).chain(values_mut(&mut flags)),
+            values_mut(&mut file)
+                .chain(image.environment.settings_mut())
+                .chain(values_mut(&mut flags)),
         )?;
-        let mut settings = Settings::new(environment.over(file)?.into_iter().chain(flags))?;
+        let given = [image.environment.over(file)?, flags].concat();
+        let mut settings = Settings::new(given.iter().cloned())?;
         if let Some(address) = self.advertise.as_ref().filter(|address| !address.is_reachable()) {
             bail!("--advertise: no client can connect to {address}");
         }
         let first = &mut settings.listeners[0];
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
-        for User { name, password } in users::given(&self.user, self.user_file.as_deref())? {
+        let users = users::given(&self.user, self.user_file.as_deref())?;
+        image.add_users(&mut settings, &given, !users.is_empty())?;
+        for User { name, password } in users {
             settings.add_user(&name, &password);
         }
         let mut peers = BTreeMap::new();
@@ -169,7 +177,8 @@ impl ServeArgs {
             ensure!(peers.insert(id, address).is_none(), "--peers names node {id} twice");
         }
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
-        let ignored = [settings.ignored(), &environment.ignored].concat();
+        let ImageSetup { environment, .. } = image;
+        let ignored = [settings.ignored(), &stray, &environment.ignored].concat();
         Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, ignored })
     }
 

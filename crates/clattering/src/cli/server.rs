@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use clattering_client::{Client, Credentials, Login, Tls};
+use clattering_client::{Client, Credentials, Login, StoreFile, Tls};
 use clattering_protocol::scram::Scram;
 
 use super::output::warn;
@@ -46,13 +46,28 @@ pub struct Server {
     #[arg(long, global = true, env = "CLATTERING_TLS", value_parser = clap::builder::BoolishValueParser::new())]
     tls: bool,
 
-    /// Use TLS, and trust only the authorities in this PEM file
+    /// Use TLS, and trust only the authorities in this PEM, JKS or PKCS12 file
     #[arg(long, global = true, env = "CLATTERING_TLS_CA", value_name = "FILE")]
     tls_ca: Option<PathBuf>,
 
-    /// Use TLS, with the key and the certificate in this PEM file
+    /// Use TLS, with the key and the certificate in this PEM, JKS or PKCS12 file
     #[arg(long, global = true, env = "CLATTERING_TLS_IDENTITY", value_name = "FILE")]
     tls_identity: Option<PathBuf>,
+
+    /// The password of the store in --tls-ca
+    #[arg(long, global = true, env = "CLATTERING_TLS_CA_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    tls_ca_password: Option<String>,
+
+    /// The password of the store or the key in --tls-identity
+    #[arg(long, global = true, env = "CLATTERING_TLS_IDENTITY_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    tls_identity_password: Option<String>,
+
+    /// The password of the key in --tls-identity, if it differs from the store's
+    #[arg(long, global = true, env = "CLATTERING_TLS_KEY_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    tls_key_password: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -80,9 +95,16 @@ impl Server {
 
     /// Returns `None` unless a flag asks for TLS.
     pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
-        let (authorities, identity) = (self.tls_ca.as_deref(), self.tls_identity.as_deref());
+        let [authorities, identity] = [
+            (&self.tls_ca, &self.tls_ca_password),
+            (&self.tls_identity, &self.tls_identity_password),
+        ]
+        .map(|(path, password)| {
+            Some(StoreFile { path: path.as_deref()?, password: password.as_deref() })
+        });
         let has_tls = self.tls || authorities.or(identity).is_some();
-        has_tls.then(|| Tls::new(authorities, identity)).transpose().context("TLS")
+        let tls = || Tls::new(authorities, identity, self.tls_key_password.as_deref());
+        has_tls.then(tls).transpose().context("TLS")
     }
 
     /// Returns the first of the bootstrap servers, as `HOST:PORT`.

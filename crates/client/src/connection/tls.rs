@@ -6,8 +6,9 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use clattering_keystore::{self as keystore, Store, Trust, certified_key};
+use rustls::pki_types::ServerName;
+use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::{Error, Result};
@@ -15,27 +16,38 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Tls(Arc<ClientConfig>);
 
+/// This names a JKS store, a PKCS12 store or a PEM file.
+#[derive(Clone, Copy)]
+pub struct StoreFile<'a> {
+    pub path: &'a Path,
+    pub password: Option<&'a str>,
+}
+
 impl Tls {
     /// Trusts the certificates in `authorities`, or else the system's. `identity` holds this
-    /// client's key and certificates. Both are PEM files.
-    pub fn new(authorities: Option<&Path>, identity: Option<&Path>) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        let system = || Ok(rustls_native_certs::load_native_certs().certs);
-        roots.add_parsable_certificates(authorities.map_or_else(system, certificates)?);
-        #[allow(deprecated, reason = "the post-quantum provider takes minutes to build")]
-        let provider = rustls::crypto::ring::default_provider();
-        let builder = ClientConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions();
-        let builder = builder
-            .map_err(|cause| Error::Invalid(cause.to_string()))?
-            .with_root_certificates(roots);
-        let Some(path) = identity else { return Ok(Self(builder.with_no_client_auth().into())) };
-        let chain = certificates(path)?;
-        let key = PrivateKeyDer::from_pem_file(path)
-            .map_err(|_| fault(path, "it holds no unencrypted private key in PEM"))?;
-        Ok(Self(
-            builder.with_client_auth_cert(chain, key).map_err(|cause| fault(path, cause))?.into(),
-        ))
+    /// client's key and certificates. `key_password` is needed if it differs from that store's.
+    pub fn new(
+        authorities: Option<StoreFile>,
+        identity: Option<StoreFile>,
+        key_password: Option<&str>,
+    ) -> Result<Self> {
+        let builder = ClientConfig::builder_with_provider(keystore::provider().into())
+            .with_safe_default_protocol_versions()
+            .map_err(|cause| Error::Invalid(cause.to_string()))?;
+        let builder = if let Some(file) = authorities {
+            let trust = file.read(|store| Trust::new(store.certificates()?))?;
+            builder.dangerous().with_custom_certificate_verifier(trust)
+        } else {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            builder.with_root_certificates(roots)
+        };
+        let Some(file) = identity else { return Ok(Self(builder.with_no_client_auth().into())) };
+        let key = file.read(|store| {
+            let (key, chain) = store.key(key_password.or(file.password))?;
+            certified_key(key, chain)
+        })?;
+        Ok(Self(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))).into()))
     }
 
     /// The server's certificate must name the host of `address`, which is `HOST:PORT`.
@@ -54,10 +66,14 @@ impl Tls {
     }
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = std::fs::read(path).map_err(|cause| fault(path, cause))?;
-    let found = CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>().ok();
-    found.filter(|all| !all.is_empty()).ok_or_else(|| fault(path, "it holds no certificate in PEM"))
+impl StoreFile<'_> {
+    fn read<T>(
+        self,
+        take: impl FnOnce(Store) -> std::result::Result<T, keystore::Error>,
+    ) -> Result<T> {
+        let bytes = std::fs::read(self.path).map_err(|cause| fault(self.path, cause))?;
+        Store::read(&bytes, self.password).and_then(take).map_err(|cause| fault(self.path, cause))
+    }
 }
 
 fn fault(path: &Path, cause: impl Display) -> Error {

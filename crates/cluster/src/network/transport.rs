@@ -5,13 +5,12 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use clattering_keystore::names_host;
 use clattering_metadata::Address;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::rustls::client::verify_server_name;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::server::ParsedCertificate;
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -27,28 +26,9 @@ pub trait Transport: Send + Sync {
     -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>>;
 }
 
-/// The TLS with which a node both accepts and makes connections.
-#[derive(Clone)]
-pub struct PeerTls {
-    acceptor: TlsAcceptor,
-    connector: TlsConnector,
-}
-
-impl PeerTls {
-    /// Fails unless this node's `certificate` names its `host`. Otherwise every peer would refuse
-    /// this node, and it would wait for them for ever.
-    pub fn new(
-        acceptor: TlsAcceptor,
-        connector: TlsConnector,
-        certificate: &CertificateDer,
-        host: &str,
-    ) -> io::Result<Self> {
-        if !names_host(certificate, host) {
-            return Err(io::Error::other(format!("its certificate does not name {host}")));
-        }
-        Ok(Self { acceptor, connector })
-    }
-}
+/// Gives the TLS with which a node accepts and makes connections. It is called for each connection,
+/// because the certificate may have been renewed.
+pub type PeerTls = Arc<dyn Fn() -> BoxFuture<'static, (TlsAcceptor, TlsConnector)> + Send + Sync>;
 
 pub struct Tcp {
     listener: TcpListener,
@@ -84,7 +64,8 @@ impl Transport for Tcp {
         Box::pin(async move {
             let socket = TcpStream::connect((&**host, *port)).await?;
             socket.set_nodelay(true)?;
-            let Some(PeerTls { connector, .. }) = &self.tls else { return Ok(buffered(socket)) };
+            let Some(tls) = &self.tls else { return Ok(buffered(socket)) };
+            let (_, connector) = tls().await;
             let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
             Ok(Box::new(connector.connect(name, socket).await?) as Stream)
         })
@@ -98,7 +79,8 @@ impl Transport for Tcp {
             let peer_hosts = self.peer_hosts.clone();
             let setting_up = async move {
                 socket.set_nodelay(true)?;
-                let Some(PeerTls { acceptor, .. }) = tls else { return Ok(buffered(socket)) };
+                let Some(tls) = tls else { return Ok(buffered(socket)) };
+                let (acceptor, _) = tls().await;
                 let stream = acceptor.accept(socket).await?;
                 // The authority may also sign certificates for clients, which must not pass as nodes.
                 let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
@@ -111,11 +93,6 @@ impl Transport for Tcp {
             Ok((peer.ip().to_string(), Box::pin(setting_up) as _))
         })
     }
-}
-
-fn names_host(certificate: &CertificateDer, host: &str) -> bool {
-    let parsed = ParsedCertificate::try_from(certificate).ok().zip(ServerName::try_from(host).ok());
-    parsed.is_some_and(|(certificate, host)| verify_server_name(&certificate, &host).is_ok())
 }
 
 /// Adds a buffer, so that a small frame takes one read.

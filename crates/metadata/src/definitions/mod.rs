@@ -22,18 +22,23 @@ use security::{HARMLESS, SECURITY, SECURITY_UNSUPPORTED};
 pub use topic::TOPIC;
 pub use value::Value;
 
-/// Kafka knows these broker settings outside its own table, or knew them in version 3.
+/// Kafka knows these broker settings outside its own table, or knew them in an earlier version.
 const UNLISTED: &[&str] = &[
+    "advertised.host.name",
+    "advertised.port",
+    "auto.include.jmx.reporter",
     "broker.id.generation.enable",
     "control.plane.listener.name",
     "controlled.shutdown.max.retries",
     "controlled.shutdown.retry.backoff.ms",
-    "auto.include.jmx.reporter",
+    "controller.message.queue.size",
     "eligible.leader.replicas.enable",
     "group.coordinator.new.enable",
     "group.share.enable",
+    "host.name",
     "inter.broker.protocol.version",
     "leader.imbalance.per.broker.percentage",
+    "log.cleanup.interval.mins",
     "log.message.downconversion.enable",
     "log.message.format.version",
     "log.message.timestamp.difference.max.ms",
@@ -41,6 +46,10 @@ const UNLISTED: &[&str] = &[
     "metrics.jmx.exclude",
     "metrics.jmx.include",
     "offsets.commit.required.acks",
+    "port",
+    "quota.consumer.default",
+    "quota.producer.default",
+    "replica.lag.max.messages",
     "reserved.broker.max.id",
 ];
 

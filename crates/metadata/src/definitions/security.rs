@@ -4,14 +4,19 @@ use super::definition::*;
 
 /// These settings take effect. They are in the order of the manual.
 pub const SECURITY: &[Definition] = &[
-    string("ssl.keystore.location").dynamic().doc("A PEM file with the broker's unencrypted private key and its certificate chain."),
+    string("ssl.keystore.location").dynamic().doc("A JKS store, a PKCS12 store or a PEM file with the broker's private key and its certificate chain."),
+    password("ssl.keystore.password").dynamic().doc("The password of the key store."),
+    password("ssl.key.password").dynamic().doc("The password of the private key, if it differs from the key store's."),
     password("ssl.keystore.key").dynamic().doc("The private key as PEM text, instead of `ssl.keystore.location`."),
     password("ssl.keystore.certificate.chain").dynamic().doc("The certificate chain as PEM text, instead of `ssl.keystore.location`."),
-    string("ssl.keystore.type").or("PEM").dynamic().doc("Only `PEM` is supported. Kafka's default is `JKS`."),
+    string("ssl.keystore.certificate.chain.location").hidden().doc("Not in Kafka. A PEM file with the certificate chain, if `ssl.keystore.location` holds only the key."),
+    string("ssl.keystore.type").or("JKS").dynamic().doc("`JKS`, `PKCS12` or `PEM`. The broker reads all three, whichever this setting names."),
     string("ssl.client.auth").or("none").one_of(&["required", "requested", "none"]).dynamic().doc("Whether clients must (`required`) or may (`requested`) present a certificate. For a listener with SASL, it applies only if you give it under that listener's prefix."),
-    string("ssl.truststore.location").dynamic().doc("A PEM file with the certificate authorities that may sign clients' certificates."),
+    string("ssl.truststore.location").dynamic().doc("A JKS store, a PKCS12 store or a PEM file with the authorities that may sign clients' certificates."),
+    password("ssl.truststore.password").dynamic().doc("The password of the trust store."),
     password("ssl.truststore.certificates").dynamic().doc("The authorities' certificates as PEM text, instead of `ssl.truststore.location`."),
-    string("ssl.truststore.type").or("PEM").dynamic().doc("Only `PEM` is supported. Kafka's default is `JKS`."),
+    string("ssl.truststore.type").or("JKS").dynamic().doc("`JKS`, `PKCS12` or `PEM`. The broker reads all three, whichever this setting names."),
+    list("ssl.cipher.suites").or("").dynamic().doc("The cipher suites to offer, by Java's names. The default is all that the broker has: AES-GCM and ChaCha20, with ECDHE."),
     list("ssl.enabled.protocols").or("TLSv1.2,TLSv1.3").dynamic().doc("The versions of TLS to offer. The broker never offers a version before 1.2."),
     string("ssl.principal.mapping.rules").or("DEFAULT").doc("How a certificate's subject becomes a user's name, as in `RULE:^CN=([^,]*).*$/$1/L,DEFAULT`."),
     list("sasl.enabled.mechanisms").or("PLAIN,SCRAM-SHA-256,SCRAM-SHA-512").dynamic().doc("The SASL mechanisms to offer. The broker ignores any other than these three. Kafka's default is `GSSAPI`."),
@@ -37,7 +42,7 @@ pub const HARMLESS: &[&str] = &[
     "ssl.endpoint.identification.algorithm",
 ];
 
-/// These settings do not take effect. Each must keep its default, unless it is in `HARMLESS`.
+/// These settings do not take effect. Each must keep its default, unless it is safe to ignore.
 pub const SECURITY_UNSUPPORTED: &[Definition] = &[
     class("alter.config.policy.class.name"),
     class("create.topic.policy.class.name"),
@@ -101,17 +106,13 @@ pub const SECURITY_UNSUPPORTED: &[Definition] = &[
     string("security.providers"),
     boolean("ssl.allow.dn.changes").or("false"),
     boolean("ssl.allow.san.changes").or("false"),
-    list("ssl.cipher.suites").or("").dynamic(),
     string("ssl.endpoint.identification.algorithm").or("https").dynamic(),
     class("ssl.engine.factory.class").dynamic(),
-    password("ssl.key.password").dynamic(),
     string("ssl.keymanager.algorithm").or("SunX509").dynamic(),
-    password("ssl.keystore.password").dynamic(),
     string("ssl.protocol").or("TLSv1.3").dynamic(),
     string("ssl.provider").dynamic(),
     string("ssl.secure.random.implementation").dynamic(),
     string("ssl.trustmanager.algorithm").or("PKIX").dynamic(),
-    password("ssl.truststore.password").dynamic(),
     // Only Kafka 3 reads this setting.
     password("delegation.token.master.key").hidden(),
 ];

@@ -8,18 +8,13 @@
 use std::collections::BTreeMap;
 
 use super::listeners::{ADVERTISED, LISTENERS, PROTOCOL_MAP};
+use super::unsupported::looks_like_security;
 use super::{SettingError, StaticConfig, listeners};
 use crate::definitions;
 
 const CLUSTER_ID_VARIABLES: [&str; 3] =
     ["CLUSTER_ID", "KAFKA_CLUSTER_ID", "KAFKA_KRAFT_CLUSTER_ID"];
-const SECURITY_WORDS: &str = "acl acls auth authentication authorization authorizer certificate jaas \
-    kerberos keystore keytab oauth oauthbearer password passwords sasl scram security ssl tls truststore user users";
-/// These parts mark loggers and Kubernetes' service links, whose names may contain any word.
-const HARMLESS: [&str; 5] = ["log4j", "event.logger", "service.host", "service.port", ".port"];
 const CONTROLLER_NAMES: &str = "controller.listener.names";
-/// This JVM option names a file of users and passwords.
-const JAAS_OPTION: &str = "java.security.auth.login.config";
 
 /// This holds what the environment variables say.
 #[derive(Debug, Default)]
@@ -28,8 +23,8 @@ pub struct Environment {
     /// These variables are not settings.
     pub ignored: Vec<String>,
     settings: BTreeMap<String, String>,
-    /// Bitnami's image listens on 9092, whatever it advertises.
-    is_bitnami: bool,
+    /// A single listener binds this port, whatever it advertises. Bitnami's image uses 9092.
+    pub port: Option<u16>,
 }
 
 impl Environment {
@@ -56,7 +51,9 @@ impl Environment {
         if definitions::broker_or_listener_setting(&name).is_some()
             || definitions::is_unlisted(&name)
         {
-            self.is_bitnami |= variable.starts_with("KAFKA_CFG_");
+            if variable.starts_with("KAFKA_CFG_") {
+                self.port = Some(9092);
+            }
             self.settings.insert(name, value.to_owned());
         } else if looks_like_security(&name, value) {
             return Err(SettingError::Security { name: variable });
@@ -64,6 +61,11 @@ impl Environment {
             self.ignored.push(variable);
         }
         Ok(())
+    }
+
+    /// Returns the value that the variables give the setting `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
     }
 
     /// Returns the names and values of the settings, so that the caller can resolve placeholders in
@@ -123,7 +125,8 @@ impl Environment {
             let Some((name, _, port)) = parts(listener) else { return listener.to_owned() };
             let same =
                 of_file.split(',').filter_map(parts).find(|it| it.0.eq_ignore_ascii_case(name));
-            let port = if self.is_bitnami && !advertised.contains(',') { "9092" } else { port };
+            let fixed = self.port.filter(|_| !advertised.contains(','));
+            let port = fixed.map_or(port.to_owned(), |it| it.to_string());
             format!("{name}://{}:{port}", same.map_or("", |(_, host, _)| host))
         });
         bound.collect::<Vec<_>>().join(",")
@@ -140,13 +143,4 @@ fn parts(listener: &str) -> Option<(&str, &str, &str)> {
 fn setting_name(variable: &str) -> Option<String> {
     let spelled = variable.strip_prefix("KAFKA_CFG_").or(variable.strip_prefix("KAFKA_"))?;
     Some(spelled.to_ascii_lowercase().replace('_', ".").replace("...", "-").replace("..", "_"))
-}
-
-/// Guesses whether a name that is not one of Apache Kafka's settings asks for security.
-pub(super) fn looks_like_security(name: &str, value: &str) -> bool {
-    let is_security_word = |word| SECURITY_WORDS.split(' ').any(|known| known == word);
-    let asks_for_nothing =
-        ["plaintext", "none", "false", "no"].contains(&value.to_ascii_lowercase().as_str());
-    let is_harmless = asks_for_nothing || HARMLESS.iter().any(|part| name.contains(part));
-    value.contains(JAAS_OPTION) || name.split('.').any(is_security_word) && !is_harmless
 }

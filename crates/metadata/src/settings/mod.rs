@@ -11,6 +11,7 @@ mod quorum;
 mod security;
 mod static_config;
 mod topic_config;
+mod unsupported;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -29,8 +30,11 @@ pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
 pub use listeners::ListenerSettings;
 pub use peers::PeerSettings;
 pub use principal_rules::{PrincipalRules, PrincipalRulesError};
-pub use security::{AuthorizerSettings, Mechanism, Pem, SaslSettings, TlsSettings};
+pub use security::{
+    AuthorizerSettings, KeySource, Mechanism, SaslSettings, TlsPasswords, TlsSettings,
+};
 pub use topic_config::TopicConfig;
+pub use unsupported::is_stray_property;
 
 pub(crate) const ZERO_RETENTION: &str =
     "log.retention.ms must be unlimited (-1) or, greater than or equal to 1";
@@ -44,8 +48,9 @@ pub enum SettingError {
     #[error("{name} is a topic's setting; the broker's default for it is {broker_name}")]
     TopicLevel { name: &'static str, broker_name: &'static str },
     #[error(
-        "{} is about security and cannot be honoured; docs/security.md has the settings that can",
-        Quoted(name)
+        "{} is about security and cannot be honoured: {}",
+        Quoted(name),
+        unsupported::cause(name)
     )]
     Security { name: String },
     #[error("{}", Printable::of(.0))]
@@ -218,6 +223,11 @@ impl Settings {
         for listener in self.listeners.iter_mut().filter(|it| !it.requires_login()) {
             listener.sasl.is_required = true;
         }
+    }
+
+    /// Adds a user for the listeners that have SASL, and leaves the other listeners open.
+    pub fn add_sasl_user(&mut self, name: &str, password: &str) {
+        self.users.add(name, password);
     }
 
     /// Returns the SCRAM verifiers that can check the password of the user `name`.

@@ -10,14 +10,17 @@ use clattering_protocol::Quoted;
 use clattering_protocol::scram::Scram;
 
 use super::peers::PEER_LISTENER;
+use super::unsupported::{KERBEROS, OAUTH, PLUG_IN};
 use super::{PrincipalRules, SettingError, jaas};
 use crate::definitions::{self, Value};
 use crate::{AclSubject, Users};
 
-const AUTHORIZERS: [&str; 2] = [
+const AUTHORIZERS: [&str; 3] = [
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "kafka.security.authorizer.AclAuthorizer",
+    "kafka.security.auth.SimpleAclAuthorizer",
 ];
+const STORE_TYPES: [&str; 3] = ["JKS", "PKCS12", "PEM"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mechanism {
@@ -52,25 +55,43 @@ pub struct SaslSettings {
 
 #[derive(Clone, Debug)]
 pub struct TlsSettings {
-    pub key: Pem,
-    pub chain: Pem,
+    pub key: KeySource,
+    /// This is `None` if the chain is in the same store as the key.
+    pub chain: Option<KeySource>,
+    pub passwords: TlsPasswords,
     /// These authorities sign clients' certificates. This is `None` if clients are not asked for
     /// one.
-    pub client_authorities: Option<Pem>,
+    pub client_authorities: Option<KeySource>,
     pub requires_certificate: bool,
     pub allows_tls12: bool,
     pub allows_tls13: bool,
+    /// These are Java's names. An empty list allows every suite.
+    pub cipher_suites: Vec<String>,
     pub principal_rules: PrincipalRules,
+}
+
+/// These are kept so that the broker can read a renewed store. `Debug` shows none of them.
+#[derive(Clone)]
+pub struct TlsPasswords {
+    pub keystore: Option<String>,
+    pub key: Option<String>,
+    pub truststore: Option<String>,
+}
+
+impl fmt::Debug for TlsPasswords {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TlsPasswords").finish_non_exhaustive()
+    }
 }
 
 /// This says where keys or certificates are. `Debug` shows that place, and never the content.
 #[derive(Clone)]
-pub enum Pem {
+pub enum KeySource {
     File(PathBuf),
     Inline { setting: &'static str, text: String },
 }
 
-impl fmt::Debug for Pem {
+impl fmt::Debug for KeySource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => path.fmt(f),
@@ -113,7 +134,8 @@ impl SecurityConfig {
         let Some(class) = self.text("", "authorizer.class.name") else { return Ok(None) };
         if !AUTHORIZERS.contains(&class.as_str()) {
             return Err(SettingError::Invalid(format!(
-                "authorizer.class.name: {} cannot be loaded; there is only {}",
+                "authorizer.class.name: {} cannot be loaded, because it is a Java plug-in and \
+                 Clattering runs no Java. Use {}, which is built in",
                 Quoted(&class),
                 AUTHORIZERS[0]
             )));
@@ -150,11 +172,8 @@ impl SecurityConfig {
         let names = self.text(listener, "sasl.enabled.mechanisms").unwrap_or_default();
         let mechanisms: Vec<_> =
             names.to_ascii_uppercase().split(',').filter_map(Mechanism::named).collect();
-        if mechanisms.is_empty() {
-            return Err(SettingError::Invalid(format!(
-                "sasl.enabled.mechanisms: {} names none of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512",
-                Quoted(&names)
-            )));
+        if is_required {
+            self.check_mechanisms(listener, &names, &mechanisms)?;
         }
         let session =
             |name: &str| self.value(listener, name)?.as_millis().filter(|it| !it.is_zero());
@@ -173,19 +192,48 @@ impl SecurityConfig {
         })
     }
 
+    /// Refuses a listener on which the clients that its settings describe could not log in.
+    fn check_mechanisms(
+        &self,
+        listener: &str,
+        names: &str,
+        supported: &[Mechanism],
+    ) -> Result<(), SettingError> {
+        let given = |name| self.0.contains_key(&prefixed(listener, name));
+        let setting = "sasl.enabled.mechanisms";
+        // Kafka's default is GSSAPI.
+        if !given(setting) && !self.0.contains_key(setting) && given("gssapi.sasl.jaas.config") {
+            return Err(SettingError::Security {
+                name: prefixed(listener, "gssapi.sasl.jaas.config"),
+            });
+        }
+        let cause = match names.to_ascii_uppercase() {
+            _ if !supported.is_empty() => return Ok(()),
+            names if names.contains("GSSAPI") => KERBEROS,
+            names if names.contains("OAUTHBEARER") => OAUTH,
+            _ => PLUG_IN,
+        };
+        Err(SettingError::Invalid(format!(
+            "{setting}: {} names none of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512: {cause}",
+            Quoted(names)
+        )))
+    }
+
     pub(super) fn tls(&self, listener: &str, has_sasl: bool) -> Result<TlsSettings, SettingError> {
-        let pem = |setting: &'static str, store: &str| {
+        let inline = |setting: &'static str| {
+            self.text(listener, setting).map(|text| KeySource::Inline { setting, text })
+        };
+        let file = |setting: &str| Some(KeySource::File(self.text(listener, setting)?.into()));
+        let source = |setting: &'static str, store: &str| {
             let kind = self.text(listener, &format!("ssl.{store}.type")).unwrap_or_default();
-            if !kind.eq_ignore_ascii_case("PEM") {
+            if !STORE_TYPES.iter().any(|it| it.eq_ignore_ascii_case(&kind)) {
                 return Err(SettingError::Invalid(format!(
-                    "ssl.{store}.type is {}, and only PEM is read. `openssl pkcs12 -in STORE -nodes` converts a PKCS12 store",
+                    "ssl.{store}.type is {}, and only JKS, PKCS12 and PEM are read. \
+                     `keytool -importkeystore -deststoretype PKCS12` converts a store",
                     Quoted(&kind)
                 )));
             }
-            let inline = self.text(listener, setting).map(|text| Pem::Inline { setting, text });
-            let file =
-                || Some(Pem::File(self.text(listener, &format!("ssl.{store}.location"))?.into()));
-            inline.or_else(file).ok_or_else(|| {
+            inline(setting).or_else(|| file(&format!("ssl.{store}.location"))).ok_or_else(|| {
                 SettingError::Invalid(format!(
                     "listener {listener} needs ssl.{store}.location or {setting}"
                 ))
@@ -206,12 +254,23 @@ impl SecurityConfig {
             ));
         }
         let rules = self.text(listener, "ssl.principal.mapping.rules").unwrap_or_default();
+        let suites = self.text(listener, "ssl.cipher.suites").unwrap_or_default();
+        let key = source("ssl.keystore.key", "keystore")?;
+        let chain = inline("ssl.keystore.certificate.chain")
+            .or_else(|| file("ssl.keystore.certificate.chain.location"))
+            .or_else(|| inline("ssl.keystore.key").and(file("ssl.keystore.location")));
         Ok(TlsSettings {
-            key: pem("ssl.keystore.key", "keystore")?,
-            chain: pem("ssl.keystore.certificate.chain", "keystore")?,
+            key,
+            chain,
+            passwords: TlsPasswords {
+                keystore: self.text(listener, "ssl.keystore.password"),
+                key: self.text(listener, "ssl.key.password"),
+                truststore: self.text(listener, "ssl.truststore.password"),
+            },
+            cipher_suites: suites.split_terminator(',').map(str::to_owned).collect(),
             client_authorities: client_auth
                 .as_ref()
-                .map(|_| pem("ssl.truststore.certificates", "truststore"))
+                .map(|_| source("ssl.truststore.certificates", "truststore"))
                 .transpose()?,
             requires_certificate: client_auth.as_deref() == Some("required"),
             allows_tls12,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::SettingError;
-use super::environment::looks_like_security;
 use super::groups::HEARTBEAT_INTERVAL;
 use super::security::SecurityConfig;
+use super::unsupported::{is_safe_to_ignore, looks_like_security};
 use crate::definitions::{self, Definition, Kind, Value};
 
 /// This holds the checked values by name.
@@ -43,7 +43,9 @@ impl StaticConfig {
                 return Ok(());
             }
             let is_confluents = name.starts_with("confluent.");
-            if is_confluents && looks_like_security(&name, text) {
+            let is_plug_ins =
+                ["confluent.", "ldap.", "oauth."].iter().any(|it| name.starts_with(it));
+            if is_plug_ins && looks_like_security(&name, text) {
                 return Err(SettingError::Security { name });
             }
             if !is_confluents && !definitions::is_unlisted(&name) {
@@ -66,7 +68,7 @@ impl StaticConfig {
         }
         if definitions::is_security(definition) {
             let is_default = parsed.is_ok_and(|it| Some(it) == definition.default_value());
-            if !text.is_empty() && !is_default && !definitions::is_harmless(definition) {
+            if !text.is_empty() && !is_default && !is_safe_to_ignore(definition, text) {
                 return Err(SettingError::Security { name });
             }
             self.ignored.push(name);

@@ -4,6 +4,7 @@ mod denial_log;
 mod login;
 mod sasl;
 pub(crate) mod tls;
+mod tls_stores;
 
 use std::sync::Arc;
 

@@ -1,17 +1,14 @@
-//! A listener's TLS, from its PEM files to the name of each client.
+//! A listener's TLS, from its stores to the name of each client.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::{fs, io};
 
-use clattering_metadata::{Pem, PrincipalRules, TlsSettings};
+use clattering_metadata::{PrincipalRules, TlsSettings};
 use clattering_protocol::Quoted;
+use futures_util::future::{BoxFuture, FutureExt};
 use tokio::net::TcpStream;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, version};
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::server::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use x509_cert::Certificate;
@@ -20,50 +17,18 @@ use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
 
 use super::Principal;
+use super::tls_stores::{LoadedTls, TlsStores};
 
 pub(crate) struct Tls {
-    acceptor: TlsAcceptor,
+    stores: Arc<TlsStores>,
     rules: PrincipalRules,
-    /// These are the hosts that this listener's certificate names.
-    own_names: Vec<GeneralName>,
 }
 
 impl Tls {
     /// Blocks to read the files. A failure never quotes what they hold.
     pub(crate) fn new(settings: &TlsSettings) -> io::Result<Self> {
-        #[allow(deprecated, reason = "the post-quantum provider takes minutes to build")]
-        let provider = Arc::new(ring::default_provider());
-        let versions =
-            [(settings.allows_tls12, &version::TLS12), (settings.allows_tls13, &version::TLS13)];
-        let versions: Vec<_> = versions.iter().filter(|it| it.0).map(|it| it.1).collect();
-        let clients = match &settings.client_authorities {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(pem) => {
-                let builder = WebPkiClientVerifier::builder_with_provider(
-                    authorities(pem)?.into(),
-                    provider.clone(),
-                );
-                let builder = if settings.requires_certificate {
-                    builder
-                } else {
-                    builder.allow_unauthenticated()
-                };
-                builder.build().map_err(|cause| fault(pem, cause))?
-            }
-        };
-        let chain = certificates(&settings.chain)?;
-        let own_names = alternative_names(&chain[0]).unwrap_or_default();
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_protocol_versions(&versions)
-            .map_err(io::Error::other)?
-            .with_client_cert_verifier(clients)
-            .with_single_cert(chain, private_key(&settings.key)?)
-            .map_err(|cause| fault(&settings.key, cause))?;
-        Ok(Self {
-            acceptor: Arc::new(config).into(),
-            rules: settings.principal_rules.clone(),
-            own_names,
-        })
+        let stores = TlsStores::new(settings, None)?;
+        Ok(Self { stores, rules: settings.principal_rules.clone() })
     }
 
     /// Does the handshake. It also returns the client's name, if the client has shown a certificate.
@@ -71,7 +36,7 @@ impl Tls {
         &self,
         socket: TcpStream,
     ) -> io::Result<(TlsStream<TcpStream>, Option<Principal>)> {
-        let stream = self.acceptor.accept(socket).await?;
+        let stream = self.stores.current().await.acceptor.accept(socket).await?;
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let principal = shown.map(|certificate| self.name_in(certificate)).transpose()?;
         Ok((stream, principal))
@@ -81,21 +46,24 @@ impl Tls {
     ///
     /// A client states the name in its handshake, except that Java leaves out a name without a dot. So
     /// if the certificate does not name the address, the client is taken to have used such a name.
-    pub(crate) fn host_name<'a>(
-        &'a self,
-        stream: &'a TlsStream<TcpStream>,
+    pub(crate) fn host_name(
+        &self,
+        stream: &TlsStream<TcpStream>,
         reached: IpAddr,
-    ) -> Option<&'a str> {
-        let stated = stream.get_ref().1.server_name();
-        if stated.is_some() || self.own_names.contains(&reached.into()) {
-            return stated;
+    ) -> Option<String> {
+        if let Some(stated) = stream.get_ref().1.server_name() {
+            return Some(stated.to_owned());
         }
-        let short_names = self.own_names.iter().filter_map(|name| match name {
+        let own_names = alternative_names(&self.stores.last_loaded().certificate)?;
+        if own_names.contains(&reached.into()) {
+            return None;
+        }
+        let short_names = own_names.iter().filter_map(|name| match name {
             GeneralName::DnsName(name) => Some(name.as_str()).filter(|it| !it.contains(['.', '*'])),
             _ => None,
         });
         let usable = short_names.filter(|name| *name != "localhost" || reached.is_loopback());
-        usable.min_by_key(|name| *name != "localhost")
+        usable.min_by_key(|name| *name != "localhost").map(str::to_owned)
     }
 
     fn name_in(&self, certificate: &CertificateDer) -> io::Result<Principal> {
@@ -111,64 +79,25 @@ impl Tls {
     }
 }
 
-/// Returns both ends of mutual TLS between the nodes of a cluster, and this node's own certificate. It
-/// blocks to read the files.
+/// Returns a function that gives both ends of mutual TLS between the nodes of a cluster, with the
+/// newest certificate. It blocks to read the files, and fails unless the certificate names `own_host`.
 pub fn peer_tls(
     settings: &TlsSettings,
-) -> io::Result<(TlsAcceptor, TlsConnector, CertificateDer<'static>)> {
-    let acceptor = Tls::new(settings)?.acceptor;
-    let trusted = settings.client_authorities.as_ref().map(authorities).transpose()?;
-    let chain = certificates(&settings.chain)?;
-    let own = chain[0].clone();
-    let config = ClientConfig::builder_with_provider(acceptor.config().crypto_provider().clone())
-        .with_safe_default_protocol_versions()
-        .map_err(io::Error::other)?
-        .with_root_certificates(trusted.unwrap_or_else(RootCertStore::empty))
-        .with_client_auth_cert(chain, private_key(&settings.key)?)
-        .map_err(|cause| fault(&settings.key, cause))?;
-    Ok((acceptor, Arc::new(config).into(), own))
+    own_host: &str,
+) -> io::Result<impl Fn() -> BoxFuture<'static, (TlsAcceptor, TlsConnector)> + use<>> {
+    let stores = TlsStores::new(settings, Some(own_host))?;
+    Ok(move || {
+        let stores = stores.clone();
+        async move {
+            let LoadedTls { acceptor, connector, .. } = stores.current().await;
+            (acceptor, connector)
+        }
+        .boxed()
+    })
 }
 
 fn alternative_names(certificate: &CertificateDer) -> Option<Vec<GeneralName>> {
     let certificate = Certificate::from_der(certificate).ok()?;
     let (_, SubjectAltName(names)) = certificate.tbs_certificate().get_extension().ok()??;
     Some(names)
-}
-
-fn authorities(pem: &Pem) -> io::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    for authority in certificates(pem)? {
-        roots.add(authority).map_err(|cause| fault(pem, cause))?;
-    }
-    Ok(roots)
-}
-
-fn private_key(pem: &Pem) -> io::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(&read(pem)?)
-        .map_err(|_| fault(pem, "it holds no unencrypted private key in PEM"))
-}
-
-fn certificates(pem: &Pem) -> io::Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(&read(pem)?).collect::<Result<Vec<_>, _>>();
-    found
-        .ok()
-        .filter(|all| !all.is_empty())
-        .ok_or_else(|| fault(pem, "it holds no certificate in PEM"))
-}
-
-fn read(pem: &Pem) -> io::Result<Vec<u8>> {
-    match pem {
-        Pem::File(path) => fs::read(path).map_err(|cause| fault(pem, cause)),
-        // A properties file joins the lines of a value.
-        Pem::Inline { text, .. } => Ok(text
-            .replace("-----BEGIN", "\n-----BEGIN")
-            .replace("-----END", "\n-----END")
-            .replace("KEY-----", "KEY-----\n")
-            .replace("CERTIFICATE-----", "CERTIFICATE-----\n")
-            .into()),
-    }
-}
-
-fn fault(pem: &Pem, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("{pem:?}: {cause}"))
 }
