@@ -11,15 +11,15 @@ use clattering_log::{
 };
 use clattering_metadata::{Refusal, Registration, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
+use clattering_records::Offset;
 use clattering_replication::{Cluster, ShardLeaders};
 use tokio::io::DuplexStream;
 
-use crate::control::{Control, Relay};
+use crate::control::{Control, Relay, Seed, SeedError, SeedMark};
 use crate::network::{self, Listeners, PeerRequestHandler};
 use crate::runtime::{Clock, Environment, Metrics, Random, SlowSyncs, Tasks, blocking};
 use crate::services::Services;
 use crate::services::faults::Faults;
-use crate::services::maintenance::Maintenance;
 use crate::storage::Catalog;
 use crate::storage::state_log::LoadError;
 
@@ -97,6 +97,8 @@ pub enum StartError {
     Metadata(LoadError),
     #[error("cannot create the topic {}: {refusal}", Quoted(name))]
     Topic { name: String, refusal: Refusal },
+    #[error(transparent)]
+    Seed(#[from] SeedError),
 }
 
 /// Dropping a broker ends its tasks at once. [`Broker::stop`] is the orderly way.
@@ -109,7 +111,18 @@ pub struct Broker {
 impl Broker {
     /// Recovers the data directory, then serves on `listeners`. In a cluster it waits for a majority,
     /// and until it has caught up.
-    pub async fn start(listeners: Listeners, mut options: Options) -> Result<Self, StartError> {
+    pub async fn start(listeners: Listeners, options: Options) -> Result<Self, StartError> {
+        Self::start_seeded(listeners, options, None).await
+    }
+
+    /// Works like [`start`](Self::start). If the data directory is new, it applies `seed` before it
+    /// serves any client.
+    pub(crate) async fn start_seeded(
+        listeners: Listeners,
+        mut options: Options,
+        seed: Option<&Seed>,
+    ) -> Result<Self, StartError> {
+        let mark = SeedMark { fs: options.fs.clone(), directory: options.data_dir.clone() };
         let topics = std::mem::take(&mut options.topics);
         let (relay, max_connections) = (options.relay, options.max_connections);
         let services = Arc::new(blocking(move || recover(options)).await?);
@@ -130,15 +143,23 @@ impl Broker {
                 )
                 .await;
         }
+        let is_new = services.catalog.metadata_log.view().high_watermark == Offset(0);
+        if seed.is_some() {
+            let mark = mark.clone();
+            blocking(move || if is_new { mark.set() } else { mark.check() }).await?;
+        }
         for topic in topics {
             broker.create(topic).await?;
         }
-        let Services { env, catalog, peers, groups, .. } = &**services;
+        if let Some(seed) = seed.filter(|_| is_new) {
+            broker.control().apply_seed(seed).await?;
+            blocking(move || mark.clear()).await?;
+        }
+        let Services { env, groups, .. } = &**services;
         env.tasks.spawn_background(groups.clone().expire_offsets());
         env.tasks.spawn_background(groups.clone().store_history());
         env.tasks.spawn_background(groups.clone().recount_at_limits());
-        Maintenance { env: env.clone(), catalog: catalog.clone(), cluster: peers.cluster.clone() }
-            .start();
+        services.maintenance().start();
         listeners.serve(services, max_connections);
         if let Some(cluster) = &services.peers.cluster {
             cluster.catch_up(is_returning).await;

@@ -4,6 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `local` | Restarts and resets the brokers of this process, and moves their clock and leaders |
 //! | `broker` | Starts and stops a broker |
 //! | `network` | Listens, reads requests and writes replies |
 //! | `control` | Gives HTTP and the embedding API a way in that needs no connection |
@@ -18,6 +19,7 @@ mod api;
 mod broker;
 mod control;
 mod handlers;
+mod local;
 mod network;
 mod pipeline;
 mod runtime;
@@ -29,11 +31,13 @@ pub use clattering_coordinator::{ControlError, PartitionChange, Pause, Scope};
 pub use clattering_log::View;
 pub use clattering_metadata::{Operation, Resource};
 pub use control::{
-    ActionError, ActionOptions, ActionReport, Backlog, Control, GroupReport, HttpClient,
-    HttpLoginError, HttpSecurity, HttpSecurityError, LogReport, NewRecord, NodeReport,
-    PartitionReport, ProgressReport, Relay, ResetTarget, Skip, SkippedRecord, TopicReport,
+    ActionError, ActionOptions, ActionReport, Backlog, ClientLibrary, Control, Goal, GroupMember,
+    GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError, LogReport, NewRecord,
+    NewTopic, NodeReport, PartitionReport, ProgressReport, Relay, ResetTarget, Seed, SeedEntry,
+    SeedError, Skip, SkippedRecord, TopicReport, WaitTimedOut, client_settings,
 };
 pub use handlers::APIS;
+pub use local::{ClusterLink, LocalError, LocalNode, LocalNodes, Role, TEST_SETTINGS};
 pub use network::{BindError, Listeners, listen_on_host, reachable, reusable_socket};
 pub use runtime::Clock;
 pub use services::faults::{

@@ -17,6 +17,8 @@
 //! It logs through `tracing`.
 
 #[cfg(feature = "cluster")]
+mod cluster_link;
+#[cfg(feature = "cluster")]
 mod cluster_node;
 mod config_providers;
 mod embed;

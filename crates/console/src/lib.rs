@@ -5,6 +5,7 @@
 //!
 //! The routes draw on `doctor` for a group's problems, `explain` for its rebalances, `metrics` for
 //! Prometheus, and `page` for the web page. `words` formats the values in their sentences.
+//! `record_json` is the form of a record that the routes and `seed_file` share.
 
 mod api;
 mod doctor;
@@ -12,9 +13,12 @@ mod error;
 mod explain;
 mod metrics;
 mod page;
+mod record_json;
+mod seed_file;
 mod server;
 mod words;
 
 pub use api::guard::AllowedHosts;
 pub use api::{Access, answer_peer};
+pub use seed_file::parse_seed;
 pub use server::Console;

@@ -18,6 +18,7 @@ mod embedded;
 mod environments;
 mod faults;
 mod fetching;
+mod fixture;
 mod group_actions;
 mod groups;
 mod http;

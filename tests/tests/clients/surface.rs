@@ -8,7 +8,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
 use serde_json::Value;
 
-const ROUTES: [(&str, &str); 20] = [
+const ROUTES: [(&str, &str); 39] = [
     ("GET /api/cluster", ""),
     ("GET /api/nodes", ""),
     ("GET /api/groups", ""),
@@ -41,6 +41,25 @@ const ROUTES: [(&str, &str); 20] = [
     ("POST /api/groups/paused/resume", ""),
     ("POST /api/groups/g/force-rebalance", ""),
     ("POST /api/groups/g/evict", r#"{"member": "b"}"#),
+    ("POST /api/topics", r#"{"topic": "w", "partitions": 1, "configs": {"retention.ms": "-1"}}"#),
+    ("POST /api/topics/w/records", r#"{"records": [{"key": "k", "value_base64": "dg=="}]}"#),
+    ("GET /api/topics/t/records?partition=0&offset=0", ""),
+    ("POST /api/groups/none/wait", r#"{"until": "stable", "members": 0, "timeout_ms": 9000}"#),
+    ("GET /api/client-settings?group=g&protocol=classic&client=java", ""),
+    ("GET /api/topics/t/partitions/0/leader", ""),
+    ("POST /api/topics/t/partitions/0/leader", r#"{"node": 1}"#),
+    ("GET /api/groups/g/coordinator", ""),
+    ("GET /api/transactions/x/coordinator", ""),
+    ("GET /api/nodes/1/faults", ""),
+    ("DELETE /api/nodes/1/faults", ""),
+    ("POST /api/clock/advance", r#"{"ms": 1}"#),
+    ("GET /api/clock", ""),
+    ("POST /api/nodes/1/stop", ""),
+    ("POST /api/nodes/1/restart", ""),
+    ("POST /api/stop", ""),
+    ("POST /api/start", ""),
+    ("POST /api/restart", ""),
+    ("POST /api/reset", ""),
 ];
 const COMMANDS: [&str; 12] = [
     "topics create u",

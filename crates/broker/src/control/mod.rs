@@ -1,5 +1,6 @@
 //! A broker from the inside, without a connection: for the embedding API and for HTTP.
 
+mod client_settings;
 mod cluster;
 mod disruptions;
 mod group_actions;
@@ -7,8 +8,10 @@ mod groups;
 mod http_security;
 mod progress;
 mod records;
+mod seed;
 mod topics;
 mod viewer;
+mod wait;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -23,6 +26,7 @@ use crate::services::faults::Faults;
 use crate::services::security::Principal;
 use crate::storage::measure_volume;
 
+pub use self::client_settings::{ClientLibrary, GroupMember, client_settings};
 pub use self::cluster::{NodeReport, Relay};
 pub use self::group_actions::{
     ActionError, ActionOptions, ActionReport, ResetTarget, Skip, SkippedRecord,
@@ -31,7 +35,10 @@ pub use self::groups::{Backlog, GroupReport, PartitionReport};
 pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError};
 pub use self::progress::ProgressReport;
 pub use self::records::NewRecord;
-pub use self::topics::{LogReport, TopicReport};
+pub(crate) use self::seed::SeedMark;
+pub use self::seed::{Seed, SeedEntry, SeedError};
+pub use self::topics::{LogReport, NewTopic, TopicReport};
+pub use self::wait::{Goal, WaitTimedOut};
 
 /// A `Control` is cheap to clone. Its async methods must run on the broker's runtime.
 #[derive(Clone)]

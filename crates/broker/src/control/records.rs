@@ -76,6 +76,33 @@ impl Control {
         Ok(())
     }
 
+    /// Fails if [`append`](Self::append) would refuse the record, or if the viewer may not write it.
+    /// Like `append`, it creates the topic if the settings allow that.
+    pub async fn check_record(&self, name: &str, record: &NewRecord) -> Result<(), Refusal> {
+        self.require(Operation::Write, Resource::Topic(name))?;
+        if self.hosted(name).is_err() && self.services.env.settings.auto_create_topics_enable {
+            self.require_create(name)?;
+        }
+        let (topic, now) = (self.topic_to_write(name).await?, self.wall_time());
+        let NewRecord { partition, timestamp, key, value, headers } = record;
+        log_of(&topic, partition.unwrap_or(0))?;
+        let mut batch = BatchBuilder::new(Codec::None);
+        batch.push_with_headers(
+            timestamp.unwrap_or(now),
+            key.as_deref(),
+            value.as_deref(),
+            headers,
+        );
+        let rules = topic.config.rules(name, partition.unwrap_or(0), true);
+        let admitted = admit(batch.build().to_bytes(), &rules, now);
+        admitted.map(drop).map_err(|cause| failure(ErrorCode::InvalidRecord, name, cause))
+    }
+
+    /// Waits until this node's replica of a partition has all that the leader has now.
+    pub async fn catch_up(&self, name: &str, index: i32) -> Result<(), Refusal> {
+        self.up_to_date_log(name, index).await.map(drop)
+    }
+
     /// Returns a topic that clients may write to. It creates the topic if the settings allow that.
     pub(super) async fn topic_to_write(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {
         if self.hosted(name).is_err() && self.services.env.settings.auto_create_topics_enable {

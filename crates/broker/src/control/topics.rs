@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use clattering_coordinator::{NamedPartition, OpenTransaction};
 use clattering_log::{StorageError, View};
-use clattering_metadata::Operation::Describe;
-use clattering_metadata::{Refusal, Resource, Topic};
+use clattering_metadata::Operation::{Create, Describe};
+use clattering_metadata::{Image, Refusal, Resource, Topic, create_topics};
 use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use clattering_protocol::messages::{CreateTopicsRequest, TopicName};
 use clattering_replication::LeaderAndIsr;
 
 use super::{Control, failure};
@@ -26,6 +28,14 @@ pub struct LogReport {
     pub trouble: Option<StorageError>,
 }
 
+/// This describes a topic that is to be created.
+pub struct NewTopic {
+    pub name: String,
+    /// With `None`, the topic gets `num.partitions`.
+    pub partitions: Option<i32>,
+    pub configs: Vec<(String, String)>,
+}
+
 impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
         let partitions = topic.partitions().map(|(_, it)| LogReport {
@@ -42,6 +52,39 @@ impl Control {
     /// Creates a topic. With `None`, it gets `num.partitions`.
     pub async fn create_topic(&self, name: &str, partitions: Option<i32>) -> Result<(), Refusal> {
         self.services.metadata.create_topic(name, partitions).await
+    }
+
+    /// Creates a topic as a CreateTopics request would, with the same rights.
+    pub async fn create_topic_with(&self, topic: &NewTopic) -> Result<(), Refusal> {
+        self.require_create(&topic.name)?;
+        if topic.partitions.is_some_and(|count| count < 1) {
+            let cause = "it needs at least 1 partition";
+            return Err(failure(ErrorCode::InvalidPartitions, &topic.name, cause));
+        }
+        let configs = topic.configs.iter().cloned().map(|(name, value)| {
+            CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
+        });
+        let wanted = CreatableTopic::default()
+            .with_name(TopicName(topic.name.clone().into()))
+            .with_num_partitions(topic.partitions.unwrap_or(-1))
+            .with_replication_factor(-1)
+            .with_configs(configs.collect());
+        let request = CreateTopicsRequest::default().with_topics(vec![wanted]);
+        let env = &self.services.env;
+        let decide = |image: &Image| {
+            create_topics(image, &env.settings, &request, |name| env.random.topic_id(name))
+        };
+        let (stored, response) = self.services.metadata.change(decide).await;
+        let refusal = response.topics.iter().find_map(|it| {
+            let code = ErrorCode::try_from_code(it.error_code)?;
+            Some(Refusal::new(code, it.error_message.as_deref().unwrap_or_default()))
+        });
+        refusal.map_or(stored, Err)
+    }
+
+    pub(super) fn require_create(&self, name: &str) -> Result<(), Refusal> {
+        self.require(Create, Resource::Cluster)
+            .or_else(|_| self.require(Create, Resource::Topic(name)))
     }
 
     /// Returns the topics in the order of their names.

@@ -22,6 +22,11 @@ impl Control {
         Ok(Self { viewer: viewer.map(Arc::new), principal, ..self.clone() })
     }
 
+    /// Returns this broker as the user of `other` may see it.
+    pub fn as_user_of(self, other: &Self) -> Self {
+        Self { viewer: other.viewer.clone(), principal: other.principal.clone(), ..self }
+    }
+
     /// Returns the user for whom this acts, such as `User:alice`. A relay does not pass it on.
     pub fn principal(&self) -> &str {
         self.principal.as_str()

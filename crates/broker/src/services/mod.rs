@@ -81,4 +81,9 @@ impl Services {
             faults,
         }
     }
+
+    pub(crate) fn maintenance(&self) -> maintenance::Maintenance {
+        let (env, catalog) = (self.env.clone(), self.catalog.clone());
+        maintenance::Maintenance { env, catalog, cluster: self.peers.cluster.clone() }
+    }
 }

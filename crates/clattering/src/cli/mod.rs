@@ -3,10 +3,13 @@
 mod args;
 mod check;
 mod cluster;
+#[path = "../cluster_link.rs"]
+mod cluster_link;
 mod consume;
 mod demo;
 #[cfg_attr(windows, path = "drill/unsupported.rs")]
 mod drill;
+mod fixture;
 mod groups;
 mod http;
 mod https;
@@ -26,7 +29,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::ClosedPipe;
-use self::serve_args::ServeArgs;
+use self::serve::ServeCommand;
 
 /// The exit code when the doctor or a drill has found a problem.
 const PROBLEMS_FOUND: u8 = 3;
@@ -38,15 +41,17 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    serve: ServeArgs,
+    serve: ServeCommand,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker (the default)
-    Serve(Box<ServeArgs>),
+    Serve(Box<ServeCommand>),
     /// Run a cluster on this machine, or see to the nodes of any
     Cluster(Box<cluster::ClusterArgs>),
+    /// Run a broker or a cluster for one test, until standard input closes
+    Fixture(Box<fixture::FixtureArgs>),
     /// Run a broker with a group whose members come and go, and tell each rebalance
     Demo(demo::DemoArgs),
     /// Put copies of your consumer through failures, and tell whether it loses records
@@ -75,8 +80,9 @@ pub fn run() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
     let outcome = match cli.command.unwrap_or(Command::Serve(Box::new(cli.serve))) {
-        Command::Serve(args) => args.choose_storage(matches).and_then(serve::run),
+        Command::Serve(args) => serve::run(*args, matches),
         Command::Cluster(args) => cluster::run(*args, matches),
+        Command::Fixture(args) => fixture::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::Drill(args) => drill::run(*args),
         Command::DrillGuard(args) => drill::guard(args),

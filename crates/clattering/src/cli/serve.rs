@@ -1,20 +1,27 @@
-//! `clattering serve`: one broker, until Ctrl-C or SIGTERM.
+//! `clattering serve`: a broker, until Ctrl-C or SIGTERM.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use clattering_broker::{Broker, Control, HttpSecurity, Listeners, Options, reachable};
+use anyhow::{Context, bail, ensure};
+use clap::{ArgMatches, Args};
+use clattering_broker::{HttpSecurity, LocalNode, LocalNodes, Options, Seed, reachable};
 use clattering_cluster::PeerOptions;
-use clattering_console::{Access, AllowedHosts, Console, answer_peer};
+use clattering_console::{Access, AllowedHosts, Console, answer_peer, parse_seed};
 use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::{Address, Settings, ignored_warning};
-use tokio::sync::{oneshot, watch};
+use tempfile::TempDir;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::cluster_link::{self, Link};
 use super::http::{self, Http, Scheme};
 use super::platform;
 use super::serve_args::{Configuration, ServeArgs};
@@ -29,7 +36,32 @@ const SPARE_DESCRIPTORS: usize = 224;
 const MAX_DISK_THREADS: usize = 16;
 pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 
-pub fn run(args: ServeArgs) -> anyhow::Result<()> {
+#[derive(Args)]
+pub struct ServeCommand {
+    #[command(flatten)]
+    args: ServeArgs,
+
+    /// A file of JSON lines, with the topics and records that a new broker starts with
+    #[arg(long, env = "CLATTERING_SEED", value_name = "FILE")]
+    seed: Option<PathBuf>,
+}
+
+pub fn run(ServeCommand { args, seed }: ServeCommand, matches: &ArgMatches) -> anyhow::Result<()> {
+    let args = args.choose_storage(matches)?;
+    start_logging(&args);
+    let mut configuration = args.configuration()?;
+    if configuration.peers.is_empty() {
+        configuration.peers = configuration.settings.described_peers()?;
+    }
+    configuration.settings.check_peers(&configuration.peers)?;
+    ensure!(
+        seed.is_none() || configuration.peers.is_empty(),
+        "--seed works only for one broker, or for the cluster of `clattering fixture --brokers`"
+    );
+    run_nodes(&args, seed.as_deref(), &[configuration])
+}
+
+pub fn start_logging(args: &ServeArgs) {
     // openraft logs an error for each message to a node that is down.
     let raft_level =
         if args.log_level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
@@ -42,108 +74,156 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
         .finish()
         .with(Targets::new().with_default(args.log_level).with_target("openraft", raft_level))
         .init();
-    let mut configuration = args.configuration()?;
-    if configuration.peers.is_empty() {
-        configuration.peers = configuration.settings.described_peers()?;
-    }
-    configuration.settings.check_peers(&configuration.peers)?;
-    platform::raise_open_file_limit();
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
-    runtime.context("cannot start threads")?.block_on(serve(args, configuration))
 }
 
-async fn serve(args: ServeArgs, configuration: Configuration) -> anyhow::Result<()> {
-    let Configuration { settings, cluster_id, peers, ignored } = configuration;
-    let fs = if args.ephemeral { DiskFs::NEVER_SYNCED } else { DiskFs::durable()? };
+/// Runs a broker for each configuration. Several brokers form a cluster.
+pub fn run_nodes(
+    args: &ServeArgs,
+    seed: Option<&Path>,
+    configurations: &[Configuration],
+) -> anyhow::Result<()> {
+    let seed = seed.map(read_seed).transpose()?;
+    platform::raise_open_file_limit();
+    // This is dropped after the runtime, so the directories are removed once nothing writes to them.
+    let mut scratch = Vec::new();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
+    let runtime = runtime.context("cannot start threads")?;
+    runtime.block_on(serve(args, configurations, seed, &mut scratch))
+}
+
+async fn serve(
+    args: &ServeArgs,
+    configurations: &[Configuration],
+    seed: Option<Seed>,
+    scratch: &mut Vec<TempDir>,
+) -> anyhow::Result<()> {
+    let Configuration { settings, peers, ignored, .. } = &configurations[0];
     let stop_signal = platform::stop_signal()?;
+    let hang_up = args.supervised.then(platform::hang_up).transpose()?;
     let mut told_to_stop = std::pin::pin!(async {
+        let Some(hang_up) = hang_up else { return stop_signal.await };
         tokio::select! {
             () = stop_signal => {}
-            () = end_of_input(), if args.supervised => {}
+            () = hang_up => {}
+            () = end_of_input() => {}
         }
     });
 
-    let listeners = Listeners::bind(&settings)?;
-    let addresses: Vec<_> =
-        listeners.addresses().into_iter().map(|it| reachable(it).to_string()).collect();
-    let bound: Vec<_> = listeners.addresses().iter().map(ToString::to_string).collect();
-    let mut ready = format!("ready bootstrap={}", addresses[0]);
     // HTTP starts first, so that a probe can tell a long recovery from a dead process.
-    let control = watch::Sender::new(None);
     let console = bind_http(args.http.as_ref()).await?;
     let http_address = console.as_ref().map(Console::address);
-    let mut page = None;
+    let (mut nodes, mut data_dirs) = (Vec::new(), Vec::new());
+    for configuration in configurations {
+        let options = options(args, configuration, configurations.len(), scratch)?;
+        data_dirs.push(options.data_dir.clone());
+        let options = Options { http_address, ..options };
+        nodes.push(LocalNode::new(options, args.ephemeral, Handle::current()));
+    }
+    match &nodes[..] {
+        [node] if !peers.is_empty() => join_peers(node, peers).await?,
+        [_] => {}
+        several => cluster_link::connect(several).await.context("cannot listen for peers")?,
+    }
+    let (nodes, mut page) = (LocalNodes::new(nodes, seed), None);
     if let Some(console) = console {
-        let access = http_access(&args, &settings, &peers, control.subscribe())?;
+        let access = http_access(args, settings, peers, nodes.clone())?;
         let scheme = if access.security.has_tls() { "https" } else { "http" };
         page = Some(format!("{scheme}://{}/", reachable(console.address())));
-        ready += &format!(" http={}", reachable(console.address()));
         tokio::spawn(console.serve(access));
     }
-    if addresses.len() > 1 {
-        ready += &format!(" listeners={}", addresses.join(","));
-    }
 
-    let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("clattering-"));
-    let scratch = scratch.transpose().context("cannot make a temporary directory")?;
-    let data_dir = match &scratch {
-        Some(scratch) => scratch.path().to_owned(),
-        None => settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into()),
+    // The start may wait for other nodes for ever, so a signal must be able to end it.
+    let started = tokio::select! {
+        started = nodes.launch() => Some(started),
+        () = &mut told_to_stop => None,
     };
-    let descriptors = platform::open_file_limit().unwrap_or(u64::MAX);
-    let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize;
-    // Connections get the descriptors first. Once they have plenty, the rest go mostly to
-    // partitions, which are more numerous.
-    let sockets = (descriptors * 3 / 4).min(PLENTY_OF_SOCKETS.max(descriptors * 2 / 5));
-    let options = Options {
-        cluster_id,
-        http_address,
-        relay: Some(answer_peer),
-        topics: args.topics(),
-        store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
-        max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
-        ..Options::on_disk(settings, fs, data_dir.clone())
-    };
-    let broker = if peers.is_empty() {
-        Broker::start(listeners, options).await?
-    } else {
-        // The start may wait for the other nodes for ever, so a signal must be able to end it.
-        tokio::select! {
-            started = Box::pin(start_node(listeners, options, peers)) => started?,
-            () = &mut told_to_stop => return Ok(()),
+    if let Some(Ok(())) = started {
+        if let Some(warning) = ignored_warning(ignored) {
+            tracing::warn!("{warning}");
         }
-    };
-    control.send_replace(Some(broker.control()));
-    if let Some(warning) = ignored_warning(&ignored) {
-        tracing::warn!("{warning}");
+        for (node, data_dir) in nodes.all().iter().zip(data_dirs) {
+            let bound = Vec::from_iter(node.addresses().iter().map(ToString::to_string));
+            tracing::info!("serving on {}, with data in {data_dir:?}", bound.join(" and "));
+        }
+        if let Some(page) = page {
+            tracing::info!("see the groups at {page}");
+        }
+        // Whoever closed standard output does not need the line, and may still want the broker.
+        let _ = writeln!(io::stdout(), "{}", ready_line(&nodes, http_address));
+        told_to_stop.await;
     }
-    tracing::info!("serving on {}, with data in {data_dir:?}", bound.join(" and "));
-    if let Some(page) = page {
-        tracing::info!("see the groups at {page}");
-    }
-    // Whoever closed standard output does not need the line, and may still want the broker.
-    let _ = writeln!(io::stdout(), "{ready}");
-
-    told_to_stop.await;
-    control.send_replace(None);
-    broker.stop().await.context("the stop was not clean, so the next start will recover")?;
+    let stopped = nodes.close().await;
+    started.transpose()?;
+    stopped.context("the stop was not clean, so the next start will recover")?;
     tracing::info!("stopped");
     Ok(())
 }
 
-async fn start_node(
-    listeners: Listeners,
-    options: Options,
-    peers: BTreeMap<i32, Address>,
-) -> anyhow::Result<Broker> {
-    let id = options.settings.node_id;
+/// Makes the options for one of the `node_count` nodes of this process.
+fn options(
+    args: &ServeArgs,
+    Configuration { settings, cluster_id, .. }: &Configuration,
+    node_count: usize,
+    scratch: &mut Vec<TempDir>,
+) -> anyhow::Result<Options> {
+    let (fs, data_dir) = if args.ephemeral {
+        let made = TempDir::with_prefix("clattering-");
+        let made = made.context("cannot make a temporary directory")?;
+        (DiskFs::NEVER_SYNCED, scratch.push_mut(made).path().to_owned())
+    } else {
+        (DiskFs::durable()?, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into()))
+    };
+    let descriptors = platform::open_file_limit().unwrap_or(u64::MAX);
+    let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize / node_count;
+    // Connections get the descriptors first. Once they have plenty, the rest go mostly to
+    // partitions, which are more numerous.
+    let sockets = (descriptors * 3 / 4).min(PLENTY_OF_SOCKETS.max(descriptors * 2 / 5));
+    Ok(Options {
+        cluster_id: cluster_id.clone(),
+        relay: Some(answer_peer),
+        topics: args.topics(),
+        store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
+        max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
+        ..Options::on_disk(settings.clone(), fs, data_dir)
+    })
+}
+
+fn ready_line(nodes: &LocalNodes, http: Option<SocketAddr>) -> String {
+    let list = |addresses: Vec<SocketAddr>| {
+        Vec::from_iter(addresses.into_iter().map(|it| reachable(it).to_string())).join(",")
+    };
+    let bootstrap = nodes.all().iter().map(|node| node.addresses()[0]).collect();
+    let mut line = format!("ready bootstrap={}", list(bootstrap));
+    if let Some(http) = http {
+        line += &format!(" http={}", reachable(http));
+    }
+    let listeners = nodes.all()[0].addresses();
+    if listeners.len() > 1 {
+        line += &format!(" listeners={}", list(listeners));
+    }
+    line
+}
+
+fn read_seed(path: &Path) -> anyhow::Result<Seed> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read the seed file {path:?}"))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let index = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+        bail!("line {} of the seed file is not UTF-8", index.unwrap_or(0) + 1);
+    }
+    Ok(parse_seed(&text)?)
+}
+
+async fn join_peers(node: &LocalNode, peers: &BTreeMap<i32, Address>) -> anyhow::Result<()> {
+    let id = node.id();
     let own = peers
         .get(&id)
         .with_context(|| format!("--peers does not name this node, whose --node-id is {id}"))?;
-    let transport = cluster_node::bind(own, peers.values(), &options.settings.peers).await;
+    let transport = cluster_node::bind(own, peers.values(), &node.settings().peers).await;
     let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
-    Ok(cluster_node::start(listeners, options, PeerOptions::new(peers, transport)).await?)
+    node.join(Arc::new(Link(PeerOptions::new(peers.clone(), transport))));
+    Ok(())
 }
 
 async fn end_of_input() {
@@ -172,7 +252,7 @@ fn http_access(
     args: &ServeArgs,
     settings: &Settings,
     peers: &BTreeMap<i32, Address>,
-    broker: watch::Receiver<Option<Control>>,
+    nodes: LocalNodes,
 ) -> anyhow::Result<Access> {
     let security = HttpSecurity::new(settings, args.http_listener.as_deref());
     let security = Arc::new(security.context("cannot serve HTTP")?);
@@ -186,5 +266,5 @@ fn http_access(
     let listed = args.http_allowed_hosts.iter().flatten();
     let others = own.into_iter().map(|it| &it.host).chain(listed).map(String::as_str);
     let hosts = Arc::new(AllowedHosts::new(settings, others));
-    Ok(Access { broker, allows_faults: args.faults, security, hosts })
+    Ok(Access { nodes, allows_faults: args.faults, security, hosts })
 }

@@ -3,12 +3,10 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use clattering_broker::{Clock, Control, Faults, Listeners, Options, reachable};
-use parking_lot::Mutex;
+use clattering_broker::{Control, Faults, LocalError, LocalNode, LocalNodes, Options, reachable};
 use tempfile::TempDir;
-use tokio::net::TcpSocket;
-use tokio::sync::watch;
 
 use super::panic_alarm::in_drop;
 use super::runtime_thread::RuntimeThread;
@@ -24,28 +22,14 @@ use super::{Builder, Error, ErrorKind};
 /// A panic in one of the broker's threads or tasks is a bug in Clattering. The broker then closes
 /// its connections and stops, and its methods and its drop panic with that message.
 pub struct Broker {
-    id: i32,
     bootstrap: String,
     http_address: Option<SocketAddr>,
-    lifecycle: Mutex<Lifecycle>,
+    /// This holds one node, even in a cluster.
+    pub(super) nodes: LocalNodes,
     pub(super) faults: Arc<Faults>,
-    /// The value is `None` while the broker is stopped.
-    pub(super) control: watch::Sender<Option<Control>>,
     pub(super) runtime: RuntimeThread,
     /// This field is last, so that the directory is removed once nothing writes to it.
     _scratch: Option<TempDir>,
-}
-
-struct Lifecycle {
-    options: Options,
-    running: Option<clattering_broker::Broker>,
-    addresses: Vec<SocketAddr>,
-    /// These sockets are bound but do not listen, so that a stopped broker keeps its ports and
-    /// refuses clients.
-    placeholders: Vec<TcpSocket>,
-    /// The peer port stays open while the broker is stopped, and a task turns the other nodes away.
-    #[cfg(feature = "cluster")]
-    peering: Option<(clattering_cluster::PeerOptions, tokio::task::JoinSet<()>)>,
 }
 
 impl Broker {
@@ -60,7 +44,7 @@ impl Broker {
 
     /// Returns the broker's `node.id`.
     pub fn id(&self) -> i32 {
-        self.id
+        self.node().id()
     }
 
     /// Returns `HOST:PORT`, for a client's `bootstrap.servers`.
@@ -76,84 +60,87 @@ impl Broker {
     /// Closes every connection and refuses new ones. The data and the faults are kept. In a
     /// cluster, the broker first hands its partitions to other leaders.
     pub fn stop(&self) -> Result<(), Error> {
-        self.halt(&mut self.lifecycle.lock())
+        self.run(|nodes| async move { nodes.stop().await })
     }
 
     /// Stops the broker if it runs, and starts it again on the same address and data.
     pub fn restart(&self) -> Result<(), Error> {
-        let mut lifecycle = self.lifecycle.lock();
-        self.halt(&mut lifecycle)?;
-        self.boot(&mut lifecycle)
+        self.stop()?;
+        self.run(|nodes| async move { nodes.start().await })
+    }
+
+    /// Puts the broker back in its starting state, on the same address. It has only the builder's
+    /// topics, and no records, groups or faults. Its clock is the system's again.
+    ///
+    /// The call fails for a broker with a [`data_dir`](Builder::data_dir), and for one broker of a
+    /// cluster.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.run(|nodes| async move { nodes.reset().await })
+    }
+
+    /// Moves the broker's clock ahead. When the call returns, the retention, compaction, expiry of
+    /// offsets and timeouts of transactions that have become due are done. Members of groups keep
+    /// their sessions.
+    ///
+    /// The clients' clocks do not move, so the records that they write afterwards look old to the
+    /// broker. The call fails where [`reset`](Self::reset) does.
+    pub fn advance_clock(&self, by: Duration) -> Result<(), Error> {
+        self.run(|nodes| async move { nodes.advance_clock(by).await })
     }
 
     /// Makes a broker that has not started yet.
-    pub(super) fn new(mut options: Options, scratch: Option<TempDir>) -> Result<Self, Error> {
-        let runtime = RuntimeThread::start()
-            .map_err(|cause| Error::setup(format!("cannot start: {cause}")))?;
+    pub(super) fn new(
+        mut options: Options,
+        scratch: Option<TempDir>,
+        runtime: RuntimeThread,
+    ) -> Self {
         let alarm = runtime.alarm.clone();
         options.store.on_thread_start = Arc::new(move || alarm.watch_this_thread());
-        let (addresses, placeholders) = Default::default();
-        Ok(Self {
-            id: options.settings.node_id,
-            bootstrap: String::new(),
-            http_address: None,
-            faults: options.faults.clone(),
-            lifecycle: Mutex::new(Lifecycle {
-                options,
-                running: None,
-                addresses,
-                placeholders,
-                #[cfg(feature = "cluster")]
-                peering: None,
-            }),
-            control: watch::Sender::new(None),
-            runtime,
-            _scratch: scratch,
-        })
+        let (faults, http_address) = (options.faults.clone(), options.http_address);
+        let node = LocalNode::new(options, scratch.is_some(), runtime.handle().clone());
+        let nodes = LocalNodes::new([node], None);
+        Self { bootstrap: String::new(), http_address, nodes, faults, runtime, _scratch: scratch }
+    }
+
+    /// Works like [`new`](Self::new), and serves HTTP.
+    #[cfg(feature = "console")]
+    pub(super) fn with_http(
+        options: Options,
+        scratch: Option<TempDir>,
+        runtime: RuntimeThread,
+    ) -> Result<Self, Error> {
+        use clattering_console::{Access, AllowedHosts, Console};
+        let security = clattering_broker::HttpSecurity::new(&options.settings, None);
+        let security = security.map_err(Error::setup)?.into();
+        let hosts = AllowedHosts::new(&options.settings, []).into();
+        let loopback = clattering_metadata::Address { host: "127.0.0.1".into(), port: 0 };
+        let console = runtime.run(async move { Console::bind(&loopback).await });
+        let console = console.map_err(Error::setup)?;
+        let options = Options { http_address: Some(console.address()), ..options };
+        let broker = Self::new(options, scratch, runtime);
+        let access = Access { nodes: broker.nodes.clone(), allows_faults: true, security, hosts };
+        broker.runtime.handle().spawn(console.serve(access));
+        Ok(broker)
     }
 
     pub(super) fn launch(mut self) -> Result<Self, Error> {
-        self.restart()?;
-        self.bootstrap = reachable(self.lifecycle.get_mut().addresses[0]).to_string();
+        self.run(|nodes| async move { nodes.launch().await })?;
+        self.note_bootstrap();
         Ok(self)
     }
 
-    #[cfg(feature = "console")]
-    pub(super) fn with_http(mut self) -> Result<Self, Error> {
-        use clattering_console::{Access, AllowedHosts, Console};
-        let settings = &self.lifecycle.get_mut().options.settings;
-        let security = clattering_broker::HttpSecurity::new(settings, None);
-        let access = Access {
-            broker: self.control.subscribe(),
-            allows_faults: true,
-            security: security.map_err(Error::setup)?.into(),
-            hosts: AllowedHosts::new(settings, []).into(),
-        };
-        let served = self.runtime.run(async {
-            let loopback = clattering_metadata::Address { host: "127.0.0.1".into(), port: 0 };
-            let console = Console::bind(&loopback).await.map_err(Error::setup)?;
-            let address = console.address();
-            tokio::spawn(console.serve(access));
-            Ok(address)
-        });
-        self.http_address = Some(served?);
-        self.lifecycle.get_mut().options.http_address = self.http_address;
-        Ok(self)
+    /// Call this after the first start, which chooses the port.
+    pub(super) fn note_bootstrap(&mut self) {
+        self.bootstrap = reachable(self.node().addresses()[0]).to_string();
     }
 
-    pub(super) fn settings(&self) -> clattering_metadata::Settings {
-        self.lifecycle.lock().options.settings.clone()
-    }
-
-    #[cfg(feature = "cluster")]
-    pub(super) fn with_peers(mut self, peering: clattering_cluster::PeerOptions) -> Self {
-        self.lifecycle.get_mut().peering = Some((peering, Default::default()));
-        self
+    pub(super) fn node(&self) -> &Arc<LocalNode> {
+        &self.nodes.all()[0]
     }
 
     pub(super) fn control(&self) -> Result<Control, Error> {
         self.runtime.alarm.check();
-        let control = self.control.borrow().clone();
+        let control = self.node().control();
         control.ok_or_else(|| Error::new(ErrorKind::Stopped, "the broker is stopped"))
     }
 
@@ -166,67 +153,19 @@ impl Broker {
         Ok(self.runtime.run(async { act(control) }))
     }
 
-    fn boot(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
-        let options = lifecycle.options.for_another_run();
-        lifecycle.placeholders.clear();
-        #[cfg(feature = "cluster")]
-        let peering = lifecycle.peering.as_mut().map(|(peering, refusing)| {
-            *refusing = Default::default();
-            peering.clone()
-        });
-        let (running, addresses) = self.runtime.run(async move {
-            // The caller's runtime may have paused its clock.
-            let options = Options { clock: Clock::system(), ..options };
-            let listeners = Listeners::bind(&options.settings).map_err(Error::setup)?;
-            let addresses = listeners.addresses();
-            #[cfg(feature = "cluster")]
-            if let Some(peering) = peering {
-                return Ok((
-                    super::cluster::start_node(listeners, options, peering).await?,
-                    addresses,
-                ));
-            }
-            let running = clattering_broker::Broker::start(listeners, options).await;
-            Ok((running.map_err(Error::setup)?, addresses))
-        })?;
-        for (listener, bound) in lifecycle.options.settings.listeners.iter_mut().zip(&addresses) {
-            listener.address.port = bound.port();
-        }
-        // A restart must not bring back a topic that was deleted.
-        lifecycle.options.topics.clear();
-        self.control.send_replace(Some(running.control()));
-        (lifecycle.running, lifecycle.addresses) = (Some(running), addresses);
-        Ok(())
-    }
-
-    fn halt(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+    fn run<F: Future<Output = Result<(), LocalError>> + Send + 'static>(
+        &self,
+        act: impl FnOnce(LocalNodes) -> F,
+    ) -> Result<(), Error> {
         self.runtime.alarm.check();
-        let Some(running) = lifecycle.running.take() else { return Ok(()) };
-        self.control.send_replace(None);
-        let outcome = self.runtime.run(running.stop());
-        lifecycle.placeholders = lifecycle.addresses.iter().filter_map(placeholder).collect();
-        #[cfg(feature = "cluster")]
-        if let Some((peering, refusing)) = &mut lifecycle.peering {
-            let transport = peering.transport.clone();
-            refusing.spawn_on(
-                async move { while transport.accept().await.is_ok() {} },
-                self.runtime.handle(),
-            );
-        }
-        outcome.map_err(|cause| Error::new(ErrorKind::Storage, cause))
+        self.runtime.run(act(self.nodes.clone())).map_err(Error::of_node)
     }
-}
-
-/// Reserves a port. If that fails, the restart still works unless something else takes the port.
-fn placeholder(address: &SocketAddr) -> Option<TcpSocket> {
-    let socket = clattering_broker::reusable_socket(*address).ok()?;
-    socket.bind(*address).ok().map(|()| socket)
 }
 
 impl Drop for Broker {
     fn drop(&mut self) {
         in_drop(|| {
-            if let Err(cause) = self.stop() {
+            if let Err(cause) = self.run(|nodes| async move { nodes.close().await }) {
                 tracing::error!("the stop was not clean: {cause}");
             }
         });

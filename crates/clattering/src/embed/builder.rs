@@ -2,22 +2,16 @@
 
 use std::path::PathBuf;
 
-use clattering_broker::{InitialTopic, Options};
+use clattering_broker::{InitialTopic, Options, TEST_SETTINGS};
 use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::Settings;
 use tempfile::TempDir;
 
+use super::runtime_thread::RuntimeThread;
 use super::{Broker, Error};
 use crate::config_providers::{self, values_mut};
 
-/// These settings differ from the binary's: a free port, and minimums that let tests use short
-/// timers.
-const PRESETS: [(&str, &str); 4] = [
-    ("listeners", "PLAINTEXT://127.0.0.1:0"),
-    ("group.min.session.timeout.ms", "100"),
-    ("group.consumer.min.session.timeout.ms", "100"),
-    ("group.consumer.min.heartbeat.interval.ms", "10"),
-];
+const ANY_PORT: (&str, &str) = ("listeners", "PLAINTEXT://127.0.0.1:0");
 /// A hundred brokers may share one process's descriptors.
 const MAX_OPEN_FILES: usize = 32;
 
@@ -28,6 +22,7 @@ pub struct Builder {
     topics: Vec<InitialTopic>,
     settings: Vec<(String, String)>,
     data_dir: Option<PathBuf>,
+    port: Option<u16>,
     #[cfg(feature = "console")]
     has_http: bool,
 }
@@ -53,6 +48,12 @@ impl Builder {
         self
     }
 
+    /// Listens on this port, and not on a free one.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = Some(port).filter(|&port| port != 0);
+        self
+    }
+
     /// Also serves HTTP, faults included, on a free loopback port: [`Broker::http_address`].
     #[cfg(feature = "console")]
     pub fn http(mut self) -> Self {
@@ -63,7 +64,7 @@ impl Builder {
     /// Returns once the broker serves.
     pub fn start(self) -> Result<Broker, Error> {
         let broker = self.prepare()?;
-        if !broker.settings().described_peers().map_err(Error::setup)?.is_empty() {
+        if !broker.node().settings().described_peers().map_err(Error::setup)?.is_empty() {
             let fault =
                 "controller.quorum.voters names several nodes; start_cluster starts a cluster";
             return Err(Error::setup(fault));
@@ -72,15 +73,21 @@ impl Builder {
     }
 
     #[cfg(feature = "cluster")]
-    pub(super) fn for_node(&self, id: i32) -> Self {
+    pub(super) fn for_node(&self, id: i32) -> Result<Self, Error> {
         let data_dir = self.data_dir.as_ref().map(|root| root.join(format!("node-{id}")));
-        Self { data_dir, ..self.clone() }.set("node.id", id)
+        let port = self.port.map(|first| u16::try_from(i32::from(first) + id - 1)).transpose();
+        let port = port.map_err(|_| Error::setup("the ports would go beyond 65535"))?;
+        Ok(Self { data_dir, port, ..self.clone() }.set("node.id", id))
     }
 
     pub(super) fn prepare(mut self) -> Result<Broker, Error> {
         config_providers::resolve(values_mut(&mut self.settings)).map_err(Error::setup)?;
         let given = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let settings = Settings::new(PRESETS.into_iter().chain(given)).map_err(Error::setup)?;
+        let presets = [ANY_PORT].into_iter().chain(TEST_SETTINGS);
+        let mut settings = Settings::new(presets.chain(given)).map_err(Error::setup)?;
+        if let Some(port) = self.port {
+            settings.listeners[0].address.port = port;
+        }
         if let Some(warning) = clattering_metadata::ignored_warning(settings.ignored()) {
             tracing::warn!("{warning}");
         }
@@ -98,9 +105,12 @@ impl Builder {
         let options = Options { topics: self.topics, store, ..options };
         #[cfg(feature = "console")]
         let options = Options { relay: Some(clattering_console::answer_peer), ..options };
-        let broker = Broker::new(options, scratch)?;
+        let runtime = RuntimeThread::start()
+            .map_err(|cause| Error::setup(format!("cannot start: {cause}")))?;
         #[cfg(feature = "console")]
-        let broker = if self.has_http { broker.with_http()? } else { broker };
-        Ok(broker)
+        if self.has_http {
+            return Broker::with_http(options, scratch, runtime);
+        }
+        Ok(Broker::new(options, scratch, runtime))
     }
 }

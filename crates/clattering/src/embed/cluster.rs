@@ -1,18 +1,16 @@
 //! Several brokers in this process that replicate to one another.
 
-use std::collections::BTreeMap;
-use std::thread;
+use std::fmt;
 use std::time::{Duration, Instant};
 
-use clattering_broker::{ActionError, Control, Listeners, Options};
-use clattering_cluster::{MAX_NODES, PeerOptions, new_secret};
-use clattering_metadata::Address;
+use clattering_broker::{ActionError, Control, LocalError, LocalNodes, Role};
+use clattering_cluster::{MAX_NODES, new_secret};
 
 use super::panic_alarm::in_drop;
 use super::{ActionReport, Broker, Builder, Error, ErrorKind, GroupAction, Until, actions, wait};
-use crate::cluster_node;
+use crate::cluster_link;
 
-/// A call waits this long for a majority to form, or for a leader to move.
+/// An action looks this long for the group's new coordinator.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -26,58 +24,33 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// assert_ne!(cluster.leader("orders", 0)?.id(), 2);
 /// # Ok::<(), clattering::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct Cluster {
+    local: LocalNodes,
     nodes: Vec<Broker>,
     bootstrap: String,
 }
 
 impl Builder {
     /// Starts a cluster, and returns once all `brokers` serve. With a [`data_dir`](Self::data_dir),
-    /// each broker has its own directory in it.
+    /// each broker has its own directory in it. With a [`port`](Self::port), the brokers take the
+    /// ports from that one on.
     pub fn start_cluster(self, brokers: usize) -> Result<Cluster, Error> {
         if !(1..=MAX_NODES).contains(&brokers) {
             return Err(Error::setup(format!("a cluster has 1 to {MAX_NODES} brokers")));
         }
         let secret = new_secret().map_err(Error::setup)?;
-        let prepare = |id: i32| self.for_node(id).set("cluster.secret", &secret).prepare();
+        let prepare = |id: i32| self.for_node(id)?.set("cluster.secret", &secret).prepare();
         let nodes: Vec<_> = (1..=brokers as i32).map(prepare).collect::<Result<_, _>>()?;
-        let (mut peers, mut transports) = (BTreeMap::new(), Vec::new());
-        for node in &nodes {
-            let (mut address, settings) =
-                (Address { host: "127.0.0.1".into(), port: 0 }, node.settings().peers);
-            let any_port = address.clone();
-            let transport = node
-                .runtime
-                .run(async move { cluster_node::bind(&any_port, [&any_port], &settings).await });
-            let transport = transport.map_err(Error::setup)?;
-            address.port = transport.address().map_err(Error::setup)?.port();
-            peers.insert(node.id(), address);
-            transports.push(transport);
-        }
-        let join = |(node, transport): (Broker, _)| {
-            node.with_peers(PeerOptions::new(peers.clone(), transport))
-        };
-        let nodes: Vec<_> =
-            in_parallel(nodes.into_iter().zip(transports).map(join), Broker::launch)?;
-        let bootstrap = Vec::from_iter(nodes.iter().map(Broker::bootstrap)).join(",");
-        Ok(Cluster { nodes, bootstrap })
+        let local = LocalNodes::new(nodes.iter().map(|it| it.node().clone()), None);
+        let mut cluster = Cluster { local, nodes, bootstrap: String::new() };
+        let local = cluster.local.clone();
+        let connect = async move { cluster_link::connect(local.all()).await };
+        cluster.nodes[0].runtime.run(connect).map_err(Error::setup)?;
+        cluster.run(|nodes| async move { nodes.launch().await })?;
+        cluster.nodes.iter_mut().for_each(Broker::note_bootstrap);
+        cluster.bootstrap = Vec::from_iter(cluster.nodes.iter().map(Broker::bootstrap)).join(",");
+        Ok(cluster)
     }
-}
-
-/// Starts one node, and gives up if no majority forms.
-pub(super) async fn start_node(
-    listeners: Listeners,
-    options: Options,
-    peering: PeerOptions,
-) -> Result<clattering_broker::Broker, Error> {
-    let started = tokio::time::timeout(TIMEOUT, cluster_node::start(listeners, options, peering));
-    let alone = |_| {
-        Error::setup(
-            "no majority of the cluster runs; Cluster::start_stopped starts several together",
-        )
-    };
-    started.await.map_err(alone)?.map_err(Error::setup)
 }
 
 impl Cluster {
@@ -99,36 +72,37 @@ impl Cluster {
 
     /// Starts the stopped brokers. They start in parallel, because each waits for a majority.
     pub fn start_stopped(&self) -> Result<(), Error> {
-        in_parallel(self.nodes.iter().filter(|node| node.control().is_err()), Broker::restart)
-            .map(drop)
+        self.run(|nodes| async move { nodes.start().await })
+    }
+
+    /// Works like [`Broker::reset`], for all brokers.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.run(|nodes| async move { nodes.reset().await })
+    }
+
+    /// Works like [`Broker::advance_clock`], for all brokers.
+    pub fn advance_clock(&self, by: Duration) -> Result<(), Error> {
+        self.run(|nodes| async move { nodes.advance_clock(by).await })
     }
 
     /// Waits until the partition has a leader that runs.
     pub fn leader(&self, topic: &str, partition: i32) -> Result<&Broker, Error> {
-        self.await_leader(topic, partition, |_| true)
+        self.find(Role::Leader(topic.into(), partition))
     }
 
     /// Makes broker `to` the partition's preferred leader, and waits until it leads. The other
     /// partitions of the same shard move too.
     pub fn move_leader(&self, topic: &str, partition: i32, to: i32) -> Result<(), Error> {
-        let (node, name) = (self.node(to)?, topic.to_owned());
-        let control = node.control()?;
-        self.leader(topic, partition)?;
-        node.runtime
-            .run(async move { control.prefer_leader(&name, partition, to).await })
-            .map_err(Error::of)?;
-        self.await_leader(topic, partition, |leader| leader == to).map(drop)
+        self.assign(Role::Leader(topic.into(), partition), to)
     }
 
     /// Returns the broker that coordinates a group, and so can describe it and act on it.
     pub fn coordinator(&self, group: &str) -> Result<&Broker, Error> {
-        let (topic, partition) = self.coordinator_partition(group, true)?;
-        self.leader(topic, partition)
+        self.find(Role::GroupCoordinator(group.into()))
     }
 
     pub fn move_coordinator(&self, group: &str, to: i32) -> Result<(), Error> {
-        let (topic, partition) = self.coordinator_partition(group, true)?;
-        self.move_leader(topic, partition, to)
+        self.assign(Role::GroupCoordinator(group.into()), to)
     }
 
     pub fn move_transaction_coordinator(
@@ -136,18 +110,17 @@ impl Cluster {
         transactional_id: &str,
         to: i32,
     ) -> Result<(), Error> {
-        let (topic, partition) = self.coordinator_partition(transactional_id, false)?;
-        self.move_leader(topic, partition, to)
+        self.assign(Role::TransactionCoordinator(transactional_id.into()), to)
     }
 
     /// Works like [`Broker::wait`], and follows the group if its coordinator moves.
     pub fn wait(&self, until: Until) -> Result<(), Error> {
-        self.nodes[0].runtime.run(wait::watch(&self.nodes, until))
+        self.nodes[0].runtime.run(wait::watch(self.local.clone(), until))
     }
 
     /// Works like [`wait`](Self::wait), for async tests.
     pub async fn wait_async(&self, until: Until) -> Result<(), Error> {
-        self.nodes[0].runtime.spawn(wait::watch(&self.nodes, until)).await
+        self.nodes[0].runtime.spawn(wait::watch(self.local.clone(), until)).await
     }
 
     /// Works like [`Broker::apply`], at whichever broker coordinates the group. If the coordinator
@@ -189,61 +162,33 @@ impl Cluster {
         }
     }
 
-    fn coordinator_partition(
-        &self,
-        key: &str,
-        is_group: bool,
-    ) -> Result<(&'static str, i32), Error> {
-        let ((node, control), key) = (self.running()?.remove(0), key.to_owned());
-        node.runtime
-            .run(async move { control.coordinator_partition(&key, is_group).await })
-            .map_err(Error::of)
+    fn find(&self, role: Role) -> Result<&Broker, Error> {
+        self.node(self.run(|nodes| async move { nodes.find(role).await })?)
     }
 
-    /// Waits until all running brokers agree on the leader.
-    fn await_leader(
+    fn assign(&self, role: Role, to: i32) -> Result<(), Error> {
+        self.run(|nodes| async move { nodes.assign(role, to).await })
+    }
+
+    /// Blocks until `act` has ended, and passes on a panic of any broker.
+    fn run<T: Send + 'static, F: Future<Output = Result<T, LocalError>> + Send + 'static>(
         &self,
-        topic: &str,
-        partition: i32,
-        accept: impl Fn(i32) -> bool,
-    ) -> Result<&Broker, Error> {
-        let began = Instant::now();
-        while began.elapsed() < TIMEOUT {
-            let running = self.running()?;
-            let seen = running.iter().map(|(_, control)| control.leader_of(topic, partition));
-            let seen: Vec<_> = seen.collect::<Result<_, _>>().map_err(Error::of)?;
-            let is_named = |node: &&Broker| seen.iter().all(|leader| *leader == Some(node.id()));
-            if let Some(leader) =
-                running.iter().map(|it| it.0).find(is_named).filter(|it| accept(it.id()))
-            {
-                return Ok(leader);
-            }
-            thread::sleep(PAUSE);
-        }
-        Err(Error::new(
-            ErrorKind::TimedOut,
-            format!("waited {TIMEOUT:?} for the leader of {topic:?} {partition}"),
-        ))
+        act: impl FnOnce(LocalNodes) -> F,
+    ) -> Result<T, Error> {
+        let outcome = self.nodes[0].runtime.run(act(self.local.clone()));
+        self.nodes.iter().for_each(|node| node.runtime.alarm.check());
+        outcome.map_err(Error::of_node)
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        // The brokers stop in parallel. If they stopped one by one, each would first hand its
-        // partitions to the next.
-        in_drop(|| _ = in_parallel(std::mem::take(&mut self.nodes), |node| node.stop()));
+        in_drop(|| _ = self.run(|nodes| async move { nodes.close().await }));
     }
 }
 
-fn in_parallel<T: Send, U: Send>(
-    items: impl IntoIterator<Item = T>,
-    act: fn(T) -> Result<U, Error>,
-) -> Result<Vec<U>, Error> {
-    thread::scope(|scope| {
-        let threads = Vec::from_iter(items.into_iter().map(|item| scope.spawn(move || act(item))));
-        let outcomes = threads
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
-        Vec::from_iter(outcomes).into_iter().collect()
-    })
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("nodes", &self.nodes).finish_non_exhaustive()
+    }
 }

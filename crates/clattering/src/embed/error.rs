@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use clattering_broker::LocalError;
 use clattering_metadata::Refusal;
 use clattering_protocol::ErrorCode;
 
@@ -58,6 +59,25 @@ impl Error {
             _ => ErrorKind::Refused,
         };
         Self::new(kind, refusal)
+    }
+
+    pub(super) fn of_node(error: LocalError) -> Self {
+        use LocalError::*;
+        let kind = match error {
+            Refused(refusal) => return Self::of(refusal),
+            NoMajority => {
+                return Self::setup(
+                    "no majority of the cluster runs; Cluster::start_stopped starts several together",
+                );
+            }
+            Start(_) => ErrorKind::Setup,
+            Stop(_) | Remove(_) => ErrorKind::Storage,
+            Stopped | Closed | NodeStopped(_) => ErrorKind::Stopped,
+            NoSuchNode(_) => ErrorKind::NotFound,
+            Durable | PartOfCluster | TooFarAhead => ErrorKind::Refused,
+            TimedOut(_) => ErrorKind::TimedOut,
+        };
+        Self::new(kind, error)
     }
 
     pub(super) fn refused(cause: impl fmt::Display) -> Self {

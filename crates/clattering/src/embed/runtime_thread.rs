@@ -55,7 +55,6 @@ impl RuntimeThread {
         Ok(Self { alarm, handle, thread: Some((end, thread)) })
     }
 
-    #[cfg(feature = "cluster")]
     pub fn handle(&self) -> &Handle {
         &self.handle
     }

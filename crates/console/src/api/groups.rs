@@ -6,12 +6,13 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
-use clattering_broker::{Backlog, Control, GroupReport};
+use clattering_broker::{Backlog, Control, Goal, GroupReport};
 use clattering_coordinator::{Event, GroupKind, MemberIdentity, Move, Rebalance};
 use clattering_metadata::{Operation, Resource};
 use clattering_protocol::{Count, Quoted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
 use super::relay::{Gathered, PeerQuery, no_coordinator, oldest_transaction};
 use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, past_actions};
@@ -37,6 +38,7 @@ pub(super) enum GroupQuery {
     Findings { patience: Duration },
     Eviction { member: String },
     ForcedRebalance,
+    UnmetReason(Goal),
 }
 
 /// Answers a query about a group that this node coordinates. This call blocks.
@@ -67,6 +69,10 @@ pub(super) fn answer_locally(
             Ok(json!({ "evicted": Vec::from_iter(evicted.iter().map(|it| it.member_id.as_str())) }))
         }
         GroupQuery::ForcedRebalance => Ok(broker.force_rebalance(id).map(|()| json!({}))?),
+        GroupQuery::UnmetReason(goal) => {
+            broker.require(Operation::Describe, Resource::Group(id))?;
+            Ok(Handle::current().block_on(broker.unmet_reason(id, goal)).into())
+        }
     }
 }
 

@@ -9,10 +9,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use clattering_broker::{HttpClient, HttpLoginError};
+use clattering_broker::{Control, HttpClient, HttpLoginError};
 
-use super::Access;
+use super::{Access, not_serving};
 use crate::error::HttpError;
+
+/// The client's rights. The broker may be stopped, so this serves only to check them.
+#[derive(Clone)]
+pub(super) struct LoggedIn(pub Control);
 
 pub(crate) async fn check(
     State(access): State<Access>,
@@ -20,11 +24,18 @@ pub(crate) async fn check(
     mut request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let (broker, given) = (access.serving()?, basic(request.headers()));
+    // A stopped broker still checks logins, so that only those with the right can start it again.
+    let running = access.nodes.control();
+    let is_serving = running.is_some();
+    let broker = running.or_else(|| access.nodes.latest_control()).ok_or_else(not_serving)?;
+    let given = basic(request.headers());
     let login = given.as_ref().and_then(|it| it.split_once(':'));
     match broker.visit(&access.security, &client, login).await {
         Ok(visited) => {
-            request.extensions_mut().insert(visited);
+            if is_serving {
+                request.extensions_mut().insert(visited.clone());
+            }
+            request.extensions_mut().insert(LoggedIn(visited));
             Ok(next.run(request).await)
         }
         // A challenge would make a browser ask for the password, and send it in the clear.

@@ -5,16 +5,19 @@ mod cluster;
 mod faults;
 mod groups;
 pub(crate) mod guard;
+mod local;
 mod login;
 mod past_actions;
+mod records;
 mod relay;
 mod topics;
+mod wait;
 
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
@@ -22,11 +25,11 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use clattering_broker::{Control, HttpSecurity, NoMajority};
+use clattering_broker::{Control, HttpSecurity, LocalNodes, NoMajority};
 use clattering_metadata::{Operation, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore};
 
 use self::guard::AllowedHosts;
 pub use self::relay::answer_peer;
@@ -41,8 +44,8 @@ const MAX_CONCURRENT_QUERIES: usize = 2;
 /// What HTTP clients can reach.
 #[derive(Clone)]
 pub struct Access {
-    /// The value is `None` while the broker recovers, and once it stops.
-    pub broker: watch::Receiver<Option<Control>>,
+    /// A route that names no node uses the first one that runs.
+    pub nodes: LocalNodes,
     pub allows_faults: bool,
     pub security: Arc<HttpSecurity>,
     pub hosts: Arc<AllowedHosts>,
@@ -54,7 +57,7 @@ pub(crate) struct LongRequest(pub Arc<Mutex<()>>);
 
 impl Access {
     pub(crate) fn serving(&self) -> Result<Control, HttpError> {
-        self.broker.borrow().clone().ok_or_else(not_serving)
+        self.nodes.control().ok_or_else(not_serving)
     }
 }
 
@@ -67,9 +70,12 @@ pub(crate) fn routes(access: Access) -> Router {
         .route("/metrics", get(scrape))
         .merge(actions::routes())
         .merge(cluster::routes())
-        .merge(faults::routes(&access))
+        .merge(faults::routes())
         .merge(groups::routes())
+        .merge(local::routes())
+        .merge(records::routes())
         .merge(topics::routes())
+        .merge(wait::routes())
         .merge(page::routes())
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(from_fn_with_state(access.clone(), login::check))
@@ -105,6 +111,7 @@ async fn scrape(broker: AuthorizedBroker) -> HttpResult {
 }
 
 type HttpResult = Result<Response, HttpError>;
+type JsonResult = Result<Json<Value>, HttpError>;
 
 /// The broker as the logged-in client may see it, and the semaphore that limits queries.
 struct AuthorizedBroker(Control, Arc<Semaphore>);
@@ -169,4 +176,17 @@ type Body = Result<Bytes, BytesRejection>;
 fn parse<T: DeserializeOwned>(body: Body) -> Result<T, HttpError> {
     let body = body.map_err(|rejection| HttpError(rejection.status(), rejection.body_text()))?;
     serde_json::from_slice(&body).map_err(|cause| HttpError::new(StatusCode::BAD_REQUEST, cause))
+}
+
+/// A body that no HTML form could have sent. An empty body counts as `{}`.
+struct JsonBody<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
+    type Rejection = HttpError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, HttpError> {
+        guard::refuse_forms(request.headers())?;
+        let body = Bytes::from_request(request, state).await;
+        parse(body.map(|it| if it.is_empty() { Bytes::from_static(b"{}") } else { it })).map(Self)
+    }
 }

@@ -159,14 +159,22 @@ pub(super) fn no_coordinator() -> HttpError {
 
 impl AuthorizedBroker {
     pub(super) async fn about_group(self, id: String, query: GroupQuery) -> HttpResult {
+        Ok(Json(self.ask_coordinator(id, query).await?).into_response())
+    }
+
+    pub(super) async fn ask_coordinator(
+        &self,
+        id: String,
+        query: GroupQuery,
+    ) -> Result<Value, HttpError> {
         self.0.check_majority().await?;
         let node = self.0.coordinator_of(&id).ok_or_else(no_coordinator)?;
         let query = PeerQuery::Group(id, query);
         if node == self.0.node_id() {
-            return self.answer(|broker| answer_locally(broker, query)).await;
+            return self.run_blocking(|broker| answer_locally(broker, query)).await;
         }
         let _permit = self.1.acquire().await;
-        Ok(Json(ask(&self.0, node, &query).await?).into_response())
+        ask(&self.0, node, &query).await
     }
 
     /// Joins the lists of all nodes. It waits a moment for coordinators that are moving.

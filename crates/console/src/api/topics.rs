@@ -1,18 +1,21 @@
 //! Topics and their records.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
-use clattering_broker::{LogReport, TopicReport};
+use axum::{Json, Router};
+use clattering_broker::{LogReport, NewTopic, TopicReport};
 use clattering_metadata::Refusal;
 use clattering_protocol::{ErrorCode, Printable};
 use clattering_records::{Offset, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
+use super::{
+    Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, JsonBody, JsonResult,
+};
 
 const DEFAULT_RECORDS: usize = 50;
 const MAX_RECORDS: usize = 500;
@@ -21,7 +24,7 @@ const MAX_SHOWN_BYTES: usize = 2048;
 
 pub(super) fn routes() -> Router<Access> {
     Router::new()
-        .route("/api/topics", get(list))
+        .route("/api/topics", get(list).post(create))
         .route("/api/topics/{topic}", get(describe))
         .route("/api/topics/{topic}/partitions/{partition}/records", get(records))
 }
@@ -32,6 +35,23 @@ async fn list(broker: AuthorizedBroker) -> HttpResult {
             Ok(json!({ "topics": Value::from_iter(broker.topics().iter().map(summary)) }))
         })
         .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Creation {
+    topic: String,
+    partitions: Option<i32>,
+    configs: Option<BTreeMap<String, String>>,
+}
+
+async fn create(
+    AuthorizedBroker(broker, _): AuthorizedBroker,
+    JsonBody(Creation { topic: name, partitions, configs }): JsonBody<Creation>,
+) -> JsonResult {
+    let topic = NewTopic { name, partitions, configs: configs.into_iter().flatten().collect() };
+    broker.create_topic_with(&topic).await.map_err(rejected)?;
+    Ok(Json(json!({})))
 }
 
 fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
@@ -127,6 +147,26 @@ fn text(bytes: &[u8]) -> String {
         Some((start, _)) => format!("{}… ({} bytes in all)", Printable(start), bytes.len()),
         None => Printable(bytes).to_string(),
     }
+}
+
+/// Converts the refusal of a change, for which the client's input may be the cause.
+pub(super) fn rejected(refusal: Refusal) -> HttpError {
+    use ErrorCode::*;
+    let status = match refusal.code {
+        TopicAlreadyExists => StatusCode::CONFLICT,
+        InvalidTopicException
+        | InvalidPartitions
+        | InvalidReplicationFactor
+        | InvalidConfig
+        | InvalidRecord
+        | InvalidRequest
+        | PolicyViolation => StatusCode::BAD_REQUEST,
+        LeaderNotAvailable | CoordinatorNotAvailable | RequestTimedOut | NotEnoughReplicas => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        _ => return refusal.into(),
+    };
+    HttpError::new(status, refusal)
 }
 
 impl From<Refusal> for HttpError {

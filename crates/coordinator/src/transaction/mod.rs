@@ -200,6 +200,24 @@ impl TransactionCoordinator {
         }
     }
 
+    /// Sets the timers anew from the stored times, so that a jump of the wall clock counts as time
+    /// that has passed. Then it does what [`advance`](Self::advance) does.
+    pub fn follow_clock(&mut self, now: Timestamp) {
+        if self.status == Status::Active {
+            self.now = now;
+            let timed = self.transactions.iter().filter(|(_, it)| !is_prepared(it));
+            for id in timed.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                self.schedule_next_step(&id);
+            }
+            self.advance(now);
+        }
+    }
+
+    /// Says whether a transaction has been decided, and still waits for its markers.
+    pub fn has_pending_markers(&self) -> bool {
+        self.status == Status::Active && self.transactions.values().any(is_prepared)
+    }
+
     /// Sets the offset of the wall clock, which the coordinator needs for the times that it stores.
     pub fn set_clock_offset(&mut self, offset: ClockOffset) {
         self.clock_offset = offset;
@@ -266,6 +284,10 @@ impl TransactionCoordinator {
             }
         }
     }
+}
+
+fn is_prepared(transaction: &Transaction) -> bool {
+    matches!(transaction.state, TxnState::Prepare { .. })
 }
 
 /// Estimates a transaction's memory, with its timer and its slots in maps.

@@ -165,13 +165,17 @@ impl Groups {
     pub(crate) async fn expire_offsets(self: Arc<Self>) {
         loop {
             tokio::time::sleep(self.env.settings.offsets_retention_check_interval).await;
-            for coordinator in self.coordinators.all() {
-                coordinator.operate(|machine, now, image| machine.inner.expire(now, image));
-                tokio::task::yield_now().await;
-            }
-            // A load leaves its tombstones for the next write, so that it succeeds on a full disk.
-            self.write_history();
+            self.expire_offsets_now().await;
         }
+    }
+
+    pub(crate) async fn expire_offsets_now(&self) {
+        for coordinator in self.coordinators.all() {
+            coordinator.operate(|machine, now, image| machine.inner.expire(now, image));
+            tokio::task::yield_now().await;
+        }
+        // A load leaves its tombstones for the next write, so that it succeeds on a full disk.
+        self.write_history();
     }
 }
 

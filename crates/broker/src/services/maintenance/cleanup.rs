@@ -8,7 +8,7 @@ use clattering_metadata::{CLUSTER_METADATA, TopicConfig};
 
 use super::Maintenance;
 use crate::runtime::blocking;
-use crate::storage::{HostedPartition, STATE_SEGMENT_BYTES};
+use crate::storage::{HostedPartition, HostedTopic, STATE_SEGMENT_BYTES};
 
 /// This minimum keeps a backoff of 0 from making an idle broker busy.
 const MIN_BACKOFF: Duration = Duration::from_millis(10);
@@ -29,8 +29,19 @@ pub(super) async fn run(maintenance: Arc<Maintenance>) {
     // The two run side by side, so that a long compaction does not let the disk fill.
     tokio::join!(
         repeat(&maintenance, interval, retain),
-        repeat(&maintenance, backoff, |maintenance| blocking(move || compact(&maintenance)))
+        repeat(&maintenance, backoff, |maintenance| blocking(move || {
+            compact(&maintenance, |topic| topic.config.max_compaction_lag)
+        }))
     );
+}
+
+/// Only a newer timestamp rolls a segment by age, and clients' timestamps do not move with the
+/// broker's clock. So here a segment is also due for compaction once it is older than `segment.ms`.
+pub(super) async fn run_once(maintenance: Arc<Maintenance>) {
+    retain(maintenance.clone()).await;
+    let max_lag =
+        |topic: &HostedTopic| topic.config.max_compaction_lag.min(topic.roll().segment_age);
+    blocking(move || compact(&maintenance, max_lag)).await;
 }
 
 async fn repeat<F: Future>(
@@ -88,7 +99,7 @@ fn apply_retention(maintenance: &Maintenance, retention_of: fn(&TopicConfig) -> 
 }
 
 /// Compacts every partition that is due. This call blocks.
-fn compact(maintenance: &Maintenance) {
+fn compact(maintenance: &Maintenance, max_lag: fn(&HostedTopic) -> Duration) {
     let topics = maintenance.catalog.topics();
     let memory_bytes = maintenance.env.settings.cleaner_memory_bytes(&topics.image);
     let stop = || maintenance.env.tasks.stopping.is_cancelled();
@@ -113,7 +124,7 @@ fn compact(maintenance: &Maintenance) {
         let compaction = Compaction {
             delete_retention,
             min_lag: topic.config.min_compaction_lag,
-            max_lag: topic.config.max_compaction_lag,
+            max_lag: max_lag(topic),
             min_dirty_ratio,
             segment_bytes: topic.roll().segment_bytes,
             memory_bytes,

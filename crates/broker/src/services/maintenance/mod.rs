@@ -23,4 +23,9 @@ impl Maintenance {
         this.env.tasks.spawn_background(cleanup::run(this.clone()));
         this.env.tasks.spawn_background(damage_scan::run(this.clone()));
     }
+
+    /// Applies retention and compaction once, after the clock has been moved ahead.
+    pub(crate) async fn clean_up_now(self) {
+        cleanup::run_once(Arc::new(self)).await;
+    }
 }

@@ -40,6 +40,19 @@ impl Transactions {
         Self { coordinators: Coordinators::new(env, catalog, limits, markers.clone()), markers }
     }
 
+    /// Times out the transactions, and expires the ids, that a jump of the wall clock has made due.
+    pub(crate) fn follow_clock(&self) {
+        for coordinator in self.coordinators.all() {
+            coordinator.operate(|machine, now, _| machine.follow_clock(now));
+        }
+    }
+
+    /// Says whether a transaction has been decided, and still waits for its markers.
+    pub(crate) fn has_pending_markers(&self) -> bool {
+        let coordinators = self.coordinators.all();
+        coordinators.iter().any(|it| it.operate(|machine, _, _| machine.has_pending_markers()))
+    }
+
     /// Gives a request to the coordinator of its transactional id, if that is on this node.
     pub(crate) async fn ask(
         &self,

@@ -18,6 +18,12 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Returns a future that ends at SIGHUP, which a terminal sends when it closes.
+pub fn hang_up() -> io::Result<impl Future<Output = ()>> {
+    let mut hang_up = signal(SignalKind::hangup())?;
+    Ok(async move { _ = hang_up.recv().await })
+}
+
 /// Raises the limit as far as the system allows, as the JVM does. If that fails, the broker works
 /// within the lower limit.
 pub fn raise_open_file_limit() {

@@ -17,6 +17,11 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Returns a future that never ends, since [`stop_signal`] already ends when the console closes.
+pub fn hang_up() -> io::Result<impl Future<Output = ()>> {
+    Ok(std::future::pending())
+}
+
 /// Windows has no such limit.
 pub fn raise_open_file_limit() {}
 

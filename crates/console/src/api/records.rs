@@ -1,0 +1,129 @@
+//! The routes that write records to a topic, and read all of its records whole.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use clattering_broker::Control;
+use clattering_metadata::{Operation, Refusal, Resource};
+use clattering_records::{Offset, Record};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::topics::rejected;
+use super::{
+    Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, JsonBody, JsonResult,
+};
+use crate::record_json::{RecordJson, whole_record};
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// Further writes wait before their bodies are read, which bounds the memory for bodies.
+const MAX_CONCURRENT_WRITES: usize = 4;
+/// A page ends with the record that takes it beyond this size.
+const PAGE_BYTES: usize = 1 << 20;
+/// Each record and each header counts for this much on top of its data.
+const OVERHEAD_BYTES: usize = 128;
+
+#[derive(Clone)]
+struct WritePermits(Arc<Semaphore>);
+
+pub(super) fn routes() -> Router<Access> {
+    Router::new()
+        .route("/api/topics/{topic}/records", get(read).post(write))
+        .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .route_layer(Extension(WritePermits(Semaphore::new(MAX_CONCURRENT_WRITES).into())))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Write {
+    records: Vec<RecordJson>,
+}
+
+/// Checks all records first, so that a bad one keeps the others from being written.
+async fn write(
+    AuthorizedBroker(broker, _): AuthorizedBroker,
+    Extension(WritePermits(permits)): Extension<WritePermits>,
+    topic: InPath<String>,
+    request: Request,
+) -> JsonResult {
+    let topic = topic?.0;
+    broker.require(Operation::Write, Resource::Topic(&topic))?;
+    let _permit = permits.acquire().await;
+    let JsonBody(Write { records: given }) = JsonBody::from_request(request, &()).await?;
+    let (count, mut records) = (given.len(), Vec::new());
+    for (index, record) in given.into_iter().enumerate() {
+        let located =
+            |HttpError(status, cause)| HttpError(status, format!("records[{index}]: {cause}"));
+        let record = records.push_mut(record.decode().map_err(rejected).map_err(located)?);
+        broker.check_record(&topic, record).await.map_err(rejected).map_err(located)?;
+        tokio::task::consume_budget().await;
+    }
+    if count > 0 {
+        broker.append(&topic, records).await.map_err(rejected)?;
+    }
+    Ok(Json(json!({ "count": count })))
+}
+
+/// Where a page starts.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Position {
+    partition: i32,
+    offset: i64,
+}
+
+async fn read(
+    broker: AuthorizedBroker,
+    topic: InPath<String>,
+    from: InQuery<Position>,
+) -> HttpResult {
+    let (topic, from) = (topic?.0, from?.0);
+    broker.0.require(Operation::Read, Resource::Topic(&topic))?;
+    broker.0.check_majority().await?;
+    let count = broker.0.topic(&topic)?.metadata.partitions;
+    broker.0.leader_of(&topic, from.partition)?;
+    for index in from.partition..count {
+        broker.0.catch_up(&topic, index).await.map_err(rejected)?;
+    }
+    broker.answer(move |broker| Ok(page(broker, &topic, from, count)?)).await
+}
+
+/// This call blocks.
+fn page(
+    broker: &Control,
+    topic: &str,
+    from: Position,
+    partition_count: i32,
+) -> Result<serde_json::Value, Refusal> {
+    let (mut records, mut bytes, mut next) = (Vec::new(), 0, None);
+    for partition in from.partition..partition_count {
+        let offset = if partition == from.partition { from.offset } else { 0 };
+        broker.read(topic, partition, Offset(offset), |record| {
+            if bytes >= PAGE_BYTES {
+                next = Some(Position { partition, offset: record.offset.0 });
+                return ControlFlow::Break(());
+            }
+            bytes += size(&record);
+            records.push(whole_record(partition, &record));
+            ControlFlow::Continue(())
+        })?;
+        if next.is_some() {
+            break;
+        }
+    }
+    let mut page = json!({ "next": next });
+    page["records"] = records.into();
+    Ok(page)
+}
+
+fn size(record: &Record) -> usize {
+    let pair = |key: Option<&[u8]>, value: Option<&[u8]>| {
+        OVERHEAD_BYTES + key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len)
+    };
+    let headers = record.headers.iter().map(|it| pair(Some(&it.key), it.value.as_deref()));
+    pair(record.key.as_deref(), record.value.as_deref()) + headers.sum::<usize>()
+}
