@@ -57,31 +57,27 @@ use_sasl() {
   export CLATTERING_USER=$name:$password
 }
 
-# use_store SETTING VARIABLE
-use_store() {
-  local file=${property[$1]-}
-  [[ -n $file ]] || return 0
-  [[ -r $file ]] || die "$1: cannot read $file"
-  grep -q -e '-----BEGIN' "$file" ||
-    die "$1: this tool reads only PEM files, and $file is not one. Convert it, or use a listener without TLS."
-  export "$2=$file"
-}
+# pass_on SETTING VARIABLE
+pass_on() { [[ -z ${property[$1]-} ]] || export "$2=${property[$1]}"; }
 
 use_tls() {
   local setting
   for setting in ssl.truststore.certificates ssl.keystore.key; do
-    [[ -z ${property[$setting]-} ]] || die "$setting is not supported. Name a PEM file in ${setting%.*}.location."
+    [[ -z ${property[$setting]-} ]] || die "$setting is not supported. Name a file in ${setting%.*}.location."
   done
   export CLATTERING_TLS=true
-  use_store ssl.truststore.location CLATTERING_TLS_CA
-  use_store ssl.keystore.location CLATTERING_TLS_IDENTITY
+  pass_on ssl.truststore.location CLATTERING_TLS_CA
+  pass_on ssl.truststore.password CLATTERING_TLS_CA_PASSWORD
+  pass_on ssl.keystore.location CLATTERING_TLS_IDENTITY
+  pass_on ssl.keystore.password CLATTERING_TLS_IDENTITY_PASSWORD
+  pass_on ssl.key.password CLATTERING_TLS_KEY_PASSWORD
 }
 
 # use_client_config FILE: the file replaces any CLATTERING_* variables for TLS and the login.
 use_client_config() {
   local protocol
   read_properties "$1"
-  unset CLATTERING_USER CLATTERING_USER_FILE CLATTERING_TLS CLATTERING_TLS_CA CLATTERING_TLS_IDENTITY
+  unset CLATTERING_USER CLATTERING_USER_FILE "${!CLATTERING_TLS@}"
   protocol=${property[security.protocol]-PLAINTEXT}
   case ${protocol^^} in
     PLAINTEXT) ;;

@@ -31,6 +31,8 @@ read_options() {
         value=$1
       fi
       option[$name]=${option[$name]+${option[$name]}$'\n'}$value
+    elif [[ $name == version ]]; then
+      exec clattering --version
     elif [[ $name == zookeeper ]]; then
       die "zookeeper is not a recognized option, as in Kafka 4. Name the broker with --bootstrap-server HOST:PORT."
     else

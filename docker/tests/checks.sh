@@ -33,6 +33,9 @@ need_certificate() {
   openssl pkcs12 -export -inkey "$work/key.pem" -in "$work/cert.pem" -passout pass:storepass -out "$work/server.pfx"
 }
 
+# when_written FILE COMMAND: prints a shell command that waits for the file first.
+when_written() { echo "until [ -f $1 ]; do sleep 0.1; done; $2"; }
+
 expect_exit() {
   wait_for_exit
   expect "the exit status" "$1" "$status"
@@ -113,6 +116,15 @@ refuses_security_settings() {
   expect "standard output" "" "$(<"$work/stdout")"
 }
 
+# reads_mounted_properties DIRECTORY COMMAND
+reads_mounted_properties() {
+  local file=$1/config/server.properties
+  start_container --entrypoint sh -- -c "$(when_written "$file" "$2")"
+  echo listeners=PLAINTEXT://:9555 | copy_in "$file" 644
+  wait_until "the ready line" has_printed stdout '^ready '
+  expect_service peer "$container_ip:9555"
+}
+
 stops_at_sigterm_under_kafkas_command() {
   start_broker -- /etc/kafka/docker/run
   expect_service peer "$container_ip:19092"
@@ -164,6 +176,10 @@ run_checks() {
     check keeps_data_where_told KAFKA_LOG_DIRS "$file"
   done
   check refuses_security_settings
+  check reads_mounted_properties /mnt/shared /etc/kafka/docker/run
+  for file in /bitnami/kafka /opt/bitnami/kafka /opt/kafka; do
+    check reads_mounted_properties $file entrypoint
+  done
   check stops_at_sigterm_under_kafkas_command
   check_testcontainers
   check_tools

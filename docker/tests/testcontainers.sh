@@ -24,8 +24,6 @@ java_and_dotnet_options=(
 )
 module_protocols=KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=PLAINTEXT:PLAINTEXT,BROKER:PLAINTEXT,CONTROLLER:PLAINTEXT
 
-when_written() { echo "until [ -f $1 ]; do sleep 0.1; done; $2"; }
-
 # start_script INTERPRETER OTHER_LISTENERS COMMAND
 start_script() {
   printf '#!%s\nexport KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://localhost:%s,%s\n%s\n' "$1" "$mapped_port" "$2" "$3"
@@ -191,6 +189,7 @@ start_node() {
   wait_until "the module's first line" has_printed stdout 'Waiting for script'
   need_certificate
   copy_in /etc/kafka/secrets/server.keystore.pfx 644 <"$work/server.pfx"
+  copy_in /etc/kafka/secrets/server.truststore.pfx 644 <"$work/server.pfx"
   start_script /bin/bash "BROKER://kafka:9092$2" "$1"$'\n'$confluent/run | copy_in $script 777
   wait_until "the health check" is_healthy
   expect_no_failed_step
@@ -220,11 +219,14 @@ starts_under_testcontainers_node_with_sasl_ssl() {
   start_node "$(add_format_step "\"$cluster_id\"" ' --add-scram "SCRAM-SHA-512=[name=app-user,password=userPassword]"')" \
     ",SECURE://$address" "${options[@]}" --publish 32769:9096 --env KAFKA_SSL_PROTOCOL=TLSv1.2 \
     --env KAFKA_SSL_KEYSTORE_LOCATION=/etc/kafka/secrets/server.keystore.pfx --env KAFKA_SSL_KEYSTORE_TYPE=PKCS12 \
-    --env KAFKA_SSL_KEYSTORE_PASSWORD=storepass --env KAFKA_SASL_ENABLED_MECHANISMS=SCRAM-SHA-512 \
+    --env KAFKA_SSL_TRUSTSTORE_LOCATION=/etc/kafka/secrets/server.truststore.pfx --env KAFKA_SSL_TRUSTSTORE_TYPE=PKCS12 \
+    --env KAFKA_SSL_KEYSTORE_PASSWORD=storepass --env KAFKA_SSL_TRUSTSTORE_PASSWORD=storepass \
+    --env KAFKA_SASL_ENABLED_MECHANISMS=SCRAM-SHA-512 \
     --env 'KAFKA_LISTENER_NAME_SECURE_SCRAM-SHA-512_SASL_JAAS_CONFIG=org.apache.kafka.common.security.scram.ScramLoginModule required;'
   login=(-X security.protocol=SASL_SSL -X "ssl.ca.location=$work/cert.pem" -X sasl.mechanism=SCRAM-SHA-512 -X sasl.username=app-user)
   expect_service host $address $address "${login[@]}" -X sasl.password=userPassword
   expect_login_required $address "${login[@]}" -X sasl.password=wrong
+  expect_service host "localhost:$mapped_port"
 }
 
 check_testcontainers() {
@@ -239,4 +241,5 @@ check_testcontainers() {
   for mode in kraft early-kraft embedded-zookeeper other-zookeeper; do
     check starts_under_testcontainers_node $mode
   done
+  check starts_under_testcontainers_node_with_sasl_ssl
 }

@@ -25,6 +25,7 @@ tools_are_where_other_images_have_them() {
   done
   expect_tool 0 birds kafka-topics --bootstrap-server=PLAINTEXT://localhost:9092 -list
   expect_tool 0 birds kafka-topics --bootstrap-server 'localhost:1, :9092' --list
+  expect_tool 0 'clattering [0-9]*' kafka-broker-api-versions --version
   expect_tool 0 'Cluster ID: ??????????????????????' kafka-cluster.sh cluster-id --bootstrap-server localhost:1,:9092
 }
 
@@ -119,6 +120,7 @@ tools_log_in() {
   expect_tool 0 birds "${topics[@]}" --list "${config[@]}"
   expect_tool 0 'localhost:9092 -> (*)' kafka-broker-api-versions --bootstrap-server localhost:9092 "${config[@]}"
   expect_tool 0 '' cub kafka-ready -b localhost:9092 -c /tmp/client.properties 1 20
+  expect_tool 0 'The broker answers.*' kafka-cluster cluster-id -c /tmp/client.properties -b localhost:9092
 
   printf '%s\n' "${tls[@]}" | copy_in /tmp/client.properties
   expect_tool 1 '*SASL needs a username*' "${topics[@]}" --list "${config[@]}"
@@ -130,6 +132,21 @@ tools_log_in() {
   expect_tool 1 '*SASL_AUTHENTICATION_FAILED*' "${topics[@]}" --list "${config[@]}"
 }
 
+tools_read_stores() {
+  local config=(--command-config /tmp/client.properties) store=(location=/tmp/server.pfx password=storepass)
+  need_certificate
+  start_container --env KAFKA_LISTENERS=SSL://localhost:9092 --env KAFKA_SSL_CLIENT_AUTH=required \
+    --env KAFKA_SSL_KEYSTORE_LOCATION=/tmp/server.pfx --env KAFKA_SSL_KEYSTORE_PASSWORD=storepass \
+    --env KAFKA_SSL_TRUSTSTORE_LOCATION=/tmp/server.pfx --env KAFKA_SSL_TRUSTSTORE_PASSWORD=storepass \
+    -- sh -c "$(when_written /tmp/server.pfx 'clattering --topic birds')"
+  copy_in /tmp/server.pfx <"$work/server.pfx"
+  wait_until "the ready line" has_printed stdout '^ready '
+  printf '%s\n' security.protocol=SSL "${store[@]/#/ssl.truststore.}" "${store[@]/#/ssl.keystore.}" | copy_in /tmp/client.properties
+  expect_tool 0 birds "${topics[@]}" --list "${config[@]}"
+  printf '%s\n' security.protocol=SSL "${store[@]/#/ssl.truststore.}" | copy_in /tmp/client.properties
+  expect_tool 1 '*ertificate*' "${topics[@]}" --list "${config[@]}"
+}
+
 check_tools() {
   check tools_are_where_other_images_have_them
   check tools_manage_topics
@@ -138,4 +155,5 @@ check_tools() {
   check tools_wait_for_a_broker
   check tools_count_brokers
   check tools_log_in
+  check tools_read_stores
 }
