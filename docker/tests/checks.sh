@@ -125,8 +125,13 @@ reads_mounted_properties() {
   expect_service peer "$container_ip:9555"
 }
 
+has_bitnamis_default_listener() {
+  start_broker --env ALLOW_PLAINTEXT_LISTENER=yes --env KAFKA_CFG_ZOOKEEPER_CONNECT=zookeeper:2181
+  expect_service peer kafka:9092 "$container_ip:9092"
+}
+
 stops_at_sigterm_under_kafkas_command() {
-  start_broker -- /etc/kafka/docker/run
+  start_broker -- "$1"
   expect_service peer "$container_ip:19092"
   expect_clean_stop
 }
@@ -180,7 +185,10 @@ run_checks() {
   for file in /bitnami/kafka /opt/bitnami/kafka /opt/kafka; do
     check reads_mounted_properties $file entrypoint
   done
-  check stops_at_sigterm_under_kafkas_command
+  check has_bitnamis_default_listener
+  for file in /etc/kafka/docker/run /etc/confluent/docker/run start-kafka.sh; do
+    check stops_at_sigterm_under_kafkas_command $file
+  done
   check_testcontainers
   check_tools
   for file in "$root"/tests/environments/*.env; do
