@@ -1,4 +1,7 @@
-"""A fixture that gives each test a broker of its own."""
+"""Starts a broker and calls its routes without a package, as a test in any language can.
+
+In Python, the wheel in packages/python does this for you.
+"""
 
 import json
 import os
@@ -6,6 +9,7 @@ import subprocess
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
+from subprocess import PIPE
 from typing import Any
 
 import pytest
@@ -26,12 +30,9 @@ class Broker:
 
 @pytest.fixture
 def broker() -> Iterator[Broker]:
-    command = [os.environ.get("CLATTERING_BIN", "clattering"), "--ephemeral", "--faults"]
-    command += ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--topic", "orders:1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout
-            ready = dict(pair.split("=") for pair in process.stdout.readline().split()[1:])
-            yield Broker(ready["bootstrap"], ready["http"])
-        finally:
-            process.terminate()
+    command = [os.environ.get("CLATTERING_BIN", "clattering"), "fixture", "--topic", "orders:1"]
+    # The broker exits when its standard input closes, at the end of this block or of this process.
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+        assert process.stdout
+        ready = dict(pair.split("=") for pair in process.stdout.readline().split()[1:])
+        yield Broker(ready["bootstrap"], ready["http"])

@@ -87,6 +87,11 @@ export abstract class Server {
     await this.http.post(["clock", "advance"], { ms });
   }
 
+  /** Returns the broker's time, for a producer's timestamps after `advanceClock`. */
+  async nowMs(): Promise<number> {
+    return (await this.http.get<{ now_ms: number }>(["clock"])).now_ms;
+  }
+
   async clearFaults(): Promise<void> {
     await this.http.delete(["faults"]);
   }

@@ -139,7 +139,9 @@ test("a running group is controlled", async () => {
 test("moving the clock applies retention", async () => {
   await using broker = await Broker.start({ topics });
   await broker.produce("orders", ["tea"]);
+  const before = await broker.nowMs();
   await broker.advanceClock(6 * DAY_MS);
+  assert.equal(Math.floor(((await broker.nowMs()) - before) / DAY_MS), 6);
   assert.deepEqual(await values(broker), ["tea"]);
   await broker.advanceClock(2 * DAY_MS);
   assert.deepEqual(await values(broker), []);

@@ -142,7 +142,9 @@ def test_a_running_group_is_controlled(clattering: Broker) -> None:
 
 def test_moving_the_clock_applies_retention(clattering: Broker) -> None:
     clattering.produce("orders", ["tea"])
+    before = clattering.now_ms()
     clattering.advance_clock(timedelta(days=6))
+    assert timedelta(milliseconds=clattering.now_ms() - before).days == 6
     assert values(clattering) == ["tea"]
     clattering.advance_clock(timedelta(days=2))
     assert values(clattering) == []

@@ -47,6 +47,10 @@ class Server:
         """Moves the broker's clock ahead, and returns once all that is due has happened."""
         self._http.post("clock", "advance", ms=millis(by))
 
+    def now_ms(self) -> int:
+        """Returns the broker's time, for a producer's timestamps after `advance_clock`."""
+        return int(self._http.get("clock")["now_ms"])
+
     def client_settings(self) -> dict[str, Any]:
         """Returns the address and short retry delays, under librdkafka's names."""
         return self._settings()
