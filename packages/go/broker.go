@@ -64,6 +64,10 @@ func Attach(t testing.TB, address string) *Broker {
 	var reply struct{ Nodes []nodeAddress }
 	b.get(route("nodes"), &reply)
 	b.bootstrap, b.nodes = b.ClientSettings()["bootstrap.servers"], reply.Nodes
+	// A broker that is not in a cluster lists no address for itself.
+	if len(b.nodes) == 1 && b.nodes[0].Address == "" {
+		b.nodes[0].Address = b.bootstrap
+	}
 	return b
 }
 

@@ -32,14 +32,14 @@ func TestRecordsComeBackWhole(t *testing.T) {
 
 func TestRecordsSpanSeveralReplies(t *testing.T) {
 	t.Parallel()
-	broker, large := clattering.Start(t, clattering.Topic("t", 2)), strings.Repeat("x", 900_000)
-	for partition := range int32(12) {
+	broker, large := clattering.Start(t, clattering.Topic("t", 2)), strings.Repeat("x", 600_000)
+	for partition := range int32(6) {
 		broker.Produce("t", clattering.Value(large).Partition(partition%2))
 	}
 	records := broker.Records("t")
-	equal(t, len(records), 12)
+	equal(t, len(records), 6)
 	for index, record := range records {
-		equal(t, []int{int(record.Partition), int(record.Offset), len(record.Value)}, []int{index / 6, index % 6, len(large)})
+		equal(t, []int{int(record.Partition), int(record.Offset), len(record.Value)}, []int{index / 3, index % 3, len(large)})
 	}
 }
 

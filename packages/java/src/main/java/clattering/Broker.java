@@ -51,8 +51,9 @@ public final class Broker implements AutoCloseable {
     String login = at < 0 ? null : parts.getAuthority().substring(0, parts.getAuthority().lastIndexOf('@'));
     Http http = new Http(parts.getScheme() + "://" + authority.substring(at + 1), login);
     String bootstrap = http.get(route("client-settings")).getObject("settings").getString("bootstrap.servers");
+    // A broker that is not in a cluster lists no address for itself.
     List<Node> nodes = Http.objects(http.get(route("nodes")), "nodes").stream()
-        .map(node -> new Node(http, node.getInt("id"), node.getString("address"))).toList();
+        .map(node -> new Node(http, node.getInt("id"), node.getString("address", bootstrap))).toList();
     return new Broker(http, bootstrap, nodes, null);
   }
 

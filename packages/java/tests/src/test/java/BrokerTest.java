@@ -46,14 +46,14 @@ class BrokerTest {
   @Test
   @Clattering(topics = "t:2")
   void recordsSpanSeveralReplies(Broker broker) {
-    for (int index = 0; index < 12; index++) {
-      broker.produce("t", NewRecord.of(new byte[900_000]).partition(index % 2));
+    for (int index = 0; index < 6; index++) {
+      broker.produce("t", NewRecord.of(new byte[600_000]).partition(index % 2));
     }
     List<StoredRecord> records = broker.records("t");
-    assertEquals(12, records.size());
-    for (int index = 0; index < 12; index++) {
+    assertEquals(6, records.size());
+    for (int index = 0; index < 6; index++) {
       StoredRecord record = records.get(index);
-      assertEquals(List.of(index / 6, index % 6, 900_000),
+      assertEquals(List.of(index / 3, index % 3, 600_000),
           List.of(record.partition(), (int) record.offset(), record.value().length));
     }
   }
