@@ -2,6 +2,9 @@
 
 import { refuseUnknown } from "./options.js";
 
+/** A request may take 16 MiB. */
+const BATCH_BYTES = 8 * 1024 * 1024;
+
 /** Text is written as UTF-8. */
 export type Data = string | Uint8Array | null;
 
@@ -42,7 +45,22 @@ export interface RecordJson {
   headers: { key: string; value_base64: string | null }[];
 }
 
-export function recordToJson(record: RecordLike): object {
+/** Splits the records into batches that each fit a request. */
+export function batchesOfJson(records: readonly RecordLike[]): object[][] {
+  const batches: object[][] = [[]];
+  let size = 0;
+  for (const record of records.map(recordToJson)) {
+    if (size > BATCH_BYTES) {
+      batches.push([]);
+      size = 0;
+    }
+    batches[batches.length - 1].push(record);
+    size += JSON.stringify(record).length;
+  }
+  return batches;
+}
+
+function recordToJson(record: RecordLike): object {
   const isValue = typeof record === "string" || ArrayBuffer.isView(record);
   const fields: NewRecord = isValue ? { value: record } : record;
   if (typeof fields !== "object" || fields === null || Array.isArray(fields)) {

@@ -15,10 +15,10 @@ import {
 import type { Http } from "./http.js";
 import { refuseUnknown } from "./options.js";
 import {
+  batchesOfJson,
   type RecordJson,
   type RecordLike,
   recordFromJson,
-  recordToJson,
   type StoredRecord,
 } from "./records.js";
 
@@ -123,7 +123,9 @@ export abstract class Server {
   /** Writes records as a producer would, except that no fault applies. */
   async produce(topic: string, records: readonly RecordLike[]): Promise<void> {
     if (!Array.isArray(records)) throw new TypeError("produce takes an array of records");
-    await this.http.post(["topics", topic, "records"], { records: records.map(recordToJson) });
+    for (const batch of batchesOfJson(records)) {
+      await this.http.post(["topics", topic, "records"], { records: batch });
+    }
   }
 
   /** Returns what a `read_committed` consumer would get now, by partition and then by offset. */

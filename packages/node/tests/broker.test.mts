@@ -49,9 +49,9 @@ test("records come back exactly", async () => {
   });
 });
 
-test("many records come back whole", async () => {
+test("more records than fit a request come back whole", async () => {
   await using broker = await Broker.start({ topics });
-  const written = Array.from({ length: 12_000 }, (_, index) => `${index}`.padStart(400));
+  const written = Array.from({ length: 140 }, (_, index) => `${index}`.padStart(100_000));
   await broker.produce("orders", written);
   assert.deepEqual(await values(broker), written);
 });

@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readdirSync } from "node:fs";
+import http from "node:http";
 import { connect } from "node:net";
 import { resolve } from "node:path";
 import { test } from "node:test";
@@ -84,6 +85,12 @@ test("the developer's variables stay out", async () => {
     "num.partitions": `\${env:KAFKA_SECRET}`,
   };
   await assert.rejects(Broker.start({ settings }), /KAFKA_SECRET/);
+});
+
+test("calls avoid the global agent, where a proxy would be", async (t) => {
+  t.mock.method(http.globalAgent, "createConnection", () => assert.fail("it was used"));
+  await using broker = await Broker.start({ topics: ["orders"] });
+  assert.deepEqual(await broker.records("orders"), []);
 });
 
 test("brokers that run at once are apart", async () => {

@@ -59,8 +59,8 @@ def test_records_come_back_exactly(clattering: Broker) -> None:
     assert (tombstone.key_str, binary.value_str) == ("käse", None)
 
 
-def test_many_records_come_back_whole(clattering: Broker) -> None:
-    written = [f"{number:0400}" for number in range(12_000)]
+def test_more_records_than_fit_a_request_come_back_whole(clattering: Broker) -> None:
+    written = [f"{number:0100000}" for number in range(140)]
     clattering.produce("orders", written)
     assert values(clattering) == written
 

@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -67,7 +68,9 @@ class Http:
         connection = connect(self._address, timeout=timeout)
         payload = None if body is None else json.dumps(body).encode()
         try:
-            connection.request(method, target, payload, self._headers)
+            # The broker may refuse a body before it has read it all. Its reply then says why.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, target, payload, self._headers)
             response = connection.getresponse()
             status, text = response.status, response.read()
         except (OSError, http.client.HTTPException) as cause:

@@ -1,9 +1,13 @@
 """Records, and their form in JSON."""
 
 import base64
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
+
+# A request may take 16 MiB.
+_BATCH_BYTES = 8 * 1024 * 1024
 
 Data = str | bytes | None
 """Text is written as UTF-8, and `None` is Kafka's null."""
@@ -46,7 +50,20 @@ class Record:
 RecordLike = NewRecord | str | bytes | tuple[Data, Data]
 
 
-def record_to_json(record: RecordLike) -> dict[str, Any]:
+def batches_of_json(records: Iterable[RecordLike]) -> list[list[dict[str, Any]]]:
+    """Splits the records into batches that each fit a request."""
+    batches: list[list[dict[str, Any]]] = [[]]
+    size = 0
+    for record in map(_record_to_json, records):
+        if size > _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(record)
+        size += len(json.dumps(record))
+    return batches
+
+
+def _record_to_json(record: RecordLike) -> dict[str, Any]:
     if isinstance(record, tuple):
         key, value = record
         record = NewRecord(value, key=key)

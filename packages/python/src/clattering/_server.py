@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from ._groups import ActionReport, Group, group_from_json, report_from_json
 from ._http import Duration, Http, given, millis
-from ._records import Record, RecordLike, record_from_json, record_to_json
+from ._records import Record, RecordLike, batches_of_json, record_from_json
 
 Settings = Mapping[str, str | int | float | bool]
 Partitions = str | Iterable[str] | Mapping[str, Iterable[int] | None]
@@ -76,7 +76,8 @@ class Server:
         """
         if isinstance(records, str | bytes | Mapping):
             raise TypeError('produce takes a list of records, as in ["tea", ("alice", "jam")]')
-        self._http.post("topics", topic, "records", records=[record_to_json(it) for it in records])
+        for batch in batches_of_json(records):
+            self._http.post("topics", topic, "records", records=batch)
 
     def records(self, topic: str) -> list[Record]:
         """Returns what a `read_committed` consumer would get now, by partition and offset."""
@@ -147,6 +148,8 @@ class Server:
 
         Give exactly one of `to`, `to_timestamp_ms` and `shift_by`.
         """
+        if [to, to_timestamp_ms, shift_by].count(None) != 2:
+            raise TypeError("give exactly one of to, to_timestamp_ms and shift_by")
         fields = given(
             topics=_selection(topics), to_timestamp_ms=to_timestamp_ms, shift_by=shift_by
         )
