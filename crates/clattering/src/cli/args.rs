@@ -1,14 +1,11 @@
 //! Arguments that several client commands take.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use clattering_client::Membership;
 use clattering_records::Timestamp;
 use jiff::{Span, Zoned, civil, tz::TimeZone};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// Declares a name that is given either alone, or after a flag as in Kafka's tools.
 macro_rules! name {
@@ -88,14 +85,4 @@ pub fn time(text: &str) -> Result<Timestamp, ArgError> {
         Err(_) => moment().map(jiff::Timestamp::as_millisecond),
     };
     millis.map(Timestamp).ok_or(ArgError::Time)
-}
-
-/// Returns a flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
-pub fn stop_flag() -> anyhow::Result<Arc<AtomicBool>> {
-    let flag = Arc::<AtomicBool>::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
-        signal_hook::flag::register(signal, flag.clone())?;
-    }
-    Ok(flag)
 }

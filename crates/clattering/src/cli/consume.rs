@@ -15,8 +15,8 @@ use clattering_records::{Offset, Record, Timestamp};
 use serde_json::{Value, json};
 
 use super::args::{self, GroupProtocol, TopicName};
-use super::output;
 use super::server::Server;
+use super::{output, platform};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
@@ -99,7 +99,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     };
     let mut client = args.server.connect()?;
     // Only a group member handles signals, because it must commit and leave before it exits.
-    let stop = if args.group.is_some() { args::stop_flag()? } else { Default::default() };
+    let stop = if args.group.is_some() { platform::stop_flag()? } else { Default::default() };
     client.stop = stop.clone();
     let mut consumer =
         Consumer::new(client, args.topic.get(), source, start, !args.read_uncommitted)?;

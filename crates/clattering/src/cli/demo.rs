@@ -12,10 +12,11 @@ use clap::{Args, value_parser};
 use clattering::Broker;
 use clattering_client::{Client, Consumer, Credentials, Position, Source};
 
-use super::args::{self, GroupProtocol};
+use super::args::GroupProtocol;
 use super::groups::explain;
 use super::http::HttpApi;
 use super::output::{each, print};
+use super::platform;
 
 const TOPIC: &str = "sightings";
 const PARTITIONS: i32 = 6;
@@ -80,7 +81,7 @@ pub fn run(args: DemoArgs) -> anyhow::Result<()> {
          Join it with: clattering consume {TOPIC} --group {GROUP} --bootstrap-server {bootstrap}\n\
          Ctrl-C ends the demo.\n"
     ))?;
-    let (api, stop) = (HttpApi::at(http.to_string()), args::stop_flag()?);
+    let (api, stop) = (HttpApi::at(http.to_string()), platform::stop_flag()?);
     let mut demo = Demo { broker, api, stop, members: HashMap::new(), sightings: 0, last_told: 0 };
     let steps = args.rounds.map_or(usize::MAX, |rounds| rounds.saturating_mul(SCRIPT.len()));
     for (action, name, words) in SCRIPT.into_iter().cycle().take(steps) {

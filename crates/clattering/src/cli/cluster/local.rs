@@ -14,8 +14,8 @@ use anyhow::{Context, ensure};
 use clattering_log::DiskFs;
 use clattering_metadata::Address;
 
-use crate::cli::args::stop_flag;
 use crate::cli::http::{self, Http, Scheme};
+use crate::cli::platform::stop_flag;
 use crate::cli::serve_args::ServeArgs;
 
 const DEFAULT_DATA_DIR: &str = "clattering-cluster";

@@ -18,7 +18,7 @@ use super::evidence::{CopyId, Event, EventKind, Evidence, Exit, Stream};
 use super::observation::{MemberView, Tracker};
 use super::plan::{BlowKind, Plan};
 use super::workload::{Pace, Workload};
-use crate::cli::args::stop_flag;
+use crate::cli::platform::stop_flag;
 
 pub(super) const USUAL_PACE: Pace =
     Pace::Backlog { work: Duration::from_millis(500), max_rate: 60 };

@@ -1,9 +1,12 @@
 //! Signals, limits and pipes on Linux and macOS.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Returns a future that ends at Ctrl-C or SIGTERM. Signals count from this call on.
@@ -16,6 +19,16 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+/// Returns a flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
+pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
+    let flag = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
 }
 
 /// Returns a future that ends at SIGHUP, which a terminal sends when it closes.

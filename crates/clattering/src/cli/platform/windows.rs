@@ -1,8 +1,13 @@
 //! Signals, limits and pipes on Windows.
 
-use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{io, process, thread};
 
 use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+
+/// The code with which Windows ends a process at Ctrl-C.
+const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32.cast_signed();
 
 /// Returns a future that ends at Ctrl-C or Ctrl-Break, or when the console closes. Signals count
 /// from this call on.
@@ -15,6 +20,21 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = close.recv() => {}
         }
     })
+}
+
+/// Returns a flag that a [`stop_signal`] sets. A second signal ends the process at once.
+pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
+    let (flag, signal) = (Arc::<AtomicBool>::default(), stop_signal()?);
+    let set = flag.clone();
+    thread::spawn(move || {
+        pollster::block_on(signal);
+        let second = stop_signal();
+        set.store(true, Ordering::Relaxed);
+        if second.map(pollster::block_on).is_ok() {
+            process::exit(STATUS_CONTROL_C_EXIT);
+        }
+    });
+    Ok(flag)
 }
 
 /// Returns a future that never ends, since [`stop_signal`] already ends when the console closes.
