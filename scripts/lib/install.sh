@@ -85,6 +85,7 @@ have_rust_linters() { cargo clippy --version && cargo fmt --version; } >/dev/nul
 # Clippy only works with its own compiler, so a toolchain that lacks it is replaced whole.
 need_rust_linters() {
   have_rust_linters && return
+  have rustup && rustup component add clippy rustfmt && return
   have micromamba || die "install Rust with rustup, then run: rustup component add clippy rustfmt"
   local prefix=${cache:?}/rust
   [[ -x $prefix/bin/cargo-clippy ]] ||
@@ -94,4 +95,37 @@ need_rust_linters() {
 
 need_strace() {
   have strace || install_packages strace strace
+}
+
+# need_rust_targets TARGET...
+need_rust_targets() {
+  local target
+  for target in "$@"; do
+    [[ -d $(rustc --print target-libdir --target "$target") ]] && continue
+    have rustup || die "install Rust with rustup, then run: rustup target add $target"
+    rustup target add "$target"
+  done
+}
+
+need_musl() {
+  have musl-gcc || install_packages musl-tools ""
+}
+
+need_mingw() {
+  have x86_64-w64-mingw32-gcc || install_packages gcc-mingw-w64-x86-64-win32 mingw-w64
+}
+
+need_wine() {
+  have wine || install_packages "wine wine64" "--cask wine-stable"
+}
+
+# Zig compiles the dependencies' C for macOS and Windows, without those systems' SDKs.
+need_zig() {
+  local zig=0.17.1 zigbuild=0.24.1
+  zig_bin=${cache:?}/zig-$zig-$zigbuild/bin
+  [[ -x $zig_bin/cargo-zigbuild && -x $zig_bin/python-zig ]] && return
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv python
+  python3 -m venv --clear "${zig_bin%/bin}"
+  "$zig_bin/python" -m pip install --quiet --disable-pip-version-check \
+    "ziglang==$zig" "cargo-zigbuild==$zigbuild"
 }
