@@ -19,7 +19,7 @@ pub fn run(input: &[u8]) {
     for rules in file.iter().filter_map(|(_, value)| value.parse::<PrincipalRules>().ok()) {
         drop(rules.apply("CN=a,O=b"));
     }
-    match Environment::new(variables).and_then(|it| it.over(file)).and_then(Settings::new) {
+    match Environment::new(variables).over(file).and_then(Settings::new) {
         Ok(settings) => drop(settings.topic_defaults(&Image::default())),
         Err(refusal) => assert!(!refusal.to_string().contains('\n'), "a refusal is one line"),
     }

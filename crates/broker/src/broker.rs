@@ -15,7 +15,7 @@ use clattering_records::Offset;
 use clattering_replication::{Cluster, ShardLeaders};
 use tokio::io::DuplexStream;
 
-use crate::control::{Control, Relay, Seed, SeedError, SeedMark};
+use crate::control::{Control, NewTopic, Relay, Seed, SeedError, SeedMark};
 use crate::network::{self, Listeners, PeerRequestHandler};
 use crate::runtime::{Clock, Environment, Metrics, Random, SlowSyncs, Tasks, blocking};
 use crate::services::Services;
@@ -84,6 +84,14 @@ pub struct InitialTopic {
     pub name: String,
     /// With `None`, the topic gets `num.partitions`.
     pub partitions: Option<i32>,
+    pub configs: Vec<(String, String)>,
+}
+
+impl InitialTopic {
+    /// Describes a topic without settings of its own.
+    pub fn new(name: &str, partitions: Option<i32>) -> Self {
+        Self { name: name.into(), partitions, configs: Vec::new() }
+    }
 }
 
 /// This is why a broker did not start. Each displays as one line.
@@ -180,12 +188,22 @@ impl Broker {
 
     async fn create(
         &self,
-        InitialTopic { name, partitions }: InitialTopic,
+        InitialTopic { name, partitions, configs }: InitialTopic,
     ) -> Result<(), StartError> {
-        let mut outcome = self.services.metadata.ensure_topic(&name, partitions).await;
-        while outcome.as_ref().is_err_and(|refusal| refusal.code == ErrorCode::RequestTimedOut) {
-            outcome = self.services.metadata.ensure_topic(&name, partitions).await;
-        }
+        let topic = NewTopic { name: name.clone(), partitions, configs };
+        let outcome = loop {
+            // Unlike a request, a topic without settings may have more than 10,000 partitions.
+            let outcome = if topic.configs.is_empty() {
+                self.services.metadata.create_topic(&name, partitions).await
+            } else {
+                self.control().create_topic_with(&topic).await
+            };
+            match outcome.as_ref().map_err(|refusal| refusal.code) {
+                Err(ErrorCode::RequestTimedOut) => {}
+                Err(ErrorCode::TopicAlreadyExists) => break Ok(()),
+                _ => break outcome,
+            }
+        };
         outcome.map_err(|refusal| StartError::Topic { name: name.clone(), refusal })?;
         let found =
             self.services.catalog.topics().named(&name).map(|topic| topic.metadata.partitions);

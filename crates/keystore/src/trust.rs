@@ -39,6 +39,7 @@ pub struct Trust {
     certificates: Vec<CertificateDer<'static>>,
     roots: Arc<RootCertStore>,
     algorithms: WebPkiSupportedAlgorithms,
+    checks_host: bool,
 }
 
 /// A server checks its clients with this.
@@ -50,14 +51,18 @@ pub struct ClientVerifier {
 }
 
 impl Trust {
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Result<Arc<Self>, Error> {
+    /// If `checks_host` is false, a server's certificate need not name the server.
+    pub fn new(
+        certificates: Vec<CertificateDer<'static>>,
+        checks_host: bool,
+    ) -> Result<Arc<Self>, Error> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
         if roots.is_empty() {
             return Err(Error::NoCertificate);
         }
         let algorithms = provider().signature_verification_algorithms;
-        Ok(Arc::new(Self { certificates, roots: roots.into(), algorithms }))
+        Ok(Arc::new(Self { certificates, roots: roots.into(), algorithms, checks_host }))
     }
 
     pub fn for_clients(self: Arc<Self>, is_required: bool) -> Result<Arc<ClientVerifier>, Error> {
@@ -130,6 +135,7 @@ impl ServerCertVerifier for Trust {
             |it: &CertificateDer| Certificate::from_der(it).is_ok_and(|it| !limits_names(&it));
         match by_extension {
             Ok(Ok(())) => {}
+            _ if !self.checks_host => {}
             _ if has_common_name(certificate, host) && authorities.all(is_free) => {}
             Ok(Err(cause)) => return Err(cause),
             Err(_) => return Err(CertificateError::NotValidForName.into()),

@@ -8,7 +8,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use clattering_tests::{
-    GroupMember, Member, Process, Producer, TIMEOUT, clattering, free_address, peer,
+    Cli, GroupMember, Member, Process, Producer, TIMEOUT, clattering, free_address, peer,
 };
 use rdkafka::consumer::Consumer;
 use tempfile::TempDir;
@@ -94,8 +94,7 @@ fn kafkas_stock_file_starts_it_however_it_was_saved() {
 fn a_security_variable_that_cannot_be_honoured_stops_the_start_and_its_value_is_not_shown() {
     let variables = [
         "KAFKA_CFG_PRINCIPAL_BUILDER_CLASS=hunter2",
-        "KAFKA_CLIENT_PASSWORDS=hunter2",
-        "KAFKA_OPTS=-Djava.security.auth.login.config=/hunter2",
+        "KAFKA_SSL_CLIENT_AUTHENTICATION=hunter2",
         "KAFKA_LISTENER_NAME_A_PLAIN_SASL_SERVER_CALLBACK_HANDLER_CLASS=hunter2",
     ];
     for variable in variables {
@@ -150,4 +149,19 @@ fn variables_of_a_cluster_that_cannot_be_formed_stop_the_start() {
     let mut broker = Process::spawn("the broker", command.args(["--listen", "127.0.0.1:0"]));
     assert_eq!(broker.wait().code(), Some(1));
     assert!(broker.stderr().join("\n").contains("CLATTERING_PEERS"));
+}
+
+#[test]
+fn wurstmeisters_variable_creates_topics_with_their_cleanup_policy() {
+    let (dir, address) = (TempDir::new().unwrap(), free_address());
+    for _start in 0..2 {
+        let mut command = serve(&dir, "KAFKA_CREATE_TOPICS=a:2:3, b:1:1:compact,c");
+        let mut broker = Process::spawn("the broker", command.args(["--listen", &address]));
+        broker.wait_for_line("ready ");
+        let cli = Cli(address.clone());
+        cli.feed("produce a --partition 1", "v");
+        cli.feed("produce c", "v");
+        assert!(cli.run("topics describe b").concat().contains("compact"));
+        assert!(broker.terminate().success());
+    }
 }

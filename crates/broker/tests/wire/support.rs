@@ -84,7 +84,7 @@ impl TestBroker {
             faults: self.faults.clone(),
             clock: Clock::new(move || Timestamp(system_time_ms() + ahead.load(Relaxed))),
             seed: fastrand::u64(..),
-            topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
+            topics: vec![InitialTopic::new("t", Some(2))],
             store: StoreOptions {
                 max_open_files: 16,
                 journal_bytes: self.journal_bytes,

@@ -54,6 +54,14 @@ pub fn run(ServeCommand { args, seed }: ServeCommand, matches: &ArgMatches) -> a
         configuration.peers = configuration.settings.described_peers()?;
     }
     configuration.settings.check_peers(&configuration.peers)?;
+    if configuration.peers.is_empty()
+        && configuration.ignored.iter().any(|it| it == "zookeeper.connect")
+    {
+        tracing::warn!(
+            "this broker runs alone, because it does not look for others in ZooKeeper; to form a \
+             cluster, name all brokers in --peers (CLATTERING_PEERS)"
+        );
+    }
     ensure!(
         seed.is_none() || configuration.peers.is_empty(),
         "--seed works only for one broker, or for the cluster of `clattering fixture --brokers`"
@@ -163,7 +171,7 @@ async fn serve(
 /// Makes the options for one of the `node_count` nodes of this process.
 fn options(
     args: &ServeArgs,
-    Configuration { settings, cluster_id, .. }: &Configuration,
+    Configuration { settings, cluster_id, topics, .. }: &Configuration,
     node_count: usize,
     scratch: &mut Vec<TempDir>,
 ) -> anyhow::Result<Options> {
@@ -182,7 +190,7 @@ fn options(
     Ok(Options {
         cluster_id: cluster_id.clone(),
         relay: Some(answer_peer),
-        topics: args.topics(),
+        topics: topics.clone(),
         store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
         max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
         ..Options::on_disk(settings.clone(), fs, data_dir)

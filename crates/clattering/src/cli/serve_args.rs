@@ -112,6 +112,8 @@ pub struct Configuration {
     pub cluster_id: Option<String>,
     /// The nodes that `--peers` names.
     pub peers: BTreeMap<i32, Address>,
+    /// These topics exist before the broker is ready.
+    pub topics: Vec<InitialTopic>,
     /// The settings and variables that have no effect.
     pub ignored: Vec<String>,
 }
@@ -131,7 +133,7 @@ impl ServeArgs {
         Ok(self)
     }
 
-    pub fn topics(&self) -> Vec<InitialTopic> {
+    fn topics(&self) -> Vec<InitialTopic> {
         self.topic.iter().flatten().cloned().collect()
     }
 
@@ -177,15 +179,16 @@ impl ServeArgs {
             ensure!(peers.insert(id, address).is_none(), "--peers names node {id} twice");
         }
         settings.log_dir = self.data_dir.clone().or(settings.log_dir);
-        let ImageSetup { environment, .. } = image;
+        let ImageSetup { environment, topics, .. } = image;
+        let topics = [self.topics(), topics].concat();
         let ignored = [settings.ignored(), &stray, &environment.ignored].concat();
-        Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, ignored })
+        Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, topics, ignored })
     }
 
     /// Gives a node of a local cluster the flags that all its nodes share. Secrets are passed in
     /// environment variables.
     pub fn pass_on(&self, command: &mut Command, secret: &str) {
-        let topics = self.topics().into_iter().map(|InitialTopic { name, partitions }| {
+        let topics = self.topics().into_iter().map(|InitialTopic { name, partitions, .. }| {
             partitions.map_or(name.clone(), |count| format!("{name}:{count}"))
         });
         let hosts = Vec::from_iter(self.http_allowed_hosts.iter().flatten().cloned());
@@ -246,5 +249,5 @@ fn parse_topic(text: &str) -> Result<Item<InitialTopic>, ArgError> {
         None if text.trim().is_empty() => return Ok(None),
         None => (text, None),
     };
-    Ok(Some(InitialTopic { name: name.trim().to_owned(), partitions }))
+    Ok(Some(InitialTopic::new(name.trim(), partitions)))
 }

@@ -30,7 +30,7 @@ pub struct Builder {
 impl Builder {
     /// Adds a topic that exists once the broker has started.
     pub fn topic(mut self, name: impl Into<String>, partitions: i32) -> Self {
-        self.topics.push(InitialTopic { name: name.into(), partitions: Some(partitions) });
+        self.topics.push(InitialTopic::new(&name.into(), Some(partitions)));
         self
     }
 

@@ -10,6 +10,7 @@ use super::jaas;
 use super::variables::{Variables, escape, read_file, unescape};
 
 const CONFIG_DIR: &str = "/opt/bitnami/kafka/config";
+const JAAS_FILE: &str = "kafka_jaas.conf";
 const DEFAULT_USER: &str = "user";
 const DEFAULT_PASSWORD: &str = "bitnami";
 /// The image knows each of these also as `NAME_FILE`, which names a file with the value.
@@ -106,7 +107,7 @@ impl Bitnami {
         if variables.has_tls_listener() {
             translate_tls(variables, &directories[0].join("certs"), find)?;
         }
-        let mut bitnami = Self { jaas_file: find("kafka_jaas.conf"), ..Self::default() };
+        let mut bitnami = Self { jaas_file: find(JAAS_FILE), ..Self::default() };
         if variables.listeners().iter().any(|(_, protocol)| protocol.starts_with("SASL")) {
             bitnami.read_users(variables)?;
         }
@@ -182,6 +183,10 @@ impl Bitnami {
         }
         Ok(())
     }
+}
+
+pub fn is_own_jaas_file(path: &Path) -> bool {
+    path.starts_with("/opt/bitnami/kafka") && path.ends_with(JAAS_FILE) && !path.exists()
 }
 
 /// `find` looks for a file in the image's directories. `certs` is where users should mount theirs.

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use clattering_broker::InitialTopic;
 use clattering_metadata::{Environment, ListenerSettings, Mechanism, Settings};
 
 use self::bitnami::Bitnami;
@@ -37,6 +38,7 @@ const JAAS_PROPERTY: &str = "java.security.auth.login.config";
 /// This holds what the variables of an image say.
 pub struct ImageSetup {
     pub environment: Environment,
+    pub topics: Vec<InitialTopic>,
     bitnami: Bitnami,
     /// These are the JVM's system properties, each from a `-DNAME=VALUE`.
     properties: BTreeMap<String, String>,
@@ -51,6 +53,7 @@ impl ImageSetup {
     ) -> anyhow::Result<Self> {
         let mut variables = Variables::new(variables, root);
         let port = wurstmeister::translate_listeners(&mut variables)?;
+        let topics = wurstmeister::topics(&mut variables)?;
         confluent::translate(&mut variables)?;
         let has_jaas_file = system_properties(&variables).contains_key(JAAS_PROPERTY);
         listener_variables::respell(&mut variables, has_jaas_file)?;
@@ -60,6 +63,8 @@ impl ImageSetup {
         // A second equals sign tells Java to read no other file, and a URL is allowed too.
         let named = properties.get(JAAS_PROPERTY).map(|it| it.trim_start_matches('='));
         let named = named.map(|it| PathBuf::from(it.strip_prefix("file:").unwrap_or(it)));
+        // Bitnami's older images write their users into this file, unless one is mounted.
+        let named = named.filter(|path| !bitnami::is_own_jaas_file(path));
         let jaas_file = bitnami.jaas_file.clone().or(named);
         if has_jaas_file {
             variables.take("KAFKA_OPTS");
@@ -74,14 +79,14 @@ impl ImageSetup {
             }
         }
 
-        let mut environment = Environment::new(variables.values)?;
+        let mut environment = Environment::new(variables.values);
         // The images know no cluster's secret, so none of them changes its backslashes.
         for (name, value) in environment.settings_mut().filter(|it| !it.0.ends_with(".secret")) {
             *value = unescape(value).context(name.to_owned())?;
         }
         environment.port = port.or(environment.port);
         environment.ignored.extend(variables.ignored);
-        Ok(Self { environment, bitnami, properties, jaas_file })
+        Ok(Self { environment, topics, bitnami, properties, jaas_file })
     }
 
     /// Adds the users of the JAAS file and of Bitnami's variables to the listeners with SASL.

@@ -11,7 +11,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each image's module takes out the variables that it knows. Those that remain may be settings.
 pub struct Variables {
-    /// No value is blank, because an empty variable counts as unset.
+    /// An empty variable counts as unset, so it is left out, unless it turns the check of hosts off.
     pub values: BTreeMap<String, String>,
     /// These variables were taken out, and have no effect.
     pub ignored: Vec<String>,
@@ -21,7 +21,9 @@ pub struct Variables {
 
 impl Variables {
     pub fn new(values: impl IntoIterator<Item = (String, String)>, root: &Path) -> Self {
-        let values = values.into_iter().filter(|(_, value)| !value.trim().is_empty());
+        let values = values.into_iter().filter(|(name, value)| {
+            !value.trim().is_empty() || name.ends_with("_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM")
+        });
         let values = values.map(|(name, value)| (name, value.trim().to_owned())).collect();
         Self { values, ignored: Vec::new(), root: root.into() }
     }

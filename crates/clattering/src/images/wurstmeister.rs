@@ -2,6 +2,7 @@
 //! image also creates topics at its start.
 
 use anyhow::{Context, ensure};
+use clattering_broker::InitialTopic;
 use clattering_metadata::Address;
 
 use super::variables::Variables;
@@ -75,4 +76,28 @@ fn translate_protocol_names(variables: &mut Variables) {
     let inner = inner.map(|name| format!(",{name}://:{port}")).unwrap_or_default();
     variables.set_default("LISTENERS", &format!("{outer}://:{outer_port}{inner}"));
     variables.set_default("ADVERTISED_LISTENERS", &format!("{outer}://{host}:{outer_port}{inner}"));
+}
+
+/// Reads `KAFKA_CREATE_TOPICS`, a list of `NAME:PARTITIONS:REPLICAS[:CLEANUP_POLICY]`. The topics get
+/// the default number of replicas.
+pub fn topics(variables: &mut Variables) -> anyhow::Result<Vec<InitialTopic>> {
+    let Some(list) = variables.take("KAFKA_CREATE_TOPICS") else { return Ok(Vec::new()) };
+    let separator = variables.take("KAFKA_CREATE_TOPICS_SEPARATOR").unwrap_or(",".into());
+    // The image's documentation writes a line end as `$'\n'`. No name contains white space.
+    let separator = separator.replace(r"$'\n'", "\n");
+    let items = list.split(|it: char| separator.contains(it) || it == '\n');
+    let items = items.flat_map(str::split_whitespace).map(|it| it.trim_matches(['"', '\'']));
+    let topics = items.filter(|it| !it.is_empty()).map(|item| {
+        let mut fields = item.split(':').map(|it| Some(it).filter(|it| !it.is_empty()));
+        let [name, partitions, _replicas, policy] = [(); 4].map(|()| fields.next().flatten());
+        let partitions = partitions.map(|it| it.parse().ok().filter(|&count| count > 0).ok_or(()));
+        let partitions = partitions.transpose().ok().with_context(|| {
+            format!(
+                "KAFKA_CREATE_TOPICS: {item:?} is not NAME:PARTITIONS:REPLICAS[:CLEANUP_POLICY]"
+            )
+        })?;
+        let configs = Vec::from_iter(policy.map(|it| ("cleanup.policy".to_owned(), it.to_owned())));
+        Ok(InitialTopic { name: name.unwrap_or_default().into(), partitions, configs })
+    });
+    topics.collect()
 }

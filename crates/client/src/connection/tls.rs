@@ -35,7 +35,7 @@ impl Tls {
             .with_safe_default_protocol_versions()
             .map_err(|cause| Error::Invalid(cause.to_string()))?;
         let builder = if let Some(file) = authorities {
-            let trust = file.read(|store| Trust::new(store.certificates()?))?;
+            let trust = file.read(|store| Trust::new(store.certificates()?, true))?;
             builder.dangerous().with_custom_certificate_verifier(trust)
         } else {
             let mut roots = RootCertStore::empty();

@@ -26,9 +26,16 @@ pub trait Transport: Send + Sync {
     -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>>;
 }
 
-/// Gives the TLS with which a node accepts and makes connections. It is called for each connection,
-/// because the certificate may have been renewed.
-pub type PeerTls = Arc<dyn Fn() -> BoxFuture<'static, (TlsAcceptor, TlsConnector)> + Send + Sync>;
+/// The TLS with which a node both accepts and makes connections.
+#[derive(Clone)]
+pub struct PeerTls {
+    /// This is called for each connection, because the certificate may have been renewed.
+    pub current: Arc<dyn Fn() -> BoxFuture<'static, BothEnds> + Send + Sync>,
+    /// If this is false, the certificate of a node that dials this one need not name a peer's host.
+    pub checks_hosts: bool,
+}
+
+type BothEnds = (TlsAcceptor, TlsConnector);
 
 pub struct Tcp {
     listener: TcpListener,
@@ -65,7 +72,7 @@ impl Transport for Tcp {
             let socket = TcpStream::connect((&**host, *port)).await?;
             socket.set_nodelay(true)?;
             let Some(tls) = &self.tls else { return Ok(buffered(socket)) };
-            let (_, connector) = tls().await;
+            let (_, connector) = (tls.current)().await;
             let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
             Ok(Box::new(connector.connect(name, socket).await?) as Stream)
         })
@@ -80,11 +87,13 @@ impl Transport for Tcp {
             let setting_up = async move {
                 socket.set_nodelay(true)?;
                 let Some(tls) = tls else { return Ok(buffered(socket)) };
-                let (acceptor, _) = tls().await;
+                let (acceptor, _) = (tls.current)().await;
                 let stream = acceptor.accept(socket).await?;
                 // The authority may also sign certificates for clients, which must not pass as nodes.
                 let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                if !shown.is_some_and(|it| peer_hosts.iter().any(|host| names_host(it, host))) {
+                let is_peer =
+                    shown.is_some_and(|it| peer_hosts.iter().any(|host| names_host(it, host)));
+                if tls.checks_hosts && !is_peer {
                     let problem = "its certificate names none of the hosts in --peers";
                     return Err(io::Error::other(problem));
                 }

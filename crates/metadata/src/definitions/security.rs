@@ -18,6 +18,7 @@ pub const SECURITY: &[Definition] = &[
     string("ssl.truststore.type").or("JKS").dynamic().doc("`JKS`, `PKCS12` or `PEM`. The broker reads all three, whichever this setting names."),
     list("ssl.cipher.suites").or("").dynamic().doc("The cipher suites to offer, by Java's names. The default is all that the broker has: AES-GCM and ChaCha20, with ECDHE."),
     list("ssl.enabled.protocols").or("TLSv1.2,TLSv1.3").dynamic().doc("The versions of TLS to offer. The broker never offers a version before 1.2."),
+    string("ssl.endpoint.identification.algorithm").or("https").dynamic().doc("If it is empty and `cluster.secret` is set, peers do not check the host in one another's certificates."),
     string("ssl.principal.mapping.rules").or("DEFAULT").doc("How a certificate's subject becomes a user's name, as in `RULE:^CN=([^,]*).*$/$1/L,DEFAULT`."),
     list("sasl.enabled.mechanisms").or("PLAIN,SCRAM-SHA-256,SCRAM-SHA-512").dynamic().doc("The SASL mechanisms to offer. The broker ignores any other than these three. Kafka's default is `GSSAPI`."),
     password("sasl.jaas.config").dynamic().doc("Give it as `listener.name.NAME.plain.sasl.jaas.config`. Each `user_NAME=\"PASSWORD\"` option then defines a PLAIN user on that listener."),
@@ -33,14 +34,8 @@ pub const SECURITY: &[Definition] = &[
 ];
 
 /// Settings with these prefixes protect nothing here, so they can be ignored. Kerberos is not
-/// served, peers log in by `cluster.secret` whatever the mechanism, and the host name in a peer's
-/// certificate is always checked.
-pub const HARMLESS: &[&str] = &[
-    "sasl.kerberos.",
-    "sasl.login.refresh.",
-    "sasl.mechanism.",
-    "ssl.endpoint.identification.algorithm",
-];
+/// served, and peers log in by `cluster.secret` whatever the mechanism.
+pub const HARMLESS: &[&str] = &["sasl.kerberos.", "sasl.login.refresh.", "sasl.mechanism."];
 
 /// These settings do not take effect. Each must keep its default, unless it is safe to ignore.
 pub const SECURITY_UNSUPPORTED: &[Definition] = &[
@@ -106,7 +101,6 @@ pub const SECURITY_UNSUPPORTED: &[Definition] = &[
     string("security.providers"),
     boolean("ssl.allow.dn.changes").or("false"),
     boolean("ssl.allow.san.changes").or("false"),
-    string("ssl.endpoint.identification.algorithm").or("https").dynamic(),
     class("ssl.engine.factory.class").dynamic(),
     string("ssl.keymanager.algorithm").or("SunX509").dynamic(),
     string("ssl.protocol").or("TLSv1.3").dynamic(),

@@ -2,14 +2,15 @@
 //! images spell them.
 //!
 //! These images share the `KAFKA_` prefix with the JVM's options and with Kubernetes' service
-//! links. So a variable that is not a setting is ignored, unless its name suggests that it is about
-//! security.
+//! links. So a variable that is not a setting is ignored, unless it seems to ask for
+//! protection.
 
 use std::collections::BTreeMap;
 
 use super::listeners::{ADVERTISED, LISTENERS, PROTOCOL_MAP};
+use super::security::HOST_CHECK;
 use super::unsupported::looks_like_security;
-use super::{SettingError, StaticConfig, listeners};
+use super::{SettingError, Settings, StaticConfig, listeners};
 use crate::definitions;
 
 const CLUSTER_ID_VARIABLES: [&str; 3] =
@@ -23,44 +24,49 @@ pub struct Environment {
     /// These variables are not settings.
     pub ignored: Vec<String>,
     settings: BTreeMap<String, String>,
+    /// This is the first variable that is no setting, and seems to ask for protection.
+    refused: Option<String>,
     /// A single listener binds this port, whatever it advertises. Bitnami's image uses 9092.
     pub port: Option<u16>,
 }
 
 impl Environment {
-    /// An empty variable counts as unset. `KAFKA_CFG_NAME` overrules `KAFKA_NAME`.
-    pub fn new(
-        variables: impl IntoIterator<Item = (String, String)>,
-    ) -> Result<Self, SettingError> {
-        let mut variables: Vec<_> =
-            variables.into_iter().filter(|(_, value)| !value.trim().is_empty()).collect();
+    /// An empty variable counts as unset, except where Kafka gives the empty value a meaning.
+    /// `KAFKA_CFG_NAME` overrules `KAFKA_NAME`.
+    pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut variables = Vec::from_iter(variables.into_iter().filter(|(name, value)| {
+            !value.trim().is_empty()
+                || setting_name(name).is_some_and(|it| it.ends_with(HOST_CHECK))
+        }));
         variables.sort_by_cached_key(|(name, _)| (name.starts_with("KAFKA_CFG_"), name.clone()));
         let mut environment = Self::default();
         for (variable, value) in variables {
-            environment.add(variable, value.trim())?;
+            environment.add(variable, value.trim());
         }
-        Ok(environment)
+        environment
     }
 
-    fn add(&mut self, variable: String, value: &str) -> Result<(), SettingError> {
+    fn add(&mut self, variable: String, value: &str) {
         if CLUSTER_ID_VARIABLES.contains(&variable.as_str()) {
             self.cluster_id = Some(value.to_owned());
-            return Ok(());
+            return;
         }
-        let Some(name) = setting_name(&variable) else { return Ok(()) };
+        let Some(name) = setting_name(&variable) else { return };
         if definitions::broker_or_listener_setting(&name).is_some()
             || definitions::is_unlisted(&name)
         {
             if variable.starts_with("KAFKA_CFG_") {
                 self.port = Some(9092);
             }
+            // Kafka's older versions allow a comma after the last listener.
+            let is_listeners = [LISTENERS, ADVERTISED].contains(&&*name);
+            let value = if is_listeners { value.trim_end_matches(',') } else { value };
             self.settings.insert(name, value.to_owned());
         } else if looks_like_security(&name, value) {
-            return Err(SettingError::Security { name: variable });
+            self.refused.get_or_insert(variable);
         } else {
             self.ignored.push(variable);
         }
-        Ok(())
     }
 
     /// Returns the value that the variables give the setting `name`.
@@ -78,6 +84,18 @@ impl Environment {
     ///
     /// If the variables give listeners, those replace all of the file's listeners.
     pub fn over(&self, file: Vec<(String, String)>) -> Result<Vec<(String, String)>, SettingError> {
+        let merged = self.merge(file)?;
+        let Some(name) = self.refused.clone() else { return Ok(merged) };
+        // Such a variable often configures a plug-in that a setting names, which is the real cause.
+        match Settings::new(merged) {
+            Err(cause @ (SettingError::Security { .. } | SettingError::Unsupported(_))) => {
+                Err(cause)
+            }
+            _ => Err(SettingError::Security { name }),
+        }
+    }
+
+    fn merge(&self, file: Vec<(String, String)>) -> Result<Vec<(String, String)>, SettingError> {
         let mut file: Vec<_> = file
             .into_iter()
             .map(|(name, value)| (name.trim().to_ascii_lowercase(), value))

@@ -53,6 +53,9 @@ pub enum SettingError {
         unsupported::cause(name)
     )]
     Security { name: String },
+    /// A setting's value asks for Kerberos, OAuth or a Java plug-in.
+    #[error("{}", Printable::of(.0))]
+    Unsupported(String),
     #[error("{}", Printable::of(.0))]
     Invalid(String),
 }
@@ -128,8 +131,8 @@ impl Settings {
         let mut config = StaticConfig::parse(pairs)?;
         let node_id = config.unify_node_id()?;
         quorum::check_roles(&config)?;
-        let listeners = listeners::for_clients(&config)?;
         let authorizer = config.security.authorizer()?;
+        let listeners = listeners::for_clients(&config)?;
         let peers = PeerSettings::new(&config)?;
         let internal = peers.internal_listeners.iter().filter(|it| it.has_tls).map(|it| &*it.name);
         let in_use = listeners.iter().map(|it| &*it.name).chain(internal);

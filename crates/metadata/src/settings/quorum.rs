@@ -118,8 +118,11 @@ fn sign_of_other_zookeeper_brokers(config: &StaticConfig, node_id: i32) -> Optio
     let is_replicated = |name: &&str| config.number::<i32>(name) > 1;
     let factor = REPLICATION_FACTORS.into_iter().find(is_replicated);
     let factor = factor.filter(|_| !config.flag("replication.factor.lenient"));
-    let name = factor.or((node_id > 1).then_some("broker.id"))?;
-    Some(format!("zookeeper.connect and a {name} above 1 imply several brokers"))
+    // Clusters count up from an id such as 1, 101 or 1001. A lone broker may well be 999.
+    let follows_another = (2..=20).contains(&(node_id % 100));
+    let name = factor.or(follows_another.then_some("broker.id"))?;
+    let value = config.number::<i32>(name);
+    Some(format!("zookeeper.connect and {name}={value} imply several brokers on ZooKeeper"))
 }
 
 fn items<'a>(config: &'a StaticConfig, name: &str) -> Vec<&'a str> {

@@ -20,6 +20,8 @@ const AUTHORIZERS: [&str; 3] = [
     "kafka.security.authorizer.AclAuthorizer",
     "kafka.security.auth.SimpleAclAuthorizer",
 ];
+/// This is the only setting whose empty value differs from its default.
+pub(super) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
 const STORE_TYPES: [&str; 3] = ["JKS", "PKCS12", "PEM"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,9 @@ pub struct TlsSettings {
     /// one.
     pub client_authorities: Option<KeySource>,
     pub requires_certificate: bool,
+    /// False if a peer's certificate need not name its host. Only the secret then tells a node
+    /// from a client that has a certificate of the same authority.
+    pub checks_peer_hosts: bool,
     pub allows_tls12: bool,
     pub allows_tls13: bool,
     /// These are Java's names. An empty list allows every suite.
@@ -133,7 +138,7 @@ impl SecurityConfig {
     pub(super) fn authorizer(&self) -> Result<Option<AuthorizerSettings>, SettingError> {
         let Some(class) = self.text("", "authorizer.class.name") else { return Ok(None) };
         if !AUTHORIZERS.contains(&class.as_str()) {
-            return Err(SettingError::Invalid(format!(
+            return Err(SettingError::Unsupported(format!(
                 "authorizer.class.name: {} cannot be loaded, because it is a Java plug-in and \
                  Clattering runs no Java. Use {}, which is built in",
                 Quoted(&class),
@@ -213,7 +218,7 @@ impl SecurityConfig {
             names if names.contains("OAUTHBEARER") => OAUTH,
             _ => PLUG_IN,
         };
-        Err(SettingError::Invalid(format!(
+        Err(SettingError::Unsupported(format!(
             "{setting}: {} names none of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512: {cause}",
             Quoted(names)
         )))
@@ -273,6 +278,8 @@ impl SecurityConfig {
                 .map(|_| source("ssl.truststore.certificates", "truststore"))
                 .transpose()?,
             requires_certificate: client_auth.as_deref() == Some("required"),
+            checks_peer_hosts: self.text(listener, HOST_CHECK).is_some()
+                || self.text("", "cluster.secret").is_none(),
             allows_tls12,
             allows_tls13,
             principal_rules: rules.parse().map_err(SettingError::invalid)?,

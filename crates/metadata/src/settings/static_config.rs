@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::SettingError;
 use super::groups::HEARTBEAT_INTERVAL;
-use super::security::SecurityConfig;
+use super::security::{HOST_CHECK, SecurityConfig};
 use super::unsupported::{is_safe_to_ignore, looks_like_security};
 use crate::definitions::{self, Definition, Kind, Value};
 
@@ -55,7 +55,8 @@ impl StaticConfig {
             return Ok(());
         };
         let parsed = definition.parse(&definition.normalize_case(text));
-        if definitions::is_security(definition) && definition.doc.is_some() && !text.is_empty() {
+        let is_given = !text.is_empty() || definition.name == HOST_CHECK;
+        if definitions::is_security(definition) && definition.doc.is_some() && is_given {
             let value = parsed.map_err(SettingError::invalid)?;
             if !definitions::is_supported_as(definition, &name) {
                 return Err(SettingError::Security { name });

@@ -10,7 +10,7 @@ fn combine(file: &str, variables: &str) -> Result<Settings, SettingError> {
         let pairs = text.split(';').filter_map(|pair| pair.split_once('='));
         Vec::from_iter(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())))
     };
-    Settings::new(Environment::new(pairs(variables))?.over(pairs(file))?)
+    Settings::new(Environment::new(pairs(variables)).over(pairs(file))?)
 }
 
 #[test]
@@ -65,4 +65,11 @@ fn what_only_sounds_like_security_is_ignored() {
         KAFKA_LOG4J_LOGGER_KAFKA_AUTHORIZER_LOGGER=INFO;KAFKA_CONFLUENT_SECURITY_EVENT_LOGGER_ENABLE=true";
     let settings = combine("confluent.balancer.enable=true", variables).unwrap();
     assert_eq!(settings.ignored(), ["confluent.balancer.enable"]);
+}
+
+#[test]
+fn a_plug_in_is_named_before_the_variables_that_configure_it() {
+    let variables = "KAFKA_ACME_AUTHORIZER_URL=x;KAFKA_AUTHORIZER_CLASS_NAME=Acme";
+    let refusal = combine("", variables).unwrap_err().to_string();
+    assert!(refusal.contains("Java plug-in") && refusal.contains("Acme"), "{refusal}");
 }

@@ -36,6 +36,7 @@ fn the_settings_of_a_single_broker_give_no_peers() {
         "@bootstrap.servers=localhost:2;listeners=PLAINTEXT://:1,C://127.0.0.1:2",
         "@bootstrap.servers=a:2;listeners=PLAINTEXT://:1,C://:2;advertised.listeners=C://a:2",
         "zookeeper.connect=z:1;broker.id=1;offsets.topic.replication.factor=1",
+        "zookeeper.connect=z:1;broker.id=999;offsets.topic.replication.factor=1",
         "node.id=2;offsets.topic.replication.factor=3",
     ] {
         assert_eq!(described(line), Ok(Vec::new()), "{line}");
@@ -55,8 +56,8 @@ fn settings_that_imply_unnamed_brokers_say_what_is_missing() {
         ("@bootstrap.servers=a:1,b:1,c:1", "names another node"),
         ("@bootstrap.servers=a:2;listeners=PLAINTEXT://:1,C://b:2", "names another node"),
         ("@bootstrap.servers=localhost:3;listeners=PLAINTEXT://:1,C://:2", "names another node"),
-        ("zookeeper.connect=z:1;broker.id=2", "broker.id above 1"),
-        ("zookeeper.connect=z:1;offsets.topic.replication.factor=3", "factor above 1"),
+        ("zookeeper.connect=z:1;broker.id=2", "broker.id=2 imply"),
+        ("zookeeper.connect=z:1;offsets.topic.replication.factor=3", "factor=3 imply"),
     ] {
         let refusal = described(line).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{line}: {refusal}");

@@ -1,6 +1,6 @@
 //! No setting that protects access or data is accepted and then left without effect.
 
-use clattering_metadata::{SettingError, Settings};
+use clattering_metadata::{SettingError, Settings, is_stray_property};
 
 use crate::{settings, try_settings};
 
@@ -52,4 +52,42 @@ fn the_delay_of_a_failed_login_follows_its_setting() {
     assert_eq!(Settings::default().failed_authentication_delay.as_millis(), 100);
     let slow = settings("connection.failed.authentication.delay.ms=5000");
     assert_eq!(slow.failed_authentication_delay.as_millis(), 5000);
+}
+
+#[test]
+fn a_refusal_names_the_cause_and_the_way_out() {
+    let cases = [
+        ("sasl.enabled.mechanisms=GSSAPI", "Kerberos"),
+        ("listener.name.sasl_plaintext.gssapi.sasl.jaas.config=x", "Kerberos"),
+        ("sasl.enabled.mechanisms=OAUTHBEARER", "OAuth"),
+        ("sasl.oauthbearer.jwks.endpoint.url=x", "OAuth"),
+        ("principal.builder.class=x", "Java plug-in"),
+        ("authorizer.class.name=x", "Java plug-in"),
+    ];
+    for (line, cause) in cases {
+        let refusal = try_settings(&format!("listeners=SASL_PLAINTEXT://:1;{line}")).unwrap_err();
+        let said = refusal.to_string();
+        assert!(
+            said.contains(cause) && (said.contains(". Remove") || said.contains(". Use")),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn a_setting_that_restricts_no_client_is_ignored() {
+    let lines = "ssl.protocol=TLS;ssl.secure.random.implementation=SHA1PRNG;port=1;host.name=h";
+    assert_eq!(settings(lines).ignored().len(), 4);
+}
+
+#[test]
+fn a_stray_line_of_a_file_is_told_from_a_likely_mistake() {
+    for name in ["bootstrap.servers", "max.request.size", "security.protocol"] {
+        assert!(is_stray_property(name, "SSL"), "{name}");
+    }
+    let mistakes =
+        ["num.partition", "KAFKA_NUM_PARTITIONS", "retention.ms", "ssl.client.authentication"];
+    for name in mistakes {
+        assert!(!is_stray_property(name, "1"), "{name}");
+    }
 }

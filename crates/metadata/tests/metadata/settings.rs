@@ -138,8 +138,8 @@ fn a_bad_value_gets_one_clear_line() {
 #[test]
 fn a_security_setting_that_is_not_honoured_stops_the_start_and_its_value_is_not_shown() {
     for line in [
-        "ssl.keystore.password=hunter2",
-        "listener.name.a.ssl.key.password=hunter2",
+        "sasl.oauthbearer.client.credentials.client.secret=hunter2",
+        "listener.name.a.ssl.engine.factory.class=hunter2",
         "sasl.server.callback.handler.class=hunter2",
         "create.topic.policy.class.name=A",
     ] {

@@ -13,7 +13,7 @@ const NO_REPLY: u16 = 0;
 
 impl Certificates {
     /// Returns the status of a request over HTTPS.
-    fn https(&self, broker: &Broker, flags: &[&str]) -> u16 {
+    pub(super) fn https(&self, broker: &Broker, flags: &[&str]) -> u16 {
         let url = format!("https://{}{RECORDS}", broker.http().0);
         curl(&url, &[&["--cacert", &*self.path("ca")], flags].concat())
     }

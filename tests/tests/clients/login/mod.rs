@@ -9,6 +9,7 @@ mod java;
 mod librdkafka;
 mod peers;
 mod providers;
+mod stores;
 
 use std::fs;
 

@@ -80,12 +80,13 @@ impl Tls {
 }
 
 /// Returns a function that gives both ends of mutual TLS between the nodes of a cluster, with the
-/// newest certificate. It blocks to read the files, and fails unless the certificate names `own_host`.
+/// newest certificate. It blocks to read the files, and fails if peers would look for `own_host`
+/// in the certificate in vain.
 pub fn peer_tls(
     settings: &TlsSettings,
     own_host: &str,
 ) -> io::Result<impl Fn() -> BoxFuture<'static, (TlsAcceptor, TlsConnector)> + use<>> {
-    let stores = TlsStores::new(settings, Some(own_host))?;
+    let stores = TlsStores::new(settings, settings.checks_peer_hosts.then_some(own_host))?;
     Ok(move || {
         let stores = stores.clone();
         async move {

@@ -118,8 +118,10 @@ impl Files {
                 Some((source, bytes)) => {
                     let blame = |cause| blame(source, cause, "ssl.truststore.password");
                     let store = Store::read(bytes, settings.passwords.truststore.as_deref());
-                    let trust =
-                        store.and_then(Store::certificates).and_then(Trust::new).map_err(blame)?;
+                    let trust = store
+                        .and_then(Store::certificates)
+                        .and_then(|it| Trust::new(it, settings.checks_peer_hosts))
+                        .map_err(blame)?;
                     let clients =
                         trust.clone().for_clients(settings.requires_certificate).map_err(blame)?;
                     (

@@ -74,7 +74,7 @@ fn start_and_fetch(disk: MemoryFs) -> FetchResponse {
         faults: Arc::default(),
         clock: Clock::system(),
         seed: 0,
-        topics: vec![InitialTopic { name: "t".into(), partitions: Some(2) }],
+        topics: vec![InitialTopic::new("t", Some(2))],
         store: clattering_log::StoreOptions { max_open_files: 16, ..Default::default() },
     };
     let runtime = Runtime::new().unwrap();

@@ -63,7 +63,7 @@ impl DrillBroker {
         options.topics = Vec::from_iter(
             output
                 .chain([(input, partitions)])
-                .map(|(name, count)| InitialTopic { name: name.clone(), partitions: Some(count) }),
+                .map(|(name, count)| InitialTopic::new(name, Some(count))),
         );
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
