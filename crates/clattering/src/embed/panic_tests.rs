@@ -11,6 +11,7 @@ use clattering_log::{DiskFs, MemoryFs, Operation};
 use clattering_metadata::Settings;
 
 use super::Broker;
+use super::runtime_thread::RuntimeThread;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const BUG: &str = "a planted bug";
@@ -19,7 +20,7 @@ fn start_on(disk: &MemoryFs) -> Broker {
     let settings = Settings::new([("listeners", "PLAINTEXT://127.0.0.1:0")]).unwrap();
     let options = Options::on_disk(settings, DiskFs::DURABLE, "data".into());
     let options = Options { fs: Arc::new(disk.clone()), ..options };
-    Broker::new(options, None).unwrap().launch().unwrap()
+    Broker::new(options, None, RuntimeThread::start().unwrap()).launch().unwrap()
 }
 
 #[track_caller]
