@@ -47,7 +47,7 @@ class ProcessTest {
 
   private Process run(Map<String, String> variables) throws IOException {
     var builder = new ProcessBuilder(Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-        "-cp", System.getProperty("java.class.path"), Run.class.getName());
+        "-XX:-UsePerfData", "-cp", System.getProperty("java.class.path"), Run.class.getName());
     if (OS.LINUX.isCurrentOs()) {
       builder.command().add(0, "setsid");
     }
@@ -80,7 +80,8 @@ class ProcessTest {
       String address = run.inputReader().readLine();
       assertTrue(address != null && Support.accepts(address), address == null ? errors(run) : address);
       assertFalse(isEmpty(data));
-      ProcessHandle broker = run.children().findAny().orElseThrow();
+      ProcessHandle broker = run.children()
+          .filter(child -> child.info().command().orElse("").contains("binaries")).findAny().orElseThrow();
       kill(run);
       Support.eventually(() -> !Support.accepts(address));
       // A process that has exited has no command, even while nobody has collected its status.
