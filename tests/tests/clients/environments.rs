@@ -64,6 +64,9 @@ fn each_images_variables_start_it_and_clients_work_through_each_listener() {
         ("confluent-zookeeper", 2, "zookeeper.connect"),
         ("bitnami-kraft", 2, "process.roles"),
         ("bitnami-zookeeper", 1, "zookeeper.connect"),
+        ("apache-trailing-comma", 2, "process.roles"),
+        ("wurstmeister-high-id", 1, "KAFKA_JMX_OPTS"),
+        ("bitnami-unwritten-jaas-file", 1, "zookeeper.connect"),
     ];
     for (name, listeners, ignored) in cases {
         let (dir, text) = (TempDir::new().unwrap(), relocated(&format!("{name}.env")));
