@@ -1,6 +1,7 @@
 //! The `clattering` command.
 
 mod cli;
+mod cluster_link;
 mod cluster_node;
 mod config_providers;
 mod images;

@@ -3,8 +3,6 @@
 mod args;
 mod check;
 mod cluster;
-#[path = "../cluster_link.rs"]
-mod cluster_link;
 mod consume;
 mod demo;
 #[cfg_attr(windows, path = "drill/unsupported.rs")]

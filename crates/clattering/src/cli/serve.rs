@@ -21,10 +21,10 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::cluster_link::{self, Link};
 use super::http::{self, Http, Scheme};
 use super::platform;
 use super::serve_args::{Configuration, ServeArgs};
+use crate::cluster_link::{self, Link};
 use crate::cluster_node;
 
 /// The broker plans with at most this many file descriptors, however many the system allows.
