@@ -4,6 +4,7 @@ import { refuseUnknown } from "./options.js";
 
 /** A request may take 16 MiB. */
 const BATCH_BYTES = 8 * 1024 * 1024;
+const BATCH_RECORDS = 100_000;
 
 /** Text is written as UTF-8. */
 export type Data = string | Uint8Array | null;
@@ -50,7 +51,7 @@ export function batchesOfJson(records: readonly RecordLike[]): object[][] {
   const batches: object[][] = [[]];
   let size = 0;
   for (const record of records.map(recordToJson)) {
-    if (size > BATCH_BYTES) {
+    if (size > BATCH_BYTES || batches[batches.length - 1].length === BATCH_RECORDS) {
       batches.push([]);
       size = 0;
     }

@@ -9,7 +9,7 @@ use axum::{Extension, Json, Router};
 use clattering_broker::Control;
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_records::{Offset, Record};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -20,6 +20,7 @@ use super::{
 use crate::record_json::{RecordJson, whole_record};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_RECORDS: usize = 100_000;
 /// Further writes wait before their bodies are read, which bounds the memory for bodies.
 const MAX_CONCURRENT_WRITES: usize = 4;
 /// A page ends with the record that takes it beyond this size.
@@ -40,7 +41,33 @@ pub(super) fn routes() -> Router<Access> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Write {
+    #[serde(deserialize_with = "bounded")]
     records: Vec<RecordJson>,
+}
+
+/// Stops at [`MAX_RECORDS`], because an empty record takes far more memory than JSON.
+fn bounded<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RecordJson>, D::Error> {
+    struct Records;
+    impl<'de> de::Visitor<'de> for Records {
+        type Value = Vec<RecordJson>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a list of records")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let mut records = Vec::new();
+            while let Some(record) = list.next_element()? {
+                if records.len() == MAX_RECORDS {
+                    let cause = format!("a request may have at most {MAX_RECORDS} records");
+                    return Err(de::Error::custom(cause));
+                }
+                records.push(record);
+            }
+            Ok(records)
+        }
+    }
+    input.deserialize_seq(Records)
 }
 
 /// Checks all records first, so that a bad one keeps the others from being written.

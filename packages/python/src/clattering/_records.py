@@ -8,6 +8,7 @@ from typing import Any
 
 # A request may take 16 MiB.
 _BATCH_BYTES = 8 * 1024 * 1024
+_BATCH_RECORDS = 100_000
 
 Data = str | bytes | None
 """Text is written as UTF-8, and `None` is Kafka's null."""
@@ -55,7 +56,7 @@ def batches_of_json(records: Iterable[RecordLike]) -> list[list[dict[str, Any]]]
     batches: list[list[dict[str, Any]]] = [[]]
     size = 0
     for record in map(_record_to_json, records):
-        if size > _BATCH_BYTES:
+        if size > _BATCH_BYTES or len(batches[-1]) == _BATCH_RECORDS:
             batches.append([])
             size = 0
         batches[-1].append(record)
