@@ -5,7 +5,9 @@ presets=/etc/clattering/server.properties
 
 # If the broker ignored a mounted server.properties, it would also ignore any security that the file
 # asks for. A directory that cannot be searched may hide such a file, so the broker must try it and fail.
-for mounted in {/mnt/shared,/bitnami/kafka,/opt/bitnami/kafka,/opt/kafka}/config/server.properties; do
+for mounted in ${KAFKA_MOUNTED_CONF_DIR:+"$KAFKA_MOUNTED_CONF_DIR/server.properties"} \
+  {/mnt/shared,/bitnami/kafka,/opt/bitnami/kafka,/opt/kafka}/config/server.properties \
+  /opt/bitnami/kafka/conf/server.properties; do
   if [[ ${CLATTERING_CONFIG-} == "$presets" && (-e $mounted || (-d ${mounted%/*} && ! -x ${mounted%/*})) ]]; then
     export CLATTERING_CONFIG=$mounted
   fi

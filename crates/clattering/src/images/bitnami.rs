@@ -57,6 +57,7 @@ pub struct Bitnami {
     clients: Vec<User>,
     /// True if no variable names a user, so that the image's default user applies.
     has_default_user: bool,
+    has_default_password: bool,
     inter_broker: Option<User>,
     inter_broker_listener: String,
     is_inter_broker_scram: bool,
@@ -111,9 +112,16 @@ impl Bitnami {
         if variables.listeners().iter().any(|(_, protocol)| protocol.starts_with("SASL")) {
             bitnami.read_users(variables)?;
         }
+        // A properties file may have listeners with TLS, of which the variables say nothing.
+        let knows_listeners = !variables.listeners().is_empty();
+        if !knows_listeners && let Some(choice) = variables.take("KAFKA_TLS_CLIENT_AUTH") {
+            variables.set_default("SSL_CLIENT_AUTH", &choice);
+        }
         variables.ignore(|name| {
             UNUSED.contains(&name)
-                || name.starts_with("KAFKA_TLS_") && name.ends_with("_CLIENT_AUTH")
+                || knows_listeners
+                    && name.starts_with("KAFKA_TLS_")
+                    && name.ends_with("_CLIENT_AUTH")
         });
         Ok(bitnami)
     }
@@ -122,6 +130,7 @@ impl Bitnami {
         let (names, passwords) =
             (variables.take("KAFKA_CLIENT_USERS"), variables.take("KAFKA_CLIENT_PASSWORDS"));
         self.has_default_user = names.is_none() && passwords.is_none();
+        self.has_default_password = passwords.is_none();
         let items = |list: Option<String>, default| {
             let items = list.as_deref().unwrap_or(default).split([',', ';', ' ', '\t', '\r', '\n']);
             Vec::from_iter(items.filter(|it| !it.is_empty()).map(str::to_owned))
@@ -133,6 +142,11 @@ impl Bitnami {
              semicolon or a space ends an item"
         );
         self.clients = names.into_iter().zip(passwords).collect();
+        // Another image's set-up may have one of Bitnami's variables left over.
+        let own_listeners = ["KAFKA_CFG_LISTENERS", "KAFKA_CFG_ADVERTISED_LISTENERS"];
+        if !own_listeners.iter().any(|it| variables.values.contains_key(*it)) {
+            self.drop_default_user();
+        }
         // No broker logs in as this user here, so it does not get the image's default password.
         self.inter_broker = variables.take("KAFKA_INTER_BROKER_PASSWORD").map(|password| {
             (variables.take("KAFKA_INTER_BROKER_USER").unwrap_or(DEFAULT_USER.into()), password)
@@ -158,9 +172,9 @@ impl Bitnami {
         settings: &mut Settings,
         has_own_users: impl Fn(&str) -> bool,
     ) -> anyhow::Result<()> {
-        if self.has_default_user && !self.clients.is_empty() {
+        if self.has_default_password && !self.clients.is_empty() {
             tracing::warn!(
-                "Bitnami's default user can log in with its well-known password; set \
+                "a user can log in with Bitnami's well-known default password; set \
                  KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS to replace it"
             );
         }

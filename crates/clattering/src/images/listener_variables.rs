@@ -40,7 +40,12 @@ pub fn respell(variables: &mut Variables, has_jaas_file: bool) -> anyhow::Result
                 && (variables.setting(&setting).is_some()
                     || has_jaas_file && setting.ends_with("SASL_JAAS_CONFIG"));
         let value = variables.take(&variable).unwrap_or_default();
-        if !has_fallback {
+        // The general setting does not reach a listener with SASL, so it cannot stand in for this one.
+        let demands_certificate = setting == "SSL_CLIENT_AUTH"
+            && !value.eq_ignore_ascii_case("none")
+            && variables.setting(&setting) == Some(&value)
+            && !variables.values.contains_key(&right);
+        if !has_fallback || demands_certificate {
             variables.values.insert(right, value);
             continue;
         }

@@ -74,7 +74,9 @@ impl ImageSetup {
             if variables.listeners().iter().any(|(_, protocol)| protocol.contains(has_it)) {
                 let switches = [format!("_{word}_ENABLED"), format!("_ENABLE_{word}")];
                 variables.ignore(|name| {
-                    name.starts_with("KAFKA_") && switches.iter().any(|it| name.ends_with(it))
+                    name.starts_with("KAFKA_")
+                        && !name.contains("_CLUSTER_")
+                        && switches.iter().any(|it| name.ends_with(it))
                 });
             }
         }

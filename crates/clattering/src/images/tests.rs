@@ -139,6 +139,7 @@ fn bitnamis_users_replace_its_default_user_and_leave_plain_listeners_open() {
     let users = |more: &str, files| {
         let variables =
             format!("{TWO_SASL_LISTENERS}\nKAFKA_CFG_SASL_ENABLED_MECHANISMS=PLAIN\n{more}");
+        let variables = variables.replace("KAFKA_LISTENER", "KAFKA_CFG_LISTENER");
         let settings = setup(&variables, files).unwrap().0;
         assert!(!settings.listeners[2].requires_login());
         plain_users(&settings, "a b inner user")
@@ -149,8 +150,37 @@ fn bitnamis_users_replace_its_default_user_and_leave_plain_listeners_open() {
     assert_eq!(users("", &[]), ["user", "user", ""]);
     let jaas = format!("KafkaServer {{ {PLAIN} user_b=1; }};");
     assert_eq!(users(given, &[("bitnami/kafka/config/kafka_jaas.conf", &jaas)]), ["b", "b", ""]);
-    let (other_image, _) = setup(TWO_SASL_LISTENERS, &[]).unwrap();
-    assert_eq!(plain_users(&other_image, "user"), ["", "", ""]);
+    for leftover in ["", "ALLOW_PLAINTEXT_LISTENER=yes"] {
+        let (other_image, _) = setup(&format!("{TWO_SASL_LISTENERS}\n{leftover}"), &[]).unwrap();
+        assert_eq!(plain_users(&other_image, "user"), ["", "", ""]);
+    }
+}
+
+#[test]
+fn a_demand_for_client_certificates_is_never_dropped() {
+    let both = "KAFKA_LISTENERS=SASL_SSL://:1
+        KAFKA_SSL_KEYSTORE_LOCATION=/key
+        KAFKA_SSL_TRUSTSTORE_LOCATION=/trust
+        KAFKA_SSL_CLIENT_AUTH=required
+        KAFKA_LISTENER_NAME_SASL_SSL_SSL_CLIENT_AUTH=required";
+    assert!(tls(both, &[]).requires_certificate);
+    let (_, for_a_file) = setup("KAFKA_TLS_CLIENT_AUTH=required", &[]).unwrap();
+    assert_eq!(for_a_file.environment.get("ssl.client.auth"), Some("required"));
+    assert!(setup("KAFKA_TLS_TYPE=PEM\nKAFKA_TLS_SSL_CLIENT_AUTH=required", &[]).is_err());
+}
+
+#[test]
+fn a_mistyped_security_variable_stops_the_start() {
+    let listener = "KAFKA_LISTENERS=SSL://:1\nKAFKA_SSL_KEYSTORE_LOCATION=/key";
+    assert!(setup(listener, &[]).is_ok());
+    for variable in [
+        "KAFKA_SECURITY_INTER_BROKER_PROTOCL=SSL",
+        "KAFKA_CLUSTER_TLS_ENABLED=true",
+        "KAFKA_SASL_ENABLED_MECHANISM=SCRAM-SHA-512",
+    ] {
+        let said = setup(&format!("{listener}\n{variable}"), &[]).err().unwrap().to_string();
+        assert!(said.contains("nearest"), "{said}");
+    }
 }
 
 #[test]

@@ -60,7 +60,20 @@ pub(super) fn looks_like_security(name: &str, value: &str) -> bool {
     let chooses = has_word(&["class", "map", "provider", "providers"]) || value.starts_with("tlsv");
     let is_harmless = ["plaintext", "none", "false", "no"].contains(&&*value)
         || NOT_SECURITY.iter().any(|part| name.contains(part));
-    (restricts || has_word(&PROTECTION_WORDS) && (turns_on || chooses)) && !is_harmless
+    !is_harmless
+        && (restricts || has_word(&PROTECTION_WORDS) && (turns_on || chooses) || is_mistyped(name))
+}
+
+/// Returns true if `name` is a few edits from a setting that chooses a protocol or a mechanism.
+fn is_mistyped(name: &str) -> bool {
+    const CHOICES: [&str; 5] = [
+        "listener.security.protocol.map",
+        "sasl.enabled.mechanisms",
+        "security.inter.broker.protocol",
+        "ssl.client.auth",
+        "ssl.enabled.protocols",
+    ];
+    CHOICES.iter().any(|it| strsim::osa_distance(name, it) <= MAX_TYPING_MISTAKES)
 }
 
 /// Returns true if a line of a properties file is no setting, no likely mistake for one, and not
