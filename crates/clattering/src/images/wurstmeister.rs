@@ -33,7 +33,7 @@ pub fn translate_listeners(variables: &mut Variables) -> anyhow::Result<Option<u
     if given("ADVERTISED_LISTENERS")
         || given("PROCESS_ROLES")
         || has_listeners && !(is_advertised && has_plaintext)
-        || !is_advertised && !(given("ZOOKEEPER_CONNECT") && given("PORT"))
+        || !(is_advertised || given("ZOOKEEPER_CONNECT") && given("PORT"))
     {
         return Ok(None);
     }

@@ -116,6 +116,12 @@ impl Environment {
             }
             return Ok(file.into_iter().chain(variables).collect());
         };
+        // A file without listeners of its own can only be advertising those of the variables.
+        let names = Vec::from_iter(list.split(',').filter_map(parts).map(|it| it.0));
+        let is_bound = |name: &str| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let keeps_advertised = of_file(LISTENERS).is_none()
+            && of_file(ADVERTISED)
+                .is_some_and(|list| list.split(',').filter_map(parts).all(|it| is_bound(it.0)));
         // The images preset this name.
         if list.contains("CONTROLLER://") && of_file(CONTROLLER_NAMES).is_none() {
             variables.entry(CONTROLLER_NAMES.into()).or_insert("CONTROLLER".into());
@@ -125,7 +131,7 @@ impl Environment {
                 .and_then(|config| listeners::any_is_secured(&config))
         };
         let was_secured = is_secured(&file);
-        file.retain(|(name, _)| ![LISTENERS, ADVERTISED].contains(&name.as_str()));
+        file.retain(|(name, _)| name != LISTENERS && (name != ADVERTISED || keeps_advertised));
         file.extend(variables);
         match was_secured {
             Err(refusal @ SettingError::Security { .. }) => Err(refusal),

@@ -24,6 +24,12 @@ fn listeners_follow_from_what_is_advertised_and_never_open_wider_than_the_file()
             "KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://h:7",
             "127.0.0.1:7 as h:7",
         ),
+        ("advertised.listeners=PLAINTEXT://h:7", "KAFKA_LISTENERS=PLAINTEXT://:3", ":3 as h:7"),
+        (
+            "listeners=PLAINTEXT://:1;advertised.listeners=PLAINTEXT://h:1",
+            "KAFKA_LISTENERS=PLAINTEXT://:3",
+            ":3",
+        ),
         (two, "KAFKA_CFG_LISTENERS=PLAINTEXT://:3,CONTROLLER://:4", ":3"),
         (two, "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=CONTROLLER:PLAINTEXT", ":1 :2"),
     ];
