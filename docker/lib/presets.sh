@@ -18,3 +18,14 @@ if [[ ${CLATTERING_CONFIG-} == "$presets" && -n ${ALLOW_PLAINTEXT_LISTENER-} ]] 
   ! [[ "${!KAFKA_*} " =~ _(LISTENERS|HOST_NAME|ADVERTISED_PORT)\  ]]; then
   export KAFKA_CFG_LISTENERS=PLAINTEXT://:9092
 fi
+
+# The data must be in the volume that a compose file mounts for the other image, or it would be lost
+# with the container. Each pair is a mount point and the data directory in it.
+if [[ -z ${KAFKA_LOG_DIR-} && ! -e /var/lib/clattering/clattering.properties ]]; then
+  for pair in /var/lib/kafka{/data,}:/var/lib/kafka/data /bitnami{/kafka/data,/kafka,}:/bitnami/kafka/data /kafka:/kafka/data; do
+    if mountpoint -q "${pair%:*}"; then
+      export KAFKA_LOG_DIR=${pair#*:}
+      break
+    fi
+  done
+fi

@@ -109,6 +109,12 @@ keeps_data_where_told() {
   grep -rqF jackdaw "$rootfs$2" || fail "the record is not in $2"
 }
 
+keeps_data_in_the_other_images_volume() {
+  start_broker --tmpfs "$1"
+  echo jackdaw | client peer kafka:19092 -P -t birds
+  grep -rqF jackdaw "$rootfs$1" || fail "the record is not in $1"
+}
+
 refuses_security_settings() {
   start_container --env KAFKA_LISTENERS=SASL_SSL://:9092 --entrypoint /etc/kafka/docker/run
   expect_exit 1
@@ -179,6 +185,9 @@ run_checks() {
   check keeps_data_where_told KAFKA_LOG_DIR /var/lib/kafka/data
   for file in /var/lib/kafka{,/data,/logs} /tmp/{kraft-combined-logs,logs} /bitnami/kafka{,/data} /kafka/kafka-logs-1; do
     check keeps_data_where_told KAFKA_LOG_DIRS "$file"
+  done
+  for file in /var/lib/kafka/data /bitnami/kafka /bitnami /kafka; do
+    check keeps_data_in_the_other_images_volume "$file"
   done
   check refuses_security_settings
   check reads_mounted_properties /mnt/shared /etc/kafka/docker/run

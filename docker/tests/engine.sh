@@ -91,9 +91,10 @@ make_root() {
 }
 
 # start_container [OPTION VALUE]... [-- ARGUMENT...]: options as `docker run` has them, except that
-# --volume takes only a name.
+# --volume takes only a name and --tmpfs only a path.
 start_container() {
   local entrypoint volume=$RANDOM$RANDOM
+  tmpfs=
   mapfile -t entrypoint < <(image_config '.Entrypoint[]')
   mapfile -t variables < <(image_config '.Env[]')
   user=$(image_config .User)
@@ -103,6 +104,7 @@ start_container() {
       --env) variables+=("$2") ;;
       --env-file) mapfile -t -O "${#variables[@]}" variables <"$2" ;;
       --publish) publish "${2%:*}" "${2#*:}" ;;
+      --tmpfs) tmpfs=$2 ;;
       --user) user=$2 ;;
       --volume) volume=$2 ;;
       *) die "start_container has no option $1" ;;
@@ -111,6 +113,7 @@ start_container() {
   done
   make_root
   mount_volume "$volume"
+  [[ -z $tmpfs ]] || mount -t tmpfs tmpfs "$rootfs$tmpfs"
   ip netns exec container env -i "${variables[@]}" unshare --pid --fork --mount-proc \
     --root "$rootfs" --wd "$(image_config .WorkingDir)" --setuid "${user%:*}" --setgid "${user#*:}" \
     -- "${entrypoint[@]}" "${@:2}" >"$work/stdout" 2>"$work/stderr" &
@@ -157,6 +160,7 @@ remove_container() {
     stop "$proxy"
   done
   proxies=()
+  [[ -z $tmpfs ]] || umount "$rootfs$tmpfs"
   umount "$rootfs"{/dev/null,/dev/urandom,/dev,/etc/hosts,"$(image_config '.Volumes | keys[]')"}
   storage rm "$container" >/dev/null
   rm "$work/stdout" "$work/stderr"
