@@ -12,7 +12,6 @@ use super::variables::{Variables, escape, read_file, unescape};
 const CONFIG_DIR: &str = "/opt/bitnami/kafka/config";
 const JAAS_FILE: &str = "kafka_jaas.conf";
 const DEFAULT_USER: &str = "user";
-const DEFAULT_PASSWORD: &str = "bitnami";
 /// The image knows each of these also as `NAME_FILE`, which names a file with the value.
 const FROM_FILES: [&str; 10] = [
     "KAFKA_CERTIFICATE_PASSWORD",
@@ -55,9 +54,9 @@ type User = (String, String);
 #[derive(Default)]
 pub struct Bitnami {
     clients: Vec<User>,
-    /// True if no variable names a user, so that the image's default user applies.
-    has_default_user: bool,
-    has_default_password: bool,
+    /// True if the image would create its default user. Everybody knows that user's password, so
+    /// Clattering never creates it.
+    expects_default_user: bool,
     inter_broker: Option<User>,
     inter_broker_listener: String,
     is_inter_broker_scram: bool,
@@ -129,24 +128,19 @@ impl Bitnami {
     fn read_users(&mut self, variables: &mut Variables) -> anyhow::Result<()> {
         let (names, passwords) =
             (variables.take("KAFKA_CLIENT_USERS"), variables.take("KAFKA_CLIENT_PASSWORDS"));
-        self.has_default_user = names.is_none() && passwords.is_none();
-        self.has_default_password = passwords.is_none();
+        self.expects_default_user = passwords.is_none();
+        let default_name = if passwords.is_some() { DEFAULT_USER } else { "" };
         let items = |list: Option<String>, default| {
             let items = list.as_deref().unwrap_or(default).split([',', ';', ' ', '\t', '\r', '\n']);
             Vec::from_iter(items.filter(|it| !it.is_empty()).map(str::to_owned))
         };
-        let (names, passwords) = (items(names, DEFAULT_USER), items(passwords, DEFAULT_PASSWORD));
+        let (names, passwords) = (items(names, default_name), items(passwords, ""));
         ensure!(
             names.len() == passwords.len(),
             "KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS must list equally many items. A comma, a \
              semicolon or a space ends an item"
         );
         self.clients = names.into_iter().zip(passwords).collect();
-        // Another image's set-up may have one of Bitnami's variables left over.
-        let own_listeners = ["KAFKA_CFG_LISTENERS", "KAFKA_CFG_ADVERTISED_LISTENERS"];
-        if !own_listeners.iter().any(|it| variables.values.contains_key(*it)) {
-            self.drop_default_user();
-        }
         // No broker logs in as this user here, so it does not get the image's default password.
         self.inter_broker = variables.take("KAFKA_INTER_BROKER_PASSWORD").map(|password| {
             (variables.take("KAFKA_INTER_BROKER_USER").unwrap_or(DEFAULT_USER.into()), password)
@@ -158,10 +152,13 @@ impl Bitnami {
         Ok(())
     }
 
-    /// Everybody knows the default user's password, so that user is left out if there is any other.
-    pub fn drop_default_user(&mut self) {
-        if self.has_default_user {
-            self.clients.clear();
+    /// Explains why nobody can log in, if no other source has given a user.
+    pub fn warn_of_missing_user(&self) {
+        if self.expects_default_user {
+            tracing::warn!(
+                "Bitnami's default user does not exist here, because its password is well known; \
+                 set KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS to add a user"
+            );
         }
     }
 
@@ -172,12 +169,6 @@ impl Bitnami {
         settings: &mut Settings,
         has_own_users: impl Fn(&str) -> bool,
     ) -> anyhow::Result<()> {
-        if self.has_default_password && !self.clients.is_empty() {
-            tracing::warn!(
-                "a user can log in with Bitnami's well-known default password; set \
-                 KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS to replace it"
-            );
-        }
         let mut has_scram = false;
         for listener in settings.listeners.iter_mut().filter(|it| it.sasl.is_required) {
             has_scram |= listener.sasl.mechanisms.iter().any(|it| *it != Mechanism::Plain);

@@ -95,7 +95,7 @@ impl ImageSetup {
     /// `given` holds the settings that `settings` was made from. As in Kafka, a listener's own JAAS
     /// setting overrules the file.
     pub fn add_users(
-        &mut self,
+        &self,
         settings: &mut Settings,
         given: &[(String, String)],
         has_other_users: bool,
@@ -105,11 +105,11 @@ impl ImageSetup {
             let found = given.iter().rfind(|(name, _)| name.trim().eq_ignore_ascii_case(&wanted));
             found.is_some_and(|(_, value)| !value.trim().is_empty())
         };
-        if has_other_users
-            || self.jaas_file.is_some()
-            || settings.listeners.iter().any(|it| has_own_users(&it.name))
+        if !has_other_users
+            && self.jaas_file.is_none()
+            && !settings.listeners.iter().any(|it| has_own_users(&it.name))
         {
-            self.bitnami.drop_default_user();
+            self.bitnami.warn_of_missing_user();
         }
         if let Some(path) = &self.jaas_file {
             self.add_jaas_users(path, settings, has_own_users)?;

@@ -21,7 +21,7 @@ fn setup(variables: &str, files: &[(&str, &str)]) -> anyhow::Result<(Settings, I
     }
     let variables = variables.replace("ROOT", root.path().to_str().unwrap());
     let pairs = variables.lines().filter_map(|line| line.trim().split_once('='));
-    let mut image = ImageSetup::new(pairs.map(|(name, it)| (name.into(), it.into())), root.path())?;
+    let image = ImageSetup::new(pairs.map(|(name, it)| (name.into(), it.into())), root.path())?;
     let given = image.environment.over(Vec::new())?;
     let mut settings = Settings::new(given.iter().cloned())?;
     image.add_users(&mut settings, &given, false)?;
@@ -135,7 +135,7 @@ fn bitnamis_stores_are_at_fixed_paths_and_clients_need_a_certificate_by_default(
 }
 
 #[test]
-fn bitnamis_users_replace_its_default_user_and_leave_plain_listeners_open() {
+fn bitnamis_users_exclude_its_default_user_and_leave_plain_listeners_open() {
     let users = |more: &str, files| {
         let variables =
             format!("{TWO_SASL_LISTENERS}\nKAFKA_CFG_SASL_ENABLED_MECHANISMS=PLAIN\n{more}");
@@ -147,7 +147,9 @@ fn bitnamis_users_replace_its_default_user_and_leave_plain_listeners_open() {
     let given = "KAFKA_CLIENT_USERS=a;b\nKAFKA_CLIENT_PASSWORDS=1,2
         KAFKA_INTER_BROKER_USER=inner\nKAFKA_INTER_BROKER_PASSWORD=3";
     assert_eq!(users(given, &[]), ["a b inner", "a b", ""]);
-    assert_eq!(users("", &[]), ["user", "user", ""]);
+    assert_eq!(users("", &[]), ["", "", ""]);
+    assert_eq!(users("KAFKA_CLIENT_PASSWORDS=1", &[]), ["user", "user", ""]);
+    assert!(setup(&format!("{TWO_SASL_LISTENERS}\nKAFKA_CLIENT_USERS=a"), &[]).is_err());
     let jaas = format!("KafkaServer {{ {PLAIN} user_b=1; }};");
     assert_eq!(users(given, &[("bitnami/kafka/config/kafka_jaas.conf", &jaas)]), ["b", "b", ""]);
     for leftover in ["", "ALLOW_PLAINTEXT_LISTENER=yes"] {
