@@ -80,6 +80,11 @@ impl ImageSetup {
                 });
             }
         }
+        // This is a widely copied mistake for the setting of SASL, which these listeners do not use.
+        let listeners = variables.listeners();
+        if !listeners.is_empty() && listeners.iter().all(|(_, it)| !it.starts_with("SASL")) {
+            variables.ignore(|name| name == "KAFKA_SSL_ENABLED_MECHANISMS");
+        }
 
         let mut environment = Environment::new(variables.values);
         // The images know no cluster's secret, so none of them changes its backslashes.

@@ -174,7 +174,9 @@ fn a_demand_for_client_certificates_is_never_dropped() {
 #[test]
 fn a_mistyped_security_variable_stops_the_start() {
     let listener = "KAFKA_LISTENERS=SSL://:1\nKAFKA_SSL_KEYSTORE_LOCATION=/key";
-    assert!(setup(listener, &[]).is_ok());
+    let mistake = "KAFKA_SSL_ENABLED_MECHANISMS=PLAIN,SSL";
+    assert!(setup(&format!("{listener}\n{mistake}"), &[]).is_ok());
+    assert!(setup(&format!("{TWO_SASL_LISTENERS}\n{mistake}"), &[]).is_err());
     for variable in [
         "KAFKA_SECURITY_INTER_BROKER_PROTOCL=SSL",
         "KAFKA_CLUSTER_TLS_ENABLED=true",
