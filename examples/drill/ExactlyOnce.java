@@ -14,11 +14,14 @@ public class ExactlyOnce {
                 if (records.isEmpty()) {
                     continue;
                 }
+                // Under KIP-848, a member can rejoin in the background while this loop works. Its new
+                // epoch must not vouch for records of a partition that it has lost meanwhile.
+                var membership = consumer.groupMetadata();
                 producer.beginTransaction();
                 for (var record : records) {
                     producer.send(new ProducerRecord<>(Common.OUTPUT, record.key(), Common.work(record)));
                 }
-                producer.sendOffsetsToTransaction(records.nextOffsets(), consumer.groupMetadata());
+                producer.sendOffsetsToTransaction(records.nextOffsets(), membership);
                 producer.commitTransaction();
             }
         }

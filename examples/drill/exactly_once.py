@@ -16,9 +16,11 @@ consumer.subscribe([INPUT])
 while not stopping.is_set():
     record = consumer.poll(0.2)
     if record and not record.error():
+        # The commit must name the membership under which the record was read.
+        membership = consumer.consumer_group_metadata()
         producer.begin_transaction()
         producer.produce(OUTPUT, work(record), record.key())
         after = TopicPartition(INPUT, record.partition() or 0, (record.offset() or 0) + 1)
-        producer.send_offsets_to_transaction([after], consumer.consumer_group_metadata())
+        producer.send_offsets_to_transaction([after], membership)
         producer.commit_transaction()
 consumer.close()
