@@ -158,7 +158,7 @@ fn wording(cause: Cause) -> (&'static str, &'static str, &'static str) {
         Cause::RepeatedInTransactions => (
             "repeated-in-transactions",
             "the application repeats records although it uses transactions",
-            "Send the offset after the last record, with the consumer's current group metadata, and \
+            "Send the offset after the last record, with the group metadata as of its poll, and \
              read with isolation.level=read_committed. Name the output topic with --output, because a \
              transaction cannot take back what was printed.",
         ),
