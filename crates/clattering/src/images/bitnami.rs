@@ -108,7 +108,7 @@ impl Bitnami {
             translate_tls(variables, &directories[0].join("certs"), find)?;
         }
         let mut bitnami = Self { jaas_file: find(JAAS_FILE), ..Self::default() };
-        if variables.listeners().iter().any(|(_, protocol)| protocol.starts_with("SASL")) {
+        if variables.has_sasl_listener() {
             bitnami.read_users(variables)?;
         }
         // A properties file may have listeners with TLS, of which the variables say nothing.
@@ -141,7 +141,7 @@ impl Bitnami {
              semicolon or a space ends an item"
         );
         self.clients = names.into_iter().zip(passwords).collect();
-        // No broker logs in as this user here, so it does not get the image's default password.
+        // No broker logs in as this user here, so it exists only if its password is given.
         self.inter_broker = variables.take("KAFKA_INTER_BROKER_PASSWORD").map(|password| {
             (variables.take("KAFKA_INTER_BROKER_USER").unwrap_or(DEFAULT_USER.into()), password)
         });

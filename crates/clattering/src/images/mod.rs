@@ -80,9 +80,9 @@ impl ImageSetup {
                 });
             }
         }
-        // This is a widely copied mistake for the setting of SASL, which these listeners do not use.
-        let listeners = variables.listeners();
-        if !listeners.is_empty() && listeners.iter().all(|(_, it)| !it.starts_with("SASL")) {
+        // Many compose files misspell KAFKA_SASL_ENABLED_MECHANISMS like this. Without a SASL
+        // listener, ignoring it weakens nothing.
+        if !variables.listeners().is_empty() && !variables.has_sasl_listener() {
             variables.ignore(|name| name == "KAFKA_SSL_ENABLED_MECHANISMS");
         }
 

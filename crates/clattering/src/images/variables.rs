@@ -66,6 +66,10 @@ impl Variables {
         self.listeners().iter().any(|(_, protocol)| protocol.ends_with("SSL"))
     }
 
+    pub fn has_sasl_listener(&self) -> bool {
+        self.listeners().iter().any(|(_, protocol)| protocol.starts_with("SASL"))
+    }
+
     /// Returns where one of the images' absolute paths is.
     pub fn fixed_path(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))
