@@ -3,9 +3,7 @@
 import argparse
 import os
 import shutil
-import signal
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +12,7 @@ from broker import Broker
 from clients import ROWS, Client
 from confluent_kafka import KafkaException
 from controlled_group import ControlledGroup, Mode
+from preparation import prepare_run
 from waiting import Failure, eventually, expect, note, together
 
 COLUMNS = {
@@ -129,12 +128,7 @@ def main() -> None:
         "127.0.0.1:0",
     ]
     command[1:1] = ["cluster"] * options.cluster
-    os.environ["NODE_PATH"] = str(options.built / "node/node_modules")
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-
-    work = Path(tempfile.mkdtemp(prefix="clattering-matrix."))
-    note(f"logs go to {work}, and stay there after a failure")
+    work = prepare_run(options.built)
     if not measure(options.clients or list(CLIENTS), command, options.built, work):
         sys.exit(1)
     shutil.rmtree(work)

@@ -5,9 +5,7 @@ import json
 import os
 import re
 import shutil
-import signal
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import scenarios
 from broker import CODECS, Broker
 from clients import HERE, ROWS, Client
 from confluent_kafka import KafkaException
+from preparation import prepare_run
 from waiting import Failure, note, together
 
 RECORDED = HERE / "kafka.json"
@@ -139,12 +138,7 @@ def main():
     else:
         command = [os.environ["CLATTERING_BIN"], "--listen", "127.0.0.1:{port}", "--http", "off"]
         command[1:1] = ["cluster"] * options.cluster
-    os.environ["NODE_PATH"] = str(options.built / "node/node_modules")
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-
-    work = Path(tempfile.mkdtemp(prefix="clattering-matrix."))
-    note(f"logs go to {work}, and stay there after a failure")
+    work = prepare_run(options.built)
     results = measure(rows, command, CLUSTER_PORT * options.cluster, options.built, work)
 
     recorded = json.loads(RECORDED.read_text())
