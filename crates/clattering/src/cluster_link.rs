@@ -35,7 +35,7 @@ pub struct Link(pub PeerOptions);
 
 impl ClusterLink for Link {
     fn node_count(&self) -> usize {
-        self.0.peers.len()
+        self.0.peers.len() + self.0.controllers.as_ref().map_or(0, |it| it.addresses.len())
     }
 
     fn start(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clattering_broker::{Broker, Listeners, Options, listen_on_host, peer_tls};
 use clattering_cluster::{NodeOptions, PeerOptions, PeerTls, StartingNode, Tcp};
-use clattering_metadata::{Address, PeerSettings, TlsSettings};
+use clattering_metadata::{Address, PeerSettings, SettingError, TlsSettings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -21,12 +21,19 @@ pub async fn bind(
     peers: impl IntoIterator<Item = &Address>,
     settings: &PeerSettings,
 ) -> io::Result<Tcp> {
+    let tls = load_tls(&settings.tls, own)?;
+    Ok(Tcp::new(listen_on_host(&own.host, own.port).await?, peers, tls))
+}
+
+pub fn load_tls(
+    settings: &Result<Option<TlsSettings>, SettingError>,
+    own: &Address,
+) -> io::Result<Option<PeerTls>> {
     let load = |tls: TlsSettings| {
         let current = Arc::new(peer_tls(&tls, &own.host)?);
-        io::Result::Ok(PeerTls { current, checks_hosts: tls.checks_peer_hosts })
+        Ok(PeerTls { current, checks_hosts: tls.checks_peer_hosts })
     };
-    let tls = settings.tls.clone().map_err(io::Error::other)?.map(load).transpose()?;
-    Ok(Tcp::new(listen_on_host(&own.host, own.port).await?, peers, tls))
+    settings.clone().map_err(io::Error::other)?.map(load).transpose()
 }
 
 /// Founds or joins the cluster, and returns once this node has caught up with it.

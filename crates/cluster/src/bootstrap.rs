@@ -49,6 +49,15 @@ enum MemberFile {
     Member(NodeIdentity),
 }
 
+/// Which node founds the cluster, if all are empty.
+#[derive(Clone, Copy)]
+pub(crate) enum Founder {
+    /// All nodes must have been given the same peers.
+    LowestPeer,
+    /// The controllers name this node. Brokers that register later are unknown to it.
+    FirstRegistered(Option<i32>),
+}
+
 /// Makes the data of a stopped broker the start of a cluster, and returns its node id. This call
 /// blocks.
 pub fn seed(fs: Arc<dyn Fs>, path: &Path) -> Result<i32, StartError> {
@@ -67,6 +76,7 @@ pub(crate) async fn load_identity(
     options: &NodeOptions,
     peers: &Arc<Peers>,
     server: &PeerServer,
+    founder: Founder,
 ) -> Result<NodeIdentity, StartError> {
     let disk = Disk::new(options.fs.clone(), options.data_dir.clone(), CancellationToken::new());
     let cluster_id = options.cluster_id.clone();
@@ -79,14 +89,17 @@ pub(crate) async fn load_identity(
             let empty = NodeStatus::Empty(peers.addresses.keys().copied().collect());
             *server.status.lock() = Some(if is_seed { NodeStatus::Seed } else { empty });
             let (found, mut rng) =
-                (discover(peers, is_seed).await?, fastrand::Rng::with_seed(options.seed));
+                (discover(peers, is_seed, founder).await?, fastrand::Rng::with_seed(options.seed));
             let (raft_id, new_id) =
                 (rng.u64(..), TopicId(uuid::Uuid::from_u128(rng.u128(..) >> 1)));
-            let (own, node_count) =
-                (peers.member(peers.own_id).unwrap_or_default(), peers.addresses.len());
+            let own = peers.member(peers.own_id).unwrap_or_default();
+            let size = match founder {
+                Founder::LowestPeer => (peers.addresses.len(), peers.addresses.len()),
+                Founder::FirstRegistered(_) => (USUAL_REPLICAS, options.settings.least_brokers()),
+            };
             on_disk_thread(&disk, move |disk| match found {
                 Some(cluster) => join(disk, dir_id, NodeIdentity { cluster, raft_id }),
-                None => found_alone(disk, &dir_id, new_id, (raft_id, own), node_count),
+                None => found_alone(disk, &dir_id, new_id, (raft_id, own), size),
             })
             .await?
         }
@@ -129,13 +142,14 @@ fn join(disk: &Disk, dir_id: Identity, identity: NodeIdentity) -> Result<NodeIde
 }
 
 /// Founds a cluster. Each shard begins at a checkpoint, so that the other nodes are sent whatever
-/// data this one has.
+/// data this one has. The shards are made for `node_count` nodes, and `min_nodes` must have joined
+/// before any node serves.
 fn found_alone(
     disk: &Disk,
     dir_id: &Identity,
     new_id: TopicId,
     (raft_id, own): (RaftId, Member),
-    node_count: usize,
+    (node_count, min_nodes): (usize, usize),
 ) -> Result<NodeIdentity, StartError> {
     let dir = DataDir::open(disk.fs.clone(), &disk.dir, dir_id, || new_id.to_string())?;
     disk.save(MEMBER_FILE, &MemberFile::Seed)?;
@@ -155,7 +169,7 @@ fn found_alone(
     }
     tracing::info!("founding the cluster {cluster_id}");
     let identity = NodeIdentity {
-        cluster: ClusterInfo { cluster_id, shards, min_nodes: node_count.min(USUAL_REPLICAS) },
+        cluster: ClusterInfo { cluster_id, shards, min_nodes: min_nodes.min(USUAL_REPLICAS) },
         raft_id,
     };
     disk.save(MEMBER_FILE, &MemberFile::Member(identity.clone()))?;
@@ -169,8 +183,16 @@ async fn statuses(peers: &Arc<Peers>) -> Vec<(i32, Result<NodeStatus, Error>)> {
 }
 
 /// Returns the cluster to join, or `None` if this node is to found one.
-async fn discover(peers: &Arc<Peers>, is_seed: bool) -> Result<Option<ClusterInfo>, StartError> {
+async fn discover(
+    peers: &Arc<Peers>,
+    is_seed: bool,
+    founder: Founder,
+) -> Result<Option<ClusterInfo>, StartError> {
     let (started, ids) = (Instant::now(), BTreeSet::from_iter(peers.addresses.keys().copied()));
+    let (founder, may_differ) = match founder {
+        Founder::LowestPeer => (ids.first().copied(), false),
+        Founder::FirstRegistered(node) => (node, true),
+    };
     loop {
         let mut obstacles = Vec::new();
         for (node, status) in statuses(peers).await {
@@ -179,7 +201,7 @@ async fn discover(peers: &Arc<Peers>, is_seed: bool) -> Result<Option<ClusterInf
                     return Err(StartError::SecondSeed(node));
                 }
                 Ok(NodeStatus::Member(cluster)) => return Ok(Some(cluster)),
-                Ok(NodeStatus::Empty(theirs)) if theirs == ids => {}
+                Ok(NodeStatus::Empty(theirs)) if theirs == ids || may_differ => {}
                 Ok(NodeStatus::Empty(theirs)) => {
                     obstacles.push(format!("node {node} has the peers {theirs:?}"))
                 }
@@ -187,7 +209,7 @@ async fn discover(peers: &Arc<Peers>, is_seed: bool) -> Result<Option<ClusterInf
                 Err(cause) => obstacles.push(format!("node {node}: {cause}")),
             }
         }
-        if obstacles.is_empty() && (is_seed || ids.first() == Some(&peers.own_id)) {
+        if obstacles.is_empty() && (is_seed || founder == Some(peers.own_id)) {
             return Ok(None);
         }
         if started.elapsed() > QUIET_WAIT {

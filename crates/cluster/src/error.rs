@@ -17,6 +17,8 @@ pub enum StartError {
     DataDir(#[from] DataDirError),
     #[error(transparent)]
     Storage(#[from] StorageError),
+    #[error("cannot register with the controllers: {0}")]
+    Register(io::Error),
     #[error("a cluster has at most {0} nodes")]
     TooManyNodes(usize),
     #[error("the data directory {0:?} is a cluster's already")]
@@ -43,6 +45,8 @@ pub(crate) enum Error {
     Replaced,
     #[error("it has no such shard")]
     UnknownShard,
+    #[error("it is only a controller")]
+    OnlyController,
     #[error("it is starting")]
     Starting,
     #[error("it is stopping")]

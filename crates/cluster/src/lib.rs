@@ -6,6 +6,7 @@
 //! - `bootstrap` finds or founds the node's cluster, and `handle` implements [`Cluster`].
 //! - `lifecycle` starts the tasks, joins the cluster, and hands shards over at a stop.
 //! - `peer_server` answers the other nodes, and `catch_up` copies partitions to a late follower.
+//! - `controller` lets brokers find one another through separate controllers.
 //! - `raft_driver` runs a shard's Raft instance, with its heartbeats and checkpoints.
 //! - `leader` proposes a shard's writes, and `membership` changes its voters.
 //! - `node` and `shard` hold the shared state. `shard` also has the Raft state machine.
@@ -14,6 +15,7 @@
 
 mod bootstrap;
 mod catch_up;
+mod controller;
 mod error;
 mod format;
 mod handle;
@@ -33,13 +35,15 @@ use std::sync::Arc;
 use clattering_replication::Cluster;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::bootstrap::Founder;
 pub use self::bootstrap::seed;
+pub use self::controller::Controller;
 pub use self::error::StartError;
 use self::handle::Handle;
 use self::network::Peers;
 pub use self::network::{Duplex, PeerTls, Stream, Tcp, Transport, new_secret};
 use self::node::Node;
-pub use self::options::{MAX_NODES, NodeOptions, PeerOptions};
+pub use self::options::{Controllers, MAX_NODES, NodeOptions, PeerOptions};
 use self::peer_server::PeerServer;
 use self::storage::Disk;
 
@@ -52,16 +56,25 @@ pub struct StartingNode {
 impl StartingNode {
     /// Starts to answer the peers, and waits until this node has found or founded its cluster.
     pub async fn new(options: NodeOptions, peering: PeerOptions) -> Result<Self, StartError> {
-        let PeerOptions { peers: addresses, transport, checkpoint_bytes } = peering;
+        let PeerOptions { peers: mut addresses, transport, checkpoint_bytes, controllers } =
+            peering;
         if addresses.len() > MAX_NODES {
             return Err(StartError::TooManyNodes(MAX_NODES));
+        }
+        let mut founder = Founder::LowestPeer;
+        if let Some((controllers, own)) = controllers.zip(addresses.get(&options.settings.node_id))
+        {
+            let registered = controller::register(&options, own, controllers).await;
+            let registered = registered.map_err(StartError::Register)?;
+            founder = Founder::FirstRegistered(registered.founder);
+            addresses = registered.brokers.into_iter().chain(addresses).collect();
         }
         let stopped = CancellationToken::new();
         let stop_on_drop = stopped.clone().drop_guard();
         let peers = Arc::new(Peers::new(&options.settings, addresses, transport));
         let server = PeerServer::start(peers.clone(), stopped.clone());
         let bootstrap::NodeIdentity { cluster, raft_id } =
-            bootstrap::load_identity(&options, &peers, &server).await?;
+            bootstrap::load_identity(&options, &peers, &server, founder).await?;
         let disk = Disk::new(options.fs, options.data_dir, stopped);
         let flush_on_ack = options.settings.log_flush_on_ack;
         let node = Node::new(raft_id, cluster, peers, disk, flush_on_ack, checkpoint_bytes);

@@ -31,10 +31,24 @@ pub struct PeerOptions {
     pub transport: Arc<dyn Transport>,
     /// A shard takes a checkpoint whenever its log has grown by this much.
     pub checkpoint_bytes: u64,
+    /// If there are separate controllers, they add the other nodes to `peers`.
+    pub controllers: Option<Controllers>,
+}
+
+/// How a broker reaches its separate controllers.
+#[derive(Clone)]
+pub struct Controllers {
+    pub addresses: BTreeMap<i32, Address>,
+    pub transport: Arc<dyn Transport>,
 }
 
 impl PeerOptions {
     pub fn new(peers: BTreeMap<i32, Address>, transport: impl Transport + 'static) -> Self {
-        Self { peers, transport: Arc::new(transport), checkpoint_bytes: 32 << 20 }
+        Self {
+            peers,
+            transport: Arc::new(transport),
+            checkpoint_bytes: 32 << 20,
+            controllers: None,
+        }
     }
 }

@@ -1,36 +1,27 @@
-//! Accepts the other nodes' connections, and answers their requests.
+//! Answers the other nodes' requests.
 
-use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_replication::METADATA_SHARD;
-use futures_util::future::BoxFuture;
 use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
-use tokio::io::AsyncReadExt;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Error;
 use crate::format::{
-    AppendResponse, Command, Envelope, NodeStatus, PeerRequest, ShardRequest, VoteResult, decode,
+    AppendResponse, Command, Envelope, Member, NodeStatus, PeerRequest, ShardRequest, VoteResult,
+    decode,
 };
 use crate::leader::propose;
-use crate::network::{
-    HANDSHAKE_IN_LEASES, MAX_IDLE, Peers, Response, Stream, receive, response, response_with, send,
-};
+use crate::network::{Peers, Response, accept_peers, response, response_with};
 use crate::node::Node;
 use crate::shard::Shard;
-use crate::{catch_up, membership};
+use crate::{catch_up, controller, membership};
 
-/// Further connections wait in the listen queue.
-const MAX_CONNECTIONS: usize = 2048;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// A node that has applied all but this many entries can lead without a pause.
 const NEAR_ENTRIES: u64 = 16;
 
@@ -44,70 +35,29 @@ pub(crate) struct PeerServer {
 impl PeerServer {
     pub fn start(peers: Arc<Peers>, stopped: CancellationToken) -> Arc<Self> {
         let server = Arc::new(Self { peers, status: Mutex::default(), node: OnceLock::new() });
-        tokio::spawn(stopped.run_until_cancelled_owned(server.clone().accept()));
+        let shared = server.clone();
+        let accept = accept_peers(server.peers.clone(), move |frame| shared.clone().respond(frame));
+        tokio::spawn(stopped.run_until_cancelled_owned(accept));
         server
     }
 
-    /// Until this is called, the server answers only [`Request::Hello`].
+    /// Until this is called, the server answers only `Hello` and `Register`.
     pub fn set_node(&self, node: &Arc<Node>) {
         self.node.get_or_init(|| Arc::downgrade(node));
     }
 
-    async fn accept(self: Arc<Self>) {
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                Some(_) = connections.join_next() => {}
-                accepted = self.peers.transport.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((origin, stream)) => _ = connections.spawn(self.clone().serve_connection(origin, stream)),
-                    Err(_) => sleep(ACCEPT_RETRY).await,
-                },
-            }
-        }
-    }
-
-    async fn serve_connection(
-        self: Arc<Self>,
-        origin: String,
-        stream: BoxFuture<'static, io::Result<Stream>>,
-    ) -> io::Result<()> {
-        let peers = &self.peers;
-        let handshake = async {
-            let mut stream = stream.await?;
-            peers.handshake.accept(&mut stream).await.map(|()| stream)
-        };
-        let mut stream =
-            timeout(peers.lease * HANDSHAKE_IN_LEASES, handshake).await?.inspect_err(|cause| {
-                if matches!(cause.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
-                    peers.warn_rate_limited(format_args!("refusing a peer at {origin}: {cause}"));
-                }
-            })?;
-        loop {
-            let frame =
-                timeout(MAX_IDLE * 2, receive(&mut *stream, peers.max_frame_bytes)).await??;
-            // A peer sends nothing after a request. A read ends only if the peer has closed the
-            // connection.
-            let response = tokio::select! {
-                biased;
-                response = self.respond(frame) => response,
-                _ = stream.read_u8() => return Ok(()),
-            };
-            let (outcome, tail) = match response {
-                Ok(parts) => (Ok(()), parts),
-                Err(cause) => (Err(cause.to_string()), Vec::new()),
-            };
-            timeout(MAX_IDLE * 2, send(&mut *stream, &outcome, &tail)).await??;
-        }
-    }
-
-    async fn respond(&self, mut frame: Bytes) -> Response {
+    async fn respond(self: Arc<Self>, mut frame: Bytes) -> Response {
         let (envelope, request): (Envelope, _) = decode(&mut frame)?;
         let own = self.peers.own_id;
         if envelope.node != own {
             return Err(Error::WrongNode(own));
         }
-        if let PeerRequest::Hello = request {
-            return response(self.status.lock().as_ref().ok_or(Error::Starting)?);
+        match request {
+            PeerRequest::Hello => {
+                return response(self.status.lock().as_ref().ok_or(Error::Starting)?);
+            }
+            PeerRequest::Register(broker) => return list_brokers(&self.peers, broker),
+            _ => {}
         }
         let node = self.node.get().and_then(Weak::upgrade).ok_or(Error::Starting)?;
         if envelope.cluster_id.as_ref() != Some(&node.cluster.cluster_id) {
@@ -120,10 +70,17 @@ impl PeerServer {
     }
 }
 
+/// Answers a broker that takes this node for its controller. The broker then joins as any new node does.
+fn list_brokers(peers: &Peers, broker: Member) -> Response {
+    let known = peers.addresses.keys().filter_map(|&node| peers.member(node));
+    response(controller::with_broker(known.collect(), broker))
+}
+
 /// Answers a request from a node of this cluster.
 pub(crate) async fn respond(node: &Arc<Node>, request: PeerRequest, tail: Bytes) -> Response {
     match request {
         PeerRequest::Hello => response(NodeStatus::Member(node.cluster.clone())),
+        PeerRequest::Register(broker) => list_brokers(&node.peers, broker),
         PeerRequest::Admit { id, member } => {
             response(Box::pin(membership::admit(node, id, member)).await?)
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware::from_fn_with_state;
+use axum::routing::get;
 use axum::{Extension, Router};
 use clattering_broker::{HttpClient, HttpSecurity};
 use clattering_metadata::Address;
@@ -56,6 +57,28 @@ impl Console {
     pub async fn serve(self, access: Access) {
         let (security, hosts) = (access.security.clone(), access.hosts.clone());
         let routes = api::routes(access).layer(from_fn_with_state(hosts, guard::check));
+        self.accept(|socket| serve_connection(socket, security.clone(), routes.clone())).await;
+    }
+
+    /// Answers only `/health` and `/ready`, for a process that has no broker.
+    pub async fn serve_probes(self) {
+        let ok = get(async || "ok\n");
+        let routes = Router::new().route("/health", ok.clone()).route("/ready", ok);
+        self.accept(|socket| {
+            let routes = routes.clone();
+            async move {
+                let client = HttpClient::without_tls(socket.peer_addr()?.ip());
+                serve_requests(socket, client, routes).await;
+                Ok(())
+            }
+        })
+        .await;
+    }
+
+    async fn accept<F>(self, serve: impl Fn(TcpStream) -> F)
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
         let mut connections = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -63,9 +86,7 @@ impl Console {
                 accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
             };
             match accepted {
-                Ok((socket, _)) => {
-                    connections.spawn(serve_connection(socket, security.clone(), routes.clone()));
-                }
+                Ok((socket, _)) => _ = connections.spawn(serve(socket)),
                 Err(_) => sleep(ACCEPT_RETRY).await,
             }
         }

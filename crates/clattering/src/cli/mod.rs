@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod cluster;
 mod consume;
+mod controllers;
 mod demo;
 #[cfg_attr(windows, path = "drill/unsupported.rs")]
 mod drill;

@@ -22,8 +22,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::http::{self, Http, Scheme};
-use super::platform;
 use super::serve_args::{Configuration, ServeArgs};
+use super::{controllers, platform};
 use crate::cluster_link::{self, Link};
 use crate::cluster_node;
 
@@ -50,8 +50,15 @@ pub fn run(ServeCommand { args, seed }: ServeCommand, matches: &ArgMatches) -> a
     let args = args.choose_storage(matches)?;
     start_logging(&args);
     let mut configuration = args.configuration()?;
+    if let Some(address) = configuration.settings.controller_address()? {
+        return run_until_stopped(async |scratch| {
+            serve_controller(&args, &configuration, &address, scratch).await
+        });
+    }
     if configuration.peers.is_empty() {
         configuration.peers = configuration.settings.described_peers()?;
+        configuration.controllers = configuration.settings.separate_controllers()?;
+        configuration.settings.check_peers(&configuration.controllers)?;
     }
     configuration.settings.check_peers(&configuration.peers)?;
     if configuration.peers.is_empty()
@@ -91,13 +98,51 @@ pub fn run_nodes(
     configurations: &[Configuration],
 ) -> anyhow::Result<()> {
     let seed = seed.map(read_seed).transpose()?;
+    run_until_stopped(async |scratch| serve(args, configurations, seed, scratch).await)
+}
+
+fn run_until_stopped(
+    serve: impl AsyncFnOnce(&mut Vec<TempDir>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     platform::raise_open_file_limit();
     // This is dropped after the runtime, so the directories are removed once nothing writes to them.
     let mut scratch = Vec::new();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
     let runtime = runtime.context("cannot start threads")?;
-    runtime.block_on(serve(args, configurations, seed, &mut scratch))
+    runtime.block_on(serve(&mut scratch))
+}
+
+/// Runs a node that is only a controller. Its HTTP port answers nothing but probes.
+async fn serve_controller(
+    args: &ServeArgs,
+    configuration: &Configuration,
+    address: &Address,
+    scratch: &mut Vec<TempDir>,
+) -> anyhow::Result<()> {
+    let told_to_stop = told_to_stop(args)?;
+    let options = options(args, configuration, 1, scratch)?;
+    let bound = reachable(controllers::start(options, address).await?);
+    if let Some(console) = bind_http(args).await? {
+        tokio::spawn(console.serve_probes());
+    }
+    tracing::info!("this node is only a controller, through which the brokers find one another");
+    let _ = writeln!(io::stdout(), "ready controller={bound}");
+    told_to_stop.await;
+    Ok(())
+}
+
+fn told_to_stop(args: &ServeArgs) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+    let stop_signal = platform::stop_signal()?;
+    let hang_up = args.supervised.then(platform::hang_up).transpose()?;
+    Ok(async {
+        let Some(hang_up) = hang_up else { return stop_signal.await };
+        tokio::select! {
+            () = stop_signal => {}
+            () = hang_up => {}
+            () = end_of_input() => {}
+        }
+    })
 }
 
 async fn serve(
@@ -107,19 +152,10 @@ async fn serve(
     scratch: &mut Vec<TempDir>,
 ) -> anyhow::Result<()> {
     let Configuration { settings, peers, ignored, .. } = &configurations[0];
-    let stop_signal = platform::stop_signal()?;
-    let hang_up = args.supervised.then(platform::hang_up).transpose()?;
-    let mut told_to_stop = std::pin::pin!(async {
-        let Some(hang_up) = hang_up else { return stop_signal.await };
-        tokio::select! {
-            () = stop_signal => {}
-            () = hang_up => {}
-            () = end_of_input() => {}
-        }
-    });
+    let mut told_to_stop = std::pin::pin!(told_to_stop(args)?);
 
     // HTTP starts first, so that a probe can tell a long recovery from a dead process.
-    let console = bind_http(args.http.as_ref()).await?;
+    let console = bind_http(args).await?;
     let http_address = console.as_ref().map(Console::address);
     let (mut nodes, mut data_dirs) = (Vec::new(), Vec::new());
     for configuration in configurations {
@@ -129,7 +165,7 @@ async fn serve(
         nodes.push(LocalNode::new(options, args.ephemeral, Handle::current()));
     }
     match &nodes[..] {
-        [node] if !peers.is_empty() => join_peers(node, peers).await?,
+        [node] if !peers.is_empty() => join_peers(node, &configurations[0]).await?,
         [_] => {}
         several => cluster_link::connect(several).await.context("cannot listen for peers")?,
     }
@@ -223,14 +259,24 @@ fn read_seed(path: &Path) -> anyhow::Result<Seed> {
     Ok(parse_seed(&text)?)
 }
 
-async fn join_peers(node: &LocalNode, peers: &BTreeMap<i32, Address>) -> anyhow::Result<()> {
+async fn join_peers(
+    node: &LocalNode,
+    Configuration { peers, controllers, settings, .. }: &Configuration,
+) -> anyhow::Result<()> {
     let id = node.id();
     let own = peers
         .get(&id)
         .with_context(|| format!("--peers does not name this node, whose --node-id is {id}"))?;
-    let transport = cluster_node::bind(own, peers.values(), &node.settings().peers).await;
+    let (transport, controllers) = if controllers.is_empty() {
+        (cluster_node::bind(own, peers.values(), &settings.peers).await, None)
+    } else {
+        let connected = controllers::connect(controllers.clone(), own, &settings.peers);
+        let connected = connected.context("cannot load the TLS for the controllers")?;
+        (controllers::bind(own, &settings.peers).await, Some(connected))
+    };
     let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
-    node.join(Arc::new(Link(PeerOptions::new(peers.clone(), transport))));
+    let options = PeerOptions { controllers, ..PeerOptions::new(peers.clone(), transport) };
+    node.join(Arc::new(Link(options)));
     Ok(())
 }
 
@@ -240,15 +286,17 @@ async fn end_of_input() {
     let _ = end.await;
 }
 
-async fn bind_http(choice: Option<&Http>) -> anyhow::Result<Option<Console>> {
-    let address = match choice {
+async fn bind_http(args: &ServeArgs) -> anyhow::Result<Option<Console>> {
+    let address = match &args.http {
         Some(Http::Off) => return Ok(None),
         Some(Http::At(address, _)) => address,
         None => &http::loopback(http::DEFAULT_PORT),
     };
+    // The image names the default port, which containers on the host's network cannot all have.
+    let is_default = args.http.is_none() || (args.kafka_env && address.port == http::DEFAULT_PORT);
     let console = match Console::bind(address).await {
-        Err(cause) if choice.is_none() && cause.kind() == ErrorKind::AddrInUse => {
-            Console::bind(&http::loopback(0)).await
+        Err(cause) if is_default && cause.kind() == ErrorKind::AddrInUse => {
+            Console::bind(&Address { port: 0, ..address.clone() }).await
         }
         other => other,
     };

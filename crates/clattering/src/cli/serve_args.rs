@@ -60,7 +60,7 @@ pub struct ServeArgs {
 
     /// Read KAFKA_* variables and CLUSTER_ID as Kafka's images do; they override --config
     #[arg(long, env = "CLATTERING_KAFKA_ENV", value_parser = BoolishValueParser::new())]
-    kafka_env: bool,
+    pub kafka_env: bool,
 
     /// A user, which makes every client log in; repeat it, or separate with line ends
     #[arg(long, env = "CLATTERING_USER", value_name = "NAME:PASSWORD", hide_env_values = true)]
@@ -112,6 +112,8 @@ pub struct Configuration {
     pub cluster_id: Option<String>,
     /// The nodes that `--peers` names.
     pub peers: BTreeMap<i32, Address>,
+    /// If there are any, `peers` holds only this node, and these controllers know the others.
+    pub controllers: BTreeMap<i32, Address>,
     /// These topics exist before the broker is ready.
     pub topics: Vec<InitialTopic>,
     /// The settings and variables that have no effect.
@@ -182,7 +184,8 @@ impl ServeArgs {
         let ImageSetup { environment, topics, .. } = image;
         let topics = [self.topics(), topics].concat();
         let ignored = [settings.ignored(), &stray, &environment.ignored].concat();
-        Ok(Configuration { settings, cluster_id: environment.cluster_id, peers, topics, ignored })
+        let (cluster_id, controllers) = (environment.cluster_id, BTreeMap::new());
+        Ok(Configuration { settings, cluster_id, peers, controllers, topics, ignored })
     }
 
     /// Gives a node of a local cluster the flags that all its nodes share. Secrets are passed in

@@ -35,6 +35,8 @@ pub(crate) enum PeerRequest {
         to: Option<RaftId>,
         request: ShardRequest,
     },
+    /// A broker sends this to its controllers. The response lists all brokers.
+    Register(Member),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,11 +1,14 @@
 //! The connections between nodes, from the socket up to a request and its response.
 
+mod accept;
 mod frame;
 mod handshake;
 mod peers;
 mod transport;
 
-pub(crate) use self::frame::{Response, receive, response, response_with, send};
+pub(crate) use self::accept::accept_peers;
+pub(crate) use self::frame::{Response, response, response_with};
+use self::frame::{receive, send};
 pub use self::handshake::new_secret;
-pub(crate) use self::peers::{HANDSHAKE_IN_LEASES, MAX_IDLE, Peers};
+pub(crate) use self::peers::Peers;
 pub use self::transport::{Duplex, PeerTls, Stream, Tcp, Transport};

@@ -38,7 +38,7 @@ pub struct PeerTls {
 type BothEnds = (TlsAcceptor, TlsConnector);
 
 pub struct Tcp {
-    listener: TcpListener,
+    listener: Option<TcpListener>,
     tls: Option<PeerTls>,
     /// Under TLS, the certificate of a node that dials this one must name one of these hosts.
     peer_hosts: Arc<[String]>,
@@ -52,14 +52,23 @@ impl Tcp {
         tls: Option<PeerTls>,
     ) -> Self {
         Self {
-            listener,
+            listener: Some(listener),
             tls,
             peer_hosts: peers.into_iter().map(|peer| peer.host.clone()).collect(),
         }
     }
 
+    /// Makes a transport that only makes connections.
+    pub fn outgoing(tls: Option<PeerTls>) -> Self {
+        Self { listener: None, tls, peer_hosts: Arc::default() }
+    }
+
     pub fn address(&self) -> io::Result<SocketAddr> {
-        self.listener.local_addr()
+        self.listener()?.local_addr()
+    }
+
+    fn listener(&self) -> io::Result<&TcpListener> {
+        self.listener.as_ref().ok_or(io::ErrorKind::NotConnected.into())
     }
 }
 
@@ -82,7 +91,7 @@ impl Transport for Tcp {
         &self,
     ) -> BoxFuture<'_, io::Result<(String, BoxFuture<'static, io::Result<Stream>>)>> {
         Box::pin(async move {
-            let ((socket, peer), tls) = (self.listener.accept().await?, self.tls.clone());
+            let ((socket, peer), tls) = (self.listener()?.accept().await?, self.tls.clone());
             let peer_hosts = self.peer_hosts.clone();
             let setting_up = async move {
                 socket.set_nodelay(true)?;

@@ -4,11 +4,14 @@ use std::net::IpAddr;
 
 use clattering_protocol::Quoted;
 
-use super::{Address, SaslSettings, SettingError, StaticConfig, TlsSettings, must_not_be_empty};
+use super::{
+    Address, SaslSettings, SettingError, StaticConfig, TlsSettings, must_not_be_empty, quorum,
+};
 
 pub(super) const LISTENERS: &str = "listeners";
 pub(super) const ADVERTISED: &str = "advertised.listeners";
 pub(super) const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+pub(super) const CONTROLLER_NAMES: &str = "controller.listener.names";
 const INTER_BROKER_PROTOCOL: &str = "security.inter.broker.protocol";
 const PLAINTEXT: &str = "PLAINTEXT";
 const PROTOCOLS: [&str; 4] = [PLAINTEXT, "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
@@ -96,11 +99,12 @@ pub(super) struct InternalListener {
 /// The controllers' listeners come first, since peers use their addresses.
 pub(super) fn internal(config: &StaticConfig) -> Result<Vec<InternalListener>, SettingError> {
     let roles = Roles::new(config)?;
-    let controllers = roles.controllers.iter().map(|it| ("controller.listener.names", it.clone()));
+    let controllers = roles.controllers.iter().map(|it| (CONTROLLER_NAMES, it.clone()));
     let brokers =
         ["inter.broker.listener.name", INTER_BROKER_PROTOCOL].into_iter().filter_map(|setting| {
             Some((setting, config.text(setting).filter(|it| !it.is_empty())?.to_ascii_uppercase()))
         });
+    let brokers = brokers.filter(|_| !quorum::is_only_controller(config));
     let listeners = controllers.chain(brokers).map(|(setting, name)| {
         let protocol =
             if setting == INTER_BROKER_PROTOCOL { &name } else { roles.protocol(&name)? };
@@ -142,7 +146,7 @@ impl Roles {
             ))),
         });
         let protocols = protocols.collect::<Result<_, _>>()?;
-        Ok(Self { protocols, controllers: items("controller.listener.names").collect() })
+        Ok(Self { protocols, controllers: items(CONTROLLER_NAMES).collect() })
     }
 
     fn client_listeners(
@@ -169,7 +173,7 @@ impl Roles {
                 listeners.push(listener);
             }
         }
-        if listeners.is_empty() && setting == LISTENERS {
+        if listeners.is_empty() && setting == LISTENERS && !quorum::is_only_controller(config) {
             return Err(SettingError::Invalid(format!(
                 "{setting} names none for clients ({list})"
             )));

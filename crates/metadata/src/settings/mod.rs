@@ -13,7 +13,6 @@ mod static_config;
 mod topic_config;
 mod unsupported;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -130,7 +129,6 @@ impl Settings {
     ) -> Result<Self, SettingError> {
         let mut config = StaticConfig::parse(pairs)?;
         let node_id = config.unify_node_id()?;
-        quorum::check_roles(&config)?;
         let authorizer = config.security.authorizer()?;
         let listeners = listeners::for_clients(&config)?;
         let peers = PeerSettings::new(&config)?;
@@ -211,12 +209,6 @@ impl Settings {
             producer_id_expiration: config.millis("producer.id.expiration.ms"),
             static_config: config,
         })
-    }
-
-    /// Returns the nodes of the cluster that Kafka's settings describe, or none for a broker that
-    /// runs alone. It fails if the settings imply other brokers and do not name them.
-    pub fn described_peers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
-        quorum::described_peers(&self.static_config, self.node_id)
     }
 
     /// Adds a user, and makes every listener that had no login require SASL. This call takes

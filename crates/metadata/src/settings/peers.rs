@@ -19,6 +19,8 @@ pub struct PeerSettings {
     pub previous_secret: Option<String>,
     /// An error matters only in a cluster. A broker that runs alone needs no TLS between brokers.
     pub tls: Result<Option<TlsSettings>, SettingError>,
+    /// This is the TLS between a broker and its separate controllers.
+    pub controller_tls: Result<Option<TlsSettings>, SettingError>,
     /// Kafka's brokers and controllers would use these listeners among themselves.
     pub(super) internal_listeners: Vec<InternalListener>,
 }
@@ -38,16 +40,18 @@ impl PeerSettings {
             return Err(SettingError::Invalid(problem.into()));
         }
         let internal_listeners = listeners::internal(config);
-        let tls = match config.get("cluster.tls.enable") {
-            Some(Value::Boolean(true)) => Ok(Some(config.security.mutual_tls(PEER_LISTENER)?)),
-            choice => {
-                internal_listeners.clone().and_then(|all| tls_of(config, &all, choice.is_some()))
-            }
+        let tls = |is_used: fn(&InternalListener) -> bool| match config.get("cluster.tls.enable") {
+            Some(Value::Boolean(true)) => Ok(Ok(Some(config.security.mutual_tls(PEER_LISTENER)?))),
+            choice => Ok(internal_listeners.clone().and_then(|mut used| {
+                used.retain(is_used);
+                tls_of(config, &used, choice.is_some())
+            })),
         };
         Ok(Self {
             secret,
             previous_secret,
-            tls,
+            tls: tls(|_| true)?,
+            controller_tls: tls(|it| it.setting == listeners::CONTROLLER_NAMES)?,
             internal_listeners: internal_listeners.unwrap_or_default(),
         })
     }

@@ -2,13 +2,13 @@
 //!
 //! Brokers that were meant to be one cluster must never each start alone, because clients would
 //! scatter their records over them. So settings that imply other brokers either name them all, or
-//! stop the start.
+//! name the controllers that know them, or stop the start.
 
 use std::collections::BTreeMap;
 
 use clattering_protocol::Quoted;
 
-use super::{Address, SettingError, StaticConfig, listeners};
+use super::{Address, ListenerSettings, SettingError, Settings, StaticConfig, listeners};
 
 const VOTERS: &str = "controller.quorum.voters";
 const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
@@ -18,20 +18,79 @@ const REPLICATION_FACTORS: [&str; 3] = [
     "transaction.state.log.replication.factor",
 ];
 
-/// Refuses a node that is meant to be a controller and nothing else.
-pub(super) fn check_roles(config: &StaticConfig) -> Result<(), SettingError> {
-    if config.text("process.roles") == Some("controller") {
-        return Err(SettingError::Invalid(
-            "process.roles is controller, but every Clattering node is a broker: remove this node, \
-             and name the brokers in --peers (CLATTERING_PEERS)"
-                .into(),
-        ));
+/// A broker of separate controllers listens for its peers this far above its inter-broker listener.
+/// So 9092 gives 9593, and brokers that share a host get different ports.
+const PEER_PORT_OFFSET: u16 = 501;
+
+pub(super) fn is_only_controller(config: &StaticConfig) -> bool {
+    config.text("process.roles") == Some("controller")
+}
+
+impl Settings {
+    /// Returns the address to listen on, if this node is only a controller.
+    pub fn controller_address(&self) -> Result<Option<Address>, SettingError> {
+        if !is_only_controller(&self.static_config) {
+            return Ok(None);
+        }
+        let first = listeners::controller_addresses(&self.static_config)?.into_iter().next();
+        let problem = "process.roles is controller, so listeners must have a listener that \
+            controller.listener.names names";
+        first.map(Some).ok_or(SettingError::Invalid(problem.into()))
     }
-    Ok(())
+
+    /// Returns the controllers by id, if this node is only a broker. Bootstrap servers have no ids,
+    /// so they are numbered in sorted order, which is the same on every broker.
+    pub fn separate_controllers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+        let config = &self.static_config;
+        if config.text("process.roles") != Some("broker") {
+            return Ok(BTreeMap::new());
+        }
+        let (voters, mut servers) = (voters(config)?, items(config, BOOTSTRAP_SERVERS));
+        if !voters.is_empty() {
+            return Ok(voters);
+        }
+        servers.sort_unstable();
+        (1..).zip(servers).map(|(id, server)| Ok((id, bootstrap_server(server)?))).collect()
+    }
+
+    /// Returns the number of brokers that the replication factors in the settings need.
+    pub fn least_brokers(&self) -> usize {
+        let factors = REPLICATION_FACTORS.map(|name| self.static_config.number::<i32>(name));
+        factors.into_iter().fold(1, i32::max) as usize
+    }
+
+    /// Returns the nodes of the cluster that Kafka's settings describe, or none for a broker that
+    /// runs alone. A broker of separate controllers gets only itself. This call fails if the
+    /// settings imply other brokers and give no way to find them.
+    pub fn described_peers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+        if self.separate_controllers()?.is_empty() {
+            return described_peers(&self.static_config, self.node_id);
+        }
+        let is_inter_broker = |listener: &&ListenerSettings| {
+            self.peers.internal_listeners.iter().any(|it| it.name == listener.name)
+        };
+        let listener = (self.listeners.iter().find(is_inter_broker))
+            .or(self.listeners.iter().find(|it| it.name == "PLAINTEXT"))
+            .unwrap_or(&self.listeners[0]);
+        let (name, port) = (&listener.name, listener.address.port);
+        let port = port.checked_add(PEER_PORT_OFFSET).filter(|_| port != 0).unwrap_or(0);
+        let mut own = Address { port, ..listener.advertised_at(port) };
+        if own.host.is_empty() {
+            own.host.clone_from(&listener.address.host);
+        }
+        if port == 0 || !own.is_reachable() {
+            return Err(SettingError::Invalid(format!(
+                "the other brokers cannot reach this one: give the listener {name} a fixed port up \
+                 to {}, and a host in advertised.listeners",
+                u16::MAX - PEER_PORT_OFFSET
+            )));
+        }
+        Ok([(self.node_id, own)].into())
+    }
 }
 
 /// Returns the nodes by id, or none for a broker that runs alone.
-pub(super) fn described_peers(
+fn described_peers(
     config: &StaticConfig,
     node_id: i32,
 ) -> Result<BTreeMap<i32, Address>, SettingError> {
@@ -42,8 +101,8 @@ pub(super) fn described_peers(
         )))
     };
     if config.text("process.roles") == Some("broker") {
-        let remedy = "remove process.roles and the controller.quorum settings";
-        return incomplete("process.roles asks for separate controllers", remedy);
+        let evidence = format!("process.roles asks for separate controllers, {VOTERS} is empty");
+        return incomplete(&evidence, "remove process.roles");
     }
     let voters = voters(config)?;
     if voters.is_empty() {
@@ -93,13 +152,15 @@ fn voters(config: &StaticConfig) -> Result<BTreeMap<i32, Address>, SettingError>
     Ok(voters)
 }
 
+fn bootstrap_server(text: &str) -> Result<Address, SettingError> {
+    text.parse().map_err(|cause| SettingError::Invalid(format!("{BOOTSTRAP_SERVERS}: {cause}")))
+}
+
 /// Kafka's stock file has one bootstrap server, which is the node's own controller listener.
 fn names_other_controllers(config: &StaticConfig) -> Result<bool, SettingError> {
     let server: Address = match items(config, BOOTSTRAP_SERVERS)[..] {
         [] => return Ok(false),
-        [server] => server
-            .parse()
-            .map_err(|cause| SettingError::Invalid(format!("{BOOTSTRAP_SERVERS}: {cause}")))?,
+        [server] => bootstrap_server(server)?,
         _ => return Ok(true),
     };
     let own = listeners::controller_addresses(config)?;

@@ -27,6 +27,16 @@ fn several_voters_are_the_peers() {
 }
 
 #[test]
+fn a_broker_of_separate_controllers_meets_its_peers_beside_its_inter_broker_listener() {
+    let line = "process.roles=broker;node.id=4;listeners=SSL2://:1,I://:9092;\
+        listener.security.protocol.map=SSL2:PLAINTEXT,I:PLAINTEXT;inter.broker.listener.name=I;\
+        advertised.listeners=SSL2://localhost:1,I://b4:2";
+    for controllers in ["@voters=1@a:1,2@b:1", "@bootstrap.servers=b:1,a:1"] {
+        assert_eq!(described(&format!("{line};{controllers}")).unwrap(), ["4@b4:9593"]);
+    }
+}
+
+#[test]
 fn the_settings_of_a_single_broker_give_no_peers() {
     for line in [
         "@voters=1@0.0.0.0:9093",
@@ -46,8 +56,8 @@ fn the_settings_of_a_single_broker_give_no_peers() {
 #[test]
 fn settings_that_imply_unnamed_brokers_say_what_is_missing() {
     for (line, cause) in [
-        ("process.roles=broker;node.id=4;@voters=1@a:1,2@b:1,3@c:1", "separate controllers"),
-        ("process.roles=controller;listeners=C://:1", "every Clattering node is a broker"),
+        ("process.roles=broker;node.id=4", "separate controllers"),
+        ("process.roles=broker;node.id=4;@voters=1@a:1;listeners=PLAINTEXT://:1", "cannot reach"),
         ("node.id=2;@voters=1@a:1", "does not name this node"),
         ("@voters=1@a:1,b:1", r#""b:1" is not ID@HOST:PORT"#),
         ("@voters=1@a:1,1@b:1", "names node 1 twice"),

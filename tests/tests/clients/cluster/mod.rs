@@ -1,5 +1,6 @@
 //! Three brokers with three replicas. `scripts/stress` and the simulation inject many more faults.
 
+mod controllers;
 mod embedded;
 mod failover;
 mod majority;

@@ -1,0 +1,138 @@
+//! Lets brokers find one another through separate controllers, as Kafka's brokers do.
+//!
+//! A controller keeps only the list of the brokers that have registered with it. The brokers
+//! replicate the metadata themselves, so they need a controller only when they start.
+//!
+//! Each controller lists the brokers in the order in which they first registered. Only the first
+//! broker on the first controller's list may found the cluster, so two brokers never found one each.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use clattering_log::DataDir;
+use clattering_metadata::Address;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Error, StartError};
+use crate::format::{Envelope, Member, PeerRequest, decode};
+use crate::network::{Peers, Response, Transport, accept_peers, response};
+use crate::options::{Controllers, MAX_NODES, NodeOptions};
+use crate::storage::Disk;
+
+const BROKERS_FILE: &str = "brokers";
+const RETRY: Duration = Duration::from_millis(100);
+/// A wait is logged once it is longer than a start usually takes.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
+
+/// A node whose `process.roles` is only `controller`.
+pub struct Controller {
+    peers: Arc<Peers>,
+    disk: Disk,
+    brokers: Mutex<Vec<Member>>,
+}
+
+impl Controller {
+    /// Reads the list of brokers from the data directory. This call blocks.
+    pub fn open(options: NodeOptions, transport: Arc<dyn Transport>) -> Result<Self, StartError> {
+        let disk = Disk::new(options.fs, options.data_dir, CancellationToken::new());
+        disk.create()?;
+        let brokers = Mutex::new(disk.load(BROKERS_FILE)?.unwrap_or_default());
+        let peers = Arc::new(Peers::new(&options.settings, BTreeMap::new(), transport));
+        Ok(Self { peers, disk, brokers })
+    }
+
+    /// Answers brokers until the future is dropped.
+    pub async fn serve(self) {
+        let (peers, controller) = (self.peers.clone(), Arc::new(self));
+        accept_peers(peers, move |frame| controller.clone().respond(frame)).await;
+    }
+
+    async fn respond(self: Arc<Self>, mut frame: Bytes) -> Response {
+        let (_, PeerRequest::Register(broker)): (Envelope, _) = decode(&mut frame)? else {
+            return Err(Error::OnlyController);
+        };
+        let disk = self.disk.clone();
+        let register = move |disk: &Disk| {
+            let brokers = &mut *self.brokers.lock();
+            let next = with_broker(brokers.clone(), broker);
+            if next != *brokers {
+                disk.save(BROKERS_FILE, &next)?;
+                *brokers = next.clone();
+            }
+            Ok::<_, Error>(next)
+        };
+        response(disk.run(register).await?)
+    }
+}
+
+/// Adds a broker to the list, or updates its address. A controller is not told when a broker is
+/// removed, so a full list forgets its oldest broker but the first.
+pub(crate) fn with_broker(mut brokers: Vec<Member>, broker: Member) -> Vec<Member> {
+    match brokers.iter_mut().find(|it| it.node == broker.node) {
+        Some(known) => *known = broker,
+        None => brokers.push(broker),
+    }
+    if brokers.len() > MAX_NODES {
+        brokers.remove(1);
+    }
+    brokers
+}
+
+/// What the controllers have told a broker.
+pub(crate) struct Registration {
+    pub brokers: BTreeMap<i32, Address>,
+    /// This broker may found the cluster. It is unknown unless every controller has answered.
+    pub founder: Option<i32>,
+}
+
+/// Registers this broker. A broker without data waits for every controller, so that it learns of
+/// every broker that may have data. Any other broker waits for one.
+pub(crate) async fn register(
+    options: &NodeOptions,
+    own: &Address,
+    Controllers { addresses, transport }: Controllers,
+) -> io::Result<Registration> {
+    let (fs, dir) = (options.fs.clone(), options.data_dir.clone());
+    let has_data = move || DataDir::open_existing(fs, &dir).is_ok();
+    let has_data = tokio::task::spawn_blocking(has_data).await?;
+    let peers = Arc::new(Peers::new(&options.settings, addresses, transport));
+    let request = PeerRequest::Register(Member { node: peers.own_id, address: own.to_string() });
+    let ask = async |(&node, address): (&i32, &Address)| {
+        let controller = Member { node, address: address.to_string() };
+        let listed = peers.ask::<Vec<Member>>(&controller, &request, peers.lease * 4).await;
+        listed.map_err(|cause| format!("{address}: {cause}"))
+    };
+    let started = Instant::now();
+    loop {
+        let (mut lists, mut causes) = (Vec::new(), Vec::new());
+        for answer in join_all(peers.addresses.iter().map(ask)).await {
+            match answer {
+                Ok(list) => lists.push(list),
+                Err(cause) => causes.push(cause),
+            }
+        }
+        if causes.is_empty() || (has_data && !lists.is_empty()) {
+            let first = lists.iter().flatten().next().filter(|_| causes.is_empty());
+            let brokers = lists.iter().flatten();
+            let brokers = brokers.filter_map(|it| Some((it.node, it.address.parse().ok()?)));
+            return Ok(Registration {
+                founder: first.map(|it| it.node),
+                brokers: brokers.collect(),
+            });
+        }
+        if started.elapsed() > QUIET_WAIT {
+            peers.warn_rate_limited(format_args!(
+                "waiting for the controllers ({}); a node that is both a broker and the only \
+                 voter runs alone, unless --peers (CLATTERING_PEERS) names every broker",
+                causes.join("; ")
+            ));
+        }
+        sleep(RETRY).await;
+    }
+}
