@@ -41,6 +41,6 @@ pub use image::users::Users;
 pub use refusal::Refusal;
 pub use settings::{
     AuthorizerSettings, Environment, KeySource, ListenerSettings, Mechanism, PeerSettings,
-    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, TlsPasswords,
-    TlsSettings, TopicConfig, ignored_warning, is_stray_property,
+    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, ShareGroupSettings,
+    ShareOffsetReset, TlsPasswords, TlsSettings, TopicConfig, ignored_warning, is_stray_property,
 };

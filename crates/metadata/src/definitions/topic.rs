@@ -27,7 +27,9 @@ pub const TOPIC: &[Definition] = &[
         .min(0)
         .inherits(&[("log.cleaner.delete.retention.ms", 1)])
         .doc("How long a tombstone stays after it was first compacted."),
-    boolean("errors.deadletterqueue.group.enable").or("false"),
+    boolean("errors.deadletterqueue.group.enable")
+        .or("false")
+        .doc("Whether share groups may use this topic as their dead-letter topic."),
     long("file.delete.delay.ms").or("60000").min(0).inherits(&[("log.segment.delete.delay.ms", 1)]),
     long("flush.messages").or(LONG_MAX).min(1).inherits(&[("log.flush.interval.messages", 1)]),
     long("flush.ms")

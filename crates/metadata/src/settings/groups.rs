@@ -1,4 +1,4 @@
-//! This module checks the broker's settings for KIP-848 groups.
+//! This module checks the broker's settings for KIP-848 groups and share groups.
 
 use clattering_protocol::Quoted;
 use indexmap::IndexSet;
@@ -9,8 +9,8 @@ pub(super) const SESSION_TIMEOUT: &str = "group.consumer.session.timeout.ms";
 pub(super) const HEARTBEAT_INTERVAL: &str = "group.consumer.heartbeat.interval.ms";
 const ASSIGNORS: &str = "group.consumer.assignors";
 
-/// Checks that each timer is within its bounds.
-pub(super) fn check_timers(config: &StaticConfig) -> Result<(), SettingError> {
+/// Checks that each setting that has bounds is within them.
+pub(super) fn check_bounds(config: &StaticConfig) -> Result<(), SettingError> {
     let require = |left: &str, relation, right: &str, holds: fn(&i64, &i64) -> bool| match config
         .timer(left)
         .zip(config.timer(right))
@@ -20,13 +20,38 @@ pub(super) fn check_timers(config: &StaticConfig) -> Result<(), SettingError> {
         ))),
         _ => Ok(()),
     };
-    for timer in ["heartbeat.interval.ms", "session.timeout.ms"] {
-        let [min, own, max] = ["min.", "", "max."].map(|it| format!("group.consumer.{it}{timer}"));
+    for (family, setting) in [
+        ("consumer", "heartbeat.interval.ms"),
+        ("consumer", "session.timeout.ms"),
+        ("share", "heartbeat.interval.ms"),
+        ("share", "session.timeout.ms"),
+        ("share", "record.lock.duration.ms"),
+        ("share", "delivery.count.limit"),
+        ("share", "partition.max.record.locks"),
+    ] {
+        let [min, own, max] =
+            ["min.", "", "max."].map(|it| format!("group.{family}.{it}{setting}"));
         require(&max, "greater than or equal to", &min, i64::ge)?;
         require(&own, "greater than or equal to", &min, i64::ge)?;
         require(&own, "less than or equal to", &max, i64::le)?;
     }
-    require(HEARTBEAT_INTERVAL, "less than", SESSION_TIMEOUT, i64::lt)
+    require(HEARTBEAT_INTERVAL, "less than", SESSION_TIMEOUT, i64::lt)?;
+    let [interval, timeout] =
+        ["group.share.heartbeat.interval.ms", "group.share.session.timeout.ms"];
+    require(interval, "less than", timeout, i64::lt)?;
+    let [sessions, size] = ["group.share.max.share.sessions", "group.share.max.size"];
+    require(sessions, "greater than or equal to", size, i64::ge)
+}
+
+pub(super) fn check_share_assignor(config: &StaticConfig) -> Result<(), SettingError> {
+    let name = config.text("group.share.assignors").unwrap_or("simple");
+    match name.to_ascii_lowercase().as_str() {
+        "simple" | "org.apache.kafka.coordinator.group.assignor.simpleassignor" => Ok(()),
+        _ => Err(SettingError::Invalid(format!(
+            "group.share.assignors names {}, and this broker has only simple",
+            Quoted(name)
+        ))),
+    }
 }
 
 pub(super) fn assignors(config: &StaticConfig) -> Result<Vec<String>, SettingError> {

@@ -9,6 +9,7 @@ mod peers;
 mod principal_rules;
 mod quorum;
 mod security;
+mod share;
 mod static_config;
 mod topic_config;
 mod unsupported;
@@ -32,6 +33,7 @@ pub use principal_rules::{PrincipalRules, PrincipalRulesError};
 pub use security::{
     AuthorizerSettings, KeySource, Mechanism, SaslSettings, TlsPasswords, TlsSettings,
 };
+pub use share::{ShareGroupSettings, ShareOffsetReset};
 pub use topic_config::TopicConfig;
 pub use unsupported::is_stray_property;
 
@@ -114,6 +116,10 @@ pub struct Settings {
     pub group_consumer_assignors: Vec<String>,
     pub group_consumer_may_upgrade: bool,
     pub group_consumer_may_downgrade: bool,
+    pub group_share_max_size: usize,
+    pub group_share_max_share_sessions: usize,
+    /// [`Self::share_group`] adds a group's own settings to these.
+    share_group_defaults: ShareGroupSettings,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
     pub log_initial_task_delay: Duration,
@@ -151,7 +157,8 @@ impl Settings {
             }
         });
         check_retention(&config)?;
-        groups::check_timers(&config)?;
+        groups::check_bounds(&config)?;
+        groups::check_share_assignor(&config)?;
         let migration = config.text("group.consumer.migration.policy").unwrap_or("bidirectional");
         Ok(Self {
             node_id,
@@ -199,6 +206,9 @@ impl Settings {
             group_consumer_assignors: groups::assignors(&config)?,
             group_consumer_may_upgrade: matches!(migration, "upgrade" | "bidirectional"),
             group_consumer_may_downgrade: matches!(migration, "downgrade" | "bidirectional"),
+            group_share_max_size: config.number("group.share.max.size"),
+            group_share_max_share_sessions: config.number("group.share.max.share.sessions"),
+            share_group_defaults: ShareGroupSettings::of_broker(&config),
             offsets_retention: Duration::from_secs(
                 config.number::<u64>("offsets.retention.minutes") * 60,
             ),

@@ -288,6 +288,19 @@ fn group_settings_that_cannot_work_stop_the_start() {
 }
 
 #[test]
+fn share_group_settings_that_cannot_work_stop_the_start() {
+    for (line, ending) in [
+        ("@session.timeout.ms=44999", "greater than or equal to @min.session.timeout.ms (45000)"),
+        ("@record.lock.duration.ms=60001", "equal to @max.record.lock.duration.ms (60000)"),
+        ("@max.share.sessions=199", "greater than or equal to @max.size (200)"),
+        ("@assignors=Mine", r#"names "Mine", and this broker has only simple"#),
+    ] {
+        let [line, ending] = [line, ending].map(|text| text.replace('@', "group.share."));
+        assert!(error(&line).ends_with(&ending), "{}", error(&line));
+    }
+}
+
+#[test]
 fn an_unset_heartbeat_interval_conflicts_with_nothing() {
     let it = settings(
         "group.consumer.min.session.timeout.ms=1;group.consumer.session.timeout.ms=100;\

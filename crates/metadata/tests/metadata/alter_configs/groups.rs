@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use clattering_metadata::{GroupSettings, describe_configs};
+use clattering_metadata::{GroupSettings, Settings, ShareOffsetReset, describe_configs};
 
 use super::{Broker, CLUSTER, GROUP, OK, request};
 use crate::describe_configs as describe;
@@ -23,6 +23,35 @@ fn a_groups_timers_take_effect_for_that_group_alone() {
         broker.image.group_config("g"),
         GroupSettings { session_timeout, heartbeat_interval: None }
     );
+}
+
+#[test]
+fn a_share_group_has_its_own_settings_and_otherwise_the_brokers() {
+    let mut broker = Broker::new("group.share.delivery.count.limit=3");
+    broker.expect(
+        GROUP,
+        "share.record.lock.duration.ms=15000;share.isolation.level=read_committed => 0 -
+         share.auto.offset.reset=by_duration:P1dT2H3M4,5S => 0 -
+         share.renew.acknowledge.enable=false;errors.deadletterqueue.topic.name=dlq.g => 0 -",
+    );
+    let [own, other] = ["g", "h"].map(|id| broker.settings.share_group(&broker.image, id));
+    let limits = (other.delivery_count_limit, other.max_record_locks, other.record_lock_duration);
+    assert_eq!(limits, (3, 2000, Duration::from_secs(30)));
+    assert_eq!(other.auto_offset_reset, ShareOffsetReset::Latest);
+    assert_eq!(
+        own,
+        clattering_metadata::ShareGroupSettings {
+            record_lock_duration: Duration::from_secs(15),
+            read_committed: true,
+            auto_offset_reset: ShareOffsetReset::ByDuration(Duration::from_millis(93_784_500)),
+            renew_acknowledge_enable: false,
+            dead_letter_topic: Some("dlq.g".into()),
+            ..other
+        }
+    );
+
+    let narrower = Settings::new([("group.share.min.record.lock.duration.ms", "20000")]).unwrap();
+    assert_eq!(narrower.share_group(&broker.image, "g").record_lock_duration.as_secs(), 20);
 }
 
 #[test]
