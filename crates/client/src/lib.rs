@@ -4,13 +4,15 @@
 //! API, which Kafka 4 also serves, and has one request in flight at a time.
 //!
 //! `connection` talks to one broker, with TLS and SASL. `client` routes and retries requests, and
-//! has the calls for topics, groups, offsets and fetches. `producer` and `consumer` build on those.
+//! has the calls for topics, groups, offsets and fetches. `producer`, `consumer` and `share` build
+//! on those.
 
 mod client;
 mod connection;
 mod consumer;
 mod error;
 mod producer;
+mod share;
 
 pub use client::Client;
 pub use client::groups::{Group, GroupSummary, Member};
@@ -24,3 +26,5 @@ pub use consumer::membership::{Membership, Protocol};
 pub use consumer::{Consumer, PartitionRecords, Source};
 pub use error::{Error, Result};
 pub use producer::Producer;
+pub use share::ShareConsumer;
+pub use share::held::Acknowledgement;

@@ -4,6 +4,7 @@ pub(crate) mod fetch;
 pub(crate) mod groups;
 pub(crate) mod offsets;
 pub(crate) mod partitions;
+pub(crate) mod share_offsets;
 pub(crate) mod topics;
 
 use std::collections::HashMap;

@@ -35,6 +35,7 @@ macro_rules! versions {
 }
 
 versions! {
+    AlterShareGroupOffsetsRequest: 0,
     ApiVersionsRequest: 3,
     ConsumerGroupDescribeRequest: 0,
     ConsumerGroupHeartbeatRequest: 1,
@@ -43,9 +44,11 @@ versions! {
     DeleteTopicsRequest: 5,
     DescribeConfigsRequest: 4,
     DescribeGroupsRequest: 6,
+    DescribeShareGroupOffsetsRequest: 1,
     FetchRequest: 12,
     FindCoordinatorRequest: 3,
     HeartbeatRequest: 4,
+    IncrementalAlterConfigsRequest: 1,
     InitProducerIdRequest: 4,
     JoinGroupRequest: 9,
     LeaveGroupRequest: 5,
@@ -57,6 +60,9 @@ versions! {
     ProduceRequest: 9,
     SaslAuthenticateRequest: 2,
     SaslHandshakeRequest: 1,
+    ShareAcknowledgeRequest: 2,
+    ShareFetchRequest: 2,
+    ShareGroupHeartbeatRequest: 1,
     SyncGroupRequest: 5,
 }
 

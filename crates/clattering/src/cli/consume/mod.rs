@@ -1,5 +1,7 @@
 //! `clattering consume`: one line for each record.
 
+mod share;
+
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -20,6 +22,7 @@ use super::{output, platform};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
+const NO_PARTITION: &str = "the group had no partition for this member";
 
 #[derive(Args)]
 pub struct ConsumeArgs {
@@ -39,6 +42,14 @@ pub struct ConsumeArgs {
         requires = "group"
     )]
     group_protocol: GroupProtocol,
+
+    /// Join it as a share group, whose members take records from the same partitions
+    #[arg(
+        long,
+        requires = "group",
+        conflicts_with_all = ["group_protocol", "read_uncommitted", "partition", "offset", "from_time"]
+    )]
+    share: bool,
 
     /// Read only this partition
     #[arg(long, short, value_name = "N")]
@@ -74,7 +85,7 @@ pub struct ConsumeArgs {
 #[derive(Args)]
 #[group(multiple = false)]
 struct Start {
-    /// Start at the first record, and not after the last; a group's commits override this
+    /// Start at the first record, and not after the last; a group that has started goes on where it is
     #[arg(long)]
     from_beginning: bool,
     /// Start at this offset, or the nearest that exists
@@ -85,8 +96,15 @@ struct Start {
     from_time: Option<Timestamp>,
 }
 
+impl ConsumeArgs {
+    fn has_timed_out(&self, last_record: Instant) -> bool {
+        self.timeout_ms.is_some_and(|limit| last_record.elapsed() >= Duration::from_millis(limit))
+    }
+}
+
 pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     let source = match (&args.group, args.partition) {
+        (Some(group), _) if args.share => return share::run(&args, group),
         (Some(group), _) => Source::Group(args.group_protocol.join(group, SESSION_TIMEOUT)),
         (None, Some(index)) => Source::Partition(index),
         (None, None) => Source::All,
@@ -114,7 +132,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
 
 /// Prints while it sends heartbeats, so that a slow reader of the output does not cost the member
 /// its session.
-fn print_with_heartbeats(text: Vec<u8>, consumer: &mut Consumer) -> anyhow::Result<()> {
+fn print_with_heartbeats(text: Vec<u8>, mut keep_alive: impl FnMut()) -> anyhow::Result<()> {
     if text.is_empty() {
         return output::check_pipe();
     }
@@ -122,7 +140,7 @@ fn print_with_heartbeats(text: Vec<u8>, consumer: &mut Consumer) -> anyhow::Resu
     thread::Builder::new().spawn(move || done.send(output::print(text)))?;
     loop {
         match outcome.recv_timeout(KEEP_ALIVE_INTERVAL) {
-            Err(RecvTimeoutError::Timeout) => consumer.keep_alive(),
+            Err(RecvTimeoutError::Timeout) => keep_alive(),
             outcome => return outcome?,
         }
     }
@@ -133,11 +151,7 @@ fn print_records(
     consumer: &mut Consumer,
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
-    let layout = Layout {
-        is_json: args.json,
-        is_terminal: io::stdout().is_terminal(),
-        key_separator: args.key_separator.as_ref().map(|text| text.replace("\\t", "\t")),
-    };
+    let layout = Layout::of(args);
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
     while wanted > 0 && !stop.load(Ordering::Relaxed) {
         let polled = consumer.poll()?;
@@ -149,17 +163,14 @@ fn print_records(
             rest.first().inspect(|next| consumer.put_back(partition, next.offset));
             wanted -= shown.len();
         }
-        print_with_heartbeats(text, consumer).inspect_err(|_| {
+        print_with_heartbeats(text, || consumer.keep_alive()).inspect_err(|_| {
             polled.iter().for_each(|it| consumer.put_back(&it.partition, it.records[0].offset));
         })?;
         if !polled.is_empty() {
             last_record = Instant::now();
-        } else if args
-            .timeout_ms
-            .is_some_and(|limit| last_record.elapsed() >= Duration::from_millis(limit))
-        {
+        } else if args.has_timed_out(last_record) {
             if !consumer.has_partitions() {
-                output::warn("the group had no partition for this member".into());
+                output::warn(NO_PARTITION.into());
             }
             break;
         }
@@ -175,6 +186,14 @@ struct Layout {
 }
 
 impl Layout {
+    fn of(args: &ConsumeArgs) -> Self {
+        Self {
+            is_json: args.json,
+            is_terminal: io::stdout().is_terminal(),
+            key_separator: args.key_separator.as_ref().map(|text| text.replace("\\t", "\t")),
+        }
+    }
+
     fn write(&self, text: &mut Vec<u8>, partition: &Partition, record: &Record) -> io::Result<()> {
         if self.is_json {
             return text.write_all(output::json_line(&as_json(partition, record)).as_bytes());

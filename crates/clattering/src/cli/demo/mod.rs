@@ -1,5 +1,7 @@
 //! `clattering demo`: a broker, a producer, and a group whose members come and go.
 
+mod share;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -47,7 +49,11 @@ const SCRIPT: [(Action, &str, &str); 8] = [
 
 #[derive(Args)]
 pub struct DemoArgs {
-    /// How the group rebalances
+    /// Compare a consumer group with a share group, with one slow worker in each
+    #[arg(long)]
+    share: bool,
+
+    /// How the consumer group rebalances
     #[arg(long, value_name = "PROTOCOL", default_value = "consumer", ignore_case = true)]
     group_protocol: GroupProtocol,
 
@@ -71,6 +77,9 @@ struct Demo {
 }
 
 pub fn run(args: DemoArgs) -> anyhow::Result<()> {
+    if args.share {
+        return share::run(&args);
+    }
     let builder = Broker::builder().topic(TOPIC, PARTITIONS).http();
     let broker =
         builder.set("group.consumer.session.timeout.ms", SESSION_TIMEOUT.as_millis()).start()?;

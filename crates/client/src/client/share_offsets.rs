@@ -1,0 +1,105 @@
+//! Where a share group starts in each partition.
+
+use clattering_protocol::messages::alter_share_group_offsets_request::{
+    AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
+};
+use clattering_protocol::messages::describe_share_group_offsets_request::{
+    DescribeShareGroupOffsetsRequestGroup, DescribeShareGroupOffsetsRequestTopic,
+};
+use clattering_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use clattering_protocol::messages::{
+    AlterShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequest, IncrementalAlterConfigsRequest,
+};
+use clattering_protocol::{ErrorCode, StrBytes};
+use clattering_records::Offset;
+
+use crate::client::partitions::{by_topic, check_partition};
+use crate::client::{Route, text};
+use crate::error::{check_with, only};
+use crate::{Client, Error, Offsets, Partition, Result};
+
+const GROUP_RESOURCE: i8 = 32;
+
+impl Client {
+    /// Returns the group's start offset in each of the partitions that has one. The group has
+    /// finished with all records before that offset.
+    pub fn start_offsets(&mut self, group: &str, partitions: &[Partition]) -> Result<Offsets> {
+        let topics = by_topic(partitions.iter().map(|it| (it, it.1)), |name, indexes| {
+            DescribeShareGroupOffsetsRequestTopic::default()
+                .with_topic_name(name)
+                .with_partitions(indexes)
+        });
+        let asked = DescribeShareGroupOffsetsRequestGroup::default()
+            .with_group_id(text(group))
+            .with_topics(Some(topics));
+        let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![asked]);
+        self.retry(|client| {
+            let reply = only(client.call(Route::CoordinatorOf(group), &request)?.groups)?;
+            let mut offsets = Offsets::new();
+            if reply.error_code != ErrorCode::GroupIdNotFound.code() {
+                check_with(reply.error_code, &reply.error_message, "group", group)?;
+            }
+            for topic in reply.topics {
+                for it in topic.partitions {
+                    let partition =
+                        check_partition(it.error_code, &topic.topic_name, it.partition_index)?;
+                    offsets.extend(
+                        (it.start_offset >= 0).then_some((partition, Offset(it.start_offset))),
+                    );
+                }
+            }
+            Ok(offsets)
+        })
+    }
+
+    /// Sets start offsets for a share group, which must have no members.
+    pub fn set_start_offsets(&mut self, group: &str, offsets: &Offsets) -> Result<()> {
+        let starts = offsets.iter().map(|(partition, offset)| {
+            let start = AlterShareGroupOffsetsRequestPartition::default()
+                .with_partition_index(partition.1)
+                .with_start_offset(offset.0);
+            (partition, start)
+        });
+        let topics = by_topic(starts, |name, starts| {
+            AlterShareGroupOffsetsRequestTopic::default()
+                .with_topic_name(name)
+                .with_partitions(starts)
+        });
+        let request =
+            AlterShareGroupOffsetsRequest::default().with_group_id(text(group)).with_topics(topics);
+        self.retry(|client| {
+            let reply = client.call(Route::CoordinatorOf(group), &request)?;
+            check_share_group(reply.error_code, &reply.error_message, group)?;
+            for topic in reply.responses {
+                for it in topic.partitions {
+                    check_partition(it.error_code, &topic.topic_name, it.partition_index)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Sets one of a group's settings, such as `share.auto.offset.reset`.
+    pub fn set_group_setting(&mut self, group: &str, name: &str, value: &str) -> Result<()> {
+        let setting =
+            AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)));
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(GROUP_RESOURCE)
+            .with_resource_name(text(group))
+            .with_configs(vec![setting]);
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+        let result = only(self.retry(|client| client.call(Route::Any, &request))?.responses)?;
+        check_with(result.error_code, &result.error_message, "group", group)
+    }
+}
+
+/// Checks the reply to a request that creates a missing share group. There, `GROUP_ID_NOT_FOUND`
+/// means that another kind of group has the id.
+pub(crate) fn check_share_group(code: i16, message: &Option<StrBytes>, group: &str) -> Result<()> {
+    if code == ErrorCode::GroupIdNotFound.code() {
+        return Err(Error::Invalid(format!("group \"{group}\" exists, but is not a share group")));
+    }
+    check_with(code, message, "group", group)
+}
