@@ -17,6 +17,11 @@ from confluent_kafka.cimpl import NewTopic
 from waiting import Failure
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+DESCRIBERS = {
+    "classic": wire.classic_group,
+    "consumer": wire.consumer_group,
+    "share": wire.share_group,
+}
 OUTAGE_S = 3  # Long enough for every client to find the port closed.
 
 T = TypeVar("T")
@@ -109,8 +114,13 @@ class Broker:
 
     def group(self, group: str, protocol: str) -> tuple[str, list[int]]:
         """A group's state, and how many partitions each member has."""
-        describe = wire.classic_group if protocol == "classic" else wire.consumer_group
-        return self.ask(describe, group)
+        return self.ask(DESCRIBERS[protocol], group)
+
+    def set_group_config(self, group: str, key: str, value: str) -> None:
+        self.ask(wire.set_group_config, group, key, value)
+
+    def share_lag(self, group: str) -> int:
+        return self.ask(wire.share_lag, group)
 
     def committed(self, group: str, topic: str, partitions: int = 1) -> list[int]:
         return self.ask(wire.committed, group, topic, partitions)

@@ -60,8 +60,8 @@ NO_GROUP_ADMIN = "groups members committed delete-group"
 ROWS = [
     java("java-4", "Java", "Apache"),
     # In 3.9, KIP-848 is a preview.
-    java("java-3", "Java", "Apache"),
-    java("java-2", "Java", "Apache", "KIP-848"),
+    java("java-3", "Java", "Apache", "Share"),
+    java("java-2", "Java", "Apache", "KIP-848 Share"),
     java(
         "spring",
         "Spring Kafka",
@@ -73,21 +73,21 @@ ROWS = [
         "kcat",
         "kcat",
         "kcat",
-        "KIP-848 relay create-topic grow set-config config delete-records delete-topic "
+        "KIP-848 Share relay create-topic grow set-config config delete-records delete-topic "
         + NO_GROUP_ADMIN,
     ),
     python("confluent-kafka", "confluent-kafka-python", "confluent", interpreter=sys.executable),
-    python("kafka-python", "kafka-python", "kafka_python", "KIP-848"),
-    python("aiokafka", "aiokafka", "aiokafka", "KIP-848 delete-group"),
-    Row("kafkajs", "KafkaJS", ["node", f"{HERE}/node/client.js"], "snappy lz4 zstd KIP-848"),
+    python("kafka-python", "kafka-python", "kafka_python", "KIP-848 Share"),
+    python("aiokafka", "aiokafka", "aiokafka", "KIP-848 Share delete-group"),
+    Row("kafkajs", "KafkaJS", ["node", f"{HERE}/node/client.js"], "snappy lz4 zstd KIP-848 Share"),
     go("franz-go", "franz-go"),
-    go("sarama", "Sarama", "KIP-848"),
-    go("kafka-go", "kafka-go", "Transactions KIP-848 delete-records"),
+    go("sarama", "Sarama", "KIP-848 Share"),
+    go("kafka-go", "kafka-go", "Transactions KIP-848 Share delete-records"),
 ]
 
 # What differs between two warnings of one kind, and what stands for it.
 PARTICULARS = [
-    (r"\[(Consumer|Producer|AdminClient) [^]]*\] ", ""),
+    (r"\[(ShareConsumer|Consumer|Producer|AdminClient) [^]]*\] ", ""),
     (r"matrix\.[\w.-]+", "NAME"),
     (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<![\w-])(?=\S*\d)[\w-]{22}(?![\w-])", "ID"),
     (r"(localhost)?/?127\.0\.0\.1", "HOST"),

@@ -21,22 +21,24 @@ RECORDED = HERE / "kafka.json"
 CLUSTER_PORT = 19192
 # Kafka's results are of one node. In a cluster, leaders also move during the restart.
 MOVED = re.compile("NOT_LEADER_OR_FOLLOWER|NotLeaderOrFollower|not the correct coordinator")
-COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848"]
+COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848", "Share"]
 
 
 class Run:
     """One row: a client's cells, in two halves with the broker's restart between them."""
 
-    def __init__(self, client, broker):
+    def __init__(self, client, broker, columns):
         self.client = client
+        self.columns = [column for column in columns if client.row.has(column)]
         self.broker = broker
         self.classic = scenarios.Group(client, broker, "classic")
         self.consumer = scenarios.Group(client, broker, "consumer")
+        self.workers = scenarios.ShareGroup(client, broker)
         self.version = "?"
         self.cells = {}
 
     def cell(self, column, scenario, *args, after=None):
-        if not self.client.row.has(column):
+        if column not in self.columns:
             return
         if after and self.cells[after] != "pass":
             self.cells[column] = self.cells[after]
@@ -59,13 +61,15 @@ class Run:
         self.cell("Commit", self.classic.commit, after="Group")
         self.cell("KIP-848", self.consumer.share)
         self.cell("KIP-848", self.consumer.commit, after="KIP-848")
+        self.cell("Share", self.workers.share)
 
     def after_restart(self):
         self.cell("Restart", self.classic.resume, after="Commit")
         self.cell("KIP-848", self.consumer.resume, after="KIP-848")
+        self.cell("Share", self.workers.resume, after="Share")
 
     def result(self):
-        outcomes = [(c, self.cells[c]) for c in COLUMNS if self.client.row.has(c)]
+        outcomes = [(column, self.cells[column]) for column in self.columns]
         return {
             "version": self.version,
             "passes": " ".join(column for column, outcome in outcomes if outcome == "pass"),
@@ -74,7 +78,7 @@ class Run:
         }
 
 
-def measure(rows, command, port, built, work):
+def measure(rows, columns, command, port, built, work):
     broker = Broker([*command, "--data-dir", str(work / "data")], work / "broker.log", port)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, work / "data", ignore_errors=True)
@@ -84,7 +88,7 @@ def measure(rows, command, port, built, work):
         for row in rows:
             client = Client(row, built, broker.bootstrap, work / f"{row.key}.log")
             stack.callback(client.end)
-            runs.append(Run(client, broker))
+            runs.append(Run(client, broker, columns))
         together(runs, Run.before_restart)
         note("restarting the broker")
         broker.restart()
@@ -92,7 +96,17 @@ def measure(rows, command, port, built, work):
         return {run.client.row.key: run.result() for run in runs}
 
 
-def markdown(rows, results, recorded):
+def merged(old: dict, new: dict, columns: list[str]) -> dict:
+    """A row's recorded result, after a run of only these columns."""
+    passes = set(old["passes"].split()).difference(columns).union(new["passes"].split())
+    return new | {
+        "passes": " ".join(column for column in COLUMNS if column in passes),
+        "fails": {c: why for c, why in old["fails"].items() if c not in columns} | new["fails"],
+        "warnings": sorted({*old["warnings"], *new["warnings"]}),
+    }
+
+
+def markdown(rows, columns, results, recorded):
     def mark(row, column):
         if not row.has(column):
             return "–"
@@ -100,9 +114,9 @@ def markdown(rows, results, recorded):
             return "✓"
         return "✗, as on Kafka" if column in recorded[row.key]["fails"] else "**✗**"
 
-    lines = [["Client", "Version", *COLUMNS]]
+    lines = [["Client", "Version", *columns]]
     for row in rows:
-        lines.append([row.title, results[row.key]["version"], *(mark(row, c) for c in COLUMNS)])
+        lines.append([row.title, results[row.key]["version"], *(mark(row, c) for c in columns)])
     head, *body = (f"| {' | '.join(line)} |" for line in lines)
     return "\n".join([head, "|---" * len(lines[0]) + "|", *body])
 
@@ -126,12 +140,15 @@ def main():
     parser.add_argument("--kafka", action="store_true")
     parser.add_argument("--cluster", action="store_true")
     parser.add_argument("--record", action="store_true")
+    parser.add_argument("--share-groups", action="store_true")
     parser.add_argument("clients", nargs="*")
     options = parser.parse_args()
     keys = [row.key for row in ROWS]
     if unknown := set(options.clients) - set(keys):
         sys.exit(f"matrix: unknown client {min(unknown)}; there are {', '.join(keys)}")
+    columns = ["Share"] if options.share_groups else COLUMNS
     rows = [row for row in ROWS if row.key in (options.clients or keys)]
+    rows = [row for row in rows if any(map(row.has, columns))]
 
     if options.kafka or options.record:
         command = [str(HERE.parents[1] / "scripts/kafka"), "broker", "--port", "{port}"]
@@ -139,13 +156,14 @@ def main():
         command = [os.environ["CLATTERING_BIN"], "--listen", "127.0.0.1:{port}", "--http", "off"]
         command[1:1] = ["cluster"] * options.cluster
     work = prepare_run(options.built)
-    results = measure(rows, command, CLUSTER_PORT * options.cluster, options.built, work)
+    results = measure(rows, columns, command, CLUSTER_PORT * options.cluster, options.built, work)
 
     recorded = json.loads(RECORDED.read_text())
     if options.record:
-        recorded |= results
+        for key, result in results.items():
+            recorded[key] = result if columns == COLUMNS else merged(recorded[key], result, columns)
         RECORDED.write_text(json.dumps(recorded, indent=2) + "\n")
-    print(markdown(rows, results, recorded))
+    print(markdown(rows, columns, results, recorded))
     found = list(differences(results, recorded, options.cluster))
     for difference in found:
         note(difference)

@@ -1,5 +1,7 @@
 """What each column of the matrix does, for every client alike."""
 
+from broker import Broker
+from clients import Client
 from waiting import eventually, expect
 
 PARTITIONS = 4
@@ -104,6 +106,68 @@ class Group:
         old = sorted(label for label in self.seen() if label in self.first_round)
         expect("records from before the restart", old, self.first_round)
         read(self.client, self.name, self.name, self.protocol, self.produce())
+
+
+class ShareGroup:
+    """Two workers on one partition, from their joining until after a restart of the broker."""
+
+    def __init__(self, client: Client, broker: Broker) -> None:
+        self.client = client
+        self.broker = broker
+        self.name = name(client, "share")  # Of the topic too.
+        self.members = [f"{self.name}.first", f"{self.name}.second"]
+        self.sent: list[str] = []
+
+    def settle(self, count: int) -> None:
+        expected = "Stable" if count else "Empty", [1] * count
+        eventually("the group", lambda: self.broker.group(self.name, "share"), expected)
+
+    def produce(self) -> str:
+        self.sent.append(f"job{len(self.sent)}")
+        self.client("produce", self.name, 0, "none", self.sent[-1])
+        return self.sent[-1]
+
+    def finish(self) -> None:
+        eventually("the lag", lambda: self.broker.share_lag(self.name), 0)
+
+    def reach_both(self) -> None:
+        """Sends records until each worker has had one. All must arrive once, and be accepted."""
+        first = len(self.sent)
+
+        def reaches_both() -> bool:
+            self.produce()
+            new = set(self.sent[first:])
+            return all(new.intersection(labels(self.client, it)) for it in self.members)
+
+        def seen() -> list[str]:
+            return sorted(label for it in self.members for label in labels(self.client, it))
+
+        eventually("records for both workers", reaches_both)
+        eventually("records missing", lambda: set(self.sent) - set(seen()), set())
+        self.finish()
+        expect("records read", seen(), sorted(self.sent))
+
+    def share(self) -> None:
+        new_topic(self.client, self.broker, "share")
+        self.broker.set_group_config(self.name, "share.auto.offset.reset", "earliest")
+        for member in self.members:
+            self.client("join", member, self.name, self.name, "share")
+        self.settle(2)
+        self.reach_both()
+
+    def resume(self) -> None:
+        """The same workers carry on. Then a new one releases a record, and rejects it."""
+        self.settle(2)
+        self.reach_both()
+        for member in self.members:
+            self.client("leave", member)
+        self.settle(0)
+        member, label = f"{self.name}.refuser", self.produce()
+        self.client("join", member, self.name, self.name, "share-refusing")
+        eventually("deliveries", lambda: labels(self.client, member), [label] * 2)
+        self.finish()
+        self.client("leave", member)
+        expect("deliveries", labels(self.client, member), [label] * 2)
 
 
 def transact(client, broker):

@@ -11,12 +11,18 @@ import struct
 from waiting import Failure
 
 FETCH, LIST_OFFSETS, OFFSET_FETCH, DESCRIBE_GROUPS, CONSUMER_GROUP_DESCRIBE = 1, 2, 9, 15, 69
-FIND_COORDINATOR = 10
+FIND_COORDINATOR, INCREMENTAL_ALTER_CONFIGS = 10, 44
+SHARE_GROUP_DESCRIBE, DESCRIBE_SHARE_GROUP_OFFSETS = 77, 90
+GROUP_RESOURCE = 32
 EARLIEST, LATEST = -2, -1
 
 
 def string(text: str) -> bytes:
     return struct.pack(">h", len(text)) + text.encode()
+
+
+def compact(text: str) -> bytes:
+    return bytes([len(text) + 1]) + text.encode()
 
 
 class Reply(io.BytesIO):
@@ -33,6 +39,17 @@ class Reply(io.BytesIO):
 
     def compact(self) -> bytes:
         return self.read(self.count())
+
+    def assignment(self) -> int:
+        """How many partitions it has."""
+        share = 0
+        for _ in range(self.count()):
+            self.read(16), self.compact()  # The topic's id and name.
+            partitions = self.count()
+            self.read(4 * partitions + 1)
+            share += partitions
+        self.read(1)
+        return share
 
     def no_error(self, what: str) -> None:
         if code := self.take("h"):
@@ -118,18 +135,7 @@ def classic_group(port: int, group: str) -> tuple[str, list[int]]:
 
 def consumer_group(port: int, group: str) -> tuple[str, list[int]]:
     """The same under KIP-848. No reply here has a tagged field."""
-
-    def assignment() -> int:
-        share = 0
-        for _ in range(reply.count()):
-            reply.read(16), reply.compact()  # The topic's id and name.
-            partitions = reply.count()
-            reply.read(4 * partitions + 1)
-            share += partitions
-        reply.read(1)
-        return share
-
-    body = bytes([0, 2, len(group) + 1]) + group.encode() + bytes(2)
+    body = bytes([0, 2]) + compact(group) + bytes(2)
     reply = ask(port, CONSUMER_GROUP_DESCRIBE, 0, body)
     reply.read(6)
     reply.no_error("ConsumerGroupDescribe")
@@ -141,6 +147,42 @@ def consumer_group(port: int, group: str) -> tuple[str, list[int]]:
         reply.read(4), reply.compact(), reply.compact()  # Epoch, client id and host.
         for _ in range(reply.count() + 1):  # The subscribed topics, and the pattern.
             reply.compact()
-        shares.append(assignment())
-        assignment(), reply.read(1)  # The target.
+        shares.append(reply.assignment())
+        reply.assignment(), reply.read(1)  # The target.
     return state.decode(), shares
+
+
+def share_group(port: int, group: str) -> tuple[str, list[int]]:
+    """The same for a share group."""
+    reply = ask(port, SHARE_GROUP_DESCRIBE, 1, bytes([0, 2]) + compact(group) + bytes(2))
+    reply.read(6)
+    reply.no_error("ShareGroupDescribe")
+    _, _, state = (reply.compact() for _ in range(3))
+    reply.read(8), reply.compact()  # The epochs and the assignor.
+    shares = []
+    for _ in range(reply.count()):
+        reply.compact(), reply.compact()  # Member and rack ids.
+        reply.read(4), reply.compact(), reply.compact()  # Epoch, client id and host.
+        for _ in range(reply.count()):  # The subscribed topics.
+            reply.compact()
+        shares.append(reply.assignment())
+        reply.read(1)
+    return state.decode(), shares
+
+
+def share_lag(port: int, group: str) -> int:
+    """That of a share group which reads one partition."""
+    reply = ask(port, DESCRIBE_SHARE_GROUP_OFFSETS, 1, bytes([0, 2]) + compact(group) + bytes(3))
+    reply.read(6), reply.compact()
+    if not reply.count():
+        raise Failure("the share group has no offsets")
+    reply.compact()
+    return reply.take("33xq")  # After the topic's id, the partition, its start and its epoch.
+
+
+def set_group_config(port: int, group: str, key: str, value: str) -> None:
+    body = struct.pack(">ib", 1, GROUP_RESOURCE) + string(group)
+    body += struct.pack(">i", 1) + string(key) + bytes(1) + string(value) + bytes(1)
+    reply = ask(port, INCREMENTAL_ALTER_CONFIGS, 0, body)
+    reply.read(8)
+    reply.no_error("IncrementalAlterConfigs")

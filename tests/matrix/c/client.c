@@ -1,4 +1,5 @@
 /* librdkafka, speaking the line protocol of ../README.md. Usage: client BOOTSTRAP */
+#include <err.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -13,9 +14,10 @@ enum { FOREVER = -1, POLL_MS = 250, TIMEOUT_MS = 30000, MAX_WORDS = 64, MAX_NAME
 struct member {
     char name[TEXT];
     rd_kafka_t *consumer;
+    rd_kafka_share_t *worker; /* In a share group, this replaces the consumer. */
     pthread_t thread;
     atomic_bool leaving;
-    bool auto_commits;
+    bool auto_commits, refuses;
 };
 
 static const char *bootstrap;
@@ -48,18 +50,22 @@ static void delivered(rd_kafka_t *producer, const rd_kafka_message_t *message, v
 }
 
 /* The settings are pairs of a key and a value, up to a NULL. */
-static rd_kafka_t *open_handle(rd_kafka_type_t type, const char *const *settings) {
+static rd_kafka_conf_t *configure(const char *const *settings) {
     char problem[TEXT];
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     bool valid = !rd_kafka_conf_set(conf, "bootstrap.servers", bootstrap, problem, TEXT);
     for (; valid && *settings; settings += 2)
         valid = !rd_kafka_conf_set(conf, settings[0], settings[1], problem, TEXT);
+    if (!valid) errx(EXIT_FAILURE, "%s", problem);
+    return conf;
+}
+
+static rd_kafka_t *open_handle(rd_kafka_type_t type, const char *const *settings) {
+    char problem[TEXT];
+    rd_kafka_conf_t *conf = configure(settings);
     if (type == RD_KAFKA_PRODUCER) rd_kafka_conf_set_dr_msg_cb(conf, delivered);
-    rd_kafka_t *handle = valid ? rd_kafka_new(type, conf, problem, TEXT) : NULL;
-    if (!handle) {
-        fprintf(stderr, "%s\n", problem);
-        exit(EXIT_FAILURE);
-    }
+    rd_kafka_t *handle = rd_kafka_new(type, conf, problem, TEXT);
+    if (!handle) errx(EXIT_FAILURE, "%s", problem);
     return handle;
 }
 
@@ -119,6 +125,39 @@ static void *consume(void *argument) {
     return NULL;
 }
 
+static void *work(void *argument) {
+    struct member *member = argument;
+    while (!member->leaving) {
+        rd_kafka_messages_t *messages = NULL;
+        rd_kafka_error_t *error = rd_kafka_share_poll(member->worker, POLL_MS, &messages);
+        if (error) fprintf(stderr, "%s: %s\n", member->name, rd_kafka_error_string(error));
+        rd_kafka_error_destroy(error);
+        if (!messages) continue;
+        for (size_t i = 0; i < rd_kafka_messages_count(messages); i++) {
+            rd_kafka_message_t *message = rd_kafka_messages_get(messages, i);
+            bool is_first = rd_kafka_message_delivery_count(message) == 1;
+            printf("record %s %.*s\n", member->name, (int)message->len, (char *)message->payload);
+            if (member->refuses)
+                rd_kafka_share_acknowledge_type(member->worker, message,
+                    is_first ? RD_KAFKA_SHARE_ACKNOWLEDGE_TYPE_RELEASE : RD_KAFKA_SHARE_ACKNOWLEDGE_TYPE_REJECT);
+        }
+        rd_kafka_messages_destroy(messages);
+    }
+    return NULL;
+}
+
+static void join_share_group(struct member *member, const char *group, const char *topic, bool refuses) {
+    char problem[TEXT];
+    const char *settings[] = {"group.id", group, refuses ? "share.acknowledgement.mode" : NULL, "explicit", NULL};
+    member->worker = rd_kafka_share_consumer_new(configure(settings), problem, TEXT);
+    if (!member->worker) errx(EXIT_FAILURE, "%s", problem);
+    rd_kafka_topic_partition_list_t *topics = first_partition(topic, RD_KAFKA_OFFSET_INVALID);
+    check(rd_kafka_share_subscribe(member->worker, topics));
+    rd_kafka_topic_partition_list_destroy(topics);
+    member->refuses = refuses;
+    pthread_create(&member->thread, NULL, work, member);
+}
+
 static struct member *named(const char *name) {
     struct member *member = members;
     while (*member->name && !is(member->name, name)) member++;
@@ -127,8 +166,12 @@ static struct member *named(const char *name) {
 }
 
 static void join(struct member *member, const char *group, const char *topic, const char *mode) {
-    member->consumer = subscribe(group, topic, mode);
     member->leaving = false;
+    if (strstr(mode, "share") == mode) {
+        join_share_group(member, group, topic, is(mode, "share-refusing"));
+        return;
+    }
+    member->consumer = subscribe(group, topic, mode);
     member->auto_commits = strchr(mode, ':');
     pthread_create(&member->thread, NULL, consume, member);
 }
@@ -136,6 +179,11 @@ static void join(struct member *member, const char *group, const char *topic, co
 static void leave(struct member *member) {
     member->leaving = true;
     pthread_join(member->thread, NULL);
+    if (member->worker) {
+        check_error(rd_kafka_share_consumer_close(member->worker));
+        check_error(rd_kafka_share_destroy(member->worker));
+        return;
+    }
     check(rd_kafka_consumer_close(member->consumer));
     rd_kafka_destroy(member->consumer);
 }

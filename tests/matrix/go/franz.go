@@ -55,6 +55,9 @@ func (f *franz) produce(topic string, partition int, codec string, values []stri
 }
 
 func (f *franz) consume(ctx context.Context, member, group, topic, mode string) error {
+	if strings.HasPrefix(mode, "share") {
+		return f.work(ctx, member, group, topic, mode == "share-refusing")
+	}
 	options := []kgo.Opt{f.seed, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic)}
 	parts := strings.Split(mode, ":")
 	autoCommits := len(parts) > 1
@@ -84,6 +87,28 @@ func (f *franz) consume(ctx context.Context, member, group, topic, mode string) 
 		if !autoCommits {
 			report(consumer.CommitUncommittedOffsets(background))
 		}
+	}
+	return nil
+}
+
+// work runs a member of a share group. The next poll accepts each record that has no answer.
+func (f *franz) work(ctx context.Context, member, group, topic string, refuses bool) error {
+	worker, err := kgo.NewClient(f.seed, kgo.ShareGroup(group), kgo.ConsumeTopics(topic))
+	if err != nil {
+		return err
+	}
+	defer worker.Close()
+	for ctx.Err() == nil {
+		fetches := worker.PollFetches(ctx)
+		report(fetches.Err())
+		fetches.EachRecord(func(record *kgo.Record) {
+			received(member, record.Value)
+			if refuses && record.DeliveryCount() == 1 {
+				record.Ack(kgo.AckRelease)
+			} else if refuses {
+				record.Ack(kgo.AckReject)
+			}
+		})
 	}
 	return nil
 }

@@ -54,6 +54,10 @@ final class Apache extends Client {
     AutoCloseable join(String member, String group, String topic, String mode) {
         var leaving = new AtomicBoolean();
         var thread = new Thread(() -> {
+            if (mode.startsWith("share")) {
+                Worker.run(member, topic, memberSettings(group), mode.equals("share-refusing"), leaving);
+                return;
+            }
             try (var consumer = new KafkaConsumer<String, String>(consumerSettings(group, mode))) {
                 if (mode.contains(":cooperative-sticky")) {
                     consumer.subscribe(List.of(topic), new CommitOnRevoke(consumer));

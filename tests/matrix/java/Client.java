@@ -101,11 +101,16 @@ abstract class Client {
         return settings;
     }
 
-    Map<String, Object> consumerSettings(String group, String mode) {
+    Map<String, Object> memberSettings(String group) {
         var settings = settings();
         settings.put("key.deserializer", StringDeserializer.class);
         settings.put("value.deserializer", StringDeserializer.class);
         settings.put("group.id", group);
+        return settings;
+    }
+
+    Map<String, Object> consumerSettings(String group, String mode) {
+        var settings = memberSettings(group);
         settings.put("auto.offset.reset", "earliest");
         if (mode.contains(":")) {
             chooseAssignor(settings, mode.split(":"));

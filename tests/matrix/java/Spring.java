@@ -7,11 +7,14 @@ import java.util.concurrent.CountDownLatch;
 import org.springframework.kafka.config.TopicBuilder;
 import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.core.DefaultKafkaProducerFactory;
+import org.springframework.kafka.core.DefaultShareConsumerFactory;
 import org.springframework.kafka.core.KafkaAdmin;
 import org.springframework.kafka.core.KafkaTemplate;
+import org.springframework.kafka.listener.AcknowledgingShareConsumerAwareMessageListener;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListener;
+import org.springframework.kafka.listener.ShareKafkaMessageListenerContainer;
 import org.springframework.kafka.transaction.KafkaTransactionManager;
 
 /** Spring Kafka: templates, listener containers, its transaction manager and KafkaAdmin. */
@@ -41,8 +44,33 @@ final class Spring extends Client {
 
     @Override
     AutoCloseable join(String member, String group, String topic, String mode) {
+        if (mode.startsWith("share")) {
+            return joinShareGroup(member, group, topic, mode.equals("share-refusing"));
+        }
         var container = container(group, topic, mode);
         container.setupMessageListener((MessageListener<String, String>) record -> received(member, record.value()));
+        container.start();
+        return container::stop;
+    }
+
+    private AutoCloseable joinShareGroup(String member, String group, String topic, boolean refuses) {
+        var properties = new ContainerProperties(topic);
+        if (refuses) {
+            properties.setShareAckMode(ContainerProperties.ShareAckMode.MANUAL);
+            properties.setMessageListener(
+                (AcknowledgingShareConsumerAwareMessageListener<String, String>) (record, answer, consumer) -> {
+                    received(member, record.value());
+                    if (record.deliveryCount().orElseThrow() == 1) {
+                        answer.release();
+                    } else {
+                        answer.reject();
+                    }
+                });
+        } else {
+            properties.setMessageListener((MessageListener<String, String>) record -> received(member, record.value()));
+        }
+        var container = new ShareKafkaMessageListenerContainer<>(
+            new DefaultShareConsumerFactory<String, String>(memberSettings(group)), properties);
         container.start();
         return container::stop;
     }

@@ -1,7 +1,9 @@
 """confluent-kafka-python."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import closing
+from threading import Event
 
 import confluent_kafka as kafka
 from confluent_kafka import admin
@@ -43,7 +45,26 @@ class Confluent(Client):
         consumer.subscribe([topic])
         return closing(consumer)
 
+    def work(self, group: str, topic: str, refuses: bool, leaving: Event) -> Iterator[bytes]:
+        explicit = {"share.acknowledgement.mode": "explicit"} if refuses else {}
+        with kafka.ShareConsumer(self.settings | {"group.id": group} | explicit) as worker:
+            worker.subscribe([topic])
+            while not leaving.is_set():
+                try:
+                    messages = worker.poll(0.25)
+                except kafka.KafkaException as error:
+                    print(error, file=sys.stderr)
+                    continue
+                for message in messages:
+                    yield message.value()
+                    if refuses:
+                        is_first, types = message.delivery_count() == 1, kafka.AcknowledgeType
+                        worker.acknowledge(message, types.RELEASE if is_first else types.REJECT)
+
     def consume(self, group, topic, mode, leaving):
+        if mode.startswith("share"):
+            yield from self.work(group, topic, mode == "share-refusing", leaving)
+            return
         with self.subscribe(group, topic, mode) as consumer:
             while not leaving.is_set():
                 if (message := consumer.poll(0.25)) is None:
