@@ -8,7 +8,7 @@ ACLS = [
     "allow.everyone.if.no.acl.found=true",
 ]
 PASSWORD = "password"
-# The other parts of these tests need share groups or OAuth.
+# The other parts of these tests need OAuth.
 LOGIN_PARTS = {
     "0135": ["do_test:"],
     "0142": [
@@ -17,6 +17,10 @@ LOGIN_PARTS = {
         "do_test_txn_producer:",
         "do_test_reauth_failure:",
     ],
+}
+SHARE_LOGIN_PARTS = {
+    "0135": ["do_test_share_consumer:"],
+    "0142": ["do_test_share_consumer:", "do_test_share_reauth_failure:"],
 }
 
 
@@ -31,11 +35,11 @@ class Guards:
     parts: list[str] = field(default_factory=lambda: [""])
 
 
-def guards_for(number, work):
+def guards_for(number, protocol, work):
     if number in ["0081", "0109", "0115", "0119"]:
         return Guards(ACLS)
     if number in LOGIN_PARTS:
-        return login(LOGIN_PARTS[number])
+        return login((SHARE_LOGIN_PARTS if protocol == "share" else LOGIN_PARTS)[number])
     return tls(work) if number == "0097" else Guards()
 
 

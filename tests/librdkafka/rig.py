@@ -24,7 +24,13 @@ INHERITED = ["PATH", "HOME", "XDG_CACHE_HOME", "JAVA_HOME", "TMPDIR", "TEST_DEBU
 # Each JVM here is short-lived. Its own warnings would go to standard output, which tests read.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:-UseG1GC -XX:+UseSerialGC -XX:-UsePerfData -Xlog:disable"
 # Fewer partitions are quicker to create, and no test counts them.
-QUICK_KAFKA = ["offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1"]
+QUICK_KAFKA = [
+    "offsets.topic.num.partitions=1",
+    "transaction.state.log.num.partitions=1",
+    "share.coordinator.state.topic.num.partitions=1",
+]
+# As librdkafka's own scripts set up their brokers.
+SETTINGS = ["num.partitions=4", "group.share.min.record.lock.duration.ms=1000"]
 
 stopping = threading.Event()
 
@@ -123,7 +129,7 @@ class Rig:
             command = [KAFKA, "broker", "--port", "0"]
         command += ["--data-dir", work / "data"]
         auto_create = "true" if scenario == "default" else "false"
-        for setting in ["num.partitions=4", f"auto.create.topics.enable={auto_create}"]:
+        for setting in [*SETTINGS, f"auto.create.topics.enable={auto_create}"]:
             command += ["--set", setting]
         for setting in guards.broker + self.settings:
             command += ["--set", setting]
@@ -169,7 +175,7 @@ class Rig:
         work, broker_log, test_log = folder / "work", folder / "broker.log", folder / "test.log"
         work.mkdir(parents=True)
         try:
-            guards = guards_for(job.number, work)
+            guards = guards_for(job.number, job.protocol, work)
             with self.broker(work, broker_log, job.scenario, guards) as (broker, address):
                 self.furnish(work, address, guards)
                 environment = (
@@ -178,8 +184,8 @@ class Rig:
                     | {
                         "TESTS": job.number,
                         "TEST_SCENARIO": job.scenario,
-                        "TEST_CONSUMER_GROUP_PROTOCOL": job.protocol,
-                        "TEST_KAFKA_VERSION": "4.1.0",
+                        "TEST_CONSUMER_GROUP_PROTOCOL": job.protocol.replace("share", "classic"),
+                        "TEST_KAFKA_VERSION": "4.2.0",
                         "KAFKA_PATH": str(work),
                         "BROKERS": address,
                         "LD_LIBRARY_PATH": f"{self.build}/src:{self.build}/src-cpp",

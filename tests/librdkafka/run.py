@@ -21,6 +21,7 @@ from suite import (
     NUMBERS,
     PASSED,
     PROTOCOLS,
+    SHARE_ONLY,
     SKIPPED,
     UNRECORDED,
     jobs_for,
@@ -50,7 +51,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser("scripts/librdkafka", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("numbers", nargs="*", type=listed, metavar="NUMBER", help="such as 0012; by default all")
-    add("--protocol", choices=PROTOCOLS, help="one group protocol; by default both")
+    add("--protocol", choices=PROTOCOLS, help="one group protocol; by default all")
     add("--jobs", type=int, metavar="N", help=f"by default {AT_ONCE}, for Kafka {KAFKAS_AT_ONCE}")
     add("--kafka", action="store_true", help="test Apache Kafka instead")
     add("--cluster", action="store_true", help="test three nodes; every test must then pass")
@@ -62,7 +63,7 @@ def parse_arguments():
     options = parser.parse_intermixed_args()
     options.kafka |= options.record
     if options.cluster:
-        options.numbers = options.numbers or REPLICATED
+        options.numbers = options.numbers or REPLICATED + SHARE_ONLY.split()
         options.jobs = options.jobs or CLUSTERS_AT_ONCE
     if options.jobs is None:
         options.jobs = KAFKAS_AT_ONCE if options.kafka else AT_ONCE

@@ -14,8 +14,16 @@ LISTED = """
 0086 0088 0089 0090 0091 0092 0093 0094 0097 0098 0099 0101 0102 0103 0107 0109 0110 0111 0112 0113
 0114 0115 0118 0119 0122 0123 0125 0127 0129 0130 0132 0135 0137 0140 0142
 """
-NUMBERS = LISTED.split()
-PROTOCOLS = ["classic", "consumer"]
+# The share consumer's tests, which have no other protocol. 0190 needs a plug-in in the broker.
+SHARE_ONLY = "0170 0171 0172 0173 0174 0175 0176 0177 0178 0179 0180 0181 0184 0185"
+# Other tests that have parts for the share consumer.
+SHARE_TOO = "0135 0142"
+NUMBERS = LISTED.split() + SHARE_ONLY.split()
+PROTOCOLS = {
+    "classic": LISTED.split(),
+    "consumer": LISTED.split(),
+    "share": SHARE_TOO.split() + SHARE_ONLY.split(),
+}
 PASSED, FAILED, SKIPPED, UNRECORDED = "passed", "failed", "skipped", "unrecorded"
 RECORDED = Path(__file__).with_name("kafka.txt")
 RECORDED_HEAD = "# Apache Kafka's results as one node. `scripts/librdkafka --record` writes them."
@@ -50,6 +58,7 @@ def jobs_for(build, numbers, protocols):
         Job(number, protocol, scenario, tuple(names))
         for number in numbers
         for protocol in protocols
+        if number in PROTOCOLS[protocol]
         for scenario, names in tests[number].items()
     ]
 
@@ -75,15 +84,17 @@ def read_recorded():
         (name, protocol): state
         for name, *states in (line.split() for line in lines if not line.startswith("#"))
         for protocol, state in zip(PROTOCOLS, states, strict=True)
-        if state != UNRECORDED
+        if state != "-"
     }
 
 
 def record(states):
     states = read_recorded() | states
     rows = [["# test", *PROTOCOLS]] + [
-        [name, *(states.get((name, protocol), UNRECORDED) for protocol in PROTOCOLS)]
+        [name, *(states.get((name, protocol), "-") for protocol in PROTOCOLS)]
         for name in sorted({name for name, _ in states})
     ]
-    lines = [f"{name:48}{classic:12}{consumer}" for name, classic, consumer in rows]
+    lines = [
+        f"{name:48}{classic:12}{consumer:12}{share}" for name, classic, consumer, share in rows
+    ]
     RECORDED.write_text("\n".join([RECORDED_HEAD, *lines, ""]))
