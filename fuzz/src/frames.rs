@@ -24,6 +24,7 @@ macro_rules! for_each_request {
             DescribeQuorumRequest DescribeClusterRequest DescribeProducersRequest
             DescribeTransactionsRequest ListTransactionsRequest ConsumerGroupHeartbeatRequest
             ConsumerGroupDescribeRequest ListConfigResourcesRequest DescribeTopicPartitionsRequest
+            ShareGroupHeartbeatRequest ShareGroupDescribeRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

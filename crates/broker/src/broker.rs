@@ -280,7 +280,7 @@ fn recover(options: Options) -> Result<Services, StartError> {
         id: settings.node_id.into(),
         cluster_id,
         rack: settings.broker_rack.clone().map(Into::into),
-        settings,
+        settings: settings.into(),
         data_dir: path,
         http_address,
         clock,

@@ -21,11 +21,12 @@ use crate::group::classic::ClassicGroup;
 use crate::group::consumer::{self, ConsumerGroup};
 use crate::group::context::Context;
 use crate::group::groups::{Group, Groups};
+use crate::group::share;
 use crate::group::timer::Timer;
 use crate::record::Record;
 use crate::{
-    Action, Caller, ClockOffset, Event, GroupConfig, GroupStore, GroupView, InterventionError,
-    MemberIdentity, MemberView, RecordError, Request, Response, Ticket, offsets,
+    Action, Caller, ClockOffset, Event, GroupConfig, GroupKind, GroupStore, GroupView,
+    InterventionError, MemberIdentity, MemberView, RecordError, Request, Response, Ticket, offsets,
 };
 
 /// This serves the groups and offsets of one partition of `__consumer_offsets`.
@@ -90,8 +91,13 @@ impl GroupCoordinator {
         let Self { groups, context, .. } = self;
         for id in context.store().group_ids() {
             if context.store().consumer(&id).is_some() {
-                let group = ConsumerGroup::restore(context, image, id.clone());
+                let group = ConsumerGroup::restore(context, image, id.clone(), GroupKind::Consumer);
                 groups.insert(id, Group::Consumer(group.into()));
+                continue;
+            }
+            if context.store().share(&id).is_some() {
+                let group = ConsumerGroup::restore(context, image, id.clone(), GroupKind::Share);
+                groups.insert(id, Group::Share(group.into()));
                 continue;
             }
             let group = match context.store().classic(&id) {
@@ -127,8 +133,12 @@ impl GroupCoordinator {
         offsets::resolve_topic_ids(&mut request, image);
         if let Err(limit) = capacity.admit(groups, context, &request) {
             let mut response = request.error_response(caller.version, ErrorCode::PolicyViolation);
-            if let Response::ConsumerHeartbeat(response) = &mut response {
-                response.error_message = Some(format!("The broker has reached {limit}.").into());
+            let message = format!("The broker has reached {limit}.");
+            match &mut response {
+                Response::ConsumerHeartbeat(it) => it.error_message = Some(message.into()),
+                Response::ShareHeartbeat(it) => it.error_message = Some(message.into()),
+                Response::ShareTopics(Err(refusal)) => refusal.message = message,
+                _ => {}
             }
             context.note_refusal(limit);
             return context.reply(caller.ticket, response);
@@ -164,6 +174,15 @@ impl GroupCoordinator {
             Request::DescribeConsumer { group_id, include_authorized_operations: operations } => {
                 describe::describe_consumer(groups, context, image, &caller, group_id, operations);
             }
+            Request::ShareHeartbeat(request) => {
+                share::heartbeat(groups, context, image, &caller, &request);
+            }
+            Request::DescribeShare { group_id, include_authorized_operations: operations } => {
+                share::describe(groups, context, image, &caller, group_id, operations);
+            }
+            Request::ShareTopics { group_id, action } => {
+                share::handle_topics(groups, context, image, caller.ticket, &group_id, action);
+            }
             Request::Delete(id) => {
                 let outcome = offsets::delete_group(groups, context, &id);
                 context.reply_after(context.last_batch(), caller.ticket, deleted(id, outcome));
@@ -190,7 +209,7 @@ impl GroupCoordinator {
             capacity.note_change();
             match groups.get_mut(&group_id) {
                 Some(Group::Classic(group)) => group.on_timer(context, kind),
-                Some(Group::Consumer(_)) => {
+                Some(Group::Consumer(_) | Group::Share(_)) => {
                     consumer::on_timer(groups, context, image, &group_id, &kind)
                 }
                 None => {}
@@ -204,7 +223,7 @@ impl GroupCoordinator {
         if self.status == Status::Active {
             self.context.now = now;
             for group in self.groups.values_mut() {
-                if let Group::Consumer(group) = group {
+                if let Group::Consumer(group) | Group::Share(group) = group {
                     group.topics_changed(&self.context);
                 }
             }
@@ -237,6 +256,10 @@ impl GroupCoordinator {
     /// Returns true if the coordinator is loaded, and has no group with this id.
     pub fn is_unknown_group(&self, id: &GroupId) -> bool {
         self.status == Status::Active && !self.groups.contains(id)
+    }
+
+    pub fn is_share_group(&self, id: &GroupId) -> bool {
+        self.groups.is_share_group(id)
     }
 
     /// Returns the static members that have come back since the last drain. Such a restart may
@@ -287,7 +310,7 @@ impl GroupCoordinator {
         std::mem::take(&mut self.context.actions)
     }
 
-    /// Returns how many members of consumer groups this coordinator serves.
+    /// Returns how many members of consumer groups and share groups this coordinator serves.
     pub fn consumer_members(&self) -> usize {
         if self.status == Status::Active { self.store().consumer_members() } else { 0 }
     }

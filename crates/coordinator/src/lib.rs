@@ -39,7 +39,7 @@ pub use common::scope::Scope;
 pub use control::{Awaited, ControlError, GroupControl, PartitionChange};
 pub use group::admin::inspection::{Commit, GroupView, MemberView};
 pub use group::admin::intervention::InterventionError;
-pub use group::api::{Caller, Request, Response};
+pub use group::api::{Caller, Request, Response, ShareTopicsAction};
 pub use group::assignor::Assignor;
 pub use group::config::{GroupConfig, MigrationPolicy};
 pub use group::rebalance::action::{Action, ActionKind, OffsetMove};
@@ -54,7 +54,7 @@ pub use history::{
     StoredHistory,
 };
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
-pub use record::RecordError;
+pub use record::{RecordError, ShareTopics};
 pub use transaction::{
     OpenTransaction, PendingMarkers, TransactionConfig, TransactionCoordinator, TransactionEvent,
     TransactionRequest, TransactionResponse,

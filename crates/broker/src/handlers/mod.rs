@@ -95,4 +95,6 @@ register! {
     ConsumerGroupDescribe => ConsumerGroupDescribeRequest,
     ListConfigResources => ListConfigResourcesRequest,
     DescribeTopicPartitions => DescribeTopicPartitionsRequest,
+    ShareGroupHeartbeat => ShareGroupHeartbeatRequest,
+    ShareGroupDescribe => ShareGroupDescribeRequest,
 }

@@ -25,7 +25,7 @@ pub(crate) struct Environment {
     pub id: BrokerId,
     pub cluster_id: StrBytes,
     pub rack: Option<StrBytes>,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub data_dir: PathBuf,
     pub http_address: Option<SocketAddr>,
     pub clock: Clock,

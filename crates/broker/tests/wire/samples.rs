@@ -44,6 +44,10 @@ impl Target {
         };
         connection.commit(&target.idle_group(), label, 1);
         assert_eq!(connection.call(1, &consumer_join(&target.consumer_group(), "a")).error_code, 0);
+        assert_eq!(
+            connection.call(1, &share_join(&target.share_group(), "a", label)).error_code,
+            0
+        );
         target
     }
 
@@ -56,6 +60,10 @@ impl Target {
         text(&format!("{}-consumer", self.group)).into()
     }
 
+    fn share_group(&self) -> GroupId {
+        text(&format!("{}-share", self.group)).into()
+    }
+
     pub fn invalid() -> Self {
         Self {
             valid: false,
@@ -66,6 +74,13 @@ impl Target {
             writer: Writer::unknown(),
         }
     }
+}
+
+pub fn share_join(group: &str, member: &str, topic: &str) -> ShareGroupHeartbeatRequest {
+    ShareGroupHeartbeatRequest::default()
+        .with_group_id(text(group).into())
+        .with_member_id(text(member))
+        .with_subscribed_topic_names(Some(vec![text(topic).into()]))
 }
 
 pub struct Sample {
@@ -226,6 +241,16 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
         ApiKey::ConsumerGroupDescribe => {
             let request = ConsumerGroupDescribeRequest::default()
                 .with_group_ids(vec![target.consumer_group()]);
+            with(version, request, |reply| Some(reply.groups.first()?.error_code))
+        }
+        ApiKey::ShareGroupHeartbeat => {
+            let request = share_join(&target.share_group(), "new", &target.topic);
+            let request = request.with_member_epoch(if target.valid { 0 } else { 1 });
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::ShareGroupDescribe => {
+            let request =
+                ShareGroupDescribeRequest::default().with_group_ids(vec![target.share_group()]);
             with(version, request, |reply| Some(reply.groups.first()?.error_code))
         }
         ApiKey::ListGroups => {

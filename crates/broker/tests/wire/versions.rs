@@ -57,6 +57,7 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         | (DeleteGroups | OffsetDelete | ConsumerGroupHeartbeat | ConsumerGroupDescribe, _) => {
             ErrorCode::GroupIdNotFound
         }
+        (ShareGroupHeartbeat | ShareGroupDescribe, _) => ErrorCode::GroupIdNotFound,
         (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,
         (AlterConfigs | IncrementalAlterConfigs, _) => ErrorCode::InvalidTopicException,
         (ListConfigResources, 1..) => ErrorCode::UnsupportedVersion,
@@ -92,6 +93,8 @@ fn every_version_says_not_coordinator_before_there_is_one() {
         OffsetDelete,
         ConsumerGroupHeartbeat,
         ConsumerGroupDescribe,
+        ShareGroupHeartbeat,
+        ShareGroupDescribe,
     ];
     for (api, version) in every_version()
         .filter(|&(api, version)| apis.contains(&api) || api == OffsetFetch && version >= 2)

@@ -141,6 +141,7 @@ fn session_setting(protocol: GroupKind) -> &'static str {
     match protocol {
         GroupKind::Classic => "session.timeout.ms",
         GroupKind::Consumer => "the group's consumer.session.timeout.ms",
+        GroupKind::Share => "the group's share.session.timeout.ms",
     }
 }
 

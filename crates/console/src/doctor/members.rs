@@ -122,7 +122,7 @@ pub(super) fn idle(context @ Context { report, .. }: &Context<'_>) -> Vec<Findin
         GroupKind::Classic => {
             "The range assignor shares out each topic by itself. Set partition.assignment.strategy to a round-robin or sticky one."
         }
-        GroupKind::Consumer => {
+        GroupKind::Consumer | GroupKind::Share => {
             "The range assignor shares out each topic by itself. Set group.remote.assignor=uniform."
         }
     };

@@ -21,6 +21,7 @@ impl GroupControl<'_> {
         actor: &str,
         kind: ActionKind,
     ) -> Result<HoldId, ControlError> {
+        self.check_has_offsets()?;
         self.check_scope(scope)?;
         if self.context.holds.contains_key(&self.id) {
             return Err(ControlError::Busy);
@@ -92,6 +93,7 @@ impl GroupControl<'_> {
         let (image, mut committed) = (self.image, Vec::new());
         for PartitionChange { topic: name, partition: index, old_offset, .. } in starts {
             if let Some(start) = old_offset
+                && !self.groups.is_share_group(&self.id)
                 && let Some(topic) = image.topic(name).filter(|it| it.has_partition(*index))
                 && committed_offset(self.context, &self.id, topic, *index).is_none()
                 && !self.context.store().pending().contains(&self.id, &wire_name(topic), *index)

@@ -53,6 +53,11 @@ pub enum ControlError {
     Streams,
     #[error("{}", not_consumers(.0))]
     NotConsumers(String),
+    #[error(
+        "this is a share group, which has no committed offsets to move while it runs; stop its \
+         members, and then use `kafka-share-groups --reset-offsets`"
+    )]
+    ShareGroup,
     #[error("another live reset or skip of this group is under way")]
     Busy,
     #[error("the group, its topics or its coordinator changed meanwhile, so no offset was moved")]
@@ -123,7 +128,7 @@ impl<'a> GroupControl<'a> {
             Some(Group::Consumer(group)) if group.runs_streams(context) => {
                 return Err(ControlError::Streams);
             }
-            Some(Group::Consumer(_)) => {}
+            Some(Group::Consumer(_) | Group::Share(_)) => {}
         }
         Ok(Self { groups, context, image, id: id.clone() })
     }
@@ -166,7 +171,9 @@ impl<'a> GroupControl<'a> {
         let test = |(topic, index): &NamedPartition| counts(topic, *index);
         let members = match self.group() {
             Group::Classic(group) => group.awaited_members(self.context, &test),
-            Group::Consumer(group) => group.awaited_members(self.context, self.image, &test),
+            Group::Consumer(group) | Group::Share(group) => {
+                group.awaited_members(self.context, self.image, &test)
+            }
         };
         let mut pending = self.context.store().pending().of_group(&self.id);
         Awaited {
@@ -181,6 +188,11 @@ impl<'a> GroupControl<'a> {
         let members = self.awaited(scope).members;
         intervention::remove(self.groups, self.context, self.image, &self.id, &members);
         members
+    }
+
+    /// Fails for a share group, whose offsets cannot be moved.
+    pub fn check_has_offsets(&self) -> Result<(), ControlError> {
+        if self.groups.is_share_group(&self.id) { Err(ControlError::ShareGroup) } else { Ok(()) }
     }
 
     fn group(&self) -> &Group {

@@ -18,7 +18,7 @@ use crate::group::classic::ClassicGroup;
 use crate::group::context::Context;
 use crate::group::groups::{Group, Groups};
 use crate::group::store::ConsumerGroupState;
-use crate::{EncodedRecord, GroupConfig, Limit, MemberIdentity, Request};
+use crate::{EncodedRecord, GroupConfig, Limit, MemberIdentity, Request, ShareTopicsAction};
 
 /// These sizes cover an item's struct, its timers and its slots in maps, but not its strings.
 const GROUP_BYTES: usize = 2500;
@@ -74,6 +74,19 @@ impl Capacity {
             {
                 (&it.group_id, false, 0)
             }
+            Request::ShareHeartbeat(it) if it.member_epoch == 0 => {
+                let state = context.store().share(&it.group_id);
+                let member = state.and_then(|state| state.member(&it.member_id));
+                (&it.group_id, member.is_none(), MEMBER_BYTES)
+            }
+            Request::ShareHeartbeat(it)
+                if it.member_epoch > 0 && it.subscribed_topic_names.is_some() =>
+            {
+                (&it.group_id, false, 0)
+            }
+            Request::ShareTopics { group_id, action: ShareTopicsAction::Add(_) } => {
+                (group_id, !groups.contains(group_id), 0)
+            }
             Request::Commit(it) | Request::CommitInTransaction(it, _) => {
                 (&it.group_id, self.bytes.limit.is_reached() && adds_an_offset(context, it), 0)
             }
@@ -123,7 +136,7 @@ fn adds_an_offset(context: &Context, request: &OffsetCommitRequest) -> bool {
 fn count_bytes(groups: &Groups, context: &Context) -> usize {
     let each = groups.iter().map(|(id, group)| match group {
         Group::Classic(group) => classic_bytes(id, group) + offset_bytes(id, context),
-        Group::Consumer(group) => {
+        Group::Consumer(group) | Group::Share(group) => {
             consumer_bytes(id, group.state(context)) + offset_bytes(id, context)
         }
     });
@@ -171,6 +184,12 @@ fn offset_bytes(id: &GroupId, context: &Context) -> usize {
         + 3 * id.len()
         + each.sum::<usize>()
         + pause_bytes(id, context)
+        + share_topic_bytes(id, context)
+}
+
+fn share_topic_bytes(id: &GroupId, context: &Context) -> usize {
+    let topics = context.store().share_topics(id).into_iter().flat_map(|it| it.values());
+    topics.map(|(_, indexes)| TOPIC_BYTES + indexes.len() * size_of::<i64>()).sum()
 }
 
 fn pause_bytes(id: &GroupId, context: &Context) -> usize {

@@ -35,6 +35,12 @@ impl Groups {
         let id = &request.group_id;
         let outcome = check_group_id(id).and_then(|()| {
             classic::check_join(&context.config, request)?;
+            if self.is_share_group(id) {
+                let error = ErrorCode::InconsistentGroupProtocol;
+                let response = join_error(caller.version, StrBytes::default(), error);
+                context.reply(caller.ticket, response);
+                return Ok(());
+            }
             if self.consumer(id).is_some() && self.has_members(context, id) {
                 let response = consumer::classic_join(self, context, image, caller, request)?;
                 context.reply_when_stored(id, caller.ticket, response);

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use clattering_metadata::Settings;
+
 use crate::{Assignor, Limit};
 
 /// These limits and timeouts apply to every group of a coordinator.
@@ -32,6 +34,8 @@ pub struct GroupConfig {
     pub assignors: Vec<Assignor>,
     /// `group.consumer.migration.policy`
     pub migration_policy: MigrationPolicy,
+    /// Share groups take their `group.share.*` settings from here.
+    pub settings: Arc<Settings>,
     /// `max.groups`
     pub max_groups: Arc<Limit>,
     /// `max.coordinator.bytes`
@@ -67,6 +71,7 @@ impl Default for GroupConfig {
             consumer_max_size: i32::MAX as usize,
             assignors: vec![Assignor::Uniform, Assignor::Range],
             migration_policy: MigrationPolicy { upgrade: true, downgrade: true },
+            settings: Arc::default(),
             max_groups: Limit::none(),
             max_bytes: Limit::none(),
         }

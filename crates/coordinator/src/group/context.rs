@@ -100,7 +100,12 @@ impl Context {
         let batch = Some(self.outbox.write(record.encode()));
         let writes = self.last_writes_mut(record.group_id());
         match record {
-            Record::Group(..) | Record::Consumer(..) | Record::Pause(..) | Record::Withheld(..) => {
+            Record::Group(..)
+            | Record::Consumer(..)
+            | Record::Share(..)
+            | Record::ShareTopics(..)
+            | Record::Pause(..)
+            | Record::Withheld(..) => {
                 writes.membership = batch;
             }
             Record::Offset(..) | Record::Pending(..) => writes.offsets = batch,

@@ -1,7 +1,7 @@
 //! One map holds the groups of every kind, so an id names at most one group.
 //!
-//! A group without members can be replaced by a group of another kind. To add a kind, add a variant
-//! to [`Group`]: the compiler then shows each `match` that must handle it.
+//! A classic group and a consumer group can replace each other. To add a kind, add a variant to
+//! [`Group`]: the compiler then shows each `match` that must handle it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,13 +20,14 @@ use crate::{Cause, GroupView, NamedPartition};
 pub(crate) enum Group {
     Classic(Box<ClassicGroup>),
     Consumer(Box<ConsumerGroup>),
+    Share(Box<ConsumerGroup>),
 }
 
 impl Group {
     pub fn has_members(&self, context: &Context) -> bool {
         match self {
             Self::Classic(group) => !group.is_empty(),
-            Self::Consumer(group) => group.state(context).members().len() > 0,
+            Self::Consumer(group) | Self::Share(group) => group.state(context).members().len() > 0,
         }
     }
 
@@ -38,7 +39,9 @@ impl Group {
     ) -> Option<BTreeSet<TopicName>> {
         match self {
             Self::Classic(group) => group.subscribed_topics(),
-            Self::Consumer(group) => Some(group.subscribed_topics(context, image)),
+            Self::Consumer(group) | Self::Share(group) => {
+                Some(group.subscribed_topics(context, image))
+            }
         }
     }
 
@@ -55,7 +58,7 @@ impl Group {
                 let members = group.members().filter(|member| counts(member.id()));
                 members.flat_map(|member| group.owned_by(member)).collect()
             }
-            Self::Consumer(group) => {
+            Self::Consumer(group) | Self::Share(group) => {
                 let ids = group.state(context).members().map(|it| &it.identity.member_id);
                 ids.filter(|id| counts(id))
                     .flat_map(|id| group.owned_by(context, image, id))
@@ -68,14 +71,16 @@ impl Group {
     pub fn reassign_if_needed(&mut self, context: &mut Context, image: &Image, cause: Cause) {
         match self {
             Self::Classic(group) => group.reassign_if_needed(context, cause),
-            Self::Consumer(group) => group.reassign_if_needed(context, image, cause),
+            Self::Consumer(group) | Self::Share(group) => {
+                group.reassign_if_needed(context, image, cause)
+            }
         }
     }
 
     pub fn listed(&self, context: &Context) -> ListedGroup {
         match self {
             Self::Classic(group) => group.listed(),
-            Self::Consumer(group) => group.listed(context),
+            Self::Consumer(group) | Self::Share(group) => group.listed(context),
         }
     }
 
@@ -83,7 +88,7 @@ impl Group {
     pub fn inspect(&self, context: &Context, image: &Image) -> GroupView {
         match self {
             Self::Classic(group) => group.inspect(),
-            Self::Consumer(group) => group.inspect(context, image),
+            Self::Consumer(group) | Self::Share(group) => group.inspect(context, image),
         }
     }
 }
@@ -120,6 +125,10 @@ impl Groups {
         if let Group::Consumer(group) = self.get(id)? { Some(group) } else { None }
     }
 
+    pub fn is_share_group(&self, id: &GroupId) -> bool {
+        matches!(self.get(id), Some(Group::Share(_)))
+    }
+
     pub fn insert(&mut self, id: GroupId, group: Group) {
         self.0.insert(id, group);
     }
@@ -141,7 +150,7 @@ impl Groups {
     pub fn delete_membership(&mut self, context: &mut Context, id: &GroupId) {
         match self.0.remove(id) {
             Some(Group::Classic(group)) => group.delete_membership(context),
-            Some(Group::Consumer(group)) => group.delete_membership(context),
+            Some(Group::Consumer(group) | Group::Share(group)) => group.delete_membership(context),
             None => {}
         }
     }

@@ -6,6 +6,7 @@
 //! | `classic` | Implements the classic protocol: JoinGroup, SyncGroup, Heartbeat and LeaveGroup |
 //! | `classic_dispatch` | Passes those four requests to a group of either kind |
 //! | `consumer`, `assignor` | Implement the consumer protocol (KIP-848) |
+//! | `share` | Implements the membership of share groups (KIP-932), on top of `consumer` |
 //! | `admin` | Describes and lists groups, evicts members and forces rebalances |
 //! | `withholding` | Knows which partitions are paused, or held for a move of their offsets |
 //! | `capacity` | Enforces `max.groups` and `max.coordinator.bytes` |
@@ -27,6 +28,7 @@ pub mod first_commit_times;
 pub mod groups;
 pub mod member;
 pub mod rebalance;
+pub mod share;
 pub mod store;
 pub mod timer;
 pub mod withholding;

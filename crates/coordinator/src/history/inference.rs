@@ -36,7 +36,7 @@ pub(super) fn explain_rejoin(
     let is_new =
         |topic: &Arc<str>| stable.image.topic(topic).is_none() && image.topic(topic).is_some();
     let inferred = match event.kind {
-        GroupKind::Consumer => None,
+        GroupKind::Consumer | GroupKind::Share => None,
         GroupKind::Classic if is_same => {
             deleted(stable, image).or_else(|| unassigned(stable, members, image))
         }

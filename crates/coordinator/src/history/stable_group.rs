@@ -16,6 +16,8 @@ pub(super) struct StableGroup {
     /// The key is each member's `stable_id`.
     members: HashMap<StrBytes, KnownMember>,
     pub owners: BTreeMap<NamedPartition, Arc<MemberIdentity>>,
+    /// In a share group, these members have a partition too, besides the one in `owners`.
+    other_owners: BTreeMap<NamedPartition, Vec<Arc<MemberIdentity>>>,
     /// This image has the topics of that time.
     pub image: Image,
     /// That rebalance began at this time.
@@ -54,8 +56,18 @@ impl StableGroup {
                 KnownMember { identity, topics, poll_interval, must_revoke, since },
             );
         }
+        owners.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut other_owners = BTreeMap::<_, Vec<_>>::new();
+        owners.dedup_by(|(partition, owner), (earlier, _)| {
+            let is_same = partition == earlier;
+            if is_same {
+                other_owners.entry(partition.clone()).or_default().push(owner.clone());
+            }
+            is_same
+        });
         Self {
             members: known,
+            other_owners,
             owners: owners.into_iter().collect(),
             image: image.clone(),
             since: Some(began),
@@ -97,18 +109,36 @@ impl StableGroup {
         let partitions: BTreeSet<_> = self.owners.keys().chain(next.owners.keys()).collect();
         // Each classic member brings its own copy of a topic's name. The moves keep only one.
         let mut name: Option<&Arc<str>> = None;
-        let moves = partitions.into_iter().filter_map(|partition| {
+        let mut moves = Vec::new();
+        for partition in partitions {
             name.take_if(|it| **it != partition.0);
             let topic = name.get_or_insert(&partition.0);
-            let (from, to) = (self.owners.get(partition), next.owners.get(partition));
-            let has_moved = from.map(|it| stable_id(it)) != to.map(|it| stable_id(it));
-            has_moved.then(|| Move {
-                partition: (Arc::clone(topic), partition.1),
-                from: from.cloned(),
-                to: to.cloned(),
-            })
-        });
-        moves.collect()
+            let (mut from, mut to) =
+                (self.owners_not_in(next, partition), next.owners_not_in(self, partition));
+            while let (from, to) = (from.next().cloned(), to.next().cloned())
+                && (from.is_some() || to.is_some())
+            {
+                moves.push(Move { partition: (Arc::clone(topic), partition.1), from, to });
+            }
+        }
+        moves.into()
+    }
+
+    fn owners_of(&self, partition: &NamedPartition) -> impl Iterator<Item = &Arc<MemberIdentity>> {
+        self.owners
+            .get(partition)
+            .into_iter()
+            .chain(self.other_owners.get(partition).into_iter().flatten())
+    }
+
+    /// Returns the members that have a partition here, but not in `other`.
+    fn owners_not_in<'a>(
+        &'a self,
+        other: &'a Self,
+        partition: &'a NamedPartition,
+    ) -> impl Iterator<Item = &'a Arc<MemberIdentity>> {
+        self.owners_of(partition)
+            .filter(|owner| other.owners_of(partition).all(|it| stable_id(it) != stable_id(owner)))
     }
 
     /// Returns true if `moves` took a subscribed partition from a member, and gave it to nobody.

@@ -142,6 +142,9 @@ fn check_committer(
     known: &[KnownPartitions<'_>],
 ) -> Result<(), ErrorCode> {
     let generation = request.generation_id_or_member_epoch;
+    if groups.is_share_group(&request.group_id) {
+        return Err(ErrorCode::GroupIdNotFound);
+    }
     if let Some(state) = context.store().consumer(&request.group_id) {
         let partitions = known.iter().flat_map(|KnownPartitions { topic, partitions, .. }| {
             let indexes = partitions.iter().map(|asked| asked.partition_index);
@@ -175,7 +178,9 @@ fn check_transactional_committer(
     let generation = request.generation_id_or_member_epoch;
     let is_anonymous = generation < 0 && member_id.is_empty() && group_instance_id.is_none();
     match groups.classic(group_id) {
-        _ if is_anonymous && groups.contains(group_id) => Ok(()),
+        _ if is_anonymous && groups.contains(group_id) && !groups.is_share_group(group_id) => {
+            Ok(())
+        }
         Some(group) if generation >= 0 || !group.is_empty() => {
             group.current_member(member_id, group_instance_id.as_ref(), generation).map(drop)
         }

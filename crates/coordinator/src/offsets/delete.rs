@@ -51,7 +51,7 @@ pub(crate) fn delete_offsets(
 ) -> Result<OffsetDeleteResponse, ErrorCode> {
     let id = &request.group_id;
     check_group_id(id)?;
-    if !groups.contains(id) {
+    if !groups.contains(id) || groups.is_share_group(id) {
         return Err(ErrorCode::GroupIdNotFound);
     }
     if groups.classic(id).is_some_and(|group| !group.is_empty() && !group.has_consumers()) {

@@ -1,7 +1,7 @@
 //! Committed offsets expire after `offsets.retention.minutes`, and a group expires with its last offset.
 //!
 //! An offset does not expire while a member subscribes to its topic, or while an open transaction
-//! may change it.
+//! may change it. A share group commits no offsets, and never expires.
 
 use std::collections::BTreeSet;
 
@@ -37,6 +37,7 @@ pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) 
         let is_paused = context.store().pause(&id).is_some_and(|it| now < it.since + retention);
         if !is_awaited
             && !is_paused
+            && !groups.is_share_group(&id)
             && !context.holds.contains_key(&id)
             && pending.is_empty()
             && context.store().offsets(&id).is_none_or(|offsets| offsets.is_empty())

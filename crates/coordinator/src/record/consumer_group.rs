@@ -122,49 +122,58 @@ impl ConsumerGroupRecord {
 
     /// Returns the record type, the member id if the key has one, and the value.
     pub(super) fn encode(&self) -> (i16, Option<&StrBytes>, Option<Bytes>) {
-        fn value<T>(value: Option<&T>, write: impl Fn(&T, &mut Writer)) -> Option<Bytes> {
-            let mut writer = Writer::new(VERSION, true);
-            write(value?, &mut writer);
-            Some(writer.finish())
-        }
         match self {
-            Self::GroupEpoch(it) => (GROUP_EPOCH, None, value(it.as_ref(), GroupEpoch::write)),
-            Self::TargetEpoch(it) => (TARGET_EPOCH, None, value(it.as_ref(), TargetEpoch::write)),
+            Self::GroupEpoch(it) => {
+                (GROUP_EPOCH, None, encode_value(it.as_ref(), GroupEpoch::write))
+            }
+            Self::TargetEpoch(it) => {
+                (TARGET_EPOCH, None, encode_value(it.as_ref(), TargetEpoch::write))
+            }
             Self::Member(id, it) => {
-                (MEMBER_METADATA, Some(id), value(it.as_deref(), ConsumerMember::write))
+                (MEMBER_METADATA, Some(id), encode_value(it.as_deref(), ConsumerMember::write))
             }
             Self::TargetAssignment(id, it) => {
-                (TARGET_ASSIGNMENT, Some(id), value(it.as_ref(), write_target))
+                (TARGET_ASSIGNMENT, Some(id), encode_value(it.as_ref(), write_target))
             }
             Self::MemberAssignment(id, it) => {
-                (MEMBER_ASSIGNMENT, Some(id), value(it.as_ref(), MemberAssignment::write))
+                (MEMBER_ASSIGNMENT, Some(id), encode_value(it.as_ref(), MemberAssignment::write))
             }
         }
     }
 
     /// `key` has been read up to the end of the group id.
     pub(super) fn decode(kind: i16, key: &mut Reader<'_>, value: Option<&[u8]>) -> Result<Self> {
-        fn read<T>(
-            value: Option<&[u8]>,
-            read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
-        ) -> Result<Option<T>> {
-            value.map(|bytes| read(&mut Reader::value(bytes, VERSION, VERSION)?.1)).transpose()
-        }
         Ok(match kind {
-            GROUP_EPOCH => Self::GroupEpoch(read(value, GroupEpoch::read)?),
-            TARGET_EPOCH => Self::TargetEpoch(read(value, TargetEpoch::read)?),
+            GROUP_EPOCH => Self::GroupEpoch(decode_value(value, GroupEpoch::read)?),
+            TARGET_EPOCH => Self::TargetEpoch(decode_value(value, TargetEpoch::read)?),
             MEMBER_METADATA => {
                 let id = key.string()?;
-                let member = read(value, |reader| ConsumerMember::read(id.clone(), reader))?;
+                let member =
+                    decode_value(value, |reader| ConsumerMember::read(id.clone(), reader))?;
                 Self::Member(id, member.map(Arc::new))
             }
-            TARGET_ASSIGNMENT => Self::TargetAssignment(key.string()?, read(value, read_target)?),
+            TARGET_ASSIGNMENT => {
+                Self::TargetAssignment(key.string()?, decode_value(value, read_target)?)
+            }
             MEMBER_ASSIGNMENT => {
-                Self::MemberAssignment(key.string()?, read(value, MemberAssignment::read)?)
+                Self::MemberAssignment(key.string()?, decode_value(value, MemberAssignment::read)?)
             }
             unknown => return Err(RecordError::UnknownType(unknown)),
         })
     }
+}
+
+pub(super) fn encode_value<T>(value: Option<&T>, write: impl Fn(&T, &mut Writer)) -> Option<Bytes> {
+    let mut writer = Writer::new(VERSION, true);
+    write(value?, &mut writer);
+    Some(writer.finish())
+}
+
+pub(super) fn decode_value<T>(
+    value: Option<&[u8]>,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    value.map(|bytes| read(&mut Reader::value(bytes, VERSION, VERSION)?.1)).transpose()
 }
 
 impl GroupEpoch {
@@ -180,12 +189,12 @@ impl GroupEpoch {
 }
 
 impl TargetEpoch {
-    fn write(&self, writer: &mut Writer) {
+    pub(super) fn write(&self, writer: &mut Writer) {
         writer.i32(self.epoch);
         writer.tagged_field(TAG, |field| field.i64(self.computed.0));
     }
 
-    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let epoch = reader.i32()?;
         let computed = Timestamp(reader.tagged_field(TAG, Reader::i64)?.unwrap_or(0));
         Ok(Self { epoch, computed })
@@ -274,7 +283,7 @@ fn read_subject(reader: &mut Reader<'_>) -> Result<AclSubject> {
     })
 }
 
-fn write_target(target: &Partitions, writer: &mut Writer) {
+pub(super) fn write_target(target: &Partitions, writer: &mut Writer) {
     writer.array(&partition::by_topic(target), |(topic, indexes), writer| {
         write_topic(*topic, indexes, writer);
         writer.no_tagged_fields();
@@ -282,7 +291,7 @@ fn write_target(target: &Partitions, writer: &mut Writer) {
     writer.no_tagged_fields();
 }
 
-fn read_target(reader: &mut Reader<'_>) -> Result<Partitions> {
+pub(super) fn read_target(reader: &mut Reader<'_>) -> Result<Partitions> {
     let topics = reader.array(|reader| {
         let partitions = read_topic(reader)?;
         reader.skip_tagged_fields().map(|()| partitions)

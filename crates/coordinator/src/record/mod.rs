@@ -9,6 +9,7 @@ mod codec;
 mod consumer_group;
 mod offset;
 mod pause;
+mod share_group;
 mod transaction;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use clattering_protocol::messages::GroupId;
 use clattering_records::ProducerId;
 
 use self::codec::{Reader, Writer};
+use self::consumer_group::{decode_value, encode_value};
 use crate::{EncodedRecord, NamedPartition, Pause};
 
 pub(crate) use self::classic_group::{GroupMetadata, MemberMetadata};
@@ -26,11 +28,13 @@ pub(crate) use self::consumer_group::{
     MemberAssignment, MemberState, Subscription, TargetEpoch,
 };
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
+pub use self::share_group::ShareTopics;
 pub(crate) use self::transaction::{Transaction, TxnState};
 
 const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
 const GROUP_METADATA: i16 = 2;
+const SHARE_TOPICS: i16 = 15;
 /// Clattering's own types are far above Kafka's.
 const PAUSE: i16 = 10_000;
 const WITHHELD: i16 = 10_001;
@@ -44,6 +48,8 @@ pub(crate) enum Record {
     Pending(ProducerId, OffsetKey, CommittedOffset),
     Group(GroupId, Option<GroupMetadata>),
     Consumer(GroupId, ConsumerGroupRecord),
+    Share(GroupId, ConsumerGroupRecord),
+    ShareTopics(GroupId, Option<ShareTopics>),
     Pause(GroupId, Option<Pause>),
     /// These partitions were left out of the group's latest assignment.
     Withheld(GroupId, Option<BTreeSet<NamedPartition>>),
@@ -75,6 +81,8 @@ impl Record {
             Self::Offset(key, _) | Self::Pending(_, key, _) => &key.group_id,
             Self::Group(group_id, _)
             | Self::Consumer(group_id, _)
+            | Self::Share(group_id, _)
+            | Self::ShareTopics(group_id, _)
             | Self::Pause(group_id, _)
             | Self::Withheld(group_id, _) => group_id,
         }
@@ -97,8 +105,14 @@ impl Record {
             Self::Group(_, it) => of_group(GROUP_METADATA, it.as_ref().map(GroupMetadata::encode)),
             Self::Pause(_, it) => of_group(PAUSE, it.as_ref().map(pause::encode_pause)),
             Self::Withheld(_, it) => of_group(WITHHELD, it.as_ref().map(pause::encode_withheld)),
-            Self::Consumer(group_id, record) => {
-                let (record_type, member_id, value) = record.encode();
+            Self::ShareTopics(_, it) => {
+                of_group(SHARE_TOPICS, encode_value(it.as_ref(), share_group::write_topics))
+            }
+            Self::Consumer(group_id, record) | Self::Share(group_id, record) => {
+                let (record_type, member_id, value) = match self {
+                    Self::Share(..) => share_group::encode(record),
+                    _ => record.encode(),
+                };
                 let mut key = Writer::new(record_type, false);
                 key.string(group_id);
                 member_id.into_iter().for_each(|member_id| key.string(member_id));
@@ -132,6 +146,14 @@ impl Record {
                     group_id,
                     ConsumerGroupRecord::decode(record_type, &mut key, value)?,
                 ))
+            }
+            SHARE_TOPICS => {
+                let topics = decode_value(value, share_group::read_topics)?;
+                Ok(Self::ShareTopics(GroupId(key.string()?), topics))
+            }
+            _ if share_group::TYPES.contains(&record_type) => {
+                let group_id = GroupId(key.string()?);
+                Ok(Self::Share(group_id, share_group::decode(record_type, &mut key, value)?))
             }
             unknown => Err(RecordError::UnknownType(unknown)),
         }

@@ -48,6 +48,9 @@ const OPTIONS: &[&str] = &[
     "type",
     "types",
     "v",
+    "rack",
+    "add",
+    "remove",
 ];
 
 impl Arguments {

@@ -25,7 +25,8 @@
 //! | `unload`, `replay`, `loaded` | The steps of a fail-over |
 //! | `restart` | All three |
 //!
-//! The module `control` lists the commands that pause a group and move its offsets.
+//! The module `control` lists the commands that pause a group and move its offsets, and `share`
+//! those of share groups.
 //!
 //! A client sends the member id and the generation that it last heard, unless `id=` or
 //! `generation=` overrules them. `v=` picks the version, and `failing` makes the write fail that
@@ -35,6 +36,7 @@
 //! `topics=`, a JoinGroup carries a real subscription; `assign=a:t/0,1;b:t/2` is a real assignment.
 //! A member of a consumer group has its name as its id, and a session timeout of 45 s.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_coordinator::{Assignor, MigrationPolicy};
@@ -43,8 +45,8 @@ use clattering_records::TopicId;
 use uuid::Uuid;
 
 use crate::arguments::Arguments;
-use crate::requests;
 use crate::world::World;
+use crate::{requests, share};
 
 /// Runs one command, and returns its output.
 pub fn run(world: &mut World, line: &str) -> Vec<String> {
@@ -73,6 +75,9 @@ pub fn run(world: &mut World, line: &str) -> Vec<String> {
         "pause" | "resume" | "hold" | "release" | "move" | "awaited" | "evict-awaited" => {
             world.control(command, &arguments);
         }
+        "share-join" | "share-beat" | "share-describe" | "share-topics" => {
+            share::run(world, command, &arguments);
+        }
         "paused" => world.show_pause(),
         "expire" => world.expire(),
         "elsewhere" => world.set_members_elsewhere(names[0].parse().unwrap()),
@@ -97,6 +102,7 @@ fn configure(world: &mut World, arguments: &Arguments) {
     config.commit_max_bytes = arguments.parsed("commit-max").unwrap_or(config.commit_max_bytes);
     config.max_size = arguments.parsed("max-size").unwrap_or(config.max_size);
     config.consumer_max_size = config.max_size;
+    Arc::make_mut(&mut config.settings).group_share_max_size = config.max_size;
     config.consumer_heartbeat_interval = arguments.parsed("interval").map(Duration::from_millis);
     if let Some(retention) = arguments.parsed("retention") {
         config.offsets_retention = Duration::from_millis(retention);

@@ -11,6 +11,7 @@ mod copies;
 mod partitions;
 mod render;
 mod requests;
+mod share;
 mod world;
 
 use std::path::{Path, PathBuf};

@@ -17,6 +17,7 @@ use clattering_protocol::{ErrorCode, StrBytes, consumer};
 use regex::{Captures, Regex};
 
 use crate::partitions::{self, Listed};
+use crate::share;
 
 /// Numbers the UUIDs of member ids in order of appearance, and folds long runs of a letter.
 #[derive(Default)]
@@ -60,9 +61,18 @@ fn record(record: &EncodedRecord) -> String {
         10_000 => format!("pause {}", string(key)),
         10_001 => format!("withheld {}", string(key)),
         6 => format!("target epoch {}", string(key)),
+        11 => format!("share epoch {}", string(key)),
+        12 => format!("share target epoch {}", string(key)),
+        15 => format!("share topics {}", string(key)),
         kind => {
             let (_group, member) = (string(key), string(key));
-            format!("{} {member}", ["member", "", "target", "holding"][kind as usize - 5])
+            let name = match kind {
+                5 | 10 => "member",
+                7 | 13 => "target",
+                8 | 14 => "holding",
+                _ => panic!("no record has the type {kind}"),
+            };
+            format!("{name} {member}")
         }
     };
     if record.value.is_some() { name } else { format!("delete {name}") }
@@ -87,6 +97,12 @@ pub fn reply(
         Response::Describe(group) => ("describe", describe(group), members(group)),
         Response::ConsumerHeartbeat(response) => ("beat", beat(response, image), Vec::new()),
         Response::DescribeConsumer(group) => ("inspect", inspect(group), inspected_members(group)),
+        Response::ShareHeartbeat(reply) => ("beat", share::show_beat(reply, image), Vec::new()),
+        Response::DescribeShare(group) => {
+            let (summary, members) = share::show_group(group);
+            ("share-describe", summary, members)
+        }
+        Response::ShareTopics(topics) => ("share-topics", share::show_topics(topics), Vec::new()),
         Response::Delete(result) => ("delete-group", code(result.error_code), Vec::new()),
         Response::DeleteOffsets(response) => ("delete-offsets", deletions(response), Vec::new()),
         Response::EndTransaction(outcome) => ("marker", format!("{outcome:?}"), Vec::new()),
@@ -261,7 +277,7 @@ fn name(member_id: &str, instance_id: &Option<StrBytes>) -> String {
     }
 }
 
-fn code(error_code: i16) -> String {
+pub fn code(error_code: i16) -> String {
     ErrorCode::try_from_code(error_code).map_or("ok".into(), |error| format!("{error:?}"))
 }
 

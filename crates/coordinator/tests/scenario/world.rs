@@ -74,6 +74,9 @@ impl Client {
             Response::Sync(sync) if sync.error_code == 0 => {
                 self.told = partitions::in_assignment(&sync.assignment).unwrap_or_default();
             }
+            Response::ShareHeartbeat(beat) if beat.error_code == 0 => {
+                self.generation = beat.member_epoch;
+            }
             Response::ConsumerHeartbeat(beat) if beat.error_code == 0 => {
                 self.member_id = beat.member_id.clone().unwrap();
                 self.generation = beat.member_epoch;
@@ -380,7 +383,9 @@ fn assert_encodes(response: Response, version: i16) {
         Response::DescribeConsumer(group) => check(&group, version),
         Response::Delete(result) => check(&result, version),
         Response::DeleteOffsets(results) => check(&results, version),
-        Response::EndTransaction(_) => {}
+        Response::ShareHeartbeat(beat) => check(&beat, version),
+        Response::DescribeShare(group) => check(&group, version),
+        Response::EndTransaction(_) | Response::ShareTopics(_) => {}
         Response::List(list) => check(&list, version),
         Response::Stored => {}
     }

@@ -32,6 +32,7 @@ impl Control {
         options: &ActionOptions,
     ) -> Result<ActionReport, ActionError> {
         let mut before = self.permitted_partitions(group, scope)?;
+        self.inspect_group(group, |it| it.check_has_offsets())?;
         let mut report = ActionReport::default();
         if options.dry_run {
             self.assume_starts(group, &mut before).await;

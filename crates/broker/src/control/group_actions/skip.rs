@@ -45,6 +45,7 @@ impl Control {
     ) -> Result<ActionReport, ActionError> {
         let scope = Scope::from_iter([(&skip.topic, vec![skip.partition])]);
         let mut before = self.permitted_partitions(group, &scope)?;
+        self.inspect_group(group, |it| it.check_has_offsets())?;
         self.assume_starts(group, &mut before).await;
         let before = only(before)?;
         let copy_to = skip.copy_to.as_deref();

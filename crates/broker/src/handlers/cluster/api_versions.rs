@@ -15,9 +15,10 @@ use clattering_protocol::{
 use crate::api::{Api, Authorized, Call, Gate, Scheduling, top_level_error};
 use crate::handlers::APIS;
 
-/// These features are KIP-848 and KIP-890. A client that sees the second no longer sends
-/// AddPartitionsToTxn.
-const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+/// These features are KIP-848, share groups with dead-letter topics, and KIP-890. A client that
+/// sees the last no longer sends AddPartitionsToTxn.
+const FEATURES: [(&str, i16); 3] =
+    [("group.version", 1), ("share.version", 2), ("transaction.version", 2)];
 
 top_level_error!(ApiVersionsRequest);
 

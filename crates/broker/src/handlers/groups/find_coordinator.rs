@@ -8,15 +8,18 @@ use clattering_metadata::{CONSUMER_OFFSETS, Refusal, Resource, TRANSACTION_STATE
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::find_coordinator_response::Coordinator;
 use clattering_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
+use clattering_records::TopicId;
 use clattering_replication::LeaderAndIsr;
 
 use crate::api::{Api, Authorized, Call, ErrorForm, Gate, SelectorKind, added, code_for};
 use crate::handlers::brokers::Brokers;
 use crate::services::faults::{RequestPart, Selector};
+use crate::storage::Topics;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
+const FIRST_VERSION_WITH_SHARE_KEYS: i16 = 6;
 
 impl Api for FindCoordinatorRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
@@ -51,7 +54,10 @@ impl Api for FindCoordinatorRequest {
         let topics = call.topics();
         let brokers = Brokers::new(&call, &topics);
         let find = |key: &str| {
-            let lead = topics.coordinating(topic.clone()?, key).map(|(_, lead)| lead);
+            let lead = match topic.clone()? {
+                Some(topic) => topics.coordinating(topic, key).map(|(_, lead)| lead),
+                None => Some(share_partition_leader(&topics, key)?),
+            };
             let nobody = || {
                 Refusal::new(
                     ErrorCode::CoordinatorNotAvailable,
@@ -91,16 +97,31 @@ impl Api for FindCoordinatorRequest {
     }
 }
 
-/// Gives the topic whose leaders coordinate keys of that type.
-async fn prepare(call: &Call<'_>, key_type: i8) -> Result<&'static str, Refusal> {
-    let invalid = |message| Err(Refusal::new(ErrorCode::InvalidRequest, message));
+/// Gives the topic whose leaders coordinate keys of that type. Share-partitions need none.
+async fn prepare(call: &Call<'_>, key_type: i8) -> Result<Option<&'static str>, Refusal> {
     let topic = match key_type {
         GROUP => CONSUMER_OFFSETS,
         TRANSACTION => TRANSACTION_STATE,
-        SHARE => return invalid("This broker does not serve share groups."),
-        _ => return invalid("There is no such type of coordinator."),
+        SHARE if call.version >= FIRST_VERSION_WITH_SHARE_KEYS => return Ok(None),
+        _ => {
+            let message = "There is no such type of coordinator.";
+            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+        }
     };
-    call.services.metadata.ensure_internal_topic(topic).await.map(|()| topic)
+    call.services.metadata.ensure_internal_topic(topic).await.map(|()| Some(topic))
+}
+
+/// A share-partition's state is kept by the leader of its partition.
+fn share_partition_leader<'a>(topics: &'a Topics, key: &str) -> Result<&'a LeaderAndIsr, Refusal> {
+    let parse = || {
+        let (rest, index) = key.rsplit_once(':')?;
+        let (group, topic) = rest.rsplit_once(':')?;
+        Some((TopicId::parse(topic)?, index.parse().ok()?)).filter(|_| !group.trim().is_empty())
+    };
+    let message = "The key of a share-partition is GROUP:TOPIC_ID:PARTITION.";
+    let (topic, index) = parse().ok_or_else(|| Refusal::new(ErrorCode::InvalidRequest, message))?;
+    let partition = topics.with_id(topic).and_then(|topic| topic.partition(index).ok());
+    Ok(partition.map_or(topics.leaders.of_metadata(), |it| &it.leadership))
 }
 
 impl ErrorForm for FindCoordinatorRequest {

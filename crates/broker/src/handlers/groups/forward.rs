@@ -63,7 +63,8 @@ pub(in crate::handlers) fn forward_to<'a>(
     let refusal = |request: &Request| request.error_response(version, ErrorCode::NotCoordinator);
     let on_closing =
         matches!(request, Request::Join(_) | Request::Sync(_)).then(|| refusal(&request));
-    let is_heartbeat = matches!(request, Request::ConsumerHeartbeat(_));
+    let is_heartbeat =
+        matches!(request, Request::ConsumerHeartbeat(_) | Request::ShareHeartbeat(_));
     let round_trip = is_heartbeat.then(|| client.round_trip.lock().note_heartbeat(Instant::now()));
     let caller = Caller {
         is_reconnected: is_heartbeat && !client.has_sent_heartbeat.swap(true, Relaxed),
@@ -82,10 +83,13 @@ pub(in crate::handlers) fn forward_to<'a>(
     async move {
         match answer.get(&client.closing).await {
             Some(Ok(response)) => {
-                if let Response::ConsumerHeartbeat(reply) = &response
-                    && reply.heartbeat_interval_ms > 0
-                {
-                    let interval = Duration::from_millis(reply.heartbeat_interval_ms as u64);
+                let interval_ms = match &response {
+                    Response::ConsumerHeartbeat(reply) => reply.heartbeat_interval_ms,
+                    Response::ShareHeartbeat(reply) => reply.heartbeat_interval_ms,
+                    _ => 0,
+                };
+                if interval_ms > 0 {
+                    let interval = Duration::from_millis(interval_ms as u64);
                     client.round_trip.lock().note_heartbeat_reply(Instant::now(), interval);
                 }
                 response

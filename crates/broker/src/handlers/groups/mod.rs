@@ -14,4 +14,6 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod pause_tag;
+mod share_group_describe;
+mod share_group_heartbeat;
 mod sync_group;

@@ -59,6 +59,9 @@ impl MemberConnections {
             Request::ConsumerHeartbeat(it) => {
                 (it.member_epoch >= 0).then_some((&it.group_id, &it.member_id))
             }
+            Request::ShareHeartbeat(it) => {
+                (it.member_epoch >= 0).then_some((&it.group_id, &it.member_id))
+            }
             Request::Leave(_) => None,
             _ => return,
         };

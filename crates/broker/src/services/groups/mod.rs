@@ -125,7 +125,7 @@ impl Groups {
                 self.progress().note(now, &self.coordinators.driver.catalog.topics(), commit);
             }
             machine.inner.set_members_elsewhere(machine.members_elsewhere());
-            if matches!(request, Request::ConsumerHeartbeat(_)) {
+            if matches!(request, Request::ConsumerHeartbeat(_) | Request::ShareHeartbeat(_)) {
                 machine.inner.set_sync_time(self.env.slow_syncs.recent());
             }
             machine.inner.handle(now, image, Caller { ticket, ..caller }, request);

@@ -226,6 +226,7 @@ fn config(driver: &Driver<GroupStateMachine>) -> GroupConfig {
             upgrade: settings.group_consumer_may_upgrade,
             downgrade: settings.group_consumer_may_downgrade,
         },
+        settings: settings.clone(),
         max_groups: driver.limits.max_groups.clone(),
         max_bytes: driver.limits.max_bytes.clone(),
     }

@@ -9,13 +9,10 @@ use clattering_protocol::messages::list_groups_response::ListedGroup;
 use clattering_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use clattering_protocol::{ErrorCode, StrBytes};
 
+use crate::group::api::ALL_GROUP_OPERATIONS;
 use crate::group::context::Context;
 use crate::group::groups::Groups;
 use crate::{Caller, Response};
-
-/// This has one bit for each ACL operation that applies to a group: READ, DELETE, DESCRIBE,
-/// DESCRIBE_CONFIGS and ALTER_CONFIGS.
-const ALL_GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(crate) fn describe(
     groups: &Groups,

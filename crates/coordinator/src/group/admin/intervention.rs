@@ -60,7 +60,7 @@ pub(crate) fn remove(
     let ids = evicted.iter().map(|member| &member.member_id);
     match groups.get_mut(id) {
         Some(Group::Classic(group)) => group.evict(context, ids, cause),
-        Some(Group::Consumer(group)) => {
+        Some(Group::Consumer(group) | Group::Share(group)) => {
             let state = group.state(context);
             let leavers: Vec<_> = ids.filter_map(|id| state.member(id).cloned()).collect();
             consumer::remove_members(groups, context, image, id, &leavers, cause);
@@ -79,7 +79,9 @@ pub(crate) fn force_rebalance(
     let cause = Cause::without_member(CauseKind::Forced);
     match groups.get_mut(id) {
         Some(Group::Classic(group)) => group.rebalance(context, cause),
-        Some(Group::Consumer(group)) => group.raise_epoch(context, image, cause),
+        Some(Group::Consumer(group) | Group::Share(group)) => {
+            group.raise_epoch(context, image, cause)
+        }
         None => {}
     }
     Ok(())

@@ -9,23 +9,29 @@ pub(crate) mod offset_fetch;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use clattering_metadata::AclSubject;
+use clattering_metadata::{AclSubject, Refusal};
 use clattering_protocol::messages::consumer_group_describe_response::DescribedGroup as DescribedConsumerGroup;
 use clattering_protocol::messages::delete_groups_response::DeletableGroupResult;
 use clattering_protocol::messages::describe_groups_response::DescribedGroup;
 use clattering_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use clattering_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
+use clattering_protocol::messages::share_group_describe_response::DescribedGroup as DescribedShareGroup;
 use clattering_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, GroupId, HeartbeatRequest,
     HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse,
     ListGroupsRequest, ListGroupsResponse, OffsetCommitRequest, OffsetCommitResponse,
-    OffsetDeleteRequest, OffsetDeleteResponse, SyncGroupRequest, SyncGroupResponse,
+    OffsetDeleteRequest, OffsetDeleteResponse, ShareGroupHeartbeatRequest,
+    ShareGroupHeartbeatResponse, SyncGroupRequest, SyncGroupResponse,
 };
 use clattering_protocol::{ErrorCode, StrBytes};
 
-use clattering_records::Marker;
+use clattering_records::{Marker, TopicId};
 
-use crate::{ProducerIdAndEpoch, Ticket};
+use crate::{ProducerIdAndEpoch, ShareTopics, Ticket};
+
+/// This has one bit for each ACL operation that applies to a group: READ, DELETE, DESCRIBE,
+/// DESCRIBE_CONFIGS and ALTER_CONFIGS.
+pub(crate) const ALL_GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 /// A caller says who sent a request, and at which version.
 #[derive(Clone, Debug)]
@@ -35,11 +41,10 @@ pub struct Caller {
     /// This is empty if the request header has no client id.
     pub client_id: StrBytes,
     pub client_host: IpAddr,
-    /// This is true for the first ConsumerGroupHeartbeat on a connection, since the reply before it
-    /// may have been lost.
+    /// This is true for the first ConsumerGroupHeartbeat or ShareGroupHeartbeat on a connection,
+    /// since the reply before it may have been lost.
     pub is_reconnected: bool,
-    /// This estimates the connection's round-trip time. It is zero for all APIs but
-    /// ConsumerGroupHeartbeat.
+    /// This estimates the connection's round-trip time. It is zero for all APIs but those two.
     pub round_trip: Duration,
     /// This is `None` if no ACLs apply to the client.
     pub subject: Option<AclSubject>,
@@ -76,11 +81,33 @@ pub enum Request {
         group_id: GroupId,
         include_authorized_operations: bool,
     },
-    /// This is one group of a DeleteGroups.
+    ShareHeartbeat(ShareGroupHeartbeatRequest),
+    /// This is one group of a ShareGroupDescribe.
+    DescribeShare {
+        group_id: GroupId,
+        include_authorized_operations: bool,
+    },
+    /// This is the coordinator's part in describing, altering or deleting a share group's offsets.
+    ShareTopics {
+        group_id: GroupId,
+        action: ShareTopicsAction,
+    },
+    /// This is one group of a DeleteGroups. A share group's state must have been deleted before.
     Delete(GroupId),
     DeleteOffsets(OffsetDeleteRequest),
     /// This lists the groups of this coordinator only.
     List(ListGroupsRequest),
+}
+
+/// This reads or changes the list of partitions in which a share group may have state. A change is
+/// refused if the group has members.
+#[derive(Clone, Debug)]
+pub enum ShareTopicsAction {
+    /// The list is empty if there is no such share group.
+    List,
+    /// This creates the group if it does not exist.
+    Add(Vec<(TopicId, i32)>),
+    Remove(Vec<TopicId>),
 }
 
 /// Each variant but `Stored` answers the [`Request`] variant of the same name.
@@ -97,6 +124,10 @@ pub enum Response {
     Describe(DescribedGroup),
     ConsumerHeartbeat(ConsumerGroupHeartbeatResponse),
     DescribeConsumer(DescribedConsumerGroup),
+    ShareHeartbeat(ShareGroupHeartbeatResponse),
+    DescribeShare(DescribedShareGroup),
+    /// This has the list as the action has left it.
+    ShareTopics(Result<ShareTopics, Refusal>),
     Delete(DeletableGroupResult),
     DeleteOffsets(OffsetDeleteResponse),
     List(ListGroupsResponse),
@@ -118,9 +149,12 @@ impl Request {
             }
             Self::FetchOffsets { group, .. } => Some(&group.group_id),
             Self::ConsumerHeartbeat(request) => Some(&request.group_id),
+            Self::ShareHeartbeat(request) => Some(&request.group_id),
             Self::DeleteOffsets(request) => Some(&request.group_id),
             Self::Describe { group_id, .. }
             | Self::DescribeConsumer { group_id, .. }
+            | Self::DescribeShare { group_id, .. }
+            | Self::ShareTopics { group_id, .. }
             | Self::Delete(group_id) => Some(group_id),
             Self::List(_) | Self::EndTransaction(_) => None,
         }
@@ -150,6 +184,9 @@ impl Request {
             Self::DescribeConsumer { group_id, .. } => {
                 describe_consumer_error(group_id.clone(), error)
             }
+            Self::ShareHeartbeat(_) => share_heartbeat_error(error),
+            Self::DescribeShare { group_id, .. } => describe_share_error(group_id.clone(), error),
+            Self::ShareTopics { .. } => share_topics_error(error),
             Self::Delete(group_id) => deleted(group_id.clone(), Err(error)),
             Self::DeleteOffsets(_) => delete_offsets_error(error),
             Self::List(_) => list_error(error),
@@ -174,6 +211,9 @@ impl Response {
             Self::Describe(group) => describe_error(group.group_id, error),
             Self::ConsumerHeartbeat(_) => consumer_heartbeat_error(error),
             Self::DescribeConsumer(group) => describe_consumer_error(group.group_id, error),
+            Self::ShareHeartbeat(_) => share_heartbeat_error(error),
+            Self::DescribeShare(group) => describe_share_error(group.group_id, error),
+            Self::ShareTopics(_) => share_topics_error(error),
             Self::Delete(result) => deleted(result.group_id, Err(error)),
             Self::DeleteOffsets(_) => delete_offsets_error(error),
             Self::List(_) => list_error(error),
@@ -226,6 +266,19 @@ fn consumer_heartbeat_error(error: ErrorCode) -> Response {
 fn describe_consumer_error(group_id: GroupId, error: ErrorCode) -> Response {
     let group = DescribedConsumerGroup::default().with_group_id(group_id);
     Response::DescribeConsumer(group.with_error_code(error.code()))
+}
+
+fn share_heartbeat_error(error: ErrorCode) -> Response {
+    Response::ShareHeartbeat(ShareGroupHeartbeatResponse::default().with_error_code(error.code()))
+}
+
+fn describe_share_error(group_id: GroupId, error: ErrorCode) -> Response {
+    let group = DescribedShareGroup::default().with_group_id(group_id);
+    Response::DescribeShare(group.with_error_code(error.code()))
+}
+
+fn share_topics_error(error: ErrorCode) -> Response {
+    Response::ShareTopics(Err(Refusal::new(error, "The group's coordinator cannot serve it now.")))
 }
 
 pub(crate) fn deleted(group_id: GroupId, outcome: Result<(), ErrorCode>) -> Response {

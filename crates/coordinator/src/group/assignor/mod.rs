@@ -1,9 +1,10 @@
-//! These are the server-side assignors of KIP-848.
+//! These are the server-side assignors of KIP-848, and `simple`, the assignor of share groups.
 //!
-//! Both give each subscribed partition to exactly one subscriber, and depend only on their input. A
-//! member is identified by its index in that input.
+//! The former give each subscribed partition to exactly one subscriber. All depend only on their
+//! input. A member is identified by its index in that input.
 
 mod range;
+pub(crate) mod simple;
 #[cfg(test)]
 mod tests;
 mod uniform;

@@ -15,10 +15,11 @@ use super::target_assignment::assignor;
 use super::{ConsumerGroup, ConsumerGroupState, topics};
 use crate::common::clock::from_millis;
 use crate::common::partition::{self, Partitions, wire_name};
+use crate::group::assignor::simple;
 use crate::group::context::Context;
 use crate::group::member::CONSUMER_PROTOCOL_TYPE;
 use crate::record::MemberState;
-use crate::{AwaitedMember, AwaitedStep, GroupKind, GroupView, MemberView};
+use crate::{AwaitedMember, AwaitedStep, GroupView, MemberView};
 
 impl ConsumerGroup {
     pub fn describe(&self, context: &Context, image: &Image) -> DescribedGroup {
@@ -41,10 +42,10 @@ impl ConsumerGroup {
         });
         DescribedGroup::default()
             .with_group_id(self.id.clone())
-            .with_group_state(state_name(state))
+            .with_group_state(self.state_name(context))
             .with_group_epoch(state.group_epoch().epoch)
             .with_assignment_epoch(state.target_epoch())
-            .with_assignor_name(assignor(state, &context.config).name().into())
+            .with_assignor_name(self.assignor_name(context))
             .with_members(members.collect())
     }
 
@@ -78,10 +79,10 @@ impl ConsumerGroup {
             }
         });
         GroupView {
-            kind: GroupKind::Consumer,
-            state: state_name(state),
+            kind: self.kind,
+            state: self.state_name(context),
             generation: state.group_epoch().epoch,
-            assignor: Some(assignor(state, &context.config).name().into()),
+            assignor: Some(self.assignor_name(context)),
             members: members.collect(),
             awaited: awaited(state),
             commits: BTreeMap::new(),
@@ -91,11 +92,31 @@ impl ConsumerGroup {
     }
 
     pub fn listed(&self, context: &Context) -> ListedGroup {
+        let name = if self.is_share_group() { "share" } else { CONSUMER_PROTOCOL_TYPE };
         ListedGroup::default()
             .with_group_id(self.id.clone())
-            .with_protocol_type(CONSUMER_PROTOCOL_TYPE.into())
-            .with_group_state(state_name(self.state(context)))
-            .with_group_type("consumer".into())
+            .with_protocol_type(name.into())
+            .with_group_state(self.state_name(context))
+            .with_group_type(name.into())
+    }
+
+    pub fn assignor_name(&self, context: &Context) -> StrBytes {
+        let chosen = || assignor(self.state(context), &context.config).name();
+        StrBytes::from_static_str(if self.is_share_group() { simple::NAME } else { chosen() })
+    }
+
+    /// A share group with members is always stable, because a rebalance stops none of them.
+    pub fn state_name(&self, context: &Context) -> StrBytes {
+        let state = self.state(context);
+        StrBytes::from_static_str(if state.members().len() == 0 {
+            "Empty"
+        } else if state.is_stable() || self.is_share_group() {
+            "Stable"
+        } else if state.group_epoch().epoch > state.target_epoch() {
+            "Assigning"
+        } else {
+            "Reconciling"
+        })
     }
 }
 
@@ -124,16 +145,4 @@ fn describe_partitions(partitions: &Partitions, image: &Image) -> Assignment {
         Some(topic.with_partitions(indexes))
     });
     Assignment::default().with_topic_partitions(topics.collect())
-}
-
-fn state_name(state: &ConsumerGroupState) -> StrBytes {
-    StrBytes::from_static_str(if state.members().len() == 0 {
-        "Empty"
-    } else if state.group_epoch().epoch > state.target_epoch() {
-        "Assigning"
-    } else if state.is_stable() {
-        "Stable"
-    } else {
-        "Reconciling"
-    })
 }

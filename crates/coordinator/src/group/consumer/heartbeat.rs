@@ -19,7 +19,7 @@ use super::heartbeat_interval::{
     RESUBSCRIPTION_PAUSE, heartbeat_interval, max_sync_delay, pause_after_leave,
 };
 use super::membership::{check_max_size, fenced_instance, remove_members};
-use super::{ConsumerGroup, STATIC_LEAVE_EPOCH, migration};
+use super::{ConsumerGroup, JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH, migration};
 use crate::common::clock::to_millis;
 use crate::common::partition::{self, Partitions};
 use crate::common::pattern;
@@ -30,12 +30,7 @@ use crate::group::member::identity;
 use crate::record::{
     ConsumerGroupRecord, ConsumerMember, MAX_STRING_BYTES, MemberAssignment, MemberState,
 };
-use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, Response};
-
-const JOIN_EPOCH: i32 = 0;
-const LEAVE_EPOCH: i32 = -1;
-/// As in Kafka 4.4, a new group starts at this epoch, so its first member gets the next one.
-const FIRST_EPOCH: i32 = 1;
+use crate::{Assignor, Caller, Cause, CauseKind, GroupConfig, GroupKind, Response};
 
 pub(crate) fn heartbeat(
     groups: &mut Groups,
@@ -221,8 +216,8 @@ fn create_group(
 ) -> Result<(), Refusal> {
     let id = GroupId(owned(&request.group_id));
     let classic = groups.classic(&id);
-    if request.member_epoch != JOIN_EPOCH {
-        let message = match classic {
+    if request.member_epoch != JOIN_EPOCH || groups.is_share_group(&id) {
+        let message = match groups.get(&id) {
             Some(_) => format!("Group {} is not a consumer group.", *id),
             None => format!("Consumer group {} not found.", *id),
         };
@@ -232,8 +227,7 @@ fn create_group(
         return migration::upgrade(groups, context, image, &id, request.instance_id.as_ref());
     }
     groups.delete_membership(context, &id);
-    ConsumerGroup::write_new(context, &id, FIRST_EPOCH);
-    let group = ConsumerGroup::restore(context, image, id.clone());
+    let group = ConsumerGroup::create(context, id.clone(), GroupKind::Consumer);
     groups.insert(id, Group::Consumer(group.into()));
     Ok(())
 }

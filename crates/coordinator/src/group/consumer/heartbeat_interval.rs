@@ -34,10 +34,16 @@ pub(super) const RESUBSCRIPTION_PAUSE: Duration = Duration::from_millis(20);
 const PAUSE_AFTER_LEAVE: Duration = Duration::from_millis(100);
 
 pub(super) fn session_timeout(context: &Context, image: &Image, group_id: &GroupId) -> Duration {
+    if context.store().share(group_id).is_some() {
+        return context.config.settings.share_group(image, group_id).session_timeout;
+    }
     image.group_config(group_id).session_timeout.unwrap_or(context.config.consumer_session_timeout)
 }
 
 fn configured_interval(context: &Context, image: &Image, group_id: &GroupId) -> Option<Duration> {
+    if context.store().share(group_id).is_some() {
+        return context.config.settings.share_group(image, group_id).heartbeat_interval;
+    }
     image.group_config(group_id).heartbeat_interval.or(context.config.consumer_heartbeat_interval)
 }
 
@@ -46,7 +52,7 @@ pub(super) fn pause_after_leave(context: &Context, image: &Image, group_id: &Gro
     configured_interval(context, image, group_id).map_or(PAUSE_AFTER_LEAVE, |_| Duration::ZERO)
 }
 
-pub(super) fn heartbeat_interval(
+pub(crate) fn heartbeat_interval(
     context: &Context,
     image: &Image,
     group_id: &GroupId,
@@ -73,6 +79,6 @@ pub(super) fn heartbeat_interval(
 ///
 /// After a join to a large group, nearly every member writes such a record at its next heartbeat,
 /// and a sync for each would be most of the broker's work. No partition waits for them.
-pub(super) fn max_sync_delay(interval: Duration) -> Duration {
+pub(crate) fn max_sync_delay(interval: Duration) -> Duration {
     interval.min(MAX_INTERVAL) / SYNCS_PER_INTERVAL
 }

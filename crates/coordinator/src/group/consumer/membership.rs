@@ -19,7 +19,7 @@ use crate::{Cause, CauseKind, MemberIdentity};
 
 impl ConsumerGroup {
     /// Returns the member that sent a request. An instance id fences all but its latest holder.
-    pub(super) fn identify<'a>(
+    pub fn identify<'a>(
         &self,
         state: &'a ConsumerGroupState,
         member_id: &StrBytes,
@@ -141,7 +141,9 @@ pub(crate) fn remove_members(
     leavers: &[Arc<ConsumerMember>],
     cause: Cause,
 ) {
-    let Some(Group::Consumer(group)) = groups.get_mut(group_id) else { return };
+    let Some(Group::Consumer(group) | Group::Share(group)) = groups.get_mut(group_id) else {
+        return;
+    };
     if migration::should_downgrade(group.state(context), &context.config, leavers) {
         return migration::downgrade(groups, context, image, group_id, Some((leavers, cause)));
     }
@@ -165,7 +167,7 @@ pub(crate) fn on_timer(
     group_id: &GroupId,
     timer: &TimerKind,
 ) {
-    let Some(group) = groups.consumer(group_id) else { return };
+    let Some(Group::Consumer(group) | Group::Share(group)) = groups.get(group_id) else { return };
     let Some(member) = timer.member_id().and_then(|id| group.state(context).member(id)) else {
         return;
     };

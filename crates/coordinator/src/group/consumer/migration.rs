@@ -20,7 +20,7 @@ use crate::group::context::Context;
 use crate::group::groups::{Group, Groups};
 use crate::group::member::JoinParams;
 use crate::record::{ConsumerGroupRecord, ConsumerMember, GroupEpoch, MemberAssignment, Record};
-use crate::{Cause, GroupConfig};
+use crate::{Cause, GroupConfig, GroupKind};
 
 /// This is a classic member in the form that a consumer group needs.
 struct ConvertedMember {
@@ -92,7 +92,7 @@ pub(super) fn upgrade(
     let is_sound = classic.is_stable()
         && converted.iter().all(|convert| convert.has_only_what_it_subscribes_to(image));
     groups.delete_membership(context, id);
-    ConsumerGroup::write_new(context, id, epoch.max(1));
+    ConsumerGroup::new(id.clone(), GroupKind::Consumer).write_first_epoch(context, epoch.max(1));
     for ConvertedMember { member, assigned: target, .. } in converted {
         let member_id = member.identity.member_id.clone();
         let assigned = target.iter().map(|partition| (*partition, epoch)).collect();
@@ -110,7 +110,7 @@ pub(super) fn upgrade(
             context.write(Record::Consumer(id.clone(), record));
         }
     }
-    let mut group = ConsumerGroup::restore(context, image, id.clone());
+    let mut group = ConsumerGroup::restore(context, image, id.clone(), GroupKind::Consumer);
     group.topics.refresh(group.state(context), image);
     // If the assignment is incomplete, the group gets a wrong hash, so that the next request runs
     // the assignor. The stored 0 is wrong already, unless the group has no topics.

@@ -23,8 +23,11 @@
 //! | `offset_validation` | Decides who may commit and fetch offsets |
 //! | `describe` | Describes and lists the group |
 //!
+//! A share group uses all of this but `heartbeat` and the modules for classic members and offsets.
+//!
 //! Invariants:
-//! - No partition is held by two members. It is given only once its last holder has confirmed its
+//! - No partition is held by two members of a consumer group.
+//!   It is given only once its last holder has confirmed its
 //!   loss, or has been removed.
 //! - A member's epoch is at most the target epoch, which is at most the group epoch.
 //! - All that matters after a restart is in [`ConsumerGroupState`], and changes only through
@@ -35,7 +38,7 @@
 mod classic_members;
 mod embedded_protocol;
 mod heartbeat;
-mod heartbeat_interval;
+pub(super) mod heartbeat_interval;
 mod membership;
 mod migration;
 mod offset_validation;
@@ -56,12 +59,12 @@ use clattering_records::Timestamp;
 
 use self::rebalance_events::Rebalance;
 use self::topics::Topics;
-use crate::Cause;
 use crate::common::planted_bugs::plant_bug;
 use crate::group::context::Context;
 use crate::group::store::ConsumerGroupState;
 use crate::group::timer::{Timer, TimerKind};
 use crate::record::{ConsumerGroupRecord, GroupEpoch, Record, TargetEpoch};
+use crate::{Cause, GroupKind};
 
 pub(crate) use self::classic_members::{
     classic_heartbeat, classic_join, classic_leave, classic_sync,
@@ -69,6 +72,10 @@ pub(crate) use self::classic_members::{
 pub(crate) use self::heartbeat::heartbeat;
 pub(crate) use self::membership::{on_timer, remove_members};
 
+pub(super) const JOIN_EPOCH: i32 = 0;
+pub(super) const LEAVE_EPOCH: i32 = -1;
+/// As in Kafka 4.4, a new group starts at this epoch, so its first member gets the next one.
+const FIRST_EPOCH: i32 = 1;
 /// A static member leaves with this epoch if it means to come back. Its partitions stay reserved
 /// for it.
 const STATIC_LEAVE_EPOCH: i32 = -2;
@@ -80,6 +87,8 @@ const REGEX_REFRESH_DELAY: Duration = Duration::from_millis(200);
 #[derive(Debug)]
 pub(crate) struct ConsumerGroup {
     id: GroupId,
+    /// This is `Consumer` or `Share`.
+    kind: GroupKind,
     topics: Topics,
     /// This is set until every member has reached the group epoch.
     rebalance: Option<Rebalance>,
@@ -92,16 +101,28 @@ pub(crate) struct ConsumerGroup {
 }
 
 impl ConsumerGroup {
-    /// Makes the group whose records are in the store. Every member gets a full session timeout.
-    pub fn restore(context: &mut Context, image: &Image, id: GroupId) -> Self {
-        let group = Self {
+    fn new(id: GroupId, kind: GroupKind) -> Self {
+        Self {
             id,
+            kind,
             topics: Topics::default(),
             rebalance: None,
             deferred_regex: None,
             defer_topics_until: Timestamp::NONE,
             paused_until: Timestamp::NONE,
-        };
+        }
+    }
+
+    /// Makes a group without members, and writes its records.
+    pub fn create(context: &mut Context, id: GroupId, kind: GroupKind) -> Self {
+        let group = Self::new(id, kind);
+        group.write_first_epoch(context, FIRST_EPOCH);
+        group
+    }
+
+    /// Makes the group whose records are in the store. Every member gets a full session timeout.
+    pub fn restore(context: &mut Context, image: &Image, id: GroupId, kind: GroupKind) -> Self {
+        let group = Self::new(id, kind);
         let members: Vec<_> = group.state(context).members().cloned().collect();
         // After a repair of the log, the members' records may exist without the group's. The
         // group's record must outlast them, so it is written again.
@@ -120,15 +141,15 @@ impl ConsumerGroup {
     }
 
     /// Writes the records of a group that is at `epoch`, and has no members yet.
-    fn write_new(context: &mut Context, id: &GroupId, epoch: i32) {
+    fn write_first_epoch(&self, context: &mut Context, epoch: i32) {
         let group_epoch =
             ConsumerGroupRecord::GroupEpoch(Some(GroupEpoch { epoch, topics_hash: 0 }));
         let target = ConsumerGroupRecord::TargetEpoch(Some(TargetEpoch {
             epoch,
             computed: context.wall_time(),
         }));
-        context.write(Record::Consumer(id.clone(), group_epoch));
-        context.write(Record::Consumer(id.clone(), target));
+        self.write(context, group_epoch);
+        self.write(context, target);
     }
 
     /// Removes the group's members, timers and records, but not its offsets.
@@ -137,6 +158,9 @@ impl ConsumerGroup {
         let members: Vec<_> = self.state(context).members().cloned().collect();
         for member in members {
             self.delete_member(context, &member.identity.member_id);
+        }
+        if context.store().share_topics(&self.id).is_some() {
+            context.write(Record::ShareTopics(self.id.clone(), None));
         }
         self.write(context, ConsumerGroupRecord::TargetEpoch(None));
         self.write(context, ConsumerGroupRecord::GroupEpoch(None));
@@ -152,12 +176,23 @@ impl ConsumerGroup {
         self.topics.invalidate();
     }
 
+    pub fn id(&self) -> &GroupId {
+        &self.id
+    }
+
+    fn is_share_group(&self) -> bool {
+        self.kind == GroupKind::Share
+    }
+
     pub fn state<'a>(&self, context: &'a Context) -> &'a ConsumerGroupState {
-        context.store().consumer(&self.id).expect("a consumer group has records")
+        let (store, id) = (context.store(), &self.id);
+        let state = if self.is_share_group() { store.share(id) } else { store.consumer(id) };
+        state.expect("a consumer group or a share group has records")
     }
 
     fn write(&self, context: &mut Context, record: ConsumerGroupRecord) {
-        context.write(Record::Consumer(self.id.clone(), record));
+        let of_kind = if self.is_share_group() { Record::Share } else { Record::Consumer };
+        context.write(of_kind(self.id.clone(), record));
     }
 
     fn timer(&self, kind: fn(StrBytes) -> TimerKind, member_id: &StrBytes) -> Timer {

@@ -7,7 +7,7 @@ use clattering_records::Timestamp;
 use super::ConsumerGroup;
 use crate::group::context::Context;
 use crate::record::{MemberAssignment, MemberState};
-use crate::{Cause, Event, GroupKind, MemberIdentity, Progress, Timing};
+use crate::{Cause, Event, MemberIdentity, Progress, Timing};
 
 #[derive(Debug)]
 pub(super) struct Rebalance {
@@ -93,7 +93,7 @@ impl ConsumerGroup {
     fn report(&self, context: &mut Context, progress: Progress, cause: Cause, timing: Timing) {
         context.report(Event {
             group_id: self.id.clone(),
-            kind: GroupKind::Consumer,
+            kind: self.kind,
             generation: self.state(context).group_epoch().epoch,
             progress,
             cause,

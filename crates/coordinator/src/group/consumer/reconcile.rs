@@ -48,6 +48,15 @@ pub(super) fn step(
     (next != *assignment).then_some(MemberAssignment { previous_epoch: assignment.epoch, ..next })
 }
 
+/// A member of a share group waits for nobody, so it reaches its target in one step.
+pub(super) fn take_target(state: &ConsumerGroupState, id: &StrBytes) -> Option<MemberAssignment> {
+    let (previous_epoch, epoch) = (state.assignment(id).epoch, state.target_epoch());
+    (previous_epoch != epoch).then(|| {
+        let assigned = state.target_assignment(id).iter().map(|it| (*it, epoch)).collect();
+        MemberAssignment { epoch, previous_epoch, assigned, ..MemberAssignment::default() }
+    })
+}
+
 /// A member that is revoking partitions gets no new target, but it must not keep a topic that it
 /// has unsubscribed from.
 fn drop_unsubscribed(assignment: &MemberAssignment, topics: &HashSet<TopicId>) -> MemberAssignment {

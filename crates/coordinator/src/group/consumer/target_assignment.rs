@@ -10,7 +10,7 @@ use clattering_metadata::Image;
 use super::reconcile::{self, MemberReport};
 use super::{ConsumerGroup, ConsumerGroupState};
 use crate::common::partition::Partitions;
-use crate::group::assignor::MemberSet;
+use crate::group::assignor::{MemberSet, simple};
 use crate::group::context::Context;
 use crate::record::{ConsumerGroupRecord, ConsumerMember, GroupEpoch, Subscription, TargetEpoch};
 use crate::{Assignor, Cause, CauseKind, GroupConfig};
@@ -18,7 +18,7 @@ use crate::{Assignor, Cause, CauseKind, GroupConfig};
 impl ConsumerGroup {
     /// Stores what a member has sent, and moves the member one step towards its target assignment.
     /// Returns true if that has changed the partitions that are assigned to it.
-    pub(super) fn update_member(
+    pub fn update_member(
         &mut self,
         context: &mut Context,
         image: &Image,
@@ -54,7 +54,12 @@ impl ConsumerGroup {
         let id = &member.identity.member_id;
         let state = self.state(context);
         let mut has_changed = false;
-        if let Some(assignment) = reconcile::step(state, id, &report) {
+        let next = if self.is_share_group() {
+            reconcile::take_target(state, id)
+        } else {
+            reconcile::step(state, id, &report)
+        };
+        if let Some(assignment) = next {
             has_changed = !assignment.assigned.keys().eq(state.assignment(id).assigned.keys());
             if let Some(rebalance) = &mut self.rebalance {
                 rebalance.note_step(
@@ -139,8 +144,12 @@ impl ConsumerGroup {
         });
         let ids = || members.iter().map(|member| &member.identity.member_id);
         let previous: Vec<_> = ids().map(|id| state.target_assignment(id)).collect();
-        let mut target_assignments =
-            assignor(state, &context.config).assign(&self.member_sets(&members, image), &previous);
+        let member_sets = self.member_sets(&members, image);
+        let mut target_assignments = if self.is_share_group() {
+            simple::assign(&member_sets, &previous)
+        } else {
+            assignor(state, &context.config).assign(&member_sets, &previous)
+        };
         let withheld = self.withhold(context, image, &mut target_assignments);
         let changed =
             ids().zip(target_assignments).zip(previous).filter(|((_, new), old)| new != *old);

@@ -71,6 +71,8 @@ pub enum GroupKind {
     Classic,
     /// This is the protocol of KIP-848.
     Consumer,
+    /// This is a share group (KIP-932), whose members may read the same partitions.
+    Share,
 }
 
 /// This says how far a rebalance has come. Every variant but `Began` ends the rebalance.

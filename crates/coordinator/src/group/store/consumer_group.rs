@@ -1,4 +1,4 @@
-//! This is the state that a consumer group's records add up to.
+//! This is the state that the records of a consumer group or a share group add up to.
 //!
 //! Each record sets or removes one entry, independently of the others. So the state loads correctly
 //! whichever records compaction has removed. The counts are derived from the entries.

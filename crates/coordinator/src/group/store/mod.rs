@@ -14,7 +14,7 @@ use clattering_records::{ProducerId, Timestamp};
 pub(crate) use self::consumer_group::ConsumerGroupState;
 use self::pending_offsets::PendingOffsets;
 use crate::record::{CommittedOffset, ConsumerGroupRecord, GroupMetadata, OffsetKey, Record};
-use crate::{NamedPartition, Pause};
+use crate::{NamedPartition, Pause, ShareTopics};
 
 /// This holds a group's offsets, by topic and partition. Every topic in it has at least one.
 pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset>>;
@@ -25,7 +25,7 @@ pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset
 pub struct GroupStore {
     groups: BTreeMap<GroupId, StoredGroup>,
     pending: PendingOffsets,
-    /// This counts the members of all consumer groups together.
+    /// This counts the members of all consumer groups and share groups together.
     consumer_members: usize,
 }
 
@@ -34,6 +34,8 @@ struct StoredGroup {
     /// A classic group has this record, unless it has only ever been used to commit offsets.
     metadata: Option<GroupMetadata>,
     consumer: Option<Box<ConsumerGroupState>>,
+    share: Option<Box<ConsumerGroupState>>,
+    share_topics: Option<ShareTopics>,
     offsets: GroupOffsets,
     pause: Option<Box<Pause>>,
     /// These partitions were left out of the group's latest assignment.
@@ -51,6 +53,14 @@ impl GroupStore {
 
     pub(crate) fn consumer(&self, group_id: &GroupId) -> Option<&ConsumerGroupState> {
         self.groups.get(group_id)?.consumer.as_deref()
+    }
+
+    pub(crate) fn share(&self, group_id: &GroupId) -> Option<&ConsumerGroupState> {
+        self.groups.get(group_id)?.share.as_deref()
+    }
+
+    pub(crate) fn share_topics(&self, group_id: &GroupId) -> Option<&ShareTopics> {
+        self.groups.get(group_id)?.share_topics.as_ref()
     }
 
     pub(crate) fn pause(&self, group_id: &GroupId) -> Option<&Pause> {
@@ -90,7 +100,18 @@ impl GroupStore {
                 self.groups.entry(group_id).or_default().metadata = Some(metadata);
             }
             Record::Group(group_id, None) => self.remove_metadata(&group_id),
-            Record::Consumer(group_id, record) => self.apply_consumer(&group_id, record),
+            Record::Consumer(group_id, record) => {
+                self.apply_membership(&group_id, record, |group| &mut group.consumer)
+            }
+            Record::Share(group_id, record) => {
+                self.apply_membership(&group_id, record, |group| &mut group.share)
+            }
+            Record::ShareTopics(group_id, Some(topics)) => {
+                self.groups.entry(group_id).or_default().share_topics = Some(topics);
+            }
+            Record::ShareTopics(group_id, None) => {
+                self.groups.entry(group_id).and_modify(|group| group.share_topics = None);
+            }
             Record::Pause(group_id, Some(pause)) => {
                 self.groups.entry(group_id).or_default().pause = Some(pause.into());
             }
@@ -139,13 +160,18 @@ impl GroupStore {
         self.remove_if_bare(group_id);
     }
 
-    fn apply_consumer(&mut self, group_id: &GroupId, record: ConsumerGroupRecord) {
-        let group = self.groups.entry(group_id.clone()).or_default();
-        let state = group.consumer.get_or_insert_default();
+    fn apply_membership(
+        &mut self,
+        group_id: &GroupId,
+        record: ConsumerGroupRecord,
+        field: fn(&mut StoredGroup) -> &mut Option<Box<ConsumerGroupState>>,
+    ) {
+        let stored = field(self.groups.entry(group_id.clone()).or_default());
+        let state = stored.get_or_insert_default();
         self.consumer_members -= state.members().len();
         state.apply(record);
         self.consumer_members += state.members().len();
-        if group.consumer.take_if(|state| state.is_gone()).is_some() {
+        if stored.take_if(|state| state.is_gone()).is_some() {
             self.remove_if_bare(group_id);
         }
     }

@@ -49,6 +49,7 @@ struct Run(Option<usize>, Option<usize>, usize, i32, usize);
 enum Protocol {
     Classic,
     Consumer,
+    Share,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +104,7 @@ impl StoredRebalance {
             protocol: match kind {
                 GroupKind::Classic => Protocol::Classic,
                 GroupKind::Consumer => Protocol::Consumer,
+                GroupKind::Share => Protocol::Share,
             },
             generation: *generation,
             outcome,
@@ -141,6 +143,7 @@ impl StoredRebalance {
             kind: match self.protocol {
                 Protocol::Classic => GroupKind::Classic,
                 Protocol::Consumer => GroupKind::Consumer,
+                Protocol::Share => GroupKind::Share,
             },
             generation: self.generation,
             progress: match self.outcome {

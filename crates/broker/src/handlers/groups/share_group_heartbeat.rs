@@ -1,0 +1,46 @@
+//! ShareGroupHeartbeat (KIP-932): a member of a share group joins, stays or leaves.
+
+use std::ops::RangeInclusive;
+
+use clattering_coordinator::Request;
+use clattering_metadata::Operation::{Describe, Read};
+use clattering_metadata::Resource::{Group, Topic};
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
+
+use super::forward::{expect_response, forward};
+use crate::api::{
+    Api, Authorized, Call, ErrorForm, Gate, Scheduling, SelectorKind, top_level_error, topic_denied,
+};
+
+/// A member id is at most as long as a UUID in its usual form.
+const MAX_MEMBER_ID_LENGTH: usize = 36;
+
+top_level_error!(ShareGroupHeartbeatRequest, group: group_id);
+
+impl Api for ShareGroupHeartbeatRequest {
+    const VERSIONS: RangeInclusive<i16> = 1..=1;
+    const SCHEDULING: Scheduling = Scheduling::SmallReply;
+    const SELECTORS: &[SelectorKind] = &[SelectorKind::Group];
+
+    fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
+        let gate = gate.require(Read, |it| Group(&it.group_id))?;
+        let mut names = gate.request.subscribed_topic_names.iter().flatten();
+        let may = names.all(|name| gate.rights.allows_or_logs(Describe, Topic(name)));
+        if may { Ok(gate) } else { gate.refuse(topic_denied()) }
+    }
+
+    async fn handle(call: Call<'_>, request: Self) -> ShareGroupHeartbeatResponse {
+        if !(1..=MAX_MEMBER_ID_LENGTH).contains(&request.member_id.encode_utf16().count()) {
+            return request.refusal(call.version, ErrorCode::InvalidRequest.code());
+        }
+        // A node of an older release could not load the records of a share group.
+        if request.member_epoch == 0
+            && let Err(cause) = Box::pin(call.services.peers.check_format()).await
+        {
+            let refusal = request.refusal(call.version, ErrorCode::CoordinatorNotAvailable.code());
+            return refusal.with_error_message(Some(cause.to_string().into()));
+        }
+        expect_response!(ShareHeartbeat, forward(&call, Request::ShareHeartbeat(request)).await)
+    }
+}
