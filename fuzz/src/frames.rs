@@ -24,7 +24,8 @@ macro_rules! for_each_request {
             DescribeQuorumRequest DescribeClusterRequest DescribeProducersRequest
             DescribeTransactionsRequest ListTransactionsRequest ConsumerGroupHeartbeatRequest
             ConsumerGroupDescribeRequest ListConfigResourcesRequest DescribeTopicPartitionsRequest
-            ShareGroupHeartbeatRequest ShareGroupDescribeRequest
+            ShareGroupHeartbeatRequest ShareGroupDescribeRequest ShareFetchRequest
+            ShareAcknowledgeRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

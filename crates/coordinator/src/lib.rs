@@ -15,7 +15,8 @@
 //! | `history` | Remembers and stores recent rebalances and actions, and infers the causes of rebalances |
 //! | `group` | Manages members and assignments, under the classic and the consumer protocol |
 //! | `transaction` | Implements the transaction coordinator |
-//! | `record` | Encodes and decodes the records of the two internal topics |
+//! | `share` | Tracks which records of a partition each share group has locked and finished |
+//! | `record` | Encodes and decodes the records of the internal topics |
 //! | `common` | Has the clocks, timers, limits and output that both coordinators use |
 
 mod common;
@@ -25,6 +26,7 @@ mod group_coordinator;
 mod history;
 mod offsets;
 mod record;
+mod share;
 mod transaction;
 
 pub use common::clock::ClockOffset;
@@ -54,7 +56,13 @@ pub use history::{
     StoredHistory,
 };
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
+pub use record::{DeadLetterPosition, GiveUpReason, GivenUpRange, ShareKey};
 pub use record::{RecordError, ShareTopics};
+pub use share::{
+    AcknowledgementBatch, AcquireMode, AcquireRequest, AcquiredRange, DeadLetterRange,
+    InFlightRange, InFlightState, LogBatch, NextRead, ReturnReason, ShareCoordinator,
+    ShareCounters, ShareEvent, SharePartitionView, check_acknowledgements,
+};
 pub use transaction::{
     OpenTransaction, PendingMarkers, TransactionConfig, TransactionCoordinator, TransactionEvent,
     TransactionRequest, TransactionResponse,

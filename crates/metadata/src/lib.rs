@@ -35,7 +35,8 @@ pub use image::change::{Change, DecodeError};
 pub use image::node::Registration;
 pub use image::overrides::{GroupSettings, Overrides};
 pub use image::topic::{
-    CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, Topic, check_topic_name,
+    CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE, Topic,
+    check_topic_name,
 };
 pub use image::users::Users;
 pub use refusal::Refusal;

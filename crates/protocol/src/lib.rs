@@ -22,7 +22,7 @@ pub use guard::decode;
 pub use kafka_protocol::ResponseError as ErrorCode;
 pub use kafka_protocol::messages;
 pub use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-pub use splice::encode_fetch_response;
+pub use splice::{encode_fetch_response, encode_share_fetch_response};
 pub use text::{Count, Printable, Quoted, is_hidden, owned};
 
 /// The name that our command line gives in ApiVersions. Only it is sent the tags below.

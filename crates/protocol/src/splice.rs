@@ -1,8 +1,8 @@
-//! Encodes a Fetch response in pieces, so that the records can be sent between the pieces without a
+//! Encodes a Fetch or ShareFetch response in pieces, so that the records can be sent between the pieces without a
 //! copy.
 
 use bytes::{BufMut, Bytes, BytesMut};
-use kafka_protocol::messages::FetchResponse;
+use kafka_protocol::messages::{FetchResponse, ShareFetchResponse};
 use kafka_protocol::protocol::Encodable;
 
 use crate::{EncodeError, encode_response};
@@ -36,6 +36,49 @@ pub fn encode_fetch_response(
         }
         end -= topic.compute_size(version).map_err(EncodeError::new)?;
     }
+    splice(&whole, cuts, is_flexible, max_bytes)
+}
+
+/// Does for a ShareFetch response what [`encode_fetch_response`] does for a Fetch response.
+pub fn encode_share_fetch_response(
+    correlation_id: i32,
+    version: i16,
+    response: &ShareFetchResponse,
+    left_out: &[usize],
+    max_bytes: usize,
+) -> Result<Vec<Bytes>, EncodeError> {
+    let whole = encode_response(correlation_id, version, response, max_bytes)?;
+    // Each part ends with one byte that counts its tagged fields, and empty records take one byte.
+    let mut end = whole.len() - 1 - array_size(&response.node_endpoints, version)?;
+    let (mut sizes, mut cuts) = (left_out.iter().rev(), Vec::new());
+    for topic in response.responses.iter().rev() {
+        let mut partition_end = end - 1;
+        for (partition, &size) in topic.partitions.iter().rev().zip(sizes.by_ref()) {
+            let after_records = array_size(&partition.acquired_records, version)? + 1;
+            cuts.extend((size > 0).then(|| (partition_end - after_records - 1, size)));
+            partition_end -= partition.compute_size(version).map_err(EncodeError::new)?;
+        }
+        end -= topic.compute_size(version).map_err(EncodeError::new)?;
+    }
+    splice(&whole, cuts, true, max_bytes)
+}
+
+/// Returns the size of an array in a flexible version.
+fn array_size(items: &[impl Encodable], version: i16) -> Result<usize, EncodeError> {
+    let count_size = (items.len() + 1).ilog2() as usize / 7 + 1;
+    let sizes = items.iter().map(|item| item.compute_size(version).map_err(EncodeError::new));
+    Ok(count_size + sizes.sum::<Result<usize, _>>()?)
+}
+
+/// Each cut is the position of empty records in `whole`, and their real size. The last comes first.
+fn splice(
+    whole: &[u8],
+    cuts: Vec<(usize, usize)>,
+    is_flexible: bool,
+    max_bytes: usize,
+) -> Result<Vec<Bytes>, EncodeError> {
+    let old_length = if is_flexible { 1 } else { 4 };
+    let left_out = cuts.iter().map(|(_, size)| size).sum::<usize>();
     let (mut pieces, mut start) = (Vec::new(), 0);
     for (cut, size) in cuts.into_iter().rev() {
         let mut piece = BytesMut::with_capacity(cut - start + 5);
@@ -49,7 +92,7 @@ pub fn encode_fetch_response(
         start = cut + old_length;
     }
     pieces.push(whole[start..].into());
-    let size = pieces.iter().map(BytesMut::len).chain(left_out.iter().copied()).sum::<usize>() - 4;
+    let size = pieces.iter().map(BytesMut::len).sum::<usize>() + left_out - 4;
     let prefix = i32::try_from(size).ok().filter(|_| size <= max_bytes);
     let too_large =
         || EncodeError::new(format!("its {size} bytes are over the limit of {max_bytes}"));

@@ -4,6 +4,7 @@
 //! - [`Encoded`] is a request as bytes, and decodes the reply to it.
 //! - [`Connection`] is a blocking TCP connection, with shortcuts for the common requests.
 //! - [`AsyncConnection`] runs on any tokio stream, such as a simulated one.
+//! - [`share_worker`] fetches and acknowledges records in a share session.
 //! - [`expiry`] abandons producers and groups, for the tests that look for leaks.
 
 mod async_connection;
@@ -11,6 +12,7 @@ mod connection;
 mod encoded;
 pub mod expiry;
 pub mod requests;
+pub mod share_worker;
 mod wait;
 
 pub use async_connection::AsyncConnection;

@@ -17,6 +17,7 @@ use crate::services::Services;
 use crate::services::groups::MemberKey;
 use crate::services::memory_budget::Account;
 use crate::services::security::Login;
+use crate::services::share_partitions::SessionOwner;
 
 pub(crate) struct Client {
     pub peer: SocketAddr,
@@ -43,6 +44,8 @@ pub(crate) struct Client {
     pub has_bare_socket: bool,
     /// The Fetch handler keeps its session here, in a type of its own.
     pub fetch_state: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// This is set once the connection has opened a share session, which then ends with it.
+    pub share_sessions: OnceLock<SessionOwner>,
 }
 
 impl Client {
@@ -69,6 +72,7 @@ impl Client {
             refused_batches: Arc::default(),
             has_bare_socket,
             fetch_state: OnceLock::new(),
+            share_sessions: OnceLock::new(),
         }
     }
 

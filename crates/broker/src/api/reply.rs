@@ -83,6 +83,13 @@ impl From<Bytes> for Outgoing {
 }
 
 impl Outgoing {
+    /// Puts the records that are still in their files between the pieces of a fetch's reply.
+    pub(crate) fn spliced(pieces: Vec<Bytes>, extents: Vec<Option<Extent>>) -> Self {
+        let mut records = extents.into_iter().flatten().map(Chunk::Records);
+        let chunks = pieces.into_iter().flat_map(|it| [Some(Chunk::Bytes(it)), records.next()]);
+        Self::InChunks(chunks.flatten().collect())
+    }
+
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Whole(bytes) => bytes.len(),

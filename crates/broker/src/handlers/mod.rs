@@ -10,6 +10,7 @@ mod groups;
 mod metadata_change;
 mod records;
 mod security;
+mod share;
 mod topics;
 mod transactions;
 
@@ -97,4 +98,6 @@ register! {
     DescribeTopicPartitions => DescribeTopicPartitionsRequest,
     ShareGroupHeartbeat => ShareGroupHeartbeatRequest,
     ShareGroupDescribe => ShareGroupDescribeRequest,
+    ShareFetch => ShareFetchRequest,
+    ShareAcknowledge => ShareAcknowledgeRequest,
 }

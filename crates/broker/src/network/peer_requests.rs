@@ -65,6 +65,9 @@ impl PeerRequestHandler {
                 reply(missing.await.map(to_wire))
             }
             PeerRequest::Starts { readers, span } => reply(Ok(groups.starts_of(&readers, span))),
+            PeerRequest::Share { index, request } => {
+                self.0.services.share_partitions.answer(index, request).await
+            }
             PeerRequest::Relay { viewer, body } => {
                 let viewer = viewer.map(|(principal, host, allows_if_no_acl)| {
                     Arc::new(AclSubject { principal: principal.into(), host, allows_if_no_acl })

@@ -11,6 +11,7 @@ pub(crate) mod metadata;
 pub(crate) mod peers;
 mod producer_ids;
 pub(crate) mod security;
+pub(crate) mod share_partitions;
 pub(crate) mod transactions;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use self::metadata::MetadataWriter;
 use self::peers::Peers;
 use self::producer_ids::ProducerIds;
 use self::security::{Authenticator, DenialLog};
+use self::share_partitions::SharePartitions;
 use self::transactions::Transactions;
 use crate::runtime::Environment;
 use crate::storage::{Catalog, FreeSpaceCheck};
@@ -37,6 +39,7 @@ pub(crate) struct Services {
     pub env: Arc<Environment>,
     pub catalog: Arc<Catalog>,
     pub peers: Arc<Peers>,
+    pub share_partitions: Arc<SharePartitions>,
     pub groups: Arc<Groups>,
     pub transactions: Arc<Transactions>,
     pub metadata: Arc<MetadataWriter>,
@@ -60,10 +63,17 @@ impl Services {
     ) -> Self {
         let peers = Arc::new(Peers::new(&env, &catalog, cluster));
         let limits = Arc::new(CoordinatorLimits::new(&env.settings));
+        let share_partitions = Arc::new(SharePartitions::new(&env, &catalog, &limits, &peers));
         let groups = Arc::new(Groups::new(&env, &catalog, &limits, &peers));
         let transactions = Arc::new(Transactions::new(&env, &catalog, &limits, &peers, &groups));
-        let metadata =
-            Arc::new(MetadataWriter::new(&env, &catalog, &peers, &groups, &transactions));
+        let metadata = Arc::new(MetadataWriter::new(
+            &env,
+            &catalog,
+            &peers,
+            &share_partitions,
+            &groups,
+            &transactions,
+        ));
         metadata.update_coordinators(true);
         Self {
             producer_ids: ProducerIds::new(&metadata),
@@ -75,6 +85,7 @@ impl Services {
             env,
             catalog,
             peers,
+            share_partitions,
             groups,
             transactions,
             metadata,

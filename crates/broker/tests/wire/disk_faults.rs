@@ -19,7 +19,7 @@ fn fill_disk(broker: &TestBroker) {
 }
 
 /// Blocks every sync until the sender is dropped. The receiver gets a message for each sync.
-fn hold_syncs(broker: &TestBroker) -> (mpsc::Sender<()>, mpsc::Receiver<()>) {
+pub fn hold_syncs(broker: &TestBroker) -> (mpsc::Sender<()>, mpsc::Receiver<()>) {
     let (release, released) = mpsc::channel();
     let (report, syncs) = mpsc::channel();
     let released = Mutex::new(released);

@@ -6,6 +6,7 @@ use clattering_broker::{Operation, Resource};
 use clattering_protocol::Request;
 use clattering_protocol::messages::*;
 use clattering_test_support::requests::*;
+use clattering_test_support::share_worker::{ACCEPT, share_acknowledge, share_fetch};
 use clattering_test_support::{Connection, decode_response, encode_request};
 use uuid::Uuid;
 
@@ -48,6 +49,8 @@ impl Target {
             connection.call(1, &share_join(&target.share_group(), "a", label)).error_code,
             0
         );
+        let session = share_fetch(&target.share_group(), "a", topic_id, 0).with_topics(Vec::new());
+        assert_eq!(connection.call(2, &session).error_code, 0);
         target
     }
 
@@ -247,6 +250,18 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             let request = share_join(&target.share_group(), "new", &target.topic);
             let request = request.with_member_epoch(if target.valid { 0 } else { 1 });
             with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::ShareFetch => {
+            let request = share_fetch(&target.share_group(), "new", target.topic_id, 0);
+            with(version, request, |reply| match reply.responses.first() {
+                Some(topic) => Some(topic.partitions.first()?.error_code),
+                None => Some(reply.error_code),
+            })
+        }
+        ApiKey::ShareAcknowledge => {
+            let mut session = share_fetch(&target.share_group(), "a", target.topic_id, 0);
+            session.share_session_epoch = 1;
+            with(version, share_acknowledge(&session, 0, 0, ACCEPT), |reply| Some(reply.error_code))
         }
         ApiKey::ShareGroupDescribe => {
             let request =

@@ -58,6 +58,8 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
             ErrorCode::GroupIdNotFound
         }
         (ShareGroupHeartbeat | ShareGroupDescribe, _) => ErrorCode::GroupIdNotFound,
+        (ShareFetch, _) => ErrorCode::UnknownTopicId,
+        (ShareAcknowledge, _) => ErrorCode::ShareSessionNotFound,
         (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,
         (AlterConfigs | IncrementalAlterConfigs, _) => ErrorCode::InvalidTopicException,
         (ListConfigResources, 1..) => ErrorCode::UnsupportedVersion,

@@ -10,6 +10,7 @@ mod consumer_group;
 mod offset;
 mod pause;
 mod share_group;
+mod share_state;
 mod transaction;
 
 use std::collections::BTreeSet;
@@ -29,6 +30,8 @@ pub(crate) use self::consumer_group::{
 };
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
 pub use self::share_group::ShareTopics;
+pub use self::share_state::{DeadLetterPosition, GiveUpReason, GivenUpRange, ShareKey};
+pub(crate) use self::share_state::{ShareRecord, StoredRange, StoredRanges, StoredState};
 pub(crate) use self::transaction::{Transaction, TxnState};
 
 const LEGACY_OFFSET_COMMIT: i16 = 0;

@@ -6,8 +6,8 @@ use clattering_records::TopicId;
 
 use crate::image::topic::is_internal;
 use crate::{
-    CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Refusal, Settings, TRANSACTION_STATE,
-    Topic, check_topic_name,
+    CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Refusal, SHARE_GROUP_STATE, Settings,
+    TRANSACTION_STATE, Topic, check_topic_name,
 };
 
 /// Kafka allows one request this many partitions, and this many metadata records.
@@ -31,6 +31,7 @@ pub fn plan_topic(
             settings.static_config.number("transaction.state.log.num.partitions"),
             transaction_overrides(settings)?,
         ),
+        SHARE_GROUP_STATE => (1, Overrides::parse([("cleanup.policy", "compact")])?),
         _ => (settings.num_partitions, Overrides::default()),
     };
     let partitions = partitions.unwrap_or(usual_partitions);

@@ -16,7 +16,8 @@ use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
 use crate::image::topic::{
-    CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE, collision_key, is_internal,
+    CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE, collision_key,
+    is_internal,
 };
 use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
 
@@ -163,7 +164,7 @@ impl Image {
     /// letter case. It returns `None` for an internal topic, because nothing may keep that from
     /// being created.
     pub(crate) fn name_in_other_case(&self, name: &str) -> Option<&str> {
-        let reserved = [CLUSTER_METADATA, CONSUMER_OFFSETS, TRANSACTION_STATE];
+        let reserved = [CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE];
         let mut names = self.similar_names(name).map(|it| &**it).chain(reserved);
         names
             .find(|other| *other != name && other.eq_ignore_ascii_case(name))

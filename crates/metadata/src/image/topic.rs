@@ -11,6 +11,8 @@ use crate::{Overrides, Refusal};
 pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
 /// This topic holds the state of transactions.
 pub const TRANSACTION_STATE: &str = "__transaction_state";
+/// This topic holds how far share groups have come in each partition.
+pub const SHARE_GROUP_STATE: &str = "__share_group_state";
 /// This log holds every [`Change`](crate::Change). It is never a topic of the image.
 pub const CLUSTER_METADATA: &str = "__cluster_metadata";
 
@@ -59,7 +61,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
 }
 
 pub(crate) fn is_internal(name: &str) -> bool {
-    matches!(name, CONSUMER_OFFSETS | TRANSACTION_STATE)
+    matches!(name, CONSUMER_OFFSETS | TRANSACTION_STATE | SHARE_GROUP_STATE)
 }
 
 /// Two names have the same key if they differ only in `.` and `_`, which Kafka forbids.

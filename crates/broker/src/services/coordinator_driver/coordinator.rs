@@ -68,6 +68,10 @@ impl<M: StateMachine> CoordinatorHandle<M> {
         self.coordinator.epoch
     }
 
+    pub(crate) fn index(&self) -> i32 {
+        self.coordinator.index
+    }
+
     /// Does nothing if the coordinator has been loaded anew since.
     pub(crate) fn operate<T>(&self, act: impl FnOnce(&mut M, Timestamp) -> T) -> Option<T> {
         self.coordinator.change(|state, now, _| {
@@ -112,7 +116,7 @@ impl<M: StateMachine> Coordinator<M> {
         coordinator
     }
 
-    pub(super) fn is_led(&self) -> bool {
+    pub(crate) fn is_led(&self) -> bool {
         self.partition.is_led_in(self.epoch)
     }
 

@@ -8,11 +8,14 @@ mod replicated;
 
 use std::sync::Arc;
 
-use clattering_metadata::{CONSUMER_OFFSETS, Change, Image, Refusal, plan_topic};
+use clattering_metadata::{
+    CONSUMER_OFFSETS, Change, Image, Refusal, SHARE_GROUP_STATE, Topic, plan_topic,
+};
 use clattering_protocol::ErrorCode;
 
 use super::groups::Groups;
 use super::peers::Peers;
+use super::share_partitions::{SharePartitions, state_partitions};
 use super::transactions::Transactions;
 use crate::runtime::{Environment, blocking};
 use crate::storage::state_log::StateLog;
@@ -22,6 +25,7 @@ pub(crate) struct MetadataWriter {
     env: Arc<Environment>,
     catalog: Arc<Catalog>,
     peers: Arc<Peers>,
+    share_partitions: Arc<SharePartitions>,
     groups: Arc<Groups>,
     transactions: Arc<Transactions>,
 }
@@ -31,6 +35,7 @@ impl MetadataWriter {
         env: &Arc<Environment>,
         catalog: &Arc<Catalog>,
         peers: &Arc<Peers>,
+        share_partitions: &Arc<SharePartitions>,
         groups: &Arc<Groups>,
         transactions: &Arc<Transactions>,
     ) -> Self {
@@ -39,6 +44,7 @@ impl MetadataWriter {
             env: env.clone(),
             catalog: catalog.clone(),
             peers: peers.clone(),
+            share_partitions: share_partitions.clone(),
             groups,
             transactions,
         }
@@ -49,6 +55,7 @@ impl MetadataWriter {
         // Groups go first, since a transaction that is being ended may have a marker for them.
         self.groups.follow_topics(concerns_groups);
         self.transactions.coordinators.follow_topic();
+        self.share_partitions.follow_topics(concerns_groups);
     }
 
     /// Stores and applies the changes that `decide` chooses for the current image. It also returns the
@@ -141,6 +148,33 @@ impl MetadataWriter {
         }
         let created = self.ensure_topic(name, None).await;
         created.map_err(|refusal| Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
+    }
+
+    /// Creates `__share_group_state`, or adds the partitions that it lacks because a single broker has
+    /// become a cluster.
+    pub(crate) async fn ensure_share_state_topic(self: &Arc<Self>) -> Result<(), ErrorCode> {
+        if self.share_partitions.has_state_topic() {
+            return Ok(());
+        }
+        let topics = self.catalog.topics();
+        if topics.named(SHARE_GROUP_STATE).is_none() {
+            Box::pin(self.peers.check_format())
+                .await
+                .map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
+        }
+        let (name, partitions) = (SHARE_GROUP_STATE, state_partitions(&topics));
+        let decide = |image: &Image| {
+            let topic = match image.topic(name) {
+                Some(topic) if topic.partitions >= partitions => None,
+                Some(topic) => Some(Topic { partitions, ..Topic::clone(topic) }),
+                None => {
+                    let id = self.env.random.topic_id(name);
+                    plan_topic(image, &self.env.settings, name, Some(partitions), id).ok()
+                }
+            };
+            (Vec::from_iter(topic.map(Change::Topic)), ())
+        };
+        Box::pin(self.change(decide)).await.0.map_err(|_| ErrorCode::CoordinatorNotAvailable)
     }
 }
 

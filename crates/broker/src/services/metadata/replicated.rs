@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_metadata::{Change, Image, Refusal, Registration};
+use clattering_metadata::{Change, Image, Refusal, Registration, SHARE_GROUP_STATE};
 use clattering_protocol::ErrorCode;
 use clattering_records::Offset;
 use clattering_replication::{Cluster, LocalBroker, METADATA_TOPIC_ID};
@@ -52,6 +52,10 @@ impl MetadataWriter {
                 >= topics.leaders.of_metadata().replicas.len().min(USUAL_REPLICAS)
         };
         let _ = self.catalog.applied.subscribe().wait_for(is_whole).await;
+        if self.catalog.topics().named(SHARE_GROUP_STATE).is_some() {
+            // If this fails, the first ShareFetch tries again.
+            _ = self.ensure_share_state_topic().await;
+        }
         is_returning
     }
 

@@ -10,6 +10,7 @@ use clattering_metadata::AclSubject;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Batch, Marker, Offset, TopicId};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Partitions = BTreeMap<String, BTreeSet<i32>>;
@@ -46,6 +47,23 @@ pub(crate) enum PeerRequest {
     LogEnd { topic: String, index: i32 },
     /// Gives a [`ReaderStart`] for each reader, from the last `span` or else from any time.
     Starts { readers: Vec<Reader>, span: Option<Duration> },
+    /// Goes to the coordinator of one partition of `__share_group_state`.
+    Share { index: i32, request: ShareRequest },
+}
+
+/// A share coordinator answers these once what it has written is durable.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum ShareRequest {
+    /// Gives the views of one group's share-partitions, or of all.
+    Describe { group: Option<String> },
+    /// Sets a share-partition's start offset.
+    SetStart { group: String, topic: u128, partition: i32, offset: i64 },
+    /// Deletes a group's share-partitions of these topics, or of all.
+    Delete { group: String, topics: Option<Vec<u128>> },
+    /// Takes back a member's records, and gives their number.
+    Release { group: String, member: String },
+    /// Gives the keys and values of the share-partitions that belong in the partition `to`.
+    Export { to: i32 },
 }
 
 /// This is a client that reads one partition.
@@ -99,6 +117,11 @@ impl PeerRequest {
 
 pub(crate) fn reply<T: Serialize>(outcome: Result<T, ErrorCode>) -> Bytes {
     encode(&outcome.map_err(|error| error.code()))
+}
+
+pub(crate) fn decode_reply<T: DeserializeOwned>(answer: &[u8]) -> Result<T, ErrorCode> {
+    let outcome = postcard::from_bytes::<Result<T, i16>>(answer).unwrap_or(Err(-1));
+    outcome.map_err(|code| ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError))
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {

@@ -22,7 +22,7 @@ use uuid::Uuid;
 pub(crate) use self::format::ClusterFormat;
 pub use self::majority::NoMajority;
 pub(crate) use self::messages::PeerRequest;
-use self::messages::{encode, reply};
+use self::messages::{decode_reply, encode, reply};
 use crate::runtime::Environment;
 use crate::storage::{Catalog, METADATA_ROLL, TopicRef, rejection_code, write_error_code};
 
@@ -81,9 +81,7 @@ impl Peers {
                     ErrorCode::NetworkException
                 })?,
         };
-        let outcome = postcard::from_bytes::<Result<T, i16>>(&answer).unwrap_or(Err(-1));
-        outcome
-            .map_err(|code| ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError))
+        decode_reply(&answer)
     }
 
     /// Answers the requests that need only this node's partitions. Those for its coordinators and
@@ -123,6 +121,7 @@ impl Peers {
             PeerRequest::WriteMarker { .. }
             | PeerRequest::AddPartitions { .. }
             | PeerRequest::Starts { .. }
+            | PeerRequest::Share { .. }
             | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),
         }
     }

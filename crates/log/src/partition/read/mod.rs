@@ -2,6 +2,7 @@
 //! only the batches of one [`View`], and no segment is removed or replaced while it searches. It
 //! verifies every batch that it returns.
 
+mod by_offsets;
 pub(crate) mod by_timestamp;
 pub(crate) mod publish_times;
 mod verify;
@@ -47,6 +48,8 @@ pub struct LocatedBatches {
     buffered: Bytes,
     /// The right header of each batch whose leader epoch is damaged, by its position in the range.
     corrections: Vec<(usize, BatchHeader)>,
+    /// The header of each batch, if the reader has asked for them.
+    headers: Option<Vec<BatchHeader>>,
 }
 
 impl LocatedBatches {
@@ -121,7 +124,7 @@ impl Partition {
     /// This call blocks, unless `from` is the high watermark or out of range.
     pub fn locate(&self, from: Offset, limit: ReadLimit) -> Result<LocatedBatches, ReadError> {
         let _layout = self.layout.read();
-        Ok(self.locate_within(from, limit, |view| view)?.0)
+        Ok(self.locate_within(from, limit, |view| view, None)?.0)
     }
 
     /// Works like [`locate`](Self::locate), but stops at the last stable offset. The result's
@@ -132,7 +135,7 @@ impl Partition {
         limit: ReadLimit,
     ) -> Result<LocatedBatches, ReadError> {
         let _layout = self.layout.read();
-        let (mut located, end) = self.locate_within(from, limit, View::committed)?;
+        let (mut located, end) = self.locate_within(from, limit, View::committed, None)?;
         if located.size() > 0 {
             located.aborted = self.aborted_in(from..end);
         }
@@ -158,6 +161,7 @@ impl Partition {
         from: Offset,
         limit: ReadLimit,
         narrow: fn(View) -> View,
+        headers: Option<Vec<BatchHeader>>,
     ) -> Result<(LocatedBatches, Offset), ReadError> {
         let view = self.readable_view()?;
         if from < view.log_start || from > view.high_watermark {
@@ -172,6 +176,7 @@ impl Partition {
             partial_batch_bytes: 0,
             buffered: Bytes::new(),
             corrections: Vec::new(),
+            headers,
         };
         let Some(open) = self.next_segment(from, shown, |_| true)? else {
             return Ok((located, from));

@@ -85,6 +85,9 @@ impl Partition {
             };
             next = batch.next_offset();
             cursor.skip(&batch);
+            if let Some(headers) = located.headers.as_mut().filter(|_| position >= bytes.start) {
+                headers.push(*batch.header());
+            }
             // The checksum leaves out the leader epoch, but the log's state has it too.
             if epoch.is_none_or(|(_, epoch_end)| epoch_end < next) {
                 epoch = self.state.lock().log.epoch_with_end_at(batch.last_offset());

@@ -25,7 +25,7 @@ use self::plan::Fetched;
 use self::session::Session;
 use self::sessionless::CachedFetch;
 use crate::api::{
-    Api, Authorized, Call, Chunk, Clearance, Client, Encoder, Envelope, Gate, Outgoing, Reply,
+    Api, Authorized, Call, Clearance, Client, Encoder, Envelope, Gate, Outgoing, Reply,
     RequestError, Scheduling, SelectorKind, Start, by_partition, topic_denied,
 };
 use crate::services::faults::RequestPart;
@@ -159,9 +159,7 @@ fn encode(
     let Envelope { correlation_id, version, max_bytes } = envelope;
     let sizes: Vec<_> = extents.iter().map(|it| it.as_ref().map_or(0, |it| it.size())).collect();
     let pieces = encode_fetch_response(correlation_id, version, &response, &sizes, max_bytes)?;
-    let mut records = extents.into_iter().flatten().map(Chunk::Records);
-    let chunks = pieces.into_iter().flat_map(|piece| [Some(Chunk::Bytes(piece)), records.next()]);
-    Ok(Some(Outgoing::InChunks(chunks.flatten().collect())))
+    Ok(Some(Outgoing::spliced(pieces, extents)))
 }
 
 fn failure(error: ErrorCode) -> Fetched {
