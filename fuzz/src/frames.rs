@@ -26,6 +26,8 @@ macro_rules! for_each_request {
             ConsumerGroupDescribeRequest ListConfigResourcesRequest DescribeTopicPartitionsRequest
             ShareGroupHeartbeatRequest ShareGroupDescribeRequest ShareFetchRequest
             ShareAcknowledgeRequest
+            DescribeShareGroupOffsetsRequest AlterShareGroupOffsetsRequest
+            DeleteShareGroupOffsetsRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

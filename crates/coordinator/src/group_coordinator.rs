@@ -258,8 +258,9 @@ impl GroupCoordinator {
         self.status == Status::Active && !self.groups.contains(id)
     }
 
-    pub fn is_share_group(&self, id: &GroupId) -> bool {
-        self.groups.is_share_group(id)
+    /// Fails unless this coordinator is active.
+    pub fn is_share_group(&self, id: &GroupId) -> Result<bool, ErrorCode> {
+        self.status.check().map(|()| self.groups.is_share_group(id))
     }
 
     /// Returns the static members that have come back since the last drain. Such a restart may

@@ -12,6 +12,7 @@ mod connection;
 mod encoded;
 pub mod expiry;
 pub mod requests;
+pub mod share_requests;
 pub mod share_worker;
 mod wait;
 

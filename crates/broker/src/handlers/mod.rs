@@ -100,4 +100,7 @@ register! {
     ShareGroupDescribe => ShareGroupDescribeRequest,
     ShareFetch => ShareFetchRequest,
     ShareAcknowledge => ShareAcknowledgeRequest,
+    DescribeShareGroupOffsets => DescribeShareGroupOffsetsRequest,
+    AlterShareGroupOffsets => AlterShareGroupOffsetsRequest,
+    DeleteShareGroupOffsets => DeleteShareGroupOffsetsRequest,
 }

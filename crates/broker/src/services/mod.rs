@@ -3,6 +3,7 @@
 //! Each service holds only the services that it uses, which are those above it in [`Services`].
 
 pub(crate) mod coordinator_driver;
+mod dead_letters;
 pub(crate) mod faults;
 pub(crate) mod groups;
 pub(crate) mod maintenance;
@@ -20,6 +21,7 @@ use clattering_replication::Cluster;
 use tokio::sync::Semaphore;
 
 use self::coordinator_driver::CoordinatorLimits;
+use self::dead_letters::DeadLetterTopics;
 use self::faults::Faults;
 use self::groups::Groups;
 use self::memory_budget::Budget;
@@ -74,6 +76,8 @@ impl Services {
             &groups,
             &transactions,
         ));
+        let dead_letters = DeadLetterTopics::new(&env, &catalog, &peers, &metadata);
+        share_partitions.set_dead_letter_writer(Arc::new(dead_letters));
         metadata.update_coordinators(true);
         Self {
             producer_ids: ProducerIds::new(&metadata),

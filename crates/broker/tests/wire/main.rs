@@ -21,6 +21,7 @@ mod power_loss;
 mod produce;
 mod samples;
 mod sessions;
+mod share_admin;
 mod share_delivery;
 mod support;
 mod transactions;

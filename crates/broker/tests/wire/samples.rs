@@ -6,6 +6,7 @@ use clattering_broker::{Operation, Resource};
 use clattering_protocol::Request;
 use clattering_protocol::messages::*;
 use clattering_test_support::requests::*;
+use clattering_test_support::share_requests::*;
 use clattering_test_support::share_worker::{ACCEPT, share_acknowledge, share_fetch};
 use clattering_test_support::{Connection, decode_response, encode_request};
 use uuid::Uuid;
@@ -51,6 +52,8 @@ impl Target {
         );
         let session = share_fetch(&target.share_group(), "a", topic_id, 0).with_topics(Vec::new());
         assert_eq!(connection.call(2, &session).error_code, 0);
+        let idle = alter_share_offsets(&target.idle_share_group(), label, 0);
+        assert_eq!(connection.call(0, &idle).error_code, 0);
         target
     }
 
@@ -67,6 +70,10 @@ impl Target {
         text(&format!("{}-share", self.group)).into()
     }
 
+    fn idle_share_group(&self) -> GroupId {
+        text(&format!("{}-idle-share", self.group)).into()
+    }
+
     pub fn invalid() -> Self {
         Self {
             valid: false,
@@ -77,13 +84,6 @@ impl Target {
             writer: Writer::unknown(),
         }
     }
-}
-
-pub fn share_join(group: &str, member: &str, topic: &str) -> ShareGroupHeartbeatRequest {
-    ShareGroupHeartbeatRequest::default()
-        .with_group_id(text(group).into())
-        .with_member_id(text(member))
-        .with_subscribed_topic_names(Some(vec![text(topic).into()]))
 }
 
 pub struct Sample {
@@ -267,6 +267,23 @@ fn group_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             let request =
                 ShareGroupDescribeRequest::default().with_group_ids(vec![target.share_group()]);
             with(version, request, |reply| Some(reply.groups.first()?.error_code))
+        }
+        ApiKey::DescribeShareGroupOffsets => {
+            let request = describe_share_offsets(&target.idle_share_group(), None);
+            with(version, request, |reply| Some(reply.groups.first()?.error_code))
+        }
+        ApiKey::AlterShareGroupOffsets => {
+            let request = alter_share_offsets(&target.idle_share_group(), &target.topic, 1);
+            with(version, request, |reply| match reply.responses.first() {
+                Some(topic) => Some(topic.partitions.first()?.error_code),
+                None => Some(reply.error_code),
+            })
+        }
+        ApiKey::DeleteShareGroupOffsets => {
+            let request = delete_share_offsets(&target.idle_share_group(), &target.topic);
+            with(version, request, |reply| {
+                Some(reply.responses.first().map_or(reply.error_code, |it| it.error_code))
+            })
         }
         ApiKey::ListGroups => {
             with(version, ListGroupsRequest::default(), |reply| Some(reply.error_code))

@@ -58,6 +58,7 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
             ErrorCode::GroupIdNotFound
         }
         (ShareGroupHeartbeat | ShareGroupDescribe, _) => ErrorCode::GroupIdNotFound,
+        (AlterShareGroupOffsets | DeleteShareGroupOffsets, _) => ErrorCode::UnknownTopicOrPartition,
         (ShareFetch, _) => ErrorCode::UnknownTopicId,
         (ShareAcknowledge, _) => ErrorCode::ShareSessionNotFound,
         (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,

@@ -11,6 +11,7 @@ mod group_records;
 mod logs;
 mod paused_group;
 mod reset_offsets;
+mod share_groups;
 mod topics;
 mod transactions;
 mod unserved;

@@ -18,14 +18,6 @@ fn assert_lacks(tool: Tool, api: &str) {
     assert_fails(tool, &["UnsupportedVersionException", &format!("does not support {api}")]);
 }
 
-/// This test does not use the console tool, because the client throws only when a poll ends, and
-/// that tool's poll never ends.
-#[test]
-fn a_share_consumers_poll_fails() {
-    let broker = Broker::builder().topic("t", 1).start();
-    assert_lacks(Tool::java("ShareReader").arg(broker.address()), "the share group protocol");
-}
-
 #[test]
 fn an_application_in_a_streams_group_shuts_down() {
     let (broker, state) = (Broker::builder().topic("lines", 1).start(), TempDir::new().unwrap());

@@ -12,7 +12,7 @@ use crate::api::Call;
 use crate::services::coordinator_driver::PendingReply;
 use crate::services::groups::CoordinatorRef;
 
-const MAX_GATHERED_BYTES: usize = 32 << 20;
+pub(super) const MAX_GATHERED_BYTES: usize = 32 << 20;
 
 /// Gives a request to its group's coordinator at once. The result waits for the reply.
 pub(super) fn forward<'a>(

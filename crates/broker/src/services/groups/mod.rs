@@ -1,5 +1,6 @@
 //! The group coordinators of this node, and what the broker notes about their members.
 
+mod join_fence;
 mod listed_offsets;
 mod member_connections;
 mod progress;
@@ -15,11 +16,13 @@ use std::time::Duration;
 
 use clattering_coordinator::{Caller, History, ProducerIdAndEpoch, Request, Response, Ticket};
 use clattering_log::TransactionGuard;
+use clattering_protocol::messages::GroupId;
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::{Marker, Timestamp, TopicId};
 use parking_lot::MutexGuard;
 use uuid::Uuid;
 
+use self::join_fence::JoinFences;
 use self::listed_offsets::ListedOffsets;
 pub use self::member_connections::DisconnectedMember;
 use self::member_connections::MemberConnections;
@@ -48,6 +51,7 @@ pub(crate) struct Groups {
     pub member_connections: MemberConnections,
     pub read_starts: Arc<ReadStarts>,
     pub listed_offsets: ListedOffsets,
+    pub join_fences: JoinFences,
 }
 
 pub(crate) type CoordinatorRef = Arc<Coordinator<GroupStateMachine>>;
@@ -68,6 +72,7 @@ impl Groups {
             member_connections: MemberConnections::default(),
             read_starts: Arc::default(),
             listed_offsets: ListedOffsets::default(),
+            join_fences: JoinFences::default(),
         }
     }
 
@@ -77,6 +82,12 @@ impl Groups {
 
     pub(crate) fn progress(&self) -> &RecentProgress {
         &self.coordinators.driver.shared.progress
+    }
+
+    /// Fails unless this node has loaded the group's coordinator.
+    pub(crate) fn is_share_group(&self, id: &GroupId) -> Result<bool, ErrorCode> {
+        let coordinator = self.coordinators.of(id).ok_or(ErrorCode::NotCoordinator)?;
+        coordinator.operate(|machine, _, _| machine.inner.is_share_group(id))
     }
 
     /// Says where this node has seen each reader begin, within the last `span` or else at any time.
@@ -118,6 +129,10 @@ impl Groups {
         coordinator.submit(|machine, now, image, ticket| {
             if let Err(error) = check_transaction(coordinator, &request, guard) {
                 return Some(request.error_response(caller.version, error));
+            }
+            if self.join_fences.stops(&request) {
+                let busy = ErrorCode::CoordinatorLoadInProgress;
+                return Some(request.error_response(caller.version, busy));
             }
             if let Request::Commit(commit) | Request::CommitInTransaction(commit, _) = &request
                 && !machine.inner.is_unknown_group(&commit.group_id)

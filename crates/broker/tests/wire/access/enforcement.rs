@@ -23,6 +23,7 @@ fn refusal(api: ApiKey, version: i16) -> i16 {
         (OffsetCommit | OffsetFetch | OffsetDelete | DescribeGroups | DeleteGroups, _) => 30,
         (ConsumerGroupHeartbeat | ConsumerGroupDescribe, _) => 30,
         (ShareGroupHeartbeat | ShareGroupDescribe | ShareFetch | ShareAcknowledge, _) => 30,
+        (DescribeShareGroupOffsets | AlterShareGroupOffsets | DeleteShareGroupOffsets, _) => 30,
         (DescribeAcls | CreateAcls | DeleteAcls | DescribeLogDirs | DescribeQuorum, _) => 31,
         (DescribeUserScramCredentials | AlterUserScramCredentials | WriteTxnMarkers, _) => 31,
         (ListConfigResources | ListPartitionReassignments | InitProducerId, _) => 31,
