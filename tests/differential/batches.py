@@ -41,10 +41,22 @@ def field(text):
     return zigzag(-1) if text is None else zigzag(len(text.encode())) + text.encode()
 
 
-def batch(*values, key=None, time=1000, flags=0, producer=NO_PRODUCER, count=None, base=0, magic=2):
+def batch(
+    *values,
+    key=None,
+    headers=None,
+    time=1000,
+    flags=0,
+    producer=NO_PRODUCER,
+    count=None,
+    base=0,
+    magic=2,
+):
     """Its records are 10 ms apart. `producer` is an id, an epoch and a sequence."""
+    pairs = [field(name) + field(value) for name, value in (headers or {}).items()]
+    tail = zigzag(len(pairs)) + b"".join(pairs)
     records = [
-        b"\0" + zigzag(10 * at) + zigzag(at) + field(key) + field(it) + b"\0"
+        b"\0" + zigzag(10 * at) + zigzag(at) + field(key) + field(it) + tail
         for at, it in enumerate(values)
     ]
     body = b"".join(zigzag(len(record)) + record for record in records)
@@ -95,3 +107,20 @@ def unpack(data):
         batches.append(header)
         data = data[size:]
     return batches
+
+
+def records_of(data: bytes) -> list[dict]:
+    """The key, value and headers of each record, as text."""
+
+    def text(source: BytesIO) -> str | None:
+        size = read_zigzag(source)
+        return None if size < 0 else source.read(size).decode()
+
+    records = []
+    for body in [body for it in unpack(data) for body in it["Body"].split()]:
+        source = BytesIO(bytes.fromhex(body)[1:])
+        read_zigzag(source), read_zigzag(source)
+        record = {"Key": text(source), "Value": text(source)}
+        headers = [f"{text(source)}={text(source)}" for _ in range(read_zigzag(source))]
+        records.append(record | {"Headers": " ".join(headers)})
+    return records

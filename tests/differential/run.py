@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from cases import all_cases
 from deliberate import unlisted
 from rights import revoke_all
 from sequences import Sequence, versions_for
+from share_sequences import ShareSequence
 from wire import ROOT, served
 from world import World, telling_versions
 
@@ -31,10 +33,14 @@ SETTINGS = {
     "group.consumer.assignment.interval.ms": 0,
     "group.consumer.assignor.offload.enable": "false",
     "group.consumer.heartbeat.interval.ms": 5000,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.heartbeat.interval.ms": 5000,
+    "group.share.min.record.lock.duration.ms": 1000,
     "log.initial.task.delay.ms": 86_400_000,
     "log.retention.check.interval.ms": 86_400_000,
     "group.min.session.timeout.ms": 500,
     "offsets.topic.num.partitions": 3,
+    "share.coordinator.state.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
 }
 # The cases that run at once each have a user of their own.
@@ -175,6 +181,15 @@ def main():
     parser.add_argument(
         "--random", type=int, metavar="N", help="run Kafka, and compare N random sequences"
     )
+    parser.add_argument(
+        "--share-groups", action="store_true", help="the sequences are of share groups' requests"
+    )
+    parser.add_argument(
+        "--only",
+        default="",
+        metavar="REGEX",
+        help="only the scripted cases whose names match, such as share_delivery/",
+    )
     parser.add_argument("--seed", type=int, default=0, help="the first sequence's")
     parser.add_argument(
         "--kafka",
@@ -188,9 +203,9 @@ def main():
 
     if args.random:
         seeds = range(args.seed, args.seed + args.random)
+        kind = ShareSequence if args.share_groups else Sequence
         programs = {
-            f"seed {it}": (lambda w, seed=it: Sequence(w, seed).run(), versions_for(it))
-            for it in seeds
+            f"seed {it}": (lambda w, seed=it: kind(w, seed).run(), versions_for(it)) for it in seeds
         }
         suites = {False: programs}
     else:
@@ -198,13 +213,21 @@ def main():
         for programs in suites.values():
             covered = {pair for _, versions in programs.values() for pair in versions.items()}
             assert covered == {(api, it) for api in served() for it in telling_versions(api)}
+        suites = {
+            is_guarded: chosen
+            for is_guarded, programs in suites.items()
+            if (chosen := {name: it for name, it in programs.items() if re.search(args.only, name)})
+        }
+        if not suites:
+            parser.error("--only matches no case")
     theirs, ours = {}, {}
     if args.random or args.record:
         for is_guarded, programs in suites.items():
             with kafka(is_guarded, args.kafka) as address:
                 theirs |= play(address, programs, is_guarded)
         if not args.random:
-            save(theirs)
+            recorded = load() | theirs
+            save({name: recorded[name] for programs in all_cases() for name in programs})
     for is_guarded, programs in suites.items():
         with clattering(is_guarded, args.plant) as address:
             ours |= play(address, programs, is_guarded)

@@ -17,6 +17,10 @@ MODULES = [
     "security",
     "access",
     "login",
+    "share_groups",
+    "share_delivery",
+    "share_letters",
+    "share_access",
 ]
 _OPEN, _GUARDED = {}, {}
 
