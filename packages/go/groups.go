@@ -9,11 +9,13 @@ type Until struct {
 }
 
 // Stable holds when the group has exactly this many members, and no rebalance is under way.
+// A share group must also have a start offset in each of its partitions.
 func Stable(group string, members int) Until {
 	return Until{group, fields{"until": "stable", "members": members}}
 }
 
 // CaughtUp holds when the group has committed past every record of its topics.
+// A share group must have finished every record, and have none in flight.
 func CaughtUp(group string) Until { return Until{group, fields{"until": "caught_up"}} }
 
 // Within returns a copy that waits this long. The default is 30 s, and the limit is ten minutes.
@@ -40,11 +42,16 @@ type Group struct {
 	// Generation is the group's epoch under KIP-848.
 	Generation int32
 	Members    []Member
-	// Lag is the number of offsets after the group's commits, or nil if it has committed nothing.
+	// Lag is the number of offsets that the group has yet to commit, or a share group to finish.
+	// It is nil if the group has neither a commit nor a start offset.
 	Lag    *int64
 	Paused []Partition
 	// Committed has the next offset to read, for each partition with a commit.
 	Committed map[Partition]int64
+	// StartOffsets takes the place of Committed in a share group, which has finished every record before them.
+	StartOffsets map[Partition]int64
+	// InFlight is the number of records that a share group has delivered and not finished, or else nil.
+	InFlight *int64
 }
 
 // A Member belongs to a [Group].
@@ -64,16 +71,20 @@ func (b *Broker) Group(id string) Group {
 		Generation int32
 		Members    []Member
 		Lag        *int64
+		InFlight   *int64 `json:"in_flight_count"`
 		Partitions []struct {
 			Topic     string
 			Partition int32
 			Paused    bool
-			MemberID  string `json:"member_id"`
 			Committed *int64 `json:"committed_offset"`
+			Start     *int64 `json:"start_offset"`
 		}
 	}
 	b.get(route("groups", id), &reply)
-	group := Group{reply.State, reply.Generation, reply.Members, reply.Lag, nil, map[Partition]int64{}}
+	group := Group{
+		State: reply.State, Generation: reply.Generation, Members: reply.Members, Lag: reply.Lag,
+		Committed: map[Partition]int64{}, StartOffsets: map[Partition]int64{}, InFlight: reply.InFlight,
+	}
 	for _, listed := range reply.Partitions {
 		partition := Partition{listed.Topic, listed.Partition}
 		if listed.Paused {
@@ -82,10 +93,8 @@ func (b *Broker) Group(id string) Group {
 		if listed.Committed != nil {
 			group.Committed[partition] = *listed.Committed
 		}
-		for index, member := range group.Members {
-			if member.MemberID == listed.MemberID {
-				group.Members[index].Partitions = append(member.Partitions, partition)
-			}
+		if listed.Start != nil {
+			group.StartOffsets[partition] = *listed.Start
 		}
 	}
 	return group

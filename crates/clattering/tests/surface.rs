@@ -98,6 +98,8 @@ typed! {
     |it| (it.state, it.generation, it.lag) => fn(Group) -> (String, i32, Option<i64>),
     |it| it.members => fn(Group) -> Vec<Member>,
     Group::committed => fn(&Group, &str, i32) -> Option<i64>,
+    Group::start_offset => fn(&Group, &str, i32) -> Option<i64>,
+    |it| it.in_flight => fn(Group) -> Option<i64>,
     |it| (it.member_id, it.client_id, it.instance_id) => fn(Member) -> (String, String, Option<String>),
     |it| it.partitions => fn(Member) -> Vec<(String, i32)>,
     [GroupProtocol::Classic, GroupProtocol::Consumer] => [GroupProtocol; 2],

@@ -43,6 +43,12 @@ const ACTIONS = {
   },
 };
 
+/** @type {Partial<Record<Route, string>>} A share group has only these actions. */
+const SHARE_EFFECTS = {
+  pause: "The workers keep running, and get no new record from these partitions until you resume.",
+  resume: "The workers get records from these partitions again.",
+};
+
 /** @param {string} id @param {string} path The group's route. */
 export function groupActions(id, path) {
   const [status, dialogs] = [el("p", { role: "status", class: "status" }), el("div")];
@@ -66,7 +72,8 @@ export function groupActions(id, path) {
     dialog.showModal();
   }
 
-  const buttons = /** @type {Route[]} */ (Object.keys(ACTIONS)).map((route) => {
+  const routes = /** @type {Route[]} */ (Object.keys(ACTIONS));
+  const buttons = routes.map((route) => {
     const button = el("button", { type: "button", "data-key": route }, `${ACTIONS[route].name}…`);
     button.onclick = () => open(route);
     return button;
@@ -78,6 +85,8 @@ export function groupActions(id, path) {
     /** @param {Group} latest */
     show(latest) {
       group = latest;
+      for (const [at, route] of routes.entries())
+        buttons[at].hidden = !!group.share && !SHARE_EFFECTS[route];
       const awaited = labels(group.waiting_for);
       for (const wait of waits) paint(wait, `Waiting for ${awaited || "the members"}…`);
     },
@@ -102,7 +111,7 @@ function actionDialog({ id, path, route, preset, group, status, waits }) {
     "dialog",
     { "aria-label": name },
     el("h2", {}, `${name}: ${shown(id)}`),
-    el("p", { class: "faint" }, effect),
+    el("p", { class: "faint" }, (group.share && SHARE_EFFECTS[route]) || effect),
     formElement,
     preview,
     progress,

@@ -20,9 +20,13 @@ export function lagChart() {
   /** @type {{ at: number, lag: number }[]} */
   let samples = [];
   /** @param {import("./group.js").Group} group @param {import("./group.js").Rebalance[]} rebalances */
-  function add({ lag, lag_seconds }, rebalances) {
-    if (lag === null)
-      return paint(element, empty("The group has no commits yet, so it has no lag."));
+  function add({ lag, lag_seconds, share }, rebalances) {
+    if (lag === null) {
+      const text = share
+        ? "No start offset is known, so the group has no lag to show."
+        : "The group has no commits yet, so it has no lag.";
+      return paint(element, empty(text));
+    }
     const now = Date.now();
     samples = [
       ...samples.filter((it) => now - it.at < MAX_SPAN_MS),

@@ -19,8 +19,10 @@ import {
   table,
 } from "./dom.js";
 import { memberPicture } from "./members.js";
+import { sharePartitionTable, shareRecords } from "./share.js";
 
 /** @typedef {{ member_id: string, label: string, host: string }} Member */
+/** @typedef {Member & { partitions: { topic: string, partition: number }[], acquired_count?: number | null }} GroupMember */
 /**
  * @typedef {object} Partition
  * @property {string} topic
@@ -31,6 +33,9 @@ import { memberPicture } from "./members.js";
  * @property {number} end_offset
  * @property {number | null} lag
  * @property {number | null} lag_seconds
+ * @property {number | null} [start_offset]
+ * @property {number | null} [in_flight_count]
+ * @property {boolean} [at_lock_limit]
  */
 /** @typedef {{ id: number, start_timestamp_ms: number, outcome: string, summary: string, details: string[] }} Rebalance */
 /** @typedef {Omit<Rebalance, "id">} Entry */
@@ -45,11 +50,12 @@ import { memberPicture } from "./members.js";
  * @property {boolean} paused
  * @property {number} paused_partition_count
  * @property {{ scope: string, actor: string, timestamp_ms: number } | null} pause
- * @property {Member[]} members
+ * @property {GroupMember[]} members
  * @property {Member[]} waiting_for
  * @property {{ timestamp_ms: number, summary: string, details: string[] }[]} [actions]
  * @property {Partition[]} partitions
  * @property {Rebalance | null} rebalancing
+ * @property {import("./share.js").Share} [share]
  */
 /** @typedef {{ kind: "skip", topic: string, partition: number, offset: number } | { kind: "resume" }} Action */
 /** @typedef {{ summary: string, evidence: string, remedy: string, action: Action | null }} Finding */
@@ -63,6 +69,7 @@ export function groupView(id) {
   const path = `groups/${encodeURIComponent(id)}`;
   const [title, doctor] = [el("div", { class: "title" }, el("h1", {}, shown(id))), el("div")];
   const [picture, chart] = [memberPicture(), lagChart()];
+  const records = shareRecords(picture.name);
   const actions = groupActions(id, path);
   const patience = new URLSearchParams(location.search).get("patience_seconds");
   const doctorPart = patience
@@ -83,6 +90,7 @@ export function groupView(id) {
       title,
       actions.element,
       section("Members", picture.element),
+      records.element,
       el(
         "div",
         { class: "columns" },
@@ -108,13 +116,14 @@ export function groupView(id) {
       );
       actions.show(group);
       picture.show(group);
+      records.show(group.share);
       chart.add(group, rebalances);
       paint(doctor, ...findings(diagnosis, actions.open));
       timeline.show(history(rebalances, group), drawTimeline);
       const worstFirst = group.partitions.toSorted((a, b) => (b.lag ?? -1) - (a.lag ?? -1));
       const isShort = group.partitions.length <= 25;
       partitions.show(isShort ? group.partitions : worstFirst, (some) =>
-        partitionTable(some, picture.name),
+        group.share ? sharePartitionTable(some) : partitionTable(some, picture.name),
       );
     },
   };
@@ -127,7 +136,7 @@ function facts({ protocol, generation, assignor, members, partitions }) {
     count(members.length, "member"),
     count(partitions.length, "partition"),
     round,
-    `${protocol} protocol`,
+    protocol === "share" ? "share group" : `${protocol} protocol`,
   ];
   return [...parts, ...(assignor ? [`${shown(assignor)} assignor`] : [])].join(" · ");
 }

@@ -3,7 +3,7 @@
 import { count, el, empty, number, paged, shown } from "./dom.js";
 
 /** @typedef {import("./group.js").Partition} Partition */
-/** @typedef {import("./group.js").Member} Member */
+/** @typedef {import("./group.js").GroupMember} Member */
 
 const HUES = 8;
 /** A larger group shows ranges in place of each partition. */
@@ -75,6 +75,8 @@ export function memberPicture() {
         : { class: "unowned" },
       el("h3", {}, look?.label ?? vacancy),
       el("p", { class: "faint" }, member ? `${share} · ${member.host}` : share),
+      typeof member?.acquired_count === "number" &&
+        el("p", {}, el("strong", {}, `holds ${count(member.acquired_count, "record")}`)),
       ...lists,
       topics.length > MAX_TOPICS &&
         el("p", {}, `and ${count(topics.length - MAX_TOPICS, "more topic")}`),
@@ -84,12 +86,14 @@ export function memberPicture() {
   return {
     element: cards.element,
     /** @param {string | null} id */
-    name: (id) =>
-      el("span", { class: `owner hue-${looks.get(id)?.hue}` }, looks.get(id)?.label ?? "–"),
+    name(id) {
+      const label = looks.get(id)?.label ?? (id ? "a former member" : "–");
+      return el("span", { class: `owner hue-${looks.get(id)?.hue}` }, label);
+    },
     /** @param {import("./group.js").Group} group */
-    show({ members, partitions }) {
+    show({ members, partitions, share }) {
       const hasChips = partitions.length <= MAX_CHIPS;
-      const owned = Map.groupBy(partitions, (it) => it.member_id);
+      const owned = partitionsByMember(members, partitions);
       dress(members);
       track(hasChips ? partitions : []);
       const sorted = members.toSorted((a, b) =>
@@ -98,7 +102,7 @@ export function memberPicture() {
       cards.show(owned.has(null) && members.length ? [...sorted, null] : sorted, (some) => {
         if (!some.length)
           return empty(
-            "No members. The group keeps its commits, and the next member goes on from them.",
+            `No members. The group keeps its ${share ? "start offsets" : "commits"}, and the next member goes on from them.`,
           );
         return el(
           "ul",
@@ -110,7 +114,23 @@ export function memberPicture() {
   };
 }
 
-/** @param {Partition} it */
+/**
+ * In a share group, several members may have one partition. Those that none has are under `null`.
+ * @param {Member[]} members
+ * @param {Partition[]} partitions
+ */
+function partitionsByMember(members, partitions) {
+  const byKey = new Map(partitions.map((it) => [key(it), it]));
+  /** @type {Map<string | null, Partition[]>} */
+  const owned = new Map(
+    members.map((it) => [it.member_id, it.partitions.flatMap((one) => byKey.get(key(one)) ?? [])]),
+  );
+  const taken = new Set([...owned.values()].flat());
+  const vacant = partitions.filter((it) => !taken.has(it));
+  return vacant.length ? owned.set(null, vacant) : owned;
+}
+
+/** @param {{ topic: string, partition: number }} it */
 function key(it) {
   return `${it.topic}-${it.partition}`;
 }

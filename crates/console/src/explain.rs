@@ -38,7 +38,7 @@ pub(crate) fn details(rebalance: &Rebalance) -> Vec<String> {
         .extend(cause.reason.as_ref().map(|reason| format!("The client said {}.", Quoted(reason))));
     let is_static = cause.member.as_ref().is_some_and(|member| member.instance_id.is_some());
     if matches!(cause.kind, CauseKind::SessionExpired(_))
-        && (is_static || event.kind == GroupKind::Consumer)
+        && (is_static || event.kind != GroupKind::Classic)
     {
         lines.push(
             "It crashed, hung or lost its network, or overran max.poll.interval.ms in silence."
@@ -75,7 +75,7 @@ pub(crate) fn details(rebalance: &Rebalance) -> Vec<String> {
         Progress::Stable { .. } if rebalance.moved_count() == 0 => {
             lines.push("No partition moved.".into())
         }
-        _ => lines.extend(moves(moved, rebalance.moved_count())),
+        _ => lines.extend(moves(event.kind, moved, rebalance.moved_count())),
     }
     lines
 }
@@ -101,7 +101,7 @@ fn outcome(Event { kind, generation, progress, timing, .. }: &Event) -> String {
     }
 }
 
-fn moves(moved: &[Move], total: usize) -> Vec<String> {
+fn moves(kind: GroupKind, moved: &[Move], total: usize) -> Vec<String> {
     let mut routes = IndexMap::<_, Vec<&Move>>::new();
     for step in moved {
         let route = [&step.from, &step.to].map(|end| end.as_ref().map(|member| &member.member_id));
@@ -112,6 +112,8 @@ fn moves(moved: &[Move], total: usize) -> Vec<String> {
         let route =
             match [&steps[0].from, &steps[0].to].map(|end| end.as_deref().map(words::member)) {
                 [Some(from), Some(to)] => format!("{count} moved from {from} to {to}"),
+                // Other members of a share group may have the same partitions.
+                [Some(from), None] if kind == GroupKind::Share => format!("{from} gave up {count}"),
                 [Some(from), None] => format!("{count} went from {from} to nobody"),
                 [None, to] => format!("{count} went to {}", to.unwrap_or_default()),
             };

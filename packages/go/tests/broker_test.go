@@ -11,6 +11,7 @@ import (
 
 	"clattering"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 var oneTopic = clattering.Topic("t", 1)
@@ -167,4 +168,22 @@ func TestAClusterOutlivesItsLeader(t *testing.T) {
 	cluster.Stop()
 	cluster.StartStopped()
 	equal(t, values(cluster.Records("t")), []string{"before", "after"})
+}
+
+func TestAShareGroupHasNotCaughtUpWhileARecordIsInFlight(t *testing.T) {
+	t.Parallel()
+	broker, partition := clattering.Start(t, oneTopic), clattering.Partition{Topic: "t"}
+	worker := connect(t, broker, kgo.ShareGroup("jobs"), kgo.ConsumeTopics("t"), kgo.FetchMaxWait(100*time.Millisecond))
+	polled := make(chan []*kgo.Record, 1)
+	go func() { polled <- worker.PollFetches(t.Context()).Records() }()
+	broker.Wait(clattering.Stable("jobs", 1))
+	broker.Produce("t", clattering.Value("tea"))
+	records := <-polled
+	failsWith(t, "1 record in flight", func(t testing.TB) { broker.For(t).Wait(clattering.CaughtUp("jobs").Within(time.Millisecond)) })
+	group := broker.Group("jobs")
+	equal(t, []any{*group.InFlight, group.StartOffsets, group.Members[0].Partitions},
+		[]any{int64(1), map[clattering.Partition]int64{partition: 0}, []clattering.Partition{partition}})
+	records[0].Ack(kgo.AckAccept)
+	equal(t, worker.FlushAcks(t.Context()), nil)
+	broker.Wait(clattering.CaughtUp("jobs"))
 }

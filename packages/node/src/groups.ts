@@ -22,11 +22,18 @@ export interface Group {
   /** The generation, or under KIP-848 the group's epoch. */
   generation: number;
   members: Member[];
-  /** The number of offsets after the group's commits, or null if it has committed nothing. */
+  /**
+   * The number of offsets that the group has yet to commit, or a share group to finish. It is null
+   * if the group has neither a commit nor a start offset.
+   */
   lag: number | null;
   paused: TopicPartition[];
   /** Returns the committed offset, which is the next one to read. */
   committed(topic: string, partition: number): number | null;
+  /** Returns a share group's start offset. The group has finished every record before it. */
+  startOffset(topic: string, partition: number): number | null;
+  /** The number of records that a share group has delivered and not finished, or else null. */
+  inFlight: number | null;
 }
 
 /** Whole topics, or some of a topic's partitions. */
@@ -64,10 +71,16 @@ export interface ActionReport {
 }
 
 export interface GroupJson extends Pick<Group, "state" | "generation" | "lag"> {
-  members: { member_id: string; client_id: string; instance_id: string | null }[];
+  in_flight_count?: number | null;
+  members: {
+    member_id: string;
+    client_id: string;
+    instance_id: string | null;
+    partitions: TopicPartition[];
+  }[];
   partitions: (TopicPartition & {
-    member_id: string | null;
     committed_offset: number | null;
+    start_offset?: number | null;
     paused: boolean;
   })[];
 }
@@ -79,7 +92,10 @@ export interface ReportJson {
   copy?: ActionReport["copy"];
 }
 
-export function groupFromJson({ state, generation, lag, members, partitions }: GroupJson): Group {
+export function groupFromJson(group: GroupJson): Group {
+  const { state, generation, lag, members, partitions } = group;
+  const find = (topic: string, partition: number) =>
+    partitions.find((it) => it.topic === topic && it.partition === partition);
   const name = ({ topic, partition }: TopicPartition) => ({ topic, partition });
   return {
     state,
@@ -89,12 +105,12 @@ export function groupFromJson({ state, generation, lag, members, partitions }: G
       memberId: member.member_id,
       clientId: member.client_id,
       instanceId: member.instance_id,
-      partitions: partitions.filter((it) => it.member_id === member.member_id).map(name),
+      partitions: member.partitions,
     })),
     paused: partitions.filter((it) => it.paused).map(name),
-    committed: (topic, partition) =>
-      partitions.find((it) => it.topic === topic && it.partition === partition)?.committed_offset ??
-      null,
+    committed: (topic, partition) => find(topic, partition)?.committed_offset ?? null,
+    startOffset: (topic, partition) => find(topic, partition)?.start_offset ?? null,
+    inFlight: group.in_flight_count ?? null,
   };
 }
 

@@ -145,12 +145,18 @@ export abstract class Server {
     return groupFromJson(await this.http.get(["groups", group]));
   }
 
-  /** Waits until the group has exactly this many members, and no rebalance is under way. */
+  /**
+   * Waits until the group has exactly this many members, and no rebalance is under way.
+   * A share group must also have a start offset in each of its partitions.
+   */
   waitUntilStable(group: string, members: number, options: WaitOptions = {}): Promise<void> {
     return this.#wait(group, { until: "stable", members }, options);
   }
 
-  /** Waits until the group has committed past every record of its topics. */
+  /**
+   * Waits until the group has committed past every record of its topics.
+   * A share group must have finished every record, and have none in flight.
+   */
   waitUntilCaughtUp(group: string, options: WaitOptions = {}): Promise<void> {
     return this.#wait(group, { until: "caught_up" }, options);
   }

@@ -1,8 +1,10 @@
 // Each call, against a real broker and a real client.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { connect } from "node:net";
 import { test } from "node:test";
 import { Broker, Cluster, TimedOutError } from "clattering";
@@ -187,4 +189,22 @@ test("a cluster outlives a leader", async () => {
   await cluster.startStopped();
   await reach(leader.bootstrap);
   assert.deepEqual(await values(cluster), ["tea"]);
+});
+
+test("a share group is awaited and described", async () => {
+  await using broker = await Broker.start({ topics });
+  // KafkaJS has no share consumer, so the broker's own binary is the worker.
+  const file = process.platform === "win32" ? "clattering.exe" : "clattering";
+  const binary = createRequire(import.meta.url).resolve(
+    `clattering-${process.platform}-${process.arch}/bin/${file}`,
+  );
+  const flags = ["--share", "--group", "jobs", "--bootstrap-server", broker.bootstrap];
+  const worker = spawn(binary, ["consume", "orders", ...flags], { stdio: "ignore" });
+  await using _ = { [Symbol.asyncDispose]: async () => void worker.kill("SIGKILL") };
+  await broker.waitUntilStable("jobs", 1);
+  await broker.produce("orders", ["tea"]);
+  await broker.waitUntilCaughtUp("jobs");
+  const group = await broker.group("jobs");
+  assert.deepEqual([group.startOffset("orders", 0), group.inFlight], [1, 0]);
+  assert.equal(group.committed("orders", 0), null);
 });

@@ -3,6 +3,7 @@
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +11,7 @@ from queue import Queue
 
 import pytest
 from clattering import Broker, ClatteringError, Cluster, NewRecord, Record, TimedOutError
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, Producer, ShareConsumer
 
 pytestmark = pytest.mark.clattering(topics={"orders": 1})
 
@@ -192,3 +193,24 @@ def test_a_cluster_outlives_a_leader(clattering: Cluster) -> None:
     clattering.start_stopped()
     connect(leader.bootstrap)
     assert values(clattering) == ["tea"]
+
+
+def test_a_share_group_has_not_caught_up_while_a_record_is_in_flight(clattering: Broker) -> None:
+    settings = {"group.id": "jobs", "share.acknowledgement.mode": "explicit"}
+    with ShareConsumer({"bootstrap.servers": clattering.bootstrap, **settings}) as worker:
+        worker.subscribe(["orders"])
+        with ThreadPoolExecutor() as pool:
+            stable = pool.submit(clattering.wait_until_stable, "jobs", 1)
+            while not stable.done():
+                worker.poll(0.05)
+            stable.result()
+        clattering.produce("orders", ["tea"])
+        (record,) = worker.poll(30)
+        with pytest.raises(TimedOutError, match="orders-0 has 1 record in flight"):
+            clattering.wait_until_caught_up("jobs", timeout=0.01)
+        group = clattering.group("jobs")
+        assert (group.in_flight, group.start_offsets) == (1, {("orders", 0): 0})
+        assert group.members[0].partitions == [("orders", 0)]
+        worker.acknowledge(record)
+        worker.commit_sync()
+        clattering.wait_until_caught_up("jobs")

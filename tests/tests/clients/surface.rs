@@ -8,6 +8,8 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
 use serde_json::Value;
 
+use crate::insight::{await_dead_letter, troubled_group};
+
 const ROUTES: [(&str, &str); 39] = [
     ("GET /api/cluster", ""),
     ("GET /api/nodes", ""),
@@ -120,6 +122,19 @@ fn metrics(text: &str) -> String {
     format!("GET /metrics\n{}", String::from_iter(BTreeSet::from_iter(samples.map(describe))))
 }
 
+fn share_group_shapes() -> String {
+    let broker = Broker::builder().topic("t", 1).topic("dlq.t", 1).start();
+    let (http, _workers) = (broker.http(), troubled_group(broker.address()));
+    await_dead_letter(&http);
+    let scrape = http.send("GET /metrics", &[], "").1;
+    let scrape = scrape.lines().filter(|line| line.contains("_sharegroup_"));
+    let routes = ["GET /api/groups", "GET /api/groups/g"].map(|it| shape(it, &http.json(it, "")));
+    let command =
+        shape("clattering groups describe g --json", &broker.cli().json("groups describe g"));
+    let metrics = metrics(&Vec::from_iter(scrape).join("\n"));
+    format!("For a share group:\n{metrics}{}{command}", routes.concat())
+}
+
 #[test]
 fn json_and_metrics_have_the_shapes_that_were_released() {
     let broker = Broker::builder().topic("t", 1).arg("--faults").start();
@@ -152,5 +167,6 @@ fn json_and_metrics_have_the_shapes_that_were_released() {
     surface.extend(ROUTES.map(|(route, body)| shape(route, &http.json(route, body))));
     surface +=
         &shape("A failure", &http.send("GET /api/groups/nobody", &[], "").1.parse().unwrap());
+    surface += &share_group_shapes();
     expect_test::expect_file!["surface.txt"].assert_eq(&surface);
 }

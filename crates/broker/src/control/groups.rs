@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clattering_coordinator::{
-    Commit, GroupCoordinator, GroupHistory, GroupView, InterventionError, MemberIdentity,
-    NamedPartition,
+    Commit, GroupCoordinator, GroupHistory, GroupKind, GroupView, InterventionError,
+    MemberIdentity, NamedPartition, SharePartitionView,
 };
 use clattering_log::View;
 use clattering_metadata::Operation::Describe;
@@ -15,7 +16,7 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
-use super::Control;
+use super::{Control, ShareReport};
 use crate::services::groups::DisconnectedMember;
 
 /// This is Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
@@ -26,16 +27,20 @@ pub struct GroupReport {
     /// This is the monotonic time of the report, which the times of commits and rebalances are compared
     /// with.
     pub now: Timestamp,
-    /// This has each partition of the topics that the group subscribes to or has a commit in.
+    /// This has each partition of the topics that the group subscribes to or has an offset in.
     pub partitions: BTreeMap<NamedPartition, PartitionReport>,
+    /// Only a share group has this.
+    pub share: Option<ShareReport>,
 }
 
 pub struct PartitionReport {
     pub log: View,
     pub commit: Option<Commit>,
+    /// A share group has this in place of a commit, once a member has fetched from the partition.
+    pub share: Option<SharePartitionView>,
     pub is_subscribed: bool,
     pub is_paused: bool,
-    /// This is the owner's index in the list of members.
+    /// This is the owner's index in the list of members. A share group's partitions have no owner.
     pub owner: Option<usize>,
     /// This is unknown until [`Control::date_backlog`] has read the partition.
     pub backlog: Backlog,
@@ -66,13 +71,30 @@ impl Backlog {
 }
 
 impl PartitionReport {
-    /// Returns the lag as `kafka-consumer-groups` counts it.
+    /// Returns the lag as `kafka-consumer-groups` or `kafka-share-groups` counts it.
     pub fn lag(&self) -> Option<i64> {
-        Some(self.log.high_watermark.0.saturating_sub(self.commit?.offset.0))
+        match &self.share {
+            Some(share) => Some(share.lag),
+            None => Some(self.log.high_watermark.0.saturating_sub(self.commit?.offset.0)),
+        }
+    }
+
+    /// Returns the offset after the last record. The leader may be ahead of this node's replica.
+    pub fn end(&self) -> Offset {
+        self.share.as_ref().map_or(self.log.high_watermark, |it| Offset(it.high_watermark))
+    }
+
+    /// Counts the records that a share group has delivered and not finished.
+    pub fn in_flight_count(&self) -> Option<i64> {
+        let view = self.share.as_ref()?;
+        // The lag also has the records that were never delivered. The list of ranges may be cut.
+        let undelivered = view.high_watermark - view.end_offset.max(view.start_offset);
+        Some((view.lag - undelivered.max(0)).max(view.acquired))
     }
 
     fn position(&self) -> Offset {
-        self.commit.map_or(self.log.log_start, |commit| commit.offset)
+        let start = self.share.as_ref().map(|it| Offset(it.start_offset));
+        start.or(self.commit.map(|commit| commit.offset)).unwrap_or(self.log.log_start)
     }
 }
 
@@ -86,14 +108,14 @@ impl GroupReport {
         self.view.members.is_empty() || self.view.state.as_str() == "Stable" && !is_midway
     }
 
-    /// Sums the lag of the partitions that have a commit. Returns `None` if none has.
+    /// Sums the lag of the partitions that have a commit or a start offset. Returns `None` if none has.
     pub fn lag(&self) -> Option<i64> {
         self.partitions.values().filter_map(PartitionReport::lag).reduce(i64::saturating_add)
     }
 
-    /// Returns the oldest backlog among the partitions that have a commit.
+    /// Returns the oldest backlog among those partitions.
     pub fn backlog(&self) -> Option<Backlog> {
-        self.partitions.values().filter(|it| it.commit.is_some()).map(|it| it.backlog).max()
+        self.partitions.values().filter(|it| it.lag().is_some()).map(|it| it.backlog).max()
     }
 }
 
@@ -153,47 +175,54 @@ impl Control {
     }
 
     /// Describes a group. Of a topic that the viewer may not describe, it shows only the name that
-    /// members have given.
+    /// members have given. A share group's report also needs [`Control::read_share_state`].
     pub fn group(&self, id: &str) -> Option<GroupReport> {
         let mut view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
         if let Some(pause) = &mut view.pause {
             pause.retain_topics(|name| self.may(Describe, Resource::Topic(name)));
         }
+        let subscribed = view.members.iter().flat_map(|it| it.topics.iter());
+        let names = view.commits.keys().map(|(topic, _)| topic).chain(subscribed);
+        let mut partitions = self.partition_reports(&view, names);
+        let share = (view.kind == GroupKind::Share).then(|| self.share_report(id));
+        for (place, member) in view.members.iter().enumerate().filter(|_| share.is_none()) {
+            for owned in &member.partitions {
+                partitions.entry(owned.clone()).and_modify(|it| it.owner = Some(place));
+            }
+        }
+        Some(GroupReport { view, now: self.services.env.clock.monotonic(), partitions, share })
+    }
+
+    /// Reports on the partitions of those topics that exist, and that the viewer may describe.
+    pub(super) fn partition_reports<'a>(
+        &self,
+        view: &GroupView,
+        names: impl Iterator<Item = &'a Arc<str>>,
+    ) -> BTreeMap<NamedPartition, PartitionReport> {
         let topics = self.services.catalog.topics();
         let subscribed: BTreeSet<_> = view.members.iter().flat_map(|it| it.topics.iter()).collect();
-        let names: BTreeSet<_> =
-            view.commits.keys().map(|(topic, _)| topic).chain(subscribed.iter().copied()).collect();
+        let names = BTreeSet::from_iter(names);
         let visible = names.into_iter().filter(|name| self.may(Describe, Resource::Topic(name)));
         let existing = visible.filter_map(|name| topics.image.topic(name));
         let wanted = existing
             .flat_map(|topic| (0..topic.partitions).map(|index| (topic.name.clone(), index)));
         let reports = wanted.filter_map(|key| {
             let log = &topics.named(&key.0)?.partition(key.1).ok()?.log;
-            let (commit, is_subscribed) =
-                (view.commits.get(&key).copied(), subscribed.contains(&key.0));
-            let (owner, backlog, readable_for) = (None, Backlog::Unknown, None);
-            let report = PartitionReport {
+            let mut report = PartitionReport {
                 log: log.view(),
-                commit,
-                is_subscribed,
+                commit: view.commits.get(&key).copied(),
+                share: None,
+                is_subscribed: subscribed.contains(&key.0),
                 is_paused: view.pause.as_ref().is_some_and(|it| it.covers(&key.0, key.1)),
-                owner,
-                backlog,
-                readable_for,
+                owner: None,
+                backlog: Backlog::Unknown,
+                readable_for: None,
             };
-            Some((
-                key,
-                PartitionReport { readable_for: log.readable_for(report.position()), ..report },
-            ))
+            report.readable_for = log.readable_for(report.position());
+            Some((key, report))
         });
-        let mut partitions: BTreeMap<_, _> = reports.collect();
-        for (place, member) in view.members.iter().enumerate() {
-            for owned in &member.partitions {
-                partitions.entry(owned.clone()).and_modify(|it| it.owner = Some(place));
-            }
-        }
-        Some(GroupReport { view, now: self.services.env.clock.monotonic(), partitions })
+        reports.collect()
     }
 
     /// Reads the first unread record of each partition, the most behind first, until `deadline`. This

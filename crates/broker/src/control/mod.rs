@@ -9,6 +9,7 @@ mod http_security;
 mod progress;
 mod records;
 mod seed;
+mod share_groups;
 mod topics;
 mod viewer;
 mod wait;
@@ -37,6 +38,7 @@ pub use self::progress::ProgressReport;
 pub use self::records::NewRecord;
 pub(crate) use self::seed::SeedMark;
 pub use self::seed::{Seed, SeedEntry, SeedError};
+pub use self::share_groups::{GivenUp, ShareReport};
 pub use self::topics::{LogReport, NewTopic, TopicReport};
 pub use self::wait::{Goal, WaitTimedOut};
 

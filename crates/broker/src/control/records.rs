@@ -155,8 +155,35 @@ impl Control {
     ) -> Result<(), Refusal> {
         self.require(Operation::Read, Resource::Topic(topic))?;
         let log = log_of(&*self.hosted(topic)?, index)?;
-        read(&log, from, visit).map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
+        read(&log, from, Aborted::Skip, visit)
+            .map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
     }
+
+    /// Says whether there is a record between `from` and the last stable offset. Markers do not
+    /// count. It shows no record, so it needs no right to read. This call blocks.
+    pub(super) fn has_record(
+        &self,
+        (topic, index): (&str, i32),
+        from: Offset,
+        aborted: Aborted,
+    ) -> Result<bool, Refusal> {
+        let (log, mut is_found) = (log_of(&*self.hosted(topic)?, index)?, false);
+        let found = |_| {
+            is_found = true;
+            ControlFlow::Break(())
+        };
+        let outcome = read(&log, from, aborted, found);
+        outcome
+            .map(|()| is_found)
+            .map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
+    }
+}
+
+/// What a read does with the records of aborted transactions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Aborted {
+    Skip,
+    Include,
 }
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -218,6 +245,7 @@ async fn wait_until_replicated(
 fn read(
     log: &Partition,
     mut from: Offset,
+    aborted: Aborted,
     mut visit: impl FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Cause> {
     // Most callers want only the first record.
@@ -234,9 +262,9 @@ fn read(
         if located.size() == 0 {
             break;
         }
-        let mut isolation = ReadCommittedFilter::new(
-            located.aborted.iter().map(|it| (it.first_offset, it.producer)),
-        );
+        let skipped = located.aborted.iter().filter(|_| aborted == Aborted::Skip);
+        let mut isolation =
+            ReadCommittedFilter::new(skipped.map(|it| (it.first_offset, it.producer)));
         for batch in split(located.read()?) {
             let batch = batch?;
             for record in isolation.records(&batch, from) {

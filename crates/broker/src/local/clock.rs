@@ -1,6 +1,7 @@
 //! Moves the brokers' wall clock ahead.
 //!
 //! The monotonic clock does not move, so no member loses its session and no request times out.
+//! The locks on a share group's records do time out.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -37,7 +38,11 @@ impl LocalNodes {
         }
         // Transactions go first, since an open one holds back compaction and the expiry of offsets.
         for (node, control) in running.clone() {
-            node.spawn(async move { control.services.transactions.follow_clock() }).await?;
+            node.spawn(async move {
+                control.services.transactions.follow_clock();
+                control.services.share_partitions.follow_clock();
+            })
+            .await?;
         }
         let controls = Vec::from_iter(running.iter().map(|it| it.1.clone()));
         let is_ending = |it: &Control| it.services.transactions.has_pending_markers();

@@ -13,11 +13,16 @@ pub struct Group {
     /// The generation, or under KIP-848 the group's epoch.
     pub generation: i32,
     pub members: Vec<Member>,
-    /// The number of offsets after the group's commits, or `None` if it has committed nothing.
+    /// The number of offsets that the group has yet to commit, or a share group to finish. It is
+    /// `None` if the group has neither a commit nor a start offset, or if that is not known just now.
     pub lag: Option<i64>,
     /// The partitions that are paused, each as a topic and a partition number.
     pub paused: Vec<(String, i32)>,
+    /// The number of records that a share group has delivered and not finished. It is `None` for
+    /// other groups, and while a broker that keeps the state of those records does not answer.
+    pub in_flight: Option<i64>,
     commits: Vec<(String, i32, i64)>,
+    start_offsets: Vec<(String, i32, i64)>,
 }
 
 /// A member of a [`Group`].
@@ -37,6 +42,11 @@ impl Group {
         self.commits.iter().find(|it| it.0 == topic && it.1 == partition).map(|it| it.2)
     }
 
+    /// Returns a share group's start offset. The group has finished every record before it.
+    pub fn start_offset(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.start_offsets.iter().find(|it| it.0 == topic && it.1 == partition).map(|it| it.2)
+    }
+
     fn new(report: &GroupReport) -> Self {
         let view = &report.view;
         let members = view.members.iter().map(|member| Member {
@@ -47,13 +57,18 @@ impl Group {
         });
         let commits = view.commits.iter().map(|(key, it)| (key.0.to_string(), key.1, it.offset.0));
         let paused = report.partitions.iter().filter(|(_, it)| it.is_paused);
+        let start_offsets = report.partitions.iter().filter_map(|(key, it)| {
+            Some((key.0.to_string(), key.1, it.share.as_ref()?.start_offset))
+        });
         Self {
             state: view.state.to_string(),
             generation: view.generation,
             members: members.collect(),
             lag: report.lag(),
             paused: paused.map(|(key, _)| (key.0.to_string(), key.1)).collect(),
+            in_flight: report.in_flight_count(),
             commits: commits.collect(),
+            start_offsets: start_offsets.collect(),
         }
     }
 }
@@ -62,17 +77,21 @@ impl Broker {
     /// Describes a group. The call fails if there is no such group, or if this broker does not
     /// coordinate it.
     pub fn group(&self, id: &str) -> Result<Group, Error> {
-        let name = id.to_owned();
-        let report = self.on_runtime(move |control| match control.group(&name) {
-            Some(report) => Ok(report),
-            None if control.coordinates(&name) => {
-                Err(Error::not_found(format!("there is no group {name:?}")))
+        let (id, control) = (id.to_owned(), self.control()?);
+        self.runtime.run(async move {
+            match control.group(&id) {
+                Some(mut report) => {
+                    control.read_share_state(&id, &mut report).await;
+                    Ok(Group::new(&report))
+                }
+                None if control.coordinates(&id) => {
+                    Err(Error::not_found(format!("there is no group {id:?}")))
+                }
+                None => Err(Error::not_found(format!(
+                    "node {} does not coordinate the group {id:?} just now",
+                    control.node_id()
+                ))),
             }
-            None => Err(Error::not_found(format!(
-                "node {} does not coordinate the group {name:?} just now",
-                control.node_id()
-            ))),
-        })??;
-        Ok(Group::new(&report))
+        })
     }
 }

@@ -16,13 +16,15 @@ pub struct Until {
 }
 
 impl Until {
-    /// The group has exactly `members` members, and no rebalance is under way.
+    /// The group has exactly `members` members, and no rebalance is under way. A share group must
+    /// also have fetched from each of its partitions, so it gets every record that is written later.
     pub fn stable(group: impl Into<String>, members: usize) -> Self {
         Self { group: group.into(), goal: Goal::Stable(members), timeout: Goal::DEFAULT_TIMEOUT }
     }
 
     /// The group has committed past every record of its topics. Transaction markers and aborted
-    /// records do not count. The condition never holds before the group's first commit.
+    /// records do not count. The condition never holds before the group's first commit. A share group
+    /// must have started in each of its partitions, and have finished every record.
     pub fn caught_up(group: impl Into<String>) -> Self {
         Self { group: group.into(), goal: Goal::CaughtUp, timeout: Goal::DEFAULT_TIMEOUT }
     }

@@ -5,19 +5,20 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use clattering_protocol::messages::{
     ConsumerGroupDescribeRequest, DeleteGroupsRequest, DescribeGroupsRequest, ListGroupsRequest,
+    ShareGroupDescribeRequest,
 };
 use clattering_protocol::{ErrorCode, PAUSE_TAG, StrBytes, consumer};
 
 use crate::client::{Route, text};
 use crate::error::{check, check_with, only};
-use crate::{Client, Partition, Result};
+use crate::{Client, Error, Partition, Result};
 
 pub(crate) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
 
 #[derive(Clone, Debug)]
 pub struct GroupSummary {
     pub id: String,
-    /// The protocol is `classic` or `consumer`.
+    /// The protocol is `classic`, `consumer` or `share`.
     pub protocol: String,
     pub state: String,
     /// These partitions are paused. It is `None` unless the group has a pause.
@@ -79,9 +80,44 @@ impl Client {
 
     pub fn group(&mut self, id: &str) -> Result<Group> {
         self.retry(|client| match client.consumer_group(id) {
-            Err(failure) if failure.is(ErrorCode::GroupIdNotFound) => client.classic_group(id),
+            Err(failure) if failure.is(ErrorCode::GroupIdNotFound) => {
+                client.classic_or_share_group(id)
+            }
             outcome => outcome,
         })
+    }
+
+    fn classic_or_share_group(&mut self, id: &str) -> Result<Group> {
+        match self.classic_group(id) {
+            Err(missing) if missing.is(ErrorCode::GroupIdNotFound) => match self.share_group(id) {
+                // A broker that lacks the API has no share groups.
+                Err(Error::Invalid(_)) => Err(missing),
+                outcome => outcome,
+            },
+            outcome => outcome,
+        }
+    }
+
+    fn share_group(&mut self, id: &str) -> Result<Group> {
+        let request = ShareGroupDescribeRequest::default()
+            .with_group_ids(vec![text(id)])
+            .with_unknown_tagged_field(PAUSE_TAG, Bytes::new());
+        let group = only(self.call(Route::CoordinatorOf(id), &request)?.groups)?;
+        check_with(group.error_code, &group.error_message, "group", id)?;
+        let members = group.members.iter().map(|member| {
+            let topics = member.assignment.topic_partitions.iter();
+            Member {
+                member_id: member.member_id.to_string(),
+                instance_id: None,
+                client_id: member.client_id.to_string(),
+                host: member.client_host.trim_start_matches('/').to_owned(),
+                partitions: topics
+                    .flat_map(|it| of_topic(&it.topic_name, &it.partitions))
+                    .collect(),
+            }
+        });
+        let summary = summary(id, "share", &group.group_state, &group.unknown_tagged_fields);
+        Ok(Group { summary, assignor: group.assignor_name.to_string(), members: members.collect() })
     }
 
     fn consumer_group(&mut self, id: &str) -> Result<Group> {

@@ -1,5 +1,7 @@
 //! Where a share group starts in each partition.
 
+use std::collections::BTreeMap;
+
 use clattering_protocol::messages::alter_share_group_offsets_request::{
     AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
 };
@@ -31,13 +33,21 @@ impl Client {
                 .with_topic_name(name)
                 .with_partitions(indexes)
         });
+        Ok(self.describe_share_offsets(group, Some(topics))?.0)
+    }
+
+    fn describe_share_offsets(
+        &mut self,
+        group: &str,
+        topics: Option<Vec<DescribeShareGroupOffsetsRequestTopic>>,
+    ) -> Result<(Offsets, BTreeMap<Partition, i64>)> {
         let asked = DescribeShareGroupOffsetsRequestGroup::default()
             .with_group_id(text(group))
-            .with_topics(Some(topics));
+            .with_topics(topics);
         let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![asked]);
         self.retry(|client| {
             let reply = only(client.call(Route::CoordinatorOf(group), &request)?.groups)?;
-            let mut offsets = Offsets::new();
+            let (mut offsets, mut lags) = (Offsets::new(), BTreeMap::new());
             if reply.error_code != ErrorCode::GroupIdNotFound.code() {
                 check_with(reply.error_code, &reply.error_message, "group", group)?;
             }
@@ -45,13 +55,19 @@ impl Client {
                 for it in topic.partitions {
                     let partition =
                         check_partition(it.error_code, &topic.topic_name, it.partition_index)?;
+                    lags.extend((it.lag >= 0).then(|| (partition.clone(), it.lag)));
                     offsets.extend(
                         (it.start_offset >= 0).then_some((partition, Offset(it.start_offset))),
                     );
                 }
             }
-            Ok(offsets)
+            Ok((offsets, lags))
         })
+    }
+
+    /// Returns all of a share group's start offsets, and its lag in the partitions where that is known.
+    pub fn share_progress(&mut self, group: &str) -> Result<(Offsets, BTreeMap<Partition, i64>)> {
+        self.describe_share_offsets(group, None)
     }
 
     /// Sets start offsets for a share group, which must have no members.

@@ -62,6 +62,7 @@ versions! {
     SaslHandshakeRequest: 1,
     ShareAcknowledgeRequest: 2,
     ShareFetchRequest: 2,
+    ShareGroupDescribeRequest: 1,
     ShareGroupHeartbeatRequest: 1,
     SyncGroupRequest: 5,
 }

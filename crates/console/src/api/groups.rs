@@ -1,5 +1,6 @@
 //! Groups: their members and lag, their rebalances, and the doctor's findings.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -15,7 +16,9 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::relay::{Gathered, PeerQuery, no_coordinator, oldest_transaction};
-use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, past_actions};
+use super::{
+    Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, past_actions, share_groups,
+};
 use crate::{doctor, explain, words};
 
 /// One request spends at most this long on reading timestamps for the lag in seconds.
@@ -85,6 +88,7 @@ fn find(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
 
 fn find_with_lag_seconds(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
     let mut report = find(broker, id)?;
+    Handle::current().block_on(broker.read_share_state(id, &mut report));
     broker.date_backlog(&mut report, Instant::now() + LAG_LOOKUP_TIME);
     Ok(report)
 }
@@ -109,14 +113,14 @@ async fn list(broker: AuthorizedBroker) -> HttpResult {
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(reply)).into_response())
 }
 
-/// Summarises the groups that this node coordinates.
+/// Summarises the groups that this node coordinates. This call blocks.
 pub(super) fn summaries(broker: &Control) -> Value {
-    broker.group_ids().iter().filter_map(|id| Some(summary(id, &broker.group(id)?))).collect()
+    Handle::current().block_on(broker.map_groups(|id, report| summary(&id, &report))).into()
 }
 
 fn summary(id: &str, report: &GroupReport) -> Value {
     let view = &report.view;
-    json!({
+    let mut summary = json!({
         "group": id,
         "protocol": protocol(view.kind),
         "state": view.state.as_str(),
@@ -126,7 +130,11 @@ fn summary(id: &str, report: &GroupReport) -> Value {
         "lag": report.lag(),
         "paused": view.pause.is_some(),
         "paused_partition_count": report.partitions.values().filter(|it| it.is_paused).count(),
-    })
+    });
+    if report.share.is_some() {
+        summary["in_flight_count"] = report.in_flight_count().into();
+    }
+    summary
 }
 
 async fn describe(broker: AuthorizedBroker, id: InPath<String>) -> HttpResult {
@@ -142,16 +150,21 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
             "partition": index,
             "member_id": it.owner.map(|place| members[place].identity.member_id.as_str()),
             "committed_offset": it.commit.map(|commit| commit.offset.0),
-            "end_offset": it.log.high_watermark.0,
+            "end_offset": it.end().0,
             "lag": it.lag(),
             "paused": it.is_paused,
-            "lag_seconds": it.commit.and(seconds(it.backlog)),
+            "lag_seconds": it.lag().and(seconds(it.backlog)),
         })
     });
     let members = members.iter().map(|it| {
+        let visible = it.partitions.iter().filter(|key| report.partitions.contains_key(key));
+        let assigned = BTreeSet::from_iter(visible).into_iter();
+        let assigned =
+            assigned.map(|(topic, index)| json!({ "topic": &**topic, "partition": index }));
+        let topics = Value::from_iter(it.topics.iter().map(|it| &**it));
         merge(
             member(&it.identity),
-            json!({ "topics": Value::from_iter(it.topics.iter().map(|it| &**it)) }),
+            json!({ "topics": topics, "partitions": Value::from_iter(assigned) }),
         )
     });
     let history = broker.group_history(id);
@@ -169,6 +182,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
     });
     let mut group = merge(summary(id, &report), details);
     group["partitions"] = partitions.collect();
+    share_groups::add_fields(&mut group, &report, broker.wall_time());
     Ok(group)
 }
 
@@ -264,7 +278,11 @@ fn merge(mut first: Value, second: Value) -> Value {
 }
 
 fn protocol(kind: GroupKind) -> &'static str {
-    if kind == GroupKind::Classic { "classic" } else { "consumer" }
+    match kind {
+        GroupKind::Classic => "classic",
+        GroupKind::Consumer => "consumer",
+        GroupKind::Share => "share",
+    }
 }
 
 fn seconds(backlog: Backlog) -> Option<f64> {

@@ -10,6 +10,7 @@ mod login;
 mod past_actions;
 mod records;
 mod relay;
+mod share_groups;
 mod topics;
 mod wait;
 

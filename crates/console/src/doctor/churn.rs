@@ -43,8 +43,9 @@ pub(super) fn disconnected(context: &Context<'_>) -> Vec<Finding> {
         summary: format!("{} went without leaving.", Count(gone.len(), "member")),
         evidence: format!("There has been no connection from {} for up to {}.", members::named(gone), words::duration(longest)),
         remedy: format!(
-            "Such a member keeps its partitions, and holds up a rebalance, until its session ends. Close \
-             consumers before they exit, or lower {}.",
+            "Such a member keeps its partitions{} until its session ends. Close consumers before they \
+             exit, or lower {}.",
+            if context.report.share.is_some() { "" } else { ", and holds up a rebalance," },
             session_setting(context.report.view.kind)
         ),
         action: None,
@@ -147,6 +148,10 @@ fn session_setting(protocol: GroupKind) -> &'static str {
 
 fn remedy(end: Option<&CauseKind>, protocol: GroupKind) -> String {
     match end {
+        // A share group has no static members.
+        None | Some(CauseKind::Left) if protocol == GroupKind::Share => {
+            "Find out why it exits. Each exit may cost the records that it holds one delivery.".into()
+        }
         Some(CauseKind::SessionExpired(_)) => format!(
             "Look for crashes, long pauses and network faults, or raise {}. Raise its max.poll.interval.ms \
              if it is slow: some clients fall silent when they overrun that.",

@@ -66,7 +66,7 @@ fn is_read_without_members(context: &Context<'_>, partitions: &[Entry<'_>]) -> b
     })
 }
 
-fn no_members(context: &Context<'_>, mut partitions: Vec<Entry<'_>>) -> Option<Finding> {
+pub(super) fn no_members(context: &Context<'_>, mut partitions: Vec<Entry<'_>>) -> Option<Finding> {
     partitions.retain(|(_, it)| it.backlog != Backlog::None && it.lag() > Some(0));
     let last = context.past.rebalances.back().filter(|_| context.past.non_empty_since.is_none());
     let since = last.map(|it| {

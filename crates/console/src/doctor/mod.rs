@@ -8,6 +8,7 @@
 //! | `stuck` | A commit stands still |
 //! | `lag` | The group reads too slowly, or nobody reads |
 //! | `partitions` | Retention, an open transaction or skewed keys are in the way |
+//! | `share` | A share group's records come back, hold up others, or are given up |
 //!
 //! `context` has what the checks know, `trend` estimates rates and times, and `commands` writes the
 //! commands that a remedy suggests.
@@ -20,6 +21,7 @@ mod members;
 mod partitions;
 mod pause;
 mod rebalance;
+mod share;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -79,7 +81,9 @@ pub(crate) fn examine(
     let mut diagnosis = Diagnosis::default();
     diagnosis.find(members::missing_topics(&context, broker));
     diagnosis.check(&context);
-    diagnosis.find(partitions::blocked_by_transaction(&context, broker, oldest_transaction));
+    if report.share.as_ref().is_none_or(|it| it.settings.read_committed) {
+        diagnosis.find(partitions::blocked_by_transaction(&context, broker, oldest_transaction));
+    }
     diagnosis
 }
 
@@ -92,6 +96,9 @@ pub(crate) fn examine_absent(broker: &Control, id: &str) -> Option<Diagnosis> {
 impl Diagnosis {
     /// Runs the checks that need nothing but the context.
     fn check(&mut self, context: &Context<'_>) {
+        if let Some(share) = &context.report.share {
+            return share::check(context, share, self);
+        }
         self.find(pause::paused(context));
         rebalance::check(context, self);
         self.find(members::differing_subscriptions(context));

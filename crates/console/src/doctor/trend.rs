@@ -64,7 +64,10 @@ impl Trend {
 
     fn of_one(context: &Context<'_>, entry @ (key, it): Entry<'_>, reading: Reading) -> Self {
         let (now, end) = (context.report.now, it.log.high_watermark);
-        let lag = end.0.saturating_sub(position(it).0).max(0);
+        let lag = match context.report.share {
+            Some(_) => it.lag().unwrap_or(0),
+            None => end.0.saturating_sub(position(it).0).max(0),
+        };
         let mut recent = samples(context, entry).filter(|sample| now - sample.at <= WINDOW);
         let (first, last) = (recent.clone().next(), recent.next_back());
         // Without a sample, the unread records themselves show how fast they came.

@@ -26,9 +26,16 @@ class Group:
     """The generation, or under KIP-848 the group's epoch."""
     members: list[Member]
     lag: int | None
-    """The number of offsets after the group's commits, or `None` if it has committed nothing."""
+    """The number of offsets that the group has yet to commit, or a share group to finish.
+
+    It is `None` if the group has neither a commit nor a start offset.
+    """
     paused: list[TopicPartition]
     commits: dict[TopicPartition, int]
+    start_offsets: dict[TopicPartition, int]
+    """A share group has these in place of commits. It has finished every record before them."""
+    in_flight: int | None
+    """The number of records that a share group has delivered and not finished, or else `None`."""
 
     def committed(self, topic: str, partition: int) -> int | None:
         """Returns the committed offset, which is the next one to read."""
@@ -66,11 +73,12 @@ def group_from_json(group: Any) -> Group:
             member["member_id"],
             member["client_id"],
             member["instance_id"],
-            [key for key, it in partitions.items() if it["member_id"] == member["member_id"]],
+            [(it["topic"], it["partition"]) for it in member["partitions"]],
         )
         for member in group["members"]
     ]
     commits = {key: it["committed_offset"] for key, it in partitions.items()}
+    starts = {key: it.get("start_offset") for key, it in partitions.items()}
     return Group(
         state=group["state"],
         generation=group["generation"],
@@ -78,6 +86,8 @@ def group_from_json(group: Any) -> Group:
         lag=group["lag"],
         paused=[key for key, it in partitions.items() if it["paused"]],
         commits={key: offset for key, offset in commits.items() if offset is not None},
+        start_offsets={key: offset for key, offset in starts.items() if offset is not None},
+        in_flight=group.get("in_flight_count"),
     )
 
 

@@ -93,12 +93,18 @@ class Server:
         return group_from_json(self._http.get("groups", group))
 
     def wait_until_stable(self, group: str, members: int, *, timeout: Duration = 30) -> None:
-        """Waits until the group has exactly this many members, and no rebalance is under way."""
+        """Waits until the group has exactly this many members, and no rebalance is under way.
+
+        A share group must also have a start offset in each of its partitions.
+        """
         limit = millis(timeout)
         self._http.post("groups", group, "wait", until="stable", members=members, timeout_ms=limit)
 
     def wait_until_caught_up(self, group: str, *, timeout: Duration = 30) -> None:
-        """Waits until the group has committed past every record of its topics."""
+        """Waits until the group has committed past every record of its topics.
+
+        A share group must have finished every record, and have none in flight.
+        """
         self._http.post("groups", group, "wait", until="caught_up", timeout_ms=millis(timeout))
 
     def evict(self, group: str, member: str) -> None:

@@ -4,6 +4,9 @@
 mod doctor;
 mod metrics;
 mod progress;
+mod share_groups;
+mod share_worker;
 mod why;
 
+pub use share_groups::{await_dead_letter, troubled_group};
 pub use why::RebalanceWatcher;

@@ -45,16 +45,22 @@ fn table_with_pauses(items: &Value, fields: &[&str]) -> String {
 pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
     warn_without_majority(client)?;
     let group = client.group(id)?;
-    let partitions = partitions(client, &group)?;
+    let is_share = group.summary.protocol == "share";
+    let partitions = partitions(client, &group, is_share)?;
     let lag = partitions.iter().filter_map(|it| it["lag"].as_i64()).reduce(i64::saturating_add);
     let Group { summary, assignor, members } = group;
     let mut text = format!(
-        "Group {} is {} with {}",
+        "{} {} is {} with {}",
+        if is_share { "Share group" } else { "Group" },
         Quoted(id),
         summary.state,
         Count(members.len(), "member")
     );
-    text += &lag.map_or(" and no commits.\n".into(), |lag| format!(" and a lag of {lag}.\n"));
+    text += &match lag {
+        Some(lag) => format!(" and a lag of {lag}.\n"),
+        None if is_share => " and no start offsets.\n".into(),
+        None => " and no commits.\n".into(),
+    };
     text += &match summary.paused.as_ref().map(Vec::len) {
         None => String::new(),
         Some(0) => "It has a pause, which covers none of its partitions just now.\n".into(),
@@ -72,8 +78,9 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
     });
     let (members, partitions) = (Value::from_iter(members), Value::from(partitions));
     let member_fields = ["member_id", "client_id", "instance_id", "host", "partition_count"];
+    let (position, readers) = position_and_readers(is_share);
     let partition_fields =
-        ["topic", "partition", "committed_offset", "end_offset", "lag", "lag_seconds", "member_id"];
+        ["topic", "partition", position, "end_offset", "lag", "lag_seconds", readers];
     for (list, fields) in [(&partitions, &partition_fields[..]), (&members, &member_fields)] {
         if !list[0].is_null() {
             text += &format!("\n{}", table_with_pauses(list, fields));
@@ -92,13 +99,20 @@ pub fn describe(client: &mut Client, id: &str) -> anyhow::Result<Report> {
     Ok(Report { json, text })
 }
 
-fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> {
-    let commits = client.committed(&group.summary.id, false)?;
-    let owned = group
-        .members
-        .iter()
-        .flat_map(|it| it.partitions.iter().map(move |partition| (partition, it)));
-    let owners: BTreeMap<_, _> = owned.collect();
+/// Returns the fields that say how far a group has got in a partition, and who reads it.
+fn position_and_readers(is_share: bool) -> (&'static str, &'static str) {
+    if is_share { ("start_offset", "member_count") } else { ("committed_offset", "member_id") }
+}
+
+fn partitions(client: &mut Client, group: &Group, is_share: bool) -> anyhow::Result<Vec<Value>> {
+    let (commits, share_lags) = match is_share {
+        true => client.share_progress(&group.summary.id)?,
+        false => (client.committed(&group.summary.id, false)?, BTreeMap::new()),
+    };
+    let mut owners = BTreeMap::<_, Vec<_>>::new();
+    for member in &group.members {
+        member.partitions.iter().for_each(|it| owners.entry(it).or_default().push(member));
+    }
     // A classic member may still hold partitions of a deleted topic.
     let existing: BTreeSet<_> =
         client.topics()?.iter().flat_map(|topic| topic.all_partitions()).collect();
@@ -124,14 +138,20 @@ fn partitions(client: &mut Client, group: &Group) -> anyhow::Result<Vec<Value>> 
                 false => None,
             };
         }
+        let owners = owners.get(partition).map_or(&[][..], Vec::as_slice);
+        let (lag, read_by) = match is_share {
+            true => (share_lags.get(partition).copied(), json!(owners.len())),
+            false => (commit.map(|it| end.0 - it.0), json!(owners.last().map(|it| &it.member_id))),
+        };
+        let (position, readers) = position_and_readers(is_share);
         Ok(json!({
             "topic": partition.0,
             "partition": partition.1,
-            "committed_offset": commit.map(|commit| commit.0),
+            position: commit.map(|commit| commit.0),
             "end_offset": end.0,
-            "lag": commit.map(|commit| end.0 - commit.0),
+            "lag": lag,
             "lag_seconds": seconds,
-            "member_id": owners.get(partition).map(|owner| &owner.member_id),
+            readers: read_by,
             "paused": paused.contains(partition),
         }))
     });

@@ -101,22 +101,28 @@ fn reset_live(server: &Server, args: &ResetArgs) -> anyhow::Result<Value> {
 /// This needs only Kafka's protocol.
 fn reset_stopped(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Value> {
     let group = args.group.get();
-    let members = match client.group(group) {
+    let (members, is_share) = match client.group(group) {
         // Offsets can be committed before a group has had its first member.
-        Err(failure) if failure.is(ErrorCode::GroupIdNotFound) && !args.topic.is_empty() => 0,
-        found => found?.members.len(),
+        Err(failure) if failure.is(ErrorCode::GroupIdNotFound) && !args.topic.is_empty() => {
+            (0, false)
+        }
+        found => found.map(|it| (it.members.len(), it.summary.protocol == "share"))?,
     };
+    let live = if is_share { "" } else { "add --live to move its offsets while it runs, or " };
     ensure!(
         members == 0,
-        "group {} has {}; add --live to move its offsets while it runs, or stop them first",
+        "group {} has {}; {live}stop them first",
         Quoted(group),
         Count(members, "member")
     );
-    let old = client.committed(group, false)?;
+    let old =
+        if is_share { client.share_progress(group)?.0 } else { client.committed(group, false)? };
     let partitions = scope(client, &args.topic, &old)?;
     ensure!(!partitions.is_empty(), "group {} has no commits; name a --topic", Quoted(group));
     let new = targets(client, &args.target, &partitions, &old)?;
-    if args.execute {
+    if args.execute && is_share {
+        client.set_start_offsets(group, &new)?;
+    } else if args.execute {
         client.set_committed(group, &new)?;
     }
     let partitions = Value::from_iter(new.iter().map(|(key, new)| {

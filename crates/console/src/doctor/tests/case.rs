@@ -83,7 +83,7 @@ impl Case {
         };
         let non_empty_since = (!view.members.is_empty()).then_some(at(0));
         let mut case = Self {
-            report: GroupReport { view, now: at(now), partitions: BTreeMap::new() },
+            report: GroupReport { view, now: at(now), partitions: BTreeMap::new(), share: None },
             past: GroupHistory { non_empty_since, ..GroupHistory::default() },
             vanished: Vec::new(),
             progress: BTreeMap::new(),
@@ -149,6 +149,7 @@ impl Case {
                 stable_position: 0,
             },
             commit: Some(commit),
+            share: None,
             is_subscribed: owner.is_some(),
             is_paused: false,
             owner,

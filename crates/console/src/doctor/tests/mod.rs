@@ -1,6 +1,7 @@
 //! The doctor as a function of a report, with its default thresholds.
 
 mod case;
+mod share;
 
 use std::time::Duration;
 

@@ -13,12 +13,18 @@ public final class Until {
     this.fields = fields;
   }
 
-  /** The group has exactly this many members, and no rebalance is under way. */
+  /**
+   * The group has exactly this many members, and no rebalance is under way.
+   * A share group must also have a start offset in each of its partitions.
+   */
   public static Until stable(String group, int members) {
     return new Until(group, Map.of("until", "stable", "members", members));
   }
 
-  /** The group has committed past every record of its topics. */
+  /**
+   * The group has committed past every record of its topics.
+   * A share group must have finished every record, and have none in flight.
+   */
   public static Until caughtUp(String group) {
     return new Until(group, Map.of("until", "caught_up"));
   }

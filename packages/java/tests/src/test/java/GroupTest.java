@@ -17,6 +17,7 @@ import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -51,6 +52,27 @@ class GroupTest {
   void leave() throws InterruptedException {
     isOver = true;
     member.join();
+  }
+
+  @Test
+  void aShareGroupGetsAllThatIsWrittenOnceItIsStable(Broker broker) throws Exception {
+    member = new Thread(() -> {
+      var text = new StringDeserializer();
+      Map<String, Object> settings = Map.of("bootstrap.servers", broker.bootstrap(), "group.id", ID);
+      try (var worker = new KafkaShareConsumer<>(settings, text, text)) {
+        worker.subscribe(List.of("t"));
+        while (!isOver) {
+          worker.poll(Duration.ofMillis(50)).forEach(record -> read.add(record.value()));
+        }
+      }
+    });
+    member.start();
+    broker.await(Until.stable(ID, 1));
+    broker.produce("t", NewRecord.of("tea"));
+    broker.await(Until.caughtUp(ID));
+    assertEquals("tea", read.poll());
+    Group group = broker.group(ID);
+    assertEquals(List.of(0L, Map.of(new Partition("t", 0), 1L)), List.of(group.inFlight(), group.startOffsets()));
   }
 
   @ParameterizedTest

@@ -4,13 +4,18 @@
 //! A metric that kafka_exporter also has goes by the same name. A value that is not known is left
 //! out.
 
+mod share_groups;
+
 use std::time::{Duration, Instant};
 
-use clattering_broker::{Control, LogReport, NoMajority};
+use clattering_broker::{Control, GroupReport, LogReport, NoMajority};
 use clattering_metadata::CLUSTER_METADATA;
 use clattering_protocol::Printable;
 use prometheus::{Gauge, GaugeVec, Opts, Registry, Result, TextEncoder};
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+
+use self::share_groups::ShareReading;
 
 /// One scrape spends at most this long on reading timestamps for the lag in seconds.
 const LAG_LOOKUP_TIME: Duration = Duration::from_secs(2);
@@ -27,6 +32,15 @@ pub(crate) struct GroupReading {
     /// A node of an older version sends no such list.
     #[serde(default)]
     paused: Vec<(String, i32)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shares: Vec<ShareReading>,
+}
+
+impl GroupReading {
+    /// The format has an escape for a line break, and for no other control character.
+    fn label(&self) -> String {
+        Vec::from_iter(self.id.split('\n').map(|line| Printable::of(line).to_string())).join("\n")
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +62,7 @@ pub(crate) fn scrape(
 ) -> Result<String> {
     let registry = Registry::new();
     add_topics(&registry, broker)?;
+    share_groups::add(&registry, &groups)?;
     add_groups(&registry, groups, unavailable)?;
     add_replicas(&registry, broker, no_majority)?;
     if let Some(bytes) = broker.free_bytes() {
@@ -166,12 +181,16 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         gauge(registry, "kafka_consumergroup_members", "The members of a group.", &[GROUP])?;
     let committed =
         gauge(registry, "kafka_consumergroup_current_offset", "A group's commit.", &COMMIT)?;
-    let lag =
-        gauge(registry, "kafka_consumergroup_lag", "The offsets after a group's commit.", &COMMIT)?;
+    let lag = gauge(
+        registry,
+        "kafka_consumergroup_lag",
+        "The offsets that a group has yet to finish.",
+        &COMMIT,
+    )?;
     let seconds = gauge(
         registry,
         "clattering_consumergroup_lag_seconds",
-        "The age of the first record after a commit.",
+        "The age of the first record that a group has yet to finish.",
         &COMMIT,
     )?;
     let paused = gauge(
@@ -181,9 +200,7 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         &COMMIT,
     )?;
     for group in groups {
-        // The format has an escape for a line break, and for no other control character.
-        let id = Vec::from_iter(group.id.split('\n').map(|line| Printable::of(line).to_string()))
-            .join("\n");
+        let id = group.label();
         members(&[&id], group.members as f64);
         for (topic, index) in group.paused {
             paused(&[&id, &topic, &index.to_string()], 1.0);
@@ -194,6 +211,12 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
             lag(&labels, commit.lag as f64);
             commit.age.inspect(|age| seconds(&labels, age.as_secs_f64()));
         }
+        // A start offset is no commit, and says little about progress, so it has a metric of its own.
+        for share in group.shares {
+            let labels = [&*id, &share.topic, &share.index.to_string()];
+            lag(&labels, share.lag as f64);
+            share.age.inspect(|age| seconds(&labels, age.as_secs_f64()));
+        }
     }
     Ok(())
 }
@@ -201,22 +224,22 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
 /// Reads the groups that this node coordinates. This call blocks.
 pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
     let deadline = Instant::now() + LAG_LOOKUP_TIME;
-    let read = |id: String| {
-        let mut report = broker.group(&id)?;
+    let read = |id: String, mut report: GroupReport| {
         let paused = report.partitions.iter().filter(|(_, it)| it.is_paused);
         let paused = paused.map(|((topic, index), _)| (topic.to_string(), *index)).collect();
-        report.partitions.retain(|_, partition| partition.commit.is_some());
+        report.partitions.retain(|_, partition| partition.lag().is_some());
         broker.date_backlog(&mut report, deadline);
         let commits = report.partitions.iter().filter_map(|((topic, index), it)| {
             let (offset, lag, age) = (it.commit?.offset.0, it.lag()?, it.backlog.age());
             Some(CommitReading { topic: topic.to_string(), index: *index, offset, lag, age })
         });
-        Some(GroupReading {
+        GroupReading {
             id,
             members: report.view.members.len(),
             commits: commits.collect(),
             paused,
-        })
+            shares: report.partitions.iter().filter_map(ShareReading::of).collect(),
+        }
     };
-    broker.group_ids().into_iter().filter_map(read).collect()
+    Handle::current().block_on(broker.map_groups(read))
 }

@@ -1,5 +1,7 @@
 //! Waiting for a group to reach a state, and saying why it has not.
 
+mod share_group;
+
 use std::time::{Duration, Instant};
 
 use clattering_protocol::Count;
@@ -18,9 +20,11 @@ const MAX_NAMED: usize = 10;
 /// A state of a group.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Goal {
-    /// The group has exactly this many members, and no rebalance is under way.
+    /// The group has exactly this many members, and no rebalance is under way. A share group also
+    /// has a start offset in each of its partitions.
     Stable(usize),
-    /// The group has a commit, and has committed past every record of its topics.
+    /// The group has a commit, and has committed past every record of its topics. A share group has
+    /// started, and has finished every record.
     CaughtUp,
 }
 
@@ -39,6 +43,10 @@ impl Goal {
     /// Says why a goal does not hold while no broker can answer for the group.
     pub const NO_COORDINATOR: &str =
         "the broker that coordinates it is stopped, or cannot serve it";
+
+    /// Says why nothing is known of a share group's records.
+    pub const NO_SHARE_STATE: &str =
+        "a broker that keeps the state of its records does not answer, or is loading it";
 
     /// Calls `unmet_reason` until it returns `None`, or until the time is up.
     pub async fn wait<F: Future<Output = Option<String>>>(
@@ -69,7 +77,7 @@ impl Control {
     /// Says why a group that this node coordinates has not reached the goal, or returns `None` if
     /// it has.
     pub async fn unmet_reason(&self, group: &str, goal: Goal) -> Option<String> {
-        let reason = self.unmet_reason_by_replica(group, goal);
+        let reason = self.unmet_reason_by_replica(group, goal).await;
         if reason.is_some()
             || !matches!(goal, Goal::CaughtUp)
             || self.services.peers.cluster.is_none()
@@ -84,11 +92,18 @@ impl Control {
                 return Some(format!("the leader of {topic}-{index} does not answer"));
             }
         }
-        self.unmet_reason_by_replica(group, goal)
+        self.unmet_reason_by_replica(group, goal).await
     }
 
-    fn unmet_reason_by_replica(&self, group: &str, goal: Goal) -> Option<String> {
-        match (self.group(group), goal) {
+    async fn unmet_reason_by_replica(&self, group: &str, goal: Goal) -> Option<String> {
+        let mut report = self.group(group);
+        if let Some(report) = &mut report {
+            self.read_share_state(group, report).await;
+            if let Some(share) = &report.share {
+                return self.unmet_share_reason(report, share, goal);
+            }
+        }
+        match (report, goal) {
             (None, Goal::Stable(0)) => None,
             (None, _) => Some("there is no such group".into()),
             (Some(report), Goal::Stable(count)) => {

@@ -1,0 +1,116 @@
+//! The part of a share group's report that its coordinator does not know. The leader of each
+//! partition has the start offset, the records in flight and those that were given up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_coordinator::{GivenUpRange, InFlightRange, InFlightState, NamedPartition};
+use clattering_metadata::Operation::Describe;
+use clattering_metadata::{Resource, ShareGroupSettings};
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{Control, GroupReport};
+
+/// A report waits this long for the leaders, so that one that hangs does not hide the members too.
+const LEADER_TIME: Duration = Duration::from_secs(2);
+const MAX_CONCURRENT_READS: usize = 16;
+
+pub struct ShareReport {
+    /// The dead-letter topic is left out if the viewer may not describe it.
+    pub settings: ShareGroupSettings,
+    pub has_dead_letter_topic: bool,
+    /// This is false until [`Control::read_share_state`] has heard from every leader.
+    pub is_state_known: bool,
+    /// The oldest comes first.
+    pub given_up: Vec<GivenUp>,
+}
+
+pub struct GivenUp {
+    pub partition: NamedPartition,
+    /// The position of the dead letter is left out if the viewer may not describe its topic.
+    pub range: GivenUpRange,
+    pub has_dead_letter: bool,
+}
+
+impl GroupReport {
+    /// Returns the ranges of records that a share group has delivered and not finished.
+    pub fn in_flight(&self) -> impl Iterator<Item = (&NamedPartition, &InFlightRange)> {
+        let views = self.partitions.iter().filter_map(|(key, it)| Some((key, it.share.as_ref()?)));
+        views.flat_map(|(key, view)| view.in_flight.iter().map(move |range| (key, range)))
+    }
+
+    /// Counts those records. Returns `None` for another kind of group, or if they are not known.
+    pub fn in_flight_count(&self) -> Option<i64> {
+        let count = self.partitions.values().filter_map(|it| it.in_flight_count()).sum();
+        self.share.as_ref().filter(|it| it.is_state_known).map(|_| count)
+    }
+
+    /// Returns the ranges that workers hold now, each with its holder's member id.
+    pub fn acquired(&self) -> impl Iterator<Item = (&str, &NamedPartition, &InFlightRange)> {
+        let acquired = self.in_flight().filter(|(_, it)| it.state == InFlightState::Acquired);
+        acquired.filter_map(|(key, range)| Some((range.holder.as_deref()?, key, range)))
+    }
+
+    /// Returns the partitions that a share group's members are free to read, but have never fetched.
+    /// The first fetch sets the start offset, so by default the group misses what is written before.
+    pub fn unstarted(&self) -> impl Iterator<Item = &NamedPartition> {
+        let wanted = self.partitions.iter().filter(|(_, it)| it.is_subscribed && !it.is_paused);
+        wanted.filter(|(_, it)| it.share.is_none()).map(|(key, _)| key)
+    }
+}
+
+impl Control {
+    pub(super) fn share_report(&self, id: &str) -> ShareReport {
+        let image = &self.services.catalog.topics().image;
+        let mut settings = self.services.env.settings.share_group(image, id);
+        let has_dead_letter_topic = settings.dead_letter_topic.is_some();
+        settings.dead_letter_topic.take_if(|name| !self.may(Describe, Resource::Topic(name)));
+        ShareReport { settings, has_dead_letter_topic, is_state_known: false, given_up: Vec::new() }
+    }
+
+    /// Passes the full report on each group that this node coordinates to `visit`. Share groups come
+    /// last. They share one deadline, so a leader that hangs delays the call only once.
+    pub async fn map_groups<T>(&self, mut visit: impl FnMut(String, GroupReport) -> T) -> Vec<T> {
+        let (mut results, mut share_groups) = (Vec::new(), Vec::new());
+        for id in self.group_ids() {
+            match self.group(&id) {
+                Some(report) if report.share.is_some() => share_groups.push((id, report)),
+                Some(report) => results.push(visit(id, report)),
+                None => {}
+            }
+        }
+        let deadline = Instant::now() + LEADER_TIME;
+        for some in share_groups.chunks_mut(MAX_CONCURRENT_READS) {
+            let reads = some.iter_mut().map(|(id, report)| self.read_share_state(id, report));
+            // The groups that have no answer by then are reported with their state unknown.
+            let _ = timeout_at(deadline, join_all(reads)).await;
+        }
+        results.extend(share_groups.into_iter().map(|(id, report)| visit(id, report)));
+        results
+    }
+
+    /// Completes the report on a share group by asking the leaders of its partitions. It does nothing
+    /// for another kind of group.
+    pub async fn read_share_state(&self, id: &str, report: &mut GroupReport) {
+        let Some(share) = &mut report.share else { return };
+        let views = timeout(LEADER_TIME, self.services.share_partitions.describe(Some(id)));
+        let Ok(Ok(views)) = views.await else { return };
+        let names = Vec::from_iter(views.iter().map(|it| Arc::from(it.topic.as_str())));
+        for (key, partition) in self.partition_reports(&report.view, names.iter()) {
+            report.partitions.entry(key).or_insert(partition);
+        }
+        for mut view in views {
+            let key = (Arc::from(view.topic.as_str()), view.partition);
+            let Some(partition) = report.partitions.get_mut(&key) else { continue };
+            for mut range in view.given_up.drain(..) {
+                let has_dead_letter = range.dead_letter.is_some();
+                range.dead_letter.take_if(|it| !self.may(Describe, Resource::Topic(&it.topic)));
+                share.given_up.push(GivenUp { partition: key.clone(), range, has_dead_letter });
+            }
+            partition.share = Some(view);
+        }
+        share.given_up.sort_by_key(|it| it.range.at_ms);
+        share.is_state_known = true;
+    }
+}
