@@ -38,7 +38,7 @@ def worker(broker: Broker) -> Iterator[ShareConsumer]:
 
 
 def test_the_view_shows_each_records_fate_and_pauses_the_group(
-    broker: Broker, worker: ShareConsumer, page: Page
+    broker: Broker, page: Page, worker: ShareConsumer
 ) -> None:
     page.goto(broker.url + "#/groups/g")
     in_flight = page.get_by_role("region", name="Records in flight").get_by_role("row").nth(1)

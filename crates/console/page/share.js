@@ -98,16 +98,16 @@ function inFlightTable(ranges, share, name) {
   };
   const rows = ranges.map((it) => [
     place(it, ` at ${offsets(it)}`),
-    holder(it),
     el(
       "span",
       { class: it.delivery_count > 1 ? "repeated" : "" },
       `${it.delivery_count} of ${share.delivery_count_limit}`,
     ),
+    holder(it),
     ...[it.held_ms, it.lock_left_ms].map((ms) => seconds(ms === null ? null : ms / 1000)),
     RETURNS[it.last_return ?? ""] ?? "–",
   ]);
-  return table(["Records", "Held by", "#Delivery", "#Held for", "#Lock left", "Last time"], rows);
+  return table(["Records", "Delivery", "Held by", "#Held for", "#Lock left", "#Came back"], rows);
 }
 
 /** @param {GivenUp[]} ranges @param {Name} name */

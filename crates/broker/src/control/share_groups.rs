@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{GivenUpRange, InFlightRange, InFlightState, NamedPartition};
+use clattering_coordinator::{
+    GivenUpRange, InFlightRange, InFlightState, NamedPartition, SharePartitionView,
+};
 use clattering_metadata::Operation::Describe;
 use clattering_metadata::{Resource, ShareGroupSettings};
 use futures_util::future::join_all;
@@ -108,9 +110,23 @@ impl Control {
                 range.dead_letter.take_if(|it| !self.may(Describe, Resource::Topic(&it.topic)));
                 share.given_up.push(GivenUp { partition: key.clone(), range, has_dead_letter });
             }
+            drop_undelivered(&mut view);
             partition.share = Some(view);
         }
         share.given_up.sort_by_key(|it| it.range.at_ms);
         share.is_state_known = true;
+    }
+}
+
+/// A leader tracks whole batches, even if a fetch takes only a part of one. Nobody has been given the
+/// rest, so it is not in flight, and the limit on locks does not keep it from the workers.
+fn drop_undelivered(view: &mut SharePartitionView) {
+    while let Some(rest) = view.in_flight.pop_if(|it| {
+        it.state == InFlightState::Available
+            && it.delivery_count == 0
+            && it.last_offset + 1 == view.end_offset
+    }) {
+        view.end_offset = rest.first_offset;
+        view.is_at_lock_limit = false;
     }
 }

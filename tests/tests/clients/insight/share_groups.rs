@@ -176,8 +176,10 @@ fn the_doctor_names_the_record_that_holds_up_a_partition_at_the_lock_limit() {
     let [mut slow, mut quick] =
         ["slow", "quick"].map(|id| ShareWorker::join(broker.bootstrap(), id));
     slow.fetch(1);
-    broker.produce("t", ["v"; 150]).unwrap();
+    broker.produce("t", ["v"; 100]).unwrap();
+    broker.produce("t", ["v"; 50]).unwrap();
     assert_eq!(slow.take(1), [(0, 1)]);
+    assert_eq!(broker.group("g").unwrap().in_flight, Some(1));
     assert_eq!(quick.take(99).len(), 99);
     quick.acknowledge(1, 99, ACCEPT);
     assert_eq!(quick.fetch(99), []);

@@ -60,7 +60,7 @@ fn describe(context: &Context<'_>, share: &ShareReport, all: &[&GivenUp]) -> Fin
         kind,
         summary,
         evidence: format!(
-            "It gave up {}. The latest was {} ago{}.",
+            "The group gave up {}. The latest was {} ago{}.",
             words::list(all.iter().copied().map(place)),
             words::duration(since(context, newest.at_ms)),
             by.unwrap_or_default()
