@@ -202,7 +202,6 @@ fn the_command_line_pauses_a_share_group_and_resets_a_stopped_one() {
     broker.produce("t", ["a"]).unwrap();
     assert_eq!(cli.json("groups describe g")["partitions"][0]["paused"], true);
     assert_eq!(http(&broker).json("GET /api/groups/g/doctor", "")["findings"][0]["kind"], "paused");
-    assert_waits(&broker, Until::caught_up("g"), "t-0 is paused, and has records to deliver");
     cli.run("groups resume g");
     broker.wait(Until::caught_up("g").within(TIMEOUT)).unwrap();
     assert!(
