@@ -48,7 +48,7 @@ fn groups_stay_safe_under_faults_and_then_settle() {
     }
     let seeds = setting("SIMULATION_SEEDS").unwrap_or(DEFAULT_SEEDS);
     let coverage = run_all(seeds).unwrap_or_else(|seed| {
-        panic!("seed {seed} failed. For its trace, run: scripts/simulate --seed {seed}")
+        panic!("seed {seed} failed. For its trace, run: scripts/simulate --groups --seed {seed}")
     });
     println!("{seeds} seeds passed. Of them, so many reached each state:\n{coverage}");
     if seeds >= DEFAULT_SEEDS {

@@ -19,7 +19,9 @@ fn work(leader: &Broker, partition: i32) -> ShareWorker {
     wait_until("a start offset", has_started, |has_started| *has_started);
     assert_eq!(Connection::open(leader.address()).append("t", partition, &["v"; 5]).error_code, 0);
     assert_eq!(worker.await_records(), [(0, 4, 1)]);
-    [(0, ACCEPT), (2, ACCEPT), (3, RELEASE)].map(|(at, kind)| worker.acknowledge(at, at, kind));
+    for (offset, kind) in [(0, ACCEPT), (2, ACCEPT), (3, RELEASE)] {
+        worker.acknowledge(offset, offset, kind);
+    }
     worker
 }
 
