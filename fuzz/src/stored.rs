@@ -1,11 +1,12 @@
-//! The records of `__consumer_offsets`, `__transaction_state` and the metadata log.
+//! The records of the internal topics and of the metadata log.
 //!
 //! The input is a row of keys and values, each after a byte that gives its length.
 
 use std::time::Duration;
 
 use clattering_coordinator::{
-    GroupConfig, GroupCoordinator, Limit, TransactionConfig, TransactionCoordinator,
+    GroupConfig, GroupCoordinator, Limit, ShareCoordinator, TransactionConfig,
+    TransactionCoordinator,
 };
 use clattering_metadata::{Change, Image};
 use clattering_records::Timestamp;
@@ -23,9 +24,14 @@ pub fn run(mut input: &[u8]) {
         id_expiry: Duration::from_secs(900),
         max_bytes: Limit::none(),
     });
+    let mut shares = ShareCoordinator::new(&Limit::none());
     while let Some(key) = piece(&mut input) {
         let value = piece(&mut input).filter(|value| !value.is_empty());
-        drop((groups.replay(key, value), transactions.replay(key, value)));
+        drop((
+            groups.replay(key, value),
+            transactions.replay(key, value),
+            shares.replay(key, value),
+        ));
         if let Ok(change) = Change::decode(key, value) {
             let (key, value) = change.encode();
             assert!(Change::decode(&key, value.as_deref()).is_ok(), "what is read can be stored");
@@ -34,6 +40,7 @@ pub fn run(mut input: &[u8]) {
     }
     groups.loaded(Timestamp(0), &image);
     transactions.loaded(Timestamp(0));
+    shares.loaded(|_| true);
     for now in [Timestamp(1000), Timestamp(1 << 40)] {
         groups.advance(now, &image);
         groups.expire(now, &image);
@@ -49,6 +56,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let key = [0, kind, 0, 1, b'g', 0, 1, b't', 0, 0, 0, 0];
         [0, 1].map(|filler| seed(&key, &[&[0, 0], &[filler; 60][..]].concat()))
     });
+    let shares = (10_000_i16..10_004).map(|kind| {
+        let key = [&kind.to_be_bytes()[..], &[0, 1, b'g'], &[0; 22]].concat();
+        seed(&key, &[&[0; 10][..], &[2], &[0; 15], &[1; 30]].concat())
+    });
+    let binary = binary.chain(shares);
     let topic = r#"{"name":"t","partitions":2,"overrides":{"retention.ms":"5"}}"#;
     let texts = [
         ("topic/AAAAAAAAAAAAAAAAAAAABw", topic),

@@ -1,16 +1,17 @@
-//! A member of a share group that keeps a share session, and sends no heartbeats.
+//! A member of a share group that keeps a share session. It sends no heartbeats after its group exists.
 
 use std::net::ToSocketAddrs;
 
 use kafka_protocol::messages::share_fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::share_fetch_response::PartitionData;
 use kafka_protocol::messages::{
-    ShareAcknowledgeRequest, ShareFetchRequest, ShareFetchResponse, share_acknowledge_request,
+    FindCoordinatorRequest, ShareAcknowledgeRequest, ShareFetchRequest, ShareFetchResponse,
+    ShareGroupHeartbeatRequest, share_acknowledge_request,
 };
 use uuid::Uuid;
 
-use crate::Connection;
-use crate::requests::{metadata, text};
+use crate::requests::{metadata, name, text};
+use crate::{Connection, eventually};
 
 pub const ACCEPT: i8 = 1;
 pub const RELEASE: i8 = 2;
@@ -31,6 +32,7 @@ impl ShareWorker {
     pub fn new(address: impl ToSocketAddrs, member: &str, topic: &str, partition: i32) -> Self {
         let mut connection = Connection::open(address);
         let id = connection.call(12, &metadata(&[topic])).topics[0].topic_id;
+        eventually("the share group", || create_group(&mut connection, topic));
         let request = share_fetch(Self::GROUP, member, id, partition);
         Self { connection, request }
     }
@@ -122,4 +124,16 @@ pub fn share_acknowledge(
         .with_member_id(fetch.member_id.clone())
         .with_share_session_epoch(fetch.share_session_epoch)
         .with_topics(vec![topic.with_partitions(vec![partition])])
+}
+
+/// Lets one member join, because only a group that exists can fetch.
+fn create_group(connection: &mut Connection, topic: &str) -> Option<()> {
+    let group = text(ShareWorker::GROUP);
+    let found = connection.call(3, &FindCoordinatorRequest::default().with_key(group.clone()));
+    let mut coordinator = Connection::try_open(format!("{}:{}", found.host, found.port)).ok()?;
+    let join = ShareGroupHeartbeatRequest::default()
+        .with_group_id(group.into())
+        .with_member_id(text("founder"))
+        .with_subscribed_topic_names(Some(vec![name(topic)]));
+    (coordinator.try_call(1, &join).ok()?.error_code == 0).then_some(())
 }

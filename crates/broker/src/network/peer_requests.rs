@@ -68,6 +68,7 @@ impl PeerRequestHandler {
             PeerRequest::Share { index, request } => {
                 self.0.services.share_partitions.answer(index, request).await
             }
+            PeerRequest::IsShareGroup { id } => reply(groups.is_own_share_group(&id)),
             PeerRequest::Relay { viewer, body } => {
                 let viewer = viewer.map(|(principal, host, allows_if_no_acl)| {
                     Arc::new(AclSubject { principal: principal.into(), host, allows_if_no_acl })

@@ -223,27 +223,47 @@ fn the_state_of_a_deleted_topic_is_deleted() {
 }
 
 #[test]
-fn sessions_and_share_partitions_are_limited() {
+fn a_groups_first_fetch_gets_the_records_of_one_partition() {
+    let broker = TestBroker::start();
+    let (mut worker, mut connection) = (worker(&broker, "a"), broker.connect());
+    connection.configure(GROUP_RESOURCE, ShareWorker::GROUP, "share.auto.offset.reset", "earliest");
+    (0..2).for_each(|partition| drop(connection.append("t", partition, &["v"])));
+    worker.request.topics[0].partitions.push(FetchPartition::default().with_partition_index(1));
+    assert_eq!([worker.fetch(), worker.fetch()], [[(0, 0, 1)]; 2]);
+}
+
+#[test]
+fn only_a_share_group_gets_state() {
+    let broker = TestBroker::start();
+    let mut worker = worker(&broker, "a");
+    broker.connect().form_group("classic");
+    for group in ["", "unknown", "classic"] {
+        let request = worker.request.clone().with_group_id(Some(text(group).into()));
+        let reply = worker.connection.call(2, &request);
+        assert_eq!(reply.responses[0].partitions[0].error_code, -1, "{group}");
+    }
+    assert_eq!(broker.connect().end_offset(STATE_TOPIC), 0);
+}
+
+#[test]
+fn sessions_are_limited() {
     let broker = TestBroker::start_with(&[
         ("group.share.max.share.sessions", "1"),
         ("group.share.max.size", "1"),
-        ("max.coordinator.bytes", "1"),
     ]);
-    broker.connect().configure(
-        GROUP_RESOURCE,
-        ShareWorker::GROUP,
-        "share.auto.offset.reset",
-        "earliest",
-    );
     let (mut first, mut second) = (worker(&broker, "a"), worker(&broker, "b"));
     assert_eq!(first.fetch(), []);
-    second.send_fetch(0);
-    assert_eq!(second.receive_fetch().error_code, ErrorCode::ShareSessionLimitReached.code());
-    first.request.topics[0].partitions[0].partition_index = 1;
-    first.send_fetch(0);
-    let refused = &first.receive_fetch().responses[0].partitions[0];
-    assert_eq!(
-        (refused.partition_index, refused.error_code),
-        (1, ErrorCode::PolicyViolation.code())
-    );
+    let mut open = || second.connection.call(2, &second.request).error_code;
+    assert_eq!(open(), ErrorCode::ShareSessionLimitReached.code());
+    drop(first);
+    eventually("room for a session", || (open() == 0).then_some(()));
+}
+
+#[test]
+fn no_share_partition_is_added_at_the_limit_on_memory() {
+    let broker = TestBroker::start_with(&[("max.coordinator.bytes", "1")]);
+    let mut worker = worker(&broker, "a");
+    worker.send_fetch(0);
+    let refused = &worker.receive_fetch().responses[0].partitions[0];
+    assert_eq!(refused.error_code, ErrorCode::PolicyViolation.code());
 }

@@ -25,6 +25,8 @@ pub struct World {
     is_traced: bool,
     has_faults: bool,
     now: Timestamp,
+    /// The disk may be slow at first, so that a crash can lose the first start offset.
+    disk_stalled_until: Timestamp,
     key: ShareKey,
     settings: ShareGroupSettings,
     data: DataLog,
@@ -64,6 +66,7 @@ impl World {
         };
         let model = Model::new(settings.delivery_count_limit);
         Self {
+            disk_stalled_until: Timestamp(rng.i64(-LOCK_MS..LOCK_MS)),
             rng,
             is_traced,
             has_faults: true,
@@ -106,6 +109,7 @@ impl World {
             0..16 => self.plan(worker),
             16..34 => self.acquire(worker),
             34..54 => self.acknowledge(worker),
+            54..68 if self.now < self.disk_stalled_until => {}
             54..68 => self.broker.sync(self.rng.usize(1..8)),
             68..74 => self.pass_time(),
             74..78 => self.copy_dead_letters(),

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use clattering_coordinator::PartitionSet;
 use clattering_metadata::Operation::{ClusterAction, Write};
 use clattering_metadata::Resource::{Cluster, Topic, TransactionalId};
-use clattering_metadata::{CONSUMER_OFFSETS, TRANSACTION_STATE};
+use clattering_metadata::{CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::add_partitions_to_txn_request::{
     AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
@@ -42,7 +42,7 @@ impl Api for AddPartitionsToTxnRequest {
         }
         let gate = gate.require(Write, |it| TransactionalId(&it.v3_and_below_transactional_id))?;
         let may_write = |name: &str| {
-            ![CONSUMER_OFFSETS, TRANSACTION_STATE].contains(&name)
+            ![CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE].contains(&name)
                 && gate.rights.allows_or_logs(Write, Topic(name))
         };
         if gate.request.v3_and_below_topics.iter().all(|topic| may_write(&topic.name)) {

@@ -156,13 +156,10 @@ impl MetadataWriter {
         if self.share_partitions.has_state_topic() {
             return Ok(());
         }
-        let topics = self.catalog.topics();
-        if topics.named(SHARE_GROUP_STATE).is_none() {
-            Box::pin(self.peers.check_format())
-                .await
-                .map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
-        }
-        let (name, partitions) = (SHARE_GROUP_STATE, state_partitions(&topics));
+        Box::pin(self.peers.check_format())
+            .await
+            .map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
+        let (name, partitions) = (SHARE_GROUP_STATE, state_partitions(&self.catalog.topics()));
         let decide = |image: &Image| {
             let topic = match image.topic(name) {
                 Some(topic) if topic.partitions >= partitions => None,

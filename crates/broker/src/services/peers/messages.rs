@@ -49,6 +49,8 @@ pub(crate) enum PeerRequest {
     Starts { readers: Vec<Reader>, span: Option<Duration> },
     /// Goes to the coordinator of one partition of `__share_group_state`.
     Share { index: i32, request: ShareRequest },
+    /// Says whether a group that the node coordinates is a share group.
+    IsShareGroup { id: String },
 }
 
 /// A share coordinator answers these once what it has written is durable.

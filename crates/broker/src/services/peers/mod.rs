@@ -122,6 +122,7 @@ impl Peers {
             | PeerRequest::AddPartitions { .. }
             | PeerRequest::Starts { .. }
             | PeerRequest::Share { .. }
+            | PeerRequest::IsShareGroup { .. }
             | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),
         }
     }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use clattering_coordinator::{EncodedRecord, ShareCoordinator, ShareKey, SharePartitionView};
 use clattering_metadata::SHARE_GROUP_STATE;
 use clattering_protocol::ErrorCode;
-use clattering_records::{Offset, TopicId};
+use clattering_records::{Offset, Timestamp, TopicId};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all, try_join_all};
 use serde::de::DeserializeOwned;
@@ -102,7 +102,8 @@ impl SharePartitions {
         request: ShareRequest,
     ) -> Result<Vec<T>, ErrorCode> {
         let topics = self.catalog.topics();
-        let count = topics.named(SHARE_GROUP_STATE).map_or(0, |_| state_partitions(&topics));
+        let count = topics.named(SHARE_GROUP_STATE).map_or(0, |it| it.metadata.partitions);
+        let count = count.min(state_partitions(&topics));
         try_join_all((0..count).map(|index| self.ask_with_retries(index, request.clone()))).await
     }
 
@@ -160,7 +161,7 @@ impl SharePartitions {
     fn apply(
         &self,
         inner: &mut ShareCoordinator,
-        now: clattering_records::Timestamp,
+        now: Timestamp,
         index: i32,
         request: ShareRequest,
     ) -> Bytes {
@@ -205,7 +206,10 @@ impl SharePartitions {
     ) -> Vec<SharePartitionView> {
         let topics = self.catalog.topics();
         let view = |key: &ShareKey| {
-            state_partition_of(&topics, key.topic, key.partition).filter(|home| *home == index)?;
+            // Partition 0 still has what others have adopted from it.
+            if state_partition_of(&topics, key.topic, key.partition).is_some_and(|it| it != index) {
+                return None;
+            }
             let topic = topics.with_id(key.topic)?;
             let partition = topic.partition(key.partition).ok()?;
             let settings = self.env.settings.share_group(&topics.image, &key.group);

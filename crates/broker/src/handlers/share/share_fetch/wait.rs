@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use clattering_coordinator::{AcquireMode, AcquireRequest, NextRead, ShareKey};
@@ -37,6 +39,9 @@ pub(super) struct Fetch<'a> {
     min_bytes: u64,
     max_bytes: usize,
     sends_files: bool,
+    /// This is true once the fetch has given a share-partition its start offset. As in Kafka, such a
+    /// fetch gets the records of only one partition, so a group's first worker does not take them all.
+    has_initialized: AtomicBool,
 }
 
 /// This is one partition of a fetch.
@@ -86,7 +91,17 @@ impl<'a> Fetch<'a> {
             max_records: request.max_records,
             batch_size: request.batch_size,
         };
-        Ok(Self { call, member, session, request, min_bytes, max_bytes, sends_files })
+        let has_initialized = AtomicBool::new(false);
+        Ok(Self {
+            call,
+            member,
+            session,
+            request,
+            min_bytes,
+            max_bytes,
+            sends_files,
+            has_initialized,
+        })
     }
 
     pub(super) async fn run(
@@ -240,7 +255,16 @@ impl<'a> Fetch<'a> {
             match next.await?? {
                 NextRead::Offsets(offsets) => return Ok(Status::Open(state, offsets)),
                 NextRead::AtLockLimit => return Ok(Status::AtLockLimit),
-                NextRead::Uninitialized => start = Some(self.first_offset(log).await?),
+                // Nothing would ever delete the state of a group that does not exist. The error is Kafka's.
+                NextRead::Uninitialized
+                    if !self.call.services.groups.is_share_group(&key.group).await? =>
+                {
+                    return Ok(Status::Failed(ErrorCode::UnknownServerError));
+                }
+                NextRead::Uninitialized => {
+                    self.has_initialized.store(true, Relaxed);
+                    start = Some(self.first_offset(log).await?);
+                }
             }
         }
     }
@@ -318,7 +342,7 @@ impl<'a> Fetch<'a> {
                     (source.status, next) = (Status::Failed(read_error_code(error)), Next::Answer)
                 }
             }
-            if request.max_records == 0 {
+            if request.max_records == 0 || (filled > 0 && self.has_initialized.load(Relaxed)) {
                 break;
             }
         }
