@@ -7,6 +7,7 @@ mod progress;
 mod read_starts;
 mod rebalances;
 mod recent_lookups;
+mod share_lookup;
 mod state_machine;
 mod stored_history;
 

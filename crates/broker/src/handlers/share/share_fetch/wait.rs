@@ -257,7 +257,7 @@ impl<'a> Fetch<'a> {
                 NextRead::AtLockLimit => return Ok(Status::AtLockLimit),
                 // Nothing would ever delete the state of a group that does not exist. The error is Kafka's.
                 NextRead::Uninitialized
-                    if !self.call.services.groups.is_share_group(&key.group).await? =>
+                    if !self.call.services.groups.is_share_group_anywhere(&key.group).await? =>
                 {
                     return Ok(Status::Failed(ErrorCode::UnknownServerError));
                 }
