@@ -36,7 +36,7 @@ CLUSTERS_AT_ONCE = 4
 # Those that ask for three replicas, but for 0101, which needs fetching from followers.
 REPLICATED = ["0098", "0103", "0107", "0111", "0135", "0142"]
 # They start first, so that a run does not end with waiting for them.
-SLOWEST = ["0113", "0077"]
+SLOWEST = ["0174", "0113", "0077"]
 # It fails on a delay of 50 ms, so it starts last, when the crowd has thinned.
 TIMED = "0055"
 
