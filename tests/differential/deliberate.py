@@ -132,8 +132,9 @@ def failed_offsets_description(it: Difference) -> bool:
 
 
 def unassigned_share_fetch(it: Difference) -> bool:
-    is_case = it.case.endswith(("what_is_not_there", "bad_fetches"))
-    return is_case and it.path.endswith("Partitions.ErrorCode") and it.kafka == -1
+    """Only the case's third request is for a share group that exists."""
+    is_step = it.case.endswith("what_is_not_there") and len(it.story) == 3
+    return is_step and (it.kafka, it.ours) == (-1, 0)
 
 
 def no_recent_record(it: Difference) -> bool:
