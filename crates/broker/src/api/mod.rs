@@ -5,6 +5,7 @@ pub(crate) mod authorized_operations;
 mod call;
 mod client;
 mod error_form;
+mod injected_error;
 mod refused_batches;
 mod reply;
 mod rights;
@@ -25,9 +26,11 @@ pub(crate) use self::client::Client;
 pub(crate) use self::error_form::{
     Divisible, ErrorForm, added, by_item, by_partition, top_level_error,
 };
+pub(crate) use self::injected_error::InjectedError;
 pub(crate) use self::refused_batches::RefusedBatches;
 pub(crate) use self::reply::{Chunk, Encoder, Envelope, Outgoing, Reply, RequestError};
 pub(crate) use self::rights::Rights;
+use crate::services::faults::Selector;
 use crate::storage::Topics;
 
 /// One of Kafka's APIs: its versions, its access rule and its handler. [`ErrorForm`] says how it fails.
@@ -42,6 +45,20 @@ pub(crate) trait Api: ErrorForm<Response: Send + 'static> + 'static {
 
     /// Serves the parts of a request that are allowed and that no fault has taken.
     fn handle(call: Call<'_>, request: Self) -> impl Future<Output = Self::Response> + Send;
+
+    /// Says whether a fault with this selector concerns the request.
+    fn is_selected_by(&self, _call: &Call<'_>, selector: &Selector) -> bool {
+        self.is_named_by(selector)
+    }
+
+    /// Serves a request to which faults give one or more errors.
+    fn handle_with_errors(
+        call: Call<'_>,
+        request: Self,
+        errors: &[InjectedError<'_>],
+    ) -> impl Future<Output = Self::Response> + Send {
+        injected_error::serve_other_parts(call, request, errors)
+    }
 
     /// Can refuse or answer a request before ACLs and faults see it.
     fn precheck(&self, _call: &Call<'_>) -> Result<Option<Self::Response>, DecodeError> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::api::{Api, Call, RequestError, SelectorKind};
+use crate::api::{Api, Call, InjectedError, RequestError, SelectorKind};
 use crate::handlers::{self, APIS, Visitor};
 use crate::services::faults::{
     Effect, Fault, FaultError, FaultSpec, FaultStatus, Faults, Selector, When, choose,
@@ -66,7 +66,7 @@ impl MatchedFaults {
                 return false;
             }
             let selector = fault.selector.among(&call.topics());
-            let matches = selector.is_everything() || request.is_named_by(&selector);
+            let matches = selector.is_everything() || request.is_selected_by(call, &selector);
             if matches {
                 matched.get_or_insert_default().add(fault, selector);
             }
@@ -97,24 +97,14 @@ impl MatchedFaults {
         request: R,
     ) -> Result<R::Response, RequestError> {
         self.pause(&call, When::Before).await?;
-        let (mut rest, mut refusals) = (Some(request), Vec::new());
-        for (effect, when, selector) in &self.endings {
-            let Effect::Error(code @ (..=-1 | 1..)) = *effect else { continue };
-            let Some((failing, others)) = rest.take().map(|it| it.divide(selector)) else { break };
-            refusals.push((failing.refusal(call.version, code), selector));
-            if *when == When::After {
-                R::handle(call.clone(), failing).await;
-            }
-            rest = others;
-        }
-        let mut response = match rest {
-            Some(rest) => R::handle(call.clone(), rest).await,
-            None => refusals.pop().expect("only a refusal takes a request's parts").0,
+        let errors = Vec::from_iter(self.endings.iter().filter_map(|(effect, when, selector)| {
+            let Effect::Error(code @ (..=-1 | 1..)) = *effect else { return None };
+            Some(InjectedError { code, when: *when, selector })
+        }));
+        let response = match errors.is_empty() {
+            true => R::handle(call.clone(), request).await,
+            false => R::handle_with_errors(call.clone(), request, &errors).await,
         };
-        for (mut refusal, selector) in refusals.into_iter().rev() {
-            R::merge(&mut refusal, response, selector);
-            response = refusal;
-        }
         self.pause(&call, When::After).await?;
         Ok(response)
     }

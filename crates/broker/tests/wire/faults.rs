@@ -1,8 +1,10 @@
 //! How injected faults apply to each request.
 
 use clattering_broker::{ErrorName, FaultSpec, When};
+use clattering_protocol::messages::share_fetch_request::{AcknowledgementBatch, FetchPartition};
 use clattering_protocol::messages::{ApiKey, ApiVersionsRequest};
 use clattering_test_support::requests::*;
+use clattering_test_support::share_worker::{ACCEPT, ShareWorker};
 use clattering_test_support::{encode_request, eventually};
 
 use crate::samples::{Target, sample};
@@ -10,6 +12,8 @@ use crate::support::TestBroker;
 use crate::versions::every_version;
 
 const REQUEST_TIMED_OUT: i16 = 7;
+const INVALID_RECORD_STATE: i16 = 121;
+const SHARE_SESSION_NOT_FOUND: i16 = 122;
 
 fn error(api: &str, code: i16) -> FaultSpec {
     FaultSpec { api: Some(api.into()), error: Some(ErrorName::Code(code)), ..FaultSpec::default() }
@@ -23,7 +27,9 @@ fn once(spec: FaultSpec) -> FaultSpec {
 fn every_version_can_be_made_to_fail_and_then_succeeds() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
-    for (api, version) in every_version() {
+    // A ShareAcknowledge uses up its epoch even when it fails, so it has its own test below.
+    for (api, version) in every_version().into_iter().filter(|it| it.0 != ApiKey::ShareAcknowledge)
+    {
         let target = Target::create(&mut connection, &format!("{api:?}-v{version}"));
         let sample = sample(api, version, &target);
         broker.faults.add(once(error(&format!("{api:?}"), REQUEST_TIMED_OUT))).unwrap();
@@ -81,6 +87,68 @@ fn a_groups_fault_spares_other_groups() {
     let mut connection = broker.connect();
     broker.faults.add(FaultSpec { group: Some("a".into()), ..error("OffsetCommit", 27) }).unwrap();
     assert_eq!(["a", "b"].map(|group| connection.commit_error_code(group, "t", 1)), [27, 0]);
+}
+
+/// Returns a worker whose session has both partitions of `t`, and whose fetches no longer name them.
+fn share_worker(broker: &TestBroker) -> ShareWorker {
+    let mut worker = ShareWorker::new(broker.address(), "a", "t", 0);
+    worker.request.topics[0].partitions.push(FetchPartition::default().with_partition_index(1));
+    assert_eq!(worker.fetch(), []);
+    worker.request.topics[0].partitions.clear();
+    worker
+}
+
+#[test]
+fn a_share_fetchs_fault_finds_its_partition_in_the_session_and_spares_the_rest() {
+    let broker = TestBroker::start();
+    let mut worker = share_worker(&broker);
+    (0..2).for_each(|index| drop(broker.connect().append("t", index, &["v"])));
+    for (group, code) in [("other", 7), (ShareWorker::GROUP, 6)] {
+        let (group, topic) = (Some(group.into()), Some("t".into()));
+        let fault = FaultSpec { group, topic, partition: Some(1), ..error("ShareFetch", code) };
+        broker.faults.add(once(fault)).unwrap();
+    }
+    worker.send_fetch(0);
+    let partitions = worker.receive_fetch().responses.remove(0).partitions;
+    let outcomes =
+        partitions.iter().map(|it| (it.partition_index, it.error_code, it.acquired_records.len()));
+    assert_eq!(Vec::from_iter(outcomes), [(0, 0, 1), (1, 6, 0)]);
+    assert_eq!(worker.fetch(), [(0, 0, 1)]);
+
+    broker.faults.add(once(error("ShareFetch", SHARE_SESSION_NOT_FOUND))).unwrap();
+    worker.send_fetch(0);
+    assert_eq!(worker.receive_fetch().error_code, SHARE_SESSION_NOT_FOUND);
+}
+
+#[test]
+fn a_failed_acknowledgement_keeps_its_session_and_takes_effect_only_if_the_error_comes_after() {
+    for api in ["ShareAcknowledge", "ShareFetch"] {
+        for (when, repeated) in [(When::Before, 0), (When::After, INVALID_RECORD_STATE)] {
+            let broker = TestBroker::start();
+            let mut worker = share_worker(&broker);
+            broker.connect().append("t", 0, &["held", "accepted"]);
+            assert_eq!(worker.fetch(), [(0, 1, 1)]);
+            let accept = AcknowledgementBatch::default()
+                .with_first_offset(1)
+                .with_last_offset(1)
+                .with_acknowledge_types(vec![ACCEPT]);
+            let partition = FetchPartition::default().with_acknowledgement_batches(vec![accept]);
+            worker.request.topics[0].partitions.push(partition);
+            let fault = FaultSpec { when, topic: Some("t".into()), ..error(api, 7) };
+            broker.faults.add(once(fault)).unwrap();
+            if api == "ShareFetch" {
+                worker.send_fetch(0);
+                let partitions = worker.receive_fetch().responses.remove(0).partitions;
+                let codes = partitions.iter().map(|it| it.acknowledge_error_code);
+                assert_eq!(Vec::from_iter(codes), [7, 0]);
+            } else {
+                worker.send_acknowledgement(1, 1, ACCEPT);
+                assert_eq!(worker.receive_acknowledgement(), 7);
+            }
+            worker.send_acknowledgement(1, 1, ACCEPT);
+            assert_eq!(worker.receive_acknowledgement(), repeated, "{api} {when:?}");
+        }
+    }
 }
 
 #[test]

@@ -3,5 +3,6 @@
 mod acknowledgements;
 mod common;
 mod error_form;
+mod injected_errors;
 mod share_acknowledge;
 mod share_fetch;

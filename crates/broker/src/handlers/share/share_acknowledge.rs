@@ -13,7 +13,8 @@ use indexmap::IndexMap;
 
 use super::acknowledgements::{Acknowledgements, acknowledge};
 use super::common::{LeaderHints, Member, authorize_group};
-use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind};
+use super::injected_errors;
+use crate::api::{Api, Authorized, Call, Gate, InjectedError, Scheduling, SelectorKind};
 use crate::services::share_partitions::{CLOSING_EPOCH, OPENING_EPOCH};
 
 impl Api for ShareAcknowledgeRequest {
@@ -30,6 +31,14 @@ impl Api for ShareAcknowledgeRequest {
         let failure =
             |error: ErrorCode| ShareAcknowledgeResponse::default().with_error_code(error.code());
         serve(&call, request).await.unwrap_or_else(failure)
+    }
+
+    async fn handle_with_errors(
+        call: Call<'_>,
+        request: Self,
+        errors: &[InjectedError<'_>],
+    ) -> ShareAcknowledgeResponse {
+        injected_errors::acknowledge(call, request, errors).await
     }
 }
 

@@ -133,6 +133,11 @@ impl Sessions {
         Ok(session.partitions.iter().map(|(id, partition)| (*id, *partition)).collect())
     }
 
+    pub(crate) fn partitions(&self, key: &SessionKey) -> Vec<PartitionId> {
+        let table = self.table.lock();
+        table.sessions.get(key).iter().flat_map(|it| it.partitions.keys().copied()).collect()
+    }
+
     /// Notes what a reply says of each partition: whether it has records, and whether it has an error.
     pub(crate) fn note_reply(
         &self,

@@ -24,10 +24,12 @@ use tokio::time::{Instant, timeout_at};
 use self::read::Records;
 use super::acknowledgements::{Acknowledgements, Outcome, acknowledge};
 use super::common::{LeaderHints, Member, authorize_group};
+use super::injected_errors;
 use crate::api::{
-    Api, Authorized, Call, Clearance, Encoder, Envelope, Gate, Outgoing, Reply, RequestError,
-    Scheduling, SelectorKind, Start,
+    Api, Authorized, Call, Clearance, Encoder, Envelope, Gate, InjectedError, Outgoing, Reply,
+    RequestError, Scheduling, SelectorKind, Start,
 };
+use crate::services::faults::Selector;
 use crate::services::share_partitions::{
     CLOSING_EPOCH, OPENING_EPOCH, PartitionId, SessionEpoch, SessionPartition,
 };
@@ -48,6 +50,18 @@ impl Api for ShareFetchRequest {
 
     async fn handle(call: Call<'_>, request: Self) -> ShareFetchResponse {
         serve(&call, request, false).await.unwrap_or_else(failure).response
+    }
+
+    fn is_selected_by(&self, call: &Call<'_>, selector: &Selector) -> bool {
+        injected_errors::selects_fetch(call, self, selector)
+    }
+
+    async fn handle_with_errors(
+        call: Call<'_>,
+        request: Self,
+        errors: &[InjectedError<'_>],
+    ) -> ShareFetchResponse {
+        injected_errors::fetch(call, request, errors).await
     }
 
     /// If nothing will change the reply, it can leave records in their files.
