@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any
 
-from confluent_kafka import Consumer, Message, Producer
+from confluent_kafka import Consumer, Message, Producer, ShareConsumer
 
 BOOTSTRAP = {"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"]}
 INPUT, OUTPUT = "orders", "invoices"
@@ -21,6 +21,10 @@ def new_consumer(settings: dict[str, Any]) -> Consumer:
     given = dict(argument.split("=", 1) for argument in sys.argv[1:])
     usual = {"group.id": "billing", "auto.offset.reset": "earliest"}
     return Consumer({**BOOTSTRAP, **usual, **settings, **given})
+
+
+def new_share_consumer() -> ShareConsumer:
+    return ShareConsumer({**BOOTSTRAP, "group.id": "billing"})
 
 
 def new_producer(settings: dict[str, Any]) -> Producer:

@@ -23,10 +23,12 @@ PROTOCOLS = {
         "partition.assignment.strategy=cooperative-sticky",
         "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
     ],
+    "share": ["", ""],
 }
 # A cooperative member keeps working during a rebalance, when its commits can fail. An example that
 # exits on such a failure starts the next rebalance, so its group never settles and no drill finishes.
 NOT_COOPERATIVE = ("eager", "KIP-848")
+CONSUMER_GROUPS = (*NOT_COOPERATIVE, "cooperative")
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,26 @@ class Case:
 
 
 CASES = [
-    Case("AtLeastOnce", protocols=tuple(PROTOCOLS)),
+    Case("AtLeastOnce", protocols=CONSUMER_GROUPS),
     Case("ExactlyOnce", flags=EXACTLY_ONCE),
     Case("CommitOnRevocation", "commit-on-revocation"),
     Case("OffsetsOutsideTransaction", "offsets-outside-transaction", EXACTLY_ONCE),
-    Case("at_least_once.py", seeds=20, protocols=tuple(PROTOCOLS)),
+    Case("at_least_once.py", seeds=20, protocols=CONSUMER_GROUPS),
     Case("exactly_once.py", flags=EXACTLY_ONCE),
     Case("forward.py", flags=OUTPUT),
     Case("forward.py", "output-not-transactional", EXACTLY_ONCE),
     Case(
         "at_least_once.py auto.offset.reset=latest",
         "offset-reset-latest",
-        protocols=tuple(PROTOCOLS),
+        protocols=CONSUMER_GROUPS,
     ),
     Case("commit_first.py", "commit-before-processing"),
-    Case("worker_queue.py", "commit-ahead-of-workers", protocols=tuple(PROTOCOLS)),
+    Case("worker_queue.py", "commit-ahead-of-workers", protocols=CONSUMER_GROUPS),
     Case("no_flush.py", "output-not-flushed", OUTPUT),
     # This example calls assign, which only an eager member may do.
     Case("seek_to_end.py", "seek-on-assignment", protocols=("eager",)),
+    Case("share_worker.py", protocols=("share",)),
+    Case("share_accept_first.py", "accept-before-processing", protocols=("share",)),
 ]
 
 
@@ -147,7 +151,8 @@ def main() -> int:
     # This order spreads the Java examples, which need the most CPU, over the run.
     runs.sort(key=lambda run: run[1] / (args.seeds or run[0].seeds))
     with tempfile.TemporaryDirectory() as classes, ThreadPoolExecutor(args.jobs) as pool:
-        java = build_java(Path(classes))
+        needs_java = any(".py" not in case.example for case in cases)
+        java = build_java(Path(classes)) if needs_java else []
         results = list(pool.map(lambda run: drill(run[0], run[1], java, args.reports), runs))
     print(f"{sum(results)} of {len(results)} verdicts were right; reports are in {args.reports}")
     return 0 if results and all(results) else 1

@@ -43,7 +43,7 @@ pub use network::{BindError, Listeners, listen_on_host, reachable, reusable_sock
 pub use runtime::Clock;
 pub use services::faults::{
     Activity, Decision, ErrorName, FaultError, FaultSpec, FaultStatus, Faults, Observation,
-    OffsetCommit, When,
+    OffsetCommit, RecordRange, ShareActivity, When,
 };
 pub use services::groups::{DisconnectedMember, ProgressSample, ReadStart};
 pub use services::peers::NoMajority;

@@ -73,6 +73,20 @@ fn a_record_that_the_application_drops_is_lost() {
 }
 
 #[test]
+fn a_share_group_is_recognised_and_judged_by_its_acknowledgements() {
+    let script =
+        CONSUME.replace("--from-beginning", "").replace("--group-protocol consumer", "--share")
+            + " | grep -v drill-000002";
+    let blows = ["kill-before-commit", "kill-in-revocation", "freeze", "fail-commit"];
+    let (code, json, _) = report(&blows, "--copies 1 --expect exactly-once", &script);
+    assert_eq!((code, &json["reason"]), (Some(3), &Value::Null), "{json}");
+    assert_eq!(json["blows"].as_array().unwrap().len(), 3, "{json}");
+    assert_eq!(json["lost"].as_array().unwrap().len(), 1, "{json}");
+    assert!(json["findings"].to_string().contains("copy 1 accepted the record"), "{json}");
+    assert_eq!(json["findings"][0]["cause"], "redelivery", "{json}");
+}
+
+#[test]
 fn an_application_that_never_starts_is_shown_as_text() {
     let (code, json, junit) = report(&BLOWS, "", r"printf '<no> \033[2J\n' >&2; exit 7");
     assert_eq!((code, &json["verdict"]), (Some(1), &"incomplete".into()));

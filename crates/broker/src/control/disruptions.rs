@@ -31,6 +31,12 @@ impl Control {
         }
     }
 
+    /// Makes the records that a member of a share group holds available again, as the end of their
+    /// locks would. Returns how many there were.
+    pub async fn release_records(&self, group: &str, member_id: &str) -> Result<u64, ErrorCode> {
+        self.services.share_partitions.release_member(group, member_id).await
+    }
+
     /// Aborts a producer's open transaction and fences the producer, as its successor would.
     pub async fn fence_producer(&self, transactional_id: &str) -> Result<(), ErrorCode> {
         let init = TransactionRequest::Init {

@@ -16,7 +16,9 @@ use serde::Serialize;
 pub(crate) use self::selector::{RequestPart, Selector};
 pub(crate) use self::spec::{Effect, Fault, choose};
 
-pub use self::observer::{Activity, Decision, Observation, OffsetCommit};
+pub use self::observer::{
+    Activity, Decision, Observation, OffsetCommit, RecordRange, ShareActivity,
+};
 pub use self::spec::{ErrorName, FaultError, FaultSpec, When};
 
 const MAX_FAULTS: usize = 1000;

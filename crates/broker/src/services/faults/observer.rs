@@ -3,6 +3,7 @@
 //! A request waits for the observer's decision, so the observer can act at an exact moment. Each
 //! connection has at most one request waiting, which bounds the observer's queue.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use clattering_coordinator::NamedPartition;
@@ -82,6 +83,28 @@ pub enum Activity {
         member_id: String,
         generation: i32,
         partitions: Vec<NamedPartition>,
+    },
+    Share {
+        group: String,
+        member_id: String,
+        activity: ShareActivity,
+    },
+}
+
+pub type RecordRange = (NamedPartition, Range<i64>);
+
+/// What a member of a share group does. One ShareFetch can both acknowledge and acquire records.
+#[derive(Clone, Debug)]
+pub enum ShareActivity {
+    Joining,
+    Assigned(Vec<NamedPartition>),
+    Fetching,
+    Acquired(Vec<RecordRange>),
+    /// The member accepts or rejects records. Releases and renewals are not shown.
+    Acknowledging,
+    Acknowledged {
+        accepted: Vec<RecordRange>,
+        rejected: Vec<RecordRange>,
     },
 }
 

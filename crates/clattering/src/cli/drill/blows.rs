@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use clattering_broker::{Decision, Observation};
+use clattering_broker::{Activity, Decision, Observation};
 use clattering_protocol::{Count, ErrorCode};
 
 use super::broker::DrillBroker;
@@ -43,7 +43,8 @@ impl Director<'_> {
         }
         self.copies.wanted += usize::from(kind == BlowKind::KillInRevocation);
         let (mut provoked, mut leaver) = (self.now(), None);
-        self.wait(&format!("{}, so it could not deal the blow {kind}", kind.cue()), |it| {
+        let cue = kind.cue(self.tracker.is_share_group);
+        self.wait(&format!("{cue}, so it could not deal the blow {kind}"), |it| {
             if it.armed.is_none() {
                 return true;
             }
@@ -128,6 +129,9 @@ impl Director<'_> {
     }
 
     fn force_rebalance(&self) {
+        if self.tracker.is_share_group {
+            return;
+        }
         // This fails only if the group is empty, and the next join then rebalances it.
         let _ =
             self.broker.block_on(async { self.broker.control.force_rebalance(&self.args.group) });
@@ -137,6 +141,11 @@ impl Director<'_> {
     pub(super) fn observe(&mut self, observation: Observation) -> anyhow::Result<()> {
         let slot = DrillBroker::slot_of(&observation.listener);
         let Some(copy) = slot.and_then(|slot| self.copies.in_slot(slot)) else { return Ok(()) };
+        if !self.tracker.has_seen_a_member()
+            && matches!(&observation.activity, Activity::Share { group, .. } if *group == self.args.group)
+        {
+            self.switch_to_share_group()?;
+        }
         let (now, state) = (self.now(), self.copies.state(copy));
         let was_revoking = self.tracker.copies.get(&copy).is_some_and(|view| view.is_revoking);
         let is_leaving = matches!(state, State::Leaving(_));
@@ -192,9 +201,9 @@ impl Director<'_> {
                 self.read_output()?;
                 let lead: usize = passed
                     .iter()
-                    .map(|it| self.workload.count_unprocessed(*it.0, it.1.clone()))
+                    .map(|it| self.workload.count_unprocessed(it.0, it.1.clone()))
                     .sum();
-                let total: i64 = passed.values().map(|it| it.end - it.start).sum();
+                let total: i64 = passed.iter().map(|(_, it)| it.end - it.start).sum();
                 let is_ahead = !was_revoking && lead >= CLEAR_LEAD.min(total as usize);
                 let has_unsent = self.delayed.iter().any(|it| it.1 == copy);
                 let now = self.now();
@@ -227,6 +236,8 @@ impl Director<'_> {
                 }
                 return Decision::Disconnect;
             }
+            // The acknowledgement then fails by itself, because the copy no longer holds the records.
+            BlowKind::FailCommit if self.tracker.is_share_group => self.expire_share_members(copy),
             BlowKind::FailCommit => {
                 // The member is really removed, so that the error is the truth.
                 let (control, group) = (&self.broker.control, &self.args.group);
@@ -247,6 +258,7 @@ impl Director<'_> {
         self.armed = None;
         self.record(copy, EventKind::Blow(kind));
         let number = self.plan.blows.iter().take_while(|it| **it != kind).count() + 1;
-        self.say(&format!("[{number}/{}] {}", self.plan.blows.len(), describe_blow(kind, copy)));
+        let words = describe_blow(kind, copy, self.tracker.is_share_group);
+        self.say(&format!("[{number}/{}] {words}", self.plan.blows.len()));
     }
 }

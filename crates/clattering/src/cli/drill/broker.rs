@@ -34,6 +34,8 @@ const DOWNTIME: Duration = Duration::from_millis(200);
 
 pub struct DrillBroker {
     pub control: Control,
+    /// The director may send only requests that the broker does not hold back for it.
+    pub client: Client,
     pub observations: Receiver<Observation>,
     /// This has the address of each slot's listener.
     pub addresses: Vec<SocketAddr>,
@@ -72,10 +74,11 @@ impl DrillBroker {
         // The group starts with offsets, like one that has long been in production. So
         // `auto.offset.reset` matters only for the partitions that are added later.
         let offsets = (0..partitions).map(|index| ((input.clone(), index), Offset(0))).collect();
-        Client::connect(&addresses[0].to_string(), Credentials::default())?
-            .set_committed(&args.group, &offsets)?;
+        let mut client = Client::connect(&addresses[0].to_string(), Credentials::default())?;
+        client.set_committed(&args.group, &offsets)?;
         Ok(Self {
             control: running.control(),
+            client,
             observations: options.faults.observe().context("the broker has an observer already")?,
             addresses,
             running: Some(running),

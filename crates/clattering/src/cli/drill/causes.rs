@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::evidence::{Commit, Event, EventKind, Evidence, Phase, Reading, Record};
+use super::evidence::{Commit, Event, EventKind, Evidence, Phase, Reading, Record, covers};
 use super::plan::BlowKind;
 use super::verdict::{Promise, Verdict};
 
@@ -23,6 +23,12 @@ pub enum Cause {
     RecordDropped,
     OutputNotTransactional,
     RepeatedInTransactions,
+    AcceptBeforeProcessing,
+    AcceptOnShutdown,
+    AcceptedButDropped,
+    RecordRejected,
+    NeverAcknowledged,
+    Redelivery,
 }
 
 /// The records that were lost, or those that were repeated, for one cause.
@@ -47,6 +53,10 @@ pub fn find<'a>(evidence: &'a Evidence, verdict: &Verdict, promise: Promise) -> 
         let record = &evidence.records[index];
         let (cause, events, until) = match known.get(&record.partition) {
             Some(&(cause, until)) if record.offset < until => (cause, Vec::new(), until),
+            _ if evidence.is_share_group => {
+                let (cause, events) = explain_share_loss(evidence, record);
+                (cause, events, 0)
+            }
             _ => explain_loss(evidence, record),
         };
         known.insert(record.partition, (cause, until));
@@ -83,17 +93,13 @@ fn explain_loss<'a>(evidence: &'a Evidence, record: &Record) -> (Cause, Vec<&'a 
         return (cause, blow.into_iter().chain([start, event]).collect(), end.min(*first));
     }
 
-    let later = || evidence.events.iter().filter(|it| it.copy == event.copy && it.at >= event.at);
-    let ended = later().find(|it| matches!(it.kind, EventKind::Ended));
-    let has_lived_on = ended.map_or(evidence.duration, |it| it.at) > event.at + TIME_TO_FINISH;
+    let Aftermath { has_lived_on, has_unsent_output, death } = aftermath(evidence, event);
     let start = reading.map(|it| it.0);
     let cause = match commit.phase {
         _ if evidence.uses_transactions && !commit.is_transactional => {
             Cause::OffsetsOutsideTransaction
         }
-        _ if !has_lived_on && later().any(|it| matches!(it.kind, EventKind::OutputUnsent)) => {
-            Cause::OutputNotFlushed
-        }
+        _ if has_unsent_output => Cause::OutputNotFlushed,
         Phase::Revoking => Cause::CommitOnRevocation,
         Phase::ShuttingDown => Cause::CommitOnShutdown,
         Phase::Consuming if has_lived_on || commit.is_transactional => Cause::RecordDropped,
@@ -103,6 +109,54 @@ fn explain_loss<'a>(evidence: &'a Evidence, record: &Record) -> (Cause, Vec<&'a 
         Phase::Consuming => Cause::CommitBeforeProcessing,
     };
     let next = evidence.readings(partition).map(|it| it.0).find(|it| it.at > event.at);
+    let mut events = Vec::from_iter([start, Some(event), death, next].into_iter().flatten());
+    events.sort_by_key(|event| event.at);
+    (cause, events, end)
+}
+
+fn explain_share_loss<'a>(evidence: &'a Evidence, record: &Record) -> (Cause, Vec<&'a Event>) {
+    let Record { partition, offset, .. } = *record;
+    let acquisition = evidence.acquisitions(partition, offset).last();
+    let finishing = evidence.events.iter().find_map(|event| match &event.kind {
+        EventKind::Acknowledgement(it) => {
+            let is_rejected = covers(&it.rejected, partition, offset);
+            (is_rejected || covers(&it.accepted, partition, offset)).then_some((
+                event,
+                it,
+                is_rejected,
+            ))
+        }
+        _ => None,
+    });
+    let Some((event, acknowledgement, is_rejected)) = finishing else {
+        return (Cause::NeverAcknowledged, Vec::from_iter(acquisition));
+    };
+    let Aftermath { has_lived_on, has_unsent_output, death } = aftermath(evidence, event);
+    let cause = match acknowledgement.is_leaving {
+        _ if is_rejected => Cause::RecordRejected,
+        _ if has_unsent_output => Cause::OutputNotFlushed,
+        true => Cause::AcceptOnShutdown,
+        false if has_lived_on => Cause::AcceptedButDropped,
+        false => Cause::AcceptBeforeProcessing,
+    };
+    let mut events = Vec::from_iter([acquisition, Some(event), death].into_iter().flatten());
+    events.sort_by_key(|event| event.at);
+    (cause, events)
+}
+
+/// What became of a copy after its commit or acknowledgement.
+struct Aftermath<'a> {
+    has_lived_on: bool,
+    /// The copy died soon, and some of its output was still on its way.
+    has_unsent_output: bool,
+    /// This is the blow that soon ended the copy, or else its exit.
+    death: Option<&'a Event>,
+}
+
+fn aftermath<'a>(evidence: &'a Evidence, event: &Event) -> Aftermath<'a> {
+    let later = || evidence.events.iter().filter(|it| it.copy == event.copy && it.at >= event.at);
+    let ended = later().find(|it| matches!(it.kind, EventKind::Ended));
+    let has_lived_on = ended.map_or(evidence.duration, |it| it.at) > event.at + TIME_TO_FINISH;
     let signal = evidence.blows().find(|(it, kind)| {
         let is_fatal = matches!(
             kind,
@@ -113,10 +167,12 @@ fn explain_loss<'a>(evidence: &'a Evidence, record: &Record) -> (Cause, Vec<&'a 
         );
         it.copy == event.copy && is_fatal
     });
-    let death = signal.map(|it| it.0).or(ended).filter(|_| !has_lived_on);
-    let mut events = Vec::from_iter([start, Some(event), death, next].into_iter().flatten());
-    events.sort_by_key(|event| event.at);
-    (cause, events, end)
+    Aftermath {
+        has_lived_on,
+        has_unsent_output: !has_lived_on
+            && later().any(|it| matches!(it.kind, EventKind::OutputUnsent)),
+        death: signal.map(|it| it.0).or(ended).filter(|_| !has_lived_on),
+    }
 }
 
 /// Says whether the copy had processed some of a commit's records by the time of that commit.
@@ -134,6 +190,14 @@ fn was_under_way(
 }
 
 fn explain_repeat<'a>(evidence: &'a Evidence, record: &Record) -> (Cause, Vec<&'a Event>) {
+    if evidence.is_share_group {
+        let mut events =
+            Vec::from_iter(evidence.acquisitions(record.partition, record.offset).take(2));
+        let at = events.last().map_or(evidence.duration, |it| it.at);
+        events.extend(evidence.blows().map(|it| it.0).rfind(|it| it.at <= at));
+        events.sort_by_key(|event| event.at);
+        return (Cause::Redelivery, events);
+    }
     let cause = match evidence.uses_transactions {
         false => Cause::OutputNotTransactional,
         true if evidence.commits().any(|it| !it.1.is_transactional) => {

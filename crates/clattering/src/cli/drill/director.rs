@@ -38,6 +38,8 @@ pub(super) enum Halt {
     NeverStarted(i32),
     #[error("the application never joined the group {} within {seconds} s{hint}", Quoted(group))]
     NeverJoined { group: String, seconds: u64, hint: String },
+    #[error("--skip leaves no blow that applies to a share group")]
+    NoBlow,
     #[error("the application has exited {MAX_EXITS} times")]
     CrashLoop,
     #[error("the drill waited {0} s in vain for {1}")]
@@ -56,7 +58,7 @@ pub(super) struct Armed {
 /// The copies come before the broker, so that they are dropped first.
 pub(super) struct Director<'a> {
     pub args: &'a DrillArgs,
-    pub plan: &'a Plan,
+    pub plan: &'a mut Plan,
     pub copies: Copies<'a>,
     pub broker: DrillBroker,
     pub workload: Workload<'a>,
@@ -67,7 +69,7 @@ pub(super) struct Director<'a> {
     /// The next fetch of each of these copies gets an error that makes it refresh its metadata.
     pub stale_copies: Vec<CopyId>,
     exits: Vec<Exit>,
-    /// This is the group as of the last chores.
+    /// This is the consumer group as of the last chores.
     group: Option<GroupReport>,
     is_output_held_back: bool,
     started: Instant,
@@ -76,7 +78,7 @@ pub(super) struct Director<'a> {
 }
 
 impl<'a> Director<'a> {
-    pub fn start(args: &'a DrillArgs, plan: &'a Plan) -> anyhow::Result<Self> {
+    pub fn start(args: &'a DrillArgs, plan: &'a mut Plan) -> anyhow::Result<Self> {
         let (stop, broker) = (stop_flag()?, DrillBroker::start(args)?);
         Ok(Self {
             args,
@@ -118,6 +120,7 @@ impl<'a> Director<'a> {
             events: self.tracker.events,
             committed: self.tracker.committed,
             uses_transactions: self.tracker.uses_transactions,
+            is_share_group: self.tracker.is_share_group,
             exits: self.exits,
             trouble: trouble.map(|halt| halt.to_string()),
             was_cut_short,
@@ -141,7 +144,10 @@ impl<'a> Director<'a> {
     }
 
     fn deal_all(&mut self) -> Result<(), Halt> {
-        self.plan.blows.iter().try_for_each(|kind| self.deal(*kind))
+        if self.plan.blows.is_empty() {
+            return Err(Halt::NoBlow);
+        }
+        self.plan.blows.clone().into_iter().try_for_each(|kind| self.deal(kind))
     }
 
     /// Lets the copies finish every record that they still can, stops them, and reads the rest.
@@ -175,6 +181,9 @@ impl<'a> Director<'a> {
         self.read_output()?;
         self.wait("the last transactions to end", |it| !it.is_output_held_back)?;
         self.read_output()?;
+        if self.tracker.is_share_group {
+            return Ok(self.read_start_offsets()?);
+        }
         // The broker has the last word on the offsets, since an application can also move them as an
         // administrator.
         let commits = self.group.iter().flat_map(|group| &group.view.commits);
@@ -234,6 +243,9 @@ impl<'a> Director<'a> {
     }
 
     pub fn has_unowned_partitions(&self) -> bool {
+        if self.tracker.is_share_group {
+            return self.has_unassigned_share_partitions();
+        }
         let Some(group) = &self.group else { return true };
         let mut input = group.partitions.iter().filter(|it| *it.0.0 == *self.args.input.topic);
         input.any(|(_, partition)| partition.owner.is_none())
@@ -241,6 +253,9 @@ impl<'a> Director<'a> {
 
     /// Says whether the group's members are just the running copies, and all of them are fetching.
     pub fn is_settled(&self) -> bool {
+        if self.tracker.is_share_group {
+            return self.is_share_group_settled();
+        }
         let Some(group) = &self.group else { return false };
         let members_of = |copy: CopyId| {
             let view = self.tracker.copies.get(&copy);
@@ -277,6 +292,9 @@ impl<'a> Director<'a> {
         self.reap()?;
         self.kill_hung_copy();
         self.expire_dead_copies();
+        if self.tracker.is_share_group {
+            self.read_start_offsets()?;
+        }
         self.copies.replenish(now)?;
         self.read_output()?;
         Ok(self.workload.feed(&self.broker, &self.tracker, now)?)
@@ -344,7 +362,10 @@ impl<'a> Director<'a> {
     /// Does at once what the session timeout and the transaction timeout would do to a silent copy.
     fn expire_dead_copies(&mut self) {
         let (control, group) = (&self.broker.control, &self.args.group);
-        let before = self.broker.block_on(async { control.group(group) });
+        let is_share_group = self.tracker.is_share_group;
+        let before =
+            self.broker.block_on(async { control.group(group) }).filter(|_| !is_share_group);
+        let mut silent = Vec::new();
         for (copy, view) in &mut self.tracker.copies {
             if matches!(self.copies.state(*copy), State::Running | State::Leaving(_)) {
                 continue;
@@ -354,6 +375,7 @@ impl<'a> Director<'a> {
                 let _ = self.broker.block_on(control.fence_producer(id));
             }
             view.is_revoking = false;
+            silent.extend(is_share_group.then_some(*copy));
             for member in before.iter().flat_map(|it| &it.view.members) {
                 let id = member.identity.member_id.as_str();
                 if let Some(known) = view.members.get_mut(id) {
@@ -363,5 +385,6 @@ impl<'a> Director<'a> {
             }
         }
         self.group = before;
+        silent.into_iter().for_each(|copy| self.expire_share_members(copy));
     }
 }

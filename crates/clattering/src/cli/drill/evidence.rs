@@ -8,6 +8,8 @@ use super::plan::BlowKind;
 
 /// The copies are numbered from 1, in the order in which they started. A restart makes a new copy.
 pub type CopyId = usize;
+/// Offsets of the input topic, each range with its partition.
+pub type Ranges = Vec<(i32, Range<i64>)>;
 
 #[derive(Default)]
 pub struct Evidence {
@@ -15,9 +17,11 @@ pub struct Evidence {
     pub records: Vec<Record>,
     /// The oldest event comes first.
     pub events: Vec<Event>,
-    /// These are the group's offsets in the input topic at the end.
+    /// These are the group's offsets in the input topic at the end. A share group's are its start
+    /// offsets.
     pub committed: BTreeMap<i32, i64>,
     pub uses_transactions: bool,
+    pub is_share_group: bool,
     pub exits: Vec<Exit>,
     /// This says why the drill could not deal every blow, or could not wait for every record.
     pub trouble: Option<String>,
@@ -62,6 +66,9 @@ pub struct Event {
 pub enum EventKind {
     Reading(Reading),
     Commit(Commit),
+    /// A share group has locked these records for the copy.
+    Acquisition(Ranges),
+    Acknowledgement(Acknowledgement),
     /// The blow fell on this copy, or at a request of this copy.
     Blow(BlowKind),
     /// The copy died while the broker had not yet accepted some of its output.
@@ -85,6 +92,17 @@ pub struct Commit {
     pub passed: BTreeMap<i32, Range<i64>>,
     pub phase: Phase,
     pub is_transactional: bool,
+}
+
+/// An acknowledgement that has taken effect.
+pub struct Acknowledgement {
+    pub accepted: Ranges,
+    pub rejected: Ranges,
+    pub is_leaving: bool,
+}
+
+pub fn covers(ranges: &Ranges, partition: i32, offset: i64) -> bool {
+    ranges.iter().any(|it| it.0 == partition && it.1.contains(&offset))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,6 +133,12 @@ impl Evidence {
         self.events.iter().filter_map(|event| match &event.kind {
             EventKind::Commit(commit) => Some((event, commit)),
             _ => None,
+        })
+    }
+
+    pub fn acquisitions(&self, partition: i32, offset: i64) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(move |event| {
+            matches!(&event.kind, EventKind::Acquisition(it) if covers(it, partition, offset))
         })
     }
 

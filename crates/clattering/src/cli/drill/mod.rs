@@ -2,7 +2,8 @@
 //!
 //! `plan` chooses the blows. `director` and `blows` deal them, using `broker`, `copies`, `workload`
 //! and `observation`, and gather the `evidence`. `verdict`, `causes` and `story` are pure functions
-//! of that evidence, and `report` formats their result. Only `unix` knows the operating system.
+//! of that evidence, and `report` formats their result. `share_group` has what differs for a share
+//! group. Only `unix` knows the operating system.
 
 mod args;
 mod blows;
@@ -15,6 +16,7 @@ mod evidence;
 mod observation;
 mod plan;
 mod report;
+mod share_group;
 mod story;
 #[cfg(test)]
 mod tests;
@@ -47,8 +49,8 @@ pub fn run(args: DrillArgs) -> anyhow::Result<()> {
         File::create(path).with_context(|| format!("cannot create {}", path.display()))
     });
     let junit = junit.transpose()?;
-    let plan = Plan::new(args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), &args.skip);
-    let evidence = Director::start(&args, &plan)?.run();
+    let mut plan = Plan::new(args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), &args.skip);
+    let evidence = Director::start(&args, &mut plan)?.run();
     let verdict = verdict::judge(&evidence, args.expect);
     let summary = Summary::new(&args, &plan, &evidence, &verdict);
     if let Some(mut file) = junit {

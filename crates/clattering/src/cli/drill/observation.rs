@@ -10,7 +10,7 @@ use std::time::Duration;
 use clattering_broker::{Activity, GroupReport};
 
 use super::DrillArgs;
-use super::evidence::{Commit, CopyId, Event, EventKind, Phase, Reading};
+use super::evidence::{Commit, CopyId, Event, EventKind, Phase, Ranges, Reading};
 
 type Offsets = Vec<(i32, i64)>;
 
@@ -27,7 +27,7 @@ pub enum Moment {
         ends_transaction: bool,
     },
     /// A commit has just moved the partitions past these offsets.
-    Committed(BTreeMap<i32, Range<i64>>),
+    Committed(Ranges),
     /// The copy is about to tell the broker that it has given up partitions.
     EndingRevocation,
 }
@@ -74,9 +74,10 @@ pub struct Tracker<'a> {
     pub positions: BTreeMap<i32, i64>,
     pub events: Vec<Event>,
     pub uses_transactions: bool,
+    pub is_share_group: bool,
     /// A copy has joined this group, which is not the drill's.
     pub other_group: Option<String>,
-    args: &'a DrillArgs,
+    pub args: &'a DrillArgs,
 }
 
 impl<'a> Tracker<'a> {
@@ -87,13 +88,14 @@ impl<'a> Tracker<'a> {
             positions: BTreeMap::new(),
             events: Vec::new(),
             uses_transactions: false,
+            is_share_group: false,
             other_group: None,
             args,
         }
     }
 
     pub fn has_seen_a_member(&self) -> bool {
-        self.copies.values().any(|view| !view.members.is_empty())
+        self.is_share_group || self.copies.values().any(|view| !view.members.is_empty())
     }
 
     pub fn note(
@@ -172,9 +174,14 @@ impl<'a> Tracker<'a> {
                 let offsets = view.transactions.remove(transactional_id).filter(|_| *commits)?;
                 self.commit(at, copy, offsets, phase, true)
             }
-            Activity::Joining { group, .. } if group != our_group => {
+            Activity::Joining { group, .. } | Activity::Share { group, .. }
+                if group != our_group =>
+            {
                 self.other_group = Some(group.clone());
                 None
+            }
+            Activity::Share { member_id, activity, .. } => {
+                self.note_share((at, copy), is_leaving, member_id, activity)
             }
             Activity::Joining { member_id, is_eager, .. } => {
                 view.is_eager = *is_eager;
@@ -225,7 +232,7 @@ impl<'a> Tracker<'a> {
         self.copies.entry(copy).or_default().last_work = at;
         let kind = EventKind::Commit(Commit { passed: passed.clone(), phase, is_transactional });
         self.events.push(Event { at, copy, kind });
-        Some(Moment::Committed(passed))
+        Some(Moment::Committed(Vec::from_iter(passed)))
     }
 }
 

@@ -35,8 +35,9 @@ impl BlowKind {
     ];
 
     /// Names what the broker must see before the blow can fall.
-    pub fn cue(self) -> &'static str {
+    pub fn cue(self, is_share_group: bool) -> &'static str {
         match self {
+            _ if self.needs_commit() && is_share_group => "an acknowledgement",
             _ if self.needs_commit() => "a commit",
             Self::KillInRevocation => "a copy to give up a partition",
             _ => "a fetch",
@@ -76,5 +77,9 @@ impl Plan {
         random.shuffle(&mut blows[1..]);
         blows.retain(|kind| !skipped.contains(kind));
         Self { seed, blows, added_partitions: random.i32(1..=MAX_ADDED_PARTITIONS) }
+    }
+
+    pub fn fit_share_group(&mut self) {
+        self.blows.retain(|kind| *kind != BlowKind::KillInRevocation);
     }
 }

@@ -107,7 +107,7 @@ impl<'a> Summary<'a> {
             Outcome::Incomplete(reason) => ("incomplete", Some(reason)),
         };
         let blows = evidence.blows().map(|(event, kind)| {
-            let description = describe_blow(kind, event.copy);
+            let description = describe_blow(kind, event.copy, evidence.is_share_group);
             json!({"blow": kind.to_string(), "at_ms": event.at.as_millis(), "description": description})
         });
         let findings = self.findings.iter().map(|(finding, story)| {

@@ -3,7 +3,7 @@
 use clattering_protocol::{Count, Quoted};
 
 use super::causes::{Cause, Finding};
-use super::evidence::{CopyId, Event, EventKind, Evidence, Phase};
+use super::evidence::{CopyId, Event, EventKind, Evidence, Phase, Record, covers};
 use super::plan::BlowKind;
 use super::workload::id;
 
@@ -25,15 +25,21 @@ pub fn tell(finding: &Finding<'_>, evidence: &Evidence, topic: &str) -> Story {
     };
     let opening = format!("Record {id}, at offset {} of {partition}, {fate}.", record.offset);
     let steps = finding.events.iter().map(|event| {
-        let words = describe(event, &partition, record.partition, record.offset, finding.is_loss);
+        let words = describe(event, &partition, record, finding.is_loss, evidence.is_share_group);
         format!("At {:.1} s, {words}.", event.at.as_secs_f64())
     });
     let title = format!("{} {verb}: {flaw}", Count(finding.records.len(), "record"));
     Story { name, title, lines: [opening].into_iter().chain(steps).collect(), cure }
 }
 
-fn describe(event: &Event, partition: &str, index: i32, offset: i64, is_loss: bool) -> String {
-    let copy = event.copy;
+fn describe(
+    event: &Event,
+    partition: &str,
+    record: &Record,
+    is_loss: bool,
+    is_share_group: bool,
+) -> String {
+    let (copy, index, offset) = (event.copy, record.partition, record.offset);
     match &event.kind {
         EventKind::Reading(reading) => {
             let (member, generation) = (Quoted(&reading.member_id), reading.generation);
@@ -64,34 +70,41 @@ fn describe(event: &Event, partition: &str, index: i32, offset: i64, is_loss: bo
             };
             format!("copy {copy} committed offset {to}{phase}{remark}")
         }
-        EventKind::Blow(kind) => describe_blow(*kind, copy),
+        EventKind::Acquisition(_) => format!("copy {copy} acquired the record"),
+        EventKind::Acknowledgement(it) => {
+            let verb = if covers(&it.rejected, index, offset) { "rejected" } else { "accepted" };
+            let phase = if it.is_leaving { " as it shut down" } else { "" };
+            format!("copy {copy} {verb} the record{phase}")
+        }
+        EventKind::Blow(kind) => describe_blow(*kind, copy, is_share_group),
         EventKind::OutputUnsent => format!("copy {copy} still had output on its way"),
         EventKind::Ended => format!("copy {copy} exited"),
     }
 }
 
-pub fn describe_blow(kind: BlowKind, copy: CopyId) -> String {
+pub fn describe_blow(kind: BlowKind, copy: CopyId, is_share_group: bool) -> String {
+    let (a, commit) = if is_share_group { ("an", "acknowledgement") } else { ("a", "commit") };
     match kind {
         BlowKind::Join => "the drill started one more copy".to_owned(),
-        BlowKind::Leave => format!("copy {copy} got SIGTERM between a fetch and its commit"),
-        BlowKind::KillAfterCommit => format!("copy {copy} was killed just after a commit"),
+        BlowKind::Leave => format!("copy {copy} got SIGTERM between a fetch and its {commit}"),
+        BlowKind::KillAfterCommit => format!("copy {copy} was killed just after {a} {commit}"),
         BlowKind::KillBeforeCommit => {
-            format!("copy {copy} was killed just before its commit took effect")
+            format!("copy {copy} was killed just before its {commit} took effect")
         }
         BlowKind::KillInRevocation => format!("copy {copy} was killed while it gave up partitions"),
         BlowKind::Freeze => {
-            format!("copy {copy} froze between a fetch and its commit, and lost its session")
+            format!("copy {copy} froze between a fetch and its {commit}, and lost its session")
         }
         BlowKind::FailCommit => {
-            format!("copy {copy} was removed from the group, so its commit failed")
+            format!("copy {copy} was removed from the group, so its {commit} failed")
         }
         BlowKind::DropCommitReply => {
-            format!("a commit of copy {copy} took effect, but got no reply")
+            format!("{a} {commit} of copy {copy} took effect, but got no reply")
         }
         BlowKind::AddPartitions => {
             "the input topic got more partitions, with records in them".to_owned()
         }
-        BlowKind::RestartBroker => "the broker restarted between a fetch and its commit".to_owned(),
+        BlowKind::RestartBroker => format!("the broker restarted between a fetch and its {commit}"),
     }
 }
 
@@ -161,6 +174,41 @@ fn wording(cause: Cause) -> (&'static str, &'static str, &'static str) {
             "Send the offset after the last record, with the group metadata as of its poll, and \
              read with isolation.level=read_committed. Name the output topic with --output, because a \
              transaction cannot take back what was printed.",
+        ),
+        Cause::AcceptBeforeProcessing => (
+            "accept-before-processing",
+            "the application accepts records before it has processed them",
+            "Accept a record only once it is processed and its output is flushed. With implicit \
+             acknowledgement, each poll and each commit accepts all the records of the last poll.",
+        ),
+        Cause::AcceptOnShutdown => (
+            "accept-on-shutdown",
+            "the application accepts unprocessed records when it shuts down",
+            "Finish the records that you hold before the last commit, or release them.",
+        ),
+        Cause::AcceptedButDropped => (
+            "accepted-but-dropped",
+            "the application accepts records that it has dropped",
+            "After an error, release the record. If the application filters records out, give the drill \
+             a --template that passes.",
+        ),
+        Cause::RecordRejected => (
+            "record-rejected",
+            "the application rejects records",
+            "Reject only a record that can never be processed, and release any other. If the application \
+             checks its records, give the drill a --template that passes.",
+        ),
+        Cause::NeverAcknowledged => (
+            "never-acknowledged",
+            "the group gave records up, after the application had neither accepted nor rejected them",
+            "Each release, and each lock that ends, counts towards the delivery limit. Process and accept \
+             a record within that many deliveries.",
+        ),
+        Cause::Redelivery => (
+            "redelivery",
+            "a share group delivers a record again until it is acknowledged",
+            "An acknowledgement cannot be part of a transaction. Make the processing idempotent, and \
+             expect at-least-once.",
         ),
     }
 }

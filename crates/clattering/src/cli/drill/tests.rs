@@ -131,6 +131,31 @@ fn the_moment_of_the_commit_tells_the_flaw() {
 }
 
 #[test]
+fn in_a_share_group_the_acknowledgement_tells_the_flaw() {
+    let lose = |accepted, rejected, is_leaving, end| {
+        let (accepted, rejected) = (vec![(0, accepted)], vec![(0, rejected)]);
+        let events = [
+            (0, EventKind::Acquisition(vec![(0, 0..10)])),
+            (2, EventKind::Acknowledgement(Acknowledgement { accepted, rejected, is_leaving })),
+            (end, EventKind::Ended),
+        ];
+        Evidence { is_share_group: true, ..with(processed(0..6), events) }
+    };
+    let cases = [
+        (lose(0..10, 0..0, false, 3), Cause::AcceptBeforeProcessing),
+        (lose(0..10, 0..0, true, 3), Cause::AcceptOnShutdown),
+        (lose(0..10, 0..0, false, 30), Cause::AcceptedButDropped),
+        (lose(0..6, 6..10, false, 3), Cause::RecordRejected),
+        (lose(0..6, 0..0, false, 3), Cause::NeverAcknowledged),
+    ];
+    for (evidence, cause) in cases {
+        assert_eq!(causes_of(&evidence), [(cause, 4)]);
+    }
+    let repeated = Evidence { is_share_group: true, ..processed((0..5).chain(3..10)) };
+    assert_eq!(causes_of(&repeated), [(Cause::Redelivery, 2)]);
+}
+
+#[test]
 fn a_late_start_is_a_seek_unless_the_group_had_no_offset() {
     for (committed, cause) in [(Some(0), Cause::SeekOnAssignment), (None, Cause::OffsetResetLatest)]
     {

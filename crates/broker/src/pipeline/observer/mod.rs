@@ -1,5 +1,7 @@
 //! Shows an observer the requests that move a consumer, and carries out its decisions.
 
+mod share;
+
 use std::any::Any;
 use std::sync::mpsc::Sender;
 
@@ -22,7 +24,7 @@ use crate::services::faults::{Activity, Decision, Observation, OffsetCommit};
 use crate::storage::Topics;
 
 pub(super) const fn is_observed(key: i16) -> bool {
-    const OBSERVED: [ApiKey; 12] = [
+    const OBSERVED: [ApiKey; 15] = [
         ApiKey::Produce,
         ApiKey::Fetch,
         ApiKey::OffsetCommit,
@@ -35,6 +37,9 @@ pub(super) const fn is_observed(key: i16) -> bool {
         ApiKey::EndTxn,
         ApiKey::TxnOffsetCommit,
         ApiKey::ConsumerGroupHeartbeat,
+        ApiKey::ShareGroupHeartbeat,
+        ApiKey::ShareFetch,
+        ApiKey::ShareAcknowledge,
     ];
     let mut index = 0;
     while index < OBSERVED.len() && OBSERVED[index] as i16 != key {
@@ -48,13 +53,15 @@ pub(super) async fn serve<R: Api>(
     call: Call<'_>,
     request: R,
 ) -> Result<R::Response, RequestError> {
-    let intent = before(&call.topics(), &request);
+    let mut intent = share::before(&call.topics(), &request);
+    intent.extend(before(&call.topics(), &request));
     if let Some(error) = ask(observer, &call, intent).await? {
         return Ok(request.refusal(call.version, error.code()));
     }
     let faults = MatchedFaults::find(&call, &request).unwrap_or_default();
     let response = faults.serve(call.clone(), request.clone()).await?;
-    let outcome = after(&call.topics(), &request, &response);
+    let mut outcome = share::after(&call.topics(), &request, &response);
+    outcome.extend(after(&call.topics(), &request, &response));
     let error = ask(observer, &call, outcome).await?;
     Ok(error.map_or(response, |error| request.refusal(call.version, error.code())))
 }
@@ -63,18 +70,22 @@ pub(super) async fn serve<R: Api>(
 async fn ask(
     observer: &Sender<Observation>,
     call: &Call<'_>,
-    activity: Option<Activity>,
+    activities: Vec<Activity>,
 ) -> Result<Option<ErrorCode>, RequestError> {
-    let Some(activity) = activity else { return Ok(None) };
-    let (decision, decided) = oneshot::channel();
-    // If the observer has gone, the observation is dropped, and so the request goes on.
-    let _ =
-        observer.send(Observation { listener: call.client.listener.clone(), activity, decision });
-    match call.env.tasks.stopping.run_until_cancelled(decided).await {
-        Some(Ok(Decision::Proceed) | Err(_)) => Ok(None),
-        Some(Ok(Decision::Refuse(error))) => Ok(Some(error)),
-        Some(Ok(Decision::Disconnect)) | None => Err(RequestError::Injected),
+    let mut outcome = Ok(None);
+    // The observer learns all that a request has done, even after it has decided against the reply.
+    for activity in activities {
+        let (decision, decided) = oneshot::channel();
+        let listener = call.client.listener.clone();
+        // If the observer has gone, the observation is dropped, and so the request goes on.
+        let _ = observer.send(Observation { listener, activity, decision });
+        match call.env.tasks.stopping.run_until_cancelled(decided).await {
+            Some(Ok(Decision::Proceed) | Err(_)) => {}
+            Some(Ok(Decision::Refuse(error))) => outcome = outcome.map(|_| Some(error)),
+            Some(Ok(Decision::Disconnect)) | None => outcome = Err(RequestError::Injected),
+        }
     }
+    outcome
 }
 
 /// Lists something of each partition in a message, which names its topics by name or by id.
