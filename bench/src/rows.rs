@@ -38,6 +38,10 @@ pub enum Row {
     Growth,
     /// Kafka's perf-test tools, and librdkafka
     Tools,
+    /// A share group: 16 workers on one partition, and a new worker's first record
+    Share,
+    /// The same 16 workers, with Clattering's syncs off
+    ShareUnsynced,
     /// Ten classic members start together
     ClassicStart,
     /// A join and a leave in a KIP-848 group of ten
@@ -237,6 +241,17 @@ impl Row {
                 .into_iter()
                 .flat_map(|it| both_ways(&it, E::Tool(it), Unset, Unset))
                 .collect(),
+            Self::Share => {
+                let first_record = [
+                    ("Share group: first record, new group", M::StartTime),
+                    ("Share group: first record, second worker", M::JoinTime),
+                ];
+                let first_record = first_record.map(|(title, metric)| {
+                    figure(title, Clattering, E::ShareGroup, metric).beside(Kafka, AtMost(0.1))
+                });
+                share_workers("", Clattering).into_iter().chain(first_record).collect()
+            }
+            Self::ShareUnsynced => share_workers(", unsynced", Unsynced).into(),
             Self::ClassicStart => {
                 figure("Ten classic members start", Clattering, E::ClassicStart, M::StartTime)
                     .beside_both_timers(0.1)
@@ -289,6 +304,17 @@ fn both_ways(
         line(format!("Fetch, {name}: records"), Metric::FetchRate, rate),
         line(format!("Fetch, {name}: CPU per record"), Metric::FetchCpu, cpu),
     ]
+}
+
+fn share_workers(remark: &str, subject: Subject) -> [Line; 2] {
+    [
+        ("records", Metric::FetchRate, AtLeast(2.0)),
+        ("CPU per record", Metric::FetchCpu, AtMost(0.5)),
+    ]
+    .map(|(what, metric, target)| {
+        let title = format!("Share group of 16{remark}: {what}");
+        figure(title, subject, Experiment::ShareGroup, metric).beside(Kafka, target)
+    })
 }
 
 fn small_requests(window: usize) -> [Line; 2] {
