@@ -2,6 +2,7 @@
 
 mod admin;
 mod records;
+mod share;
 
 use clattering_tests::{Http, Process, clattering, wait_until};
 

@@ -3,6 +3,7 @@
 mod checker;
 mod cluster;
 mod load;
+mod share;
 
 use std::sync::Arc;
 use std::thread;
