@@ -9,6 +9,8 @@ use std::{env, fs};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use clattering_test_support::Connection;
+use clattering_test_support::share_worker::{ACCEPT, Acquired, REJECT, RELEASE, ShareWorker};
 use clattering_tests::{
     Admin, Broker, BrokerBuilder, Member, Producer, TIMEOUT, Tool, free_address, numbered, peer,
     values, wait_for_shares, wait_until,
@@ -100,6 +102,13 @@ fn write(count: usize, archive: &Path) {
             _ => {}
         }
     }
+    let earliest = ("share.auto.offset.reset", "earliest");
+    Connection::open(broker.address()).configure(32, ShareWorker::GROUP, earliest.0, earliest.1);
+    let (mut worker, acquired) = acquire_orders(&nodes);
+    assert_eq!(acquired, [(0, 7, 1)]);
+    for (offset, kind) in [(0, ACCEPT), (2, REJECT), (3, RELEASE), (7, ACCEPT)] {
+        worker.acknowledge(offset, offset, kind);
+    }
     let pause = || {
         broker.http().send("POST /api/groups/archive/pause", &[("Authorization", &login())], "{}")
     };
@@ -160,6 +169,21 @@ fn write_topics_and_rights(broker: &Broker) {
     let may_pause =
         "acls --add --allow-principal User:alice --operation Read --topic orders --group archive";
     Tool::against(broker, may_pause).run();
+}
+
+/// Fetches `orders-0` for a share group, from whichever node leads it.
+fn acquire_orders(nodes: &[Broker]) -> (ShareWorker, Vec<Acquired>) {
+    let (mut workers, mut turns) = (Vec::new(), nodes.iter().cycle());
+    let fetch = || {
+        let mut worker = ShareWorker::new(turns.next().unwrap().address(), "ash", "orders", 0);
+        worker.send_fetch(100);
+        let partitions = worker.receive_fetch().responses.into_iter().flat_map(|it| it.partitions);
+        workers = vec![worker];
+        let ranges = partitions.flat_map(|it| it.acquired_records);
+        Vec::from_iter(ranges.map(|it| (it.first_offset, it.last_offset, it.delivery_count)))
+    };
+    let acquired = wait_until("the orders", fetch, |acquired| !acquired.is_empty());
+    (workers.remove(0), acquired)
 }
 
 fn login() -> String {
@@ -224,6 +248,7 @@ fn check(archive: &Path) {
     assert_eq!(archive["paused"], has_history);
     if has_history {
         assert_eq!(archive["actions"][0]["summary"], r#""User:alice" paused the whole group."#);
+        assert_eq!(acquire_orders(&nodes).1, [(1, 1, 1), (3, 3, 2), (4, 6, 1)]);
     }
 
     // This aborts the open transaction, unless it has timed out already.

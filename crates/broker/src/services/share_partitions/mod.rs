@@ -3,8 +3,6 @@
 //! A partition's share state is stored in the partition of `__share_group_state` that is in the same
 //! shard. So one node leads both, and an acknowledgement crosses the network only to be replicated.
 
-#![allow(dead_code, unused_imports)]
-
 mod admin;
 mod sessions;
 mod state_machine;
