@@ -33,15 +33,6 @@ impl SharePartitions {
         Ok(sorted(self.ask_all::<Vec<_>>(request).await?.concat()))
     }
 
-    /// Works like [`describe`](Self::describe), but shows only what this node serves at the moment.
-    pub(crate) fn describe_local(&self, group: Option<&str>) -> Vec<SharePartitionView> {
-        let views = self.coordinators.all().into_iter().filter_map(|it| {
-            let state = self.local_state(it.index).ok()?;
-            state.operate(|inner, _| self.views(inner, it.index, group)).ok()
-        });
-        sorted(views.flatten().collect())
-    }
-
     /// Sets start offsets, and forgets the records in flight. `__share_group_state` must exist.
     pub(crate) async fn set_start_offsets(
         &self,

@@ -177,10 +177,6 @@ impl SessionEpoch {
 }
 
 impl SharePartitions {
-    pub(crate) fn session_count(&self) -> usize {
-        self.sessions.table.lock().sessions.len()
-    }
-
     pub(crate) fn new_session_owner(self: &Arc<Self>) -> SessionOwner {
         SessionOwner {
             share_partitions: self.clone(),
