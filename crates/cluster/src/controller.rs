@@ -4,7 +4,9 @@
 //! replicate the metadata themselves, so they need a controller only when they start.
 //!
 //! Each controller lists the brokers in the order in which they first registered. Only the first
-//! broker on the first controller's list may found the cluster, so two brokers never found one each.
+//! broker on the first controller's list may found the cluster, so two brokers that name the same
+//! controllers never found one each. Running brokers keep registering, so that this also holds after
+//! a controller has lost its list.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,7 +18,7 @@ use clattering_log::DataDir;
 use clattering_metadata::Address;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, StartError};
@@ -27,6 +29,7 @@ use crate::storage::Disk;
 
 const BROKERS_FILE: &str = "brokers";
 const RETRY: Duration = Duration::from_millis(100);
+const REGISTER_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait is logged once it is longer than a start usually takes.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
 
@@ -35,6 +38,8 @@ pub struct Controller {
     peers: Arc<Peers>,
     disk: Disk,
     brokers: Mutex<Vec<Member>>,
+    /// By this time every running broker is on the list. No broker gets an answer earlier.
+    complete_at: Instant,
 }
 
 impl Controller {
@@ -42,9 +47,12 @@ impl Controller {
     pub fn open(options: NodeOptions, transport: Arc<dyn Transport>) -> Result<Self, StartError> {
         let disk = Disk::new(options.fs, options.data_dir, CancellationToken::new());
         disk.create()?;
-        let brokers = Mutex::new(disk.load(BROKERS_FILE)?.unwrap_or_default());
+        let stored = disk.load(BROKERS_FILE)?;
+        let wait = if stored.is_some() { Duration::ZERO } else { REGISTER_INTERVAL * 2 };
+        let (brokers, complete_at) =
+            (Mutex::new(stored.unwrap_or_default()), Instant::now() + wait);
         let peers = Arc::new(Peers::new(&options.settings, BTreeMap::new(), transport));
-        Ok(Self { peers, disk, brokers })
+        Ok(Self { peers, disk, brokers, complete_at })
     }
 
     /// Answers brokers until the future is dropped.
@@ -57,17 +65,19 @@ impl Controller {
         let (_, PeerRequest::Register(broker)): (Envelope, _) = decode(&mut frame)? else {
             return Err(Error::OnlyController);
         };
-        let disk = self.disk.clone();
+        let controller = self.clone();
         let register = move |disk: &Disk| {
-            let brokers = &mut *self.brokers.lock();
+            let brokers = &mut *controller.brokers.lock();
             let next = with_broker(brokers.clone(), broker);
             if next != *brokers {
                 disk.save(BROKERS_FILE, &next)?;
-                *brokers = next.clone();
+                *brokers = next;
             }
-            Ok::<_, Error>(next)
+            Ok::<_, Error>(())
         };
-        response(disk.run(register).await?)
+        self.disk.run(register).await?;
+        sleep_until(self.complete_at).await;
+        response(self.brokers.lock().clone())
     }
 }
 
@@ -92,32 +102,33 @@ pub(crate) struct Registration {
 }
 
 /// Registers this broker. A broker without data waits for every controller, so that it learns of
-/// every broker that may have data. Any other broker waits for one.
+/// every broker that may have data. Any other broker waits for one. The broker then keeps
+/// registering until `stopped` is cancelled.
 pub(crate) async fn register(
     options: &NodeOptions,
     own: &Address,
     Controllers { addresses, transport }: Controllers,
+    stopped: &CancellationToken,
 ) -> io::Result<Registration> {
     let (fs, dir) = (options.fs.clone(), options.data_dir.clone());
     let has_data = move || DataDir::open_existing(fs, &dir).is_ok();
     let has_data = tokio::task::spawn_blocking(has_data).await?;
     let peers = Arc::new(Peers::new(&options.settings, addresses, transport));
-    let request = PeerRequest::Register(Member { node: peers.own_id, address: own.to_string() });
-    let ask = async |(&node, address): (&i32, &Address)| {
-        let controller = Member { node, address: address.to_string() };
-        let listed = peers.ask::<Vec<Member>>(&controller, &request, peers.lease * 4).await;
-        listed.map_err(|cause| format!("{address}: {cause}"))
-    };
+    let own = Member { node: peers.own_id, address: own.to_string() };
     let started = Instant::now();
     loop {
         let (mut lists, mut causes) = (Vec::new(), Vec::new());
-        for answer in join_all(peers.addresses.iter().map(ask)).await {
+        for answer in join_all(peers.addresses.keys().map(|&id| ask(&peers, id, &own))).await {
             match answer {
                 Ok(list) => lists.push(list),
                 Err(cause) => causes.push(cause),
             }
         }
         if causes.is_empty() || (has_data && !lists.is_empty()) {
+            for &id in peers.addresses.keys() {
+                let task = keep_registering(peers.clone(), id, own.clone());
+                tokio::spawn(stopped.clone().run_until_cancelled_owned(task));
+            }
             let first = lists.iter().flatten().next().filter(|_| causes.is_empty());
             let brokers = lists.iter().flatten();
             let brokers = brokers.filter_map(|it| Some((it.node, it.address.parse().ok()?)));
@@ -135,4 +146,20 @@ pub(crate) async fn register(
         }
         sleep(RETRY).await;
     }
+}
+
+async fn keep_registering(peers: Arc<Peers>, controller: i32, own: Member) {
+    loop {
+        sleep(REGISTER_INTERVAL).await;
+        // A running broker does not need its controllers, so a failure is of no concern.
+        let _ = ask(&peers, controller, &own).await;
+    }
+}
+
+/// Registers with one controller, and returns its list or a line for the log.
+async fn ask(peers: &Arc<Peers>, controller: i32, own: &Member) -> Result<Vec<Member>, String> {
+    let controller = peers.member(controller).unwrap_or_default();
+    let (request, time_limit) = (PeerRequest::Register(own.clone()), REGISTER_INTERVAL * 3);
+    let listed = peers.ask(&controller, &request, time_limit).await;
+    listed.map_err(|cause| format!("{}: {cause}", controller.address))
 }

@@ -61,16 +61,16 @@ impl StartingNode {
         if addresses.len() > MAX_NODES {
             return Err(StartError::TooManyNodes(MAX_NODES));
         }
+        let stopped = CancellationToken::new();
+        let stop_on_drop = stopped.clone().drop_guard();
         let mut founder = Founder::LowestPeer;
         if let Some((controllers, own)) = controllers.zip(addresses.get(&options.settings.node_id))
         {
-            let registered = controller::register(&options, own, controllers).await;
+            let registered = controller::register(&options, own, controllers, &stopped).await;
             let registered = registered.map_err(StartError::Register)?;
             founder = Founder::FirstRegistered(registered.founder);
             addresses = registered.brokers.into_iter().chain(addresses).collect();
         }
-        let stopped = CancellationToken::new();
-        let stop_on_drop = stopped.clone().drop_guard();
         let peers = Arc::new(Peers::new(&options.settings, addresses, transport));
         let server = PeerServer::start(peers.clone(), stopped.clone());
         let bootstrap::NodeIdentity { cluster, raft_id } =

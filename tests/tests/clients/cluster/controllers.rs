@@ -15,7 +15,7 @@ fn spawn(dir: &Path, id: usize, voters: &str, settings: &[String]) -> Process {
 }
 
 #[test]
-fn brokers_form_one_cluster_and_a_wiped_founder_does_not_found_another() {
+fn brokers_form_one_cluster_and_found_no_other_after_the_founder_and_the_controllers_are_wiped() {
     let dir = tempfile::tempdir().unwrap();
     let controllers = [(); 2].map(|()| free_address());
     // The brokers derive their ports for peers, so they get a host that no other test binds.
@@ -37,13 +37,15 @@ fn brokers_form_one_cluster_and_a_wiped_founder_does_not_found_another() {
     Producer::at(&brokers[0], &[("enable.idempotence", "true")]).fill("t", 0, 0..10);
 
     registries.iter_mut().for_each(Process::kill);
-    let _registries = [0, 1].map(controller);
+    let wipe = |id: usize| std::fs::remove_dir_all(dir.path().join(id.to_string())).unwrap();
+    [1, 2].into_iter().for_each(wipe);
     let has_founded = |it: &Process| it.stderr().iter().any(|line| line.contains("founding"));
     let founders = Vec::from_iter((0..3).filter(|&index| has_founded(&running[index])));
     let [founder] = founders[..] else { panic!("the founders are {founders:?}") };
     running[founder].kill();
-    std::fs::remove_dir_all(dir.path().join((4 + founder).to_string())).unwrap();
+    wipe(4 + founder);
     running[founder] = broker(founder);
+    let _registries = [0, 1].map(controller);
     running[founder].wait_for_line("ready ");
     assert!(!has_founded(&running[founder]));
     assert_eq!(Admin::at(&brokers[founder]).read_all("t").len(), 10);
