@@ -8,7 +8,7 @@ use std::time::Duration;
 use clattering_metadata::Image;
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
-use clattering_records::{Marker, ProducerId, Timestamp};
+use clattering_records::{Marker, ProducerId, Timestamp, TopicId};
 
 use crate::common::output::Output;
 use crate::common::status::Status;
@@ -261,6 +261,12 @@ impl GroupCoordinator {
     /// Fails unless this coordinator is active.
     pub fn is_share_group(&self, id: &GroupId) -> Result<bool, ErrorCode> {
         self.status.check().map(|()| self.groups.is_share_group(id))
+    }
+
+    /// Says whether a partition was added to a topic that the share group already had.
+    pub fn is_added_partition(&self, id: &GroupId, topic: TopicId, index: i32) -> bool {
+        let listed = self.context.store().share_topics(id).and_then(|it| it.get(&topic));
+        listed.is_some_and(|it| it.added.contains(&index) || !it.partitions.contains(&index))
     }
 
     /// Returns the static members that have come back since the last drain. Such a restart may

@@ -57,7 +57,7 @@ pub use history::{
 };
 pub use offsets::FIRST_TXN_COMMIT_WITH_TOPIC_IDS;
 pub use record::{DeadLetterPosition, GiveUpReason, GivenUpRange, ShareKey};
-pub use record::{RecordError, ShareTopics};
+pub use record::{RecordError, ShareTopic, ShareTopics};
 pub use share::{
     AcknowledgementBatch, AcquireMode, AcquireRequest, AcquiredRange, DeadLetterRange,
     InFlightRange, InFlightState, LogBatch, NextRead, ReturnReason, ShareCoordinator,

@@ -7,10 +7,10 @@ use clattering_coordinator::ProducerIdAndEpoch;
 use clattering_log::{Roll, TransactionGuard};
 use clattering_metadata::AclSubject;
 use clattering_protocol::ErrorCode;
-use clattering_protocol::messages::GroupId;
 use clattering_records::{Marker, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 use clattering_replication::{BrokerCallbacks, LocalBroker, METADATA_TOPIC_ID};
 use futures_util::future::BoxFuture;
+use uuid::Uuid;
 
 use crate::control::Control;
 use crate::services::Services;
@@ -69,7 +69,9 @@ impl PeerRequestHandler {
             PeerRequest::Share { index, request } => {
                 self.0.services.share_partitions.answer(index, request).await
             }
-            PeerRequest::IsShareGroup { id } => reply(groups.is_share_group(&GroupId(id.into()))),
+            PeerRequest::ShareStart { group, topic, index } => {
+                reply(groups.own_share_start(group, TopicId(Uuid::from_u128(topic)), index))
+            }
             PeerRequest::Relay { viewer, body } => {
                 let viewer = viewer.map(|(principal, host, allows_if_no_acl)| {
                     Arc::new(AclSubject { principal: principal.into(), host, allows_if_no_acl })

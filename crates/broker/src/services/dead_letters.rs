@@ -5,6 +5,7 @@
 //! for as long as it lasts. If the settings allow no letter, the record is archived without one, as
 //! in Kafka.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -57,7 +58,8 @@ pub(super) struct DeadLetterTopics {
     peers: Arc<Peers>,
     /// This is weak, because the metadata writer holds the service that holds this one.
     metadata: Weak<MetadataWriter>,
-    last_warning: Mutex<Option<Timestamp>>,
+    /// This is when each outcome was last logged.
+    last_warnings: Mutex<HashMap<&'static str, Timestamp>>,
 }
 
 /// This says how far the letters of one range have got.
@@ -70,11 +72,12 @@ impl DeadLetterWriter for DeadLetterTopics {
     fn write(
         self: Arc<Self>,
         range: DeadLetters,
+        is_wanted: Box<dyn Fn() -> bool + Send + Sync>,
     ) -> BoxFuture<'static, Option<DeadLetterPosition>> {
         Box::pin(async move {
             let mut progress = Progress { next: range.first_offset, first_letter: None };
             let (range, mut delay) = (Arc::new(range), FIRST_RETRY);
-            while progress.next <= range.last_offset {
+            while progress.next <= range.last_offset && is_wanted() {
                 let (topics, group) = (self.catalog.topics(), &range.group);
                 let settings = self.env.settings.share_group(&topics.image, group);
                 let (Some(name), Some(source)) =
@@ -112,7 +115,13 @@ impl DeadLetterTopics {
         metadata: &Arc<MetadataWriter>,
     ) -> Self {
         let (env, catalog, peers) = (env.clone(), catalog.clone(), peers.clone());
-        Self { env, catalog, peers, metadata: Arc::downgrade(metadata), last_warning: None.into() }
+        Self {
+            env,
+            catalog,
+            peers,
+            metadata: Arc::downgrade(metadata),
+            last_warnings: Mutex::default(),
+        }
     }
 
     /// Writes one batch of letters through the leader of their partition, which may be another node.
@@ -186,10 +195,10 @@ impl DeadLetterTopics {
         stored.map_err(temporary).and(planned)
     }
 
-    fn warn(&self, group: &str, topic: &str, failure: &Failure, outcome: &str) {
-        let (now, mut last) = (self.env.clock.monotonic(), self.last_warning.lock());
-        if last.is_none_or(|last| now - last >= WARNING_INTERVAL) {
-            *last = Some(now);
+    fn warn(&self, group: &str, topic: &str, failure: &Failure, outcome: &'static str) {
+        let (now, mut last) = (self.env.clock.monotonic(), self.last_warnings.lock());
+        if last.get(outcome).is_none_or(|&last| now - last >= WARNING_INTERVAL) {
+            last.insert(outcome, now);
             let (group, topic) = (Quoted(group), Quoted(topic));
             tracing::warn!(
                 "group {group} cannot write to its dead-letter topic {topic}: {failure}; {outcome}"

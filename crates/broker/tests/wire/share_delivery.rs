@@ -56,6 +56,20 @@ fn a_group_that_starts_at_the_end_keeps_that_offset_through_a_power_loss() {
 }
 
 #[test]
+fn a_partition_that_is_added_later_is_read_from_its_start() {
+    let mut broker = TestBroker::start();
+    fill(&broker, 1, 1);
+    let mut connection = broker.connect();
+    let added = connection.call(12, &metadata(&["t"])).topics[0].partitions.len() as i32;
+    assert_eq!(connection.call(3, &grow_topic("t", added + 1)).results[0].error_code, 0);
+    connection.append("t", added, &["a", "b"]);
+    // This worker's heartbeat makes the group list the new partition.
+    drop(worker(&broker, "a"));
+    broker.lose_power_and_restart();
+    assert_eq!(ShareWorker::new(broker.address(), "b", "t", added).fetch(), [(0, 1, 1)]);
+}
+
+#[test]
 fn acknowledgements_wait_for_their_sync_and_share_it() {
     let broker = TestBroker::start();
     fill(&broker, 16, 1);

@@ -189,7 +189,7 @@ fn offset_bytes(id: &GroupId, context: &Context) -> usize {
 
 fn share_topic_bytes(id: &GroupId, context: &Context) -> usize {
     let topics = context.store().share_topics(id).into_iter().flat_map(|it| it.values());
-    topics.map(|(_, indexes)| TOPIC_BYTES + indexes.len() * size_of::<i64>()).sum()
+    topics.map(|it| TOPIC_BYTES + it.partitions.len() * size_of::<i64>()).sum()
 }
 
 fn pause_bytes(id: &GroupId, context: &Context) -> usize {

@@ -29,7 +29,7 @@ pub(crate) use self::consumer_group::{
     MemberAssignment, MemberState, Subscription, TargetEpoch,
 };
 pub(crate) use self::offset::{CommittedOffset, OffsetKey};
-pub use self::share_group::ShareTopics;
+pub use self::share_group::{ShareTopic, ShareTopics};
 pub use self::share_state::{DeadLetterPosition, GiveUpReason, GivenUpRange, ShareKey};
 pub(crate) use self::share_state::{ShareRecord, StoredRange, StoredRanges, StoredState};
 pub(crate) use self::transaction::{Transaction, TxnState};

@@ -28,8 +28,17 @@ pub(super) const TYPES: [i16; 5] =
 type Result<T> = std::result::Result<T, RecordError>;
 
 /// Kafka's `ShareGroupStatePartitionMetadata` lists the partitions in which a share group may have
-/// state. Each topic has its name, and the indexes of its partitions.
-pub type ShareTopics = BTreeMap<TopicId, (TopicName, BTreeSet<i32>)>;
+/// state.
+pub type ShareTopics = BTreeMap<TopicId, ShareTopic>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ShareTopic {
+    pub name: TopicName,
+    pub partitions: BTreeSet<i32>,
+    /// These of the partitions were added when the group already had the topic. As in Kafka, they
+    /// are read from their start, whatever `share.auto.offset.reset` says.
+    pub added: BTreeSet<i32>,
+}
 
 impl ConsumerMember {
     /// A member of a share group never has to give up a partition, so it has no rebalance timeout.
@@ -128,11 +137,15 @@ fn read_assignment(reader: &mut Reader<'_>) -> Result<MemberAssignment> {
     Ok(MemberAssignment { epoch, previous_epoch, assigned, ..MemberAssignment::default() })
 }
 
-/// Of Kafka's three lists, those of the topics that are being initialized or deleted stay empty.
+/// Kafka has three lists of partitions: initializing, initialized and being deleted. The added
+/// partitions go in the first, and the last stays empty.
 pub(super) fn write_topics(topics: &ShareTopics, writer: &mut Writer) {
-    let none = ShareTopics::new();
-    for list in [&none, topics, &none] {
-        writer.array(list, |(id, (name, indexes)), writer| {
+    let lists: [fn(&ShareTopic) -> BTreeSet<i32>; 3] =
+        [|it| it.added.clone(), |it| &it.partitions - &it.added, |_| BTreeSet::new()];
+    for indexes_of in lists {
+        let list = topics.iter().map(|(id, topic)| (id, &topic.name, indexes_of(topic)));
+        let list = Vec::from_iter(list.filter(|(_, _, indexes)| !indexes.is_empty()));
+        writer.array(&list, |(id, name, indexes), writer| {
             writer.uuid(id.0);
             writer.string(name);
             writer.array(indexes, |index, writer| writer.i32(*index));
@@ -143,12 +156,18 @@ pub(super) fn write_topics(topics: &ShareTopics, writer: &mut Writer) {
 }
 
 pub(super) fn read_topics(reader: &mut Reader<'_>) -> Result<ShareTopics> {
-    let mut read_list = || {
-        reader.array(|reader| {
+    let mut topics = ShareTopics::new();
+    for are_added in [true, false] {
+        let list = reader.array(|reader| {
             let (id, name) = (TopicId(reader.uuid()?), TopicName(reader.string()?));
-            let indexes = reader.array(Reader::i32)?.into_iter().collect();
-            reader.skip_tagged_fields().map(|()| (id, (name, indexes)))
-        })
-    };
-    Ok(read_list()?.into_iter().chain(read_list()?).collect())
+            let indexes = reader.array(Reader::i32)?;
+            reader.skip_tagged_fields().map(|()| (id, name, indexes))
+        })?;
+        for (id, name, indexes) in list {
+            let topic = topics.entry(id).or_insert(ShareTopic { name, ..ShareTopic::default() });
+            topic.added.extend(indexes.iter().filter(|_| are_added));
+            topic.partitions.extend(indexes);
+        }
+    }
+    Ok(topics)
 }

@@ -87,9 +87,9 @@ pub fn show_group(group: &DescribedGroup) -> (String, Vec<String>) {
 
 pub fn show_topics(outcome: &Result<ShareTopics, Refusal>) -> String {
     match outcome.clone() {
-        Ok(topics) => {
-            partitions::show(topics.into_values().map(|(name, it)| (name, Vec::from_iter(it))))
-        }
+        Ok(topics) => partitions::show(
+            topics.into_values().map(|it| (it.name, Vec::from_iter(it.partitions))),
+        ),
         Err(refusal) => format!("{:?}: {refusal}", refusal.code),
     }
 }

@@ -96,8 +96,9 @@ async fn describe(
         Some(asked) => asked,
         None => {
             let topics = share_topics(call, group_id, ShareTopicsAction::List).await?;
-            let all = topics.into_values().map(|(name, indexes)| {
-                AskedTopic::default().with_topic_name(name).with_partitions(Vec::from_iter(indexes))
+            let all = topics.into_values().map(|topic| {
+                let indexes = Vec::from_iter(topic.partitions);
+                AskedTopic::default().with_topic_name(topic.name).with_partitions(indexes)
             });
             all.collect()
         }

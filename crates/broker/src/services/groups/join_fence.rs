@@ -27,7 +27,11 @@ impl JoinFences {
     /// The caller must hold the lock of the group's coordinator.
     pub(super) fn stops(&self, request: &Request) -> bool {
         matches!(request, Request::ShareHeartbeat(it)
-            if it.member_epoch == 0 && self.0.lock().contains(&it.group_id))
+            if it.member_epoch == 0 && self.is_raised(&it.group_id))
+    }
+
+    pub(super) fn is_raised(&self, group_id: &GroupId) -> bool {
+        self.0.lock().contains(group_id)
     }
 }
 

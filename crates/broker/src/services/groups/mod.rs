@@ -35,6 +35,7 @@ pub use self::read_starts::ReadStart;
 use self::read_starts::ReadStarts;
 pub(crate) use self::recent_lookups::Lookup;
 use self::recent_lookups::RecentLookups;
+pub(crate) use self::share_lookup::ShareStart;
 use self::state_machine::{GroupStateMachine, SharedByGroups};
 use super::coordinator_driver::{
     Coordinator, CoordinatorLimits, Coordinators, PendingReply, StateMachine,

@@ -49,8 +49,8 @@ pub(crate) enum PeerRequest {
     Starts { readers: Vec<Reader>, span: Option<Duration> },
     /// Goes to the coordinator of one partition of `__share_group_state`.
     Share { index: i32, request: ShareRequest },
-    /// Says whether a group that the node coordinates is a share group.
-    IsShareGroup { id: String },
+    /// Asks a group's coordinator where a new share-partition starts.
+    ShareStart { group: String, topic: u128, index: i32 },
 }
 
 /// A share coordinator answers these once what it has written is durable.

@@ -122,7 +122,7 @@ impl Peers {
             | PeerRequest::AddPartitions { .. }
             | PeerRequest::Starts { .. }
             | PeerRequest::Share { .. }
-            | PeerRequest::IsShareGroup { .. }
+            | PeerRequest::ShareStart { .. }
             | PeerRequest::Relay { .. } => reply::<()>(Err(ErrorCode::UnsupportedVersion)),
         }
     }

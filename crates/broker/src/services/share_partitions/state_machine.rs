@@ -30,10 +30,12 @@ pub(crate) struct DeadLetters {
 
 pub(crate) trait DeadLetterWriter: Send + Sync {
     /// Copies records to their group's dead-letter topic, and ends when the copies are durable. It ends
-    /// with `None` if they cannot be copied. Either way the records are then archived.
+    /// with `None` if they cannot be copied. Either way the records are then archived. It gives up once
+    /// `is_wanted` is false, because the next coordinator asks for the same letters again.
     fn write(
         self: Arc<Self>,
         letters: DeadLetters,
+        is_wanted: Box<dyn Fn() -> bool + Send + Sync>,
     ) -> BoxFuture<'static, Option<DeadLetterPosition>>;
 }
 
@@ -143,8 +145,11 @@ impl StateMachine for Machine {
             if !stored.succeeds().await {
                 return;
             }
+            let source = Arc::new(source);
+            let asker = source.clone();
+            let is_wanted = Box::new(move || asker.operate(|_, _| ()).is_some());
             let position = match writer {
-                Some(writer) => writer.write(DeadLetters::of(&range)).await,
+                Some(writer) => writer.write(DeadLetters::of(&range), is_wanted).await,
                 None => None,
             };
             source.operate(|Machine { inner, env }, now| {

@@ -11,7 +11,7 @@ use crate::group::consumer::ConsumerGroup;
 use crate::group::context::Context;
 use crate::group::groups::{Groups, check_group_id};
 use crate::record::Record;
-use crate::{Response, ShareTopics, ShareTopicsAction, Ticket};
+use crate::{Response, ShareTopic, ShareTopics, ShareTopicsAction, Ticket};
 
 pub(crate) fn handle_topics(
     groups: &mut Groups,
@@ -48,7 +48,10 @@ fn act(
         ShareTopicsAction::List => {}
         ShareTopicsAction::Add(partitions) => {
             for (topic, index) in partitions {
-                image.topic_by_id(topic).into_iter().for_each(|it| add(&mut topics, it, [index]));
+                let Some(topic) = image.topic_by_id(topic) else { continue };
+                let listed = entry(&mut topics, topic);
+                listed.partitions.insert(index);
+                listed.added.remove(&index);
             }
         }
         ShareTopicsAction::Remove(ids) => ids.iter().for_each(|id| drop(topics.remove(id))),
@@ -61,14 +64,20 @@ fn act(
 pub(super) fn add_subscribed(group: &ConsumerGroup, context: &mut Context, image: &Image) {
     let mut topics = existing(context, image, group.id());
     for topic in group.subscribed_topics(context, image).iter().filter_map(|it| image.topic(it)) {
-        add(&mut topics, topic, 0..topic.partitions);
+        let listed = entry(&mut topics, topic);
+        let is_new = listed.partitions.is_empty();
+        for index in 0..topic.partitions {
+            if listed.partitions.insert(index) && !is_new {
+                listed.added.insert(index);
+            }
+        }
     }
     store(group, context, topics);
 }
 
-fn add(topics: &mut ShareTopics, topic: &Topic, indexes: impl IntoIterator<Item = i32>) {
-    let entry = topics.entry(topic.id).or_insert_with(|| (wire_name(topic), Default::default()));
-    entry.1.extend(indexes);
+fn entry<'a>(topics: &'a mut ShareTopics, topic: &Topic) -> &'a mut ShareTopic {
+    let new = || ShareTopic { name: wire_name(topic), ..ShareTopic::default() };
+    topics.entry(topic.id).or_insert_with(new)
 }
 
 /// Returns the list without deleted topics, which stay in the record until it is next written.

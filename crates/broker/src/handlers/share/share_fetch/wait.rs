@@ -21,6 +21,7 @@ use super::read::{COPIES, Found, Read, Records};
 use crate::api::Call;
 use crate::handlers::share::common::{Member, partition_error};
 use crate::runtime::blocking;
+use crate::services::groups::ShareStart;
 use crate::services::share_partitions::{
     PartitionId, Place, SessionEpoch, SessionPartition, ShareState, Waiter,
 };
@@ -255,17 +256,17 @@ impl<'a> Fetch<'a> {
             match next.await?? {
                 NextRead::Offsets(offsets) => return Ok(Status::Open(state, offsets)),
                 NextRead::AtLockLimit => return Ok(Status::AtLockLimit),
+                NextRead::Uninitialized => {}
+            }
+            start = Some(match self.call.services.groups.share_start(key).await? {
                 // Nothing would ever delete the state of a group that does not exist. The error is Kafka's.
-                NextRead::Uninitialized
-                    if !self.call.services.groups.is_share_group_anywhere(&key.group).await? =>
-                {
+                ShareStart::NoShareGroup => {
                     return Ok(Status::Failed(ErrorCode::UnknownServerError));
                 }
-                NextRead::Uninitialized => {
-                    self.has_initialized.store(true, Relaxed);
-                    start = Some(self.first_offset(log).await?);
-                }
-            }
+                ShareStart::LogStart => log.view().log_start,
+                ShareStart::ByOffsetReset => self.first_offset(log).await?,
+            });
+            self.has_initialized.store(true, Relaxed);
         }
     }
 
