@@ -170,6 +170,22 @@ fn a_wait_holds_neither_before_the_first_fetch_nor_while_a_record_is_in_flight()
 }
 
 #[test]
+fn a_record_whose_lock_is_lost_in_a_restart_is_still_waited_for() {
+    let broker = Broker::builder().topic("t", 1).start().unwrap();
+    let mut worker = ShareWorker::join(broker.bootstrap(), "ash");
+    worker.fetch(1);
+    broker.produce("t", ["a", "b", "c"]).unwrap();
+    assert_eq!(worker.take(3).len(), 3);
+    worker.acknowledge(1, 2, ACCEPT);
+    broker.restart().unwrap();
+    assert_waits(&broker, Until::caught_up("g"), "offset 0");
+    let mut worker = ShareWorker::join(broker.bootstrap(), "birch");
+    assert_eq!(worker.take(3)[0].0, 0);
+    worker.acknowledge(0, 0, ACCEPT);
+    broker.wait(Until::caught_up("g").within(TIMEOUT)).unwrap();
+}
+
+#[test]
 fn the_doctor_names_the_record_that_holds_up_a_partition_at_the_lock_limit() {
     let broker = Broker::builder().topic("t", 1).http().start().unwrap();
     configure(broker.bootstrap(), "share.partition.max.record.locks", "100");

@@ -36,6 +36,13 @@ impl Control {
             let first = partition.share.as_ref().and_then(|it| it.in_flight.first());
             let what = match first {
                 Some(first) => in_flight(partition, first, share),
+                // A first delivery is not stored, so after a restart such records are in no range.
+                None if partition.in_flight_count() > Some(0) => {
+                    format!(
+                        "records to deliver from offset {}",
+                        partition.share.as_ref()?.start_offset
+                    )
+                }
                 None => self.undelivered(key, partition, share)?,
             };
             let paused = if partition.is_paused { " is paused, and" } else { "" };

@@ -28,7 +28,7 @@ pub(super) fn check(context: &Context<'_>, share: &ShareReport, diagnosis: &mut 
         let Some(view) = partition.share.as_ref().filter(is_held_back) else { continue };
         // If workers have finished most of what they were given, the oldest record is to blame.
         let unfinished = partition.in_flight_count().unwrap_or_default();
-        match view.in_flight.first() {
+        match view.in_flight.first().filter(|it| it.first_offset == view.start_offset) {
             Some(first) if view.end_offset - view.start_offset >= unfinished * 2 => {
                 blocking.extend(blocks_others(context, share, key, view, first));
             }
