@@ -51,11 +51,11 @@ async fn serve(
     if epoch == OPENING_EPOCH {
         return Err(ErrorCode::InvalidShareSessionEpoch);
     }
-    share_partitions.sessions.admit(&member.session, epoch)?;
+    let session = share_partitions.sessions.admit(&member.session, epoch)?;
     let may_renew = request.is_renew_ack;
     let outcomes = acknowledge(call, &member, acknowledgements_of(request), may_renew).await;
     if epoch == CLOSING_EPOCH {
-        share_partitions.close_session(&member.session);
+        share_partitions.close_session(&member.session, &session);
     }
     let (topics, mut hints) = (call.topics(), LeaderHints::default());
     let mut by_topic = IndexMap::<_, Vec<_>>::new();

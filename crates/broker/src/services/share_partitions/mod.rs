@@ -131,9 +131,10 @@ impl SharePartitions {
         &self.coordinators.driver.shared.waiters
     }
 
-    /// Ends a session, and takes back the records that its member holds in its partitions.
-    pub(crate) fn close_session(&self, key: &SessionKey) {
-        self.release(key, self.sessions.remove(key));
+    /// Ends a session, and takes back the records that its member holds in its partitions. The member
+    /// may have opened another session while the closing request waited for the disk. That one stays.
+    pub(crate) fn close_session(&self, key: &SessionKey, epoch: &SessionEpoch) {
+        self.release(key, self.sessions.remove(key, epoch));
     }
 
     fn release(&self, session: &SessionKey, partitions: Vec<PartitionId>) {

@@ -155,8 +155,10 @@ impl Sessions {
         }
     }
 
-    pub(super) fn remove(&self, key: &SessionKey) -> Vec<PartitionId> {
-        self.table.lock().remove(key)
+    pub(super) fn remove(&self, key: &SessionKey, epoch: &SessionEpoch) -> Vec<PartitionId> {
+        let mut table = self.table.lock();
+        let is_same = table.sessions.get(key).is_some_and(|it| Arc::ptr_eq(&it.epoch, &epoch.next));
+        if is_same { table.remove(key) } else { Vec::new() }
     }
 }
 

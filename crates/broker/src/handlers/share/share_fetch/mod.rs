@@ -113,7 +113,7 @@ async fn serve(
     let share_partitions = &call.services.share_partitions;
     let mut answers = Answers::new();
     if epoch == CLOSING_EPOCH {
-        share_partitions.close_session(&member.session);
+        share_partitions.close_session(&member.session, &session);
     } else if !request.is_renew_ack {
         let fetch = wait::Fetch::new(call, &member, session, &request, sends_files)?;
         answers = fetch.run(&partitions, deadline).await?;
