@@ -1,0 +1,1 @@
+//! Parses and compares Avro, Protobuf and JSON schemas. An implementation detail of `clattering`.
