@@ -52,7 +52,7 @@ pub async fn share_group(subject: Subject) -> Result<Samples> {
             Ok(records)
         });
         let cost = cost.await?;
-        await_start_offset(&mut admin, total).await?;
+        await_no_lag(&mut admin).await?;
         if pass > WARM_UP_PASSES {
             samples.push((Metric::FetchRate, cost.thousands_per_second()));
             samples.push((Metric::FetchCpu, cost.cpu_nanoseconds_per_record()));
@@ -91,8 +91,9 @@ async fn await_assignments(connection: &mut AsyncConnection) -> Result<()> {
     .await
 }
 
-/// Waits until the broker counts every record before `offset` as finished.
-async fn await_start_offset(connection: &mut AsyncConnection, offset: i64) -> Result<()> {
+/// Waits until the broker counts every record as finished. The start offset would not show that,
+/// because Kafka's is one write behind.
+async fn await_no_lag(connection: &mut AsyncConnection) -> Result<()> {
     let group = DescribeShareGroupOffsetsRequestGroup::default()
         .with_group_id(text(GROUP).into())
         .with_topics(None);
@@ -100,7 +101,7 @@ async fn await_start_offset(connection: &mut AsyncConnection, offset: i64) -> Re
     admin::retry("the last acknowledgements", async || {
         let reply = connection.call(1, &request).await?;
         let topics = reply.groups.iter().flat_map(|group| &group.topics);
-        Ok(topics.flat_map(|topic| &topic.partitions).any(|it| it.start_offset == offset))
+        Ok(topics.flat_map(|topic| &topic.partitions).any(|it| it.lag == 0))
     })
     .await
 }

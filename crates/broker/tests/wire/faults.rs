@@ -28,8 +28,7 @@ fn every_version_can_be_made_to_fail_and_then_succeeds() {
     let broker = TestBroker::start();
     let mut connection = broker.connect();
     // A ShareAcknowledge uses up its epoch even when it fails, so it has its own test below.
-    for (api, version) in every_version().into_iter().filter(|it| it.0 != ApiKey::ShareAcknowledge)
-    {
+    for (api, version) in every_version().filter(|it| it.0 != ApiKey::ShareAcknowledge) {
         let target = Target::create(&mut connection, &format!("{api:?}-v{version}"));
         let sample = sample(api, version, &target);
         broker.faults.add(once(error(&format!("{api:?}"), REQUEST_TIMED_OUT))).unwrap();
