@@ -11,6 +11,8 @@ pub const MAX_TOTAL_BYTES: usize = 8 << 20;
 pub const MAX_REFERENCES: usize = 500;
 /// The most brackets that may be open at once in a schema or in a record's JSON.
 pub const MAX_NESTING: usize = 100;
+/// The longest name, namespace or symbol in an Avro schema.
+pub const MAX_AVRO_NAME_BYTES: usize = 500;
 /// The longest JSON that one record is decoded to.
 pub const MAX_DECODED_BYTES: usize = 16 << 20;
 
