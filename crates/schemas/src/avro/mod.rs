@@ -1,45 +1,81 @@
-//! This module refuses every schema of its format.
+//! This module implements Avro. It follows Apache Avro's Java library, which registries use, in
+//! the schemas that it accepts, the text that it stores and the changes that it allows.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `document` | Holds JSON with its keys in order, and prints it as Java does. |
+//! | `model` | Holds the types of a schema and of its references. |
+//! | `parser`, `rules` | Build the model, and have `apache-avro` check each definition. |
+//! | `printer` | Turns the model into the stored text. |
+//! | `resolution` | Decides whether one schema reads what another writes. |
+//! | `changes` | Lists the differences between two versions. |
+//! | `decoder`, `encoder`, `logical` | Convert records to and from JSON. |
 
+mod changes;
+mod decoder;
+mod document;
+mod encoder;
+mod logical;
+mod model;
+mod parser;
+mod path;
+mod printer;
+mod resolution;
+mod rules;
+
+use self::model::Model;
+use self::printer::Style;
 use crate::compatibility::{Change, Incompatibility};
 use crate::error::{DecodeError, EncodeError, InvalidSchema};
+use crate::limits::MAX_SCHEMA_BYTES;
 use crate::source::Source;
 
-pub(crate) enum AvroSchema {}
+pub(crate) struct AvroSchema {
+    model: Model,
+    text: String,
+}
 
 impl AvroSchema {
-    pub(crate) fn parse(_text: &str, _references: &[Source]) -> Result<Self, InvalidSchema> {
-        Err(InvalidSchema::Malformed("Avro schemas are not supported".to_owned()))
+    pub(crate) fn parse(text: &str, references: &[Source]) -> Result<Self, InvalidSchema> {
+        let model = parser::parse(text, references)?;
+        printer::check_nesting(&model)?;
+        let text = printer::print(&model, Style::Stored);
+        // The registry parses the stored text again, so that text must be within the limit too.
+        if text.len() > MAX_SCHEMA_BYTES {
+            return Err(InvalidSchema::TooLarge(text.len()));
+        }
+        Ok(Self { model, text })
     }
 
     pub(crate) fn text(&self) -> &str {
-        match *self {}
+        &self.text
     }
 
     pub(crate) fn normalized(&self) -> String {
-        match *self {}
+        printer::print(&self.model, Style::Normalized)
     }
 
-    pub(crate) fn formatted(&self, _format: &str) -> Option<String> {
-        match *self {}
+    pub(crate) fn formatted(&self, format: &str) -> Option<String> {
+        let resolved = format.eq_ignore_ascii_case("resolved");
+        resolved.then(|| printer::print(&self.model, Style::Resolved))
     }
 
-    pub(crate) fn check_reads(&self, _writer: &Self) -> Vec<Incompatibility> {
-        match *self {}
+    pub(crate) fn check_reads(&self, writer: &Self) -> Vec<Incompatibility> {
+        resolution::check(&self.model, &writer.model)
     }
 
-    pub(crate) fn changes_to(&self, _new: &Self) -> Vec<Change> {
-        match *self {}
+    pub(crate) fn changes_to(&self, new: &Self) -> Vec<Change> {
+        changes::list(&self.model, &new.model)
     }
 
-    pub(crate) fn decode(&self, _payload: &[u8]) -> Result<String, DecodeError> {
-        match *self {}
+    pub(crate) fn decode(&self, payload: &[u8]) -> Result<String, DecodeError> {
+        decoder::decode(&self.model, payload)
     }
 
-    pub(crate) fn encode(
-        &self,
-        _json: &str,
-        _message: Option<&str>,
-    ) -> Result<Vec<u8>, EncodeError> {
-        match *self {}
+    pub(crate) fn encode(&self, json: &str, message: Option<&str>) -> Result<Vec<u8>, EncodeError> {
+        match message {
+            Some(message) => Err(EncodeError::UnknownMessage(message.to_owned())),
+            None => encoder::encode(&self.model, json),
+        }
     }
 }
