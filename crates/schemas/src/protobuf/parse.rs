@@ -54,7 +54,7 @@ fn descriptor(source: &str) -> Result<ParsedFile, InvalidSchema> {
 
 fn text(source: &str) -> Result<ParsedFile, InvalidSchema> {
     check_tokens(source)?;
-    let mut proto: FileDescriptorProto = File::from_source("", source)
+    let mut proto: FileDescriptorProto = File::from_source("", &with_full_ranges(source))
         .map_err(|error| {
             // Only the error's debug form has the position, as `file:line:column: message`.
             let located = format!("{error:?}");
@@ -68,6 +68,24 @@ fn text(source: &str) -> Result<ParsedFile, InvalidSchema> {
         .into();
     proto.source_code_info.take_if(|info| info.location.len() > MAX_LOCATIONS);
     Ok(ParsedFile { proto, encoded: None })
+}
+
+/// The parser takes options after a range of extensions, but not after a single number. This
+/// function rewrites `extensions 5 [` to `extensions 5 to 5 [`.
+fn with_full_ranges(source: &str) -> String {
+    let (mut result, mut copied) = (String::new(), 0);
+    let (mut tokens, mut previous) = (Tokens(source), ["", ""]);
+    while let Some(token) = tokens.next() {
+        if let (["extensions" | ",", number], "[") = (previous, token)
+            && number.starts_with(|first: char| first.is_ascii_digit())
+        {
+            let bracket = source.len() - tokens.0.len() - 1;
+            result.extend([&source[copied..bracket], " to ", number, " "]);
+            copied = bracket;
+        }
+        previous = [previous[1], token];
+    }
+    result + &source[copied..]
 }
 
 fn editions() -> InvalidSchema {
