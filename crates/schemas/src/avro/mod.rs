@@ -39,12 +39,16 @@ impl AvroSchema {
     pub(crate) fn parse(text: &str, references: &[Source]) -> Result<Self, InvalidSchema> {
         let model = parser::parse(text, references)?;
         printer::check_nesting(&model)?;
-        let text = printer::print(&model, Style::Stored);
-        // The registry parses the stored text again, so that text must be within the limit too.
-        if text.len() > MAX_SCHEMA_BYTES {
-            return Err(InvalidSchema::TooLarge(text.len()));
+        let stored = printer::print(&model, Style::Stored);
+        // Clients and the registry parse the stored text again. It can be longer than the given
+        // text, and a name in it can be out of reach once its definition has moved.
+        if stored.len() > MAX_SCHEMA_BYTES {
+            return Err(InvalidSchema::TooLarge(stored.len()));
         }
-        Ok(Self { model, text })
+        if stored != text && model.has_mixed_namespaces() {
+            parser::parse(&stored, references)?;
+        }
+        Ok(Self { model, text: stored })
     }
 
     pub(crate) fn text(&self) -> &str {

@@ -168,6 +168,12 @@ impl Model {
         Path::Root(self[self.root].simple_name())
     }
 
+    /// Tells whether some named types have a namespace and others have none.
+    pub(super) fn has_mixed_namespaces(&self) -> bool {
+        let mut lack_one = self.types.iter().filter_map(|it| Some(it.name()?.namespace.is_empty()));
+        lack_one.next().is_some_and(|first| lack_one.any(|other| other != first))
+    }
+
     /// Describes a type in a few words, such as `array of string` or `[null, record Address]`.
     pub(super) fn describe(&self, id: TypeId) -> String {
         self.describe_levels(id, 3)

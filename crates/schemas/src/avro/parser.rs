@@ -97,12 +97,15 @@ impl Parser {
         }
         check_length(text, path)?;
         let name = Name::new(text, namespace);
-        let defined = |name: &Name| self.names.get(name).filter(|id| !self.undefined.contains(*id));
-        let known = defined(&name).or_else(|| defined(&Name::new(text, &Arc::default()))).copied();
-        Ok(known.unwrap_or_else(|| self.declare(&name)))
+        // A name may also mean a type without a namespace, once that type's definition is complete.
+        let own = self.names.get(&name).filter(|id| !self.undefined.contains(*id));
+        let outer = self.names.get(&Name::new(text, &Arc::default()));
+        let outer = outer.filter(|id| !matches!(self.types[**id].kind, Kind::Null));
+        Ok(own.or(outer).copied().unwrap_or_else(|| self.declare(&name)))
     }
 
-    /// Returns the place of a named type, and reserves one if the name is new.
+    /// Returns the place of a named type, and reserves one if the name is new. The type has the
+    /// kind `Null` until its definition is complete.
     fn declare(&mut self, name: &Name) -> TypeId {
         if let Some(&id) = self.names.get(name) {
             return id;

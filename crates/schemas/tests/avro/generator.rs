@@ -79,8 +79,8 @@ impl Generator {
                     json!({"type": "fixed", "size": size, "logicalType": logical, "precision": 40}),
                 )
             }
-            3 if !self.names.is_empty() => {
-                let name = self.pick(&self.names.clone());
+            3 if !self.usable_names().is_empty() => {
+                let name = self.pick(&self.usable_names());
                 let is_open = self.definitions[&name].is_null();
                 if is_open { json!({"type": "array", "items": name}) } else { name.into() }
             }
@@ -91,11 +91,20 @@ impl Generator {
         }
     }
 
+    /// From inside a namespace, an enclosing record that has no namespace cannot be named.
+    fn usable_names(&self) -> Vec<String> {
+        let is_open = |name: &&String| self.definitions[*name].is_null();
+        let in_namespace = self.names.iter().rfind(is_open).is_some_and(|name| name.contains('.'));
+        let is_usable = |name: &&String| !in_namespace || name.contains('.') || !is_open(name);
+        self.names.iter().filter(is_usable).cloned().collect()
+    }
+
     fn union(&mut self, depth: u32) -> Value {
         let mut branches: Vec<Value> = Vec::new();
         if self.rng.bool() {
             branches.push("null".into());
-            let open = self.names.iter().find(|name| self.definitions[*name].is_null()).cloned();
+            let open =
+                self.usable_names().into_iter().find(|name| self.definitions[name].is_null());
             branches.extend(open.filter(|_| self.one_in(3)).map(Value::from));
         }
         for _ in 0..self.rng.u32(1..=3) {
@@ -179,6 +188,7 @@ impl Generator {
         let target = schema.pointer_mut(&self.pick(&pointers)).unwrap();
         let keyword = target["type"].as_str().unwrap_or_default().to_owned();
         match (self.rng.u32(..10), keyword.as_str()) {
+            (0, _) if self.one_in(3) => *target = json!({"type": target.take()}),
             (0, _) => *target = self.schema(1),
             (1, _) if !target.is_array() => *target = json!([self.branch(0), target.take()]),
             (2..=4, "record" | "enum" | "fixed") => self.rename(target),
@@ -191,7 +201,12 @@ impl Generator {
                 Some(branches) if choice < 6 => _ = branches.pop(),
                 Some(branches) if choice < 8 => self.rng.shuffle(branches),
                 Some(branches) => *target = branches.pop().unwrap_or("int".into()),
-                None => *target = self.pick(&PRIMITIVES[2..]).into(),
+                None if choice < 4 => *target = self.pick(&PRIMITIVES).into(),
+                None => {
+                    let is_text = matches!(identity(target), "bytes" | "string");
+                    let related = if is_text { &PRIMITIVES[6..] } else { &PRIMITIVES[2..6] };
+                    *target = self.pick(related).into();
+                }
             },
         }
     }
@@ -217,12 +232,14 @@ impl Generator {
 
     fn mutate_fields(&mut self, fields: &mut Vec<Value>) {
         let (index, name) = (self.rng.usize(..fields.len().max(1)), self.pick(&FIELDS));
-        match self.rng.u32(..if fields.is_empty() { 1 } else { 8 }) {
+        match self.rng.u32(..if fields.is_empty() { 1 } else { 10 }) {
             0 | 1 => fields.push(self.field(name, 1)),
             2 => _ = fields.remove(index),
             3 => self.rng.shuffle(fields),
             4 => _ = fields[index].as_object_mut().unwrap().remove("default"),
             5 => fields[index]["aliases"] = json!([name]),
+            8 => fields[index]["default"] = Value::Null,
+            9 => fields.push(json!({"name": "copy", "type": fields[index]["type"], "default": 0})),
             choice => {
                 let old = std::mem::replace(&mut fields[index]["name"], "renamed".into());
                 fields[index]["aliases"] = if choice == 6 { json!([old]) } else { json!([]) };

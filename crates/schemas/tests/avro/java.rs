@@ -9,16 +9,15 @@ use serde_json::{Value, json};
 
 use crate::generator::Generator;
 
-const PAIRS: usize = 10_000;
-
 #[test]
 #[ignore = "scripts/avro-verdicts runs this, with Apache Avro's jars"]
 fn java_agrees_on_generated_pairs() {
     let first_seed = std::env::var("AVRO_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let wanted = std::env::var("AVRO_PAIRS").map_or(10_000, |pairs| pairs.parse().unwrap());
     let mut cases = Vec::new();
     let mut seeds = first_seed..;
     let mut pairs = 0;
-    while pairs < PAIRS {
+    while pairs < wanted {
         let case = generate(seeds.next().unwrap());
         let ours = our_answer(&case);
         pairs += usize::from(ours.get("backward").is_some());
@@ -43,7 +42,7 @@ fn java_agrees_on_generated_pairs() {
             None => count("pairs with an invalid schema".to_owned()),
         }
         disagreements += usize::from(!agrees);
-        if !agrees && disagreements <= 5 {
+        if !agrees && disagreements <= 500 {
             println!("case: {case}\nours: {ours}\njava: {theirs} {error:?}\n");
         }
     }
@@ -58,12 +57,11 @@ fn generate(seed: u64) -> Value {
     let mut payload = Vec::new();
     generator.value(&old, &mut payload, 0);
     let mut new = old.clone();
-    for _ in 0..generator.rng.u32(1..=3) {
+    for _ in 0..[1, 1, 1, 2, 3][generator.rng.usize(..5)] {
         generator.mutate(&mut new);
     }
-    // Avro's JSON spells decimals and UUIDs as bytes, and serializers give `bytes` no length.
-    let all = format!("{old}{reference:?}");
-    let has_json = !all.contains("decimal") && !all.contains("uuid") && old != "bytes";
+    // Serializers give a schema of only `bytes` no length.
+    let has_json = reference.is_none() && old != "bytes" && !has_other_json(&old);
     json!({
         "seed": seed,
         "reference": reference,
@@ -71,6 +69,16 @@ fn generate(seed: u64) -> Value {
         "new": generator.spell(&new),
         "payload": has_json.then_some(payload),
     })
+}
+
+/// Avro's JSON spells decimals and UUIDs as bytes. And where a union holds a map, the encoder takes
+/// `{"int": 1}` for such a map if it can.
+fn has_other_json(schema: &Value) -> bool {
+    match schema {
+        Value::Array(items) => items.iter().any(|it| it["type"] == "map" || has_other_json(it)),
+        Value::Object(object) => object.values().any(has_other_json),
+        other => other == "decimal" || other == "uuid",
+    }
 }
 
 fn parse(case: &Value, key: &str) -> Option<Schema> {

@@ -91,6 +91,14 @@ fn a_reference_is_stored_by_name_and_resolved_on_request() {
     assert!(error.starts_with("in the reference \"a\": the type \"geo.Country\""), "{error}");
 }
 
+#[test]
+fn a_schema_whose_stored_text_cannot_be_parsed_is_refused() {
+    let inner =
+        json!({"type": "record", "name": "a.Inner", "fields": [{"name": "f", "type": "Order"}]});
+    let message = refusal(json!([holding(json!("a.Inner")), inner])).to_string();
+    assert!(message.starts_with("the type \"a.Order\" is not defined"), "{message}");
+}
+
 /// Returns a record that holds the one with the number before it.
 fn link(number: usize) -> Value {
     let inner = if number == 0 { "int".to_owned() } else { format!("R{}", number - 1) };
