@@ -42,22 +42,30 @@ public class Verdicts {
         out.flush();
     }
 
-    /** Parses as a registry does, which does not check defaults. Returns null for an invalid schema. */
+    /** Returns null for a schema that is invalid, or whose stored text Java cannot parse again. */
     @SuppressWarnings("deprecation")
     private static Schema parse(JsonNode question, String key, ObjectNode answer) {
-        Schema.Parser parser = new Schema.Parser().setValidateDefaults(false);
         try {
-            if (question.hasNonNull("reference")) {
-                parser.parse(question.get("reference").asText());
-            }
+            Schema.Parser parser = newParser(question);
             List<Schema> referenced = new ArrayList<>(parser.getTypes().values());
             Schema schema = parser.parse(question.get(key).asText());
-            answer.putArray(key).add(schema.toString(referenced, false)).add(schema.toString());
+            String stored = schema.toString(referenced, false);
+            newParser(question).parse(stored);
+            answer.putArray(key).add(stored).add(schema.toString());
             return schema;
         } catch (RuntimeException invalid) {
             answer.putNull(key).put("error", invalid.toString());
             return null;
         }
+    }
+
+    /** A registry does not check defaults. */
+    private static Schema.Parser newParser(JsonNode question) {
+        Schema.Parser parser = new Schema.Parser().setValidateDefaults(false);
+        if (question.hasNonNull("reference")) {
+            parser.parse(question.get("reference").asText());
+        }
+        return parser;
     }
 
     private static boolean reads(Schema reader, Schema writer) {

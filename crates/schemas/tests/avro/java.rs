@@ -17,7 +17,8 @@ fn java_agrees_on_generated_pairs() {
     let mut cases = Vec::new();
     let mut seeds = first_seed..;
     let mut pairs = 0;
-    while pairs < wanted {
+    // A few pairs get no verdict from Java, because it refuses one of their schemas.
+    while pairs < wanted + wanted / 50 {
         let case = generate(seeds.next().unwrap());
         let ours = our_answer(&case);
         pairs += usize::from(ours.get("backward").is_some());
@@ -27,11 +28,17 @@ fn java_agrees_on_generated_pairs() {
     assert_eq!(answers.len(), cases.len());
 
     let mut counts = BTreeMap::<String, usize>::new();
-    let mut disagreements = 0;
+    let (mut verdicts, mut disagreements) = (0, 0);
     for ((case, ours), mut theirs) in cases.iter().zip(answers) {
         let mut count = |what: String| *counts.entry(what).or_default() += 1;
         let json = theirs.as_object_mut().unwrap().remove("json");
         let error = theirs.as_object_mut().unwrap().remove("error");
+        let refusal = error.as_ref().and_then(Value::as_str).filter(|_| !ours["new"].is_null());
+        if let Some(reason) = refusal.and_then(|refusal| accepted_on_purpose(case, refusal)) {
+            count(format!("accepted only by Clattering: {reason}"));
+            continue;
+        }
+        verdicts += usize::from(theirs.get("backward").is_some());
         let mut agrees = *ours == theirs;
         if let Some(json) = json {
             count("values in Avro's JSON encoding".to_owned());
@@ -42,12 +49,24 @@ fn java_agrees_on_generated_pairs() {
             None => count("pairs with an invalid schema".to_owned()),
         }
         disagreements += usize::from(!agrees);
-        if !agrees && disagreements <= 500 {
+        if !agrees && disagreements <= 5 {
             println!("case: {case}\nours: {ours}\njava: {theirs} {error:?}\n");
         }
     }
-    println!("{counts:#?}");
+    println!("{counts:#?}\n{verdicts} pairs were compared, with {disagreements} disagreements");
     assert_eq!(disagreements, 0);
+    assert!(verdicts >= wanted);
+}
+
+/// Clattering accepts two spellings that Java refuses. Their stored text has only the type's name.
+fn accepted_on_purpose(case: &Value, refusal: &str) -> Option<&'static str> {
+    if refusal.contains("MUST be a primitive type") {
+        // The specification allows this spelling.
+        return Some("a type's name under the key `type`");
+    }
+    // Java allows an equal definition, but cannot compare two that name a record around them.
+    let has_copy = case["new"].as_str()?.contains("\"copy\"");
+    (has_copy && refusal.contains("Can't redefine")).then_some("a repeated recursive definition")
 }
 
 fn generate(seed: u64) -> Value {
