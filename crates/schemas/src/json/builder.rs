@@ -9,7 +9,9 @@ use jsonschema::{Draft, Registry, Uri};
 use serde_json::Value;
 
 use super::assertions::{Assertions, names};
-use super::documents::{Documents, stated_draft, unresolved};
+use super::chains;
+use super::documents::{Documents, unresolved};
+use super::drafts::stated_draft;
 use super::graph::{ANYTHING, Approximation, Graph, Id, Kind, NOTHING, Node, Origin, Rules};
 use super::patterns::Patterns;
 use super::types::Types;
@@ -17,10 +19,9 @@ use super::unevaluated;
 use super::wording::quoted;
 use crate::error::InvalidSchema;
 
-/// The most nodes that may apply to one value inside each other, through `$ref`, `allOf` and the like.
-const MAX_CHAIN: usize = 100;
-/// The most targets that all the dynamic references of a schema may have together.
-const MAX_DYNAMIC_TARGETS: usize = 100_000;
+/// Bounds the work that dynamic references add: the edges to their targets, and the copies of
+/// subschemas in a validator.
+const MAX_DYNAMIC_NODES: usize = 100_000;
 
 pub(super) fn build<'a>(
     documents: &'a Documents,
@@ -28,15 +29,15 @@ pub(super) fn build<'a>(
 ) -> Result<Graph, InvalidSchema> {
     let nothing = Rules::asserting(Assertions::of_types(Types::NONE));
     let mut builder = Builder {
-        documents,
         registry,
         nodes: vec![Kind::All(Vec::new()).into(), Kind::from(nothing).into()],
         ids: HashMap::new(),
         queue: Vec::new(),
         refs: HashMap::new(),
-        anchors: None,
+        anchors: Anchors::new(),
         dynamic_targets: 0,
     };
+    builder.find_anchors(documents)?;
     let root = builder.resolve(&documents.root.uri, "")?;
     builder.enqueue(root);
     while let Some((id, place)) = builder.queue.pop() {
@@ -44,13 +45,10 @@ pub(super) fn build<'a>(
         let has_default = place.schema.get("default").is_some();
         builder.nodes[id] = Node { has_default, ..kind.into() };
     }
+    builder.check_anchors()?;
     let Builder { mut nodes, refs, .. } = builder;
     unevaluated::approximate(&mut nodes)?;
-    let mut chains = Chains { lengths: vec![None; nodes.len()], path: Vec::new(), refs };
-    let mut longest_chain = 0;
-    for id in 0..nodes.len() {
-        longest_chain = longest_chain.max(chains.measure(&mut nodes, id)?);
-    }
+    let longest_chain = chains::measure(&mut nodes, refs)?;
     let patterns = Patterns::compile(patterns_in(&nodes))?;
     Ok(Graph { nodes, patterns, longest_chain })
 }
@@ -73,7 +71,6 @@ impl<'a> Place<'a> {
 type Anchors<'a> = HashMap<&'a str, Vec<Place<'a>>>;
 
 struct Builder<'a> {
-    documents: &'a Documents,
     registry: &'a Registry<'a>,
     nodes: Vec<Node>,
     ids: HashMap<*const Value, Id>,
@@ -81,7 +78,7 @@ struct Builder<'a> {
     queue: Vec<(Id, Place<'a>)>,
     /// The `$ref` of each node that has one.
     refs: HashMap<Id, &'a str>,
-    anchors: Option<Anchors<'a>>,
+    anchors: Anchors<'a>,
     dynamic_targets: usize,
 }
 
@@ -190,13 +187,11 @@ impl<'a> Builder<'a> {
         let mut places = vec![self.resolve(&place.base, target)?];
         let name = target.split_once('#').map_or("", |(_, name)| name);
         if anchor_of(&places[0]) == Some(name) {
-            places.extend(self.anchors()?.get(name).into_iter().flatten().cloned());
+            places.extend(self.anchors.get(name).into_iter().flatten().cloned());
         }
         self.dynamic_targets += places.len();
-        if self.dynamic_targets > MAX_DYNAMIC_TARGETS {
-            return Err(InvalidSchema::Malformed(format!(
-                "the schema's dynamic references have more than {MAX_DYNAMIC_TARGETS} targets in all"
-            )));
+        if self.dynamic_targets > MAX_DYNAMIC_NODES {
+            return Err(too_many_anchors());
         }
         let targets: BTreeSet<_> = places.into_iter().map(|place| self.enqueue(place)).collect();
         let targets = Vec::from_iter(targets);
@@ -208,22 +203,28 @@ impl<'a> Builder<'a> {
         Ok(Some(Kind::Approximation(Approximation { keyword, strict, loose, siblings: ANYTHING })))
     }
 
-    fn anchors(&mut self) -> Result<&Anchors<'a>, InvalidSchema> {
-        if self.anchors.is_none() {
-            let mut anchors = Anchors::new();
-            let roots = self.documents.all().map(|document| self.resolve(&document.uri, ""));
-            let mut places = roots.collect::<Result<Vec<_>, _>>()?;
-            while let Some(place) = places.pop() {
-                for schema in place.draft.subresources_of(place.schema) {
-                    places.push(self.descend(&place, schema)?);
-                }
-                if let Some(name) = anchor_of(&place) {
-                    anchors.entry(name).or_default().push(place);
-                }
+    fn find_anchors(&mut self, documents: &Documents) -> Result<(), InvalidSchema> {
+        let roots = documents.all().map(|document| self.resolve(&document.uri, ""));
+        let mut places = roots.collect::<Result<Vec<_>, _>>()?;
+        while let Some(place) = places.pop() {
+            for schema in place.draft.subresources_of(place.schema) {
+                places.push(self.descend(&place, schema)?);
             }
-            self.anchors = Some(anchors);
+            if let Some(name) = anchor_of(&place) {
+                self.anchors.entry(name).or_default().push(place);
+            }
         }
-        Ok(self.anchors.get_or_insert_default())
+        Ok(())
+    }
+
+    /// A validator compiles a subschema again for each way in which the anchors can be bound.
+    fn check_anchors(&self) -> Result<(), InvalidSchema> {
+        let choices = self.anchors.values().map(|places| places.len() + 1);
+        let copies = choices.fold(1, usize::saturating_mul) - 1;
+        if copies.saturating_mul(self.nodes.len()) > MAX_DYNAMIC_NODES {
+            return Err(too_many_anchors());
+        }
+        Ok(())
     }
 
     fn resolve(&self, base: &Uri<String>, target: &str) -> Result<Place<'a>, InvalidSchema> {
@@ -300,6 +301,12 @@ impl<'a> Builder<'a> {
     }
 }
 
+fn too_many_anchors() -> InvalidSchema {
+    let problem =
+        "the schema's dynamic anchors can be combined in too many ways: use fewer of them";
+    InvalidSchema::Malformed(problem.to_owned())
+}
+
 fn anchor_of<'a>(place: &Place<'a>) -> Option<&'a str> {
     match place.draft {
         Draft::Draft201909 => (place.schema["$recursiveAnchor"] == true).then_some(""),
@@ -316,68 +323,4 @@ fn patterns_in(nodes: &[Node]) -> BTreeSet<&str> {
         }
     }
     patterns
-}
-
-/// Follows the nodes that apply to one value, and refuses a circle or a long chain of them.
-/// On its way back it gives each node the types and the default of its parts.
-struct Chains<'a> {
-    lengths: Vec<Option<usize>>,
-    path: Vec<Id>,
-    refs: HashMap<Id, &'a str>,
-}
-
-impl Chains<'_> {
-    fn measure(&mut self, nodes: &mut [Node], id: Id) -> Result<usize, InvalidSchema> {
-        let known = self.lengths[id];
-        if self.path.len() + known.unwrap_or(1) > MAX_CHAIN {
-            return Err(InvalidSchema::Malformed(format!(
-                "more than {MAX_CHAIN} schemas apply to one value inside each other, through \
-                 keywords such as $ref, allOf and oneOf"
-            )));
-        }
-        if let Some(length) = known {
-            return Ok(length);
-        }
-        if let Some(start) = self.path.iter().position(|&earlier| earlier == id) {
-            let target = self.path[start..].iter().find_map(|id| self.refs.get(id));
-            return Err(InvalidSchema::Malformed(format!(
-                "{} leads back to itself without passing through a property or an item, so \
-                 validation would never end",
-                target.map_or("a reference".to_owned(), |target| format!(
-                    "the $ref {}",
-                    quoted(target)
-                ))
-            )));
-        }
-        self.path.push(id);
-        let mut length = 1;
-        for part in nodes[id].kind.parts() {
-            length = length.max(1 + self.measure(nodes, part)?);
-        }
-        self.path.pop();
-        self.lengths[id] = Some(length);
-        nodes[id].types = types_of(nodes, id);
-        if let Kind::All(parts) = &nodes[id].kind {
-            nodes[id].has_default |= parts.iter().any(|&part| nodes[part].has_default);
-        }
-        Ok(length)
-    }
-}
-
-fn types_of(nodes: &[Node], id: Id) -> Types {
-    match &nodes[id].kind {
-        Kind::Rules(rules) => rules.assertions.types,
-        Kind::All(parts) => parts.iter().fold(Types::ALL, |all, &id| all & nodes[id].types),
-        Kind::Union(_, parts) => parts.iter().fold(Types::NONE, |all, &id| all | nodes[id].types),
-        Kind::Approximation(it) => nodes[it.loose].types,
-        Kind::Not(part) => match &nodes[*part].kind {
-            Kind::All(parts) if parts.is_empty() => Types::NONE,
-            Kind::Rules(rules)
-                if **rules == Rules::asserting(Assertions::of_types(nodes[*part].types)) =>
-            {
-                !nodes[*part].types
-            }
-            _ => Types::ALL,
-        },
-    }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::adapter::MAPS_OF_SCHEMAS;
 use super::assertions::{canonical, names};
-use super::documents::{MAPS_OF_SCHEMAS, parse_json};
+use super::documents::parse_json;
 use super::types::Types;
 use super::wording::{brief, property_step, quoted, shortened};
 use crate::compatibility::{Change, ChangeKind};

@@ -6,17 +6,22 @@
 //! |---|---|
 //! | `text` | Writes JSON without white space, and keeps its key order and numbers. |
 //! | `documents` | Gives the schema and its references the URIs by which `$ref` finds them. |
+//! | `drafts`, `adapter` | Choose the draft, and mend the harmless slips of code generators. |
 //! | `graph`, `builder`, `unevaluated` | Reduce the keywords of all drafts to five kinds of node. |
+//! | `chains` | Refuses a `$ref` that leads back to itself on the same value. |
 //! | `assertions`, `types`, `patterns` | Hold the keywords that have no subschema. |
 //! | `check` | Decides whether a reader accepts everything that a writer allows. |
 //! | `changes` | Lists what changed between two versions. |
 //! | `encoder` | Validates a value, and names the field that is wrong. |
 
+mod adapter;
 mod assertions;
 mod builder;
+mod chains;
 mod changes;
 mod check;
 mod documents;
+mod drafts;
 mod encoder;
 mod graph;
 mod patterns;

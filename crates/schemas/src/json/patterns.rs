@@ -10,10 +10,13 @@ use super::wording::quoted;
 use crate::error::InvalidSchema;
 
 const MAX_PATTERNS: usize = 1_000;
-const MAX_PATTERN_BYTES: usize = 4_096;
+const MAX_PATTERN_BYTES: usize = 4 << 10;
+const MAX_BYTES_OF_ALL_PATTERNS: usize = 64 << 10;
 /// The memory that the compiled patterns of one schema share, and the most that one may take.
 const MAX_COMPILED_BYTES: usize = 64 << 20;
-const MAX_COMPILED_BYTES_EACH: usize = 4 << 20;
+const MAX_COMPILED_BYTES_EACH: usize = 32 << 20;
+/// The memory in which each pattern may remember the states that it has visited.
+const MATCH_CACHE_BYTES: usize = 256 << 10;
 /// A check of compatibility matches only names and the values of enums, which are short.
 const BACKTRACKS_IN_CHECKS: usize = 2_000;
 const BACKTRACKS_IN_RECORDS: usize = 1_000_000;
@@ -27,34 +30,51 @@ pub(super) struct Patterns {
 
 impl Patterns {
     pub fn compile(patterns: BTreeSet<&str>) -> Result<Self, InvalidSchema> {
-        if patterns.len() > MAX_PATTERNS {
+        let bytes: usize = patterns.iter().map(|pattern| pattern.len()).sum();
+        if patterns.len() > MAX_PATTERNS || bytes > MAX_BYTES_OF_ALL_PATTERNS {
             return Err(InvalidSchema::Malformed(format!(
-                "the schema has {} different patterns, and the limit is {MAX_PATTERNS}",
+                "the schema has {} different patterns of {bytes} bytes in all, and the limits are \
+                 {MAX_PATTERNS} patterns and {MAX_BYTES_OF_ALL_PATTERNS} bytes",
                 patterns.len()
             )));
         }
-        // A pattern that backtracks is compiled in parts, and each counted repetition may be large.
-        let parts =
-            |pattern: &&str| 1 + usize::from(backtracks(pattern)) * pattern.matches('{').count();
-        let share = MAX_COMPILED_BYTES / patterns.iter().map(parts).sum::<usize>().max(1);
-        let mut all = Self { size_limit: share.min(MAX_COMPILED_BYTES_EACH), ..Self::default() };
-        for pattern in patterns {
-            let refusal = |problem: String| {
-                InvalidSchema::Malformed(format!("the pattern {} {problem}", quoted(pattern)))
-            };
-            if pattern.len() > MAX_PATTERN_BYTES {
-                return Err(refusal(format!("is longer than {MAX_PATTERN_BYTES} bytes")));
+        let refusal = |pattern: &str, problem: String| {
+            Err(InvalidSchema::Malformed(format!("the pattern {} {problem}", quoted(pattern))))
+        };
+        if let Some(long) = patterns.iter().find(|pattern| pattern.len() > MAX_PATTERN_BYTES) {
+            return refusal(long, format!("is longer than {MAX_PATTERN_BYTES} bytes"));
+        }
+        // Most patterns need far less than an equal share. The others share the same amount again.
+        let mut all = Self::compile_within(&patterns, share_of(patterns.iter()));
+        if all.compiled.len() < patterns.len() {
+            let large = patterns.iter().filter(|pattern| !all.compiled.contains_key(**pattern));
+            let share = share_of(large);
+            if share > all.size_limit {
+                all = Self::compile_within(&patterns, share);
             }
-            let options = all.options().with_draft(Draft::Draft7);
-            let validator = options.build(&json!({ "pattern": pattern })).map_err(|_| {
-                refusal(format!(
+        }
+        match patterns.iter().find(|pattern| !all.compiled.contains_key(**pattern)) {
+            Some(pattern) => refusal(
+                pattern,
+                format!(
                     "is not a valid regular expression, or takes more than {} bytes when compiled",
                     all.size_limit
-                ))
-            })?;
-            all.compiled.insert(pattern.to_owned(), validator);
+                ),
+            ),
+            None => Ok(all),
         }
-        Ok(all)
+    }
+
+    /// Leaves out the patterns that do not compile.
+    fn compile_within(patterns: &BTreeSet<&str>, size_limit: usize) -> Self {
+        let mut all = Self { size_limit, ..Self::default() };
+        let options = all.options().with_draft(Draft::Draft7);
+        for &pattern in patterns {
+            if let Ok(validator) = options.build(&json!({ "pattern": pattern })) {
+                all.compiled.insert(pattern.to_owned(), validator);
+            }
+        }
+        all
     }
 
     /// Returns the options for a validator that shares these compiled patterns.
@@ -71,7 +91,7 @@ impl Patterns {
         let limits = PatternOptions::fancy_regex()
             .backtrack_limit(backtracks)
             .size_limit(self.size_limit)
-            .dfa_size_limit(self.size_limit);
+            .dfa_size_limit(MATCH_CACHE_BYTES);
         jsonschema::options()
             .offline()
             .should_validate_formats(false)
@@ -89,6 +109,40 @@ impl Patterns {
             }
         }
     }
+}
+
+/// Divides the memory for compiled patterns. A pattern that backtracks is compiled in parts, and
+/// each part with a counted repetition may be large.
+fn share_of<'a>(patterns: impl Iterator<Item = &'a &'a str>) -> usize {
+    let parts =
+        |pattern: &&str| 1 + usize::from(backtracks(pattern)) * pattern.matches('{').count();
+    (MAX_COMPILED_BYTES / patterns.map(parts).sum::<usize>().max(1)).min(MAX_COMPILED_BYTES_EACH)
+}
+
+/// Escapes the `-` in `[\w-.]`, and a `{` that begins no repetition. JavaScript takes both
+/// literally, and the `jsonschema` crate would refuse them.
+pub(super) fn with_literals_escaped(pattern: &str) -> String {
+    let is_class = |text: &str| {
+        ["\\d", "\\D", "\\s", "\\S", "\\w", "\\W"].iter().any(|class| text.starts_with(class))
+    };
+    let mut escaped = String::new();
+    let (mut rest, mut previous, mut in_set) = (pattern, "", false);
+    while let Some(first) = rest.chars().next() {
+        let letters = if first == '\\' { 2 } else { 1 };
+        let (token, after) = rest.split_at(rest.chars().take(letters).map(char::len_utf8).sum());
+        let is_literal = match token {
+            "-" => in_set && (is_class(previous) || is_class(after)),
+            "{" => {
+                let is_argument = ["\\p", "\\P", "\\u", "\\x"].contains(&previous);
+                !in_set && !is_argument && !after.starts_with(|next: char| next.is_ascii_digit())
+            }
+            _ => false,
+        };
+        escaped.extend([if is_literal { "\\" } else { "" }, token]);
+        in_set = token == "[" || (in_set && token != "]");
+        (previous, rest) = (token, after);
+    }
+    escaped
 }
 
 /// Estimates the worst work of one match, in the steps that bound a check of compatibility.

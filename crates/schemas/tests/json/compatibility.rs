@@ -192,6 +192,19 @@ fn a_union_may_gain_branches() {
 }
 
 #[test]
+fn a_union_of_hundreds_of_changed_branches_is_compared() {
+    let events = |size| {
+        let event = |index| {
+            let mut fields: Value = (0..8).map(|field| (format!("f{field}"), of(size))).collect();
+            fields["kind"] = json!({"const": index});
+            closed(fields)
+        };
+        schema(&json!({"oneOf": (0..300).map(event).collect::<Vec<_>>()}))
+    };
+    assert_eq!(faults(&events("number"), &events("integer")), "");
+}
+
+#[test]
 fn all_of_and_not_may_ask_for_less() {
     let (short, long) = (json!({"maxLength": 9}), json!({"minLength": 2}));
     widens(json!({"allOf": [short, long]}), json!({"allOf": [short]}), "$ MIN_LENGTH_ADDED");

@@ -112,12 +112,41 @@ fn patterns_are_bounded_in_size_and_in_time() {
     let many: Map<_, _> = (0..1_001).map(|index| (format!("^a{index}"), json!({}))).collect();
     assert!(refusal(&json!({"patternProperties": many})).contains("1001 different patterns"));
 
+    let long: Map<_, _> = (0..20).map(|index| (format!("{index:04000}"), json!({}))).collect();
+    assert!(refusal(&json!({"patternProperties": long})).contains("80000 bytes"));
+
     let text = "a".repeat(60) + "!";
     for pattern in ["^(a+)+$", "^(a|a?)+\\1$"] {
         let reader = schema(&json!({"pattern": pattern}));
         assert!(!accepts(&reader, &json!(text)));
         assert_ne!(faults(&reader, &schema(&json!({"const": text}))), "");
     }
+}
+
+#[test]
+fn dynamic_anchors_that_double_at_each_level_are_refused() {
+    let mut definitions = Map::new();
+    for level in 0..30 {
+        for side in ["a", "b"] {
+            let next = |side| json!({"$ref": format!("{side}{}", (level + 1) % 30)});
+            let definition = json!({
+                "$id": format!("{side}{level}"),
+                "$dynamicAnchor": format!("n{level}"),
+                "prefixItems": [next("a"), next("b"), {"$dynamicRef": format!("#n{level}")}],
+            });
+            definitions.insert(format!("{side}{level}"), definition);
+        }
+    }
+    let doubling = json!({"$schema": DRAFT_2020, "$ref": "a0", "$defs": definitions});
+    assert!(refusal(&doubling).contains("dynamic anchors"));
+}
+
+#[test]
+fn unions_that_are_evaluated_twice_at_each_level_are_refused() {
+    let level =
+        |inner| json!({"$schema": DRAFT_2020, "anyOf": [inner], "unevaluatedProperties": false});
+    assert!(refusal(&nested(40, level, json!({}))).contains("move the inner ones to $defs"));
+    assert!(accepts(&schema(&chain(20, level, json!({}))), &json!({})));
 }
 
 #[test]

@@ -139,6 +139,35 @@ fn a_ref_finds_anchors_inner_ids_and_meta_schemas() {
 }
 
 #[test]
+fn the_harmless_slips_of_code_generators_are_accepted() {
+    let name = "Map<String, Größe[]> 100%";
+    for (sloppy, good, bad) in [
+        (json!({"$id": "My Order", "type": "string"}), json!("a"), json!(1)),
+        (
+            json!({"$ref": format!("#/definitions/{name}"), "definitions": {name: {"type": "string"}}}),
+            json!("a"),
+            json!(1),
+        ),
+        (json!({"$schema": DRAFT_4, "required": [], "enum": [1, 1]}), json!(1), json!(2)),
+        (json!({"required": ["a", "a"]}), json!({"a": 1}), json!({})),
+        (json!({"pattern": "^[\\w-\\.]+@[.-\\d]$"}), json!("a-b.c@-"), json!("a,b@1")),
+        (
+            json!({"patternProperties": {"^{\\p{L}{2}}$": false}}),
+            json!({"é": 1}),
+            json!({"{éa}": 1}),
+        ),
+    ] {
+        let parsed = schema(&sloppy);
+        assert!(accepts(&parsed, &good) && !accepts(&parsed, &bad), "{sloppy}");
+        assert_eq!(parsed.text(), sloppy.to_string());
+    }
+    let copied = |field, kind| json!({"$id": "urn:template", "items": field, "definitions": {"own": {"type": kind}}});
+    let reference = copied(json!({"$ref": "#/definitions/own"}), "string");
+    let parsed = parse(&copied(json!({"$ref": "line"}), "number"), &[("line", reference)]).unwrap();
+    assert!(accepts(&parsed, &json!([["a"]])) && !accepts(&parsed, &json!([[1]])));
+}
+
+#[test]
 fn a_schema_never_fetches_a_url_or_reads_a_file() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();

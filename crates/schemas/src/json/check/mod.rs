@@ -14,6 +14,8 @@ mod unions;
 mod values;
 mod writer;
 
+use std::collections::HashMap;
+
 use self::findings::Findings;
 use self::memo::Memo;
 use self::writer::Writer;
@@ -31,8 +33,13 @@ const MAX_DEPTH: usize = 5_000;
 
 pub(super) fn check_reads(reader: &Graph, writer: &Graph) -> Vec<Incompatibility> {
     let outcome = on_large_stack(|| {
-        let mut checker =
-            Checker { reads: Memo::new(), same: Memo::new(), steps_left: MAX_STEPS, depth: 0 };
+        let mut checker = Checker {
+            reads: Memo::new(),
+            same: Memo::new(),
+            next_branch: HashMap::new(),
+            steps_left: MAX_STEPS,
+            depth: 0,
+        };
         let [reader, writer] = [reader, writer].map(|graph| Subschema { graph, id: ROOT });
         let findings = checker.writer([writer]).and_then(|writer| checker.reads(reader, &writer));
         findings.map(Findings::into_incompatibilities)
@@ -60,6 +67,9 @@ type Checked<T = Findings> = Result<T, TooComplex>;
 struct Checker<'a> {
     reads: Memo<(Subschema<'a>, Writer<'a>), Findings>,
     same: Memo<(Subschema<'a>, Subschema<'a>), ()>,
+    /// Versions mostly keep their branches in order. So in each of the reader's unions, the search
+    /// starts after the branch that fitted last.
+    next_branch: HashMap<Id, usize>,
     steps_left: usize,
     depth: usize,
 }

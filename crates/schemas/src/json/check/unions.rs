@@ -85,9 +85,6 @@ impl<'a> Checker<'a> {
         writer: &Writer<'a>,
     ) -> Checked {
         let mut findings = Findings::default();
-        if self.has_same_branch(reader, branches, writer)? {
-            return Ok(findings);
-        }
         let types = writer.types.split();
         if types.len() > 1 {
             for one in types {
@@ -96,20 +93,23 @@ impl<'a> Checker<'a> {
             return Ok(findings);
         }
         let mut failures = Vec::new();
-        for &branch in branches {
-            if !self.excludes(reader.at(branch), writer)? {
-                let faults = self.reads(reader.at(branch), writer)?;
+        let start = self.next_branch.get(&reader.id).copied().unwrap_or(0);
+        for index in (start..start + branches.len()).map(|index| index % branches.len()) {
+            let branch = reader.at(branches[index]);
+            if !self.excludes(branch, writer)? {
+                let faults = self.reads(branch, writer)?;
                 if faults.is_empty() {
+                    self.next_branch.insert(reader.id, index + 1);
                     return Ok(faults);
                 }
-                failures.push((branch, faults));
+                failures.push(faults);
             }
         }
         if matches!(origin, Origin::AnyOf | Origin::OneOf) {
             if failures.len() != 1 {
                 findings = no_branch(origin, writer.types, !failures.is_empty());
             }
-            let nearest = failures.into_iter().map(|(_, faults)| faults).min_by_key(Findings::len);
+            let nearest = failures.into_iter().min_by_key(Findings::len);
             findings.extend(nearest.unwrap_or_default());
         } else if let Some(&consequence) = branches.last() {
             findings = unmet_condition(origin);
