@@ -5,6 +5,7 @@ use prost_reflect::{DynamicMessage, FileDescriptor, MessageDescriptor, ReflectMe
 
 use super::indexes;
 use super::names::{messages_of, without_package};
+use super::parse::Tokens;
 use crate::error::EncodeError;
 
 pub(super) fn from_json(
@@ -19,7 +20,7 @@ pub(super) fn from_json(
         .and_then(|message| deserializer.end().map(|()| message))
         .map_err(|error| {
             if error.is_data() {
-                EncodeError::Mismatch(error.to_string())
+                EncodeError::Mismatch(with_path(json, &error))
             } else {
                 EncodeError::NotJson(error.to_string())
             }
@@ -27,6 +28,34 @@ pub(super) fn from_json(
     check_required(&message)?;
     payload.extend(message.encode_to_vec());
     Ok(payload)
+}
+
+/// Puts the keys that lead to an error's position before the error, as in `lines.sku: ...`.
+fn with_path(json: &str, error: &serde_json::Error) -> String {
+    let lines = json.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let position = lines.map(str::len).sum::<usize>() + error.column();
+    // For each open object, this holds the key whose value is being read.
+    let (mut keys, mut previous) = (Vec::new(), "");
+    let mut tokens = Tokens(json);
+    while let Some(token) = tokens.next().filter(|_| json.len() - tokens.0.len() <= position) {
+        match (token, keys.last_mut()) {
+            ("{", _) => keys.push(""),
+            ("}", _) => _ = keys.pop(),
+            (":", Some(key)) => *key = previous.trim_matches('"'),
+            _ => {}
+        }
+        previous = token;
+    }
+    keys.retain(|key| !key.is_empty());
+    // An unknown key's error names that key, and is not about the key before it.
+    if keys.is_empty() || is_after_key(json, position) {
+        return error.to_string();
+    }
+    format!("{}: {error}", keys.join("."))
+}
+
+fn is_after_key(json: &str, position: usize) -> bool {
+    json.get(position..).is_some_and(|rest| rest.trim_start().starts_with(':'))
 }
 
 /// Finds a message by its name, with or without the package. The default is the first message.

@@ -157,7 +157,7 @@ pub(super) fn is_word(character: char) -> bool {
 }
 
 /// Splits text into words, quoted strings and single characters, and skips its comments.
-struct Tokens<'a>(&'a str);
+pub(super) struct Tokens<'a>(pub(super) &'a str);
 
 impl<'a> Iterator for Tokens<'a> {
     type Item = &'a str;

@@ -119,3 +119,18 @@ fn the_deepest_json_fits_the_stack() {
     // Each level of a `Struct` is three messages, which is more than a consumer would decode.
     assert!(schema.encode(&structs, None).unwrap_err().to_string().contains("recursion limit"));
 }
+
+#[test]
+fn a_value_that_does_not_fit_is_named() {
+    let schema = parse(PROTO3);
+    for (json, cause) in [
+        (r#"{"mail":"a:{","lines":[{},{"sku":5}]}"#, "schema: lines.sku: invalid type"),
+        ("{\"scalars\": {\"c\": 1},\n \"cash\": \"yes\"}", "schema: cash: invalid type"),
+        (r#"{"scalars":{"c":1.5}}"#, "schema: scalars.c: "),
+        (r#"{"at":"noon"}"#, "schema: at: "),
+        (r#"{"cash":true,"nope":1}"#, "schema: unrecognized field name 'nope'"),
+    ] {
+        let error = schema.encode(json, None).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
