@@ -31,11 +31,11 @@ pub use clattering_coordinator::{ControlError, PartitionChange, Pause, Scope};
 pub use clattering_log::View;
 pub use clattering_metadata::{Operation, Resource};
 pub use control::{
-    ActionError, ActionOptions, ActionReport, Backlog, ClientLibrary, Control, GivenUp, Goal,
-    GroupMember, GroupReport, HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError,
-    LogReport, NewRecord, NewTopic, NodeReport, PartitionReport, ProgressReport, Relay,
-    ResetTarget, Seed, SeedEntry, SeedError, ShareReport, Skip, SkippedRecord, TopicReport,
-    WaitTimedOut, client_settings,
+    ActionError, ActionOptions, ActionReport, AppendError, Backlog, ClientLibrary, Control,
+    GivenUp, Goal, GroupMember, GroupReport, HttpClient, HttpLoginError, HttpSecurity,
+    HttpSecurityError, LogReport, NewRecord, NewTopic, NodeReport, PartitionReport, ProgressReport,
+    Relay, ResetTarget, Seed, SeedEntry, SeedError, ShareReport, Skip, SkippedRecord, StateTopic,
+    TopicReport, WaitTimedOut, client_settings,
 };
 pub use handlers::APIS;
 pub use local::{ClusterLink, LocalError, LocalNode, LocalNodes, Role, TEST_SETTINGS};

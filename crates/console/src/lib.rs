@@ -6,6 +6,9 @@
 //! The routes draw on `doctor` for a group's problems, `explain` for its rebalances, `metrics` for
 //! Prometheus, and `page` for the web page. `words` formats the values in their sentences.
 //! `record_json` is the form of a record that the routes and `seed_file` share.
+//!
+//! `server` gives the schema registry's paths to `api::registry`, which makes the same checks and
+//! then calls `registry`.
 
 mod api;
 mod doctor;
@@ -14,6 +17,8 @@ mod explain;
 mod metrics;
 mod page;
 mod record_json;
+#[cfg(feature = "registry")]
+mod registry;
 mod seed_file;
 mod server;
 mod words;
@@ -21,4 +26,4 @@ mod words;
 pub use api::guard::AllowedHosts;
 pub use api::{Access, answer_peer};
 pub use seed_file::parse_seed;
-pub use server::Console;
+pub use server::{Console, MIN_CONNECTIONS};

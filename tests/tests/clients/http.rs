@@ -40,8 +40,7 @@ fn a_taken_default_port_is_avoided_and_a_taken_chosen_one_is_an_error() {
     };
     let mut brokers = [serve(&[]), serve(&[])];
     let ready = brokers.each_ref().map(|it| it.wait_for_line("ready "));
-    let [first, second] =
-        ready.each_ref().map(|line| line.split_once(" http=127.0.0.1:").unwrap().1);
+    let [first, second] = ready.each_ref().map(|line| http_address(line));
     assert_ne!(first, second);
     assert!(brokers.iter_mut().all(|broker| broker.terminate().success()));
 
@@ -73,13 +72,17 @@ fn other_origins_and_foreign_host_names_are_refused() {
     }
 }
 
+fn http_address(ready_line: &str) -> &str {
+    ready_line.split(' ').find_map(|it| it.strip_prefix("http=")).unwrap()
+}
+
 /// Starts a broker with `flags`, and sends it `request` under each of `hosts`.
 fn statuses_by_host<const N: usize>(flags: &[&str], request: &str, hosts: [&str; N]) -> [u16; N] {
     let mut command = clattering();
     command.args(["--ephemeral", "--listen", "127.0.0.1:0"]).args(flags);
     let mut broker = Process::spawn("the broker", &mut command);
     let ready = broker.wait_for_line("ready ");
-    let http = clattering_tests::Http(ready.split_once(" http=").unwrap().1.into());
+    let http = clattering_tests::Http(http_address(&ready).into());
     let statuses = hosts.map(|host| http.send(request, &[("Host", host)], "").0);
     assert!(broker.terminate().success());
     statuses

@@ -29,6 +29,7 @@ mod producing;
 mod protocols;
 mod rebalances;
 mod restart;
+mod schema_registry;
 #[cfg(feature = "stock-tools")]
 mod stock_tools;
 #[cfg(feature = "stock-tools")]

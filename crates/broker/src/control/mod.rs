@@ -10,6 +10,7 @@ mod progress;
 mod records;
 mod seed;
 mod share_groups;
+mod state_topic;
 mod topics;
 mod viewer;
 mod wait;
@@ -39,6 +40,7 @@ pub use self::records::NewRecord;
 pub(crate) use self::seed::SeedMark;
 pub use self::seed::{Seed, SeedEntry, SeedError};
 pub use self::share_groups::{GivenUp, ShareReport};
+pub use self::state_topic::{AppendError, StateTopic};
 pub use self::topics::{LogReport, NewTopic, TopicReport};
 pub use self::wait::{Goal, WaitTimedOut};
 

@@ -242,7 +242,7 @@ async fn wait_until_replicated(
     Ok(())
 }
 
-fn read(
+pub(super) fn read(
     log: &Partition,
     mut from: Offset,
     aborted: Aborted,

@@ -32,7 +32,7 @@ impl Control {
         self.principal.as_str()
     }
 
-    pub(super) fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
+    pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let acls_allow =
             |who| self.services.catalog.topics().image.acls().allow(who, operation, resource);
         self.viewer.as_deref().is_none_or(acls_allow)

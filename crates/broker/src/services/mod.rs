@@ -15,9 +15,11 @@ pub(crate) mod security;
 pub(crate) mod share_partitions;
 pub(crate) mod transactions;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use clattering_replication::Cluster;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use self::coordinator_driver::CoordinatorLimits;
@@ -53,6 +55,8 @@ pub(crate) struct Services {
     pub free_space: FreeSpaceCheck,
     /// This has a permit for each partition that a fetch session may hold.
     pub fetch_session_slots: Arc<Semaphore>,
+    /// This is the state of services outside the broker, which must end with this run of it.
+    pub attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Services {
@@ -86,6 +90,7 @@ impl Services {
             budget: Budget::new(env.settings.queued_max_request_bytes),
             free_space: FreeSpaceCheck::default(),
             fetch_session_slots: Semaphore::new(MAX_FETCH_SESSION_PARTITIONS).into(),
+            attachments: Mutex::default(),
             env,
             catalog,
             peers,

@@ -47,6 +47,10 @@ pub struct FixtureArgs {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
     http: String,
 
+    /// Where to serve the schema registry alone; the --http address serves it too
+    #[arg(long, value_name = "HOST:PORT", default_value = "off")]
+    schema_registry: String,
+
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "warn")]
     log_level: String,
@@ -75,6 +79,7 @@ impl FixtureArgs {
             format!("--node-id={id}"),
             format!("--listen=127.0.0.1:{port}"),
             format!("--http={}", self.http),
+            format!("--schema-registry={}", self.schema_registry),
             format!("--log-level={}", self.log_level),
         ];
         flags.extend(["--ephemeral", "--faults", "--supervised"].map(String::from));

@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{ArgMatches, Args};
 use clattering_broker::{HttpSecurity, LocalNode, LocalNodes, Options, Seed, reachable};
 use clattering_cluster::PeerOptions;
-use clattering_console::{Access, AllowedHosts, Console, answer_peer, parse_seed};
+use clattering_console::{Access, AllowedHosts, Console, MIN_CONNECTIONS, answer_peer, parse_seed};
 use clattering_log::{DiskFs, StoreOptions};
 use clattering_metadata::{Address, Settings, ignored_warning};
 use tempfile::TempDir;
@@ -30,8 +30,10 @@ use crate::cluster_node;
 /// The broker plans with at most this many file descriptors, however many the system allows.
 const MAX_DESCRIPTORS: u64 = 65_536;
 const PLENTY_OF_SOCKETS: usize = 8192;
-/// These descriptors are reserved for HTTP connections, and for the files that threads are using.
-const SPARE_DESCRIPTORS: usize = 224;
+/// These descriptors are reserved for the files that threads are using.
+const SPARE_DESCRIPTORS: usize = 96;
+/// An HTTP port gets one in this many descriptors.
+const HTTP_SHARE: usize = 16;
 /// These threads read and decompress. Further work waits for a free one.
 const MAX_DISK_THREADS: usize = 16;
 pub const DEFAULT_DATA_DIR: &str = "clattering-data";
@@ -156,6 +158,7 @@ async fn serve(
 
     // HTTP starts first, so that a probe can tell a long recovery from a dead process.
     let console = bind_http(args).await?;
+    let registry = bind_registry(args).await?;
     let http_address = console.as_ref().map(Console::address);
     let (mut nodes, mut data_dirs) = (Vec::new(), Vec::new());
     for configuration in configurations {
@@ -169,12 +172,19 @@ async fn serve(
         [_] => {}
         several => cluster_link::connect(several).await.context("cannot listen for peers")?,
     }
-    let (nodes, mut page) = (LocalNodes::new(nodes, seed), None);
-    if let Some(console) = console {
+    let (nodes, mut page, mut registry_url) = (LocalNodes::new(nodes, seed), None, None);
+    if console.is_some() || registry.is_some() {
         let access = http_access(args, settings, peers, nodes.clone())?;
         let scheme = if access.security.has_tls() { "https" } else { "http" };
-        page = Some(format!("{scheme}://{}/", reachable(console.address())));
-        tokio::spawn(console.serve(access));
+        let url = |port: &Console| format!("{scheme}://{}", reachable(port.address()));
+        page = console.as_ref().map(url);
+        registry_url = registry.as_ref().or(console.as_ref()).map(url);
+        if let Some(console) = console {
+            tokio::spawn(console.with_max_connections(http_connections()).serve(access.clone()));
+        }
+        if let Some(registry) = registry {
+            tokio::spawn(registry.with_max_connections(http_connections()).serve_registry(access));
+        }
     }
 
     // The start may wait for other nodes for ever, so a signal must be able to end it.
@@ -191,10 +201,10 @@ async fn serve(
             tracing::info!("serving on {}, with data in {data_dir:?}", bound.join(" and "));
         }
         if let Some(page) = page {
-            tracing::info!("see the groups at {page}");
+            tracing::info!("see the groups at {page}/");
         }
         // Whoever closed standard output does not need the line, and may still want the broker.
-        let _ = writeln!(io::stdout(), "{}", ready_line(&nodes, http_address));
+        let _ = writeln!(io::stdout(), "{}", ready_line(&nodes, http_address, registry_url));
         told_to_stop.await;
     }
     let stopped = nodes.close().await;
@@ -218,8 +228,9 @@ fn options(
     } else {
         (DiskFs::durable()?, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into()))
     };
-    let descriptors = platform::open_file_limit().unwrap_or(u64::MAX);
-    let descriptors = descriptors.min(MAX_DESCRIPTORS) as usize / node_count;
+    let http_ports = 1 + usize::from(matches!(args.schema_registry, Some(Http::At(..))));
+    let spare = SPARE_DESCRIPTORS + (http_ports * http_connections()).div_ceil(node_count);
+    let descriptors = descriptors() / node_count;
     // Connections get the descriptors first. Once they have plenty, the rest go mostly to
     // partitions, which are more numerous.
     let sockets = (descriptors * 3 / 4).min(PLENTY_OF_SOCKETS.max(descriptors * 2 / 5));
@@ -228,12 +239,25 @@ fn options(
         relay: Some(answer_peer),
         topics: topics.clone(),
         store: StoreOptions { max_open_files: descriptors - sockets, ..StoreOptions::default() },
-        max_connections: sockets.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 8),
+        max_connections: sockets.saturating_sub(spare).max(descriptors / 8),
         ..Options::on_disk(settings.clone(), fs, data_dir)
     })
 }
 
-fn ready_line(nodes: &LocalNodes, http: Option<SocketAddr>) -> String {
+/// Returns the number of file descriptors that this process plans with.
+fn descriptors() -> usize {
+    platform::open_file_limit().unwrap_or(u64::MAX).min(MAX_DESCRIPTORS) as usize
+}
+
+fn http_connections() -> usize {
+    (descriptors() / HTTP_SHARE).max(MIN_CONNECTIONS)
+}
+
+fn ready_line(
+    nodes: &LocalNodes,
+    http: Option<SocketAddr>,
+    registry_url: Option<String>,
+) -> String {
     let list = |addresses: Vec<SocketAddr>| {
         Vec::from_iter(addresses.into_iter().map(|it| reachable(it).to_string())).join(",")
     };
@@ -245,6 +269,9 @@ fn ready_line(nodes: &LocalNodes, http: Option<SocketAddr>) -> String {
     let listeners = nodes.all()[0].addresses();
     if listeners.len() > 1 {
         line += &format!(" listeners={}", list(listeners));
+    }
+    if let Some(url) = registry_url {
+        line += &format!(" schema-registry={url}");
     }
     line
 }
@@ -303,7 +330,13 @@ async fn bind_http(args: &ServeArgs) -> anyhow::Result<Option<Console>> {
     Ok(Some(console.with_context(|| format!("cannot serve HTTP on {address}"))?))
 }
 
-/// Decides who may use the HTTP port, and under which host names.
+async fn bind_registry(args: &ServeArgs) -> anyhow::Result<Option<Console>> {
+    let Some(Http::At(address, _)) = &args.schema_registry else { return Ok(None) };
+    let port = Console::bind(address).await;
+    Ok(Some(port.with_context(|| format!("cannot serve the schema registry on {address}"))?))
+}
+
+/// Decides who may use the HTTP ports, and under which host names.
 fn http_access(
     args: &ServeArgs,
     settings: &Settings,
@@ -314,9 +347,10 @@ fn http_access(
     let security = Arc::new(security.context("cannot serve HTTP")?);
     // A node that listens on every interface advertises its host in `--peers`.
     let mut own = Vec::from_iter(peers.get(&settings.node_id));
-    if let Some(Http::At(address, scheme)) = &args.http {
+    for (flag, given) in [("--http", &args.http), ("--schema-registry", &args.schema_registry)] {
+        let Some(Http::At(address, scheme)) = given else { continue };
         let is_possible = *scheme != Some(Scheme::Https) || security.has_tls();
-        ensure!(is_possible, "--http: HTTPS needs a listener with TLS, whose certificate it uses");
+        ensure!(is_possible, "{flag}: HTTPS needs a listener with TLS, whose certificate it uses");
         own.push(address);
     }
     let listed = args.http_allowed_hosts.iter().flatten();

@@ -88,6 +88,10 @@ pub struct ServeArgs {
     #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
     pub http: Option<Http>,
 
+    /// Where to serve the schema registry alone; the --http address serves it too [default: off]
+    #[arg(long, env = "CLATTERING_SCHEMA_REGISTRY", value_name = "HOST:PORT")]
+    pub schema_registry: Option<Http>,
+
     /// A further host name that HTTP answers to; repeat it, or separate with commas
     #[arg(long, env = "CLATTERING_HTTP_ALLOWED_HOSTS", value_name = "NAME")]
     #[arg(value_delimiter = ',', value_parser = parse_host)]

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::header::{CONTENT_TYPE, HOST, ORIGIN};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -64,9 +65,22 @@ pub(crate) async fn check(
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let host = request.headers().get(HOST).map(|host| host.to_str().unwrap_or_default());
+    let (head, body) = request.into_parts();
+    admit(&hosts, &client, &head)?;
+    let mut response = next.run(Request::from_parts(head, body)).await;
+    protect(response.headers_mut());
+    Ok(response)
+}
+
+/// Refuses a request that another web page may have sent.
+pub(crate) fn admit(
+    hosts: &AllowedHosts,
+    client: &HttpClient,
+    head: &Parts,
+) -> Result<(), HttpError> {
+    let host = head.headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
     if let Some(host) = host.filter(|host| !hosts.allow(host))
-        && !PROBES.contains(&request.uri().path())
+        && !PROBES.contains(&head.uri.path())
     {
         let message = format!(
             "this broker does not answer to the host {}; use its IP address, or add the name to \
@@ -75,14 +89,17 @@ pub(crate) async fn check(
         );
         return Err(HttpError::new(StatusCode::FORBIDDEN, message));
     }
-    if is_from_elsewhere(request.method(), request.headers(), host, client.has_tls()) {
+    if is_from_elsewhere(&head.method, &head.headers, host, client.has_tls()) {
         return Err(HttpError::new(StatusCode::FORBIDDEN, "other web origins are refused"));
     }
-    let mut response = next.run(request).await;
+    Ok(())
+}
+
+/// Adds the headers that tell a browser how little it may do with a reply.
+pub(crate) fn protect(headers: &mut HeaderMap) {
     for (name, value) in PROTECTIONS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        headers.insert(name, HeaderValue::from_static(value));
     }
-    Ok(response)
 }
 
 /// Refuses a body that an HTML form could have sent, because an old browser names no origin for a

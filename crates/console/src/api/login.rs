@@ -14,6 +14,8 @@ use clattering_broker::{Control, HttpClient, HttpLoginError};
 use super::{Access, not_serving};
 use crate::error::HttpError;
 
+pub(crate) const CHALLENGE: &str = r#"Basic realm="Clattering", charset="UTF-8""#;
+
 /// The client's rights. The broker may be stopped, so this serves only to check them.
 #[derive(Clone)]
 pub(super) struct LoggedIn(pub Control);
@@ -28,9 +30,7 @@ pub(crate) async fn check(
     let running = access.nodes.control();
     let is_serving = running.is_some();
     let broker = running.or_else(|| access.nodes.latest_control()).ok_or_else(not_serving)?;
-    let given = basic(request.headers());
-    let login = given.as_ref().and_then(|it| it.split_once(':'));
-    match broker.visit(&access.security, &client, login).await {
+    match visit(&access, &broker, &client, request.headers()).await {
         Ok(visited) => {
             if is_serving {
                 request.extensions_mut().insert(visited.clone());
@@ -38,15 +38,31 @@ pub(crate) async fn check(
             request.extensions_mut().insert(LoggedIn(visited));
             Ok(next.run(request).await)
         }
-        // A challenge would make a browser ask for the password, and send it in the clear.
-        Err(cause @ (HttpLoginError::NeedsTls | HttpLoginError::PasswordInClear)) => {
-            Err(HttpError::new(StatusCode::FORBIDDEN, cause))
+        Err(error @ HttpError(StatusCode::UNAUTHORIZED, _)) => {
+            Ok(([(WWW_AUTHENTICATE, CHALLENGE)], error).into_response())
         }
-        Err(cause @ (HttpLoginError::NeedsPassword | HttpLoginError::WrongPassword)) => {
-            let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="Clattering", charset="UTF-8""#)];
-            Ok((challenge, HttpError::new(StatusCode::UNAUTHORIZED, cause)).into_response())
-        }
+        Err(error) => Err(error),
     }
+}
+
+/// Returns the broker as the client may see it. The reply to a 401 needs the [`CHALLENGE`].
+pub(crate) async fn visit(
+    access: &Access,
+    broker: &Control,
+    client: &HttpClient,
+    headers: &HeaderMap,
+) -> Result<Control, HttpError> {
+    let given = basic(headers);
+    let login = given.as_ref().and_then(|it| it.split_once(':'));
+    broker.visit(&access.security, client, login).await.map_err(|cause| match cause {
+        // A challenge would make a browser ask for the password, and send it in the clear.
+        HttpLoginError::NeedsTls | HttpLoginError::PasswordInClear => {
+            HttpError::new(StatusCode::FORBIDDEN, cause)
+        }
+        HttpLoginError::NeedsPassword | HttpLoginError::WrongPassword => {
+            HttpError::new(StatusCode::UNAUTHORIZED, cause)
+        }
+    })
 }
 
 /// Returns the `NAME:PASSWORD` of a Basic `Authorization` header.

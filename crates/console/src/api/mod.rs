@@ -9,6 +9,8 @@ mod local;
 mod login;
 mod past_actions;
 mod records;
+#[cfg(feature = "registry")]
+pub(crate) mod registry;
 mod relay;
 mod share_groups;
 mod topics;

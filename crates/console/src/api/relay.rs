@@ -35,6 +35,8 @@ pub(super) enum PeerQuery {
 #[derive(Serialize, Deserialize)]
 enum PeerMessage {
     Action(Action),
+    #[cfg(feature = "registry")]
+    Registry(crate::registry::SentRequest),
     #[serde(untagged)]
     Query(PeerQuery),
 }
@@ -87,6 +89,10 @@ pub fn answer_peer(broker: Control, body: Vec<u8>) -> BoxFuture<'static, Vec<u8>
         let seen = match serde_json::from_slice(&body) {
             // An action waits for members, so it must not hold a thread.
             Ok(PeerMessage::Action(action)) => Ok(json!(actions::perform(&broker, &action).await)),
+            #[cfg(feature = "registry")]
+            Ok(PeerMessage::Registry(write)) => {
+                Ok(json!(crate::registry::answer_relayed(&broker, write).await))
+            }
             Ok(PeerMessage::Query(query)) => {
                 let done = spawn_blocking(move || answer_locally(&broker, query)).await;
                 done.unwrap_or_else(|cause| {

@@ -65,15 +65,18 @@ pub fn run(count: u16, args: ServeArgs) -> anyhow::Result<()> {
         if let Some(advertised) = listener.advertised.as_ref().filter(|it| it.is_reachable()) {
             command.args(["--advertise", &nth(advertised, id)?.to_string()]);
         }
-        match &args.http {
-            Some(Http::At(address, scheme)) => {
-                let scheme = if *scheme == Some(Scheme::Https) { "https://" } else { "" };
-                command.args(["--http", &format!("{scheme}{}", nth(address, id)?)])
-            }
-            Some(Http::Off) => command.args(["--http", "off"]),
-            None if id == 1 => &mut command,
-            None => command.args(["--http", "127.0.0.1:0"]),
-        };
+        for (flag, given) in [("--http", &args.http), ("--schema-registry", &args.schema_registry)]
+        {
+            match given {
+                Some(Http::At(address, scheme)) => {
+                    let scheme = if *scheme == Some(Scheme::Https) { "https://" } else { "" };
+                    command.args([flag, &format!("{scheme}{}", nth(address, id)?)])
+                }
+                Some(Http::Off) => command.args([flag, "off"]),
+                None if flag == "--http" && id > 1 => command.args([flag, "127.0.0.1:0"]),
+                None => &mut command,
+            };
+        }
         match &scratch {
             Some(scratch) => command.arg("--ephemeral").env(TEMP_DIR_VARIABLE, scratch.path()),
             None => command.arg("--data-dir").arg(root.join(format!("node-{id}"))),

@@ -25,7 +25,7 @@ pub struct ClusterArgs {
     #[command(subcommand)]
     action: Option<Action>,
 
-    /// How many to run. They take the ports from --listen and --http on, and directories in --data-dir
+    /// How many to run. They take the ports from --listen, --http and --schema-registry on, and directories in --data-dir
     #[arg(long, env = "CLATTERING_BROKERS", value_name = "COUNT", default_value = "3")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=MAX_NODES as i64))]
     brokers: u16,

@@ -1,0 +1,209 @@
+//! One node's copy of the registry's state, which follows that node's replica of `_schemas`.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clattering_broker::{Control, StateTopic};
+use clattering_metadata::{Operation, Refusal, Resource};
+use clattering_records::{Offset, TopicId};
+use clattering_registry::{
+    Action, Answer, Code, Error, Kind, Parser, Registry, Request, Rights, State, TOPIC,
+};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+/// A request waits this long for the cluster, which is longer than a fail-over takes.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const RETRY: Duration = Duration::from_millis(20);
+/// Parsing and listing take threads from the pool that the broker's fetches use.
+const MAX_BLOCKING_REQUESTS: usize = 4;
+
+/// The state after all records before `end`.
+#[derive(Clone)]
+pub(super) struct Snapshot {
+    pub state: State,
+    /// This is `None` while there is no topic.
+    pub topic: Option<TopicId>,
+    pub end: Offset,
+    /// True if a record has come that is no registry's.
+    pub has_skipped: bool,
+}
+
+impl Snapshot {
+    fn empty(topic: Option<TopicId>) -> Self {
+        Self { state: State::default(), topic, end: Offset(0), has_skipped: false }
+    }
+
+    /// Replays the records at these offsets, and returns their number. This call blocks.
+    fn replay(&mut self, topic: &StateTopic, offsets: Range<Offset>) -> Result<i64, Refusal> {
+        let (mut count, mut skipped) = (0, 0);
+        self.end = offsets.end;
+        topic.read(offsets, |record| {
+            count += 1;
+            if !self.state.replay(record.key.as_deref(), record.value.as_deref()) {
+                skipped += 1;
+            }
+        })?;
+        if skipped > 0 && !std::mem::replace(&mut self.has_skipped, true) {
+            tracing::warn!(
+                "the schema registry skips {skipped} of the records in {TOPIC}, which it cannot \
+                 read, or which would give an id a second schema"
+            );
+        }
+        Ok(count)
+    }
+}
+
+/// What all requests on one node share.
+pub(super) struct Shared {
+    snapshot: Mutex<Arc<Snapshot>>,
+    parser: Parser,
+    /// One request reads new records, and the others wait for its result.
+    replaying: Arc<tokio::sync::Mutex<()>>,
+    /// Writes take turns, since each must follow the one before it.
+    pub writing: tokio::sync::Mutex<()>,
+    threads: Arc<Semaphore>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            snapshot: Mutex::new(Snapshot::empty(None).into()),
+            parser: Parser::default(),
+            replaying: Arc::default(),
+            writing: Default::default(),
+            threads: Semaphore::new(MAX_BLOCKING_REQUESTS).into(),
+        }
+    }
+}
+
+/// A node's registry, as one user may see it.
+#[derive(Clone)]
+pub(super) struct Node {
+    pub control: Control,
+    pub shared: Arc<Shared>,
+}
+
+impl Node {
+    pub fn of(control: &Control) -> Self {
+        Self { control: control.clone(), shared: control.attachment() }
+    }
+
+    /// Answers a request that changes nothing.
+    pub async fn read(&self, request: Arc<Request>) -> Result<Answer, Error> {
+        if request.kind() == Kind::Constant {
+            return self.registry(&State::default()).answer(&request);
+        }
+        if request.kind() == Kind::ById {
+            let local = self.local_snapshot().await?;
+            let has_id = self.registry(&local.state).has_id(&request);
+            if has_id && let Ok(answer) = self.decide(local, &request).await {
+                return Ok(answer);
+            }
+        }
+        self.decide(self.latest_snapshot().await?, &request).await
+    }
+
+    pub async fn decide(&self, on: Arc<Snapshot>, request: &Arc<Request>) -> Result<Answer, Error> {
+        if request.is_quick() {
+            return self.registry(&on.state).answer(request);
+        }
+        let request = request.clone();
+        self.run_blocking(on, move |registry| registry.answer(&request)).await
+    }
+
+    pub async fn run_blocking<T: Send + 'static>(
+        &self,
+        snapshot: Arc<Snapshot>,
+        work: impl FnOnce(&Registry) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (node, permit) = (self.clone(), self.shared.threads.clone().acquire_owned().await);
+        let work = move || (work(&node.registry(&snapshot.state)), permit).0;
+        spawn_blocking(work).await.map_err(store_error)?
+    }
+
+    fn registry<'a>(&'a self, state: &'a State) -> Registry<'a> {
+        let cluster_id = self.control.cluster_id();
+        Registry { state, parser: &self.shared.parser, rights: self, cluster_id }
+    }
+
+    /// Returns a state that has every write that any node has confirmed before this call.
+    pub async fn latest_snapshot(&self) -> Result<Arc<Snapshot>, Error> {
+        let catch_up = async || {
+            if self.control.state_topic(TOPIC).is_none() {
+                self.control.catch_up_with_metadata().await?;
+            }
+            match self.control.state_topic(TOPIC) {
+                Some(topic) => topic.catch_up().await,
+                None => Ok(()),
+            }
+        };
+        let keep_trying = async {
+            while catch_up().await.is_err() {
+                sleep(RETRY).await;
+            }
+        };
+        timeout(PATIENCE, Box::pin(keep_trying)).await.map_err(|_| {
+            let message = format!("This node cannot reach the leader of the topic {TOPIC}.");
+            Error::new(Code::TimedOut, message)
+        })?;
+        self.local_snapshot().await
+    }
+
+    /// Returns a state that has all of this node's replica.
+    pub async fn local_snapshot(&self) -> Result<Arc<Snapshot>, Error> {
+        let topic = self.control.state_topic(TOPIC);
+        let position = topic.map_or((None, Offset(0)), |it| (Some(it.id()), it.offsets().end));
+        let known = self.shared.snapshot.lock().clone();
+        if (known.topic, known.end) == position {
+            return Ok(known);
+        }
+        let (node, turn) = (self.clone(), self.shared.replaying.clone().lock_owned().await);
+        let replayed = spawn_blocking(move || (node.replay_new_records(), turn).0).await;
+        replayed.map_err(store_error)?.map_err(store_error)
+    }
+
+    /// After a failed read the state stays as it was. This call blocks.
+    fn replay_new_records(&self) -> Result<Arc<Snapshot>, Refusal> {
+        let mut snapshot = Snapshot::clone(&self.shared.snapshot.lock());
+        match self.control.state_topic(TOPIC) {
+            None => snapshot = Snapshot::empty(None),
+            Some(topic) => {
+                let (offsets, known_end) = (topic.offsets(), snapshot.end);
+                // Compaction may have removed a tombstone that this node has not seen. So after a
+                // gap in the offsets, the node replays the whole topic.
+                let follows_on = snapshot.topic == Some(topic.id())
+                    && snapshot.replay(&topic, known_end..offsets.end)?
+                        == offsets.end.0 - known_end.0;
+                if !follows_on {
+                    snapshot = Snapshot::empty(Some(topic.id()));
+                    snapshot.replay(&topic, offsets)?;
+                }
+            }
+        }
+        let snapshot = Arc::new(snapshot);
+        // The old state is freed after the lock is released.
+        let _old = std::mem::replace(&mut *self.shared.snapshot.lock(), snapshot.clone());
+        Ok(snapshot)
+    }
+}
+
+impl Rights for Node {
+    fn allow(&self, action: Action, topic: Option<&str>) -> bool {
+        let operation = match action {
+            Action::Describe => Operation::Describe,
+            Action::Write => Operation::Write,
+            Action::Delete => Operation::Delete,
+            Action::AlterConfigs => Operation::AlterConfigs,
+        };
+        self.control.may(operation, topic.map_or(Resource::Cluster, Resource::Topic))
+    }
+}
+
+pub(super) fn store_error(cause: impl Display) -> Error {
+    Error::new(Code::Store, format!("Error in the backend data store: {cause}"))
+}
