@@ -133,6 +133,12 @@ typed! {
 #[cfg(feature = "console")]
 typed! { Builder::http => fn(Builder) -> Builder, }
 
+#[cfg(feature = "registry")]
+typed! { Broker::schema_registry_url => fn(&Broker) -> Option<&str>, }
+
+#[cfg(all(feature = "cluster", feature = "registry"))]
+typed! { clattering::Cluster::schema_registry_url => fn(&clattering::Cluster) -> Option<String>, }
+
 #[cfg(feature = "cluster")]
 mod cluster {
     use clattering::Cluster;

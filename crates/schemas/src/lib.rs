@@ -7,6 +7,7 @@
 //! | `avro`, `protobuf`, `json` | Each implements one format. |
 //! | `compatibility` | Names the compatibility levels, and describes how two schemas differ. |
 //! | `frame` | Reads and writes the bytes that tie a record to its schema. |
+//! | `readable` | Lays out a stored schema for people to read. |
 //! | `limits` | Bounds the size and the nesting of schemas and records. |
 
 mod avro;
@@ -16,11 +17,13 @@ mod frame;
 mod json;
 pub mod limits;
 mod protobuf;
+mod readable;
 mod schema;
 mod source;
 
 pub use compatibility::{Change, ChangeKind, Incompatibility, Level, UnknownLevel};
 pub use error::{DecodeError, EncodeError, InvalidSchema};
-pub use frame::{Frame, KEY_SCHEMA_HEADER, SchemaId, VALUE_SCHEMA_HEADER};
+pub use frame::{Frame, KEY_SCHEMA_HEADER, SchemaId, VALUE_SCHEMA_HEADER, unframe};
+pub use readable::readable;
 pub use schema::{Schema, compare};
 pub use source::{Format, Source, UnknownFormat};

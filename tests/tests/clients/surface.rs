@@ -135,6 +135,21 @@ fn share_group_shapes() -> String {
     format!("For a share group:\n{metrics}{}{command}", routes.concat())
 }
 
+fn schema_shapes() -> String {
+    let broker = Broker::builder().start();
+    let cli = broker.cli();
+    let fields = ["", r#"{"name": "a", "type": "int", "default": 0}"#];
+    let [old, new] =
+        fields.map(|it| format!(r#"{{"type": "record", "name": "R", "fields": [{it}]}}"#));
+    cli.feed("schemas register s - --format avro", &old);
+    let sent = ["register", "check"].map(|it| (format!("schemas {it} s - --format avro"), &*new));
+    let read = ["list", "show s", "compare s"].map(|it| (format!("schemas {it}"), ""));
+    String::from_iter(sent.into_iter().chain(read).map(|(command, input)| {
+        let printed = cli.feed(&format!("{command} --json"), input).concat();
+        shape(&format!("clattering {command} --json"), &printed.parse().unwrap())
+    }))
+}
+
 #[test]
 fn json_and_metrics_have_the_shapes_that_were_released() {
     let broker = Broker::builder().topic("t", 1).arg("--faults").start();
@@ -168,5 +183,6 @@ fn json_and_metrics_have_the_shapes_that_were_released() {
     surface +=
         &shape("A failure", &http.send("GET /api/groups/nobody", &[], "").1.parse().unwrap());
     surface += &share_group_shapes();
+    surface += &schema_shapes();
     expect_test::expect_file!["surface.txt"].assert_eq(&surface);
 }

@@ -11,8 +11,9 @@ use clap::Args;
 use clattering_broker::reachable;
 use clattering_client::Tls;
 use clattering_metadata::{Address, AddressError};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use ureq::http::Response;
+use ureq::http::{Response, Uri};
 use ureq::typestate::WithoutBody;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::{Body, RequestBuilder};
@@ -24,6 +25,7 @@ use super::server::Server;
 use super::users::User;
 
 pub const DEFAULT_PORT: u16 = 9644;
+const HTTPS_PORT: u16 = 443;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
@@ -86,7 +88,7 @@ pub fn health(args: HealthArgs) -> anyhow::Result<()> {
 #[derive(Args)]
 pub struct HttpArg {
     /// The broker's HTTP address [default: the one that the broker gives]
-    #[arg(long, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
+    #[arg(long, global = true, env = "CLATTERING_HTTP", value_name = "HOST:PORT")]
     http: Option<Http>,
 }
 
@@ -151,6 +153,14 @@ fn connect_address(address: &Address) -> String {
 #[error("{}", cell(&.0["error"]))]
 pub struct ErrorReply(pub Value);
 
+/// A schema registry's answer to a request that failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct RegistryRefusal {
+    pub status: u16,
+    message: String,
+}
+
 /// A request got no answer, so it may or may not have taken effect.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot reach HTTP at {address}")]
@@ -166,7 +176,7 @@ impl NoReply {
 }
 
 pub struct HttpApi {
-    /// The scheme, the host and the port.
+    /// The scheme, the host and the port, and any path that all routes begin with.
     address: String,
     agent: ureq::Agent,
     authorization: Option<String>,
@@ -176,6 +186,30 @@ impl HttpApi {
     /// Makes a client that uses neither TLS nor a login.
     pub fn at(address: String) -> Self {
         Self::new(&address, None, None)
+    }
+
+    /// Makes a client for a server that may not be the broker, so it gets only the login in its
+    /// URL. That is also why no message here quotes the URL.
+    pub fn at_url(url: &str, tls: Option<Tls>) -> anyhow::Result<Self> {
+        const EXPECTED: &str = "expected a URL such as https://NAME:PASSWORD@HOST:PORT";
+        let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
+        let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |it| (Some(it.0), it.1));
+        let uri = format!("http://{rest}").parse::<Uri>().ok().filter(|it| it.query().is_none());
+        let uri = uri.context(EXPECTED)?;
+        let (authority, host) = uri.authority().zip(uri.host()).context(EXPECTED)?;
+        ensure!(uri.port().is_some() || authority == host, EXPECTED);
+        let tls = match (&*scheme.to_ascii_lowercase(), tls) {
+            ("http", _) => None,
+            ("https", None) => Some(Tls::new(None, None, None).context("TLS")?),
+            ("https", tls) => tls,
+            _ => bail!(EXPECTED),
+        };
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let user = login.map(|login| login.split_once(':').context(EXPECTED)).transpose()?;
+        let user = user.map(|it| User { name: decode(it.0), password: decode(it.1) });
+        let address = format!("{authority}{}", uri.path().trim_end_matches('/'));
+        let server = format!("{host}:{}", uri.port_u16().unwrap_or(HTTPS_PORT));
+        Ok(Self::new(&address, user, tls.map(|tls| (tls, &*server))))
     }
 
     /// `tls` includes the `HOST:PORT` whose host the broker's certificate must name.
@@ -237,10 +271,13 @@ impl HttpApi {
         if status.is_success() {
             return Ok(body);
         }
-        match serde_json::from_str::<Value>(&body).ok().filter(|it| it.get("error").is_some()) {
-            Some(reply) => Err(ErrorReply(reply).into()),
-            None => bail!("{} answered {status}", self.address),
+        let reply = serde_json::from_str::<Value>(&body).unwrap_or_default();
+        if reply.get("error_code").is_some() {
+            let message = cell(&reply["message"]);
+            return Err(RegistryRefusal { status: status.as_u16(), message }.into());
         }
+        ensure!(reply.get("error").is_some(), "{} answered {status}", self.address);
+        Err(ErrorReply(reply).into())
     }
 
     fn parse(&self, body: &str) -> anyhow::Result<Value> {

@@ -8,6 +8,7 @@ mod controllers;
 mod demo;
 #[cfg_attr(windows, path = "drill/unsupported.rs")]
 mod drill;
+mod encoder;
 mod fixture;
 mod groups;
 mod http;
@@ -15,6 +16,8 @@ mod https;
 mod output;
 mod platform;
 mod produce;
+mod registry;
+mod schemas;
 mod serve;
 mod serve_args;
 mod server;
@@ -30,7 +33,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::output::ClosedPipe;
 use self::serve::ServeCommand;
 
-/// The exit code when the doctor or a drill has found a problem.
+/// The exit code when the doctor or a drill has found a problem, or a schema is incompatible.
 const PROBLEMS_FOUND: u8 = 3;
 
 /// A broker that speaks Kafka's wire protocol, built around consumer groups.
@@ -62,6 +65,8 @@ enum Command {
     Topics(topics::TopicsArgs),
     /// See what groups do and why, and manage them
     Groups(groups::GroupsArgs),
+    /// List, show, register, check and compare schemas
+    Schemas(schemas::SchemasArgs),
     /// Write each line of standard input as a record
     Produce(produce::ProduceArgs),
     /// Print the records of a topic
@@ -87,6 +92,7 @@ pub fn run() -> ExitCode {
         Command::DrillGuard(args) => drill::guard(args),
         Command::Topics(args) => topics::run(args),
         Command::Groups(args) => groups::run(args),
+        Command::Schemas(args) => schemas::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
         Command::Check(args) => check::run(args),
@@ -101,6 +107,7 @@ pub fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) if error.is::<groups::ProblemsFound>() => PROBLEMS_FOUND.into(),
+        Err(error) if error.is::<schemas::Incompatible>() => PROBLEMS_FOUND.into(),
         #[cfg(unix)]
         Err(error) if error.is::<drill::BrokenPromise>() => PROBLEMS_FOUND.into(),
         Err(error) => {

@@ -92,17 +92,20 @@ impl Watch {
     }
 }
 
-/// Formats JSON on one line. It also escapes the characters that JSON allows but a terminal would
-/// act on.
 pub fn json_line(value: &Value) -> String {
+    escape_json(&value.to_string()) + "\n"
+}
+
+/// Takes JSON on one line, and escapes the characters that JSON allows but a terminal would act on.
+pub fn escape_json(json: &str) -> String {
     let mut line = String::new();
-    for character in value.to_string().chars() {
+    for character in json.chars() {
         match is_hidden(character) {
             true => line += &format!("\\u{:04x}", character as u32),
             false => line.push(character),
         }
     }
-    line + "\n"
+    line
 }
 
 /// Shows these fields of each item in a list, under their names. The heading of `member_count` is

@@ -1,23 +1,28 @@
 //! `clattering produce`: one record for each line.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
 use anyhow::{Context, bail};
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args};
 use clattering_client::Producer;
 use clattering_protocol::{Count, Quoted};
 use clattering_records::Header;
 use indicatif::ProgressBar;
+use serde_json::{Deserializer, Value};
 
 use super::args::{self, TopicName};
+use super::encoder::Encoder;
 use super::output;
+use super::registry::{RegistryArgs, SubjectVersion};
 use super::server::Server;
 
 const READ_BYTES: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("keys").args(["key", "key_separator"])))]
 pub struct ProduceArgs {
     #[command(flatten)]
     topic: TopicName,
@@ -27,7 +32,7 @@ pub struct ProduceArgs {
     key_separator: Option<String>,
 
     /// The key of every record
-    #[arg(long, conflicts_with = "key_separator")]
+    #[arg(long)]
     key: Option<String>,
 
     /// A header of every record; repeat it
@@ -38,13 +43,58 @@ pub struct ProduceArgs {
     #[arg(long, short, value_name = "N")]
     partition: Option<i32>,
 
+    /// Take each value as JSON, and encode it with this subject's schema
+    #[arg(long, value_name = "SUBJECT[:VERSION]")]
+    subject: Option<SubjectVersion>,
+
+    /// The Protobuf message of the values [default: the schema's first]
+    #[arg(long, value_name = "NAME", requires = "subject")]
+    message: Option<String>,
+
+    /// Take each key as JSON, and encode it with this subject's schema
+    #[arg(long, value_name = "SUBJECT[:VERSION]", requires = "keys")]
+    key_subject: Option<SubjectVersion>,
+
+    /// The Protobuf message of the keys [default: the schema's first]
+    #[arg(long, value_name = "NAME", requires = "key_subject")]
+    key_message: Option<String>,
+
+    #[command(flatten)]
+    registry: RegistryArgs,
+
     #[command(flatten)]
     server: Server,
 }
 
+/// A key or a value without an encoder is written as it is.
+#[derive(Default)]
+struct Encoders {
+    key: Option<Encoder>,
+    value: Option<Encoder>,
+}
+
+impl Encoders {
+    fn of(args: &ProduceArgs) -> anyhow::Result<Self> {
+        if args.subject.is_none() && args.key_subject.is_none() {
+            return Ok(Self::default());
+        }
+        let registry = args.registry.find(&args.server)?;
+        let encoder = |subject: &Option<_>, message: &Option<_>| {
+            subject.as_ref().map(|it| Encoder::new(&registry, it, message.clone())).transpose()
+        };
+        let key = encoder(&args.key_subject, &args.key_message)?;
+        Ok(Self { key, value: encoder(&args.subject, &args.message)? })
+    }
+}
+
+fn encode<'a>(encoder: &Option<Encoder>, text: &'a [u8]) -> anyhow::Result<Cow<'a, [u8]>> {
+    encoder.as_ref().map_or(Ok(text.into()), |encoder| encoder.encode(text).map(Cow::Owned))
+}
+
 pub fn run(args: ProduceArgs) -> anyhow::Result<()> {
+    let encoders = Encoders::of(&args)?;
     let mut producer = Producer::new(args.server.connect()?, args.topic.get())?;
-    let outcome = write_lines(&args, &mut producer);
+    let outcome = write_lines(&args, &encoders, &mut producer);
     // The lines before a faulty one are written.
     let outcome = producer.flush().map_err(Into::into).and(outcome);
     outcome.with_context(|| {
@@ -52,7 +102,11 @@ pub fn run(args: ProduceArgs) -> anyhow::Result<()> {
     })
 }
 
-fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()> {
+fn write_lines(
+    args: &ProduceArgs,
+    encoders: &Encoders,
+    producer: &mut Producer,
+) -> anyhow::Result<()> {
     let header = |(key, value): &(String, String)| Header {
         key: key.clone().into(),
         value: Some(value.clone().into()),
@@ -95,17 +149,31 @@ fn write_lines(args: &ProduceArgs, producer: &mut Producer) -> anyhow::Result<()
             }
             let (key, value) = match &separator {
                 None => (args.key.as_ref().map(String::as_bytes), line),
-                Some(separator) => split(line, separator).with_context(|| {
-                    format!("line {number} has no key separator {}", Quoted(separator))
-                })?,
+                Some(separator) => {
+                    split(line, separator, encoders.key.is_some()).with_context(|| {
+                        format!("line {number} has no key separator {}", Quoted(separator))
+                    })?
+                }
             };
-            let sent = producer.send(args.partition, key, value, &headers);
+            let key = key.map(|key| encode(&encoders.key, key)).transpose();
+            let key = key.with_context(|| format!("the key of line {number}"))?;
+            let value = encode(&encoders.value, value).with_context(|| format!("line {number}"))?;
+            let sent = producer.send(args.partition, key.as_deref(), &value, &headers);
             sent.with_context(|| format!("at line {number}"))?;
         }
     }
 }
 
-fn split<'a>(line: &'a [u8], separator: &str) -> Option<(Option<&'a [u8]>, &'a [u8])> {
-    let at = line.windows(separator.len()).position(|it| it == separator.as_bytes())?;
+/// A key in JSON may have the separator inside it, so the search starts after such a key.
+fn split<'a>(
+    line: &'a [u8],
+    separator: &str,
+    has_json_key: bool,
+) -> Option<(Option<&'a [u8]>, &'a [u8])> {
+    let mut values = Deserializer::from_slice(line).into_iter::<Value>();
+    let skips_key = has_json_key && values.next().is_some_and(|key| key.is_ok());
+    let start = if skips_key { values.byte_offset() } else { 0 };
+    let mut windows = line[start..].windows(separator.len());
+    let at = start + windows.position(|it| it == separator.as_bytes())?;
     Some((Some(&line[..at]), &line[at + separator.len()..]))
 }

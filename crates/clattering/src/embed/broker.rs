@@ -24,6 +24,8 @@ use super::{Builder, Error, ErrorKind};
 pub struct Broker {
     bootstrap: String,
     http_address: Option<SocketAddr>,
+    #[cfg(feature = "registry")]
+    schema_registry_url: Option<String>,
     /// This holds one node, even in a cluster.
     pub(super) nodes: LocalNodes,
     pub(super) faults: Arc<Faults>,
@@ -55,6 +57,13 @@ impl Broker {
     /// Returns the HTTP address, if the builder asked for HTTP.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address
+    }
+
+    /// Returns the URL for a serializer's `schema.registry.url`, if the builder asked for
+    /// [HTTP](Builder::http).
+    #[cfg(feature = "registry")]
+    pub fn schema_registry_url(&self) -> Option<&str> {
+        self.schema_registry_url.as_deref()
     }
 
     /// Closes every connection and refuses new ones. The data and the faults are kept. In a
@@ -99,7 +108,16 @@ impl Broker {
         let (faults, http_address) = (options.faults.clone(), options.http_address);
         let node = LocalNode::new(options, scratch.is_some(), runtime.handle().clone());
         let nodes = LocalNodes::new([node], None);
-        Self { bootstrap: String::new(), http_address, nodes, faults, runtime, _scratch: scratch }
+        Self {
+            bootstrap: String::new(),
+            http_address,
+            #[cfg(feature = "registry")]
+            schema_registry_url: None,
+            nodes,
+            faults,
+            runtime,
+            _scratch: scratch,
+        }
     }
 
     /// Works like [`new`](Self::new), and serves HTTP.
@@ -119,8 +137,17 @@ impl Broker {
         let options = Options { http_address: Some(console.address()), ..options };
         let broker = Self::new(options, scratch, runtime);
         let access = Access { nodes: broker.nodes.clone(), allows_faults: true, security, hosts };
+        #[cfg(feature = "registry")]
+        let broker = broker.with_schema_registry(console.address(), access.security.has_tls());
         broker.runtime.handle().spawn(console.serve(access));
         Ok(broker)
+    }
+
+    #[cfg(feature = "registry")]
+    fn with_schema_registry(mut self, address: SocketAddr, has_tls: bool) -> Self {
+        let scheme = if has_tls { "https" } else { "http" };
+        self.schema_registry_url = Some(format!("{scheme}://{address}"));
+        self
     }
 
     pub(super) fn launch(mut self) -> Result<Self, Error> {

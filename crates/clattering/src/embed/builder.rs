@@ -55,6 +55,7 @@ impl Builder {
     }
 
     /// Also serves HTTP, faults included, on a free loopback port: [`Broker::http_address`].
+    /// With the feature `registry`, that port also serves the schema registry.
     #[cfg(feature = "console")]
     pub fn http(mut self) -> Self {
         self.has_http = true;

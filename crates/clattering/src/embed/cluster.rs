@@ -59,6 +59,14 @@ impl Cluster {
         &self.bootstrap
     }
 
+    /// Returns every broker's [registry URL](Broker::schema_registry_url) with commas between them,
+    /// so that a serializer can go on when one broker stops.
+    #[cfg(feature = "registry")]
+    pub fn schema_registry_url(&self) -> Option<String> {
+        let urls: Option<Vec<_>> = self.nodes.iter().map(Broker::schema_registry_url).collect();
+        urls.map(|urls| urls.join(","))
+    }
+
     /// Returns the brokers in the order of their ids. Any running broker can write and read
     /// records.
     pub fn nodes(&self) -> &[Broker] {

@@ -1,7 +1,9 @@
 //! The client commands of the binary.
 
 mod admin;
+mod decode;
 mod records;
+mod schemas;
 mod share;
 
 use clattering_tests::{Http, Process, clattering, wait_until};

@@ -31,6 +31,23 @@ fn it_logs_in_by_each_mechanism_over_tls_and_says_why_it_cannot() {
 }
 
 #[test]
+fn it_reaches_the_schema_registry_with_the_same_login_and_tls() {
+    let certificates = Certificates::new();
+    let broker = with_alice(certificates.broker()).start();
+    let (cli, tls) = (broker.cli(), format!("--tls-ca {}", certificates.path("ca")));
+    let flags = format!("{tls} --user {ALICE}");
+    cli.feed(&format!("schemas register s - --format avro {flags}"), r#""long""#);
+    cli.feed(&format!("produce t --subject s {flags}"), "7");
+    assert_eq!(cli.run(&format!("consume t --decode --from-beginning -n 1 {flags}")), ["7"]);
+
+    let show = |login| {
+        format!("schemas show s {tls} --schema-registry https://{login}{}", broker.http().0)
+    };
+    assert_eq!(cli.run(&show(format!("{ALICE}@"))), [r#""long""#]);
+    cli.refusal(&show(String::new()), "");
+}
+
+#[test]
 fn a_flag_for_the_user_overrules_the_other_flags_variable() {
     let (broker, dir) = (Broker::builder().arg("--user=bob:b").start(), TempDir::new().unwrap());
     let [right, wrong] = ["bob:b", "bob:wrong"].map(|user| {

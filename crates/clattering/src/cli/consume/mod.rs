@@ -1,27 +1,29 @@
 //! `clattering consume`: one line for each record.
 
+mod decoder;
+mod layout;
 mod share;
 
-use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, value_parser};
 use clattering_client::{Consumer, Error, Partition, PartitionRecords, Position, Source};
-use clattering_protocol::Printable;
 use clattering_records::{Offset, Record, Timestamp};
-use serde_json::{Value, json};
 
+use self::layout::Layout;
 use super::args::{self, GroupProtocol, TopicName};
+use super::registry::RegistryArgs;
 use super::server::Server;
 use super::{output, platform};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
+/// Lines are printed once they take this much, because decoding can make records far larger.
+const PRINT_BYTES: usize = 1 << 20;
 const NO_PARTITION: &str = "the group had no partition for this member";
 
 #[derive(Args)]
@@ -78,6 +80,13 @@ pub struct ConsumeArgs {
     #[arg(long)]
     json: bool,
 
+    /// Print values as JSON, by their schemas in the registry, and keys too if they have one
+    #[arg(long)]
+    decode: bool,
+
+    #[command(flatten)]
+    registry: RegistryArgs,
+
     #[command(flatten)]
     server: Server,
 }
@@ -103,8 +112,9 @@ impl ConsumeArgs {
 }
 
 pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
+    let layout = Layout::of(&args)?;
     let source = match (&args.group, args.partition) {
-        (Some(group), _) if args.share => return share::run(&args, group),
+        (Some(group), _) if args.share => return share::run(&args, layout, group),
         (Some(group), _) => Source::Group(args.group_protocol.join(group, SESSION_TIMEOUT)),
         (None, Some(index)) => Source::Partition(index),
         (None, None) => Source::All,
@@ -121,7 +131,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     client.stop = stop.clone();
     let mut consumer =
         Consumer::new(client, args.topic.get(), source, start, !args.read_uncommitted)?;
-    let outcome = print_records(&args, &mut consumer, &stop);
+    let outcome = print_records(&args, layout, &mut consumer, &stop);
     match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(Error::Interrupted) => Ok(consumer.close()?),
         // The broker has failed, so a commit would only wait for it again.
@@ -146,26 +156,57 @@ fn print_with_heartbeats(text: Vec<u8>, mut keep_alive: impl FnMut()) -> anyhow:
     }
 }
 
+/// Lists the records of a poll, each with its partition.
+fn flatten(polled: &[PartitionRecords]) -> Vec<(&Partition, &Record)> {
+    polled.iter().flat_map(|it| it.records.iter().map(|record| (&it.partition, record))).collect()
+}
+
+/// Prints records up to the first failure. It returns how many it has printed, and that failure.
+fn print_all(
+    layout: &mut Layout,
+    records: &[(&Partition, &Record)],
+    mut keep_alive: impl FnMut(),
+) -> (usize, anyhow::Result<()>) {
+    let (mut printed, mut last_heartbeat) = (0, Instant::now());
+    loop {
+        let (mut text, mut end, mut outcome) = (Vec::new(), printed, Ok(()));
+        while end < records.len() && text.len() < PRINT_BYTES && outcome.is_ok() {
+            outcome = layout.write(&mut text, records[end].0, records[end].1);
+            end += usize::from(outcome.is_ok());
+            // A slow registry must not cost the member its session either.
+            if last_heartbeat.elapsed() >= KEEP_ALIVE_INTERVAL {
+                keep_alive();
+                last_heartbeat = Instant::now();
+            }
+        }
+        if let Err(failure) = print_with_heartbeats(text, &mut keep_alive) {
+            return (printed, Err(failure));
+        }
+        printed = end;
+        if printed == records.len() || outcome.is_err() {
+            return (printed, outcome);
+        }
+    }
+}
+
 fn print_records(
     args: &ConsumeArgs,
+    mut layout: Layout,
     consumer: &mut Consumer,
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
-    let layout = Layout::of(args);
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
     while wanted > 0 && !stop.load(Ordering::Relaxed) {
         let polled = consumer.poll()?;
         consumer.warnings.drain(..).for_each(output::warn);
-        let mut text = Vec::new();
-        for PartitionRecords { partition, records } in &polled {
-            let (shown, rest) = records.split_at(wanted.min(records.len()));
-            shown.iter().try_for_each(|record| layout.write(&mut text, partition, record))?;
-            rest.first().inspect(|next| consumer.put_back(partition, next.offset));
-            wanted -= shown.len();
+        let records = flatten(&polled);
+        let shown = &records[..wanted.min(records.len())];
+        let (printed, outcome) = print_all(&mut layout, shown, || consumer.keep_alive());
+        for rest in records[printed..].chunk_by(|one, next| one.0 == next.0) {
+            consumer.put_back(rest[0].0, rest[0].1.offset);
         }
-        print_with_heartbeats(text, || consumer.keep_alive()).inspect_err(|_| {
-            polled.iter().for_each(|it| consumer.put_back(&it.partition, it.records[0].offset));
-        })?;
+        outcome?;
+        wanted -= printed;
         if !polled.is_empty() {
             last_record = Instant::now();
         } else if args.has_timed_out(last_record) {
@@ -176,56 +217,4 @@ fn print_records(
         }
     }
     Ok(())
-}
-
-struct Layout {
-    is_json: bool,
-    /// A pipe or a file gets the bytes as they are.
-    is_terminal: bool,
-    key_separator: Option<String>,
-}
-
-impl Layout {
-    fn of(args: &ConsumeArgs) -> Self {
-        Self {
-            is_json: args.json,
-            is_terminal: io::stdout().is_terminal(),
-            key_separator: args.key_separator.as_ref().map(|text| text.replace("\\t", "\t")),
-        }
-    }
-
-    fn write(&self, text: &mut Vec<u8>, partition: &Partition, record: &Record) -> io::Result<()> {
-        if self.is_json {
-            return text.write_all(output::json_line(&as_json(partition, record)).as_bytes());
-        }
-        let key = self.key_separator.as_deref().map(|separator| (&record.key, separator));
-        for (field, end) in key.into_iter().chain([(&record.value, "\n")]) {
-            match field.as_deref().unwrap_or(b"null") {
-                bytes if self.is_terminal => write!(text, "{}", Printable(bytes))?,
-                bytes => text.extend(bytes),
-            }
-            text.extend(end.bytes());
-        }
-        Ok(())
-    }
-}
-
-fn as_json((topic, index): &Partition, record: &Record) -> Value {
-    let field = |bytes: &[u8]| {
-        str::from_utf8(bytes)
-            .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
-    };
-    let headers = record
-        .headers
-        .iter()
-        .map(|it| json!({ "key": field(&it.key), "value": it.value.as_deref().map(field) }));
-    json!({
-        "topic": topic,
-        "partition": index,
-        "offset": record.offset.0,
-        "timestamp_ms": record.timestamp.0,
-        "key": record.key.as_deref().map(field),
-        "value": record.value.as_deref().map(field),
-        "headers": Value::from_iter(headers),
-    })
 }

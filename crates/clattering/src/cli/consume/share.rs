@@ -4,22 +4,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::Context;
-use clattering_client::{Acknowledgement, Error, PartitionRecords, ShareConsumer};
+use clattering_client::{Acknowledgement, Error, Partition, ShareConsumer};
+use clattering_records::Record;
 
-use super::{ConsumeArgs, Layout, NO_PARTITION, print_with_heartbeats};
+use super::decoder::BadRecord;
+use super::{ConsumeArgs, Layout, NO_PARTITION, flatten, print_all};
 use crate::cli::{output, platform};
 
 /// Java's share consumer takes as many records at a time.
 const MAX_POLL_RECORDS: usize = 500;
 
-pub fn run(args: &ConsumeArgs, group: &str) -> anyhow::Result<()> {
+pub fn run(args: &ConsumeArgs, layout: Layout, group: &str) -> anyhow::Result<()> {
     let (mut client, stop) = (args.server.connect()?, platform::stop_flag()?);
     client.stop = stop.clone();
     let mut consumer = ShareConsumer::new(client, args.topic.get(), group)?;
     if args.start.from_beginning {
         consumer.start_at_beginning()?;
     }
-    let outcome = print_records(args, &mut consumer, &stop);
+    let outcome = print_records(args, layout, &mut consumer, &stop);
     match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         // The broker is out of reach, so a goodbye would only wait for it again.
         Some(Error::Connection { .. }) => outcome,
@@ -30,23 +32,17 @@ pub fn run(args: &ConsumeArgs, group: &str) -> anyhow::Result<()> {
 
 fn print_records(
     args: &ConsumeArgs,
+    mut layout: Layout,
     consumer: &mut ShareConsumer,
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
-    let layout = Layout::of(args);
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
     while wanted > 0 && !stop.load(Ordering::Relaxed) {
         let polled = consumer.poll(wanted.min(MAX_POLL_RECORDS) as u16)?;
         consumer.warnings.drain(..).for_each(output::warn);
-        let all = polled.iter().flat_map(|PartitionRecords { partition, records }| {
-            records.iter().map(move |record| (partition, record))
-        });
-        let (shown, mut text) = (Vec::from_iter(all.take(wanted)), Vec::new());
-        shown.iter().try_for_each(|(partition, it)| layout.write(&mut text, partition, it))?;
-        print_with_heartbeats(text, || consumer.keep_alive())?;
-        for (partition, record) in &shown {
-            consumer.acknowledge(partition, record.offset, Acknowledgement::Accept);
-        }
+        let mut shown = flatten(&polled);
+        shown.truncate(wanted);
+        print_and_accept(&mut layout, consumer, &shown)?;
         wanted -= shown.len();
         if !shown.is_empty() {
             last_record = Instant::now();
@@ -58,4 +54,28 @@ fn print_records(
         }
     }
     Ok(())
+}
+
+/// A record that cannot be decoded is not accepted, and ends the command. The records after it are
+/// printed first, because releasing them would use up their deliveries too.
+fn print_and_accept(
+    layout: &mut Layout,
+    consumer: &mut ShareConsumer,
+    mut records: &[(&Partition, &Record)],
+) -> anyhow::Result<()> {
+    let mut last_failure = None;
+    loop {
+        let (printed, outcome) = print_all(layout, records, || consumer.keep_alive());
+        for (partition, record) in &records[..printed] {
+            consumer.acknowledge(partition, record.offset, Acknowledgement::Accept);
+        }
+        let Err(failure) = outcome else { return last_failure.map_or(Ok(()), Err) };
+        if let Some(earlier) = last_failure.take() {
+            output::tell(&format!("error: {earlier:#}"));
+        }
+        if !failure.is::<BadRecord>() {
+            return Err(failure);
+        }
+        (last_failure, records) = (Some(failure), &records[printed + 1..]);
+    }
 }
