@@ -69,6 +69,11 @@ export function shown(text) {
 
 /** @param {string} path */
 export function get(path) {
+  return request(`api/${path}`, {}, "the broker does not answer");
+}
+
+/** @param {string} path One of the schema registry's routes. */
+export function getRegistry(path) {
   return request(path, {}, "the broker does not answer");
 }
 
@@ -77,7 +82,7 @@ export function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   const doubt = body.dry_run ? "" : ", so this may or may not have happened";
   const init = { method: "POST", headers, body: JSON.stringify(body) };
-  return request(path, init, `the broker does not answer${doubt}`);
+  return request(`api/${path}`, init, `the broker does not answer${doubt}`);
 }
 
 /**
@@ -88,18 +93,29 @@ export function post(path, body) {
  * @returns {Promise<unknown>}
  */
 async function request(path, init, silence) {
-  const reply = await fetch(`api/${path}`, init).catch(() => {
+  const reply = await fetch(path, init).catch(() => {
     throw new Error(silence);
   });
   const body = await reply.json();
-  if (!reply.ok) throw new Error(body.error, { cause: body });
+  if (!reply.ok) throw new Error(shown(body.error ?? body.message), { cause: body });
   return body;
 }
 
-/** @param {"groups" | "topics"} view @param {string} name */
+/** @param {"groups" | "topics" | "schemas"} view @param {string} name */
 export function link(view, name) {
   const href = `#/${view}/${encodeURIComponent(name)}`;
   return el("a", { href, "data-key": href }, shown(name) || "(no name)");
+}
+
+/** @param {string} subject @param {number} version */
+export function versionLink(subject, version) {
+  const href = `#/schemas/${encodeURIComponent(subject)}/${version}`;
+  return el("a", { href, "data-key": href }, `${shown(subject)}, version ${version}`);
+}
+
+/** @param {string} [format] The registry leaves the format out if it is Avro. */
+export function formatName(format = "AVRO") {
+  return { AVRO: "Avro", PROTOBUF: "Protobuf", JSON: "JSON Schema" }[format] ?? format;
 }
 
 /** @param {string} heading @param {Child[]} children */

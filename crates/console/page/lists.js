@@ -1,9 +1,23 @@
-// The lists of groups, topics and nodes.
+// The lists of groups, topics, subjects and nodes.
 
-import { badge, bytes, el, empty, get, link, number, paged, pauseBadge, table } from "./dom.js";
+import {
+  badge,
+  bytes,
+  el,
+  empty,
+  formatName,
+  get,
+  getRegistry,
+  link,
+  number,
+  paged,
+  pauseBadge,
+  table,
+} from "./dom.js";
 
 /** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null, paused: boolean, paused_partition_count: number }} Group */
 /** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number, size_bytes: number }} Topic */
+/** @typedef {{ subject: string, version: number, id: number, schemaType?: string }} Subject */
 /** @typedef {{ id: number, address: string | null, live: boolean | null, led_partition_count: number | null, in_sync_partition_count: number | null }} Broker */
 
 /**
@@ -31,9 +45,10 @@ async function getList(name) {
  * @param {(item: T) => string} nameOf
  * @param {(items: T[]) => HTMLElement} draw
  * @param {(items: T[]) => HTMLElement | false} hint What to say while there is nothing to see.
+ * @param {() => ReturnType<typeof getList>} load
  * @returns {import("./dom.js").View}
  */
-function listView(title, nameOf, draw, hint) {
+function listView(title, nameOf, draw, hint, load = () => getList(title.toLowerCase())) {
   const filter = el("input", {
     type: "search",
     placeholder: "Filter",
@@ -59,7 +74,7 @@ function listView(title, nameOf, draw, hint) {
       el("section", {}, list.element),
     ],
     async refresh() {
-      const { items, warning } = await getList(title.toLowerCase());
+      const { items, warning } = await load();
       all = /** @type {T[]} */ (items);
       isInDoubt = !!warning;
       show();
@@ -108,6 +123,27 @@ export function topicsView() {
     (topics) => table(["Topic", "#Partitions", "#Records", "#Size"], topics.map(row)),
     (topics) =>
       topics.every((it) => it.internal) && empty("No topics of your own yet. Create one:", command),
+  );
+}
+
+export function subjectsView() {
+  /** @param {Subject} it */
+  const row = (it) => [
+    link("schemas", it.subject),
+    formatName(it.schemaType),
+    String(it.version),
+    String(it.id),
+  ];
+  const command = "clattering schemas register birds-value bird.avsc";
+  const latestInAllContexts = "schemas?latestOnly=true&subjectPrefix=:*:";
+  return listView(
+    "Schemas",
+    (/** @type {Subject} */ latest) => latest.subject,
+    (subjects) => table(["Subject", "Format", "#Version", "#Id"], subjects.map(row)),
+    (subjects) =>
+      !subjects.length &&
+      empty("No schemas yet. A serializer registers one, and so does:", command),
+    async () => ({ items: /** @type {Subject[]} */ (await getRegistry(latestInAllContexts)) }),
   );
 }
 

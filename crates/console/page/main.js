@@ -2,7 +2,8 @@
 
 import { paint, shown } from "./dom.js";
 import { groupView } from "./group.js";
-import { groupsView, nodesView, topicsView } from "./lists.js";
+import { groupsView, nodesView, subjectsView, topicsView } from "./lists.js";
+import { subjectView } from "./subject.js";
 import { topicView } from "./topic.js";
 
 const REFRESH_MS = 500;
@@ -17,16 +18,18 @@ const darkSystem = matchMedia("(prefers-color-scheme: dark)");
 let current;
 
 function chooseView() {
-  const [, kind, name] = location.hash.split("/");
-  const area = kind === "topics" || kind === "nodes" ? kind : "groups";
+  const [, kind, name, version] = location.hash.split("/");
+  const area = kind === "topics" || kind === "schemas" || kind === "nodes" ? kind : "groups";
   for (const tab of document.querySelectorAll("nav a")) {
     tab.ariaCurrent = tab.getAttribute("href") === `#/${area}` ? "page" : null;
   }
   if (area === "nodes") return nodesView();
-  if (name === undefined) return area === "topics" ? topicsView() : groupsView();
+  if (name === undefined)
+    return { groups: groupsView, topics: topicsView, schemas: subjectsView }[area]();
   // Unlike decodeURIComponent, this takes a mistyped address too.
   const decoded =
     new URLSearchParams(`name=${name.replace(/[+&]/g, encodeURIComponent)}`).get("name") ?? "";
+  if (area === "schemas") return subjectView(decoded, Number(version));
   return area === "topics" ? topicView(decoded) : groupView(decoded);
 }
 

@@ -5,19 +5,25 @@ import {
   count,
   el,
   empty,
+  formatName,
   get,
+  getRegistry,
   number,
   paged,
   paint,
   section,
   shown,
   table,
+  versionLink,
 } from "./dom.js";
 
 /** @typedef {{ partition: number, start_offset: number, end_offset: number, size_bytes: number, leader: number | null, replicas: number[], in_sync: number[] | null }} Partition */
 /** @typedef {{ offset_count: number, size_bytes: number, troubles: string[], partitions: Partition[], warning?: string }} Topic */
 /** @typedef {{ key_text: string, value_text: string | null }} Header */
-/** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, headers: Header[] }} Entry */
+/** @typedef {{ schema_id: number, format: string, json_text: string } | { error: string }} Decoded */
+/** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, decoded_key?: Decoded | null, decoded_value?: Decoded | null, headers: Header[] }} Entry */
+/** @typedef {{ subject: string, version: number }} SubjectVersion */
+/** @typedef {Map<string, SubjectVersion | undefined>} Versions Keyed by `key ID` or `value ID`. */
 
 const PAGE = 25;
 
@@ -35,15 +41,35 @@ export function topicView(name) {
   /** @type {Entry[]} */
   let entries = [];
   let asked = 0;
+  /** @type {Versions} */
+  const versions = new Map();
+
+  /** Finds the subject and the version of each schema that a record has named for the first time. */
+  async function findVersions() {
+    for (const part of /** @type {const} */ (["key", "value"])) {
+      for (const decoded of entries.map((it) => it[`decoded_${part}`])) {
+        if (!decoded || "error" in decoded || versions.has(`${part} ${decoded.schema_id}`))
+          continue;
+        const own = `${name}-${part}`;
+        const query = `schemas/ids/${decoded.schema_id}/versions?subject=${encodeURIComponent(own)}`;
+        const all = /** @type {SubjectVersion[]} */ (await getRegistry(query).catch(() => []));
+        versions.set(
+          `${part} ${decoded.schema_id}`,
+          all.find((it) => it.subject === own) ?? all[0],
+        );
+      }
+    }
+  }
 
   async function browse() {
     const turn = ++asked;
     const query = `limit=${PAGE}${offset.value ? `&offset=${Number(offset.value)}` : ""}`;
-    const found = await get(`${path}/partitions/${Number(partition.value)}/records?${query}`).catch(
-      (it) => it,
-    );
+    const place = `${path}/partitions/${Number(partition.value)}`;
+    const found = await get(`${place}/decoded-records?${query}`).catch((it) => it);
     if (turn !== asked) return;
     entries = found instanceof Error ? [] : /** @type {{ records: Entry[] }} */ (found).records;
+    await findVersions();
+    if (turn !== asked) return;
     const nothing = offset.value
       ? empty("No records from this offset on.")
       : empty(
@@ -53,7 +79,7 @@ export function topicView(name) {
     paint(
       records,
       entries.length
-        ? recordTable(entries)
+        ? recordTable(entries, versions)
         : found instanceof Error
           ? empty(found.message)
           : nothing,
@@ -123,18 +149,44 @@ export function topicView(name) {
   };
 }
 
-/** @param {Entry[]} entries */
-function recordTable(entries) {
-  /** @param {string | null} text */
-  const data = (text) =>
-    text === null ? el("span", { class: "faint" }, "null") : el("span", { class: "data" }, text);
+/** @param {string | null} text */
+function data(text) {
+  return text === null
+    ? el("span", { class: "faint" }, "null")
+    : el("span", { class: "data" }, text);
+}
+
+/**
+ * Shows a key or a value as JSON if it has a schema, and says which.
+ * @param {Entry} entry
+ * @param {"key" | "value"} part
+ * @param {Versions} versions
+ */
+function keyOrValue(entry, part, versions) {
+  const [text, decoded] = [entry[`${part}_text`], entry[`decoded_${part}`]];
+  if (!decoded) return data(text);
+  if ("error" in decoded)
+    return el(
+      "div",
+      {},
+      data(text),
+      el("p", { class: "origin failed" }, `Not decoded with ${decoded.error}`),
+    );
+  const found = versions.get(`${part} ${decoded.schema_id}`);
+  const schema = found ? versionLink(found.subject, found.version) : `id ${decoded.schema_id}`;
+  const origin = el("p", { class: "origin" }, `${formatName(decoded.format)}: `, schema);
+  return el("div", {}, data(decoded.json_text), origin);
+}
+
+/** @param {Entry[]} entries @param {Versions} versions */
+function recordTable(entries, versions) {
   const rows = entries.map((it) => [
     String(it.offset),
-    data(it.key_text),
+    keyOrValue(it, "key", versions),
     el(
       "div",
       {},
-      data(it.value_text),
+      keyOrValue(it, "value", versions),
       ...it.headers.map((header) =>
         el("p", { class: "faint" }, `${header.key_text}: `, data(header.value_text)),
       ),

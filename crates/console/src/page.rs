@@ -11,7 +11,7 @@ macro_rules! asset {
 }
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 13] = [
+const ASSETS: [(&str, &str, &str); 15] = [
     ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
     asset!("style.css", "text/css; charset=utf-8"),
     asset!("icon.svg", "image/svg+xml"),
@@ -25,6 +25,8 @@ const ASSETS: [(&str, &str, &str); 13] = [
     asset!("members.js", SCRIPT),
     asset!("chart.js", SCRIPT),
     asset!("share.js", SCRIPT),
+    asset!("subject.js", SCRIPT),
+    asset!("diff.js", SCRIPT),
 ];
 
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

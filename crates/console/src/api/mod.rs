@@ -12,6 +12,8 @@ mod records;
 #[cfg(feature = "registry")]
 pub(crate) mod registry;
 mod relay;
+#[cfg(feature = "registry")]
+mod schemas;
 mod share_groups;
 mod topics;
 mod wait;
@@ -69,7 +71,10 @@ fn not_serving() -> HttpError {
 }
 
 pub(crate) fn routes(access: Access) -> Router {
-    Router::new()
+    let routes = Router::new();
+    #[cfg(feature = "registry")]
+    let routes = routes.merge(schemas::routes());
+    routes
         .route("/metrics", get(scrape))
         .merge(actions::routes())
         .merge(cluster::routes())

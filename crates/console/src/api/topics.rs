@@ -17,13 +17,19 @@ use super::{
     Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, JsonBody, JsonResult,
 };
 
+pub(super) const DECODED_RECORDS: &str =
+    "/api/topics/{topic}/partitions/{partition}/decoded-records";
 const DEFAULT_RECORDS: usize = 50;
 const MAX_RECORDS: usize = 500;
 const MAX_HEADERS: usize = 20;
 const MAX_SHOWN_BYTES: usize = 2048;
 
 pub(super) fn routes() -> Router<Access> {
-    Router::new()
+    let routes = Router::new();
+    // The page asks for this route, which `schemas` serves if the registry is built.
+    #[cfg(not(feature = "registry"))]
+    let routes = routes.route(DECODED_RECORDS, get(records));
+    routes
         .route("/api/topics", get(list).post(create))
         .route("/api/topics/{topic}", get(describe))
         .route("/api/topics/{topic}/partitions/{partition}/records", get(records))
@@ -92,18 +98,26 @@ async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult 
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Window {
+pub(super) struct Window {
     offset: Option<i64>,
     limit: Option<usize>,
 }
 
-/// Returns the records from the given offset, or the last records if no offset is given.
 async fn records(
     broker: AuthorizedBroker,
     place: InPath<(String, i32)>,
     window: InQuery<Window>,
 ) -> HttpResult {
-    let ((name, index), Window { offset, limit }) = (place?.0, window?.0);
+    show_records(broker, place?.0, window?.0, record).await
+}
+
+/// Returns the records from the given offset, or the last records if no offset is given.
+pub(super) async fn show_records(
+    broker: AuthorizedBroker,
+    (name, index): (String, i32),
+    Window { offset, limit }: Window,
+    mut show: impl FnMut(&Record) -> Value + Send + 'static,
+) -> HttpResult {
     let limit = limit.unwrap_or(DEFAULT_RECORDS);
     if !(1..=MAX_RECORDS).contains(&limit) {
         return Err(HttpError::new(
@@ -120,7 +134,7 @@ async fn records(
                 .map_or(0, |it| it.view.last_stable.0);
             let mut shown = Vec::new();
             broker.read(&name, index, Offset(offset.unwrap_or(end - limit as i64)), |it| {
-                shown.push(record(&it));
+                shown.push(show(&it));
                 if shown.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
             Ok(json!({ "records": shown }))
@@ -142,7 +156,7 @@ pub(super) fn record(record: &Record) -> Value {
     })
 }
 
-fn text(bytes: &[u8]) -> String {
+pub(super) fn text(bytes: &[u8]) -> String {
     match bytes.split_at_checked(MAX_SHOWN_BYTES).filter(|(_, rest)| !rest.is_empty()) {
         Some((start, _)) => format!("{}… ({} bytes in all)", Printable(start), bytes.len()),
         None => Printable(bytes).to_string(),
