@@ -17,10 +17,11 @@ COPY --from=build /src/target/dist/clattering /usr/local/bin/clattering
 
 ENV CLATTERING_CONFIG=/etc/clattering/server.properties \
     CLATTERING_KAFKA_ENV=true \
-    CLATTERING_HTTP=0.0.0.0:9644
+    CLATTERING_HTTP=0.0.0.0:9644 \
+    CLATTERING_SCHEMA_REGISTRY=0.0.0.0:8081
 USER 1000:1000
 WORKDIR /var/lib/clattering
 VOLUME /var/lib/clattering
-EXPOSE 9092 19092 9644
+EXPOSE 9092 19092 9644 8081
 HEALTHCHECK --interval=2s --timeout=5s --start-period=5m --retries=5 CMD ["clattering", "health"]
 ENTRYPOINT ["/usr/local/bin/entrypoint"]

@@ -27,6 +27,7 @@ services:
     ports:
       - 127.0.0.1:9092:9092
       - 127.0.0.1:9644:9644
+      - 127.0.0.1:8081:8081
     volumes:
       - data-1:/var/lib/clattering
 
@@ -41,6 +42,7 @@ services:
     ports:
       - 127.0.0.1:9093:9092
       - 127.0.0.1:9645:9644
+      - 127.0.0.1:8082:8081
     volumes:
       - data-2:/var/lib/clattering
 
@@ -55,6 +57,7 @@ services:
     ports:
       - 127.0.0.1:9094:9092
       - 127.0.0.1:9646:9644
+      - 127.0.0.1:8083:8081
     volumes:
       - data-3:/var/lib/clattering
 

@@ -12,6 +12,7 @@ x-client: &client
     disable: true
   environment:
     CLATTERING_BOOTSTRAP_SERVER: broker:19092
+    CLATTERING_HTTP: broker:9644
   init: true
   depends_on:
     broker:
@@ -30,6 +31,7 @@ services:
     ports:
       - 127.0.0.1:9092:9092
       - 127.0.0.1:9644:9644
+      - 127.0.0.1:8081:8081
     volumes:
       - data:/var/lib/clattering
 

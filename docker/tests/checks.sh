@@ -49,13 +49,35 @@ expect_clean_stop() {
 
 needs_no_settings() {
   start_broker --publish 9092:9092 --publish 9644:9644
-  expect "the exposed ports" "19092/tcp 9092/tcp 9644/tcp" "$(image_config '.ExposedPorts | keys | join(" ")')"
+  expect "the exposed ports" "19092/tcp 8081/tcp 9092/tcp 9644/tcp" "$(image_config '.ExposedPorts | keys | join(" ")')"
   expect_service host localhost:9092
   expect_service peer kafka:19092 "$container_ip:19092"
   expect "/ready on the host" ready "$(on_host curl -sS --noproxy '*' http://localhost:9644/ready)"
   expect "/ready on the peer" ready "$(on_peer curl -sS --noproxy '*' http://kafka:9644/ready)"
   expect "the presets' warnings" "$(printf 'WARN 0.0.0.0:%s is open beyond this machine and asks for no login\n' 9092 19092)" \
     "$(grep -oE '(WARN|ERROR)[^;]*' "$work/stderr")"
+}
+
+serves_the_schema_registry() {
+  start_broker --publish 8081:8081
+  expect "the id given on the host" 1 "$(on_host curl -sS --noproxy '*' http://localhost:8081/subjects/birds/versions \
+    -H 'Content-Type: application/vnd.schemaregistry.v1+json' -d '{"schema": "\"long\""}' | jq .id)"
+  expect "the subjects on the peer" '["birds"]' "$(on_peer curl -sS --noproxy '*' http://kafka:8081/subjects)"
+}
+
+leaves_8081_to_a_listener() {
+  start_broker --env KAFKA_LISTENERS=PLAINTEXT://:8081
+  expect_service peer "$container_ip:8081"
+  expect "the subjects on the HTTP port" '[]' "$(on_peer curl -sS --noproxy '*' http://kafka:9644/subjects)"
+}
+
+# Two brokers in one container share its network, as two containers on the host's network do.
+shares_its_network_with_another_broker() {
+  start_container -- bash -c 'clattering --ephemeral --set listeners=PLAINTEXT://:9093 \
+    --set advertised.listeners=PLAINTEXT://localhost:9093 | { read -r && exec clattering; }'
+  wait_until "the second broker" has_printed stdout '^ready '
+  has_printed stderr 'port 8081 is in use' || fail "the second broker does not say that 8081 is in use"
+  expect_service peer "$container_ip:19092"
 }
 
 is_not_root() {
@@ -171,6 +193,9 @@ check() {
 run_checks() {
   local file passed=0
   check needs_no_settings
+  check serves_the_schema_registry
+  check leaves_8081_to_a_listener
+  check shares_its_network_with_another_broker
   check is_not_root
   check runs_as_any_user_of_group_0
   check is_healthy_only_with_a_broker

@@ -87,6 +87,9 @@ func (b *Broker) Addresses() []string { return strings.Split(b.bootstrap, ",") }
 // URL returns the address of the broker's web page and HTTP routes.
 func (b *Broker) URL() string { return b.url }
 
+// SchemaRegistryURL returns the address for a schema registry client.
+func (b *Broker) SchemaRegistryURL() string { return b.url }
+
 // ClientSettings returns the address and short retry delays, under librdkafka's names.
 func (b *Broker) ClientSettings() map[string]string {
 	b.t.Helper()

@@ -1,8 +1,10 @@
 package orders
 
 import (
+	"encoding/json"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -186,4 +188,15 @@ func TestAShareGroupHasNotCaughtUpWhileARecordIsInFlight(t *testing.T) {
 	records[0].Ack(kgo.AckAccept)
 	equal(t, worker.FlushAcks(t.Context()), nil)
 	broker.Wait(clattering.CaughtUp("jobs"))
+}
+
+func TestTheSchemaRegistryTakesASchema(t *testing.T) {
+	t.Parallel()
+	versions := clattering.Start(t).SchemaRegistryURL() + "/subjects/s/versions"
+	reply, err := http.Post(versions, "application/json", strings.NewReader(`{"schema": "\"long\""}`))
+	equal(t, err, nil)
+	defer reply.Body.Close()
+	var added struct{ ID int }
+	equal(t, json.NewDecoder(reply.Body).Decode(&added), nil)
+	equal(t, added.ID, 1)
 }

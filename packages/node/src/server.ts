@@ -42,6 +42,8 @@ export abstract class Server {
   readonly brokers: string[];
   /** The address of the web page and the HTTP routes, which `Broker.attach` takes. */
   readonly url: string;
+  /** The address for a schema registry client. */
+  readonly schemaRegistryUrl: string;
   /** @internal */
   protected readonly http: Http;
 
@@ -50,6 +52,7 @@ export abstract class Server {
     this.bootstrap = bootstrap;
     this.brokers = bootstrap.split(",");
     this.url = http.url;
+    this.schemaRegistryUrl = http.url;
     this.http = http;
   }
 

@@ -208,3 +208,13 @@ test("a share group is awaited and described", async () => {
   assert.deepEqual([group.startOffset("orders", 0), group.inFlight], [1, 0]);
   assert.equal(group.committed("orders", 0), null);
 });
+
+test("the schema registry takes a schema", async () => {
+  await using broker = await Broker.start();
+  const reply = await fetch(`${broker.schemaRegistryUrl}/subjects/s/versions`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ schema: '"long"' }),
+  });
+  assert.equal(((await reply.json()) as { id: number }).id, 1);
+});

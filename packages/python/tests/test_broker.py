@@ -1,7 +1,9 @@
 """Each call, against a real broker and a real client."""
 
+import json
 import socket
 import threading
+import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -214,3 +216,14 @@ def test_a_share_group_has_not_caught_up_while_a_record_is_in_flight(clattering:
         worker.acknowledge(record)
         worker.commit_sync()
         clattering.wait_until_caught_up("jobs")
+
+
+def test_the_registry_keeps_a_schema_until_a_reset(clattering: Broker) -> None:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    subjects = f"{clattering.schema_registry_url}/subjects"
+    body, headers = json.dumps({"schema": '"long"'}).encode(), {"Content-Type": "application/json"}
+    with opener.open(urllib.request.Request(f"{subjects}/s/versions", body, headers)) as reply:
+        assert json.load(reply)["id"] == 1
+    clattering.reset()
+    with opener.open(subjects) as reply:
+        assert json.load(reply) == []

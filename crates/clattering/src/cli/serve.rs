@@ -36,6 +36,8 @@ const SPARE_DESCRIPTORS: usize = 96;
 const HTTP_SHARE: usize = 16;
 /// These threads read and decompress. Further work waits for a free one.
 const MAX_DISK_THREADS: usize = 16;
+/// The container image serves the schema registry on this port.
+const IMAGE_REGISTRY_PORT: u16 = 8081;
 pub const DEFAULT_DATA_DIR: &str = "clattering-data";
 
 #[derive(Args)]
@@ -158,7 +160,7 @@ async fn serve(
 
     // HTTP starts first, so that a probe can tell a long recovery from a dead process.
     let console = bind_http(args).await?;
-    let registry = bind_registry(args).await?;
+    let registry = bind_registry(args, &configurations[0]).await?;
     let http_address = console.as_ref().map(Console::address);
     let (mut nodes, mut data_dirs) = (Vec::new(), Vec::new());
     for configuration in configurations {
@@ -330,10 +332,31 @@ async fn bind_http(args: &ServeArgs) -> anyhow::Result<Option<Console>> {
     Ok(Some(console.with_context(|| format!("cannot serve HTTP on {address}"))?))
 }
 
-async fn bind_registry(args: &ServeArgs) -> anyhow::Result<Option<Console>> {
+async fn bind_registry(
+    args: &ServeArgs,
+    Configuration { settings, peers, .. }: &Configuration,
+) -> anyhow::Result<Option<Console>> {
     let Some(Http::At(address, _)) = &args.schema_registry else { return Ok(None) };
-    let port = Console::bind(address).await;
-    Ok(Some(port.with_context(|| format!("cannot serve the schema registry on {address}"))?))
+    // The image names this port for everybody, so it must not keep a broker from starting. A
+    // listener may need the port, and containers on the host's network cannot all have it.
+    let is_preset = args.kafka_env && address.port == IMAGE_REGISTRY_PORT;
+    let mut needed = settings.listeners.iter().map(|it| &it.address).chain(peers.values());
+    let port = match is_preset && needed.any(|it| it.port == address.port) {
+        true => Err(ErrorKind::AddrInUse.into()),
+        false => Console::bind(address).await,
+    };
+    match port {
+        Err(cause) if is_preset && cause.kind() == ErrorKind::AddrInUse => {
+            tracing::warn!(
+                "port {} is in use, so only HTTP serves the schema registry",
+                address.port
+            );
+            Ok(None)
+        }
+        port => {
+            port.map(Some).with_context(|| format!("cannot serve the schema registry on {address}"))
+        }
+    }
 }
 
 /// Decides who may use the HTTP ports, and under which host names.

@@ -24,6 +24,11 @@ class Server:
         """The address of the web page and the HTTP routes, which `attach` takes."""
         return self._http.url
 
+    @property
+    def schema_registry_url(self) -> str:
+        """The address for a `SchemaRegistryClient`'s `url`."""
+        return self._http.url
+
     def close(self) -> None:
         """Ends the process and removes its data. A broker that you attached to keeps running."""
         if self._http.process:

@@ -76,6 +76,11 @@ public final class Broker implements AutoCloseable {
     return http.url;
   }
 
+  /** Returns the URL for a serializer's {@code schema.registry.url}. */
+  public String schemaRegistryUrl() {
+    return http.url;
+  }
+
   /** Returns the last lines that the broker has logged. They are empty for an attached broker. */
   public String log() {
     return process == null ? "" : process.log();

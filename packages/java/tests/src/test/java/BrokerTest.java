@@ -14,6 +14,10 @@ import clattering.NewRecord;
 import clattering.StoredRecord;
 import java.net.InetAddress;
 import java.net.ServerSocket;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -26,6 +30,16 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 class BrokerTest {
+  @Test
+  @Clattering
+  void theSchemaRegistryTakesASchema(Broker broker) throws Exception {
+    var request = HttpRequest.newBuilder(URI.create(broker.schemaRegistryUrl() + "/subjects/s/versions"))
+        .header("Content-Type", "application/json")
+        .POST(HttpRequest.BodyPublishers.ofString("{\"schema\": \"\\\"long\\\"\"}")).build();
+    String reply = HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString()).body();
+    assertTrue(reply.contains("\"id\":1"), reply);
+  }
+
   @Test
   @Clattering
   void recordsComeBackWhole(Broker broker) {
