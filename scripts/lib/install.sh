@@ -129,3 +129,11 @@ need_zig() {
   "$zig_bin/python" -m pip install --quiet --disable-pip-version-check \
     "ziglang==$zig" "cargo-zigbuild==$zigbuild"
 }
+
+# need_broker PROFILE: exports CLATTERING_BIN, and builds this checkout's binary unless it is set.
+need_broker() {
+  [[ -n ${CLATTERING_BIN-} ]] && return
+  need_cargo
+  cargo build --manifest-path "${root:?}/Cargo.toml" --locked --quiet --profile "$1"
+  export CLATTERING_BIN=${CARGO_TARGET_DIR:-$root/target}/$1/clattering
+}
