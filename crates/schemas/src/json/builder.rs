@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ptr;
 use std::sync::Arc;
 
-use jsonschema::{Draft, Registry, Uri};
+use jsonschema::{Draft, PatternCache, Registry, Uri};
 use serde_json::Value;
 
 use super::assertions::{Assertions, names};
@@ -13,7 +13,7 @@ use super::chains;
 use super::documents::{Documents, unresolved};
 use super::drafts::stated_draft;
 use super::graph::{ANYTHING, Approximation, Graph, Id, Kind, NOTHING, Node, Origin, Rules};
-use super::patterns::Patterns;
+use super::patterns::PatternLimit;
 use super::types::Types;
 use super::unevaluated;
 use super::wording::quoted;
@@ -26,6 +26,7 @@ const MAX_DYNAMIC_NODES: usize = 100_000;
 pub(super) fn build<'a>(
     documents: &'a Documents,
     registry: &'a Registry<'a>,
+    patterns: &PatternCache,
 ) -> Result<Graph, InvalidSchema> {
     let nothing = Rules::asserting(Assertions::of_types(Types::NONE));
     let mut builder = Builder {
@@ -49,8 +50,8 @@ pub(super) fn build<'a>(
     let Builder { mut nodes, refs, .. } = builder;
     unevaluated::approximate(&mut nodes)?;
     let longest_chain = chains::measure(&mut nodes, refs)?;
-    let patterns = Patterns::compile(patterns_in(&nodes))?;
-    Ok(Graph { nodes, patterns, longest_chain })
+    let pattern_limit = PatternLimit::find(patterns_in(&nodes), patterns)?;
+    Ok(Graph { nodes, pattern_limit, longest_chain })
 }
 
 /// A subschema, with the base of its relative URIs and the draft that it is written in.

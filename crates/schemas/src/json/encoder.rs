@@ -20,7 +20,7 @@ impl Encoder {
         on_large_stack(|| {
             let documents = Documents::parse(text, references)?;
             let registry = documents.registry()?;
-            documents.compile(&registry, graph.patterns.options_for_records()).map(Self)
+            documents.compile(&registry, graph.pattern_limit.options_for_records()).map(Self)
         })
         .map_err(|error| InvalidSchema::Malformed(error.to_string()))?
     }

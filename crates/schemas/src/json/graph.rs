@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::ptr;
 
 use super::assertions::Assertions;
-use super::patterns::Patterns;
+use super::patterns::PatternLimit;
 use super::types::Types;
 
 /// A node's place in its graph.
@@ -19,7 +19,7 @@ pub(super) const ROOT: Id = 2;
 
 pub(super) struct Graph {
     pub nodes: Vec<Node>,
-    pub patterns: Patterns,
+    pub pattern_limit: PatternLimit,
     /// The greatest number of nested nodes that apply to one value.
     pub longest_chain: usize,
 }

@@ -33,6 +33,7 @@ mod wording;
 
 use std::sync::OnceLock;
 
+use jsonschema::PatternCache;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -60,8 +61,9 @@ impl JsonSchema {
         let graph = on_large_stack(|| {
             let documents = Documents::parse(text, references)?;
             let registry = documents.registry()?;
-            let graph = builder::build(&documents, &registry)?;
-            documents.compile(&registry, graph.patterns.options())?;
+            let patterns = PatternCache::new();
+            let graph = builder::build(&documents, &registry, &patterns)?;
+            documents.compile(&registry, graph.pattern_limit.options(&patterns))?;
             Ok(graph)
         })
         .map_err(|error| InvalidSchema::Malformed(error.to_string()))??;

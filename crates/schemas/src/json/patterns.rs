@@ -1,6 +1,7 @@
 //! This module compiles a schema's regular expressions, within limits on memory and time.
+//! A parsed schema keeps none of them compiled, because one may take megabytes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternCache, PatternOptions, ValidationOptions, Validator};
@@ -15,21 +16,21 @@ const MAX_BYTES_OF_ALL_PATTERNS: usize = 64 << 10;
 /// The memory that the compiled patterns of one schema share, and the most that one may take.
 const MAX_COMPILED_BYTES: usize = 64 << 20;
 const MAX_COMPILED_BYTES_EACH: usize = 32 << 20;
+/// Ignoring case in a wide class of characters takes one step for each character of Unicode.
+const MAX_FOLDED_CLASSES: usize = 64;
 /// The memory in which each pattern may remember the states that it has visited.
 const MATCH_CACHE_BYTES: usize = 256 << 10;
 /// A check of compatibility matches only names and the values of enums, which are short.
 const BACKTRACKS_IN_CHECKS: usize = 2_000;
 const BACKTRACKS_IN_RECORDS: usize = 1_000_000;
 
-#[derive(Default)]
-pub(super) struct Patterns {
-    compiled: HashMap<String, Validator>,
-    cache: PatternCache,
-    size_limit: usize,
-}
+/// The memory that each pattern of one schema may take when it is compiled.
+#[derive(Clone, Copy)]
+pub(super) struct PatternLimit(usize);
 
-impl Patterns {
-    pub fn compile(patterns: BTreeSet<&str>) -> Result<Self, InvalidSchema> {
+impl PatternLimit {
+    /// Checks the patterns, and leaves them compiled in `cache` for the schema's validator.
+    pub fn find(patterns: BTreeSet<&str>, cache: &PatternCache) -> Result<Self, InvalidSchema> {
         let bytes: usize = patterns.iter().map(|pattern| pattern.len()).sum();
         if patterns.len() > MAX_PATTERNS || bytes > MAX_BYTES_OF_ALL_PATTERNS {
             return Err(InvalidSchema::Malformed(format!(
@@ -44,53 +45,58 @@ impl Patterns {
         if let Some(long) = patterns.iter().find(|pattern| pattern.len() > MAX_PATTERN_BYTES) {
             return refusal(long, format!("is longer than {MAX_PATTERN_BYTES} bytes"));
         }
-        // Most patterns need far less than an equal share. The others share the same amount again.
-        let mut all = Self::compile_within(&patterns, share_of(patterns.iter()));
-        if all.compiled.len() < patterns.len() {
-            let large = patterns.iter().filter(|pattern| !all.compiled.contains_key(**pattern));
-            let share = share_of(large);
-            if share > all.size_limit {
-                all = Self::compile_within(&patterns, share);
-            }
+        if patterns.iter().map(|pattern| folded_classes(pattern)).sum::<usize>()
+            > MAX_FOLDED_CLASSES
+        {
+            return Err(InvalidSchema::Malformed(format!(
+                "the schema's patterns ignore case in more than {MAX_FOLDED_CLASSES} wide classes \
+                 of characters: remove the flag (?i), which JSON Schema does not define"
+            )));
         }
-        match patterns.iter().find(|pattern| !all.compiled.contains_key(**pattern)) {
+        let failing = |limit: Self| -> Vec<&str> {
+            patterns
+                .iter()
+                .copied()
+                .filter(|pattern| limit.compile(pattern, cache).is_none())
+                .collect()
+        };
+        // Most patterns need far less than an equal share. The others share the same amount again.
+        let mut limit = Self(share_of(patterns.iter()));
+        let mut failed = failing(limit);
+        if !failed.is_empty() && share_of(failed.iter()) > limit.0 {
+            limit = Self(share_of(failed.iter()));
+            failed = failing(limit);
+        }
+        match failed.first() {
             Some(pattern) => refusal(
                 pattern,
                 format!(
                     "is not a valid regular expression, or takes more than {} bytes when compiled",
-                    all.size_limit
+                    limit.0
                 ),
             ),
-            None => Ok(all),
+            None => Ok(limit),
         }
     }
 
-    /// Leaves out the patterns that do not compile.
-    fn compile_within(patterns: &BTreeSet<&str>, size_limit: usize) -> Self {
-        let mut all = Self { size_limit, ..Self::default() };
-        let options = all.options().with_draft(Draft::Draft7);
-        for &pattern in patterns {
-            if let Ok(validator) = options.build(&json!({ "pattern": pattern })) {
-                all.compiled.insert(pattern.to_owned(), validator);
-            }
-        }
-        all
+    pub fn compile(self, pattern: &str, cache: &PatternCache) -> Option<Pattern> {
+        let options = self.options(cache).with_draft(Draft::Draft7);
+        options.build(&json!({ "pattern": pattern })).ok().map(Pattern)
     }
 
-    /// Returns the options for a validator that shares these compiled patterns.
-    pub fn options<'a>(&self) -> ValidationOptions<'a> {
-        self.options_with(BACKTRACKS_IN_CHECKS).with_pattern_cache(self.cache.clone())
+    pub fn options<'a>(self, cache: &PatternCache) -> ValidationOptions<'a> {
+        self.options_with(BACKTRACKS_IN_CHECKS).with_pattern_cache(cache.clone())
     }
 
-    pub fn options_for_records<'a>(&self) -> ValidationOptions<'a> {
+    pub fn options_for_records<'a>(self) -> ValidationOptions<'a> {
         self.options_with(BACKTRACKS_IN_RECORDS)
     }
 
     /// `format` and the `content` keywords only describe a value, as in the newer drafts.
-    fn options_with<'a>(&self, backtracks: usize) -> ValidationOptions<'a> {
+    fn options_with<'a>(self, backtracks: usize) -> ValidationOptions<'a> {
         let limits = PatternOptions::fancy_regex()
             .backtrack_limit(backtracks)
-            .size_limit(self.size_limit)
+            .size_limit(self.0)
             .dfa_size_limit(MATCH_CACHE_BYTES);
         jsonschema::options()
             .offline()
@@ -99,15 +105,44 @@ impl Patterns {
             .without_content_encoding_support("base64")
             .with_pattern_options(limits)
     }
+}
 
+pub(super) struct Pattern(Validator);
+
+impl Pattern {
     /// Returns `None` if the pattern gave up.
-    pub fn matches(&self, pattern: &str, text: &str) -> Option<bool> {
-        match self.compiled.get(pattern)?.validate(&Value::from(text)) {
+    pub fn matches(&self, text: &str) -> Option<bool> {
+        match self.0.validate(&Value::from(text)) {
             Ok(()) => Some(true),
             Err(error) => {
                 matches!(error.kind(), ValidationErrorKind::Pattern { .. }).then_some(false)
             }
         }
+    }
+}
+
+/// Counts, generously, the wide classes of characters in a pattern that has the flag `i`.
+fn folded_classes(pattern: &str) -> usize {
+    let sets_flag = |group: &str| {
+        let is_flag =
+            |letter: &char| letter.is_alphabetic() || letter.is_whitespace() || *letter == '-';
+        group.chars().take_while(is_flag).any(|flag| flag == 'i')
+    };
+    if !pattern.split("(?").skip(1).any(sets_flag) {
+        return 0;
+    }
+    let is_wide = |pair: &&[u8]| {
+        matches!(
+            pair,
+            [b'\\', b'p' | b'P' | b'S' | b'W' | b'D' | b'u' | b'U' | b'x']
+                | [b'[' | b':', b'^']
+                | [0xE0..=0xFF, _]
+        )
+    };
+    match pattern.as_bytes().windows(2).filter(is_wide).count() {
+        0 => 0,
+        // Each set around a wide class is folded again.
+        wide => wide + pattern.matches('[').count(),
     }
 }
 

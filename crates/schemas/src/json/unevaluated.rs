@@ -12,7 +12,7 @@ pub(super) const PROPERTIES: &str = "unevaluatedProperties";
 pub(super) const ITEMS: &str = "unevaluatedItems";
 
 /// Each use of the keywords copies the names that it knows. This bounds the bytes of all copies.
-const MAX_COPIED_BYTES: usize = 32 << 20;
+const MAX_COPIED_BYTES: usize = 8 << 20;
 const BYTES_PER_ENTRY: usize = 32;
 
 /// The builder leaves the keyword's own schema in `strict` and `loose`. This replaces both.

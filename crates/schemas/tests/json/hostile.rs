@@ -115,6 +115,12 @@ fn patterns_are_bounded_in_size_and_in_time() {
     let long: Map<_, _> = (0..20).map(|index| (format!("{index:04000}"), json!({}))).collect();
     assert!(refusal(&json!({"patternProperties": long})).contains("80000 bytes"));
 
+    for wide in ["\\p{Any}", "[\\S]", "[ -\u{10FFFF}]"] {
+        let pattern = format!("(?i){}", wide.repeat(65));
+        assert!(refusal(&json!({"pattern": pattern})).contains("remove the flag (?i)"));
+    }
+    assert!(accepts(&schema(&json!({"pattern": "(?i)^[a-z]+@[^@]+$"})), &json!("A@B")));
+
     let text = "a".repeat(60) + "!";
     for pattern in ["^(a+)+$", "^(a|a?)+\\1$"] {
         let reader = schema(&json!({"pattern": pattern}));

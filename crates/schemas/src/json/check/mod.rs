@@ -20,6 +20,7 @@ use self::findings::Findings;
 use self::memo::Memo;
 use self::writer::Writer;
 use super::graph::{Approximation, Graph, Id, Kind, ROOT, Subschema};
+use super::patterns::Pattern;
 use super::stack::on_large_stack;
 use super::types::Types;
 use crate::compatibility::Incompatibility;
@@ -37,6 +38,7 @@ pub(super) fn check_reads(reader: &Graph, writer: &Graph) -> Vec<Incompatibility
             reads: Memo::new(),
             same: Memo::new(),
             next_branch: HashMap::new(),
+            patterns: HashMap::new(),
             steps_left: MAX_STEPS,
             depth: 0,
         };
@@ -70,6 +72,8 @@ struct Checker<'a> {
     /// Versions mostly keep their branches in order. So in each of the reader's unions, the search
     /// starts after the branch that fitted last.
     next_branch: HashMap<Id, usize>,
+    /// A pattern is compiled when the check first needs it.
+    patterns: HashMap<String, Option<Pattern>>,
     steps_left: usize,
     depth: usize,
 }

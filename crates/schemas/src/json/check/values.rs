@@ -1,5 +1,6 @@
 //! When a writer allows only a few values, this module tries each of them on the reader.
 
+use jsonschema::PatternCache;
 use serde_json::Value;
 
 use super::findings::Findings;
@@ -172,7 +173,9 @@ impl<'a> Checker<'a> {
         text: &str,
     ) -> Checked<Option<bool>> {
         self.spend(patterns::cost(pattern, text))?;
-        Ok(owner.graph.patterns.matches(pattern, text))
+        let compile = || owner.graph.pattern_limit.compile(pattern, &PatternCache::new());
+        let compiled = self.patterns.entry(pattern.to_owned()).or_insert_with(compile);
+        Ok(compiled.as_ref().and_then(|compiled| compiled.matches(text)))
     }
 }
 
