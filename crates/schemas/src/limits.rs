@@ -1,8 +1,5 @@
 //! These limits keep every parser and decoder within a stack of 2 MiB, and within a short time.
 
-use crate::error::InvalidSchema;
-use crate::source::Source;
-
 /// The longest text of one schema.
 pub const MAX_SCHEMA_BYTES: usize = 1 << 20;
 /// The longest text of a schema together with all the schemas that it depends on.
@@ -15,20 +12,6 @@ pub const MAX_NESTING: usize = 100;
 pub const MAX_AVRO_NAME_BYTES: usize = 500;
 /// The longest JSON that one record is decoded to.
 pub const MAX_DECODED_BYTES: usize = 16 << 20;
-
-pub(crate) fn check_sizes(text: &str, references: &[Source]) -> Result<(), InvalidSchema> {
-    if text.len() > MAX_SCHEMA_BYTES {
-        return Err(InvalidSchema::TooLarge(text.len()));
-    }
-    if references.len() > MAX_REFERENCES {
-        return Err(InvalidSchema::TooManyReferences(references.len()));
-    }
-    let total = text.len() + references.iter().map(|source| source.text.len()).sum::<usize>();
-    if total > MAX_TOTAL_BYTES {
-        return Err(InvalidSchema::ReferencesTooLarge(total));
-    }
-    Ok(())
-}
 
 /// Tells whether a JSON text has more than `MAX_NESTING` brackets open at once.
 pub(crate) fn json_is_too_deep(text: &str) -> bool {

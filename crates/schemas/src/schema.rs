@@ -32,7 +32,7 @@ impl Schema {
     /// Parses a schema. `references` holds every schema that it depends on, directly or through
     /// others, and each comes after the schemas that it depends on itself.
     pub fn parse(format: Format, text: &str, references: &[Source]) -> Result<Self, InvalidSchema> {
-        limits::check_sizes(text, references)?;
+        check_sizes(text, references)?;
         Ok(Self(match format {
             Format::Avro => Parsed::Avro(AvroSchema::parse(text, references)?.into()),
             Format::Protobuf => Parsed::Protobuf(ProtobufSchema::parse(text, references)?.into()),
@@ -116,4 +116,18 @@ impl std::fmt::Debug for Schema {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Schema").field(&self.format()).field(&self.text()).finish()
     }
+}
+
+fn check_sizes(text: &str, references: &[Source]) -> Result<(), InvalidSchema> {
+    if text.len() > limits::MAX_SCHEMA_BYTES {
+        return Err(InvalidSchema::TooLarge(text.len()));
+    }
+    if references.len() > limits::MAX_REFERENCES {
+        return Err(InvalidSchema::TooManyReferences(references.len()));
+    }
+    let total = text.len() + references.iter().map(|source| source.text.len()).sum::<usize>();
+    if total > limits::MAX_TOTAL_BYTES {
+        return Err(InvalidSchema::ReferencesTooLarge(total));
+    }
+    Ok(())
 }
