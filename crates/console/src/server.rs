@@ -157,7 +157,6 @@ impl Site {
         long: &LongRequest,
         mut request: Request,
     ) -> Response {
-        #[cfg_attr(not(feature = "registry"), expect(clippy::infallible_destructuring_match))]
         let routes = match self {
             Self::Routes(routes) => routes,
             #[cfg(feature = "registry")]

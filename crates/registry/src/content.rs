@@ -4,13 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use clattering_schemas::Format;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+use crate::document::Document;
 use crate::subject::Subject;
 
-pub(crate) type Object = Map<String, Value>;
 /// The first half of a SHA-256 hash.
 pub(crate) type Fingerprint = [u8; 16];
 /// A subject, and the number of one of its versions.
@@ -25,9 +25,9 @@ pub(crate) struct Content {
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<Reference>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub metadata: Option<Object>,
+    pub metadata: Option<Document>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub rule_set: Option<Object>,
+    pub rule_set: Option<Document>,
     pub schema: String,
 }
 
@@ -54,15 +54,16 @@ impl Content {
     /// Returns the fingerprint that this would have with another text.
     pub fn fingerprint_with(&self, text: &str, context: &str) -> Fingerprint {
         let references = self.references.iter().map(|it| json!([it.name, it.target(context)]));
-        let [metadata, rules] =
-            [&self.metadata, &self.rule_set].map(|it| it.as_ref().filter(|it| !it.is_empty()));
-        let mut rest = json!([Value::from_iter(references), metadata, rules]);
-        rest.sort_all_objects();
-        fingerprint([self.schema_type.name(), text, &rest.to_string()].map(str::as_bytes))
+        let references = Value::from_iter(references).to_string();
+        let [metadata, rules] = [&self.metadata, &self.rule_set]
+            .map(|it| it.as_ref().filter(|it| !it.is_empty()).map_or("", Document::text));
+        fingerprint(
+            [self.schema_type.name(), text, &references, metadata, rules].map(str::as_bytes),
+        )
     }
 
     pub fn metadata_bytes(&self) -> usize {
-        [&self.metadata, &self.rule_set].into_iter().flatten().map(json_bytes).sum()
+        [&self.metadata, &self.rule_set].into_iter().flatten().map(|it| it.text().len()).sum()
     }
 
     pub fn bytes(&self) -> usize {
@@ -70,8 +71,12 @@ impl Content {
         self.schema.len() + self.metadata_bytes() + references.sum::<usize>()
     }
 
-    pub fn property(&self, name: &str) -> Option<&Value> {
-        self.metadata.as_ref()?.get("properties")?.get(name)
+    /// Returns the metadata's `properties`, or null.
+    pub fn properties(&self) -> Value {
+        self.metadata
+            .as_ref()
+            .and_then(|it| it.to_object().remove("properties"))
+            .unwrap_or_default()
     }
 }
 
@@ -118,22 +123,6 @@ pub(crate) fn json_bytes(value: &impl Serialize) -> usize {
 
 pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the registry's maps have strings as keys")
-}
-
-/// Lays `top` over `base`. Objects merge by key. In lists, an item replaces one of the same `name`.
-pub(crate) fn merge(base: &mut Object, top: &Object) {
-    for (key, new) in top {
-        match (base.get_mut(key), new) {
-            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new),
-            (Some(Value::Array(old)), Value::Array(new)) => {
-                let name = |item: &Value| item.get("name").unwrap_or(item).clone();
-                let replaced = Vec::from_iter(new.iter().map(name));
-                old.retain(|item| !replaced.contains(&name(item)));
-                old.extend(new.iter().cloned());
-            }
-            _ => _ = base.insert(key.clone(), new.clone()),
-        }
-    }
 }
 
 fn is_avro(format: &Format) -> bool {

@@ -12,9 +12,10 @@
 //! | `parser` | Resolves references, and keeps recently parsed schemas. |
 //! | `state` | Holds the versions and the settings, with their indexes. |
 //! | `record` | Reads and writes the records of `_schemas`. |
-//! | `subject`, `content`, `settings` | Define what the records hold. |
+//! | `subject`, `content`, `document`, `settings` | Define what the records hold. |
 
 mod content;
+mod document;
 mod error;
 pub mod limits;
 mod parser;

@@ -14,3 +14,5 @@ pub const MAX_ENTRIES: usize = 200_000;
 pub const MAX_STORED_BYTES: usize = 256 << 20;
 /// The most contexts that have ever had a schema.
 pub const MAX_CONTEXTS: usize = 10_000;
+/// The most bytes of schemas in one reply of `GET /schemas`.
+pub const MAX_LISTED_BYTES: usize = 16 << 20;

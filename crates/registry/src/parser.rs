@@ -12,8 +12,8 @@ use crate::error::Error;
 use crate::state::State;
 
 const MAX_CACHED_SCHEMAS: usize = 256;
-/// This counts the texts, from which a parsed schema's size follows.
-const MAX_CACHED_BYTES: usize = 8 << 20;
+/// This counts the texts. A parsed schema takes some tens of times as much.
+const MAX_CACHED_BYTES: usize = 4 << 20;
 
 /// A cache of parsed schemas. Its key covers all that the parser reads, so no entry goes stale.
 #[derive(Default)]
@@ -68,13 +68,17 @@ impl Cache {
 }
 
 /// Returns all that a schema depends on. Each version comes after those that it depends on itself.
-/// A name counts once, which also ends a cycle.
+/// A name counts once, which also ends a cycle. The schema's own reference to a name wins over
+/// those of its dependencies.
 pub(crate) fn dependencies<'a>(
     state: &'a State,
     content: &'a Content,
     context: &'a str,
 ) -> Result<Vec<Dependency<'a>>, Error> {
     let (mut found, mut names) = (Vec::new(), BTreeSet::new());
+    let own = |name: &str| {
+        content.references.iter().find(|it| it.name == name).map(|it| it.target(context))
+    };
     let mut stack = vec![(content.references.iter(), context, None)];
     while let Some((references, context, dependency)) = stack.last_mut() {
         let Some(reference) = references.next() else {
@@ -88,7 +92,7 @@ pub(crate) fn dependencies<'a>(
         if names.len() > MAX_REFERENCES {
             return Err(InvalidSchema::TooManyReferences(names.len()).into());
         }
-        let key = reference.target(context);
+        let key = own(&reference.name).unwrap_or_else(|| reference.target(context));
         let target = state.version(&key).ok_or_else(|| missing_reference(&key.0, key.1))?;
         let dependency = Some((&*reference.name, &**target));
         stack.push((target.content.references.iter(), &target.subject.context, dependency));

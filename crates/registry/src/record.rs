@@ -70,6 +70,12 @@ impl Record {
         })
     }
 
+    /// Says whether a replay would find in this record exactly what was encoded.
+    pub fn reads_back(raw @ (key, value): &RawRecord) -> bool {
+        value.is_none()
+            || Self::decode(key, value.as_deref()).and_then(Self::encode).as_ref() == Some(raw)
+    }
+
     /// Returns `None` for the kinds that this registry only reads.
     pub fn encode(self) -> Option<RawRecord> {
         let (keytype, subject, version, value) = match self {

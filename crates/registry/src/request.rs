@@ -166,7 +166,11 @@ impl Request {
     }
 
     /// Reads the body, which must be a JSON object.
-    pub(crate) fn body<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub(crate) fn body<T: DeserializeOwned>(&self, max_bytes: usize) -> Result<T, Error> {
+        if self.body.len() > max_bytes {
+            let message = format!("The body has more than {max_bytes} bytes.");
+            return Err(Error::new(Code::BodyTooLarge, message));
+        }
         let text = self.body.trim_start_matches('\u{feff}').trim_start();
         if text.is_empty() || text.starts_with('[') {
             return Err(Error::new(Code::InvalidBody, "The body must be a JSON object."));

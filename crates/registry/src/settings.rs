@@ -3,7 +3,7 @@
 use clattering_schemas::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::content::Object;
+use crate::document::Document;
 
 /// Declares `Config`. Each field that a scope leaves unset comes from the next wider scope.
 macro_rules! config {
@@ -32,10 +32,10 @@ config! {
     compatibility_level: Level,
     /// A property of the metadata. Only versions that agree in it must be compatible.
     compatibility_group: String,
-    default_metadata: Object,
-    override_metadata: Object,
-    default_rule_set: Object,
-    override_rule_set: Object,
+    default_metadata: Document,
+    override_metadata: Document,
+    default_rule_set: Document,
+    override_rule_set: Document,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,11 +38,18 @@ pub struct State {
     highest_ids: Map<Context, i32>,
     /// The last record under each of these keys was skipped.
     skipped: Map<VersionKey, Skipped>,
+    /// True if the first records of the topic have been deleted.
+    is_trimmed: bool,
     version_count: usize,
     bytes: usize,
 }
 
 impl State {
+    /// Returns the state to begin with if retention or DeleteRecords has deleted the first records.
+    pub fn trimmed() -> Self {
+        Self { is_trimmed: true, ..Self::default() }
+    }
+
     /// Applies the next record of `_schemas`. Returns false if it skips the record, because it
     /// cannot read it or because the record would give an id a second meaning.
     pub fn replay(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) -> bool {
@@ -152,6 +159,18 @@ impl State {
     /// Returns the highest id that the context has ever had, or 0.
     pub(crate) fn highest_id(&self, context: &str) -> i32 {
         self.highest_ids.get(context).copied().unwrap_or(0)
+    }
+
+    /// Returns an id that the context has never had.
+    pub(crate) fn next_id(&self, context: &str) -> Result<i32, Error> {
+        if self.is_trimmed && self.highest_ids.is_empty() {
+            return Err(Error::not_permitted(
+                "Records have been deleted from the topic _schemas, so the registry cannot tell \
+                 which ids are in use. Import a schema with an id above those, or delete the topic.",
+            ));
+        }
+        let next = self.highest_id(context).checked_add(1);
+        next.ok_or_else(|| Error::not_permitted("The context has no id left."))
     }
 
     /// Returns the contexts that have ever had a schema.

@@ -10,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use clattering_protocol::messages::CreateAclsRequest;
 use clattering_protocol::messages::create_acls_request::AclCreation;
 use clattering_test_support::Connection;
+use clattering_test_support::requests::delete_records;
 use clattering_tests::{Admin, Broker, Http, Settings, TIMEOUT};
 use serde_json::{Value, json};
 
@@ -73,8 +74,11 @@ fn the_registry_follows_its_topic() {
 
     admin.set_topic_config("_schemas", "retention.ms", "60000");
     assert_eq!(code(&http, "POST /subjects/C/versions", &[], &schema("C")), 50001);
-    admin.delete_topic("_schemas").unwrap();
+    Connection::open(broker.address()).call(2, &delete_records("_schemas", 7));
     assert_eq!(code(&http, "GET /schemas/ids/8", &[], ""), 40403);
+    admin.set_topic_config("_schemas", "cleanup.policy", "compact");
+    assert_eq!(code(&http, "POST /subjects/C/versions", &[], &schema("C")), 42205);
+    admin.delete_topic("_schemas").unwrap();
     assert_eq!(register(&http, "C"), 1);
     http.json("POST /api/reset", "");
     assert_eq!((register(&http, "D"), name_of(&http, 1)), (1, "D".into()));

@@ -20,14 +20,15 @@ use tokio::time::{sleep, timeout};
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) const RETRY: Duration = Duration::from_millis(20);
 /// Parsing and listing take threads from the pool that the broker's fetches use.
-const MAX_BLOCKING_REQUESTS: usize = 4;
+const MAX_BLOCKING_REQUESTS: usize = 2;
 
-/// The state after all records before `end`.
+/// The state after the records from `start` to `end`.
 #[derive(Clone)]
 pub(super) struct Snapshot {
     pub state: State,
     /// This is `None` while there is no topic.
     pub topic: Option<TopicId>,
+    start: Offset,
     pub end: Offset,
     /// True if a record has come that is no registry's.
     pub has_skipped: bool,
@@ -35,7 +36,13 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     fn empty(topic: Option<TopicId>) -> Self {
-        Self { state: State::default(), topic, end: Offset(0), has_skipped: false }
+        Self {
+            state: State::default(),
+            topic,
+            start: Offset(0),
+            end: Offset(0),
+            has_skipped: false,
+        }
     }
 
     /// Replays the records at these offsets, and returns their number. This call blocks.
@@ -157,9 +164,10 @@ impl Node {
     /// Returns a state that has all of this node's replica.
     pub async fn local_snapshot(&self) -> Result<Arc<Snapshot>, Error> {
         let topic = self.control.state_topic(TOPIC);
-        let position = topic.map_or((None, Offset(0)), |it| (Some(it.id()), it.offsets().end));
+        let position =
+            topic.map_or((None, Offset(0)..Offset(0)), |it| (Some(it.id()), it.offsets()));
         let known = self.shared.snapshot.lock().clone();
-        if (known.topic, known.end) == position {
+        if (known.topic, known.start..known.end) == position {
             return Ok(known);
         }
         let (node, turn) = (self.clone(), self.shared.replaying.clone().lock_owned().await);
@@ -175,12 +183,22 @@ impl Node {
             Some(topic) => {
                 let (offsets, known_end) = (topic.offsets(), snapshot.end);
                 // Compaction may have removed a tombstone that this node has not seen. So after a
-                // gap in the offsets, the node replays the whole topic.
+                // gap in the offsets, the node replays the whole topic. It does the same when the
+                // log start has moved, in order to agree with a node that starts later.
                 let follows_on = snapshot.topic == Some(topic.id())
+                    && snapshot.start == offsets.start
                     && snapshot.replay(&topic, known_end..offsets.end)?
                         == offsets.end.0 - known_end.0;
                 if !follows_on {
-                    snapshot = Snapshot::empty(Some(topic.id()));
+                    snapshot =
+                        Snapshot { start: offsets.start, ..Snapshot::empty(Some(topic.id())) };
+                    if offsets.start > Offset(0) {
+                        tracing::warn!(
+                            "the records of {TOPIC} before offset {} have been deleted, so the schema registry may have lost schemas",
+                            offsets.start.0
+                        );
+                        snapshot.state = State::trimmed();
+                    }
                     snapshot.replay(&topic, offsets)?;
                 }
             }

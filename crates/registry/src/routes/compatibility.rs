@@ -17,12 +17,11 @@ const MAX_PROBLEMS: usize = 50;
 impl Registry<'_> {
     /// Checks against one version, or else against those that a registration would be checked against.
     pub(super) fn check(&self, request: &Request, of: &Subject, wanted: Option<Wanted>) -> Outcome {
-        let earlier = match wanted.map(|it| (it, self.version(of, it, false))) {
-            Some((_, Ok(version))) => Some(version),
-            // Any schema can be a subject's first.
-            None | Some((Wanted::Latest, Err(_))) => None,
-            Some((wanted, Err(_))) => return Err(Error::no_version(wanted)),
-        };
+        let earlier = wanted.map(|wanted| match wanted {
+            Wanted::Latest => self.latest(of, false),
+            number => self.version(of, number, false).map_err(|_| Error::no_version(number)),
+        });
+        let earlier = earlier.transpose()?;
         let proposal = self.proposal(request, of)?;
         let problems = match earlier {
             Some(earlier) => self.problems_with(&proposal, earlier)?,
@@ -40,9 +39,11 @@ impl Registry<'_> {
     /// beyond the latest version.
     pub(super) fn problems_with_history(&self, proposal: &Proposal) -> Result<Vec<String>, Error> {
         let group = proposal.config.compatibility_group.as_deref();
-        let history = self.state.versions(&proposal.subject, false).rev().filter(|earlier| {
-            group.is_none_or(|it| earlier.content.property(it) == proposal.content.property(it))
-        });
+        let own = proposal.content.properties();
+        let history =
+            self.state.versions(&proposal.subject, false).rev().filter(|earlier| {
+                group.is_none_or(|it| earlier.content.properties()[it] == own[it])
+            });
         for earlier in history.take(if level(proposal).is_transitive() { usize::MAX } else { 1 }) {
             let problems = self.problems_with(proposal, earlier)?;
             if !problems.is_empty() {

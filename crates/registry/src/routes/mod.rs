@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::content::to_json;
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::record::{RawRecord, Record};
 use crate::registry::{Action, Registry};
 use crate::request::{Request, Route};
@@ -40,6 +40,16 @@ type Outcome = Result<Answer, Error>;
 impl Registry<'_> {
     /// Answers a request. Unless it [is quick](Request::is_quick), this call may take long.
     pub fn answer(&self, request: &Request) -> Result<Answer, Error> {
+        let answer = self.route(request)?;
+        if !answer.records.iter().all(Record::reads_back) {
+            let message =
+                "The request cannot be stored. Its metadata or rules may be nested too deeply.";
+            return Err(Error::new(Code::InvalidBody, message));
+        }
+        Ok(answer)
+    }
+
+    fn route(&self, request: &Request) -> Outcome {
         let read = |subject| self.open(subject, Action::Describe);
         match &request.route {
             Route::Root => Ok(Answer::new(json!({}))),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use clattering_schemas::limits::MAX_REFERENCES;
 use clattering_schemas::{InvalidSchema, Schema};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use crate::content::{Content, Object, Reference, Version, guid_text, merge, or_default};
+use crate::content::{Content, Reference, Version, guid_text, or_default};
+use crate::document::Document;
 use crate::error::{Code, Error};
-use crate::limits::MAX_METADATA_BYTES;
+use crate::limits::{MAX_BODY_BYTES, MAX_METADATA_BYTES};
 use crate::parser::missing_reference;
 use crate::registry::{Action, Registry};
 use crate::request::Request;
@@ -23,8 +25,9 @@ struct Body {
     schema_type: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     references: Vec<Reference>,
-    metadata: Option<Object>,
-    rule_set: Option<Object>,
+    /// These two are parsed only once their size is known to be within the limit.
+    metadata: Option<Box<RawValue>>,
+    rule_set: Option<Box<RawValue>>,
     id: Option<i32>,
     version: Option<i32>,
     #[serde(default, with = "guid_text")]
@@ -47,10 +50,10 @@ pub(super) struct Proposal {
 
 impl<'a> Registry<'a> {
     pub(super) fn proposal(&self, request: &Request, subject: &Subject) -> Result<Proposal, Error> {
-        let body: Body = request.body()?;
+        let body: Body = request.body(MAX_BODY_BYTES)?;
         let config = self.state.config(subject);
         let latest = self.state.versions(subject, false).next_back().map(|it| &*it.content);
-        let Body { metadata, rule_set, .. } = body;
+        let (metadata, rule_set) = (document(body.metadata)?, document(body.rule_set)?);
         let mut given = match (body.schema.filter(|it| !it.trim().is_empty()), latest) {
             (Some(schema), _) => {
                 let format = body.schema_type.filter(|it| !it.is_empty()).map(|it| it.parse());
@@ -75,18 +78,15 @@ impl<'a> Registry<'a> {
         let mut content = given.clone();
         if self.state.mode(subject) != Mode::Import {
             let own = content.metadata.take().or_else(|| latest?.metadata.clone());
-            content.metadata = layer([&config.default_metadata, &own, &config.override_metadata]);
+            content.metadata =
+                Document::merged([&config.default_metadata, &own, &config.override_metadata])
+                    .map_err(invalid_document)?;
             let own = content.rule_set.take().or_else(|| latest?.rule_set.clone());
-            content.rule_set = layer([&config.default_rule_set, &own, &config.override_rule_set]);
+            content.rule_set =
+                Document::merged([&config.default_rule_set, &own, &config.override_rule_set])
+                    .map_err(invalid_document)?;
         }
-        let bytes = content.metadata_bytes();
-        if bytes > MAX_METADATA_BYTES {
-            let message = format!(
-                "The metadata and the rule set have {bytes} bytes, and the limit is \
-                 {MAX_METADATA_BYTES}."
-            );
-            return Err(Error::new(Code::SchemaTooLarge, message));
-        }
+        check_metadata_size(content.metadata_bytes())?;
         // Clients write 0 or -1 to leave the choice to the registry.
         let [id, version] = [body.id, body.version].map(|it| it.filter(|it| *it > 0));
         let (subject, guid) = (subject.clone(), body.guid);
@@ -141,9 +141,23 @@ impl<'a> Registry<'a> {
     }
 }
 
-/// Merges objects, of which the later ones win. An empty result counts as none.
-fn layer(layers: [&Option<Object>; 3]) -> Option<Object> {
-    let mut merged = Object::new();
-    layers.into_iter().flatten().for_each(|it| merge(&mut merged, it));
-    Some(merged).filter(|it| !it.is_empty())
+fn document(given: Option<Box<RawValue>>) -> Result<Option<Document>, Error> {
+    let Some(given) = given else { return Ok(None) };
+    check_metadata_size(given.get().len())?;
+    let document: Document = serde_json::from_str(given.get()).map_err(invalid_document)?;
+    Ok(Some(document))
+}
+
+fn invalid_document(cause: serde_json::Error) -> Error {
+    Error::new(Code::InvalidBody, format!("The metadata or the rule set is not valid: {cause}"))
+}
+
+fn check_metadata_size(bytes: usize) -> Result<(), Error> {
+    if bytes <= MAX_METADATA_BYTES {
+        return Ok(());
+    }
+    let message = format!(
+        "The metadata and the rule set have {bytes} bytes, and the limit is {MAX_METADATA_BYTES}."
+    );
+    Err(Error::new(Code::SchemaTooLarge, message))
 }

@@ -11,7 +11,9 @@ use uuid::Uuid;
 
 use super::{Answer, Outcome};
 use crate::content::{Content, Version, guid_text};
+use crate::document::Document;
 use crate::error::{Code, Error};
+use crate::limits::MAX_LISTED_BYTES;
 use crate::registry::{Registry, Wanted};
 use crate::request::{Part, Request};
 use crate::subject::{DEFAULT_CONTEXT, Prefix, Subject};
@@ -121,16 +123,30 @@ impl<'a> Registry<'a> {
     pub(super) fn list_schemas(&self, request: &Request) -> Outcome {
         let (with_deleted, only_latest) = (request.flag("deleted"), request.flag("latestOnly"));
         let has_rule_type = |version: &&Arc<Version>| {
-            let lists = version.content.rule_set.iter().flat_map(|it| it.values());
-            let mut rules = lists.filter_map(|it| it.as_array()).flatten();
-            request.text("ruleType").is_none_or(|wanted| rules.any(|it| it["type"] == wanted))
+            let Some(wanted) = request.text("ruleType") else { return true };
+            let lists =
+                version.content.rule_set.as_ref().map(Document::to_object).unwrap_or_default();
+            lists.values().filter_map(|it| it.as_array()).flatten().any(|it| it["type"] == wanted)
         };
         let versions = self.subjects(request, "").flat_map(|subject| {
             let mut versions = self.state.versions(subject, with_deleted);
             if only_latest { Vec::from_iter(versions.next_back()) } else { versions.collect() }
         });
-        let shown = request.page(versions.filter(has_rule_type))?.into_iter();
-        shown.map(|it| self.show(request, it)).collect::<Result<Vec<_>, _>>().map(Answer::new)
+        let (mut list, mut bytes) = (Vec::new(), 0);
+        for version in request.page(versions.filter(has_rule_type))? {
+            let shown = self.show(request, version)?;
+            bytes += shown.content.bytes();
+            if bytes > MAX_LISTED_BYTES {
+                let message = format!(
+                    "These schemas have more than {MAX_LISTED_BYTES} bytes. Ask for them in pages, \
+                     with offset and limit={}.",
+                    list.len()
+                );
+                return Err(Error::new(Code::BadRequest, message));
+            }
+            list.push(shown);
+        }
+        Ok(Answer::new(list))
     }
 
     pub(super) fn list_contexts(&self, request: &Request) -> Outcome {
@@ -171,7 +187,8 @@ impl<'a> Registry<'a> {
         self.latest(subject, with_deleted)?;
         let found = self.state.versions(subject, with_deleted).rfind(|version| {
             let mut wanted = request.all("key").zip(request.all("value"));
-            wanted.all(|(key, value)| version.content.property(key).is_some_and(|it| it == value))
+            let properties = version.content.properties();
+            wanted.all(|(key, value)| properties[key] == value)
         });
         let found = found.ok_or_else(|| Error::new(Code::SchemaNotFound, "Schema not found"))?;
         self.show(request, found)?.answer(Part::Whole)

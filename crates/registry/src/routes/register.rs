@@ -84,13 +84,7 @@ impl Registry<'_> {
             self.state.with_fingerprint(context, proposal.content.fingerprint(context)).next();
         let (id, guid) = match twin {
             Some(twin) => (twin.id, twin.guid),
-            None => {
-                let id = self.state.highest_id(context).checked_add(1);
-                (
-                    id.ok_or_else(|| Error::not_permitted("The context has no id left."))?,
-                    Uuid::nil(),
-                )
-            }
+            None => (self.state.next_id(context)?, Uuid::nil()),
         };
         Ok(new_version(proposal, number, id, guid))
     }
@@ -145,7 +139,9 @@ impl Registry<'_> {
         }
         let is_new_context = self.state.highest_id(&subject.context) == 0;
         if is_new_context && self.state.contexts().len() >= MAX_CONTEXTS {
-            let message = format!("The registry has at most {MAX_CONTEXTS} contexts.");
+            let message = format!(
+                "The registry has at most {MAX_CONTEXTS} contexts. Emptied ones count, because their ids stay used, so use one of those again."
+            );
             return Err(Error::not_permitted(message));
         }
         self.parse_stored(version).map(drop)

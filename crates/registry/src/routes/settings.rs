@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Answer, Outcome};
-use crate::content::{Object, json_bytes};
+use crate::content::json_bytes;
+use crate::document::Object;
 use crate::error::{Code, Error};
 use crate::limits::MAX_METADATA_BYTES;
 use crate::record::Record;
@@ -48,7 +49,7 @@ impl Registry<'_> {
     pub(super) fn set_config(&self, request: &Request, scope: &Subject) -> Outcome {
         self.require_to_alter(scope)?;
         // A request and its reply say `compatibility`, where a stored config has another name.
-        let mut fields: Object = request.body()?;
+        let mut fields: Object = request.body(MAX_METADATA_BYTES)?;
         let level = fields.remove("compatibility").or_else(|| fields.remove("compatibilityLevel"));
         let level = level.filter(|it| !it.is_null()).map(|it| {
             let level = it.as_str().and_then(|it| it.parse().ok());
@@ -103,7 +104,7 @@ impl Registry<'_> {
 
     pub(super) fn set_mode(&self, request: &Request, scope: &Subject) -> Outcome {
         self.require_to_alter(scope)?;
-        let fields: Object = request.body()?;
+        let fields: Object = request.body(MAX_METADATA_BYTES)?;
         let name = fields.get("mode").and_then(Value::as_str).unwrap_or("").to_ascii_uppercase();
         let mode = Mode::deserialize(Value::String(name));
         let mode = mode.map_err(|_| Error::new(Code::InvalidMode, INVALID_MODE))?;

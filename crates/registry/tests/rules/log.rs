@@ -80,3 +80,37 @@ fn a_bad_record_changes_no_schema_and_frees_no_id() {
     server.compact_and_restart();
     assert_eq!(server.ok("GET /schemas?limit=1"), before);
 }
+
+#[test]
+fn nothing_is_confirmed_that_a_replay_would_skip() {
+    // serde_json gives this key a special meaning if it comes first, as it does after sorting.
+    let special = r#"{"properties": {"z": "1", "$serde_json::private::RawValue": "x"}}"#;
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(127), "}".repeat(127));
+    let server = Server::default();
+    let registry =
+        Registry { state: &server.state, parser: &server.parser, rights: &server, cluster_id: "c" };
+    for metadata in [special, &deep] {
+        let body = format!(r#"{{"schema": "\"int\"", "metadata": {metadata}}}"#);
+        let request = Request::parse("POST", "/subjects/s/versions", body).unwrap();
+        assert_eq!(registry.answer(&request).unwrap_err().status(), 422);
+    }
+}
+
+#[test]
+fn a_topic_that_has_lost_its_highest_id_gives_no_new_one() {
+    let mut server = Server { state: State::trimmed(), ..Server::default() };
+    assert_eq!(server.code("POST /subjects/s/versions", record(&[])), 42205);
+    server.send("PUT /mode/old", json!({"mode": "IMPORT"})).unwrap();
+    server.register("old", with(record(&["x"]), "id", 50.into()));
+    assert_eq!(server.register("s", record(&[])), 51);
+}
+
+#[test]
+fn a_list_that_is_too_large_must_be_paged() {
+    let mut server = Server::default();
+    for id in 1..=17 {
+        server.append(foreign(&format!("s{id}"), id, json!({ "schema": " ".repeat(1 << 20) })));
+    }
+    assert!(server.send("GET /schemas", json!({})).unwrap_err().message.contains("limit=16"));
+    assert_eq!(server.status("GET /schemas?offset=16&limit=16"), 200);
+}

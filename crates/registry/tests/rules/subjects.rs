@@ -39,6 +39,9 @@ fn each_mistake_has_confluents_code() {
         ("PUT /subjects", none.clone(), 405),
         ("GET /subjects?limit=many", none.clone(), 400),
         ("POST /subjects/a", record(&["y"]), 40403),
+        ("POST /compatibility/subjects/b/versions/latest", record(&["x"]), 40401),
+        ("POST /compatibility/subjects/b/versions/1", record(&["x"]), 40402),
+        ("PUT /config", json!({"alias": "x".repeat(1 << 17)}), 413),
         ("POST /subjects/b", record(&["x"]), 40401),
         ("POST /subjects/a%00/versions", record(&["x"]), 42208),
         ("POST /subjects/:.c:/versions", record(&["x"]), 42208),
@@ -139,4 +142,21 @@ fn metadata_and_rules_belong_to_a_schemas_identity() {
     assert_eq!(server.ok("GET /subjects/a/metadata?key=major&value=1")["id"], 2);
     assert_eq!(server.status("GET /subjects/a/metadata?key=major&value=9"), 40403);
     assert_eq!(server.ok("GET /schemas?ruleType=CEL").as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_schemas_own_reference_wins_over_that_of_a_dependency() {
+    let mut server = Server::default();
+    server.register("inner", record(&["kept", "dropped"]));
+    server.register("inner", record(&["kept"]));
+    server.register("outer", referrer("inner", 1));
+    let schema =
+        json!({"type": "record", "name": "Top", "fields": [{"name": "o", "type": "Outer"}]});
+    let references = json!([
+        {"name": "Outer", "subject": "outer", "version": 1},
+        {"name": "R", "subject": "inner", "version": 2},
+    ]);
+    server.register("top", json!({"schema": schema.to_string(), "references": references}));
+    let resolved = server.ok("GET /subjects/top/versions/1/schema?format=resolved").to_string();
+    assert!(resolved.contains("kept") && !resolved.contains("dropped"), "{resolved}");
 }
