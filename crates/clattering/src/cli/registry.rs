@@ -151,12 +151,25 @@ impl Registry {
 
     /// Each context has its own ids. `subject` tells the registry in which context to look first.
     pub fn schema(&self, id: SchemaId, subject: Option<&str>) -> anyhow::Result<Registered> {
-        let path = match (id, subject) {
-            (SchemaId::Id(id), None) => format!("/schemas/ids/{id}"),
-            (SchemaId::Id(id), Some(it)) => format!("/schemas/ids/{id}?subject={}", escape(it)),
-            (SchemaId::Guid(_), _) => format!("/schemas/guids/{id}"),
+        let hint = subject.map_or(String::new(), |it| format!("subject={}", escape(it)));
+        let path = match id {
+            SchemaId::Id(_) => format!("/schemas/ids/{id}"),
+            SchemaId::Guid(_) => format!("/schemas/guids/{id}"),
         };
-        self.get(&path).map(Registered)
+        let mut found = self.get(format!("{path}?{hint}").trim_end_matches('?'))?;
+        // The references are relative to the schema's context, which that reply does not name.
+        if each(&found["references"]).next().is_some() {
+            found["subject"] = match id {
+                SchemaId::Id(_) => {
+                    self.get(&format!("{path}/subjects?deleted=true&{hint}"))?[0].clone()
+                }
+                SchemaId::Guid(_) => {
+                    let ids = self.get(&format!("{path}/ids"))?;
+                    ids[0]["context"].as_str().map(|context| format!(":{context}:")).into()
+                }
+            };
+        }
+        Ok(Registered(found))
     }
 
     /// Fetches the schemas that a schema refers to, and parses it.

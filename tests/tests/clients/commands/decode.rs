@@ -23,6 +23,32 @@ fn last_value(broker: &Broker) -> Vec<u8> {
     broker.records("t").unwrap().pop().unwrap().value.unwrap()
 }
 
+/// Returns the value of a header that names a subject's first version by its GUID.
+fn guid_header(broker: &Broker, subject: &str) -> Vec<u8> {
+    let http = Http(broker.http_address().unwrap().to_string());
+    let guid = http.json(&format!("GET /subjects/{subject}/versions/1"), "")["guid"].take();
+    let guid = u128::from_str_radix(&guid.as_str().unwrap().replace('-', ""), 16).unwrap();
+    [&[1], &guid.to_be_bytes()[..]].concat()
+}
+
+#[test]
+fn references_are_found_in_the_context_of_their_schema() {
+    let (broker, cli) = start();
+    for (topic, context, symbol) in [("a", ":.test:", "A"), ("b", "", "B")] {
+        let unit = format!(r#"{{"type": "enum", "name": "Unit", "symbols": ["{symbol}"]}}"#);
+        register(&cli, &format!("{context}unit --format avro"), &unit);
+        let subject = format!("{context}{topic}-value");
+        let list = format!(r#"{{"type": "array", "items": "Unit", "doc": "{topic}"}}"#);
+        register(&cli, &format!("{subject} --format avro --reference Unit=unit"), &list);
+        let json = format!(r#"["{symbol}"]"#);
+        cli.feed(&format!("produce {topic} --subject {subject}"), &json);
+        let header = guid_header(&broker, &subject);
+        let record = NewRecord::new([2, 0, 0]).header("__value_schema_id", header);
+        broker.produce(topic, [record]).unwrap();
+        assert_eq!(cli.run(&format!("consume {topic} --decode --offset 0 -n 2")), [&*json; 2]);
+    }
+}
+
 #[test]
 fn each_format_is_written_as_confluent_frames_it_and_is_read_back() {
     let (broker, cli) = start();
@@ -58,10 +84,7 @@ fn keys_are_decoded_if_they_have_a_schema_and_a_header_can_name_one() {
     cli.feed("produce t --subject t-value --key-subject t-value -K :", &format!("{TEA}:{TEA}"));
     assert_eq!(broker.records("t").unwrap()[0].key.as_deref(), Some(TEA_BYTES));
 
-    let http = Http(broker.http_address().unwrap().to_string());
-    let guid = http.json("GET /subjects/t-value/versions/1", "")["guid"].take();
-    let guid = u128::from_str_radix(&guid.as_str().unwrap().replace('-', ""), 16).unwrap();
-    let header = [&[1], &guid.to_be_bytes()[..]].concat();
+    let header = guid_header(&broker, "t-value");
     let bare = NewRecord::new(&TEA_BYTES[5..]).key(&TEA_BYTES[5..]);
     let bare = bare.header("__key_schema_id", &*header).header("__value_schema_id", header);
     let keyed = |key: &[u8]| NewRecord::new(TEA_BYTES).key(key);

@@ -51,6 +51,8 @@ pub fn show(registry: &Registry, subject: &str, version: Version) -> anyhow::Res
 pub fn show_id(registry: &Registry, id: i32) -> anyhow::Result<Report> {
     let mut report = whole(&registry.schema(SchemaId::Id(id), None)?)?;
     report.json["id"] = id.into();
+    // Several subjects may have the schema.
+    report.json["subject"] = Value::Null;
     Ok(report)
 }
 
