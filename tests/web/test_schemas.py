@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from confluent_kafka import Producer
 from conftest import TIMEOUT, Broker
 from playwright.sync_api import Page, expect
 from test_text import HOSTILE, SHOWN, assert_is_harmless, on_a_terminal
@@ -74,3 +75,16 @@ def test_a_schemas_text_stays_text(broker: Broker, page: Page, subject: str) -> 
     for arguments in [consume, ["schemas", "show", subject], ["schemas", "compare", subject]]:
         for form in [[], ["--json"]]:
             assert_is_harmless(on_a_terminal(broker.command(*arguments, *form)))
+
+
+def test_records_that_grow_huge_do_not_keep_the_broker_busy(broker: Broker) -> None:
+    nulls = '{"type": "array", "items": "null"}'
+    feed(broker, nulls, "schemas", "register", "t-value", "-", "--format", "avro")
+    # Each record is a list of a million nulls.
+    producer = Producer({"bootstrap.servers": broker.bootstrap})
+    for _ in range(500):
+        producer.produce("t", b"\0\0\0\0\x01\x80\x89\x7a\0")
+    assert producer.flush(TIMEOUT) == 0
+    first, *_, last = broker.get("api/topics/t/partitions/0/decoded-records?limit=500")["records"]
+    assert first["decoded_value"]["json_text"].startswith("[null,null,")
+    assert last["decoded_value"] == {"error": "schema 1: earlier records took too long"}

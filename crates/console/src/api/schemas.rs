@@ -1,10 +1,12 @@
 //! What the page needs beyond the registry's own routes: decoded records, and the changes between
 //! two versions of a subject.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::http::StatusCode;
 use axum::routing::get;
 use clattering_broker::Control;
 use clattering_records::Record;
@@ -13,14 +15,18 @@ use clattering_schemas::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
 
-use super::topics::{DECODED_RECORDS, Window, record, show_records, text};
-use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
-use crate::registry::{self, Found};
+use super::topics::{DECODED_RECORDS, Window, read_window, record, show_records, text};
+use super::{Access, AuthorizedBroker, HttpResult, InPath, InQuery};
+use crate::registry::{self, Found, RegistryError};
 
-/// The cache of one request is emptied when it has this many schemas.
-const MAX_CACHED_SCHEMAS: usize = 16;
+/// One request decodes with at most this many schemas.
+const MAX_SCHEMAS: usize = 64;
+/// A few bytes can stand for megabytes of JSON, so a request stops decoding after this much work.
+const MAX_DECODING_TIME: Duration = Duration::from_secs(2);
+
+/// A schema's id, and whether a `key` or a `value` named it. The two may use different contexts.
+type Named = (SchemaId, &'static str);
 
 pub(super) fn routes() -> Router<Access> {
     Router::new()
@@ -66,75 +72,84 @@ async fn decoded_records(
     place: InPath<(String, i32)>,
     window: InQuery<Window>,
 ) -> HttpResult {
-    let (topic, index) = place?.0;
-    let mut decoder = Decoder {
-        broker: broker.0.clone(),
-        topic: topic.clone(),
-        schemas: HashMap::new(),
-        outage: None,
-    };
-    // The records of internal topics begin with a version, which looks like a schema's id.
-    let is_internal = broker.0.topic(&topic).is_ok_and(|it| it.metadata.is_internal());
+    let (place, window) = (place?.0, window?.0);
+    // The records are read twice, so that no query thread waits for the registry.
+    let first = place.clone();
+    let named =
+        broker.run_blocking(move |broker| Ok(named_schemas(broker, &first, window))).await?;
+    let schemas = look_up(&broker.0, &place.0, named).await;
+    let mut spent = Duration::ZERO;
     let show = move |found: &Record| {
         let mut shown = record(found);
-        for (part, header, bytes) in
-            [("key", KEY_SCHEMA_HEADER, &found.key), ("value", VALUE_SCHEMA_HEADER, &found.value)]
-        {
-            let header = found.headers.iter().rfind(|it| it.key == header);
-            let header = header.and_then(|it| it.value.as_deref());
-            let bytes = bytes.as_deref().filter(|_| !is_internal);
-            shown[format!("decoded_{part}")] =
-                bytes.and_then(|bytes| decoder.decode(part, header, bytes)).into();
+        for (named @ (id, part), payload) in framed(found) {
+            let Some(schema) = schemas.get(&named) else { continue };
+            let started = Instant::now();
+            shown[format!("decoded_{part}")] = match schema {
+                Err(cause) => failure(id, cause),
+                Ok(_) if spent > MAX_DECODING_TIME => failure(id, "earlier records took too long"),
+                Ok(schema) => decode(id, schema, &payload),
+            };
+            spent += started.elapsed();
         }
         shown
     };
-    show_records(broker, (topic, index), window?.0, show).await
+    show_records(broker, place, window, show).await
 }
 
-/// Decodes the records of one request. Its calls block.
-struct Decoder {
-    broker: Control,
-    topic: String,
-    schemas: HashMap<(SchemaId, &'static str), Result<Found, HttpError>>,
-    /// Once the registry is unavailable, the remaining records do not each wait for it.
-    outage: Option<String>,
+/// Lists the record's key and value, as far as they name a schema.
+fn framed(record: &Record) -> impl Iterator<Item = (Named, Cow<'_, [u8]>)> {
+    [("key", KEY_SCHEMA_HEADER, &record.key), ("value", VALUE_SCHEMA_HEADER, &record.value)]
+        .into_iter()
+        .filter_map(|(part, header, bytes)| {
+            let header = record.headers.iter().rfind(|it| it.key == header);
+            let header = header.and_then(|it| it.value.as_deref());
+            let (id, payload) = unframe(header, bytes.as_deref()?).ok()?;
+            Some(((id, part), payload))
+        })
 }
 
-impl Decoder {
-    /// Returns `None` for bytes that name no schema.
-    fn decode(&mut self, part: &'static str, header: Option<&[u8]>, bytes: &[u8]) -> Option<Value> {
-        let (id, payload) = unframe(header, bytes).ok()?;
-        let found = match self.schema(id, part) {
-            Ok(found) => found,
-            Err(cause) => return Some(failure(id, cause)),
+/// This call blocks. If the records cannot be read, the second reading reports that.
+fn named_schemas(broker: &Control, place: &(String, i32), window: Window) -> HashSet<Named> {
+    let mut all = HashSet::new();
+    // The records of internal topics begin with a version, which looks like a schema's id.
+    if broker.topic(&place.0).is_ok_and(|it| !it.metadata.is_internal()) {
+        let _ = read_window(broker, place, window, |record| {
+            let room = MAX_SCHEMAS - all.len();
+            all.extend(framed(record).map(|(named, _)| named).take(room));
+        });
+    }
+    all
+}
+
+async fn look_up(
+    broker: &Control,
+    topic: &str,
+    all: HashSet<Named>,
+) -> HashMap<Named, Result<Found, RegistryError>> {
+    let (mut schemas, mut outage) = (HashMap::new(), None);
+    for (id, part) in all {
+        let found = match outage.clone() {
+            // Once the registry is unavailable, the other schemas do not each wait for it.
+            Some(outage) => Err(outage),
+            None => registry::schema(broker, &format!("{topic}-{part}"), id).await,
         };
-        Some(match found.schema.decode(&payload) {
-            Ok(json) => json!({
-                "schema_id": found.id,
-                "format": found.schema.format().name(),
-                "json_text": text(json.as_bytes()),
-            }),
-            Err(cause) => failure(id, &cause),
-        })
+        outage = found.as_ref().err().filter(|it| it.status() >= 500).cloned();
+        schemas.insert((id, part), found);
     }
+    schemas
+}
 
-    fn schema(&mut self, id: SchemaId, part: &'static str) -> &Result<Found, HttpError> {
-        if self.schemas.len() > MAX_CACHED_SCHEMAS {
-            self.schemas.clear();
-        }
-        self.schemas.entry((id, part)).or_insert_with(|| {
-            if let Some(outage) = &self.outage {
-                return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, outage));
-            }
-            let subject = format!("{}-{part}", self.topic);
-            let found = Handle::current().block_on(registry::schema(&self.broker, &subject, id));
-            found.map_err(HttpError::from).inspect_err(|HttpError(status, cause)| {
-                self.outage = status.is_server_error().then(|| cause.clone());
-            })
-        })
+fn decode(id: SchemaId, found: &Found, payload: &[u8]) -> Value {
+    match found.schema.decode(payload) {
+        Ok(json) => json!({
+            "schema_id": found.id,
+            "format": found.schema.format().name(),
+            "json_text": text(json.as_bytes()),
+        }),
+        Err(cause) => failure(id, cause),
     }
 }
 
-fn failure(id: SchemaId, cause: &impl std::fmt::Display) -> Value {
+fn failure(id: SchemaId, cause: impl Display) -> Value {
     json!({ "error": text(format!("schema {id}: {cause}").as_bytes()) })
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use clattering_broker::{LogReport, NewTopic, TopicReport};
+use clattering_broker::{Control, LogReport, NewTopic, TopicReport};
 use clattering_metadata::Refusal;
 use clattering_protocol::{ErrorCode, Printable};
 use clattering_records::{Offset, Record};
@@ -96,7 +96,7 @@ async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult 
         .await
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Window {
     offset: Option<i64>,
@@ -111,35 +111,41 @@ async fn records(
     show_records(broker, place?.0, window?.0, record).await
 }
 
-/// Returns the records from the given offset, or the last records if no offset is given.
 pub(super) async fn show_records(
     broker: AuthorizedBroker,
-    (name, index): (String, i32),
-    Window { offset, limit }: Window,
+    place: (String, i32),
+    window: Window,
     mut show: impl FnMut(&Record) -> Value + Send + 'static,
 ) -> HttpResult {
-    let limit = limit.unwrap_or(DEFAULT_RECORDS);
-    if !(1..=MAX_RECORDS).contains(&limit) {
-        return Err(HttpError::new(
-            StatusCode::BAD_REQUEST,
-            format!("limit must be 1 to {MAX_RECORDS}"),
-        ));
-    }
     broker
         .answer_from_replica(move |broker, _| {
-            let end = broker
-                .topic(&name)?
-                .partitions
-                .get(index as usize)
-                .map_or(0, |it| it.view.last_stable.0);
             let mut shown = Vec::new();
-            broker.read(&name, index, Offset(offset.unwrap_or(end - limit as i64)), |it| {
-                shown.push(show(&it));
-                if shown.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
+            read_window(broker, &place, window, |it| shown.push(show(it)))?;
             Ok(json!({ "records": shown }))
         })
         .await
+}
+
+/// Visits the records from the given offset, or the last records if no offset is given. This call
+/// blocks.
+pub(super) fn read_window(
+    broker: &Control,
+    (name, index): &(String, i32),
+    Window { offset, limit }: Window,
+    mut visit: impl FnMut(&Record),
+) -> Result<(), HttpError> {
+    let mut left = limit.unwrap_or(DEFAULT_RECORDS);
+    if !(1..=MAX_RECORDS).contains(&left) {
+        let message = format!("limit must be 1 to {MAX_RECORDS}");
+        return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
+    }
+    let partitions = broker.topic(name)?.partitions;
+    let end = partitions.get(*index as usize).map_or(0, |it| it.view.last_stable.0);
+    Ok(broker.read(name, *index, Offset(offset.unwrap_or(end - left as i64)), |it| {
+        visit(&it);
+        left -= 1;
+        if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?)
 }
 
 pub(super) fn record(record: &Record) -> Value {
