@@ -75,7 +75,8 @@ fn a_consumer_in_a_group_renews_its_login() {
     let (consumer, _files) =
         tool(&broker, "console-consumer --topic t --group g --timeout-ms 9000", &properties);
     let mut consumer = consumer.spawn();
-    let listeners = broker.process().wait_for_line("ready ");
+    let ready = broker.process().wait_for_line("ready ");
+    let listeners = ready.split(' ').find_map(|pair| pair.strip_prefix("listeners=")).unwrap();
     Admin::at(listeners.rsplit(',').next().unwrap()).wait_for_stable("g", 1);
     consumer.wait();
     assert!(!broker.log().iter().any(|line| line.contains("has expired")));
