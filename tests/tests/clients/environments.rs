@@ -145,7 +145,9 @@ fn three_voters_form_one_cluster() {
 
 #[test]
 fn variables_of_a_cluster_that_cannot_be_formed_stop_the_start() {
-    let variables = "KAFKA_NODE_ID=2\nKAFKA_PROCESS_ROLES=broker";
+    let variables = "KAFKA_NODE_ID=2\nKAFKA_PROCESS_ROLES=broker\n\
+        KAFKA_LISTENERS=SASL_PLAINTEXT://127.0.0.1:0\nKAFKA_SASL_ENABLED_MECHANISMS=PLAIN\n\
+        KAFKA_OPTS=-Djava.security.auth.login.config=missing.conf";
     let dir = TempDir::new().unwrap();
     let mut command = serve(&dir, variables);
     let mut broker = Process::spawn("the broker", command.args(["--listen", "127.0.0.1:0"]));

@@ -175,7 +175,13 @@ impl ServeArgs {
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
         let users = users::given(&self.user, self.user_file.as_deref())?;
-        image.add_users(&mut settings, &given, !users.is_empty())?;
+        if let Err(cause) = image.add_users(&mut settings, &given, !users.is_empty()) {
+            // Mending the users is of no use if the cluster cannot be formed, so that is said first.
+            if self.peers.iter().all(Option::is_none) {
+                settings.described_peers()?;
+            }
+            return Err(cause);
+        }
         for User { name, password } in users {
             settings.add_user(&name, &password);
         }
