@@ -82,7 +82,7 @@ impl Controller {
 }
 
 /// Adds a broker to the list, or updates its address. A controller is not told when a broker is
-/// removed, so a full list forgets its oldest broker but the first.
+/// removed, so a full list forgets its second broker. The first must stay, as the founder.
 pub(crate) fn with_broker(mut brokers: Vec<Member>, broker: Member) -> Vec<Member> {
     match brokers.iter_mut().find(|it| it.node == broker.node) {
         Some(known) => *known = broker,

@@ -52,6 +52,24 @@ impl Envelope {
             encode_response(self.correlation_id, self.version, response, self.max_bytes)?.into(),
         ))
     }
+
+    /// Encodes the reply to a fetch. The records that are still in their files go between the pieces
+    /// that `encode_pieces` makes of the rest.
+    pub(crate) fn encode_spliced<T: Encodable + HeaderVersion>(
+        self,
+        Reply { response, extents }: Reply<T>,
+        encode_pieces: impl FnOnce(i32, i16, &T, &[usize], usize) -> Result<Vec<Bytes>, EncodeError>,
+    ) -> Result<Option<Outgoing>, RequestError> {
+        if extents.iter().all(Option::is_none) {
+            return self.encode(&response);
+        }
+        let Self { correlation_id, version, max_bytes } = self;
+        let sizes = Vec::from_iter(extents.iter().map(|it| it.as_ref().map_or(0, Extent::size)));
+        let pieces = encode_pieces(correlation_id, version, &response, &sizes, max_bytes)?;
+        let mut records = extents.into_iter().flatten().map(Chunk::Records);
+        let chunks = pieces.into_iter().flat_map(|it| [Some(Chunk::Bytes(it)), records.next()]);
+        Ok(Some(Outgoing::InChunks(chunks.flatten().collect())))
+    }
 }
 
 /// Encodes a reply, or returns `None` if the request gets none.
@@ -83,13 +101,6 @@ impl From<Bytes> for Outgoing {
 }
 
 impl Outgoing {
-    /// Puts the records that are still in their files between the pieces of a fetch's reply.
-    pub(crate) fn spliced(pieces: Vec<Bytes>, extents: Vec<Option<Extent>>) -> Self {
-        let mut records = extents.into_iter().flatten().map(Chunk::Records);
-        let chunks = pieces.into_iter().flat_map(|it| [Some(Chunk::Bytes(it)), records.next()]);
-        Self::InChunks(chunks.flatten().collect())
-    }
-
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Whole(bytes) => bytes.len(),

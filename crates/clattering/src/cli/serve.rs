@@ -32,8 +32,8 @@ const MAX_DESCRIPTORS: u64 = 65_536;
 const PLENTY_OF_SOCKETS: usize = 8192;
 /// These descriptors are reserved for the files that threads are using.
 const SPARE_DESCRIPTORS: usize = 96;
-/// An HTTP port gets one in this many descriptors.
-const HTTP_SHARE: usize = 16;
+/// An HTTP port may have one connection for this many of the process's descriptors.
+const DESCRIPTORS_PER_HTTP_CONNECTION: usize = 16;
 /// These threads read and decompress. Further work waits for a free one.
 const MAX_DISK_THREADS: usize = 16;
 /// The container image serves the schema registry on this port.
@@ -252,7 +252,7 @@ fn descriptors() -> usize {
 }
 
 fn http_connections() -> usize {
-    (descriptors() / HTTP_SHARE).max(MIN_CONNECTIONS)
+    (descriptors() / DESCRIPTORS_PER_HTTP_CONNECTION).max(MIN_CONNECTIONS)
 }
 
 fn ready_line(

@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 /// A request waits this long for the cluster, which is longer than a fail-over takes.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(10);
 pub(super) const RETRY: Duration = Duration::from_millis(20);
 /// Parsing and listing take threads from the pool that the broker's fetches use.
 const MAX_BLOCKING_REQUESTS: usize = 2;
@@ -154,7 +154,7 @@ impl Node {
                 sleep(RETRY).await;
             }
         };
-        timeout(PATIENCE, Box::pin(keep_trying)).await.map_err(|_| {
+        timeout(MAX_WAIT, Box::pin(keep_trying)).await.map_err(|_| {
             let message = format!("This node cannot reach the leader of the topic {TOPIC}.");
             Error::new(Code::TimedOut, message)
         })?;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::replica::{Node, PATIENCE, RETRY, Snapshot, store_error};
+use super::replica::{MAX_WAIT, Node, RETRY, Snapshot, store_error};
 
 /// The largest batch deletes every version of a subject that has the longest name.
 const TOPIC_SETTINGS: [(&str, &str); 2] =
@@ -76,7 +76,7 @@ impl Node {
         };
         let reply = tokio::select! {
             biased;
-            reply = self.control.relay(leader, message, PATIENCE) => reply?,
+            reply = self.control.relay(leader, message, MAX_WAIT) => reply?,
             () = replaced => return None,
         };
         serde_json::from_slice::<Result<_, ()>>(&reply).ok()?.ok()
@@ -89,7 +89,7 @@ impl Node {
         mut decided: Option<(Arc<Snapshot>, Answer)>,
     ) -> Result<String, Error> {
         let _turn = self.shared.writing.lock().await;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + MAX_WAIT;
         loop {
             let snapshot = self.latest_snapshot().await?;
             let answer = match decided.take() {

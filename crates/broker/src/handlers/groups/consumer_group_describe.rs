@@ -24,10 +24,10 @@ impl Api for ConsumerGroupDescribeRequest {
         Ok(gate.require_of_each(Describe)?.amend(|reply, rights| {
             for group in &mut reply.groups {
                 rights.narrow(&mut group.authorized_operations, Group(&group.group_id));
-                let shares =
+                let assignments =
                     group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
-                let sees_all = shares
-                    .flat_map(|share| &share.topic_partitions)
+                let sees_all = assignments
+                    .flat_map(|assignment| &assignment.topic_partitions)
                     .all(|topic| rights.allows_or_logs(Describe, Topic(&topic.topic_name)));
                 if !sees_all {
                     let message = "The group has a topic that this client may not describe.";

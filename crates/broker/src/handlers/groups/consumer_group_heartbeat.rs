@@ -3,16 +3,13 @@
 use std::ops::RangeInclusive;
 
 use clattering_coordinator::Request;
-use clattering_metadata::Operation::{Describe, Read};
-use clattering_metadata::Resource::{Group, Topic};
 use clattering_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
 
 use super::forward::{expect_response, forward};
-use crate::api::{
-    Api, Authorized, Call, Gate, Scheduling, SelectorKind, top_level_error, topic_denied,
-};
+use super::heartbeat_access::authorize_member;
+use crate::api::{Api, Authorized, Call, Gate, Scheduling, SelectorKind, top_level_error};
 
 top_level_error!(ConsumerGroupHeartbeatRequest, group: group_id);
 
@@ -23,10 +20,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
 
     /// The coordinator matches a regex only against the topics that its member may describe.
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
-        let gate = gate.require(Read, |it| Group(&it.group_id))?;
-        let mut names = gate.request.subscribed_topic_names.iter().flatten();
-        let may = names.all(|name| gate.rights.allows_or_logs(Describe, Topic(name)));
-        if may { Ok(gate) } else { gate.refuse(topic_denied()) }
+        authorize_member(gate, |it| &it.group_id, |it| &it.subscribed_topic_names)
     }
 
     fn handle(

@@ -10,6 +10,7 @@ mod describe_share_group_offsets;
 mod find_coordinator;
 pub(super) mod forward;
 mod heartbeat;
+mod heartbeat_access;
 mod join_group;
 mod leave_group;
 mod list_groups;

@@ -3,14 +3,13 @@
 use std::ops::RangeInclusive;
 
 use clattering_coordinator::Request;
-use clattering_metadata::Operation::{Describe, Read};
-use clattering_metadata::Resource::{Group, Topic};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
 use super::forward::{expect_response, forward};
+use super::heartbeat_access::authorize_member;
 use crate::api::{
-    Api, Authorized, Call, ErrorForm, Gate, Scheduling, SelectorKind, top_level_error, topic_denied,
+    Api, Authorized, Call, ErrorForm, Gate, Scheduling, SelectorKind, top_level_error,
 };
 
 /// A member id is at most as long as a UUID in its usual form.
@@ -24,10 +23,7 @@ impl Api for ShareGroupHeartbeatRequest {
     const SELECTORS: &[SelectorKind] = &[SelectorKind::Group];
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
-        let gate = gate.require(Read, |it| Group(&it.group_id))?;
-        let mut names = gate.request.subscribed_topic_names.iter().flatten();
-        let may = names.all(|name| gate.rights.allows_or_logs(Describe, Topic(name)));
-        if may { Ok(gate) } else { gate.refuse(topic_denied()) }
+        authorize_member(gate, |it| &it.group_id, |it| &it.subscribed_topic_names)
     }
 
     async fn handle(call: Call<'_>, request: Self) -> ShareGroupHeartbeatResponse {

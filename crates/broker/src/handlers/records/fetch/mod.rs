@@ -25,8 +25,8 @@ use self::plan::Fetched;
 use self::session::Session;
 use self::sessionless::CachedFetch;
 use crate::api::{
-    Api, Authorized, Call, Clearance, Client, Encoder, Envelope, Gate, Outgoing, Reply,
-    RequestError, Scheduling, SelectorKind, Start, by_partition, topic_denied,
+    Api, Authorized, Call, Clearance, Client, Encoder, Gate, Reply, Scheduling, SelectorKind,
+    Start, by_partition, topic_denied,
 };
 use crate::services::faults::RequestPart;
 use crate::services::groups::ReadPositions;
@@ -116,7 +116,7 @@ impl Api for FetchRequest {
     }
 
     fn encoder(&self) -> Encoder<FetchResponse> {
-        encode
+        |envelope, reply| envelope.encode_spliced(reply, encode_fetch_response)
     }
 }
 
@@ -147,19 +147,6 @@ fn decline_session(call: &Call<'_>, id: i32, epoch: i32) -> Option<FetchResponse
     FetchState::of(call.client).session.lock().take_if(|it| it.id == id);
     let is_full = [OPENING_EPOCH, SESSIONLESS_EPOCH].contains(&epoch);
     (!is_full).then(|| failure(ErrorCode::FetchSessionIdNotFound).response)
-}
-
-fn encode(
-    envelope: Envelope,
-    Reply { response, extents }: Fetched,
-) -> Result<Option<Outgoing>, RequestError> {
-    if extents.iter().all(Option::is_none) {
-        return envelope.encode(&response);
-    }
-    let Envelope { correlation_id, version, max_bytes } = envelope;
-    let sizes: Vec<_> = extents.iter().map(|it| it.as_ref().map_or(0, |it| it.size())).collect();
-    let pieces = encode_fetch_response(correlation_id, version, &response, &sizes, max_bytes)?;
-    Ok(Some(Outgoing::spliced(pieces, extents)))
 }
 
 fn failure(error: ErrorCode) -> Fetched {

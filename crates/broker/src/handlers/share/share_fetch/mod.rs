@@ -26,8 +26,8 @@ use super::acknowledgements::{Acknowledgements, Outcome, acknowledge};
 use super::common::{LeaderHints, Member, authorize_group};
 use super::injected_errors;
 use crate::api::{
-    Api, Authorized, Call, Clearance, Encoder, Envelope, Gate, InjectedError, Outgoing, Reply,
-    RequestError, Scheduling, SelectorKind, Start,
+    Api, Authorized, Call, Clearance, Encoder, Gate, InjectedError, Reply, Scheduling,
+    SelectorKind, Start,
 };
 use crate::services::faults::Selector;
 use crate::services::share_partitions::{
@@ -77,7 +77,7 @@ impl Api for ShareFetchRequest {
     }
 
     fn encoder(&self) -> Encoder<ShareFetchResponse> {
-        encode
+        |envelope, reply| envelope.encode_spliced(reply, encode_share_fetch_response)
     }
 }
 
@@ -227,20 +227,6 @@ fn respond(
         .with_responses(responses)
         .with_node_endpoints(endpoints.collect());
     Fetched { response, extents }
-}
-
-fn encode(
-    envelope: Envelope,
-    Reply { response, extents }: Fetched,
-) -> Result<Option<Outgoing>, RequestError> {
-    if extents.iter().all(Option::is_none) {
-        return envelope.encode(&response);
-    }
-    let Envelope { correlation_id, version, max_bytes } = envelope;
-    let sizes = Vec::from_iter(extents.iter().map(|it| it.as_ref().map_or(0, Extent::size)));
-    let pieces =
-        encode_share_fetch_response(correlation_id, version, &response, &sizes, max_bytes)?;
-    Ok(Some(Outgoing::spliced(pieces, extents)))
 }
 
 fn failure(error: ErrorCode) -> Fetched {
