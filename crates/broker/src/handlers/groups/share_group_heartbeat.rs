@@ -11,9 +11,7 @@ use super::heartbeat_access::authorize_member;
 use crate::api::{
     Api, Authorized, Call, ErrorForm, Gate, Scheduling, SelectorKind, top_level_error,
 };
-
-/// A member id is at most as long as a UUID in its usual form.
-const MAX_MEMBER_ID_LENGTH: usize = 36;
+use crate::services::share_partitions::is_valid_member_id;
 
 top_level_error!(ShareGroupHeartbeatRequest, group: group_id);
 
@@ -27,7 +25,7 @@ impl Api for ShareGroupHeartbeatRequest {
     }
 
     async fn handle(call: Call<'_>, request: Self) -> ShareGroupHeartbeatResponse {
-        if !(1..=MAX_MEMBER_ID_LENGTH).contains(&request.member_id.encode_utf16().count()) {
+        if !is_valid_member_id(&request.member_id) {
             return request.refusal(call.version, ErrorCode::InvalidRequest.code());
         }
         // A node of an older release could not load the records of a share group.

@@ -9,11 +9,9 @@ use clattering_records::LeaderEpoch;
 
 use crate::api::{Api, Authorized, Call, Gate, Rights};
 use crate::handlers::brokers::{Brokers, ReachableBroker};
-use crate::services::share_partitions::{PartitionId, SessionKey};
+use crate::services::share_partitions::{PartitionId, SessionKey, is_valid_member_id};
 use crate::storage::{HostedTopic, Topics};
 
-/// Kafka counts these in UTF-16 code units.
-const MAX_MEMBER_ID_LENGTH: usize = 36;
 const MAX_GROUP_ID_BYTES: usize = i16::MAX as usize;
 
 /// This is the sender of a request.
@@ -31,7 +29,7 @@ impl Member {
         id: Option<&StrBytes>,
     ) -> Result<Self, ErrorCode> {
         let group = group.filter(|group| group.len() <= MAX_GROUP_ID_BYTES);
-        let id = id.filter(|id| (1..=MAX_MEMBER_ID_LENGTH).contains(&id.encode_utf16().count()));
+        let id = id.filter(|id| is_valid_member_id(id));
         let (group, id) = group.zip(id).ok_or(ErrorCode::InvalidRequest)?;
         Ok(Self {
             session: SessionKey { group: group.as_str().into(), member: id.as_str().into() },

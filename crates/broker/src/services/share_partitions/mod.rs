@@ -19,7 +19,7 @@ use clattering_replication::shard_of;
 use self::sessions::Sessions;
 pub(crate) use self::sessions::{
     CLOSING_EPOCH, OPENING_EPOCH, PartitionId, SessionEpoch, SessionKey, SessionOwner,
-    SessionPartition,
+    SessionPartition, is_valid_member_id,
 };
 pub(crate) use self::state_machine::{DeadLetterWriter, DeadLetters};
 use self::state_machine::{Hooks, Machine};

@@ -20,6 +20,12 @@ pub(crate) const CLOSING_EPOCH: i32 = -1;
 
 /// All sessions together may hold this many partitions.
 const MAX_PARTITIONS: usize = 500_000;
+/// A member id is at most as long as a UUID in its usual form. Kafka counts UTF-16 code units.
+const MAX_MEMBER_ID_LENGTH: usize = 36;
+
+pub(crate) fn is_valid_member_id(id: &str) -> bool {
+    (1..=MAX_MEMBER_ID_LENGTH).contains(&id.encode_utf16().count())
+}
 
 pub(crate) type PartitionId = (TopicId, i32);
 

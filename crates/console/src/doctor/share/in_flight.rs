@@ -122,8 +122,8 @@ fn blocks_others(
     view: &SharePartitionView,
     first: &InFlightRange,
 ) -> Option<Finding> {
-    let patience = context.max_stall / BLOCKING_STALL_DIVISOR;
-    let has_lasted = |at: Option<i64>| at.is_some_and(|at| since(context, at) >= patience);
+    let min_duration = context.max_stall / BLOCKING_STALL_DIVISOR;
+    let has_lasted = |at: Option<i64>| at.is_some_and(|at| since(context, at) >= min_duration);
     let (is_stalled, remedy) = match first.state {
         InFlightState::Acquired => (
             returns(first) > 0 || has_lasted(first.acquired_at_ms),
