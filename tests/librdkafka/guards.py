@@ -8,6 +8,9 @@ ACLS = [
     "allow.everyone.if.no.acl.found=true",
 ]
 PASSWORD = "password"
+# Once every broker has refused it, librdkafka closes its connection to the group coordinator. If a
+# login is waiting there, it reports a transport failure, which 0142 does not expect.
+REFUSE_AT_ONCE = "connection.failed.authentication.delay.ms=0"
 # The other parts of these tests need OAuth.
 LOGIN_PARTS = {
     "0135": ["do_test:"],
@@ -39,7 +42,10 @@ def guards_for(number, protocol, work):
     if number in ["0081", "0109", "0115", "0119"]:
         return Guards(ACLS)
     if number in LOGIN_PARTS:
-        return login((SHARE_LOGIN_PARTS if protocol == "share" else LOGIN_PARTS)[number])
+        guards = login((SHARE_LOGIN_PARTS if protocol == "share" else LOGIN_PARTS)[number])
+        if (number, protocol) == ("0142", "share"):
+            guards.broker.append(REFUSE_AT_ONCE)
+        return guards
     return tls(work) if number == "0097" else Guards()
 
 

@@ -1,5 +1,6 @@
 """Starts a broker and librdkafka's runner for one job, and ends them."""
 
+import itertools
 import os
 import re
 import shlex
@@ -9,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -31,6 +32,9 @@ QUICK_KAFKA = [
 ]
 # As librdkafka's own scripts set up their brokers.
 SETTINGS = ["num.partitions=4", "group.share.min.record.lock.duration.ms=1000"]
+# Each job has its own controller ports. They lie below the ports that Linux picks for sockets, and
+# nothing else listens in the tests' network namespace.
+controller_ports = itertools.count(19000)
 
 stopping = threading.Event()
 
@@ -77,6 +81,14 @@ def text_of(log):
     return log.read_text(errors="replace")
 
 
+def await_address(log: Path, process: subprocess.Popen[bytes]) -> str:
+    ready = "ready bootstrap="
+    wait_until(lambda: ready in text_of(log) or process.poll() is not None, START_SECONDS)
+    if ready not in text_of(log):
+        raise RigError(f"the broker did not start: {text_of(log)}")
+    return text_of(log).partition(ready)[2].split()[0]
+
+
 def has_coordinator(address, guards):
     """Some tests fail on a Kafka that has yet to load its offsets, which would excuse too much."""
     consumer = Consumer(
@@ -97,7 +109,7 @@ class Rig:
         self.build = build
         self.logs = logs
         self.clattering = clattering
-        self.is_cluster = is_cluster
+        self.is_cluster = False
         self.settings = settings if clattering else QUICK_KAFKA + settings
         self.environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
         self.environment |= {"KAFKA_HEAP_OPTS": "-Xms256m -Xmx512m", "KAFKA_OPTS": QUICK_JVM}
@@ -105,6 +117,8 @@ class Rig:
             self.environment["SUBTESTS"] = subtests
         if not clattering:
             self.share_classes()
+        # This comes last, because a single broker archives the classes.
+        self.is_cluster = is_cluster
 
     def share_classes(self):
         """Has one broker archive its classes for the others. A stale archive is ignored."""
@@ -120,32 +134,39 @@ class Rig:
                 pass
         self.environment["KAFKA_OPTS"] = f"{QUICK_JVM} -XX:SharedArchiveFile={archive}"
 
+    def commands(self, guards: Guards) -> list[list[str | Path]]:
+        """Returns the command of each process. Clattering runs three nodes in one process."""
+        if self.clattering:
+            command = [self.clattering, *["cluster"] * self.is_cluster]
+            return [[*command, "--listen", "127.0.0.1:0", "--http", "off", *guards.flags]]
+        command = [KAFKA, "broker", "--port", "0"]
+        if not self.is_cluster:
+            return [command]
+        peers = ",".join(f"{node}@127.0.0.1:{next(controller_ports)}" for node in "123")
+        return [[*command, "--node-id", node, "--peers", peers] for node in "123"]
+
     @contextmanager
     def broker(self, work, log, scenario, guards, grace=0):
-        if self.clattering:
-            command = [self.clattering, "--listen", "127.0.0.1:0", "--http", "off", *guards.flags]
-            command[1:1] = ["cluster"] * self.is_cluster
-        else:
-            command = [KAFKA, "broker", "--port", "0"]
-        command += ["--data-dir", work / "data"]
+        """Yields the broker's processes and its addresses. `log` is that of the first process."""
         auto_create = "true" if scenario == "default" else "false"
-        for setting in [*SETTINGS, f"auto.create.topics.enable={auto_create}"]:
-            command += ["--set", setting]
-        for setting in guards.broker + self.settings:
-            command += ["--set", setting]
+        settings = [*SETTINGS, f"auto.create.topics.enable={auto_create}"]
+        flags = [f for it in settings + guards.broker + self.settings for f in ["--set", it]]
         environment = self.environment | {"TMPDIR": str(work)}
-        ready = "ready bootstrap="
-        with running(command, log, grace, env=environment) as process:
-            wait_until(lambda: ready in text_of(log) or process.poll() is not None, START_SECONDS)
-            if ready not in text_of(log):
-                raise RigError(f"the broker did not start: {text_of(log)}")
-            address = text_of(log).partition(ready)[2].split()[0]
+        with ExitStack() as stack:
+            nodes = {}
+            for index, command in enumerate(self.commands(guards)):
+                node_log = log.with_suffix(f".{index}.log") if index else log
+                command = [*command, "--data-dir", work / f"data-{index}", *flags]
+                nodes[node_log] = stack.enter_context(
+                    running(command, node_log, grace, env=environment)
+                )
+            address = ",".join(await_address(*node) for node in nodes.items())
             if not (
                 self.clattering
                 or wait_until(lambda: has_coordinator(address, guards), START_SECONDS)
             ):
                 raise RigError("Kafka's group coordinator did not start")
-            yield process, address
+            yield list(nodes.values()), address
 
     def furnish(self, work, address, guards):
         """What the tests expect around them. The folder is also their Kafka distribution."""
@@ -176,7 +197,7 @@ class Rig:
         work.mkdir(parents=True)
         try:
             guards = guards_for(job.number, job.protocol, work)
-            with self.broker(work, broker_log, job.scenario, guards) as (broker, address):
+            with self.broker(work, broker_log, job.scenario, guards) as (nodes, address):
                 self.furnish(work, address, guards)
                 environment = (
                     self.environment
@@ -202,13 +223,14 @@ class Rig:
                         break
                     if part and not re.search(rf"{part}.*: PASS", text_of(test_log)):
                         raise RigError(f"no part of {job.number} is named {part}")
-                broke = broker.poll() is not None or "panicked" in text_of(broker_log)
-            for server_log in work.glob("clattering-kafka.*/server.log"):
-                server_log.replace(broker_log)
+                has_ended = any(node.poll() is not None for node in nodes)
+                broke = has_ended or "panicked" in text_of(broker_log)
+            for index, server_log in enumerate(work.glob("clattering-kafka.*/server.log")):
+                server_log.replace(folder / f"kafka-{index}.log")
         finally:
             shutil.rmtree(work, ignore_errors=True)
         if broke and not self.clattering:
-            raise RigError(f"Kafka ended early: see {broker_log}")
+            raise RigError(f"Kafka ended early: see {folder}")
         if broke:
             return dict.fromkeys(job.tests, Result(FAILED, "the broker ended or panicked"))
         results = read_summary(job, text_of(test_log), runner.returncode)

@@ -64,13 +64,13 @@ def parse_arguments():
     options.kafka |= options.record
     if options.cluster:
         options.numbers = options.numbers or REPLICATED + SHARE_ONLY.split()
-        options.jobs = options.jobs or CLUSTERS_AT_ONCE
+        options.jobs = options.jobs or (1 if options.kafka else CLUSTERS_AT_ONCE)
     if options.jobs is None:
         options.jobs = KAFKAS_AT_ONCE if options.kafka else AT_ONCE
     if options.jobs < 1:
         parser.error("--jobs takes 1 or more")
-    if options.record and (options.set or options.subtests):
-        parser.error("--record takes neither --set nor --subtests")
+    if options.record and (options.set or options.subtests or options.cluster):
+        parser.error("--record takes none of --set, --subtests and --cluster")
     return options
 
 
