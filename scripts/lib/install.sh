@@ -80,6 +80,26 @@ need_actionlint() {
   fi
 }
 
+# kubernetes-validate brings the schemas of Kubernetes with it, so it needs no network.
+need_chart_tools() {
+  local prefix=${cache:?}/helm requirements=${root:?}/tests/chart/requirements.txt
+  export PATH=$PATH:$prefix/bin
+  if have helm; then
+    :
+  elif have micromamba; then
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge kubernetes-helm
+  else
+    have go || install_packages golang-go helm
+    GOBIN=$prefix/bin go install helm.sh/helm/v4/cmd/helm@v4.3.2
+  fi
+  chart_bin=$cache/chart/bin
+  cmp -s "$requirements" "$cache/chart/requirements.txt" && return
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv python
+  python3 -m venv --clear "$cache/chart"
+  "$chart_bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
+  cp "$requirements" "$cache/chart/"
+}
+
 have_rust_linters() { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1
 
 # Clippy only works with its own compiler, so a toolchain that lacks it is replaced whole.
