@@ -122,8 +122,12 @@ impl Environment {
         let keeps_advertised = of_file(LISTENERS).is_none()
             && of_file(ADVERTISED)
                 .is_some_and(|list| list.split(',').filter_map(parts).all(|it| is_bound(it.0)));
+        let given = |name| self.get(name).map(str::to_owned).or_else(|| of_file(name));
         // The images preset this name.
-        if list.contains("CONTROLLER://") && of_file(CONTROLLER_NAMES).is_none() {
+        if list.contains("CONTROLLER://")
+            && of_file(CONTROLLER_NAMES).is_none()
+            && has_controller_listener(given)
+        {
             variables.entry(CONTROLLER_NAMES.into()).or_insert("CONTROLLER".into());
         }
         let is_secured = |pairs: &[(String, String)]| {
@@ -155,6 +159,16 @@ impl Environment {
         });
         bound.collect::<Vec<_>>().join(",")
     }
+}
+
+/// A broker on ZooKeeper has no controller listener, so `CONTROLLER` is a name like any other. That
+/// does not hold if the broker keeps a listener for the controller's requests, or if it needs the
+/// port for the other voters.
+fn has_controller_listener(given: impl Fn(&'static str) -> Option<String>) -> bool {
+    given("zookeeper.connect").is_none()
+        || given("process.roles").is_some()
+        || given("control.plane.listener.name").is_some()
+        || given("controller.quorum.voters").is_some_and(|it| it.matches('@').count() > 1)
 }
 
 /// Returns a listener's name, host and port.

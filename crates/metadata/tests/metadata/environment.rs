@@ -43,6 +43,22 @@ fn listeners_follow_from_what_is_advertised_and_never_open_wider_than_the_file()
 }
 
 #[test]
+fn on_zookeeper_a_listener_named_controller_serves_clients() {
+    let variables = "KAFKA_ZOOKEEPER_CONNECT=z:1;KAFKA_LISTENERS=PLAINTEXT://:3,CONTROLLER://:4;\
+        KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT";
+    for (more, expected) in [
+        ("KAFKA_CONTROLLER_QUORUM_VOTERS=1@a:4", ":3 :4"),
+        ("KAFKA_CONTROLLER_QUORUM_VOTERS=1@a:4,2@b:4", ":3"),
+        ("KAFKA_PROCESS_ROLES=broker,controller", ":3"),
+        ("KAFKA_CONTROL_PLANE_LISTENER_NAME=CONTROLLER", ":3"),
+        ("KAFKA_CONTROLLER_LISTENER_NAMES=CONTROLLER", ":3"),
+    ] {
+        let settings = combine("", &format!("{variables};{more}")).unwrap();
+        assert_eq!(listeners(&settings).join(" "), expected, "{more}");
+    }
+}
+
+#[test]
 fn nothing_that_asks_for_security_is_replaced_or_ignored() {
     let plain = "KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://h:7;KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=A:PLAINTEXT";
     for file in ["listeners=SASL_SSL://:1", "listeners=A://:1;listener.security.protocol.map=A:SSL"]
