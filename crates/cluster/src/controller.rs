@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_log::DataDir;
+use clattering_log::{DataDir, create_dirs};
 use clattering_metadata::Address;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -33,7 +33,7 @@ const REGISTER_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait is logged once it is longer than a start usually takes.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
 
-/// A node whose `process.roles` is only `controller`.
+/// A node whose `process.roles` is only `controller`, or a broker that is also the only controller.
 pub struct Controller {
     peers: Arc<Peers>,
     disk: Disk,
@@ -46,7 +46,7 @@ impl Controller {
     /// Reads the list of brokers from the data directory. This call blocks.
     pub fn open(options: NodeOptions, transport: Arc<dyn Transport>) -> Result<Self, StartError> {
         let disk = Disk::new(options.fs, options.data_dir, CancellationToken::new());
-        disk.create()?;
+        create_dirs(&*disk.fs, &disk.dir)?;
         let stored = disk.load(BROKERS_FILE)?;
         let wait = if stored.is_some() { Duration::ZERO } else { REGISTER_INTERVAL * 2 };
         let (brokers, complete_at) =
@@ -140,7 +140,7 @@ pub(crate) async fn register(
         if started.elapsed() > QUIET_WAIT {
             peers.warn_rate_limited(format_args!(
                 "waiting for the controllers ({}); a node that is both a broker and the only \
-                 voter runs alone, unless --peers (CLATTERING_PEERS) names every broker",
+                 voter answers only if it has had cluster.secret since its first start",
                 causes.join("; ")
             ));
         }

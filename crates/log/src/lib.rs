@@ -32,7 +32,7 @@ mod store;
 mod view;
 
 pub use check::{Finding, Remedy, Report, check};
-pub use data_dir::{DataDir, DataDirError, FORMAT_VERSION, Identity, Mode};
+pub use data_dir::{DataDir, DataDirError, FORMAT_VERSION, Identity, Mode, create_dirs};
 pub use error::{During, ReadError, Rejection, StorageError, WriteError};
 pub use fs::checksummed_file::{append_checksum, verify_checksum};
 pub use fs::{DiskFs, File, Fs, NoDurableStorage, read_whole, replace_durably};

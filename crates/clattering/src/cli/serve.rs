@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgMatches, Args};
-use clattering_broker::{HttpSecurity, LocalNode, LocalNodes, Options, Seed, reachable};
+use clattering_broker::{
+    HttpSecurity, HttpSecurityError, LocalNode, LocalNodes, Options, Seed, reachable,
+};
 use clattering_cluster::PeerOptions;
 use clattering_console::{Access, AllowedHosts, Console, MIN_CONNECTIONS, answer_peer, parse_seed};
 use clattering_log::{DiskFs, StoreOptions};
@@ -62,6 +64,8 @@ pub fn run(ServeCommand { args, seed }: ServeCommand, matches: &ArgMatches) -> a
     if configuration.peers.is_empty() {
         configuration.peers = configuration.settings.described_peers()?;
         configuration.controllers = configuration.settings.separate_controllers()?;
+        let data_dir = (!args.ephemeral).then(|| data_dir(&configuration.settings));
+        controllers::add_own_controller(&mut configuration, data_dir.as_deref())?;
         configuration.settings.check_peers(&configuration.controllers)?;
     }
     configuration.settings.check_peers(&configuration.peers)?;
@@ -166,6 +170,9 @@ async fn serve(
     for configuration in configurations {
         let options = options(args, configuration, configurations.len(), scratch)?;
         data_dirs.push(options.data_dir.clone());
+        if let Some(address) = &configuration.controller_listener {
+            controllers::start(options.clone(), address).await?;
+        }
         let options = Options { http_address, ..options };
         nodes.push(LocalNode::new(options, args.ephemeral, Handle::current()));
     }
@@ -228,7 +235,7 @@ fn options(
         let made = made.context("cannot make a temporary directory")?;
         (DiskFs::NEVER_SYNCED, scratch.push_mut(made).path().to_owned())
     } else {
-        (DiskFs::durable()?, settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into()))
+        (DiskFs::durable()?, data_dir(settings))
     };
     let http_ports = 1 + usize::from(matches!(args.schema_registry, Some(Http::At(..))));
     let spare = SPARE_DESCRIPTORS + (http_ports * http_connections()).div_ceil(node_count);
@@ -244,6 +251,10 @@ fn options(
         max_connections: sockets.saturating_sub(spare).max(descriptors / 8),
         ..Options::on_disk(settings.clone(), fs, data_dir)
     })
+}
+
+fn data_dir(settings: &Settings) -> PathBuf {
+    settings.log_dir.clone().unwrap_or(DEFAULT_DATA_DIR.into())
 }
 
 /// Returns the number of file descriptors that this process plans with.
@@ -301,7 +312,7 @@ async fn join_peers(
     } else {
         let connected = controllers::connect(controllers.clone(), own, &settings.peers);
         let connected = connected.context("cannot load the TLS for the controllers")?;
-        (controllers::bind(own, &settings.peers).await, Some(connected))
+        (controllers::bind(own, &settings.peers.tls, &settings.peers).await, Some(connected))
     };
     let transport = transport.with_context(|| format!("cannot listen for peers on {own}"))?;
     let options = PeerOptions { controllers, ..PeerOptions::new(peers.clone(), transport) };
@@ -366,8 +377,12 @@ fn http_access(
     peers: &BTreeMap<i32, Address>,
     nodes: LocalNodes,
 ) -> anyhow::Result<Access> {
-    let security = HttpSecurity::new(settings, args.http_listener.as_deref());
-    let security = Arc::new(security.context("cannot serve HTTP")?);
+    let security = match HttpSecurity::new(settings, args.http_listener.as_deref()) {
+        // The stores are a listener's, so turning HTTP off would not help.
+        Err(HttpSecurityError::Tls(cause)) => Err(cause).context("cannot load a listener's TLS"),
+        other => other.context("cannot serve HTTP"),
+    };
+    let security = Arc::new(security?);
     // A node that listens on every interface advertises its host in `--peers`.
     let mut own = Vec::from_iter(peers.get(&settings.node_id));
     for (flag, given) in [("--http", &args.http), ("--schema-registry", &args.schema_registry)] {

@@ -118,6 +118,8 @@ pub struct Configuration {
     pub peers: BTreeMap<i32, Address>,
     /// If there are any, `peers` holds only this node, and these controllers know the others.
     pub controllers: BTreeMap<i32, Address>,
+    /// If this broker is itself the only controller, the other brokers register at this address.
+    pub controller_listener: Option<Address>,
     /// These topics exist before the broker is ready.
     pub topics: Vec<InitialTopic>,
     /// The settings and variables that have no effect.
@@ -194,8 +196,15 @@ impl ServeArgs {
         let ImageSetup { environment, topics, .. } = image;
         let topics = [self.topics(), topics].concat();
         let ignored = [settings.ignored(), &stray, &environment.ignored].concat();
-        let (cluster_id, controllers) = (environment.cluster_id, BTreeMap::new());
-        Ok(Configuration { settings, cluster_id, peers, controllers, topics, ignored })
+        Ok(Configuration {
+            settings,
+            cluster_id: environment.cluster_id,
+            peers,
+            controllers: BTreeMap::new(),
+            controller_listener: None,
+            topics,
+            ignored,
+        })
     }
 
     /// Gives a node of a local cluster the flags that all its nodes share. Secrets are passed in

@@ -166,7 +166,8 @@ fn lock(fs: &dyn Fs, dir: &Path) -> Result<Box<dyn Send + Sync>, DataDirError> {
     }
 }
 
-fn create_dirs(fs: &dyn Fs, path: &Path) -> Result<(), StorageError> {
+/// Creates a directory and its missing parents durably. This call blocks.
+pub fn create_dirs(fs: &dyn Fs, path: &Path) -> Result<(), StorageError> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     let mut outcome = fs.create_dir(path);
     if let Some(parent) = parent

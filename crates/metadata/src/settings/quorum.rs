@@ -5,6 +5,7 @@
 //! name the controllers that know them, or stop the start.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use clattering_protocol::Quoted;
 
@@ -17,9 +18,11 @@ const REPLICATION_FACTORS: [&str; 3] = [
     "offsets.topic.replication.factor",
     "transaction.state.log.replication.factor",
 ];
+/// A broker with one of these numbers is unlikely to be the first of its cluster.
+const LATER_NUMBERS: RangeInclusive<i32> = 2..=20;
 
-/// A broker of separate controllers listens for its peers this far above its inter-broker listener.
-/// So 9092 gives 9593, and brokers that share a host get different ports.
+/// A broker that registers with controllers listens for its peers this far above its inter-broker
+/// listener. So 9092 gives 9593, and brokers that share a host get different ports.
 const PEER_PORT_OFFSET: u16 = 501;
 
 pub(super) fn is_only_controller(config: &StaticConfig) -> bool {
@@ -38,13 +41,32 @@ impl Settings {
         first.map(Some).ok_or(SettingError::Invalid(problem.into()))
     }
 
-    /// Returns the controllers by id, if this node is only a broker. Bootstrap servers have no ids,
-    /// so they are numbered in sorted order, which is the same on every broker.
-    pub fn separate_controllers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+    /// Returns the address to listen on for other brokers, if this broker is also the only
+    /// controller. A single broker has the same settings, except that it has no use for
+    /// `cluster.secret`.
+    pub fn only_controller_listener(&self) -> Result<Option<Address>, SettingError> {
         let config = &self.static_config;
-        if config.text("process.roles") != Some("broker") {
-            return Ok(BTreeMap::new());
+        let roles = items(config, "process.roles");
+        let has_both_roles = roles.contains(&"broker") && roles.contains(&"controller");
+        if !has_both_roles || self.peers.secret.is_none() || !self.described_peers()?.is_empty() {
+            return Ok(None);
         }
+        let is_reachable = self.controllers()?.values().any(Address::is_reachable);
+        Ok(listeners::controller_addresses(config)?.into_iter().next().filter(|_| is_reachable))
+    }
+
+    /// Returns the controllers by id, if this node is only a broker.
+    pub fn separate_controllers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+        match self.static_config.text("process.roles") {
+            Some("broker") => self.controllers(),
+            _ => Ok(BTreeMap::new()),
+        }
+    }
+
+    /// Returns the controllers by id. Bootstrap servers have no ids, so they are numbered in sorted
+    /// order, which is the same on every broker.
+    pub fn controllers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
+        let config = &self.static_config;
         let (voters, mut servers) = (voters(config)?, items(config, BOOTSTRAP_SERVERS));
         if !voters.is_empty() {
             return Ok(voters);
@@ -64,8 +86,13 @@ impl Settings {
     /// settings imply other brokers and give no way to find them.
     pub fn described_peers(&self) -> Result<BTreeMap<i32, Address>, SettingError> {
         if self.separate_controllers()?.is_empty() {
-            return described_peers(&self.static_config, self.node_id);
+            return described_peers(self);
         }
+        Ok([(self.node_id, self.peer_address()?)].into())
+    }
+
+    /// Returns the address that this broker registers with its controllers.
+    pub fn peer_address(&self) -> Result<Address, SettingError> {
         let is_inter_broker = |listener: &&ListenerSettings| {
             self.peers.internal_listeners.iter().any(|it| it.name == listener.name)
         };
@@ -85,15 +112,13 @@ impl Settings {
                 u16::MAX - PEER_PORT_OFFSET
             )));
         }
-        Ok([(self.node_id, own)].into())
+        Ok(own)
     }
 }
 
 /// Returns the nodes by id, or none for a broker that runs alone.
-fn described_peers(
-    config: &StaticConfig,
-    node_id: i32,
-) -> Result<BTreeMap<i32, Address>, SettingError> {
+fn described_peers(settings: &Settings) -> Result<BTreeMap<i32, Address>, SettingError> {
+    let (config, node_id) = (&settings.static_config, settings.node_id);
     let incomplete = |evidence: &str, remedy: &str| {
         Err(SettingError::Invalid(format!(
             "{evidence}, and no setting lists the brokers. To form a cluster, name them all in \
@@ -109,7 +134,7 @@ fn described_peers(
         if names_other_controllers(config)? {
             return incomplete(&format!("{BOOTSTRAP_SERVERS} names another node"), "remove it");
         }
-        if let Some(evidence) = sign_of_other_zookeeper_brokers(config, node_id) {
+        if let Some(evidence) = sign_of_other_zookeeper_brokers(settings) {
             return incomplete(&evidence, "remove zookeeper.connect");
         }
         return Ok(voters);
@@ -174,16 +199,33 @@ fn names_other_controllers(config: &StaticConfig) -> Result<bool, SettingError> 
 }
 
 /// Brokers find one another through ZooKeeper, so their settings only hint that there are several.
-fn sign_of_other_zookeeper_brokers(config: &StaticConfig, node_id: i32) -> Option<String> {
-    config.ignored().iter().find(|name| *name == "zookeeper.connect")?;
+fn sign_of_other_zookeeper_brokers(settings: &Settings) -> Option<String> {
+    let config = &settings.static_config;
+    let zookeeper = config.zookeeper_connect.as_deref()?;
     let is_replicated = |name: &&str| config.number::<i32>(name) > 1;
     let factor = REPLICATION_FACTORS.into_iter().find(is_replicated);
     let factor = factor.filter(|_| !config.flag("replication.factor.lenient"));
     // Clusters count up from an id such as 1, 101 or 1001. A lone broker may well be 999.
-    let follows_another = (2..=20).contains(&(node_id % 100));
-    let name = factor.or(follows_another.then_some("broker.id"))?;
-    let value = config.number::<i32>(name);
-    Some(format!("zookeeper.connect and {name}={value} imply several brokers on ZooKeeper"))
+    let follows_another = LATER_NUMBERS.contains(&(settings.node_id % 100));
+    let sign = match factor.or(follows_another.then_some("broker.id")) {
+        Some(name) => format!("{name}={}", config.number::<i32>(name)),
+        None => {
+            let mut hosts = settings.listeners.iter().map(|it| it.advertised_at(0).host);
+            format!("the host name {}", hosts.find(|it| names_later_broker(it, zookeeper))?)
+        }
+    };
+    Some(format!("zookeeper.connect and {sign} imply several brokers on ZooKeeper"))
+}
+
+/// Returns true for a host such as `kafka2` or `broker-3`. If the first ZooKeeper server has the
+/// same number, that number counts clusters instead, as in a set-up for mirroring.
+fn names_later_broker(host: &str, zookeeper: &str) -> bool {
+    let name = host.split('.').next().unwrap_or(host).to_ascii_lowercase().replace(['-', '_'], "");
+    let digits = ["kafkabroker", "kafka", "broker"].iter().find_map(|it| name.strip_prefix(it));
+    let Some(number) = digits.and_then(|it| it.parse().ok()) else { return false };
+    let first_server = zookeeper.split(',').next().unwrap_or(zookeeper);
+    let mut its_numbers = first_server.split(|it: char| !it.is_ascii_digit());
+    LATER_NUMBERS.contains(&number) && !its_numbers.any(|it| it.parse() == Ok(number))
 }
 
 fn items<'a>(config: &'a StaticConfig, name: &str) -> Vec<&'a str> {

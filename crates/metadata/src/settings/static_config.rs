@@ -18,6 +18,8 @@ pub struct StaticConfig {
     /// None of these values is a secret.
     values: BTreeMap<&'static str, Value>,
     pub security: SecurityConfig,
+    /// This setting is ignored, but it may show that there are other brokers.
+    pub(super) zookeeper_connect: Option<String>,
     ignored: Vec<String>,
 }
 
@@ -50,6 +52,9 @@ impl StaticConfig {
             }
             if !is_confluents && !definitions::is_unlisted(&name) {
                 return Err(unknown(name));
+            }
+            if name == "zookeeper.connect" {
+                self.zookeeper_connect = Some(text.to_owned());
             }
             self.ignored.push(name);
             return Ok(());

@@ -37,6 +37,30 @@ fn a_broker_of_separate_controllers_meets_its_peers_beside_its_inter_broker_list
 }
 
 #[test]
+fn a_broker_that_is_the_only_controller_expects_other_brokers_only_if_it_has_a_secret() {
+    let listener = |more: &str| {
+        let line = format!(
+            "process.roles=controller, broker;controller.listener.names=C;cluster.secret=x;\
+             listeners=PLAINTEXT://a:1,C://:2;controller.quorum.voters=1@a:2;{more}"
+        );
+        settings(&line).only_controller_listener().unwrap().map(|it| it.to_string())
+    };
+    for more in ["", "controller.quorum.voters=;controller.quorum.bootstrap.servers=a:2"] {
+        assert_eq!(listener(more).as_deref(), Some(":2"), "{more}");
+    }
+    for more in [
+        "cluster.secret=",
+        "process.roles=broker",
+        "listeners=PLAINTEXT://a:1",
+        "controller.quorum.voters=",
+        "controller.quorum.voters=1@0.0.0.0:2",
+        "controller.quorum.voters=1@a:2,2@b:2",
+    ] {
+        assert_eq!(listener(more), None, "{more}");
+    }
+}
+
+#[test]
 fn the_settings_of_a_single_broker_give_no_peers() {
     for line in [
         "@voters=1@0.0.0.0:9093",
@@ -47,6 +71,11 @@ fn the_settings_of_a_single_broker_give_no_peers() {
         "@bootstrap.servers=a:2;listeners=PLAINTEXT://:1,C://:2;advertised.listeners=C://a:2",
         "zookeeper.connect=z:1;broker.id=1;offsets.topic.replication.factor=1",
         "zookeeper.connect=z:1;broker.id=999;offsets.topic.replication.factor=1",
+        "zookeeper.connect=z:1;advertised.listeners=PLAINTEXT://kafka1:1",
+        "zookeeper.connect=z:1;advertised.listeners=PLAINTEXT://10.0.0.2:1",
+        "zookeeper.connect=z:1;advertised.listeners=PLAINTEXT://host2:1",
+        "zookeeper.connect=zookeeper2:1;advertised.listeners=PLAINTEXT://kafka2:1",
+        "advertised.listeners=PLAINTEXT://kafka2:1",
         "node.id=2;offsets.topic.replication.factor=3",
     ] {
         assert_eq!(described(line), Ok(Vec::new()), "{line}");
@@ -67,6 +96,8 @@ fn settings_that_imply_unnamed_brokers_say_what_is_missing() {
         ("@bootstrap.servers=a:2;listeners=PLAINTEXT://:1,C://b:2", "names another node"),
         ("@bootstrap.servers=localhost:3;listeners=PLAINTEXT://:1,C://:2", "names another node"),
         ("zookeeper.connect=z:1;broker.id=2", "broker.id=2 imply"),
+        ("zookeeper.connect=z1:1;advertised.listeners=PLAINTEXT://kafka2:1", "name kafka2 imply"),
+        ("zookeeper.connect=z1:1,z3:1;listeners=PLAINTEXT://Broker-3.a:1", "Broker-3.a imply"),
         ("zookeeper.connect=z:1;offsets.topic.replication.factor=3", "factor=3 imply"),
     ] {
         let refusal = described(line).unwrap_err().to_string();
