@@ -37,6 +37,10 @@ pub async fn first_produce(subject: Subject) -> Result<Samples> {
         }
         samples.push((Metric::FirstProduce, broker.started.elapsed().as_secs_f64() * 1e3));
         sleep(Duration::from_secs(1)).await;
+        // Clattering has unmapped its code by now. The figure must include the code that serves.
+        connection.call(12, &metadata).await?;
+        connection.send(&produce).await?;
+        load::acknowledged(&timeout(TIMEOUT, connection.receive(&produce)).await??)?;
         samples.push((Metric::Memory, broker.resident_bytes()? as f64 / MEGABYTE));
     }
     Ok(samples)

@@ -25,6 +25,8 @@ mod http;
 mod insight;
 mod killable_member;
 mod login;
+#[cfg(target_os = "linux")]
+mod memory;
 mod producing;
 mod protocols;
 mod rebalances;

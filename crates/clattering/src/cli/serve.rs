@@ -214,6 +214,8 @@ async fn serve(
         }
         // Whoever closed standard output does not need the line, and may still want the broker.
         let _ = writeln!(io::stdout(), "{}", ready_line(&nodes, http_address, registry_url));
+        #[cfg(target_os = "linux")]
+        platform::unmap_code_pages_soon();
         told_to_stop.await;
     }
     let stopped = nodes.close().await;
