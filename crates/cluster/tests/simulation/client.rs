@@ -7,7 +7,7 @@ use clattering_protocol::{ErrorCode, Request};
 use clattering_test_support::{AsyncConnection, Encoded};
 use tokio::time::{sleep, timeout};
 
-use crate::world::{NODES, World};
+use crate::world::World;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 /// This is longer than a node works on a request to create a topic. If the client gave up sooner,
@@ -58,7 +58,8 @@ impl Client {
         let time_limit =
             if R::KEY == ApiKey::CreateTopics as i16 { CREATION_TIMEOUT } else { REQUEST_TIMEOUT };
         loop {
-            let node = NODES[self.turn % NODES.len()];
+            let nodes = self.world.nodes();
+            let node = nodes[self.turn % nodes.len()];
             let isolation = self.world.network.isolation(node);
             if let Ok(Some(reply)) = timeout(time_limit, self.call(node, version, request)).await {
                 let is_transient = |error: ErrorCode| {

@@ -1,4 +1,4 @@
-//! Three brokers in one thread, on a virtual clock, with simulated disks and a simulated network.
+//! Brokers in one thread, on a virtual clock, with simulated disks and a simulated network.
 //!
 //! `stories` injects random faults while clients work, and `replay` lets a seed decide all that
 //! happens in a story. `CLUSTER_SEEDS=0..50` runs more seeds, and `CLUSTER_SEEDS=7..8` replays one.
@@ -13,6 +13,7 @@ mod support;
 mod world;
 
 // These modules hold the tests.
+mod growth;
 mod history;
 mod majority;
 mod names;

@@ -57,7 +57,8 @@ impl Network {
         let count = |end: fn(&Direction) -> i32| {
             directions.iter().filter(|direction| end(direction) == node).count()
         };
-        (count(|direction| direction.0).max(count(|direction| direction.1)) == 2).then_some(*change)
+        let others = self.listeners.lock().unwrap().len() - 1;
+        (count(|it| it.0).max(count(|it| it.1)) == others).then_some(*change)
     }
 
     async fn await_open(&self, direction: Direction) {

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::network::Network;
 
+/// These are the nodes of [`World::start`].
 pub const NODES: [i32; 3] = [1, 2, 3];
 /// A wait for a condition fails after this much virtual time.
 pub const MAX_WAIT: Duration = Duration::from_secs(90);
@@ -45,9 +46,29 @@ pub enum End {
     Wipe,
 }
 
+/// How a world begins.
+#[derive(Clone)]
+pub struct Setup {
+    /// The first nodes have the ids from 1 to this.
+    pub nodes: i32,
+    /// The nodes take this many racks in turn. With 0, no node has a rack.
+    pub racks: i32,
+    pub checkpoint_bytes: u64,
+    /// Every node gets these besides the usual settings.
+    pub settings: Vec<(&'static str, &'static str)>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        let nodes = NODES.len() as i32;
+        Self { nodes, racks: 0, checkpoint_bytes: CHECKPOINT_BYTES, settings: Vec::new() }
+    }
+}
+
 #[derive(Clone)]
 pub struct World {
     pub network: Arc<Network>,
+    setup: Arc<Setup>,
     machines: Arc<Mutex<BTreeMap<i32, Machine>>>,
     rng: Arc<Mutex<Rng>>,
     started: Instant,
@@ -56,6 +77,8 @@ pub struct World {
 #[derive(Default)]
 struct Machine {
     disk: MemoryFs,
+    /// These are the nodes that there were when the disk was new. The node is never told of others.
+    peers: Vec<i32>,
     /// Cancelling this kills the node. It is `None` while the node is down.
     process: Option<CancellationToken>,
     /// This is set once the broker serves.
@@ -64,10 +87,16 @@ struct Machine {
 
 impl World {
     pub async fn start(seed: u64) -> Self {
-        let machines = Arc::new(Mutex::new(NODES.map(|id| (id, Machine::default())).into()));
+        Self::start_with(seed, Setup::default()).await
+    }
+
+    pub async fn start_with(seed: u64, setup: Setup) -> Self {
+        let peers = Vec::from_iter(1..=setup.nodes);
+        let machine = |&id: &i32| (id, Machine { peers: peers.clone(), ..Machine::default() });
         let world = Self {
             network: Network::new(seed),
-            machines,
+            setup: setup.into(),
+            machines: Arc::new(Mutex::new(peers.iter().map(machine).collect())),
             rng: Arc::new(Rng::with_seed(seed).into()),
             started: Instant::now(),
         };
@@ -76,10 +105,26 @@ impl World {
         world
     }
 
+    /// Returns the ids of all nodes, whether they run or not.
+    pub fn nodes(&self) -> Vec<i32> {
+        self.machines.lock().unwrap().keys().copied().collect()
+    }
+
+    pub fn rack(&self, id: i32) -> Option<String> {
+        (id - 1).checked_rem(self.setup.racks).map(|rack| format!("rack-{rack}"))
+    }
+
+    /// Starts a new node with an empty disk. It does not wait until the node has joined.
+    pub fn add_node(&self, id: i32) {
+        let machine = Machine { peers: [self.nodes(), vec![id]].concat(), ..Machine::default() };
+        assert!(self.machines.lock().unwrap().insert(id, machine).is_none());
+        self.start_node(id);
+    }
+
     /// Repairs the network and the disks, and starts the nodes that are down.
     pub fn heal(&self) {
         self.network.cut([]);
-        for id in NODES {
+        for id in self.nodes() {
             self.disk(id).clear_hook();
             self.start_node(id);
         }
@@ -91,14 +136,23 @@ impl World {
         let machine = machines.get_mut(&id).unwrap();
         if machine.process.is_none() {
             let dead = machine.process.insert(CancellationToken::new()).clone();
-            let process = self.clone().run_node(id, machine.disk.clone(), dead.clone());
+            let (disk, peers) = (machine.disk.clone(), machine.peers.clone());
+            let process = self.clone().run_node(id, disk, peers, dead.clone());
             tokio::spawn(dead.run_until_cancelled_owned(process));
         }
     }
 
-    async fn run_node(self, id: i32, disk: MemoryFs, dead: CancellationToken) {
-        let own_id = id.to_string();
-        let settings = Settings::new(SETTINGS.into_iter().chain([("node.id", &*own_id)])).unwrap();
+    fn settings(&self, id: i32) -> Settings {
+        let (own_id, rack) = (id.to_string(), self.rack(id));
+        let mut settings = BTreeMap::from(SETTINGS);
+        settings.extend(self.setup.settings.iter().copied());
+        settings.insert("node.id", &own_id);
+        settings.extend(rack.as_deref().map(|rack| ("broker.rack", rack)));
+        Settings::new(settings).unwrap()
+    }
+
+    async fn run_node(self, id: i32, disk: MemoryFs, peers: Vec<i32>, dead: CancellationToken) {
+        let settings = self.settings(id);
         let listeners = Listeners::bind(&settings).unwrap();
         let (fs, seed) = (Arc::new(disk), self.rng.lock().unwrap().u64(..));
         let clock = Clock::new(move || START_TIME + self.started.elapsed());
@@ -108,9 +162,10 @@ impl World {
             clock,
             ..Options::on_disk(settings, DiskFs::DURABLE, "data".into())
         };
-        let peers = NODES.map(|id| (id, Address { host: "node".into(), port: id as u16 })).into();
+        let address = |id| (id, Address { host: "node".into(), port: id as u16 });
+        let peers = peers.into_iter().map(address).collect();
         let peering = PeerOptions::new(peers, self.network.transport(id, dead.clone()));
-        let peering = PeerOptions { checkpoint_bytes: CHECKPOINT_BYTES, ..peering };
+        let peering = PeerOptions { checkpoint_bytes: self.setup.checkpoint_bytes, ..peering };
         let Options { settings, fs, data_dir, cluster_id, seed, .. } = options.clone();
         let node = NodeOptions { settings, fs, data_dir, cluster_id, seed };
         let node = StartingNode::new(node, peering).await.unwrap();
@@ -128,9 +183,12 @@ impl World {
         if let Some(broker) = broker.filter(|_| matches!(end, End::Stop)) {
             broker.stop().await.unwrap();
         }
-        let machines = &mut *self.machines.lock().unwrap();
-        let Machine { disk, process, .. } = machines.get_mut(&id).unwrap();
+        let (nodes, machines) = (self.nodes(), &mut *self.machines.lock().unwrap());
+        let Machine { disk, peers, process, .. } = machines.get_mut(&id).unwrap();
         process.take().unwrap().cancel();
+        if matches!(end, End::Wipe) {
+            *peers = nodes;
+        }
         *disk = match end {
             End::Stop | End::Kill => disk.after_kill(),
             End::PowerLoss if rng.bool() => disk.after_power_loss(|_| 0),
@@ -166,7 +224,8 @@ impl World {
 
     /// Connects to a node. The token is cancelled when that node dies.
     pub fn connect(&self, id: i32) -> Option<(DuplexStream, CancellationToken)> {
-        let machine = &self.machines.lock().unwrap()[&id];
+        let machines = self.machines.lock().unwrap();
+        let machine = machines.get(&id)?;
         Some((machine.broker.as_ref()?.connect(), machine.process.clone()?))
     }
 
@@ -178,18 +237,24 @@ impl World {
 
     /// Waits until every node serves, and sees every replica in sync.
     pub async fn await_whole(&self) {
-        until("the cluster to be whole", || {
-            let is_whole = |control: &Control| {
-                let topics = control.topics();
-                let mut partitions = topics.iter().flat_map(|topic| &topic.partitions);
-                control.nodes().iter().all(|node| node.is_live)
-                    && partitions.all(|it| {
-                        it.leadership.leader.is_some() && it.leadership.in_sync.len() == NODES.len()
-                    })
-            };
-            self.controls().into_iter().filter(is_whole).count() == NODES.len()
-        })
-        .await;
+        until("the cluster to be whole", || self.is_whole()).await;
+    }
+
+    pub fn is_whole(&self) -> bool {
+        let (nodes, controls) = (self.nodes(), self.controls());
+        let sees_all = |control: &Control| {
+            let topics = control.topics();
+            let mut leaderships =
+                topics.iter().flat_map(|topic| &topic.partitions).map(|it| &it.leadership);
+            let live = control.nodes().into_iter().map(|it| it.is_live.then_some(it.id));
+            live.eq(nodes.iter().copied().map(Some))
+                && leaderships.all(|it| {
+                    it.leader.is_some()
+                        && it.replicas.len() >= NODES.len()
+                        && it.replicas.iter().all(|node| it.in_sync.contains(node))
+                })
+        };
+        controls.len() == nodes.len() && controls.iter().all(sees_all)
     }
 }
 
