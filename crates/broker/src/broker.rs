@@ -9,10 +9,10 @@ use std::time::Duration;
 use clattering_log::{
     DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
-use clattering_metadata::{Refusal, Registration, Settings};
+use clattering_metadata::{FEATURE_LEVEL, Refusal, Registration, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Offset;
-use clattering_replication::{Cluster, ShardLeaders};
+use clattering_replication::Cluster;
 use tokio::io::DuplexStream;
 
 use crate::control::{Control, NewTopic, Relay, Seed, SeedError, SeedMark};
@@ -137,6 +137,7 @@ impl Broker {
         let control = Control::new(services.clone(), relay);
         let broker = Self { services, peer_requests: Arc::new(PeerRequestHandler(control)) };
         let (services, mut is_returning) = (&broker.services, false);
+        let placement = services.peers.cluster.as_deref().map(|it| services.start_placement(it));
         if let Some(cluster) = &services.peers.cluster {
             let (listeners, rack) = (
                 listeners.advertised(&cluster.own_host()),
@@ -147,7 +148,12 @@ impl Broker {
                 .join_cluster(
                     &**cluster,
                     broker.peer_requests.local_broker(),
-                    Registration { listeners, rack },
+                    Registration {
+                        listeners,
+                        rack,
+                        feature_level: FEATURE_LEVEL,
+                        directory_id: cluster.directory_id(),
+                    },
                 )
                 .await;
         }
@@ -171,6 +177,9 @@ impl Broker {
         listeners.serve(services, max_connections);
         if let Some(cluster) = &services.peers.cluster {
             cluster.catch_up(is_returning).await;
+        }
+        if let Some(placement) = placement.filter(|_| !is_returning) {
+            placement.wait_until_balanced().await;
         }
         Ok(broker)
     }
@@ -268,14 +277,12 @@ fn recover(options: Options) -> Result<Services, StartError> {
             syncs.observe(took.as_secs_f64());
             slow.note(took);
         }),
-        placement: cluster.as_ref().map(|it| it.placement()),
+        is_replicated: cluster.is_some(),
         ..options.store
     };
     let store = Store::open(data_dir, store_options)?;
 
-    let leaders = cluster.as_ref().map(|it| it.leaders().borrow().clone());
-    let leaders = leaders.unwrap_or_else(|| Arc::new(ShardLeaders::alone(settings.node_id)));
-    let catalog = Catalog::load(store, &settings, leaders).map_err(StartError::Metadata)?;
+    let catalog = Catalog::load(store, &settings, cluster.clone()).map_err(StartError::Metadata)?;
     let env = Environment {
         id: settings.node_id.into(),
         cluster_id,

@@ -11,22 +11,20 @@ use std::time::Duration;
 
 use clattering_log::{DataDir, DataDirError, During, Fs, Identity, Mode, StorageError};
 use clattering_records::TopicId;
+use clattering_replication::METADATA_SHARD;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, StartError};
-use crate::format::{
-    ClusterInfo, LogPosition, Manifest, Member, NodeStatus, PeerRequest, RaftId, StoredMembers,
-    StoredVote,
-};
+use crate::format::{ClusterInfo, Member, NodeStatus, PeerRequest, RaftId};
 use crate::network::Peers;
 use crate::node::Node;
 use crate::options::NodeOptions;
 use crate::peer_server::PeerServer;
-use crate::shard::save_manifest;
-use crate::storage::{Disk, Wal};
+use crate::shard::found_shard;
+use crate::storage::Disk;
 
 const MEMBER_FILE: &str = "member";
 const DATA_SHARDS_PER_NODE: usize = 2;
@@ -124,7 +122,7 @@ fn read_member_file(disk: &Disk, dir_id: &Identity) -> Result<Option<MemberFile>
     }
     let _locked = DataDir::open(disk.fs.clone(), &disk.dir, dir_id, String::new)?;
     let stored = disk.load(MEMBER_FILE)?;
-    if stored.is_none() && disk.fs.list(&disk.of_shard(0).dir).is_ok() {
+    if stored.is_none() && disk.fs.list(&disk.of_shard(METADATA_SHARD, 0).dir).is_ok() {
         return Err(StorageError::damaged(&disk.dir.join(MEMBER_FILE), "it is missing").into());
     }
     Ok(stored)
@@ -153,20 +151,12 @@ fn found_alone(
 ) -> Result<NodeIdentity, StartError> {
     let dir = DataDir::open(disk.fs.clone(), &disk.dir, dir_id, || new_id.to_string())?;
     disk.save(MEMBER_FILE, &MemberFile::Seed)?;
-    let (cluster_id, shards) = (dir.cluster_id().to_owned(), 1 + DATA_SHARDS_PER_NODE * node_count);
-    let first = LogPosition { term: 1, index: 1 };
-    let members = StoredMembers { voters: vec![[raft_id].into()], all: [(raft_id, own)].into() };
-    let manifest = Manifest {
-        applied: Some(first),
-        members_since: Some(first),
-        members,
-        ..Manifest::default()
-    };
-    for disk in (0..shards).map(|shard| disk.of_shard(shard)) {
-        disk.create()?;
-        save_manifest(&disk, &manifest, &[])?;
-        Wal::create(&disk, StoredVote { term: 1, candidate: raft_id, is_committed: false }, first)?;
+    // The cluster adds the shards of further nodes as it balances itself.
+    let shards = 1 + DATA_SHARDS_PER_NODE * node_count.min(USUAL_REPLICAS);
+    for shard in 0..shards {
+        found_shard(&disk.of_shard(shard, 0), [(raft_id, own.clone())].into())?;
     }
+    let cluster_id = dir.cluster_id().to_owned();
     tracing::info!("founding the cluster {cluster_id}");
     let identity = NodeIdentity {
         cluster: ClusterInfo { cluster_id, shards, min_nodes: min_nodes.min(USUAL_REPLICAS) },

@@ -1,25 +1,20 @@
 //! Brings a follower up to the leader's checkpoint, when the Raft log no longer reaches back far
 //! enough. This takes the place of sending a snapshot.
 //!
-//! The follower fetches from the leader's partitions, which are at least as far as the checkpoint.
-//! A partition gets the batches that it lacks, so an attempt that fails loses nothing. If some of
-//! those batches have been deleted or compacted, the partition is replaced whole.
+//! The follower copies the leader's partitions, which are at least as far as the checkpoint. This module
+//! also answers the requests with which any node copies partitions.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use clattering_log::{
-    Partition, PartitionDescription, ReadError, ReadLimit, ReplicatedWrite, SegmentDescription,
-};
-use clattering_records::{Offset, split};
-use clattering_replication::LocalBroker;
-use serde::de::DeserializeOwned;
+use clattering_log::{Partition, PartitionDescription, ReadError, ReadLimit};
+use clattering_records::Offset;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::copier::{Source, outline_of};
 use crate::error::Error;
 use crate::format::{
-    Manifest, Member, PartitionId, PartitionList, PeerRequest, SegmentId, ShardRequest, StoredVote,
+    Manifest, Member, PartitionId, PartitionList, SegmentId, ShardRequest, StoredVote,
 };
 use crate::network::{Response, response, response_with};
 use crate::node::Node;
@@ -27,7 +22,6 @@ use crate::shard::{CatchUp, Shard};
 use crate::storage::Disk;
 
 const CHUNK_BYTES: usize = 4 << 20;
-const TIMEOUT_IN_LEASES: u32 = 20;
 
 /// Returns this node's vote once it has installed the checkpoint, and `None` while it still
 /// fetches.
@@ -39,10 +33,14 @@ pub(crate) async fn install(
 ) -> Result<Option<StoredVote>, Error> {
     let mut slot = shard.catch_up.lock().await;
     let CatchUp { checkpoint, task } = slot.get_or_insert_with(|| {
-        let (node, shard, stopped) = (node.clone(), shard.clone(), shard.disk.stopped.clone());
+        let (shard, stopped) = (shard.clone(), shard.disk.stopped.clone());
+        // A voter's shard has one good copy too few until it has caught up.
+        let is_voter = manifest.members.voters.iter().any(|it| it.contains(&shard.raft_id));
         let fetch = async move {
-            let fetcher = Fetcher { node: &node, shard: &shard, leader };
-            stopped.run_until_cancelled(fetcher.fetch()).await.ok_or(Error::Stopping)?
+            stopped
+                .run_until_cancelled(fetch(&shard, leader, !is_voter))
+                .await
+                .ok_or(Error::Stopping)?
         };
         CatchUp { checkpoint: manifest.applied, task: AbortOnDropHandle::new(tokio::spawn(fetch)) }
     });
@@ -63,95 +61,25 @@ pub(crate) async fn install(
     Ok(Some(raft.install_full_snapshot(vote.into(), manifest.into_snapshot()).await?.vote.into()))
 }
 
-struct Fetcher<'a> {
-    node: &'a Node,
-    shard: &'a Shard,
-    leader: Member,
-}
-
-impl Fetcher<'_> {
-    async fn call<T: DeserializeOwned>(&self, request: ShardRequest) -> Result<(T, Bytes), Error> {
-        let request = PeerRequest::Shard { number: self.shard.number, to: None, request };
-        self.node
-            .peers
-            .call(&self.leader, &request, &[], self.shard.lease * TIMEOUT_IN_LEASES)
-            .await
-    }
-
-    async fn fetch(&self) -> Result<(), Error> {
-        let (PartitionList { metadata_end, partitions }, _) = self.call(ShardRequest::List).await?;
-        let broker = self.shard.broker_at(metadata_end).await?;
-        for (id, start, end) in partitions {
-            let Some(partition) = broker.store.partition(id.topic(), id.1) else { continue };
-            while partition.view().high_watermark.0 < end && !partition.is_deleted() {
-                if !self.extend(&broker, &partition).await? {
-                    self.replace(&partition).await?;
-                }
-            }
-            if partition.view().log_start.0 < start {
-                self.shard.disk.run(move |_| partition.delete_records(Offset(start))).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Fetches the next batches. Returns false if the leader no longer has them as they were
-    /// written.
-    async fn extend(
-        &self,
-        broker: &LocalBroker,
-        partition: &Arc<Partition>,
-    ) -> Result<bool, Error> {
-        let (id, from) = (PartitionId::of(partition), partition.view().high_watermark.0);
-        let (is_intact, bytes) = self.call(ShardRequest::Read { partition: id, from }).await?;
-        let (now, roll) = broker.rolling(id.topic()).ok_or(Error::TopicDeleted)?;
-        let partition = partition.clone();
-        let commit = move |_: &Disk| {
-            let batches = split(bytes).collect::<Result<_, _>>().map_err(Error::other)?;
-            Ok::<_, Error>(partition.commit(ReplicatedWrite { batches, now, roll })?)
-        };
-        self.shard.disk.run(commit).await?;
-        Ok(is_intact)
-    }
-
-    /// Replaces the partition with a copy of the leader's segments.
-    async fn replace(&self, partition: &Arc<Partition>) -> Result<(), Error> {
-        let (id, disk) = (PartitionId::of(partition), &self.shard.disk);
-        let ((start, segments), checkpoint): ((_, Vec<SegmentId>), _) =
-            self.call(ShardRequest::PartitionDescription { partition: id }).await?;
-        let outlines = segments.iter().copied().map(outline_of).collect();
-        let outline = PartitionDescription {
-            checkpoint: checkpoint.into(),
-            start: Offset(start),
-            segments: outlines,
-        };
-        let partition = partition.clone();
-        let mut staged = disk.run(move |_| partition.stage(&outline)).await?;
-        for segment in segments {
-            let mut position = 0;
-            while position < segment.2 {
-                let ((), bytes) =
-                    self.call(ShardRequest::Segment { partition: id, segment, position }).await?;
-                let (at, outline) = (position, outline_of(segment));
-                position += bytes.len() as u64;
-                staged =
-                    disk.run(move |_| staged.write(outline, at, &bytes).map(|()| staged)).await?;
-            }
-        }
-        Ok(disk.run(|_| staged.install()).await?)
-    }
-}
-
-fn outline_of((base, generation, size): SegmentId) -> SegmentDescription {
-    SegmentDescription { base: Offset(base), generation, size }
+/// Copies all of the shard's partitions from its leader.
+async fn fetch(shard: &Shard, leader: Member, is_throttled: bool) -> Result<(), Error> {
+    let source = Source { node: leader, shard: shard.number, is_throttled };
+    let (PartitionList { metadata_end, partitions }, _) =
+        shard.copier.call(&source, ShardRequest::List).await?;
+    let broker = shard.broker_at(metadata_end).await?;
+    shard.copier.copy(&broker, &source, &partitions).await
 }
 
 fn find(shard: &Shard, id: PartitionId) -> Result<Arc<Partition>, Error> {
-    shard.broker()?.store.partition(id.topic(), id.1).ok_or(Error::TopicDeleted)
+    shard.broker()?.store.partition(id.topic(), id.1).ok_or(Error::PartitionGone)
 }
 
-pub(crate) fn list(shard: &Shard) -> Response {
-    let partitions = shard.partitions();
+/// Lists the `wanted` partitions, or else all that are in the shard or are moving to it.
+pub(crate) fn list(shard: &Shard, wanted: Option<Vec<PartitionId>>) -> Response {
+    let partitions = match wanted {
+        Some(ids) => ids.into_iter().filter_map(|id| find(shard, id).ok()).collect(),
+        None => shard.partitions(),
+    };
     if let Some(fault) = partitions.iter().find_map(|partition| partition.offline_reason()) {
         return Err(fault.clone().into());
     }

@@ -93,10 +93,14 @@ pub(crate) enum Error {
     MembershipTimedOut,
 
     // The leader's partitions have changed while a follower was catching up.
-    #[error("a topic was deleted")]
-    TopicDeleted,
+    #[error("a partition was deleted or has moved")]
+    PartitionGone,
     #[error("a segment was removed or compacted meanwhile")]
     SegmentGone,
+    #[error("it has fewer records than are needed")]
+    SourceIsBehind,
+    #[error("another copy of the partition is under way")]
+    CopyUnderWay,
 
     /// A peer has refused a request with this message.
     #[error("{0}")]

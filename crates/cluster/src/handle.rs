@@ -1,25 +1,26 @@
 //! The cluster as the broker on this node sees it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_log::{Partition, Placement, Replicator};
-use clattering_records::Offset;
-use clattering_replication::{
-    Cluster, ClusterError, LocalBroker, METADATA_SHARD, ShardLeaders, shard_of,
-};
+use clattering_log::{Partition, Replicator};
+use clattering_metadata::Image;
+use clattering_records::{LeaderEpoch, Offset};
+use clattering_replication::{Cluster, ClusterError, HeldShards, LocalBroker, METADATA_SHARD};
 use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::copier::Source;
 use crate::error::Error;
 use crate::format::{Command, PartitionId, PeerRequest, ShardRequest};
 use crate::node::Node;
 use crate::storage::Disk;
-use crate::{leader, peer_server};
+use crate::{hand_over, leader, peer_server};
 
 /// Each request to another broker takes a connection. Further requests wait for their turn.
 const MAX_BROKER_REQUESTS: usize = 96;
@@ -35,10 +36,9 @@ impl Handle {
         Self { node, broker_requests: Semaphore::new(MAX_BROKER_REQUESTS) }
     }
 
-    /// Sends `request` to a shard's leader, which may be this node.
-    async fn tell_leader(&self, shard: usize, request: PeerRequest) -> Result<(), Error> {
+    /// Sends `request` to a shard's `leader`, which may be this node.
+    async fn tell(&self, leader: i32, request: PeerRequest) -> Result<(), Error> {
         let node = &self.node;
-        let leader = node.shards[shard].leader_and_isr(node.id).leader.ok_or(Error::NoLeader)?;
         if leader == node.id {
             return peer_server::respond(node, request, Bytes::new()).await.map(drop);
         }
@@ -47,15 +47,24 @@ impl Handle {
 }
 
 impl Cluster for Handle {
-    fn placement(&self) -> Placement {
-        let shards = self.node.shards.clone();
-        Arc::new(move |topic, index| {
-            shards[shard_of(topic, index, shards.len())].clone() as Arc<dyn Replicator>
-        })
+    fn founding_shards(&self) -> usize {
+        self.node.cluster.shards - 1
     }
 
-    fn leaders(&self) -> watch::Receiver<Arc<ShardLeaders>> {
-        self.node.leaders.subscribe()
+    fn directory_id(&self) -> u64 {
+        self.node.raft_id
+    }
+
+    fn hold_shards(&self, image: &Image, end: Offset) -> bool {
+        self.node.hold_shards(image, end)
+    }
+
+    fn replicator(&self, shard: usize) -> Option<Arc<dyn Replicator>> {
+        Some(self.node.shard(shard).ok()?)
+    }
+
+    fn held_shards(&self) -> watch::Receiver<Arc<HeldShards>> {
+        self.node.held.subscribe()
     }
 
     fn own_host(&self) -> String {
@@ -73,16 +82,52 @@ impl Cluster for Handle {
 
     fn trim<'a>(
         &'a self,
+        shard: usize,
         partition: &'a Partition,
         before: Offset,
     ) -> BoxFuture<'a, Result<(), ClusterError>> {
-        let (id, shards) = (PartitionId::of(partition), &self.node.shards);
-        let shard = &shards[shard_of(id.topic(), id.1, shards.len())];
         boxed(async move {
-            let metadata_end = shard.broker()?.metadata_log.view().high_watermark.0;
+            let shard = self.node.shard(shard)?;
+            let (metadata_end, id) = (shard.metadata_end()?, PartitionId::of(partition));
             let trim = Command::Trim { metadata_end, partition: id, before: before.0 };
-            leader::propose(shard, &shard.raft()?, trim.proposal()).await.map(drop)
+            leader::propose(&shard, &shard.raft()?, trim.proposal()).await?;
+            // A partition that has been sealed meanwhile takes its earlier start to its next shard.
+            let has_stayed = partition.is_in(shard.number) && !partition.is_frozen();
+            if has_stayed { Ok(()) } else { Err(Error::NoLeader) }
         })
+    }
+
+    fn copy(
+        &self,
+        shard: usize,
+        leader: i32,
+        partitions: Vec<Arc<Partition>>,
+        is_throttled: bool,
+    ) -> BoxFuture<'_, Result<(), ClusterError>> {
+        boxed(async move {
+            let source = Source { node: self.node.member(leader)?, shard, is_throttled };
+            hand_over::copy(&self.node, source, &partitions).await
+        })
+    }
+
+    fn copied_bytes(&self) -> u64 {
+        self.node.metadata.copier.copied_bytes.load(Ordering::Relaxed)
+    }
+
+    fn seal<'a>(
+        &'a self,
+        shard: usize,
+        partitions: &'a [Arc<Partition>],
+    ) -> BoxFuture<'a, Result<LeaderEpoch, ClusterError>> {
+        boxed(async move { hand_over::seal(&*self.node.shard(shard)?, partitions).await })
+    }
+
+    fn adopt(
+        &self,
+        shard: usize,
+        partitions: Vec<(Arc<Partition>, Range<Offset>)>,
+    ) -> BoxFuture<'_, Result<LeaderEpoch, ClusterError>> {
+        boxed(async move { hand_over::adopt(&*self.node.shard(shard)?, partitions).await })
     }
 
     fn ask(
@@ -96,12 +141,16 @@ impl Cluster for Handle {
             let time_limit = peers.lease * TIMEOUT_IN_LEASES;
             let _permit = timeout(time_limit, self.broker_requests.acquire()).await?;
             let (tail, time_limit) = ([request], time_limit + extra_time);
-            let mut leaders = self.leaders();
+            let leads =
+                |held: &HeldShards| held.values().any(|it| it.leadership.leader == Some(node));
+            let is_live =
+                |held: &HeldShards| held[&METADATA_SHARD].leadership.in_sync.contains(&node);
             let has_gone = async {
-                let was_leader =
-                    |leaders: &ShardLeaders| leaders.0.iter().any(|it| it.leader == Some(node));
-                let _ = leaders.wait_for(|leaders| was_leader(leaders)).await;
-                let _ = leaders.wait_for(|leaders| !was_leader(leaders)).await;
+                tokio::select! {
+                    biased;
+                    () = ceases(self.held_shards(), leads) => {}
+                    () = ceases(self.held_shards(), is_live) => {}
+                }
                 sleep(peers.lease / 4).await;
             };
             tokio::select! {
@@ -111,11 +160,13 @@ impl Cluster for Handle {
         })
     }
 
-    fn prefer(&self, shard: usize, node: i32) -> BoxFuture<'_, Result<(), ClusterError>> {
+    fn prefer(
+        &self,
+        shard: usize,
+        leader: i32,
+        node: i32,
+    ) -> BoxFuture<'_, Result<(), ClusterError>> {
         boxed(async move {
-            if !self.node.shards[shard].leader_and_isr(self.node.id).replicas.contains(&node) {
-                return Err(Error::UnknownNode(node));
-            }
             if node == self.node.id {
                 self.node.reconnect_wait.cancel();
             }
@@ -124,18 +175,22 @@ impl Cluster for Handle {
                 to: None,
                 request: ShardRequest::SetPreferredLeader { node },
             };
-            self.tell_leader(shard, request).await
+            self.tell(leader, request).await
         })
     }
 
     fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), ClusterError>> {
-        boxed(self.tell_leader(METADATA_SHARD, PeerRequest::Remove { node }))
+        boxed(async move {
+            let leader = self.node.metadata.leader_and_isr(self.node.id).leader;
+            self.tell(leader.ok_or(Error::NoLeader)?, PeerRequest::Remove { node }).await
+        })
     }
 
     fn hand_over(&self) -> BoxFuture<'_, ()> {
         let node = &self.node;
         node.may_lead.store(false, Ordering::Relaxed);
-        let all = join_all(node.shards.iter().map(|shard| node.hand_over(shard)));
+        let all =
+            join_all(node.shards().into_iter().map(|it| async move { node.hand_over(&it).await }));
         Box::pin(async { _ = timeout(node.peers.lease * 2, all).await })
     }
 
@@ -145,6 +200,15 @@ impl Cluster for Handle {
         work.close();
         Box::pin(work.wait())
     }
+}
+
+/// Waits until `condition` has held, and then no longer does.
+async fn ceases(
+    mut held: watch::Receiver<Arc<HeldShards>>,
+    condition: impl Fn(&HeldShards) -> bool,
+) {
+    let _ = held.wait_for(|it| condition(it)).await;
+    let _ = held.wait_for(|it| !condition(it)).await;
 }
 
 fn boxed<'a, T>(

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_log::{Partition, Replicator, StorageError};
+use clattering_log::{Partition, Replicator};
 use clattering_records::LeaderEpoch;
 use clattering_replication::METADATA_SHARD;
 use openraft::ServerState;
@@ -101,7 +101,7 @@ async fn append(shard: &Arc<Shard>, raft: &Raft, epoch: i32) -> Result<bool, Err
             deferred.push(partition);
             continue;
         }
-        match partition.propose(LeaderEpoch(epoch)) {
+        match partition.propose(shard.number, LeaderEpoch(epoch)) {
             Some(placed) => {
                 bytes += batch_bytes(&placed);
                 let writes = if is_slow { &mut slow_writes } else { &mut writes };
@@ -166,13 +166,17 @@ async fn step_down(shard: &Shard, raft: &Raft) {
 }
 
 /// Fails the queued writes of `partitions`, except those that were accepted in the `current` epoch.
-async fn resign(shard: &Shard, partitions: Vec<Arc<Partition>>, current: Option<LeaderEpoch>) {
+pub(crate) async fn resign(
+    shard: &Shard,
+    partitions: Vec<Arc<Partition>>,
+    current: Option<LeaderEpoch>,
+) {
     if !partitions.is_empty() {
-        let resign = move |_: &_| {
-            partitions.iter().for_each(|partition| partition.resign(current));
-            Ok::<_, StorageError>(())
+        let number = shard.number;
+        let resign = move || {
+            partitions.iter().for_each(|partition| partition.resign(number, current));
         };
-        // This fails only once the node is stopping.
-        let _ = shard.disk.run(resign).await;
+        // The partitions may have moved to a shard that still runs, so this is done even after a stop.
+        let _ = shard.disk.work.spawn_blocking(resign).await;
     }
 }

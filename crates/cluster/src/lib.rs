@@ -1,24 +1,30 @@
 //! Replication on `openraft`. An implementation detail of `clattering`.
 //!
-//! Partitions are grouped into shards, and each shard is a Raft group of all the nodes. A broker
+//! Partitions are grouped into shards, and each shard is a Raft group of some of the nodes. A broker
 //! sees its node only as a [`Cluster`]. Each module imports only from those that follow it here:
 //!
 //! - `bootstrap` finds or founds the node's cluster, and `handle` implements [`Cluster`].
+//! - `hand_over` passes partitions from one shard to another.
 //! - `lifecycle` starts the tasks, joins the cluster, and hands shards over at a stop.
-//! - `peer_server` answers the other nodes, and `catch_up` copies partitions to a late follower.
+//! - `held_shards` opens and closes shards as the metadata says.
+//! - `peer_server` answers the other nodes, and `catch_up` brings a late follower up to date.
 //! - `controller` lets brokers find one another through separate controllers.
 //! - `raft_driver` runs a shard's Raft instance, with its heartbeats and checkpoints.
-//! - `leader` proposes a shard's writes, and `membership` changes its voters.
+//! - `membership` changes a shard's voters, and `leader` proposes its writes.
 //! - `node` and `shard` hold the shared state. `shard` also has the Raft state machine.
+//! - `copier` copies partitions from other nodes.
 //! - `options` are what a node starts with, `network` connects it, and `storage` has the Raft log.
 //! - `error` says what can fail, and `format` defines all that is stored or sent.
 
 mod bootstrap;
 mod catch_up;
 mod controller;
+mod copier;
 mod error;
 mod format;
+mod hand_over;
 mod handle;
+mod held_shards;
 mod leader;
 mod lifecycle;
 mod membership;
@@ -76,8 +82,7 @@ impl StartingNode {
         let bootstrap::NodeIdentity { cluster, raft_id } =
             bootstrap::load_identity(&options, &peers, &server, founder).await?;
         let disk = Disk::new(options.fs, options.data_dir, stopped);
-        let flush_on_ack = options.settings.log_flush_on_ack;
-        let node = Node::new(raft_id, cluster, peers, disk, flush_on_ack, checkpoint_bytes);
+        let node = Node::new(raft_id, cluster, peers, disk, options.settings, checkpoint_bytes);
         server.set_node(&node);
         Ok(Self { node, stop_on_drop })
     }

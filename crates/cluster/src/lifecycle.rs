@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use clattering_replication::{LocalBroker, METADATA_SHARD};
+use clattering_metadata::Shard as ShardRecord;
+use clattering_records::Offset;
+use clattering_replication::LocalBroker;
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::format::{Member, PeerRequest};
 use crate::node::Node;
+use crate::raft_driver;
 use crate::shard::{Shard, voters};
-use crate::{leader, raft_driver};
 
 /// A node that waits longer than this to be admitted logs why.
 const QUIET_WAIT_IN_LEASES: u32 = 5;
@@ -22,21 +24,16 @@ const POLL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200
 
 impl Node {
     pub fn spawn_tasks(self: &Arc<Self>, broker: &LocalBroker) {
-        let (tasks, stopped) = (&self.disk.work, &self.disk.stopped);
-        for shard in &self.shards {
-            *shard.broker.write() = Some(broker.clone());
-            tasks.spawn(raft_driver::run(self.clone(), shard.clone()));
-            tasks.spawn(
-                stopped.clone().run_until_cancelled_owned(leader::run(self.clone(), shard.clone())),
-            );
-        }
+        *self.metadata.broker.write() = Some(broker.clone());
+        self.shards().iter().for_each(|shard| self.start_shard(shard, Offset(0)));
+        self.remove_stale_shards();
         let node = self.clone();
         tokio::spawn(async move {
             node.publish_leaders().await;
             node.disk.work.close();
             node.disk.work.wait().await;
             // The partitions refer to their shards, so these references would keep both alive.
-            for shard in &node.shards {
+            for shard in node.shards() {
                 shard.broker.write().take();
                 shard.scheduled.lock().clear();
             }
@@ -48,7 +45,7 @@ impl Node {
         let (started, own) = (Instant::now(), self.peers.member(self.id).unwrap_or_default());
         let request = PeerRequest::Admit { id: self.raft_id, member: own };
         loop {
-            if let Some(metrics) = self.shards[METADATA_SHARD].metrics() {
+            if let Some(metrics) = self.metadata.metrics() {
                 let voters = voters(&metrics);
                 if voters.contains_key(&self.raft_id) && voters.len() >= self.cluster.min_nodes {
                     return;
@@ -77,8 +74,16 @@ impl Node {
         }
     }
 
-    /// Returns whether the shard has a leader, and this node has caught up with it.
+    /// Returns whether the shard has a leader, and this node has caught up with it. A shard that is moving
+    /// to or from this node does not count, because that may take hours.
     fn has_caught_up(&self, shard: &Shard) -> bool {
+        let is_moving = |it: ShardRecord| {
+            let is_new = it.held_by(self.id).is_some_and(|own| own.since > 0);
+            !it.has_replica_on(self.id) || (!it.leaving.is_empty() && is_new)
+        };
+        if shard.record().is_some_and(is_moving) {
+            return true;
+        }
         let leader_and_isr = shard.leader_and_isr(self.id);
         shard.metrics().is_some_and(|metrics| {
             let has_replayed =
@@ -87,35 +92,19 @@ impl Node {
                 metrics.current_leader.and_then(|id| metrics.membership_config.get_node(&id));
             has_replayed
                 && metrics.cluster_committed.is_some()
-                && voters(&metrics).contains_key(&self.raft_id)
+                && voters(&metrics).contains_key(&shard.raft_id)
                 && leader.is_some_and(|leader| Some(leader.node) == leader_and_isr.leader)
                 && leader_and_isr.in_sync.contains(&self.id)
         })
     }
 
-    /// Offers to lead, and waits until every shard has caught up. A new node also waits a short
-    /// while for the preferred leaders to take over.
+    /// Offers to lead, and waits until every shard has caught up.
     pub async fn catch_up(&self, is_returning: bool) {
         if is_returning {
             self.reconnect_wait.restart();
         }
         self.may_lead.store(true, Ordering::Relaxed);
-        until(|| self.shards.iter().all(|shard| self.has_caught_up(shard))).await;
-        if is_returning {
-            return;
-        }
-        let is_balanced = |shard: &Arc<Shard>| {
-            let leader_and_isr = shard.leader_and_isr(self.id);
-            let preferred = leader_and_isr.replicas.first().copied();
-            let is_away = |node| !self.shards[METADATA_SHARD].leadership().in_sync.contains(&node);
-            self.has_caught_up(shard)
-                && (leader_and_isr.leader == preferred || preferred.is_some_and(is_away))
-                && leader_and_isr
-                    .replicas
-                    .iter()
-                    .all(|&node| leader_and_isr.in_sync.contains(&node) || is_away(node))
-        };
-        let _ = timeout(self.peers.lease * 3, until(|| self.shards.iter().all(is_balanced))).await;
+        until(|| self.shards().iter().all(|shard| self.has_caught_up(shard))).await;
     }
 
     /// Hands a shard over. Of the nodes that could lead it, this chooses the one that clients reach

@@ -1,17 +1,21 @@
 //! Admits nodes to the cluster, and removes them.
 //!
 //! The metadata shard's voters are the cluster's members. A node enters that shard as a learner.
-//! Once it has caught up it becomes a voter, in place of any earlier member with its node id. The
-//! other shards then copy the metadata shard's voters.
+//! Once it has caught up it becomes a voter, in place of any earlier member with its node id.
+//!
+//! A data shard's leader makes the replicas that the metadata names the shard's members, in the same way.
+//! It drops a voter only when all new members have caught up, so the number of good copies never falls.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use clattering_metadata::Shard as ShardRecord;
 use clattering_replication::METADATA_SHARD;
 use openraft::{ChangeMembers, LogIdOptionExt};
 use tokio::time::timeout;
 
 use crate::error::Error;
-use crate::format::{Member, Metrics, RaftId};
+use crate::format::{Command, Member, Metrics, RaftId, member_id};
+use crate::leader::propose;
 use crate::node::Node;
 use crate::options::MAX_NODES;
 use crate::shard::{Raft, Shard, has_responded, matched, voters};
@@ -24,8 +28,32 @@ type Change = ChangeMembers<RaftId, Member>;
 
 /// On a shard's leader, makes one change towards the members that the shard should have. Returns
 /// whether another change may follow soon.
-pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: &Metrics) -> bool {
-    let Some(wanted) = wanted(node, shard, metrics) else { return false };
+///
+/// `barrier` is the version of the shard's record for which this node has last committed a barrier. Later
+/// leaders then know that version too, so none returns to members that have deleted their replicas.
+pub(crate) async fn reconcile(
+    node: &Node,
+    shard: &Shard,
+    raft: &Raft,
+    metrics: &Metrics,
+    barrier: &mut Option<u32>,
+) -> bool {
+    let has_replayed =
+        metrics.last_applied.is_some_and(|it| it.leader_id.term == metrics.current_term);
+    if shard.number != METADATA_SHARD && !has_replayed {
+        return true;
+    }
+    let record = shard.record();
+    let version =
+        record.as_ref().filter(|it| it.version > 0 || !it.leaving.is_empty()).map(|it| it.version);
+    if version.is_some() && version != *barrier {
+        let Ok(metadata_end) = shard.metadata_end() else { return false };
+        if propose(shard, raft, Command::Barrier { metadata_end }.proposal()).await.is_ok() {
+            *barrier = version;
+        }
+        return true;
+    }
+    let Some(wanted) = wanted(node, shard, record, metrics) else { return false };
     let (members, current) = (metrics.membership_config.membership(), voters(metrics));
     let has_caught_up = |id: RaftId| {
         let (matched, end) = (matched(metrics, id), metrics.last_applied.next_index());
@@ -33,10 +61,12 @@ pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: 
     };
     let mut next = wanted.clone();
     next.retain(|id, _| current.contains_key(id) || has_caught_up(*id));
-    let ids =
-        |members: &BTreeMap<_, Member>| BTreeSet::from_iter(members.values().map(|it| it.node));
-    let awaited = &ids(&wanted) - &ids(&next);
-    next.extend(current.clone().into_iter().filter(|(_, it)| awaited.contains(&it.node)));
+    // A leader that is to leave hands the shard over first, and its successor removes it.
+    let is_complete = next.len() == wanted.len() && wanted.contains_key(&shard.raft_id);
+    if !is_complete {
+        let replaced = BTreeSet::from_iter(next.values().map(|it| it.node));
+        next.extend(current.clone().into_iter().filter(|(_, it)| !replaced.contains(&it.node)));
+    }
 
     let mut missing = wanted.clone();
     missing.retain(|id, _| members.get_node(id).is_none());
@@ -44,10 +74,14 @@ pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: 
         members.non_write_voter_ids().filter(|id| !wanted.contains_key(id)).collect();
     let change = if !missing.is_empty() {
         Change::AddNodes(missing)
-    } else if next != current || members.get_joint_config().len() > 1 {
+    } else if !next.keys().eq(current.keys()) || members.get_joint_config().len() > 1 {
         Change::ReplaceAllVoters(next.into_keys().collect())
     } else if !unwanted_learners.is_empty() {
         Change::RemoveNodes(unwanted_learners)
+    } else if is_complete {
+        let is_applied = metrics.last_applied >= *metrics.membership_config.log_id();
+        version.filter(|_| is_applied).into_iter().for_each(|it| shard.set_reached_version(it));
+        return !is_applied;
     } else {
         return members.non_write_voter_ids().any(|id| has_responded(metrics, id, shard.lease));
     };
@@ -57,10 +91,28 @@ pub(crate) async fn reconcile(node: &Node, shard: &Shard, raft: &Raft, metrics: 
     true
 }
 
-fn wanted(node: &Node, shard: &Shard, metrics: &Metrics) -> Option<BTreeMap<RaftId, Member>> {
+/// Returns the voters with which a new shard starts, or none for a shard that is not new.
+pub(crate) fn founders(node: &Node, shard: &Shard) -> BTreeMap<RaftId, Member> {
+    let founders = shard.record().map(|it| it.founders).unwrap_or_default();
+    let member = |id| node.member(id).unwrap_or(Member { node: id, address: String::new() });
+    founders.into_iter().map(|(node, id)| (id, member(node))).collect()
+}
+
+fn wanted(
+    node: &Node,
+    shard: &Shard,
+    record: Option<ShardRecord>,
+    metrics: &Metrics,
+) -> Option<BTreeMap<RaftId, Member>> {
     if shard.number != METADATA_SHARD {
-        let members = voters(&node.shards[METADATA_SHARD].metrics()?);
-        return members.contains_key(&node.raft_id).then_some(members);
+        let members =
+            Some(voters(&node.metadata.metrics()?)).filter(|it| it.contains_key(&node.raft_id))?;
+        let Some(record) = record else { return Some(members) };
+        let replica = |(id, member): (RaftId, Member)| {
+            let since = record.replicas.iter().find(|it| it.node == member.node)?.since;
+            Some((member_id(id, since), member))
+        };
+        return Some(members.into_iter().filter_map(replica).collect());
     }
     let (members, mut wanted) = (metrics.membership_config.membership(), voters(metrics));
     for id in members.non_write_voter_ids() {
@@ -80,7 +132,7 @@ async fn apply(shard: &Shard, raft: &Raft, change: Change) -> Result<(), Error> 
 /// Returns the metadata shard, its metrics, and the members that have the id `node`. Fails unless
 /// this node leads that shard.
 fn members_with_id(own: &Node, node: i32) -> Result<(&Shard, Metrics, BTreeSet<RaftId>), Error> {
-    let shard = &*own.shards[METADATA_SHARD];
+    let shard = &*own.metadata;
     let metrics =
         shard.metrics().filter(|it| shard.has_lease(it)).ok_or(Error::NotMetadataLeader)?;
     let found = metrics.membership_config.nodes().filter(|(_, member)| member.node == node);

@@ -9,8 +9,8 @@ use clattering_metadata::{Address, Settings};
 
 use crate::network::Transport;
 
-/// Every node holds every partition, so more nodes would only slow writes down.
-pub const MAX_NODES: usize = 9;
+/// Every node votes in the metadata shard, whose leader therefore sends heartbeats to all of them.
+pub const MAX_NODES: usize = 100;
 
 /// What a node shares with its broker. Both must be given the same.
 pub struct NodeOptions {

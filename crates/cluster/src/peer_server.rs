@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
-use clattering_replication::METADATA_SHARD;
 use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
@@ -86,13 +85,15 @@ pub(crate) async fn respond(node: &Arc<Node>, request: PeerRequest, tail: Bytes)
         }
         PeerRequest::Remove { node: id } => response(Box::pin(membership::remove(node, id)).await?),
         PeerRequest::Broker => {
-            let broker = node.shards[METADATA_SHARD].broker()?;
+            let broker = node.metadata.broker()?;
             response_with((), Box::pin(broker.answer(&tail)).await.ok_or(Error::BrokerStopping)?)
         }
-        PeerRequest::Shard { to: Some(to), .. } if to != node.raft_id => Err(Error::Replaced),
-        PeerRequest::Shard { number, request, .. } => {
-            let shard = node.shards.get(number).ok_or(Error::UnknownShard)?;
-            respond_for_shard(node, shard, request, tail).await
+        PeerRequest::Shard { number, to, request } => {
+            let shard = node.shard(number)?;
+            if to.is_some_and(|to| to != shard.raft_id) {
+                return Err(Error::Replaced);
+            }
+            respond_for_shard(node, &shard, request, tail).await
         }
     }
 }
@@ -157,7 +158,8 @@ async fn respond_for_shard(
             response(())
         }
         ShardRequest::ReconnectWait => response(node.reconnect_wait.remaining()),
-        ShardRequest::List => catch_up::list(shard),
+        ShardRequest::List => catch_up::list(shard, None),
+        ShardRequest::ListSome(partitions) => catch_up::list(shard, Some(partitions)),
         ShardRequest::Read { partition, from } => catch_up::read(shard, partition, from).await,
         ShardRequest::PartitionDescription { partition } => catch_up::outline(shard, partition),
         ShardRequest::Segment { partition, segment, position } => {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use clattering_log::{Replicator, StorageError};
 use clattering_replication::METADATA_SHARD;
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Config, LogIdOptionExt, ServerState, SnapshotPolicy};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
@@ -19,7 +20,9 @@ use crate::format::{Command, Metrics, PeerRequest, RaftId, ShardRequest};
 use crate::leader::propose;
 use crate::membership;
 use crate::node::Node;
-use crate::shard::{Raft, RaftNetwork, Shard, StateMachine, has_responded, matched, voters};
+use crate::shard::{
+    Raft, RaftNetwork, Shard, StateMachine, found_shard, has_responded, matched, voters,
+};
 use crate::storage::{Disk, Wal};
 
 /// A shard is opened again this long after a failure, because a full disk may have room by then.
@@ -53,7 +56,11 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
     let (opened, syncs) = (shard.clone(), node.syncs || shard.number == METADATA_SHARD);
     let stopped = shard.disk.stopped.child_token();
     let _running = stopped.clone().drop_guard();
+    let founders = membership::founders(node, shard);
     let open = move |disk: &Disk| {
+        if founders.contains_key(&opened.raft_id) && !Wal::exists(disk)? {
+            found_shard(disk, founders)?;
+        }
         let wal = Wal::open(disk, syncs)?;
         Ok::<_, StorageError>((
             StateMachine::open(opened, Disk { stopped, ..disk.clone() }, wal.clone())?,
@@ -63,14 +70,22 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
     let (state_machine, wal) = shard.disk.run(open).await?;
     let network = RaftNetwork { peers: node.peers.clone(), shard: shard.clone() };
     let raft =
-        Raft::new(node.raft_id, config(shard.lease)?, network, wal.clone(), state_machine).await?;
+        Raft::new(shard.raft_id, config(shard.lease)?, network, wal.clone(), state_machine).await?;
     *shard.raft.write() = Some(raft.clone());
-    if raft.voter_ids().eq([node.raft_id]) {
+    if raft.voter_ids().eq([shard.raft_id]) {
         raft.trigger().elect(false).await?;
     }
     let (last_checkpoint, kept_up) = ((Instant::now(), 0), BTreeMap::new());
-    let mut driver =
-        Driver { node, shard, raft: &raft, wal: &wal, last_checkpoint, kept_up, committed: 0 };
+    let mut driver = Driver {
+        node,
+        shard,
+        raft: &raft,
+        wal: &wal,
+        last_checkpoint,
+        kept_up,
+        committed: 0,
+        barrier: None,
+    };
     let outcome = tokio::select! {
         () = shard.disk.stopped.cancelled() => Ok(()),
         () = watch_role(node, shard, &raft) => Ok(()),
@@ -110,8 +125,10 @@ async fn watch_role(node: &Node, shard: &Shard, raft: &Raft) {
     let mut role = raft.server_metrics();
     loop {
         shard.wake_leader.notify_one();
-        let concerned =
-            node.shards.iter().filter(|it| [METADATA_SHARD, it.number].contains(&shard.number));
+        let concerned = node
+            .shards()
+            .into_iter()
+            .filter(|it| [METADATA_SHARD, it.number].contains(&shard.number));
         concerned.for_each(|it| it.wake_driver.notify_one());
         if role.changed().await.is_err() {
             std::future::pending::<()>().await;
@@ -154,6 +171,8 @@ struct Driver<'a> {
     /// This is when each node last had all that was committed at the pass before.
     kept_up: BTreeMap<i32, Instant>,
     committed: u64,
+    /// This node has committed a barrier for this version of the shard's record.
+    barrier: Option<u32>,
 }
 
 impl Driver<'_> {
@@ -175,9 +194,11 @@ impl Driver<'_> {
         self.checkpoint(metrics).await?;
         if metrics.state != ServerState::Leader {
             self.kept_up.clear();
-            return Ok(false);
+            return Ok(self.hold_first_election(metrics).await);
         }
-        let is_changing = membership::reconcile(self.node, self.shard, self.raft, metrics).await;
+        let is_changing =
+            membership::reconcile(self.node, self.shard, self.raft, metrics, &mut self.barrier)
+                .await;
         let Some(epoch) = self.shard.led_epoch() else { return Ok(is_changing) };
         let (nodes, is_catching_up) = self.in_sync(metrics);
         if nodes != self.shard.leadership().in_sync {
@@ -187,6 +208,38 @@ impl Driver<'_> {
             let _ = propose(self.shard, self.raft, report).await;
         }
         Ok(self.move_to_preferred_leader(metrics).await || is_changing || is_catching_up)
+    }
+
+    /// Has a new shard's preferred leader stand for election as soon as a majority runs, so that nobody
+    /// waits for a timeout. Returns whether it has to wait for that.
+    async fn hold_first_election(&self, metrics: &Metrics) -> bool {
+        let (shard, voters) = (self.shard, voters(metrics));
+        let is_first = shard
+            .record()
+            .is_some_and(|it| it.founders.first().is_some_and(|it| it.1 == shard.raft_id));
+        if !is_first || metrics.current_term > 1 {
+            return false;
+        }
+        let mut asked = Vec::new();
+        for (&id, member) in &voters {
+            let request = PeerRequest::Shard {
+                number: shard.number,
+                to: Some(id),
+                request: ShardRequest::ReconnectWait,
+            };
+            asked.push(async move {
+                id == shard.raft_id
+                    || self
+                        .node
+                        .peers
+                        .ask::<Duration>(member, &request, shard.lease / 4)
+                        .await
+                        .is_ok()
+            });
+        }
+        let has_majority =
+            join_all(asked).await.into_iter().filter(|it| *it).count() * 2 > voters.len();
+        !has_majority || self.raft.trigger().elect(false).await.is_err()
     }
 
     /// Takes a checkpoint if one is due. The log is kept from the checkpoint before the last, for a
@@ -230,19 +283,28 @@ impl Driver<'_> {
         (nodes, is_catching_up)
     }
 
-    /// Hands the shard to its preferred leader once that node is ready and clients can reach it. A
-    /// node whose metadata shard has stopped hands it to any node. Returns whether to try again
-    /// soon.
+    /// Hands the shard to its preferred leader once that node is ready and clients can reach it. A node
+    /// whose metadata shard has stopped hands it to any node. So does one that is leaving the shard, once
+    /// the new replicas vote. Returns whether to try again soon.
     async fn move_to_preferred_leader(&self, metrics: &Metrics) -> bool {
-        let preferred = self.shard.leader_and_isr(self.node.id).replicas.first().copied();
-        let (voters, lacks_metadata) = (voters(metrics).into_iter(), self.node.lacks_metadata());
-        let mut candidates = voters
-            .filter(|(id, it)| (lacks_metadata || Some(it.node) == preferred) && *id != metrics.id);
-        let Some((id, _)) =
-            candidates.find(|(id, _)| has_responded(metrics, *id, self.shard.lease))
-        else {
-            return false;
-        };
+        let (own, record) = (self.node.id, self.shard.record());
+        let mut order = self.shard.leader_and_isr(own).replicas;
+        let lacks_metadata = self.node.lacks_metadata();
+        if let Some(record) = record.filter(|it| !it.leaving.is_empty() && !lacks_metadata) {
+            // The preferred leader may be among the new replicas.
+            if !record.nodes().all(|it| order.contains(&it)) {
+                return false;
+            }
+            order.retain(|&it| record.has_replica_on(it));
+        }
+        if order.contains(&own) && !lacks_metadata {
+            order.truncate(1);
+        }
+        let mut candidates = voters(metrics);
+        candidates
+            .retain(|&id, _| id != metrics.id && has_responded(metrics, id, self.shard.lease));
+        let id_of = |node: &i32| Some(*candidates.iter().find(|(_, it)| it.node == *node)?.0);
+        let Some(id) = order.iter().find_map(id_of) else { return false };
         let Some(wait) = wait_to_lead(self.node, self.shard, metrics, id).await else {
             return true;
         };

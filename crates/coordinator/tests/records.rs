@@ -113,9 +113,21 @@ fn image() -> Image {
     let mut image = Image::default();
     let id = TopicId(Uuid::from_u128(TOPIC_ID));
     let overrides = Default::default();
-    image.apply(Change::Topic(Topic { id, name: "co-t".into(), partitions: 3, overrides }));
+    image.apply(Change::Topic(Topic {
+        id,
+        name: "co-t".into(),
+        partitions: 3,
+        overrides,
+        placement: Default::default(),
+    }));
     let (id, overrides) = (TopicId(Uuid::from_u128(MIGRATED_TOPIC_ID)), Default::default());
-    image.apply(Change::Topic(Topic { id, name: "k971160".into(), partitions: 4, overrides }));
+    image.apply(Change::Topic(Topic {
+        id,
+        name: "k971160".into(),
+        partitions: 4,
+        overrides,
+        placement: Default::default(),
+    }));
     image
 }
 

@@ -43,7 +43,7 @@ pub use partition::cleanup::retention::Retention;
 pub use partition::read::by_timestamp::TimestampMatch;
 pub use partition::read::{LocatedBatches, ReadLimit};
 pub use partition::replica::copy::{PartitionDescription, SegmentDescription, StagedCopy};
-pub use partition::replica::replicator::{Placement, ReplicatedWrite, Replicator};
+pub use partition::replica::replicator::{Assignment, ReplicatedWrite, Replicator};
 pub use partition::shared::StoreOptions;
 pub use partition::watch::{ChangeListener, Watch};
 pub use partition::write::append::{Append, Roll};

@@ -32,16 +32,19 @@ pub struct PartitionName<'a> {
     pub role: Role,
 }
 
+fn directory(partition: &PartitionName<'_>) -> String {
+    format!("{}-{}", partition.name, partition.index)
+}
+
 /// The partitions of one data directory. Dropping the store closes it.
 pub struct Store {
     shared: Arc<Shared>,
-    /// The names found at the start, in lower case as some file systems ignore case. No other
-    /// directory can belong to a partition that has not been opened yet.
-    names_at_start: HashSet<String>,
     topics: RwLock<HashMap<TopicId, BTreeMap<i32, Arc<Partition>>>>,
     ignores_case: bool,
     /// The deleted partitions whose directories are still to be removed.
     deleted: Mutex<Vec<Arc<Partition>>>,
+    /// These directories were those of partitions that have moved to other nodes.
+    moved: Mutex<Vec<PathBuf>>,
     /// This lock is held while those directories are removed or the store is closed. It is taken
     /// before `lifecycle`.
     removing: Mutex<()>,
@@ -54,6 +57,9 @@ struct Lifecycle {
     /// This is `None` once the store is closed, which releases the directory's lock.
     data_dir: Option<DataDir>,
     opened: u64,
+    /// These names were found at the start, or could not be removed since. They are in lower case, as some
+    /// file systems ignore case. No other directory can belong to a partition that is not open.
+    stored_names: HashSet<String>,
 }
 
 impl Store {
@@ -62,11 +68,11 @@ impl Store {
     pub fn open(data_dir: DataDir, mut options: StoreOptions) -> Result<Self, StorageError> {
         let (fs, root) = (data_dir.fs.clone(), data_dir.path().to_owned());
         let directories = Directories::new(fs.clone(), root.clone());
-        if options.placement.is_some() {
+        if options.is_replicated {
             directories.finish_installs(&fs.list(&root).during("list", &root)?)?;
         }
         let names = fs.list(&root).during("list", &root)?;
-        options.flush_on_ack &= fs.is_durable() && options.placement.is_none();
+        options.flush_on_ack &= fs.is_durable() && !options.is_replicated;
         let reserve = Reserve::new(fs.clone(), &root);
         let mut replay_failures = group_commit::replay(&*fs, &root, &names)?;
         if !replay_failures.is_empty() {
@@ -90,12 +96,16 @@ impl Store {
         };
         Ok(Self {
             shared: Arc::new(shared),
-            names_at_start: names.iter().map(|name| name.to_ascii_lowercase()).collect(),
             topics: RwLock::default(),
             ignores_case: data_dir.ignores_case()?,
             deleted: Mutex::default(),
             removing: Mutex::default(),
-            lifecycle: Mutex::new(Lifecycle { data_dir: Some(data_dir), opened: 0 }),
+            lifecycle: Mutex::new(Lifecycle {
+                data_dir: Some(data_dir),
+                opened: 0,
+                stored_names: names.iter().map(|name| name.to_ascii_lowercase()).collect(),
+            }),
+            moved: Mutex::default(),
             root,
         })
     }
@@ -120,9 +130,8 @@ impl Store {
         let is_open = lifecycle.data_dir.is_some();
         let first_serial = lifecycle.opened;
         lifecycle.opened += wanted.len() as u64;
-        let directory = |it: &PartitionName<'_>| format!("{}-{}", it.name, it.index);
         let is_on_disk = |it: &PartitionName<'_>| {
-            is_open && self.names_at_start.contains(&directory(it).to_ascii_lowercase())
+            is_open && lifecycle.stored_names.contains(&directory(it).to_ascii_lowercase())
         };
         let open = |place: usize| {
             let PartitionName { topic, index, role, .. } = wanted[place];
@@ -144,7 +153,7 @@ impl Store {
                 if !is_open {
                     partition.stop_accepting();
                 }
-                if self.ignores_case && self.shared.options.placement.is_some() {
+                if self.ignores_case && self.shared.options.is_replicated {
                     self.shared.case_collisions.insert(&partition.info().name, &partition);
                 }
                 self.shared.directories.live.lock().insert(topic);
@@ -176,18 +185,22 @@ impl Store {
         self.topics.read().values().flat_map(BTreeMap::values).cloned().collect()
     }
 
-    /// Writes the batches that a cluster has committed, each write to a different partition. Those
+    /// Writes the batches that `shard` has committed, each write to a different partition. Those
     /// that need syncs are written last and in parallel, so that their syncs overlap. This call
     /// blocks.
-    pub fn commit(&self, writes: Vec<(TopicId, i32, ReplicatedWrite)>) -> Result<(), StorageError> {
+    pub fn commit(
+        &self,
+        shard: usize,
+        writes: Vec<(TopicId, i32, ReplicatedWrite)>,
+    ) -> Result<(), StorageError> {
         let mut slow = Vec::new();
         for (topic, index, placed) in writes {
-            match self.partition(topic, index) {
+            match self.partition(topic, index).filter(|it| it.takes_from(shard, &placed)) {
                 Some(it) if it.next_write_needs_syncs() => {
                     slow.push((it, Mutex::new(Some(placed))))
                 }
                 Some(partition) => partition.commit(placed)?,
-                // The partition's topic has been deleted.
+                // The partition has been deleted or has moved.
                 None => {}
             }
         }
@@ -205,7 +218,7 @@ impl Store {
     /// In a cluster, where every write would wait for it, this only marks the topic as deleted.
     pub fn delete_topic(&self, topic: TopicId) -> Result<(), StorageError> {
         self.mark_deleted(topic);
-        if self.shared.options.placement.is_some() { Ok(()) } else { self.remove_deleted_files() }
+        if self.shared.options.is_replicated { Ok(()) } else { self.remove_deleted_files() }
     }
 
     /// Deletes a topic, but its files stay until
@@ -220,9 +233,35 @@ impl Store {
         self.deleted.lock().extend(partitions.into_values());
     }
 
-    /// Removes the directories of the topics that have been marked as deleted. This call blocks.
+    /// Gives up this node's replica of a partition that other nodes hold, if there is one. The files are
+    /// set aside until [`remove_deleted_files`](Self::remove_deleted_files), and the partition can be
+    /// opened again at once. This call blocks.
+    pub fn remove_replica(&self, name: PartitionName<'_>) -> Result<(), StorageError> {
+        let (PartitionName { topic, index, .. }, name) = (name, directory(&name));
+        let lifecycle = &mut *self.lifecycle.lock();
+        let open = self.topics.write().get_mut(&topic).and_then(|it| it.remove(&index));
+        if let Some(partition) = open {
+            partition.mark_moved();
+            partition.release_files();
+            lifecycle.stored_names.insert(name.to_ascii_lowercase());
+        }
+        if lifecycle.data_dir.is_some()
+            && lifecycle.stored_names.contains(&name.to_ascii_lowercase())
+        {
+            let aside = self.shared.directories.set_aside(&self.root.join(name), topic, index)?;
+            self.moved.lock().extend(aside);
+        }
+        Ok(())
+    }
+
+    /// Removes the directories of the topics that have been marked as deleted, and of the replicas that
+    /// have been given up. This call blocks.
     pub fn remove_deleted_files(&self) -> Result<(), StorageError> {
         let _removing = self.removing.lock();
+        let moved = std::mem::take(&mut *self.moved.lock());
+        if !moved.is_empty() && self.lifecycle.lock().data_dir.is_some() {
+            self.shared.directories.remove_set_aside(&moved)?;
+        }
         let partitions = std::mem::take(&mut *self.deleted.lock());
         // Once the store is closed, the directory is no longer this process's to change.
         if partitions.is_empty() || self.lifecycle.lock().data_dir.is_none() {
@@ -230,8 +269,7 @@ impl Store {
         }
         let infos = partitions.iter().map(|partition| partition.info());
         let dirs = Vec::from_iter(infos.map(|it| (&*it.dir, it.topic, it.index)));
-        let outcome =
-            self.shared.directories.remove_all(&dirs, self.shared.options.placement.is_some());
+        let outcome = self.shared.directories.remove_all(&dirs, self.shared.options.is_replicated);
         let topics = HashSet::<_>::from_iter(dirs.iter().map(|(_, topic, _)| *topic));
         self.shared.directories.deleted.lock().retain(|topic| !topics.contains(topic));
         self.shared.pool.retire_journal();

@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `admin` | Decides the admin APIs, such as CreateTopics and AlterConfigs |
+//! | `placement` | Decides which nodes hold each partition |
 //! | `settings` | Reads and checks the broker's settings, and computes each topic's effective ones |
 //! | `image` | Holds a snapshot of all metadata, and the records that change it |
 //! | `acl` | Decides whether the ACLs allow an operation |
@@ -20,6 +21,7 @@ mod address;
 mod admin;
 mod definitions;
 mod image;
+pub mod placement;
 mod refusal;
 mod settings;
 
@@ -32,8 +34,10 @@ pub use admin::{
 };
 pub use image::Image;
 pub use image::change::{Change, DecodeError};
-pub use image::node::Registration;
+pub use image::node::{FEATURE_LEVEL, Registration};
 pub use image::overrides::{GroupSettings, Overrides};
+pub use image::placement::{Freeze, Move, PartitionPlacement, Placement, unplaced_shard};
+pub use image::shard::{METADATA_SHARD, Replica, Shard, ShardState};
 pub use image::topic::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE, Topic,
     check_topic_name,

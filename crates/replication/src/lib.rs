@@ -7,6 +7,7 @@ mod cluster;
 mod local_broker;
 mod shards;
 
+pub use clattering_metadata::METADATA_SHARD;
 pub use cluster::{Cluster, ClusterError};
 pub use local_broker::{BrokerCallbacks, LocalBroker};
-pub use shards::{LeaderAndIsr, METADATA_SHARD, METADATA_TOPIC_ID, ShardLeaders, shard_of};
+pub use shards::{HeldShard, HeldShards, LeaderAndIsr, METADATA_TOPIC_ID, ShardLeaders};

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_coordinator::partition_for;
-use clattering_metadata::{Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE};
+use clattering_metadata::{
+    Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE, placement,
+};
 use clattering_protocol::ErrorCode;
-use clattering_replication::{Cluster, shard_of};
+use clattering_replication::{Cluster, ClusterError};
 
 use super::{Control, failure};
 use crate::services::peers::{NoMajority, PeerRequest};
@@ -39,8 +41,7 @@ impl Control {
     /// Returns the nodes in the order of their ids.
     pub fn nodes(&self) -> Vec<NodeReport> {
         let topics = self.services.catalog.topics();
-        let leads =
-            || topics.all().flat_map(|topic| topic.partitions()).map(|(_, it)| &it.leadership);
+        let leads = || topics.all().flat_map(|topic| topic.leaderships()).map(|(_, it)| it);
         let listener = &self.services.env.settings.listeners[0].name;
         let mut ids = topics.leaders.of_metadata().replicas.clone();
         ids.sort_unstable();
@@ -81,16 +82,18 @@ impl Control {
 
     pub fn leader_of(&self, topic: &str, index: i32) -> Result<Option<i32>, Refusal> {
         let missing = |code| failure(code, topic, format!("it has no partition {index}"));
-        Ok(self.hosted(topic)?.partition(index).map_err(missing)?.leadership.leader)
+        Ok(self.hosted(topic)?.leadership(index).map_err(missing)?.leader)
     }
 
     /// Has `node` lead a partition, and the others of its shard, whenever it can.
     pub async fn prefer_leader(&self, topic: &str, index: i32, node: i32) -> Result<(), Refusal> {
         let hosted = self.hosted(topic)?;
-        self.leader_of(topic, index)?;
-        let shard =
-            shard_of(hosted.metadata.id, index, self.services.catalog.topics().leaders.0.len());
-        self.cluster()?.prefer(shard, node).await.map_err(refused)
+        let leader =
+            self.leader_of(topic, index)?.ok_or_else(|| refused(ClusterError::NoLeader))?;
+        if !hosted.leadership(index).is_ok_and(|it| it.replicas.contains(&node)) {
+            return Err(refused(format!("node {node} has no replica of the partition")));
+        }
+        self.cluster()?.prefer(hosted.shard_of(index), leader, node).await.map_err(refused)
     }
 
     /// Returns the internal partition whose leader coordinates a group or a transactional id.
@@ -107,11 +110,81 @@ impl Control {
     /// Takes a node that has stopped out of the cluster.
     pub async fn remove_node(&self, id: i32) -> Result<(), Refusal> {
         let topics = self.services.catalog.topics();
+        for (number, _) in topics.image.shards().filter(|(_, it)| it.held_by(id).is_some()) {
+            let voters = topics.leaders.of_shard(number).map_or(&[][..], |it| &it.replicas);
+            let live = voters.iter().filter(|&&it| topics.leaders.is_live(it)).count();
+            if voters.contains(&id) && live * 2 <= voters.len() {
+                return Err(refused(format!(
+                    "some partitions have too few live replicas among the nodes {voters:?} to go on \
+                     without node {id}; start those nodes first"
+                )));
+            }
+        }
         if topics.image.node(id).is_none() || topics.leaders.of_metadata().replicas.contains(&id) {
             self.cluster()?.remove(id).await.map_err(refused)?;
         }
-        let unregister = |_: &Image| (vec![Change::Node { id, registration: None }], ());
+        let unregister = |image: &Image| {
+            let undrain =
+                image.is_draining(id).then_some(Change::Drain { node: id, is_draining: false });
+            (undrain.into_iter().chain([Change::Node { id, registration: None }]).collect(), ())
+        };
         self.services.metadata.change(unregister).await.0
+    }
+
+    /// Starts to move every replica off a node, or lets the node take replicas again.
+    pub async fn drain_node(&self, id: i32, is_draining: bool) -> Result<(), Refusal> {
+        self.change_placement(|image| placement::drain(image, id, is_draining)).await
+    }
+
+    /// Starts to move a partition to `nodes`. Without `nodes`, this cancels such a move.
+    pub async fn reassign(
+        &self,
+        topic: &str,
+        index: i32,
+        nodes: Option<&[i32]>,
+    ) -> Result<(), Refusal> {
+        self.change_placement(|image| {
+            let found = image.topic(topic).filter(|it| it.has_partition(index));
+            let topic = found.ok_or_else(|| {
+                failure(
+                    ErrorCode::UnknownTopicOrPartition,
+                    topic,
+                    format!("it has no partition {index}"),
+                )
+            })?;
+            let mut request = placement::Reassignments::new(image);
+            match nodes {
+                Some(nodes) => request.reassign(topic, index, nodes)?,
+                None => _ = request.cancel(topic, index),
+            }
+            Ok(request.into_changes())
+        })
+        .await
+    }
+
+    /// Has the cluster place all of a topic's partitions, with `factor` replicas each.
+    pub async fn set_replication_factor(&self, topic: &str, factor: usize) -> Result<(), Refusal> {
+        self.change_placement(|image| {
+            let missing =
+                || failure(ErrorCode::UnknownTopicOrPartition, topic, "it does not exist");
+            placement::set_replication_factor(
+                image,
+                image.topic(topic).ok_or_else(missing)?,
+                factor,
+            )
+        })
+        .await
+    }
+
+    async fn change_placement(
+        &self,
+        decide: impl Fn(&Image) -> Result<Vec<Change>, Refusal>,
+    ) -> Result<(), Refusal> {
+        let decide = |image: &Image| {
+            decide(image).map_or_else(|it| (Vec::new(), Err(it)), |it| (it, Ok(())))
+        };
+        let (stored, decided) = self.services.metadata.change(decide).await;
+        decided.and(stored)
     }
 
     fn cluster(&self) -> Result<&Arc<dyn Cluster>, Refusal> {

@@ -210,9 +210,7 @@ async fn ask_leader(
     request: impl Fn() -> PeerRequest,
 ) -> Result<Offset, Cause> {
     for _ in 0..LEADER_TRIES {
-        if let Some(leader) =
-            services.catalog.topics().leaders.lead(topic.metadata.id, index).leader
-        {
+        if let Some(leader) = services.catalog.topics().leader(topic.metadata.id, index) {
             match services.peers.ask(leader, request()).await.map(Offset) {
                 Ok(end) => {
                     wait_until_replicated(services, &topic.partition(index)?.log, end).await?;

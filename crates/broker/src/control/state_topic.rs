@@ -94,7 +94,7 @@ impl StateTopic {
     }
 
     pub fn leader(&self) -> Option<i32> {
-        self.control.services.catalog.topics().leaders.lead(self.id(), 0).leader
+        self.control.services.catalog.topics().leader(self.id(), 0)
     }
 
     /// Returns the offsets that can be read on this node. An open transaction holds back their end.
@@ -111,7 +111,7 @@ impl StateTopic {
 
     /// Says whether a partition other than the first has records.
     pub fn uses_other_partitions(&self) -> bool {
-        self.topic.partitions().skip(1).any(|(_, it)| it.log.view().high_watermark > Offset(0))
+        self.topic.replicas().skip(1).any(|(_, it)| it.log.view().high_watermark > Offset(0))
     }
 
     /// Waits until this node's replica has all that the leader has now.

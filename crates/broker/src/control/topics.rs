@@ -38,7 +38,7 @@ pub struct NewTopic {
 
 impl TopicReport {
     fn new(topic: &HostedTopic) -> Self {
-        let partitions = topic.partitions().map(|(_, it)| LogReport {
+        let partitions = topic.replicas().map(|(_, it)| LogReport {
             view: it.log.view(),
             leadership: it.leadership.clone(),
             bytes: it.log.size_bytes(),

@@ -141,7 +141,7 @@ impl DeadLetterTopics {
             let batch =
                 admit(batch.build().to_bytes(), &topic.config.rules(name, index, true), now)
                     .map_err(|refusal| Failure::Refused(refusal.into()))?;
-            let leader = self.catalog.topics().leaders.lead(id, index).leader;
+            let leader = self.catalog.topics().leader(id, index);
             let leader = leader.ok_or_else(|| temporary(ErrorCode::LeaderNotAvailable))?;
             let request = PeerRequest::append(id, index, None, &batch);
             let end: i64 = self.peers.ask(leader, request).await.map_err(temporary)?;

@@ -10,6 +10,7 @@ pub(crate) mod maintenance;
 pub(crate) mod memory_budget;
 pub(crate) mod metadata;
 pub(crate) mod peers;
+pub(crate) mod placement;
 mod producer_ids;
 pub(crate) mod security;
 pub(crate) mod share_partitions;
@@ -29,6 +30,7 @@ use self::groups::Groups;
 use self::memory_budget::Budget;
 use self::metadata::MetadataWriter;
 use self::peers::Peers;
+use self::placement::Placement;
 use self::producer_ids::ProducerIds;
 use self::security::{Authenticator, DenialLog};
 use self::share_partitions::SharePartitions;
@@ -100,6 +102,19 @@ impl Services {
             metadata,
             faults,
         }
+    }
+
+    /// Starts the tasks that place a cluster's replicas.
+    pub(crate) fn start_placement(&self, cluster: &dyn Cluster) -> Arc<Placement> {
+        let placement = Arc::new(Placement {
+            env: self.env.clone(),
+            catalog: self.catalog.clone(),
+            peers: self.peers.clone(),
+            metadata: self.metadata.clone(),
+            share_partitions: self.share_partitions.clone(),
+        });
+        placement.start(cluster);
+        placement
     }
 
     pub(crate) fn maintenance(&self) -> maintenance::Maintenance {

@@ -1,17 +1,20 @@
 //! The metadata log, and the snapshot of the topics that it adds up to.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_log::{Partition, Role, Roll, StorageError, Store};
-use clattering_metadata::{CLUSTER_METADATA, Change, DecodeError, Image, Settings};
+use clattering_metadata::{
+    CLUSTER_METADATA, Change, DecodeError, Image, PartitionPlacement, Settings,
+};
 use clattering_protocol::Quoted;
 use clattering_records::{Offset, TopicId};
-use clattering_replication::{METADATA_TOPIC_ID, ShardLeaders};
+use clattering_replication::{Cluster, METADATA_SHARD, METADATA_TOPIC_ID};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, watch};
 
+use super::replicas::Replicas;
 use super::state_log::{self, Entry, LoadError, StateLog};
 use super::topics::{STATE_SEGMENT_BYTES, Topics};
 use crate::runtime::blocking;
@@ -23,6 +26,7 @@ const MAX_DELETED_NAMES: usize = 10_000;
 pub(crate) struct Catalog {
     pub store: Arc<Store>,
     pub metadata_log: Arc<Partition>,
+    cluster: Option<Arc<dyn Cluster>>,
     topics: RwLock<Arc<Topics>>,
     /// This lock is held from a change's decision until the change has been applied.
     pub log: Arc<Mutex<StateLog>>,
@@ -35,8 +39,12 @@ pub(crate) struct Catalog {
     deleted_names: RwLock<VecDeque<Arc<str>>>,
 }
 
-fn remember_name(names: &mut VecDeque<Arc<str>>, image: &Image, id: TopicId) {
-    names.extend(image.topic_by_id(id).map(|topic| topic.name.clone()));
+fn name_in(image: &Image, id: TopicId) -> Option<Arc<str>> {
+    Some(image.topic_by_id(id)?.name.clone())
+}
+
+fn remember_name(names: &mut VecDeque<Arc<str>>, name: Option<Arc<str>>) {
+    names.extend(name);
     if names.len() > MAX_DELETED_NAMES {
         names.pop_front();
     }
@@ -47,28 +55,31 @@ impl Catalog {
     pub(crate) fn load(
         store: Store,
         settings: &Settings,
-        leaders: Arc<ShardLeaders>,
+        cluster: Option<Arc<dyn Cluster>>,
     ) -> Result<Self, LoadError> {
         let partition =
             store.open_partition(CLUSTER_METADATA, METADATA_TOPIC_ID, 0, Role::Metadata);
-        let log = StateLog::new(partition.clone(), leaders.of_metadata().epoch);
+        let replicas = Replicas { store: &store, settings, cluster: cluster.as_deref() };
+        replicas.assign(&partition, PartitionPlacement::new(METADATA_SHARD));
         let mut image = Image::default();
         let (mut deleted, mut deleted_names) = (HashSet::new(), VecDeque::new());
         let end = replay(&partition, Offset(0), |change| {
             if let Change::TopicDeleted(id) = change {
                 deleted.insert(id);
-                remember_name(&mut deleted_names, &image, id);
+                remember_name(&mut deleted_names, name_in(&image, id));
                 store.producer_history().note_deleted_topic(id);
             }
             image.apply(change);
         })?;
-        let topics = Topics::open(image, end, leaders, &store, settings);
+        let topics = Topics::open(image, end, &replicas);
+        let log = StateLog::new(partition.clone(), topics.leaders.of_metadata().epoch);
         if let Err(cause) = store.sweep(|id| deleted.contains(&id)) {
             tracing::warn!("a deleted topic's files stay until the next start: {cause}");
         }
         Ok(Self {
             store: Arc::new(store),
             metadata_log: partition,
+            cluster,
             topics: RwLock::new(Arc::new(topics)),
             log: Arc::new(Mutex::new(log)),
             deciding: Mutex::default(),
@@ -111,15 +122,21 @@ impl Catalog {
     pub(crate) fn reload(&self, settings: &Settings) -> Result<(), LoadError> {
         let (before, mut image) = (self.topics(), Image::default());
         let end = replay(&self.metadata_log, Offset(0), |change| image.apply(change))?;
-        let after = Topics::open(image.clone(), end, before.leaders.clone(), &self.store, settings);
+        let after = Topics::open(image.clone(), end, &self.replicas(settings));
         *self.topics.write() = Arc::new(after);
         let deleted = before.image.topics().filter(|topic| image.topic_by_id(topic.id).is_none());
-        deleted.for_each(|topic| self.remove_files(&before.image, topic.id));
+        deleted.for_each(|topic| self.remove_files(&before, topic.id));
         Ok(())
     }
 
-    pub(crate) fn publish_leaders(&self, leaders: Arc<ShardLeaders>) {
-        let after = self.topics().led_by(leaders);
+    fn replicas<'a>(&'a self, settings: &'a Settings) -> Replicas<'a> {
+        Replicas { store: &self.store, settings, cluster: self.cluster.as_deref() }
+    }
+
+    /// Takes in the leaders that the cluster knows of now.
+    pub(crate) fn publish_leaders(&self, settings: &Settings) {
+        let before = self.topics();
+        let after = before.led_by(self.replicas(settings).leaders(&before.image));
         *self.topics.write() = Arc::new(after);
     }
 
@@ -127,30 +144,47 @@ impl Catalog {
     pub(crate) fn publish(&self, changes: Vec<Change>, end: Offset, settings: &Settings) {
         let before = self.topics();
         let mut after = Topics::clone(&before);
-        after.metadata_end = end;
+        after.apply(&changes, end, &self.replicas(settings));
+        let mut created = HashMap::new();
         for change in &changes {
-            if let Change::TopicDeleted(id) = change {
-                remember_name(&mut self.deleted_names.write(), &after.image, *id);
+            match change {
+                Change::Topic(topic) => _ = created.insert(topic.id, topic.name.clone()),
+                Change::TopicDeleted(id) => {
+                    let name = created.remove(id).or_else(|| name_in(&before.image, *id));
+                    remember_name(&mut self.deleted_names.write(), name);
+                }
+                _ => {}
             }
-            after.apply(change.clone(), &self.store, settings);
         }
         *self.topics.write() = Arc::new(after);
         for change in changes {
             match change {
                 Change::Topic(topic) => {
                     let (name, count) = (Quoted(&topic.name), topic.partitions);
-                    let verb =
-                        if before.with_id(topic.id).is_some() { "changed" } else { "created" };
-                    tracing::info!("{verb} topic {name}, which has {count} partition(s)");
+                    match before.image.topic_by_id(topic.id) {
+                        None => {
+                            tracing::info!("created topic {name}, which has {count} partition(s)")
+                        }
+                        Some(it) if (it.partitions, &it.overrides) != (count, &topic.overrides) => {
+                            tracing::info!("changed topic {name}, which has {count} partition(s)");
+                        }
+                        Some(_) => {}
+                    }
                 }
-                Change::TopicDeleted(id) => self.remove_files(&before.image, id),
+                Change::TopicDeleted(id) => self.remove_files(&before, id),
                 _ => {}
             }
         }
     }
 
-    fn remove_files(&self, image: &Image, id: TopicId) {
-        let name = Quoted(image.topic_by_id(id).map_or("", |topic| &topic.name));
+    fn remove_files(&self, before: &Topics, id: TopicId) {
+        let topic = before.with_id(id);
+        let name = Quoted(topic.map_or("", |topic| &topic.metadata.name));
+        if topic.is_none_or(|it| it.replicas().count() < it.metadata.partitions as usize) {
+            // This node does not know who has written to the partitions that other nodes held.
+            self.store.producer_history().note_deleted_topic(id);
+            self.store.producer_history().mark_incomplete();
+        }
         match self.store.delete_topic(id) {
             Ok(()) => tracing::info!("deleted topic {name}"),
             Err(cause) => tracing::warn!("deleted topic {name}, but not all its files: {cause}"),

@@ -3,6 +3,7 @@
 mod catalog;
 mod disk_space;
 mod error_codes;
+mod replicas;
 pub(crate) mod state_log;
 mod topics;
 

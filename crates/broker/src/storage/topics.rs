@@ -1,16 +1,19 @@
-//! A snapshot of the topics, with their open partitions and their leaders.
+//! A snapshot of the topics, with their leaders and the partitions that this node holds.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use clattering_coordinator::partition_for;
-use clattering_log::{Partition, PartitionName, Role, Roll, Store};
-use clattering_metadata::{Change, Image, Settings, Topic, TopicConfig};
+use clattering_log::{Partition, Roll};
+use clattering_metadata::{Change, Image, Topic, TopicConfig};
 use clattering_protocol::messages::TopicName;
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::{LeaderEpoch, Offset, TopicId};
 use clattering_replication::{LeaderAndIsr, ShardLeaders};
 use rpds::HashTrieMapSync;
 use uuid::Uuid;
+
+use super::replicas::Replicas;
 
 /// A log that the broker replays at each start has segments of at most this size. The last segment is
 /// never compacted, so this bounds the time that a start takes.
@@ -30,9 +33,12 @@ pub(crate) struct HostedTopic {
     pub metadata: Arc<Topic>,
     pub wire_name: TopicName,
     pub config: TopicConfig,
-    partitions: Vec<HostedPartition>,
+    leaders: Arc<ShardLeaders>,
+    /// This has an entry for each partition, which is `None` unless this node holds the partition.
+    partitions: Vec<Option<HostedPartition>>,
 }
 
+/// This is a partition that this node holds. It may be a copy that is not finished.
 #[derive(Clone)]
 pub(crate) struct HostedPartition {
     pub log: Arc<Partition>,
@@ -54,53 +60,71 @@ impl TopicRef {
 }
 
 impl Topics {
-    /// Opens the partitions of every topic in `image`. This call blocks.
-    pub(crate) fn open(
-        image: Image,
-        metadata_end: Offset,
-        leaders: Arc<ShardLeaders>,
-        store: &Store,
-        settings: &Settings,
-    ) -> Self {
-        store.producer_history().note_issued(image.next_producer_id());
-        store.producer_history().mark_incomplete();
-        let image = image.ignoring_case(store.ignores_case());
-        store.open_partitions(&Vec::from_iter(image.topics().flat_map(|topic| names(topic))));
-        let hosted = image
-            .topics()
-            .map(|topic| (topic.id, open_topic(topic, &image, &leaders, store, settings)))
-            .collect();
-        Self { image, metadata_end, leaders, hosted }
+    /// Opens the partitions that this node holds, and removes those that it no longer does. This call
+    /// blocks.
+    pub(super) fn open(image: Image, metadata_end: Offset, replicas: &Replicas<'_>) -> Self {
+        let history = replicas.store.producer_history();
+        history.note_issued(image.next_producer_id());
+        history.mark_incomplete();
+        let image = image.ignoring_case(replicas.store.ignores_case());
+        replicas.hold_shards(&image, metadata_end);
+        let (leaders, all) = (replicas.leaders(&image), image.topics().map(|it| it.id).collect());
+        let mut topics = Self { image, metadata_end, leaders, hosted: HashTrieMapSync::default() };
+        topics.open_again(all, replicas);
+        topics
     }
 
     /// Returns the same topics under other leaders.
-    pub(crate) fn led_by(&self, leaders: Arc<ShardLeaders>) -> Self {
+    pub(super) fn led_by(&self, leaders: Arc<ShardLeaders>) -> Self {
+        if leaders == self.leaders {
+            return self.clone();
+        }
         let hosted = self.hosted.iter().map(|(id, topic)| {
-            let partitions =
-                with_leaders(topic.partitions.iter().map(|it| it.log.clone()), &leaders);
-            let (metadata, wire_name) = (topic.metadata.clone(), topic.wire_name.clone());
-            (*id, Arc::new(HostedTopic { metadata, wire_name, config: topic.config, partitions }))
+            let logs = topic.partitions.iter().map(|it| Some(it.as_ref()?.log.clone()));
+            (*id, HostedTopic::new(&topic.metadata, topic.config, logs, &leaders))
         });
         Self { hosted: hosted.collect(), leaders, ..self.clone() }
     }
 
-    /// Takes in a change that is durable. This call blocks.
-    pub(crate) fn apply(&mut self, change: Change, store: &Store, settings: &Settings) {
-        let touched = match &change {
-            Change::Topic(Topic { id, .. }) | Change::TopicDeleted(id) => vec![*id],
-            _ if change.affects_every_topic() => self.hosted.keys().copied().collect(),
-            _ => Vec::new(),
-        };
-        self.image.apply(change);
-        store.producer_history().note_issued(self.image.next_producer_id());
-        for id in touched {
-            match self.image.topic_by_id(id) {
-                Some(topic) => self
-                    .hosted
-                    .insert_mut(id, open_topic(topic, &self.image, &self.leaders, store, settings)),
-                None => _ = self.hosted.remove_mut(&id),
+    /// Takes in changes that are durable, and that end the metadata log at `end`. This call blocks.
+    pub(super) fn apply(&mut self, changes: &[Change], end: Offset, replicas: &Replicas<'_>) {
+        let (mut touched, mut touches_all) = (BTreeSet::new(), false);
+        for change in changes {
+            if let Change::Topic(Topic { id, .. }) | Change::TopicDeleted(id) = change {
+                touched.insert(*id);
             }
+            touches_all |= change.affects_every_topic();
+            self.image.apply(change.clone());
         }
+        self.metadata_end = end;
+        replicas.store.producer_history().note_issued(self.image.next_producer_id());
+        if replicas.hold_shards(&self.image, end) || touches_all {
+            touched.extend(self.hosted.keys());
+        }
+        *self = self.led_by(replicas.leaders(&self.image));
+        self.open_again(touched, replicas);
+    }
+
+    fn open_again(&mut self, ids: BTreeSet<TopicId>, replicas: &Replicas<'_>) {
+        let topics = Vec::from_iter(ids.iter().filter_map(|&id| self.image.topic_by_id(id)));
+        ids.iter().for_each(|id| _ = self.hosted.remove_mut(id));
+        for (topic, logs) in topics.iter().zip(replicas.open(&self.image, &self.leaders, &topics)) {
+            let mut config = replicas.settings.topic_config(&self.image, topic);
+            if topic.is_internal() {
+                // Retention would delete live state, and the loss would show only after a restart.
+                (config.compacted, config.deletes) = (true, false);
+            }
+            self.hosted.insert_mut(topic.id, HostedTopic::new(topic, config, logs, &self.leaders));
+        }
+    }
+
+    /// Returns the leader and the replicas of any partition, also of one that this node does not hold.
+    pub(crate) fn leadership(&self, topic: TopicId, index: i32) -> Option<Arc<LeaderAndIsr>> {
+        self.with_id(topic)?.leadership(index).ok()
+    }
+
+    pub(crate) fn leader(&self, topic: TopicId, index: i32) -> Option<i32> {
+        self.leadership(topic, index)?.leader
     }
 
     /// Returns every topic, in the order of their names.
@@ -124,10 +148,10 @@ impl Topics {
     }
 
     /// Returns the partition of an internal topic that a group or a transactional id belongs to.
-    pub(crate) fn coordinating(&self, topic: &str, key: &str) -> Option<(i32, &LeaderAndIsr)> {
+    pub(crate) fn coordinating(&self, topic: &str, key: &str) -> Option<(i32, Arc<LeaderAndIsr>)> {
         let topic = self.named(topic)?;
         let index = partition_for(key, topic.metadata.partitions);
-        Some((index, &topic.partition(index).ok()?.leadership))
+        Some((index, topic.leadership(index).ok()?))
     }
 
     /// Returns a partition that may be read by a client that believes in `epoch`.
@@ -143,63 +167,62 @@ impl Topics {
     }
 }
 
-fn names(topic: &Topic) -> impl Iterator<Item = PartitionName<'_>> {
-    let role = if topic.is_internal() { Role::Coordinator } else { Role::Data };
-    (0..topic.partitions).map(move |index| PartitionName {
-        name: &topic.name,
-        topic: topic.id,
-        index,
-        role,
-    })
-}
-
-fn with_leaders(
-    logs: impl IntoIterator<Item = Arc<Partition>>,
-    leaders: &ShardLeaders,
-) -> Vec<HostedPartition> {
-    let lead = |log: Arc<Partition>| {
-        let (topic, index) = log.id();
-        HostedPartition { log, leadership: leaders.lead(topic, index).clone() }
-    };
-    logs.into_iter().map(lead).collect()
-}
-
-fn open_topic(
-    topic: &Arc<Topic>,
-    image: &Image,
-    leaders: &ShardLeaders,
-    store: &Store,
-    settings: &Settings,
-) -> Arc<HostedTopic> {
-    let logs = store.open_partitions(&Vec::from_iter(names(topic)));
-    let mut config = settings.topic_config(image, topic);
-    if topic.is_internal() {
-        // Retention would delete live state, and the loss would show only after a restart.
-        (config.compacted, config.deletes) = (true, false);
-    }
-    Arc::new(HostedTopic {
-        metadata: topic.clone(),
-        wire_name: StrBytes::from(topic.name.to_string()).into(),
-        config,
-        partitions: with_leaders(logs, leaders),
-    })
-}
-
 impl HostedTopic {
+    fn new(
+        topic: &Arc<Topic>,
+        config: TopicConfig,
+        logs: impl IntoIterator<Item = Option<Arc<Partition>>>,
+        leaders: &Arc<ShardLeaders>,
+    ) -> Arc<Self> {
+        let host = |(index, log): (i32, Option<_>)| {
+            Some(HostedPartition { log: log?, leadership: leaders.of_partition(topic, index) })
+        };
+        Arc::new(Self {
+            metadata: topic.clone(),
+            wire_name: StrBytes::from(topic.name.to_string()).into(),
+            config,
+            leaders: leaders.clone(),
+            partitions: (0..).zip(logs).map(host).collect(),
+        })
+    }
+
     pub(crate) fn roll(&self) -> Roll {
         let TopicConfig { segment_bytes, segment_age, .. } = self.config;
         let limit = if self.metadata.is_internal() { STATE_SEGMENT_BYTES } else { u64::MAX };
         Roll { segment_bytes: limit.min(segment_bytes as u64), segment_age }
     }
 
-    /// Returns each partition with its index.
-    pub(crate) fn partitions(&self) -> impl Iterator<Item = (i32, &HostedPartition)> {
-        (0..).zip(&self.partitions)
+    /// Returns each partition that this node holds, with its index.
+    pub(crate) fn replicas(&self) -> impl Iterator<Item = (i32, &HostedPartition)> {
+        (0..).zip(&self.partitions).filter_map(|(index, it)| Some((index, it.as_ref()?)))
     }
 
+    /// Fails with `NotLeaderOrFollower` if the partition exists, but this node does not hold it.
     pub(crate) fn partition(&self, index: i32) -> Result<&HostedPartition, ErrorCode> {
         let partition = usize::try_from(index).ok().and_then(|index| self.partitions.get(index));
-        partition.ok_or(ErrorCode::UnknownTopicOrPartition)
+        partition
+            .ok_or(ErrorCode::UnknownTopicOrPartition)?
+            .as_ref()
+            .ok_or(ErrorCode::NotLeaderOrFollower)
+    }
+
+    /// Returns the leader and the replicas of a partition, wherever it is.
+    pub(crate) fn leadership(&self, index: i32) -> Result<Arc<LeaderAndIsr>, ErrorCode> {
+        let exists = self.metadata.has_partition(index);
+        exists
+            .then(|| self.leaders.of_partition(&self.metadata, index))
+            .ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+
+    /// Returns the leader and the replicas of each partition, with its index.
+    pub(crate) fn leaderships(&self) -> impl Iterator<Item = (i32, Arc<LeaderAndIsr>)> {
+        (0..self.metadata.partitions)
+            .map(|index| (index, self.leaders.of_partition(&self.metadata, index)))
+    }
+
+    /// Returns the number of the shard that a partition is in.
+    pub(crate) fn shard_of(&self, index: i32) -> usize {
+        self.leaders.placement(&self.metadata, index).shard
     }
 }
 

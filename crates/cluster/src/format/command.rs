@@ -40,6 +40,16 @@ pub(crate) enum Command {
         partition: PartitionId,
         before: i64,
     },
+    /// Makes every replica, and so every later leader, wait until it has that much of the metadata log.
+    Barrier {
+        metadata_end: i64,
+    },
+    /// These partitions are moving to the shard. A replica that lacks some of their records copies
+    /// them from the other replicas.
+    Adopt {
+        metadata_end: i64,
+        partitions: Vec<PartitionExtent>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +65,9 @@ impl PartitionId {
         TopicId(Uuid::from_u128(self.0))
     }
 }
+
+/// This is a partition with its start offset and its end offset.
+pub(crate) type PartitionExtent = (PartitionId, i64, i64);
 
 /// One partition's part of a [`Command::Append`].
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EntryHead, LogPosition, Manifest, Member, PartitionId, RaftId, StoredVote};
+use super::{
+    EntryHead, LogPosition, Manifest, Member, PartitionExtent, PartitionId, RaftId, StoredVote,
+};
 
 /// This precedes each request, so that a node that has taken over another node's address refuses
 /// the requests that are meant for that node.
@@ -52,7 +54,7 @@ pub(crate) enum NodeStatus {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ClusterInfo {
     pub cluster_id: String,
-    /// This count includes the metadata shard.
+    /// The cluster was founded with so many shards, the metadata shard included.
     pub shards: usize,
     pub min_nodes: usize,
 }
@@ -118,6 +120,8 @@ pub(crate) enum ShardRequest {
     },
     /// Asks how long clients may still be waiting to reconnect to the node.
     ReconnectWait,
+    /// Asks for a [`PartitionList`] of these partitions alone.
+    ListSome(Vec<PartitionId>),
 }
 
 /// A segment's base offset, generation and size.
@@ -141,6 +145,6 @@ pub(crate) struct VoteResult {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PartitionList {
     pub metadata_end: i64,
-    /// Each partition that has been written is listed with its start offset and its end offset.
-    pub partitions: Vec<(PartitionId, i64, i64)>,
+    /// Only the partitions that have been written are listed.
+    pub partitions: Vec<PartitionExtent>,
 }

@@ -30,6 +30,11 @@ pub(crate) type LogId = LogIdOf<RaftTypes>;
 pub(crate) type Vote = VoteOf<RaftTypes>;
 pub(crate) type Membership = openraft::Membership<RaftId, Member>;
 
+/// Returns the id that a data directory has in a shard, to which it was added in the version `since`.
+pub(crate) fn member_id(directory: RaftId, since: u32) -> RaftId {
+    directory.wrapping_add(since.into())
+}
+
 /// An encoded [`Command`](super::Command). Applying it returns the shard's epoch after it.
 #[derive(Clone)]
 pub(crate) struct Proposal(pub Bytes);

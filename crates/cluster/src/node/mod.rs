@@ -2,16 +2,20 @@
 
 mod reconnect_wait;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clattering_log::Replicator;
-use clattering_replication::{METADATA_SHARD, ShardLeaders};
+use clattering_metadata::Settings;
+use clattering_replication::{HeldShard, HeldShards, METADATA_SHARD};
+use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use self::reconnect_wait::ReconnectWait;
+use crate::copier::Copier;
 use crate::error::Error;
 use crate::format::{ClusterInfo, Member, RaftId};
 use crate::network::Peers;
@@ -26,7 +30,12 @@ pub(crate) struct Node {
     pub raft_id: RaftId,
     pub cluster: ClusterInfo,
     pub peers: Arc<Peers>,
-    pub shards: Vec<Arc<Shard>>,
+    pub settings: Settings,
+    pub metadata: Arc<Shard>,
+    /// These are the shards that this node holds, the metadata shard included.
+    pub shards: RwLock<BTreeMap<usize, Arc<Shard>>>,
+    /// This is true once the metadata says which shards each node holds.
+    pub has_placement: AtomicBool,
     /// This is true if entries are synced before they are acknowledged (`log.flush.on.ack`).
     pub syncs: bool,
     pub checkpoint_bytes: u64,
@@ -35,8 +44,8 @@ pub(crate) struct Node {
     pub reconnect_wait: ReconnectWait,
     started: Instant,
     pub disk: Disk,
-    pub leaders: watch::Sender<Arc<ShardLeaders>>,
-    changed: Arc<Notify>,
+    pub held: watch::Sender<Arc<HeldShards>>,
+    pub changed: Arc<Notify>,
 }
 
 impl Node {
@@ -45,29 +54,49 @@ impl Node {
         cluster: ClusterInfo,
         peers: Arc<Peers>,
         disk: Disk,
-        flush_on_ack: bool,
+        settings: Settings,
         checkpoint_bytes: u64,
     ) -> Arc<Self> {
         let changed = Arc::<Notify>::default();
-        let shard = |number| {
-            Arc::new(Shard::new(number, cluster.shards, &disk, peers.lease, changed.clone()))
-        };
-        let shards: Vec<_> = (0..cluster.shards).map(shard).collect();
+        let copier = Arc::new(Copier::new(peers.clone(), disk.clone()));
+        let of_metadata = disk.of_shard(METADATA_SHARD, 0);
+        let metadata = Arc::new(Shard::new(
+            METADATA_SHARD,
+            raft_id,
+            of_metadata,
+            peers.lease,
+            copier,
+            changed.clone(),
+        ));
         Arc::new(Self {
             id: peers.own_id,
-            syncs: flush_on_ack && disk.fs.is_durable(),
+            syncs: settings.log_flush_on_ack && disk.fs.is_durable(),
+            has_placement: AtomicBool::new(false),
             may_lead: AtomicBool::new(false),
             reconnect_wait: ReconnectWait::default(),
-            leaders: watch::Sender::new(Arc::new(shard_leaders(&shards, peers.own_id))),
+            held: watch::Sender::new(Arc::new(describe(
+                std::slice::from_ref(&metadata),
+                peers.own_id,
+            ))),
             started: Instant::now(),
             raft_id,
             cluster,
             peers,
-            shards,
+            settings,
+            shards: RwLock::new([(METADATA_SHARD, metadata.clone())].into()),
+            metadata,
             checkpoint_bytes,
             disk,
             changed,
         })
+    }
+
+    pub fn shard(&self, number: usize) -> Result<Arc<Shard>, Error> {
+        self.shards.read().get(&number).cloned().ok_or(Error::UnknownShard)
+    }
+
+    pub fn shards(&self) -> Vec<Arc<Shard>> {
+        self.shards.read().values().cloned().collect()
     }
 
     /// Returns the end of the current `period`. Timers that are set to it share one wake-up.
@@ -78,7 +107,7 @@ impl Node {
 
     /// Returns whether this node's replica of the metadata shard has stopped.
     pub fn lacks_metadata(&self) -> bool {
-        self.shards[METADATA_SHARD].raft.read().is_none()
+        self.metadata.raft.read().is_none()
     }
 
     /// Returns whether this node serves clients, but has lost touch with the other nodes.
@@ -88,13 +117,13 @@ impl Node {
             silence.is_some_and(|it| it < shard.lease * CUT_OFF_IN_LEASES)
                 || shard.led_epoch().is_some()
         };
-        self.may_lead.load(Ordering::Relaxed) && !self.shards.iter().any(is_in_touch)
+        self.may_lead.load(Ordering::Relaxed) && !self.shards().iter().any(is_in_touch)
     }
 
     /// Finds a node in `--peers`, or else among the voters.
     pub fn member(&self, node: i32) -> Result<Member, Error> {
         let stored = || {
-            let voters = voters(&self.shards[METADATA_SHARD].metrics()?);
+            let voters = voters(&self.metadata.metrics()?);
             voters.into_values().find(|member| member.node == node)
         };
         self.peers.member(node).or_else(stored).ok_or(Error::UnknownNode(node))
@@ -103,14 +132,18 @@ impl Node {
     /// Tells the broker of each change of a shard's leader or replicas, until the node stops.
     pub async fn publish_leaders(&self) {
         while self.disk.stopped.run_until_cancelled(self.changed.notified()).await.is_some() {
-            let latest = Arc::new(shard_leaders(&self.shards, self.id));
-            self.leaders.send_if_modified(|published| {
+            let latest = Arc::new(describe(&self.shards(), self.id));
+            self.held.send_if_modified(|published| {
                 std::mem::replace(published, latest.clone()) != latest
             });
         }
     }
 }
 
-fn shard_leaders(shards: &[Arc<Shard>], own: i32) -> ShardLeaders {
-    ShardLeaders(shards.iter().map(|shard| Arc::new(shard.leader_and_isr(own))).collect())
+fn describe(shards: &[Arc<Shard>], own: i32) -> HeldShards {
+    let describe = |shard: &Arc<Shard>| {
+        let leadership = Arc::new(shard.leader_and_isr(own));
+        (shard.number, HeldShard { leadership, reached_version: shard.reached_version() })
+    };
+    shards.iter().map(describe).collect()
 }

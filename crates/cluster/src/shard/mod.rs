@@ -3,6 +3,7 @@
 //! [`Shard`] is the state that the shard's tasks share, and its partitions see it as their
 //! [`Replicator`]. The submodules hold the parts that openraft calls.
 
+mod founding;
 mod log_reversion;
 mod raft_metrics;
 mod raft_network;
@@ -16,8 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_log::{Partition, Replicator};
+use clattering_metadata::Shard as ShardRecord;
 use clattering_records::LeaderEpoch;
-use clattering_replication::{LeaderAndIsr, LocalBroker, METADATA_SHARD, shard_of};
+use clattering_replication::{LeaderAndIsr, LocalBroker, METADATA_SHARD};
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Instant, ServerState};
@@ -25,9 +27,11 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::founding::found_shard;
 pub(crate) use self::raft_metrics::{has_responded, matched, voters};
 pub(crate) use self::raft_network::RaftNetwork;
-pub(crate) use self::state_machine::{StateMachine, save_manifest};
+pub(crate) use self::state_machine::StateMachine;
+use crate::copier::Copier;
 use crate::error::Error;
 use crate::format::{Leadership, LogPosition, Manifest, Metrics, RaftId, RaftTypes};
 use crate::storage::Disk;
@@ -36,9 +40,14 @@ pub(crate) type Raft = openraft::Raft<RaftTypes, StateMachine>;
 
 pub(crate) struct Shard {
     pub number: usize,
-    /// This is the number of shards in the cluster.
-    shard_count: usize,
+    /// This is the node's id as a member of this Raft group.
+    pub raft_id: RaftId,
+    /// This disk is stopped when the node stops, or gives the shard up.
     pub disk: Disk,
+    pub copier: Arc<Copier>,
+    /// The metadata says which nodes should hold the shard. Until it does, all of them should.
+    record: Mutex<Option<ShardRecord>>,
+    reached_version: Mutex<Option<u32>>,
     pub lease: Duration,
     /// `broker` and `raft` are `None` while the shard does not run.
     pub broker: RwLock<Option<LocalBroker>>,
@@ -83,15 +92,19 @@ pub(crate) struct CatchUp {
 impl Shard {
     pub fn new(
         number: usize,
-        shard_count: usize,
-        root: &Disk,
+        raft_id: RaftId,
+        disk: Disk,
         lease: Duration,
+        copier: Arc<Copier>,
         changed: Arc<Notify>,
     ) -> Self {
         Self {
             number,
-            shard_count,
-            disk: root.of_shard(number),
+            raft_id,
+            disk,
+            copier,
+            record: Mutex::default(),
+            reached_version: Mutex::default(),
             lease,
             changed,
             broker: RwLock::default(),
@@ -115,6 +128,30 @@ impl Shard {
 
     pub fn metrics(&self) -> Option<Metrics> {
         Some(self.raft.read().as_ref()?.metrics().borrow_watched().clone())
+    }
+
+    pub fn record(&self) -> Option<ShardRecord> {
+        self.record.lock().clone()
+    }
+
+    pub fn set_record(&self, record: Option<&ShardRecord>) {
+        let current = &mut *self.record.lock();
+        if current.as_ref() != record {
+            *current = record.cloned();
+            self.changed.notify_one();
+            self.wake_driver.notify_one();
+        }
+    }
+
+    /// Returns the version of the record whose replicas this node has made the shard's only members.
+    pub fn reached_version(&self) -> Option<u32> {
+        *self.reached_version.lock()
+    }
+
+    pub fn set_reached_version(&self, version: u32) {
+        if self.reached_version.lock().replace(version) != Some(version) {
+            self.changed.notify_one();
+        }
     }
 
     pub fn leadership(&self) -> Leadership {
@@ -141,13 +178,21 @@ impl Shard {
         self.wake_driver.notify_one();
     }
 
-    /// Returns the leader and the replicas as the node `own` reports them. The nodes take turns at
-    /// being the preferred leader.
+    /// Returns the leader and the replicas as the node `own` reports them. If the metadata does not
+    /// order the replicas, the nodes take turns at being the preferred leader.
     pub fn leader_and_isr(&self, own: i32) -> LeaderAndIsr {
         let (leadership, mut replicas) = self.applied.lock().clone();
+        let turn = match &*self.record.lock() {
+            Some(record) => {
+                replicas.sort_by_key(|&node| {
+                    record.nodes().position(|it| it == node).unwrap_or(usize::MAX)
+                });
+                None
+            }
+            None => self.number.checked_rem(replicas.len()),
+        };
         let chosen = replicas.iter().position(|&node| Some(node) == leadership.preferred);
-        let first = chosen.or(self.number.checked_rem(replicas.len())).unwrap_or(0);
-        replicas.rotate_left(first);
+        replicas.rotate_left(chosen.or(turn).unwrap_or(0));
         let has_begun_epoch =
             self.own_epoch.read().as_ref().is_some_and(|it| it.epoch == leadership.epoch);
         LeaderAndIsr {
@@ -172,6 +217,11 @@ impl Shard {
         self.broker.read().clone().ok_or_else(|| io::Error::other(Error::NoBroker))
     }
 
+    /// Returns how much of the metadata log this node has.
+    pub fn metadata_end(&self) -> io::Result<i64> {
+        Ok(self.broker()?.metadata_log.view().high_watermark.0)
+    }
+
     /// Returns the broker, once it has applied the metadata log up to `metadata_end`.
     pub async fn broker_at(&self, metadata_end: i64) -> io::Result<LocalBroker> {
         let mut broker = self.broker()?;
@@ -183,9 +233,10 @@ impl Shard {
         Ok(broker)
     }
 
+    /// Returns the partitions that are in the shard, or are moving to it.
     pub fn partitions(&self) -> Vec<Arc<Partition>> {
         let mut all = self.broker().map(|broker| broker.store.partitions()).unwrap_or_default();
-        all.retain(|it| shard_of(it.id().0, it.id().1, self.shard_count) == self.number);
+        all.retain(|it| it.is_in_or_moving_to(self.number));
         all
     }
 

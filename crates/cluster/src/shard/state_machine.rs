@@ -11,20 +11,25 @@ use std::sync::Arc;
 use bytes::Bytes;
 use clattering_log::{ReadError, StorageError};
 use clattering_records::Offset;
+use clattering_replication::LocalBroker;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
+use tokio::time::sleep;
 
-use super::Shard;
+use super::{Shard, voters};
+use crate::copier::Source;
 use crate::error::Error;
-use crate::format::{Command, Leadership, LogId, Manifest, PartitionId, RaftTypes, decode};
+use crate::format::{
+    Command, Leadership, LogId, Manifest, PartitionExtent, PartitionId, RaftTypes, decode,
+};
 use crate::storage::{Disk, Wal};
 
 const MANIFEST_FILE: &str = "manifest";
 
 /// `ends` are the offsets up to which the partitions are synced. This call blocks.
-pub(crate) fn save_manifest(
+pub(super) fn save_manifest(
     disk: &Disk,
     manifest: &Manifest,
     ends: &[(PartitionId, i64)],
@@ -49,7 +54,7 @@ impl StateMachine {
         let stored: Option<(Manifest, Vec<(PartitionId, i64)>)> = disk.load(MANIFEST_FILE)?;
         let (checkpoint, ends) = stored.unzip();
         let ends = HashMap::<_, _>::from_iter(ends.unwrap_or_default());
-        for partition in shard.partitions() {
+        for partition in shard.partitions().into_iter().filter(|it| it.is_in(shard.number)) {
             partition.storage_error().map_or(Ok(()), Err)?;
             partition.check_reaches(Offset(
                 ends.get(&PartitionId::of(&partition)).copied().unwrap_or(0),
@@ -74,6 +79,7 @@ impl StateMachine {
             Command::SetPreferredLeader { node } => leadership.preferred = Some(node),
             Command::Append { epoch, metadata_end, partitions } if epoch == leadership.epoch => {
                 let store = self.shard.broker_at(metadata_end).await?.store.clone();
+                let shard = self.shard.number;
                 let commit = move |_: &Disk| {
                     let writes = partitions.iter().map(|part| {
                         Ok((
@@ -82,13 +88,16 @@ impl StateMachine {
                             part.take_batches(&mut bytes)?,
                         ))
                     });
-                    store.commit(writes.collect::<io::Result<_>>()?).map_err(io::Error::other)
+                    store
+                        .commit(shard, writes.collect::<io::Result<_>>()?)
+                        .map_err(io::Error::other)
                 };
                 return self.disk.run(commit).await;
             }
             Command::Trim { metadata_end, partition: id, before } => {
                 let partition =
                     self.shard.broker_at(metadata_end).await?.store.partition(id.topic(), id.1);
+                let partition = partition.filter(|it| it.is_in(self.shard.number));
                 let trim =
                     move |_: &Disk| match partition.map(|it| it.delete_records(Offset(before))) {
                         None | Some(Ok(_) | Err(ReadError::Deleted)) => Ok(()),
@@ -96,10 +105,43 @@ impl StateMachine {
                     };
                 return self.disk.run(trim).await;
             }
+            Command::Barrier { metadata_end } => {
+                return self.shard.broker_at(metadata_end).await.map(drop);
+            }
+            Command::Adopt { metadata_end, partitions } => {
+                let broker = self.shard.broker_at(metadata_end).await?;
+                let adopted =
+                    self.disk.stopped.run_until_cancelled(self.adopt(&broker, partitions));
+                return adopted.await.ok_or_else(|| io::Error::other(Error::ShardStopped));
+            }
             Command::SetInSync { .. } | Command::Append { .. } => return Ok(()),
         }
         self.shard.publish(&self.state);
         Ok(())
+    }
+
+    /// Copies what this replica lacks of the partitions, and syncs them. It lacks something only if it has
+    /// joined the shard while they were moving, or has fallen behind.
+    async fn adopt(&self, broker: &LocalBroker, mut partitions: Vec<PartitionExtent>) {
+        let shard = &self.shard;
+        for turn in 0.. {
+            partitions.retain(|(id, ..)| {
+                let partition = broker.store.partition(id.topic(), id.1);
+                partition.is_some_and(|it| it.is_in_or_moving_to(shard.number))
+            });
+            let mut members = shard.metrics().map(|it| voters(&it)).unwrap_or_default();
+            members.extend(self.state.members.all.clone());
+            let node = members.values().cycle().nth(turn % members.len().max(1)).cloned();
+            let source =
+                Source { node: node.unwrap_or_default(), shard: shard.number, is_throttled: false };
+            match shard.copier.copy(broker, &source, &partitions).await {
+                Ok(()) => return,
+                Err(cause) => {
+                    tracing::debug!("shard {} still lacks a partition: {cause}", shard.number)
+                }
+            }
+            sleep(shard.lease / 16).await;
+        }
     }
 
     /// Makes the state durable, unless a later state is durable already.
@@ -110,7 +152,8 @@ impl StateMachine {
             for partition in shard.partitions() {
                 let end = partition.view().high_watermark.0;
                 partition.sync_to_disk()?;
-                ends.extend((end > 0).then(|| (PartitionId::of(&partition), end)));
+                let is_listed = end > 0 && partition.is_in(shard.number);
+                ends.extend(is_listed.then(|| (PartitionId::of(&partition), end)));
             }
             let checkpoint = &mut *shard.checkpoint.lock();
             if checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.applied < state.applied) {

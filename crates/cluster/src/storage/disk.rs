@@ -17,6 +17,7 @@ use crate::format::encode;
 
 /// Each small file begins with this tag, which names the version of its format.
 const TAG: &[u8; 8] = b"CLTRFT01";
+const SHARD_PREFIX: &str = "shard.";
 
 #[derive(Clone)]
 pub(crate) struct Disk {
@@ -32,8 +33,22 @@ impl Disk {
         Self { fs, dir, stopped, work: TaskTracker::new() }
     }
 
-    pub fn of_shard(&self, shard: usize) -> Self {
-        Self { dir: self.dir.join(format!("shard.{shard}")), ..self.clone() }
+    /// Returns the directory of a replica that was added in the version `since` of its shard.
+    pub fn of_shard(&self, shard: usize, since: u32) -> Self {
+        let suffix = if since == 0 { String::new() } else { format!(".{since}") };
+        let dir = self.dir.join(format!("{SHARD_PREFIX}{shard}{suffix}"));
+        Self { dir, stopped: self.stopped.child_token(), ..self.clone() }
+    }
+
+    /// Returns the directories of all shards. This call blocks.
+    pub fn shard_dirs(&self) -> Result<Vec<PathBuf>, StorageError> {
+        // A partition's directory has a hyphen in its name.
+        let is_shard = |name: &&String| {
+            let numbers = name.strip_prefix(SHARD_PREFIX);
+            numbers.is_some_and(|it| it.split('.').all(|number| number.parse::<u32>().is_ok()))
+        };
+        let names = self.fs.list(&self.dir).during("list", &self.dir)?;
+        Ok(names.iter().filter(is_shard).map(|name| self.dir.join(name)).collect())
     }
 
     /// Starts `work` on a disk thread at once. The work goes on to its end even if nobody waits for

@@ -277,8 +277,16 @@ impl ShareCoordinator {
         if self.has_adopted() {
             return Ok(());
         }
+        self.import(records)?;
+        self.outbox.write(ShareRecord::Adopted.encode());
+        self.replay.apply(ShareRecord::Adopted);
+        Ok(())
+    }
+
+    /// Adds share-partitions that another coordinator has exported, and that this one does not have.
+    pub fn import(&mut self, records: Vec<EncodedRecord>) -> Result<(), RecordError> {
         let decoded = records.iter().map(|it| ShareRecord::decode(&it.key, it.value.as_deref()));
-        for record in decoded.chain([Ok(ShareRecord::Adopted)]).collect::<Result<Vec<_>, _>>()? {
+        for record in decoded.collect::<Result<Vec<_>, _>>()? {
             self.outbox.write(record.encode());
             self.replay.apply(record);
         }

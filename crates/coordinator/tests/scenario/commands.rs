@@ -166,5 +166,11 @@ fn change_topic(world: &mut World, arguments: &Arguments) {
 
 pub fn new_topic(name: &str, partitions: i32, number: u64) -> Change {
     let id = TopicId(Uuid::from_u64_pair(1, number));
-    Change::Topic(Topic { id, name: name.into(), partitions, overrides: Default::default() })
+    Change::Topic(Topic {
+        id,
+        name: name.into(),
+        partitions,
+        overrides: Default::default(),
+        placement: Default::default(),
+    })
 }

@@ -67,7 +67,13 @@ pub fn wire_name(name: &'static str) -> TopicName {
 
 pub fn creation(name: &str, incarnation: u64, partitions: i32) -> Change {
     let id = TopicId(topic_id(name, incarnation));
-    Change::Topic(Topic { id, name: name.into(), partitions, overrides: Default::default() })
+    Change::Topic(Topic {
+        id,
+        name: name.into(),
+        partitions,
+        overrides: Default::default(),
+        placement: Default::default(),
+    })
 }
 
 pub fn partitions_of(name: &str, image: &Image) -> impl Iterator<Item = Partition> {

@@ -180,6 +180,31 @@ impl Directories {
         }
     }
 
+    /// Renames `dir` for its removal if it belongs to `topic`, and returns the new path.
+    pub fn set_aside(
+        &self,
+        dir: &Path,
+        topic: TopicId,
+        index: i32,
+    ) -> Result<Option<PathBuf>, StorageError> {
+        let _naming = self.naming.lock();
+        if owner(&*self.fs, dir)? != Some(topic) {
+            return Ok(None);
+        }
+        let deleted = self.temporary_path(topic, index, DELETED);
+        if_present(self.fs.remove_dir(&deleted)).during("remove", &deleted)?;
+        self.fs.rename(dir, &deleted).during("rename", dir)?;
+        Ok(Some(deleted))
+    }
+
+    /// Removes directories that have been [set aside](Self::set_aside).
+    pub fn remove_set_aside(&self, dirs: &[PathBuf]) -> Result<(), StorageError> {
+        self.fs.sync_dir(&self.root).during("sync", &self.root)?;
+        let remove =
+            |dir: &PathBuf| if_present(self.fs.remove_dir(dir)).during("remove", dir).map(drop);
+        dirs.iter().map(remove).fold(Ok(()), Result::and)
+    }
+
     /// Returns a path whose name is short whatever the topic is called, and that no partition can
     /// have.
     fn temporary_path(&self, topic: TopicId, index: i32, suffix: &str) -> PathBuf {

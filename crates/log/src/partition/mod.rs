@@ -206,6 +206,14 @@ impl Partition {
         }
     }
 
+    /// Ends this replica of a partition that lives on in other nodes.
+    pub(crate) fn mark_moved(&self) {
+        let mut state = self.state.lock();
+        (state.status, state.assignment) = (Status::Deleted, None);
+        state.roll_back(&WriteError::NotLeader);
+        state.wake_watchers();
+    }
+
     pub(crate) fn mark_deleted(&self) {
         let mut state = self.state.lock();
         state.status = Status::Deleted;
@@ -279,7 +287,7 @@ fn recover_if_ours(
     }
     group_commit::check_not_suspect(&*shared.fs, &info.dir)?;
     let mut recovered = recover(&*shared.fs, &info.dir, syncs)?;
-    if !syncs && shared.options.placement.is_none() {
+    if !syncs && !shared.options.is_replicated {
         // A power loss may have taken all the acknowledged batches of any producer.
         recovered.log.forgotten = ForgottenProducers::Unknown;
     }

@@ -11,7 +11,7 @@ use crate::partition::write::inline::InlineWrites;
 use crate::partition::write::writer_pool::WriterPool;
 use crate::producers::count::ProducerLimit;
 use crate::segment::file_cache::FileCache;
-use crate::{Fs, Placement, ProducerHistory, Role};
+use crate::{Fs, ProducerHistory, Role};
 
 /// Settings for a whole store.
 #[derive(Clone)]
@@ -33,8 +33,8 @@ pub struct StoreOptions {
     pub on_sync: Arc<dyn Fn(Duration) + Send + Sync>,
     /// This runs first on each writer thread.
     pub on_thread_start: Arc<dyn Fn() + Send + Sync>,
-    /// This is set in a cluster, where the Raft log makes writes durable.
-    pub placement: Option<Placement>,
+    /// This is true in a cluster, where the Raft log makes writes durable.
+    pub is_replicated: bool,
 }
 
 impl Default for StoreOptions {
@@ -50,7 +50,7 @@ impl Default for StoreOptions {
             max_producers: usize::MAX,
             on_sync: Arc::new(drop),
             on_thread_start: Arc::new(|| {}),
-            placement: None,
+            is_replicated: false,
         }
     }
 }

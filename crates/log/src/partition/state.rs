@@ -21,8 +21,8 @@ use crate::producers::count::ProducerCount;
 use crate::producers::{self, ProducerState, RecentBatch};
 use crate::segment::{Tail, effective_timestamp};
 use crate::{
-    Append, ChangeListener, Receipt, Rejection, ReplicatedWrite, Roll, StorageError, View,
-    WriteError,
+    Append, Assignment, ChangeListener, Receipt, Rejection, ReplicatedWrite, Roll, StorageError,
+    View, WriteError,
 };
 
 /// Kafka's `producer.id.expiration.check.interval.ms`.
@@ -90,6 +90,8 @@ pub(super) struct State {
     pub scheduled: bool,
     /// The number of times that a copy of another replica has replaced the log.
     pub copies: u32,
+    /// This is set only in a cluster.
+    pub assignment: Option<Box<Assignment>>,
     unpublished: Unpublished,
     writing: Option<Arc<PendingWrite>>,
     /// The pending writes, oldest first. Only a replicated partition has more than one.
@@ -115,6 +117,7 @@ impl State {
             scheduled: false,
             writing: None,
             copies: 0,
+            assignment: None,
             queued: VecDeque::new(),
             next_expiry_check: Timestamp::NONE,
         }
@@ -167,7 +170,7 @@ impl State {
             self.expect_retry_of(&batch);
             return Err(Rejection::Backlog);
         }
-        let room = if options.placement.is_some() { REPLICATED_WRITE_BYTES } else { usize::MAX };
+        let room = if options.is_replicated { REPLICATED_WRITE_BYTES } else { usize::MAX };
         Ok(self.append(batch, now, roll, room))
     }
 
@@ -296,6 +299,16 @@ impl State {
 
     pub fn has_queued(&self) -> bool {
         !self.queued.is_empty()
+    }
+
+    /// Returns whether a batch has offsets but is not published yet.
+    pub fn has_pending(&self) -> bool {
+        self.has_queued() || self.writing.is_some()
+    }
+
+    /// Returns the leader epoch in which this node's replica takes writes, if it does now.
+    pub fn led_epoch(&self) -> Option<LeaderEpoch> {
+        self.assignment.as_ref()?.led_epoch()
     }
 
     /// Returns the epoch in which the queued batches were accepted.

@@ -6,6 +6,7 @@ use clattering_protocol::messages::create_partitions_response::CreatePartitionsT
 use clattering_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::{distinct, new_topic};
+use crate::placement::Draft;
 use crate::{Change, Image, Refusal, Settings, Topic};
 
 /// Decides a CreatePartitions request.
@@ -41,21 +42,26 @@ fn decide(
     let duplicate = || Refusal::invalid_request("Duplicate topic name.");
     let mut results: Vec<_> = repeated.iter().map(|(it, _)| refused(it, duplicate())).collect();
     let (mut changes, mut existing) = (Vec::new(), image.partition_count());
+    let mut shards = Draft::new(image);
     for (wanted, _) in candidates {
         let Some(topic) = image.topic(&wanted.name) else {
             results.push(result(wanted).with_error_code(ErrorCode::UnknownTopicOrPartition.code()));
             continue;
         };
-        match check(image, settings, topic, wanted, existing) {
+        let mut grown = Topic { partitions: wanted.count, ..Topic::clone(topic) };
+        let lists = wanted.assignments.iter().flatten().map(|it| &it.broker_ids);
+        match check(image, settings, topic, wanted, existing)
+            .and_then(|()| new_topic::assign(&mut shards, &mut grown.placement, lists))
+        {
             Ok(()) => {
                 existing += i64::from(wanted.count - topic.partitions);
-                changes
-                    .push(Change::Topic(Topic { partitions: wanted.count, ..Topic::clone(topic) }));
+                changes.push(Change::Topic(grown));
                 results.push(result(wanted));
             }
             Err(refusal) => results.push(refused(wanted, refusal)),
         }
     }
+    changes.splice(0..0, shards.into_changes());
     Ok((changes, results))
 }
 

@@ -12,8 +12,9 @@ use clattering_records::TopicId;
 
 use super::{distinct, new_topic};
 use crate::definitions::{self, Definition};
+use crate::placement::Draft;
 use crate::settings::{Layers, Source};
-use crate::{Change, Image, Overrides, Refusal, Settings, Topic};
+use crate::{Change, Image, Overrides, Placement, Refusal, Settings, Topic};
 
 /// As a partition count or a replication factor, this asks for the broker's default.
 const DEFAULT: i32 = -1;
@@ -48,19 +49,20 @@ fn decide(
     let (mut changes, mut results) = (Vec::new(), Vec::new());
     let (mut existing, mut records) = (image.partition_count(), 0);
     // This holds the request's new topics, by their names in lower case.
-    let mut accepted = HashMap::new();
+    let (mut accepted, mut shards) = (HashMap::new(), Draft::new(image));
     for wanted in candidates {
         let lowercase = wanted.name.to_ascii_lowercase();
         let outcome = match accepted.get(&lowercase).filter(|_| image.ignores_case()) {
             Some(&other) => Err(new_topic::case_collision(&wanted.name, other)),
             None => check(image, settings, wanted, existing),
         };
-        match outcome {
-            Ok(overrides) => {
+        match outcome.and_then(|it| Ok((it, placement(&mut shards, settings, wanted)?))) {
+            Ok((overrides, placement)) => {
                 accepted.insert(lowercase, wanted.name.as_str());
                 let (name, partitions) =
                     (wanted.name.as_str().into(), partitions(settings, wanted));
-                let topic = Topic { id: new_id(&wanted.name), name, partitions, overrides };
+                let topic =
+                    Topic { id: new_id(&wanted.name), name, partitions, overrides, placement };
                 existing += i64::from(partitions);
                 records += 1 + i64::from(partitions) + topic.overrides.iter().count() as i64;
                 results.push(created(image, Layers::new(image, settings), wanted, &topic));
@@ -74,6 +76,7 @@ fn decide(
         "Unable to perform excessively large batch operation.",
     )?;
     results.extend(bad_names);
+    changes.splice(0..0, shards.into_changes());
     Ok((changes, results))
 }
 
@@ -119,6 +122,23 @@ fn check(
     }
     new_topic::check_capacity(settings, existing_partitions, partitions(settings, wanted))?;
     Ok(overrides)
+}
+
+fn placement(
+    shards: &mut Draft,
+    settings: &Settings,
+    wanted: &CreatableTopic,
+) -> Result<Placement, Refusal> {
+    let mut assignments = Vec::from_iter(&wanted.assignments);
+    assignments.sort_by_key(|it| it.partition_index);
+    let factor = match (assignments.first(), wanted.replication_factor.into()) {
+        (Some(first), _) => first.broker_ids.len() as i32,
+        (None, DEFAULT) => settings.default_replication_factor,
+        (None, factor) => factor,
+    };
+    let mut placement = new_topic::unplaced(&shards.image, factor);
+    new_topic::assign(shards, &mut placement, assignments.iter().map(|it| &it.broker_ids))?;
+    Ok(placement)
 }
 
 fn overrides(wanted: &CreatableTopic) -> Result<Overrides, Refusal> {
@@ -198,12 +218,13 @@ fn created(
     topic: &Topic,
 ) -> CreatableTopicResult {
     let shown = definitions::TOPIC.iter().filter(|definition| topic.overrides.shows(definition));
+    let most = if image.has_placement() { topic.placement.factor } else { usize::MAX };
     CreatableTopicResult::default()
         .with_name(wanted.name.clone())
         .with_topic_id(topic.id.0)
         .with_error_message(None)
         .with_num_partitions(topic.partitions)
-        .with_replication_factor(image.broker_count())
+        .with_replication_factor(image.broker_count().min(most) as i16)
         .with_configs(Some(shown.map(|it| reported(layers, wanted, it)).collect()))
 }
 

@@ -5,9 +5,10 @@ use clattering_protocol::messages::BrokerId;
 use clattering_records::TopicId;
 
 use crate::image::topic::is_internal;
+use crate::placement::{Draft, MIN_REPLICAS};
 use crate::{
-    CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Refusal, SHARE_GROUP_STATE, Settings,
-    TRANSACTION_STATE, Topic, check_topic_name,
+    CLUSTER_METADATA, CONSUMER_OFFSETS, Image, Overrides, Placement, Refusal, SHARE_GROUP_STATE,
+    Settings, TRANSACTION_STATE, Topic, check_topic_name,
 };
 
 /// Kafka allows one request this many partitions, and this many metadata records.
@@ -41,7 +42,38 @@ pub fn plan_topic(
         check_replication(image, settings, settings.default_replication_factor)?;
         check_capacity(settings, image.partition_count(), partitions)?;
     }
-    Ok(Topic { id, name: name.into(), partitions, overrides })
+    let factor = settings.static_config.number(match name {
+        CONSUMER_OFFSETS => "offsets.topic.replication.factor",
+        TRANSACTION_STATE => "transaction.state.log.replication.factor",
+        _ => "default.replication.factor",
+    });
+    Ok(Topic { id, name: name.into(), partitions, overrides, placement: unplaced(image, factor) })
+}
+
+/// Returns the placement of a new topic that asks for `factor` replicas. Its partitions get their shards
+/// from [`complete`](crate::placement::complete).
+pub(super) fn unplaced(image: &Image, factor: i32) -> Placement {
+    if !image.has_placement() {
+        return Placement::default();
+    }
+    let factor = (factor.max(0) as usize).min(image.broker_count()).max(MIN_REPLICAS);
+    Placement { factor, ..Placement::default() }
+}
+
+/// Places a topic's next partitions on the nodes that a user has listed for each.
+pub(super) fn assign<'a>(
+    draft: &mut Draft,
+    placement: &mut Placement,
+    lists: impl Iterator<Item = &'a Vec<BrokerId>>,
+) -> Result<(), Refusal> {
+    if draft.image.has_placement() {
+        let mut trial = draft.clone();
+        for list in lists {
+            placement.push(trial.manual_shard(&Vec::from_iter(list.iter().map(|it| it.0)))?);
+        }
+        *draft = trial;
+    }
+    Ok(())
 }
 
 fn offsets_overrides(settings: &Settings) -> Result<Overrides, Refusal> {
@@ -127,7 +159,7 @@ pub(super) fn check_replication(
     factor: i32,
 ) -> Result<(), Refusal> {
     let brokers = image.broker_count();
-    if factor > brokers.into() && !settings.replication_factor_lenient {
+    if factor as usize > brokers && !settings.replication_factor_lenient {
         let message = format!(
             "Unable to replicate the partition {factor} time(s): The target replication factor of \
              {factor} cannot be reached because only {brokers} broker(s) are registered or some \

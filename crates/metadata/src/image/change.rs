@@ -2,8 +2,8 @@
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
-//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`, `node/ID`) and values
-//! are JSON.
+//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`, `node/ID`, `drain/ID`,
+//! `shard/NUMBER`, `shard-state/NUMBER`, `balanced-at`, `deleted-epoch`) and values are JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,10 +14,12 @@ use bytes::Bytes;
 use clattering_protocol::scram::{Scram, Verifier};
 use clattering_records::{ProducerId, TopicId};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::{
-    Acl, AddressError, Overrides, Refusal, Registration, Topic, check_topic_name, definitions,
+    Acl, AddressError, Overrides, Placement, Refusal, Registration, Shard, ShardState, Topic,
+    check_topic_name, definitions,
 };
 
 const TOPIC_PREFIX: &str = "topic/";
@@ -26,6 +28,11 @@ const BROKER_PREFIX: &str = "broker-config/";
 const CREDENTIAL_PREFIX: &str = "credential/";
 const ACL_PREFIX: &str = "acl/";
 const NODE_PREFIX: &str = "node/";
+const DRAIN_PREFIX: &str = "drain/";
+const SHARD_PREFIX: &str = "shard/";
+const SHARD_STATE_PREFIX: &str = "shard-state/";
+const BALANCED_AT: &str = "balanced-at";
+const DELETED_EPOCH: &str = "deleted-epoch";
 const CLUSTER_CONFIG: &str = "cluster-config";
 const PRODUCER_IDS: &str = "producer-ids";
 
@@ -65,6 +72,25 @@ pub enum Change {
         id: i32,
         registration: Option<Registration>,
     },
+    /// A draining node gives up its replicas, and is given no new ones.
+    Drain {
+        node: i32,
+        is_draining: bool,
+    },
+    /// This creates a data shard, or replaces it. A shard is never deleted.
+    Shard {
+        number: usize,
+        shard: Shard,
+    },
+    ShardState {
+        number: usize,
+        state: ShardState,
+    },
+    /// The partitions were last balanced when the automatic shards had this sum of versions.
+    BalancedAt(u64),
+    /// No deleted partition had a higher leader epoch. New partitions start at this one, because
+    /// librdkafka ignores a topic that has been created again with lower epochs.
+    DeletedEpoch(i32),
 }
 
 /// This error says that this version cannot read a record of the metadata log.
@@ -90,7 +116,7 @@ enum Malformed {
     #[error(transparent)]
     Json(#[from] serde_json::Error),
     #[error(transparent)]
-    NodeId(#[from] std::num::ParseIntError),
+    Number(#[from] std::num::ParseIntError),
     #[error(transparent)]
     Address(#[from] AddressError),
     #[error(transparent)]
@@ -102,6 +128,8 @@ struct TopicValue {
     name: String,
     partitions: i32,
     overrides: BTreeMap<String, String>,
+    #[serde(default)]
+    placement: Placement,
 }
 
 #[derive(Deserialize)]
@@ -113,6 +141,9 @@ struct ConfigValue {
 struct NodeValue {
     listeners: BTreeMap<String, String>,
     rack: Option<String>,
+    feature_level: Option<u32>,
+    #[serde(default)]
+    directory_id: u64,
 }
 
 #[derive(Deserialize)]
@@ -139,10 +170,13 @@ impl Change {
     /// Returns the key and the value of the change's record. A value of `None` is a tombstone.
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         let (key, value) = match self {
-            Self::Topic(Topic { id, name, partitions, overrides }) => {
+            Self::Topic(Topic { id, name, partitions, overrides, placement }) => {
                 let overrides: BTreeMap<_, _> = overrides.iter().collect();
-                let value =
+                let mut value =
                     json!({ "name": **name, "partitions": partitions, "overrides": overrides });
+                if !placement.partitions.is_empty() {
+                    value["placement"] = json!(placement);
+                }
                 (format!("{TOPIC_PREFIX}{id}"), Some(value))
             }
             Self::TopicDeleted(id) => (format!("{TOPIC_PREFIX}{id}"), None),
@@ -166,6 +200,17 @@ impl Change {
             Self::Node { id, registration } => {
                 (format!("{NODE_PREFIX}{id}"), registration.as_ref().map(encode_node))
             }
+            Self::Drain { node, is_draining } => {
+                (format!("{DRAIN_PREFIX}{node}"), is_draining.then(|| json!({})))
+            }
+            Self::Shard { number, shard } => {
+                (format!("{SHARD_PREFIX}{number}"), Some(json!(shard)))
+            }
+            Self::ShardState { number, state } => {
+                (format!("{SHARD_STATE_PREFIX}{number}"), Some(json!(state)))
+            }
+            Self::BalancedAt(versions) => (BALANCED_AT.into(), Some(json!(versions))),
+            Self::DeletedEpoch(epoch) => (DELETED_EPOCH.into(), Some(json!(epoch))),
         };
         (key.into(), value.map(|value| value.to_string().into()))
     }
@@ -187,6 +232,17 @@ impl Change {
             decode_acl(fields).map(|acl| Self::Acl { acl, exists: value.is_some() })
         } else if let Some(id) = key.strip_prefix(NODE_PREFIX) {
             decode_node(id, value)
+        } else if let Some(id) = key.strip_prefix(DRAIN_PREFIX) {
+            let node = id.parse().map_err(Malformed::from);
+            node.map(|node| Self::Drain { node, is_draining: value.is_some() })
+        } else if let Some(number) = key.strip_prefix(SHARD_PREFIX) {
+            decode_numbered(number, value).map(|(number, shard)| Self::Shard { number, shard })
+        } else if let Some(number) = key.strip_prefix(SHARD_STATE_PREFIX) {
+            decode_numbered(number, value).map(|(number, state)| Self::ShardState { number, state })
+        } else if key == DELETED_EPOCH {
+            decode_value(value).map(Self::DeletedEpoch)
+        } else if key == BALANCED_AT {
+            decode_value(value).map(Self::BalancedAt)
         } else if key == CLUSTER_CONFIG {
             decode_broker(None, value)
         } else if key == PRODUCER_IDS {
@@ -229,28 +285,44 @@ fn decode_broker(node_id: Option<i32>, value: Option<&[u8]>) -> Result<Change, M
 fn decode_topic(id: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
     let id = TopicId::parse(id).ok_or(Malformed::Key("topic id"))?;
     let Some(value) = value else { return Ok(Change::TopicDeleted(id)) };
-    let TopicValue { name, partitions, overrides } = serde_json::from_slice(value)?;
+    let TopicValue { name, partitions, overrides, placement } = serde_json::from_slice(value)?;
     check_topic_name(&name)?;
     let overrides = Overrides::parse(overrides)?;
-    Ok(Change::Topic(Topic { id, name: name.into(), partitions, overrides }))
+    Ok(Change::Topic(Topic { id, name: name.into(), partitions, overrides, placement }))
 }
 
-fn encode_node(Registration { listeners, rack }: &Registration) -> serde_json::Value {
+fn decode_value<T: DeserializeOwned>(value: Option<&[u8]>) -> Result<T, Malformed> {
+    Ok(serde_json::from_slice(value.ok_or(Malformed::NoValue)?)?)
+}
+
+fn decode_numbered<T: DeserializeOwned>(
+    number: &str,
+    value: Option<&[u8]>,
+) -> Result<(usize, T), Malformed> {
+    Ok((number.parse()?, decode_value(value)?))
+}
+
+fn encode_node(registration: &Registration) -> serde_json::Value {
+    let Registration { listeners, rack, feature_level, directory_id } = registration;
     let listeners = BTreeMap::from_iter(listeners.iter().map(|(name, it)| (name, it.to_string())));
-    json!({ "listeners": listeners, "rack": rack })
+    json!({
+        "listeners": listeners, "rack": rack, "feature_level": feature_level, "directory_id": directory_id
+    })
 }
 
 fn decode_node(id: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
     let id = id.parse()?;
     let Some(value) = value else { return Ok(Change::Node { id, registration: None }) };
-    let NodeValue { listeners, rack } = serde_json::from_slice(value)?;
+    let NodeValue { listeners, rack, feature_level, directory_id } = serde_json::from_slice(value)?;
     let listeners = listeners.into_iter().map(|(name, it)| it.parse().map(|it| (name, it)));
     let listeners = listeners.collect::<Result<_, _>>()?;
-    Ok(Change::Node { id, registration: Some(Registration { listeners, rack }) })
+    let feature_level = feature_level.unwrap_or(1);
+    let registration = Registration { listeners, rack, feature_level, directory_id };
+    Ok(Change::Node { id, registration: Some(registration) })
 }
 
 fn decode_producer_ids(value: Option<&[u8]>) -> Result<Change, Malformed> {
-    let ProducerIdsValue { next } = serde_json::from_slice(value.ok_or(Malformed::NoValue)?)?;
+    let ProducerIdsValue { next } = decode_value(value)?;
     Ok(Change::ProducerIds { next: ProducerId(next) })
 }
 

@@ -4,8 +4,11 @@
 //! their structure, so a clone costs O(1) and a change O(log topics).
 
 pub mod change;
+mod cluster;
 pub mod node;
 pub mod overrides;
+pub mod placement;
+pub mod shard;
 pub mod topic;
 pub mod users;
 
@@ -15,11 +18,12 @@ use std::sync::Arc;
 use clattering_records::{ProducerId, TopicId};
 use rpds::{RedBlackTreeMapSync, RedBlackTreeSetSync};
 
+use self::cluster::ClusterImage;
 use crate::image::topic::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE, collision_key,
     is_internal,
 };
-use crate::{Acls, Change, GroupSettings, Overrides, Registration, Topic, Users};
+use crate::{Acls, Change, GroupSettings, Overrides, Topic, Users};
 
 /// An image holds the topics, the altered settings, the users, the ACLs and the next producer id at
 /// one point of the metadata log.
@@ -36,7 +40,7 @@ pub struct Image {
     /// are listed.
     brokers: RedBlackTreeMapSync<Option<i32>, Overrides>,
     /// This is empty unless the broker is part of a cluster.
-    nodes: RedBlackTreeMapSync<i32, Registration>,
+    cluster: ClusterImage,
     users: Users,
     acls: Acls,
     partition_count: i64,
@@ -98,20 +102,6 @@ impl Image {
         GroupSettings::new(self.group_overrides(group_id))
     }
 
-    /// Returns the nodes of a cluster, in the order of their ids.
-    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (i32, &Registration)> {
-        self.nodes.iter().map(|(id, registration)| (*id, registration))
-    }
-
-    pub fn node(&self, id: i32) -> Option<&Registration> {
-        self.nodes.get(&id)
-    }
-
-    /// Returns the number of brokers, each of which has a replica of every partition.
-    pub(crate) fn broker_count(&self) -> i16 {
-        self.nodes.size().max(1) as i16
-    }
-
     pub fn acls(&self) -> &Acls {
         &self.acls
     }
@@ -128,8 +118,16 @@ impl Image {
             }
             Change::Credential { user, scram, verifier } => self.users.set(user, scram, verifier),
             Change::Acl { acl, exists } => self.acls.set(acl, exists),
-            Change::Node { id, registration: Some(it) } => self.nodes.insert_mut(id, it),
-            Change::Node { id, registration: None } => _ = self.nodes.remove_mut(&id),
+            Change::Node { id, registration: Some(it) } => self.cluster.nodes.insert_mut(id, it),
+            Change::Node { id, registration: None } => _ = self.cluster.nodes.remove_mut(&id),
+            Change::Drain { node, is_draining: true } => self.cluster.draining.insert_mut(node),
+            Change::Drain { node, is_draining: false } => {
+                _ = self.cluster.draining.remove_mut(&node)
+            }
+            Change::Shard { number, shard } => self.cluster.shards.insert_mut(number, shard),
+            Change::ShardState { number, state } => self.cluster.states.insert_mut(number, state),
+            Change::BalancedAt(versions) => self.cluster.balanced_at = versions,
+            Change::DeletedEpoch(epoch) => self.cluster.deleted_epoch = epoch,
             Change::BrokerConfig { node_id, overrides } => {
                 put(&mut self.brokers, node_id, overrides)
             }
@@ -185,6 +183,7 @@ impl Image {
             self.remove(namesake.id);
         }
         self.partition_count += i64::from(topic.partitions);
+        self.cluster.count(&topic, 1);
         self.by_name.insert_mut(topic.name.clone(), topic.clone());
         self.collision_keys.insert_mut((similarity_key(&topic.name), topic.name.clone()));
         self.by_id.insert_mut(topic.id, topic);
@@ -193,6 +192,7 @@ impl Image {
     fn remove(&mut self, id: TopicId) {
         let Some(topic) = self.topic_by_id(id).cloned() else { return };
         self.partition_count -= i64::from(topic.partitions);
+        self.cluster.count(&topic, -1);
         self.by_name.remove_mut(&topic.name);
         self.collision_keys.remove_mut(&(similarity_key(&topic.name), topic.name.clone()));
         self.by_id.remove_mut(&id);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clattering_protocol::ErrorCode;
 use clattering_records::TopicId;
 
-use crate::{Overrides, Refusal};
+use crate::{Overrides, Placement, Refusal};
 
 /// This topic holds groups and their committed offsets.
 pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
@@ -26,6 +26,7 @@ pub struct Topic {
     /// A topic has at least one partition.
     pub partitions: i32,
     pub overrides: Overrides,
+    pub placement: Placement,
 }
 
 impl Topic {

@@ -289,6 +289,19 @@ impl Settings {
         bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(0).max(1 << 20)
     }
 
+    /// Returns how many bytes a second this node may copy for moves.
+    pub fn move_rate(&self, image: &Image) -> u64 {
+        let rate = |name| self.current(image, name)?.as_number()?.try_into().ok();
+        let set = rate("follower.replication.throttled.rate");
+        set.or_else(|| rate("cluster.move.bytes.per.second")).unwrap_or(u64::MAX).max(1)
+    }
+
+    /// Returns the current `cluster.repair.delay.ms`.
+    pub fn repair_delay(&self, image: &Image) -> Duration {
+        let delay = self.current(image, "cluster.repair.delay.ms");
+        delay.and_then(|it| it.as_millis()).unwrap_or(Duration::MAX)
+    }
+
     /// Returns the current `max.connections` and `max.connections.per.ip`.
     pub fn max_connections(&self, image: &Image) -> (usize, usize) {
         let limit = |name| self.current(image, name)?.as_number()?.try_into().ok();

@@ -47,7 +47,13 @@ fn settings(line: &str) -> Settings {
 
 fn topic(number: u128, name: &str, overrides: &str) -> Topic {
     let overrides = Overrides::parse(pairs(overrides)).unwrap();
-    Topic { id: id(number), name: name.into(), partitions: 2, overrides }
+    Topic {
+        id: id(number),
+        name: name.into(),
+        partitions: 2,
+        overrides,
+        placement: Default::default(),
+    }
 }
 
 fn image(topics: impl IntoIterator<Item = Topic>) -> Image {

@@ -40,7 +40,7 @@ impl Api for DescribeLogDirsRequest {
         let described = topics.all().filter_map(|topic| {
             let is_wanted =
                 |index| wanted.as_ref().is_none_or(|it| it.contains(&(&topic.wire_name, index)));
-            let partitions = topic.partitions().filter(|(index, _)| is_wanted(*index)).map(
+            let partitions = topic.replicas().filter(|(index, _)| is_wanted(*index)).map(
                 |(index, partition)| {
                     let size = partition.log.size_bytes().cast_signed();
                     DescribeLogDirsPartition::default()

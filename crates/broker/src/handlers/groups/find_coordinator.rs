@@ -1,6 +1,7 @@
 //! FindCoordinator. The first call for each kind of key creates its internal topic.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use clattering_metadata::Operation::{ClusterAction, Describe};
 use clattering_metadata::Resource::{Cluster, Group, TransactionalId};
@@ -66,7 +67,7 @@ impl Api for FindCoordinatorRequest {
             };
             // While a partition has no leader, this node names itself, and then answers NOT_COORDINATOR.
             // Clients retry that, but a librdkafka producer hangs after three refusals of this request.
-            let named = |lead: &LeaderAndIsr| brokers.find(lead.leader.or(Some(call.env.id.0)));
+            let named = |lead: Arc<LeaderAndIsr>| brokers.find(lead.leader.or(Some(call.env.id.0)));
             lead.and_then(named).ok_or_else(nobody)
         };
         let describe = |key: &str| match find(key) {
@@ -112,7 +113,7 @@ async fn prepare(call: &Call<'_>, key_type: i8) -> Result<Option<&'static str>, 
 }
 
 /// A share-partition's state is kept by the leader of its partition.
-fn share_partition_leader<'a>(topics: &'a Topics, key: &str) -> Result<&'a LeaderAndIsr, Refusal> {
+fn share_partition_leader(topics: &Topics, key: &str) -> Result<Arc<LeaderAndIsr>, Refusal> {
     let parse = || {
         let (rest, index) = key.rsplit_once(':')?;
         let (group, topic) = rest.rsplit_once(':')?;
@@ -120,8 +121,7 @@ fn share_partition_leader<'a>(topics: &'a Topics, key: &str) -> Result<&'a Leade
     };
     let message = "The key of a share-partition is GROUP:TOPIC_ID:PARTITION.";
     let (topic, index) = parse().ok_or_else(|| Refusal::new(ErrorCode::InvalidRequest, message))?;
-    let partition = topics.with_id(topic).and_then(|topic| topic.partition(index).ok());
-    Ok(partition.map_or(topics.leaders.of_metadata(), |it| &it.leadership))
+    Ok(topics.leadership(topic, index).unwrap_or_else(|| topics.leaders.of_metadata().clone()))
 }
 
 impl ErrorForm for FindCoordinatorRequest {

@@ -81,7 +81,10 @@ async fn delete(
         if before > log.view().high_watermark {
             return Err(ErrorCode::OffsetOutOfRange);
         }
-        cluster.trim(&log, before).await.map_err(|_| ErrorCode::NotLeaderOrFollower)?;
+        cluster
+            .trim(topic.shard_of(asked.partition_index), &log, before)
+            .await
+            .map_err(|_| ErrorCode::NotLeaderOrFollower)?;
         return Ok(log.view().log_start);
     }
     blocking(move || log.delete_records(before)).await.map_err(read_error_code)

@@ -39,7 +39,7 @@ pub(super) async fn acknowledge(
         let topic = topics.with_id(topic).ok_or(ErrorCode::UnknownTopicId)?;
         check_acknowledgements(batches, may_renew)?;
         member.check_access(topic)?;
-        topic.partition(index).map(drop)
+        topic.leadership(index).map(drop)
     };
     let (mut outcomes, mut empty, mut pending) = (Vec::new(), Vec::new(), Vec::new());
     for (id, batches) in acknowledgements {

@@ -89,7 +89,7 @@ impl LeaderHints {
         if code != ErrorCode::NotLeaderOrFollower.code() {
             return None;
         }
-        let lead = topics.leaders.lead(topic, index);
+        let lead = topics.leadership(topic, index)?;
         self.0.extend(lead.leader);
         Some(lead.leader.map_or((-1, LeaderEpoch::NONE.0), |leader| (leader, lead.epoch.0)))
     }

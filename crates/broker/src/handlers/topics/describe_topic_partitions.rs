@@ -120,13 +120,13 @@ impl Api for DescribeTopicPartitionsRequest {
 }
 
 fn describe(topic: &HostedTopic, brokers: &Brokers, indexes: Range<i32>) -> TopicResult {
-    let page = topic.partitions().skip(indexes.start as usize).take(indexes.len());
+    let page = topic.leaderships().skip(indexes.start as usize).take(indexes.len());
     let partitions = page.map(|(index, partition)| {
-        let leadership = brokers.leadership(&partition.leadership);
+        let leadership = brokers.leadership(&partition);
         Partition::default()
             .with_partition_index(index)
             .with_leader_id(leadership.leader)
-            .with_leader_epoch(partition.leadership.epoch.0)
+            .with_leader_epoch(partition.epoch.0)
             .with_replica_nodes(leadership.replicas)
             .with_isr_nodes(leadership.in_sync)
             .with_offline_replicas(leadership.offline)

@@ -211,13 +211,13 @@ fn look_up(
 }
 
 fn describe(topic: &HostedTopic, brokers: &Brokers) -> MetadataResponseTopic {
-    let partitions = topic.partitions().map(|(index, partition)| {
-        let leadership = brokers.leadership(&partition.leadership);
+    let partitions = topic.leaderships().map(|(index, partition)| {
+        let leadership = brokers.leadership(&partition);
         MetadataResponsePartition::default()
             .with_partition_index(index)
             .with_error_code(leadership.error_code)
             .with_leader_id(leadership.leader)
-            .with_leader_epoch(partition.leadership.epoch.0)
+            .with_leader_epoch(partition.epoch.0)
             .with_replica_nodes(leadership.replicas)
             .with_isr_nodes(leadership.in_sync)
             .with_offline_replicas(leadership.offline)

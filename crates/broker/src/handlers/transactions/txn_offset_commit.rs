@@ -69,7 +69,7 @@ impl Api for TxnOffsetCommitRequest {
             let partitions = topic.partitions.iter().map(|result| {
                 let index = result.partition_index;
                 // As in Kafka, an unknown partition is refused for that, whatever else is wrong.
-                let code = match found.and_then(|topic| topic.partition(index)) {
+                let code = match found.and_then(|topic| topic.leadership(index)) {
                     Err(unknown) if result.error_code != 0 => unknown.code(),
                     _ => result.error_code,
                 };

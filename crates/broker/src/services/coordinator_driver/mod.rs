@@ -126,10 +126,8 @@ impl<M: StateMachine> Coordinators<M> {
             peers.check_majority().await.map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
             let topics = self.driver.catalog.topics();
             let own: Option<Vec<_>> = (topics.named(M::TOPIC).into_iter())
-                .flat_map(|topic| topic.partitions())
-                .filter(|(_, it)| {
-                    it.leadership.leader.is_none_or(|leader| leader == self.driver.env.id.0)
-                })
+                .flat_map(|topic| topic.leaderships())
+                .filter(|(_, it)| it.leader.is_none_or(|leader| leader == self.driver.env.id.0))
                 .map(|(index, _)| self.at(index))
                 .collect();
             match own {

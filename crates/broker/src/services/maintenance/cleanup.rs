@@ -69,12 +69,12 @@ async fn retain(maintenance: Arc<Maintenance>) {
     };
     let topics = maintenance.catalog.topics();
     for topic in topics.all() {
-        for (_, HostedPartition { log, .. }) in topic.partitions().filter(|(_, it)| it.is_led()) {
+        for (index, HostedPartition { log, .. }) in topic.replicas().filter(|(_, it)| it.is_led()) {
             let start =
                 log.retained_from(maintenance.env.clock.wall(), retention_of(&topic.config));
             if start > log.view().log_start {
                 // After a failure, the next leader has its turn.
-                let _ = cluster.trim(log, start).await;
+                let _ = cluster.trim(topic.shard_of(index), log, start).await;
             }
         }
     }
@@ -89,7 +89,7 @@ fn apply_retention(maintenance: &Maintenance, retention_of: fn(&TopicConfig) -> 
     maintenance.catalog.store.retire_journal();
     let topics = maintenance.catalog.topics();
     for topic in topics.all().take_while(|_| !maintenance.env.tasks.stopping.is_cancelled()) {
-        for (index, partition) in topic.partitions() {
+        for (index, partition) in topic.replicas() {
             let outcome = partition
                 .log
                 .apply_retention(maintenance.env.clock.wall(), retention_of(&topic.config));
@@ -129,7 +129,7 @@ fn compact(maintenance: &Maintenance, max_lag: fn(&HostedTopic) -> Duration) {
             segment_bytes: topic.roll().segment_bytes,
             memory_bytes,
         };
-        for (index, partition) in topic.partitions() {
+        for (index, partition) in topic.replicas() {
             let outcome = partition.log.compact(maintenance.env.clock.wall(), compaction, &stop);
             report("compaction", &topic.metadata.name, index, outcome);
         }

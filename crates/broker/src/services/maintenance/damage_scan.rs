@@ -22,7 +22,7 @@ pub(super) async fn run(maintenance: Arc<Maintenance>) {
         scan(&maintenance, CLUSTER_METADATA, 0, &maintenance.catalog.metadata_log).await;
         let topics = maintenance.catalog.topics();
         for topic in topics.all() {
-            for (index, partition) in topic.partitions() {
+            for (index, partition) in topic.replicas() {
                 scan(&maintenance, &topic.metadata.name, index, &partition.log).await;
             }
         }

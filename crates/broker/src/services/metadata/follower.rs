@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_replication::ShardLeaders;
+use clattering_replication::HeldShards;
 use tokio::sync::{Notify, watch};
 
 use super::{MetadataWriter, concerns_groups};
@@ -15,15 +15,16 @@ const RETRY: Duration = Duration::from_secs(1);
 impl MetadataWriter {
     pub(super) async fn follow_metadata_log(
         self: Arc<Self>,
-        mut leaders: watch::Receiver<Arc<ShardLeaders>>,
+        mut leaders: watch::Receiver<Arc<HeldShards>>,
     ) {
         let written = Arc::<Notify>::default();
         let _watch = self.catalog.metadata_log.watch(&written);
         let mut copies = 0;
         loop {
-            let (follower, latest) = (self.clone(), leaders.borrow_and_update().clone());
+            leaders.mark_unchanged();
+            let follower = self.clone();
             let guard = self.catalog.log.clone().lock_owned().await;
-            match blocking(move || (follower.apply_new_records(latest, copies), guard).0).await {
+            match blocking(move || (follower.apply_new_records(copies), guard).0).await {
                 Ok(followed) => copies = followed,
                 Err(cause) => {
                     tracing::error!("cannot follow the metadata log: {cause}");
@@ -38,7 +39,7 @@ impl MetadataWriter {
         }
     }
 
-    /// Removes the files of deleted topics. Every shard's writes wait for the metadata to be applied,
+    /// Removes the files of deleted topics and moved partitions. Every shard's writes wait for the metadata to be applied,
     /// so the task that applies it must not wait for this.
     pub(super) async fn remove_deleted_files(self: Arc<Self>) {
         let mut applied = self.catalog.applied.subscribe();
@@ -52,7 +53,7 @@ impl MetadataWriter {
 
     /// Applies the new records and leaders. Catching up can replace the log, and `copies` counts the
     /// replacements that have been applied. Returns the new count. This call blocks.
-    fn apply_new_records(&self, leaders: Arc<ShardLeaders>, copies: u32) -> Result<u32, LoadError> {
+    fn apply_new_records(&self, copies: u32) -> Result<u32, LoadError> {
         let catalog = &self.catalog;
         let before = catalog.topics();
         let (end, found) =
@@ -63,14 +64,12 @@ impl MetadataWriter {
         } else if end > before.metadata_end {
             let (changes, end) = catalog.changes_from(before.metadata_end)?;
             if catalog.metadata_log.copies() != copies {
-                return self.apply_new_records(leaders, copies);
+                return self.apply_new_records(copies);
             }
             affects_groups = changes.iter().any(concerns_groups);
             catalog.publish(changes, end, &self.env.settings);
         }
-        if leaders != before.leaders {
-            catalog.publish_leaders(leaders);
-        }
+        catalog.publish_leaders(&self.env.settings);
         self.update_coordinators(affects_groups);
         catalog.applied.send_replace(catalog.topics().metadata_end);
         Ok(found)

@@ -15,7 +15,7 @@ use clattering_protocol::ErrorCode;
 
 use super::groups::Groups;
 use super::peers::Peers;
-use super::share_partitions::{SharePartitions, state_partitions};
+use super::share_partitions::{SharePartitions, with_state_partitions};
 use super::transactions::Transactions;
 use crate::runtime::{Environment, blocking};
 use crate::storage::state_log::StateLog;
@@ -66,7 +66,7 @@ impl MetadataWriter {
         mut decide: impl FnMut(&Image) -> (Vec<Change>, T),
     ) -> (Result<(), Refusal>, T) {
         if self.peers.cluster.is_some() {
-            return Box::pin(self.change_replicated(decide)).await;
+            return Box::pin(self.change_replicated(decide, true)).await;
         }
         let mut log = self.catalog.log.clone().lock_owned().await;
         let (changes, answer) = decide(&self.catalog.topics().image);
@@ -150,8 +150,7 @@ impl MetadataWriter {
         created.map_err(|refusal| Refusal { code: ErrorCode::CoordinatorNotAvailable, ..refusal })
     }
 
-    /// Creates `__share_group_state`, or adds the partitions that it lacks because a single broker has
-    /// become a cluster.
+    /// Creates `__share_group_state`, or adds a partition for each shard that has none.
     pub(crate) async fn ensure_share_state_topic(self: &Arc<Self>) -> Result<(), ErrorCode> {
         if self.share_partitions.has_state_topic() {
             return Ok(());
@@ -159,16 +158,18 @@ impl MetadataWriter {
         Box::pin(self.peers.check_format())
             .await
             .map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
-        let (name, partitions) = (SHARE_GROUP_STATE, state_partitions(&self.catalog.topics()));
+        if self.peers.cluster.is_some() && !self.catalog.topics().image.has_placement() {
+            return Err(ErrorCode::CoordinatorNotAvailable);
+        }
+        let name = SHARE_GROUP_STATE;
         let decide = |image: &Image| {
-            let topic = match image.topic(name) {
-                Some(topic) if topic.partitions >= partitions => None,
-                Some(topic) => Some(Topic { partitions, ..Topic::clone(topic) }),
-                None => {
-                    let id = self.env.random.topic_id(name);
-                    plan_topic(image, &self.env.settings, name, Some(partitions), id).ok()
-                }
-            };
+            let existing = image.topic(name).map(|it| Topic::clone(it));
+            let topic = existing.clone().or_else(|| {
+                plan_topic(image, &self.env.settings, name, None, self.env.random.topic_id(name))
+                    .ok()
+            });
+            let topic = topic.map(|it| with_state_partitions(image, it));
+            let topic = topic.filter(|it| Some(it) != existing.as_ref());
             (Vec::from_iter(topic.map(Change::Topic)), ())
         };
         Box::pin(self.change(decide)).await.0.map_err(|_| ErrorCode::CoordinatorNotAvailable)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_metadata::{Change, Image, Refusal, Registration, SHARE_GROUP_STATE};
+use clattering_metadata::{Change, Image, Refusal, Registration, placement};
 use clattering_protocol::ErrorCode;
 use clattering_records::Offset;
 use clattering_replication::{Cluster, LocalBroker, METADATA_TOPIC_ID};
@@ -29,16 +29,18 @@ impl MetadataWriter {
         broker: LocalBroker,
         registration: Registration,
     ) -> bool {
-        self.env.tasks.spawn_background(self.clone().follow_metadata_log(cluster.leaders()));
+        self.env.tasks.spawn_background(self.clone().follow_metadata_log(cluster.held_shards()));
         self.env.tasks.spawn_background(self.clone().remove_deleted_files());
         cluster.join(broker).await;
         let id = self.env.id.0;
         let register = |image: &Image| {
             let change = Change::Node { id, registration: Some(registration.clone()) };
-            (
-                Vec::from_iter((image.node(id) != Some(&registration)).then_some(change)),
-                image.node(id).is_some(),
-            )
+            let mut changes =
+                Vec::from_iter((image.node(id) != Some(&registration)).then(|| change.clone()));
+            let mut registered = image.clone();
+            registered.apply(change);
+            changes.extend(self.first_placement(&registered));
+            (changes, image.node(id).is_some())
         };
         let is_returning = loop {
             match self.change(register).await {
@@ -52,20 +54,33 @@ impl MetadataWriter {
                 >= topics.leaders.of_metadata().replicas.len().min(USUAL_REPLICAS)
         };
         let _ = self.catalog.applied.subscribe().wait_for(is_whole).await;
-        if self.catalog.topics().named(SHARE_GROUP_STATE).is_some() {
-            // If this fails, the first ShareFetch tries again.
-            _ = self.ensure_share_state_topic().await;
-        }
         is_returning
+    }
+
+    /// Returns the cluster's first placement, if the time has come to write it down.
+    pub(crate) fn first_placement(&self, image: &Image) -> Vec<Change> {
+        let leaders = &self.catalog.topics().leaders;
+        let members = leaders.of_metadata().to_state();
+        members.map_or_else(Vec::new, |it| placement::write_down(image, leaders.data_shards(), it))
+    }
+
+    /// Works like [`change`](Self::change) in a cluster, but does not wait for the other nodes to apply
+    /// the changes. It is for changes that no client waits for.
+    pub(crate) async fn change_in_background(
+        self: &Arc<Self>,
+        mut decide: impl FnMut(&Image) -> Vec<Change>,
+    ) -> Result<(), Refusal> {
+        Box::pin(self.change_replicated(|image| (decide(image), ()), false)).await.0
     }
 
     /// Does the work of [`change`](Self::change) in a cluster.
     pub(super) async fn change_replicated<T>(
         self: &Arc<Self>,
         mut decide: impl FnMut(&Image) -> (Vec<Change>, T),
+        waits_for_peers: bool,
     ) -> (Result<(), Refusal>, T) {
         let deadline = Instant::now() + self.env.settings.cluster_lease * TIMEOUT_IN_LEASES;
-        let _turn = timeout_at(deadline, self.catalog.deciding.lock()).await;
+        let turn = timeout_at(deadline, self.catalog.deciding.lock()).await;
         loop {
             let leader = timeout_at(deadline, self.catch_up_with_leader()).await;
             let topics = self.catalog.topics();
@@ -79,6 +94,7 @@ impl MetadataWriter {
             if changes.is_empty() {
                 return (Ok(()), answer);
             }
+            placement::complete(&topics.image, &mut changes);
             if let Err(refusal) = check_readable(&changes) {
                 return (Err(refusal), answer);
             }
@@ -87,7 +103,12 @@ impl MetadataWriter {
                 PeerRequest::append(METADATA_TOPIC_ID, 0, Some(topics.metadata_end), &batch);
             match self.peers.ask(leader, append).await {
                 Ok(end) => {
-                    self.wait_until_applied_everywhere(Offset(end)).await;
+                    let time_limit = self.env.settings.cluster_lease * TIMEOUT_IN_LEASES;
+                    let _ = timeout(time_limit, self.catalog.wait_until_applied(Offset(end))).await;
+                    drop(turn);
+                    if waits_for_peers {
+                        self.wait_until_applied_everywhere().await;
+                    }
                     return (Ok(()), answer);
                 }
                 // Another node's change came first.
@@ -122,9 +143,8 @@ impl MetadataWriter {
 
     /// Gives every live node a moment to put a change into effect, so that a client that has been
     /// answered finds it wherever it goes next.
-    async fn wait_until_applied_everywhere(self: &Arc<Self>, end: Offset) {
+    async fn wait_until_applied_everywhere(self: &Arc<Self>) {
         let lease = self.env.settings.cluster_lease;
-        let _ = timeout(lease * TIMEOUT_IN_LEASES, self.catalog.wait_until_applied(end)).await;
         let request = || PeerRequest::MetadataEnd { as_leader: false };
         let asked =
             self.peers.live().into_iter().map(|peer| self.peers.ask::<i64>(peer, request()));
@@ -164,6 +184,7 @@ mod tests {
                 name: name.into(),
                 partitions: 1,
                 overrides,
+                placement: Default::default(),
             })])
         };
         assert!(check("orders").is_ok());

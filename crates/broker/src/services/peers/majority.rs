@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use clattering_protocol::ErrorCode;
+use clattering_replication::METADATA_SHARD;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::timeout;
@@ -50,12 +51,10 @@ impl Peers {
 
     /// The nodes that are in sync with the metadata log, or `None` unless this node leads a shard.
     pub(super) fn confirmed_in_sync(&self) -> Option<Vec<i32>> {
+        let Some(cluster) = &self.cluster else { return Some(vec![self.env.id.0]) };
         // The catalog's copy of the leaders is behind while coordinators load.
-        let leaders = match &self.cluster {
-            Some(cluster) => cluster.leaders().borrow().clone(),
-            None => self.catalog.topics().leaders.clone(),
-        };
-        let is_leader = leaders.0.iter().any(|lead| lead.leader == Some(self.env.id.0));
-        is_leader.then(|| leaders.of_metadata().in_sync.clone())
+        let held = cluster.held_shards().borrow().clone();
+        let is_leader = held.values().any(|it| it.leadership.leader == Some(self.env.id.0));
+        is_leader.then(|| held[&METADATA_SHARD].leadership.in_sync.clone())
     }
 }

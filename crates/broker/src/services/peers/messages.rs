@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Partitions = BTreeMap<String, BTreeSet<i32>>;
+/// These are the keys and the values of records.
+pub(crate) type Records = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
 /// Nodes of different versions exchange these, so a new kind goes last.
 #[derive(Serialize, Deserialize)]
@@ -51,6 +53,8 @@ pub(crate) enum PeerRequest {
     Share { index: i32, request: ShareRequest },
     /// Asks a group's coordinator where a new share-partition starts.
     ShareStart { group: String, topic: u128, index: i32 },
+    /// Takes one step in moving partitions between shards.
+    Move(MoveRequest),
 }
 
 /// A share coordinator answers these once what it has written is durable.
@@ -66,6 +70,21 @@ pub(crate) enum ShareRequest {
     Release { group: String, member: String },
     /// Gives the keys and values of the share-partitions that belong in the partition `to`.
     Export { to: i32 },
+    /// Gives the keys and values of the share-partitions of these partitions.
+    ExportPartitions(Vec<(u128, i32)>),
+    /// Replaces the share-partitions of these partitions, which are moving to the coordinator's shard.
+    Import { partitions: Vec<(u128, i32)>, records: Records },
+}
+
+/// The controller sends these. Each partition is named by its topic's id and its index.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum MoveRequest {
+    /// Copies partitions from the `leader` of their `shard`, as far as that node has them now.
+    Copy { shard: usize, leader: i32, partitions: Vec<(u128, i32)>, is_throttled: bool },
+    /// Goes to the leader of `shard`. Gives its epoch, and the final offsets of the frozen partitions.
+    Seal { shard: usize, partitions: Vec<(u128, i32)> },
+    /// Goes to the leader of `shard`, with the offsets that `Seal` has given. Gives its epoch.
+    Adopt { shard: usize, partitions: Vec<(u128, i32)>, offsets: Vec<(i64, i64)> },
 }
 
 /// This is a client that reads one partition.

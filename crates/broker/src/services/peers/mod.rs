@@ -6,6 +6,7 @@
 mod format;
 mod majority;
 pub(crate) mod messages;
+mod moves;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -115,6 +116,7 @@ impl Peers {
                 let led = topics.led(&topic, index, LeaderEpoch::NONE);
                 reply(led.map(|it| it.log.view().high_watermark.0))
             }
+            PeerRequest::Move(request) => self.answer_move(request).await,
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
             PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),
@@ -135,14 +137,19 @@ impl Peers {
         batch: Bytes,
     ) -> Result<i64, ErrorCode> {
         let topics = self.catalog.topics();
-        let (log, roll) = match topics.with_id(topic) {
-            Some(topic) => (&topic.partition(index)?.log, topic.roll()),
-            None if topic == METADATA_TOPIC_ID => (&self.catalog.metadata_log, METADATA_ROLL),
+        let (log, roll, leadership) = match topics.with_id(topic) {
+            Some(topic) => {
+                let partition = topic.partition(index)?;
+                (&partition.log, topic.roll(), &partition.leadership)
+            }
+            None if topic == METADATA_TOPIC_ID => {
+                (&self.catalog.metadata_log, METADATA_ROLL, topics.leaders.of_metadata())
+            }
             None => return Err(ErrorCode::UnknownTopicOrPartition),
         };
         let append = Append {
             batch: Batch::parse(&batch).map_err(|_| ErrorCode::CorruptMessage)?,
-            leader_epoch: topics.leaders.lead(topic, index).epoch,
+            leader_epoch: leadership.epoch,
             now: self.env.clock.wall(),
             expect_offset,
             roll,

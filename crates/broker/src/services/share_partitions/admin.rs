@@ -16,9 +16,11 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::{SharePartitions, state_partition_of, state_partitions};
+use super::{
+    PartitionId, SharePartitions, check_home, is_moving_to, state_partition_in, state_partition_of,
+};
 use crate::services::peers::PeerRequest;
-use crate::services::peers::messages::{ShareRequest, decode_reply, reply};
+use crate::services::peers::messages::{Records, ShareRequest, decode_reply, reply};
 
 /// A request pauses this long before it looks again for a coordinator that is moving.
 const RETRY: Duration = Duration::from_millis(20);
@@ -44,8 +46,8 @@ impl SharePartitions {
             topics
                 .with_id(topic)
                 .ok_or(ErrorCode::UnknownTopicOrPartition)?
-                .partition(partition)?;
-            let index = state_partition_of(&topics, topic, partition);
+                .leadership(partition)?;
+            let index = state_partition_of(&topics.image, topic, partition);
             let (group, topic, offset) = (group.into(), topic.0.as_u128(), offset.0);
             let request = ShareRequest::SetStart { group, topic, partition, offset };
             self.ask_with_retries(index.ok_or(ErrorCode::CoordinatorNotAvailable)?, request).await
@@ -64,7 +66,28 @@ impl SharePartitions {
         topics: Option<&[TopicId]>,
     ) -> Result<(), ErrorCode> {
         let topics = topics.map(|ids| ids.iter().map(|id| id.0.as_u128()).collect());
-        self.ask_all::<()>(ShareRequest::Delete { group: group.into(), topics }).await.map(drop)
+        let request = ShareRequest::Delete { group: group.into(), topics };
+        self.ask_all::<()>(request).await.map(drop)
+    }
+
+    /// Copies the share state of frozen partitions from the shard `from` to the shard `to`.
+    pub(crate) async fn hand_over(
+        &self,
+        from: usize,
+        to: usize,
+        partitions: &[PartitionId],
+    ) -> Result<(), ErrorCode> {
+        let image = &self.catalog.topics().image;
+        if image.topic(SHARE_GROUP_STATE).is_none() {
+            return Ok(());
+        }
+        let [from, to] = [from, to]
+            .map(|it| state_partition_in(image, it).ok_or(ErrorCode::CoordinatorNotAvailable));
+        let partitions =
+            Vec::from_iter(partitions.iter().map(|(topic, index)| (topic.0.as_u128(), *index)));
+        let export = ShareRequest::ExportPartitions(partitions.clone());
+        let records = self.ask_with_retries(from?, export).await?;
+        self.ask_with_retries(to?, ShareRequest::Import { partitions, records }).await
     }
 
     /// Takes back all the records that a member holds, and returns their number.
@@ -79,13 +102,7 @@ impl SharePartitions {
 
     /// Returns what partition 0 has of the state that belongs in the partition `index`.
     pub(super) async fn export_for(&self, index: i32) -> Result<Vec<EncodedRecord>, ErrorCode> {
-        let records: Vec<(Vec<u8>, Option<Vec<u8>>)> =
-            self.ask(0, ShareRequest::Export { to: index }).await?;
-        let record = |(key, value): (Vec<u8>, Option<Vec<u8>>)| EncodedRecord {
-            key: key.into(),
-            value: value.map(Into::into),
-        };
-        Ok(records.into_iter().map(record).collect())
+        self.ask(0, ShareRequest::Export { to: index }).await.map(from_wire)
     }
 
     async fn ask_all<T: DeserializeOwned>(
@@ -94,7 +111,6 @@ impl SharePartitions {
     ) -> Result<Vec<T>, ErrorCode> {
         let topics = self.catalog.topics();
         let count = topics.named(SHARE_GROUP_STATE).map_or(0, |it| it.metadata.partitions);
-        let count = count.min(state_partitions(&topics));
         try_join_all((0..count).map(|index| self.ask_with_retries(index, request.clone()))).await
     }
 
@@ -126,9 +142,7 @@ impl SharePartitions {
         request: ShareRequest,
     ) -> Result<T, ErrorCode> {
         let topics = self.catalog.topics();
-        let partition =
-            topics.named(SHARE_GROUP_STATE).and_then(|topic| topic.partition(index).ok());
-        match partition.and_then(|it| it.leadership.leader) {
+        match topics.named(SHARE_GROUP_STATE).and_then(|it| it.leadership(index).ok()?.leader) {
             None => Err(ErrorCode::CoordinatorNotAvailable),
             Some(node) if node == self.env.id.0 => decode_reply(&self.answer(index, request).await),
             Some(node) => self.peers.ask(node, PeerRequest::Share { index, request }).await,
@@ -164,10 +178,16 @@ impl SharePartitions {
             ShareRequest::SetStart { group, topic, partition, offset } => {
                 let topic = TopicId(Uuid::from_u128(topic));
                 let key = ShareKey { group: group.into(), topic, partition };
-                reply(inner.set_start(now, &key, Offset(offset)))
+                let is_home = check_home(&topics.image, (topic, partition), index);
+                reply(is_home.and_then(|()| inner.set_start(now, &key, Offset(offset))))
             }
-            ShareRequest::Delete { group, topics } => {
-                let is_named = |topic| topics.as_ref().is_none_or(|named| named.contains(&topic));
+            ShareRequest::Delete { group, topics: named } => {
+                let is_named = |topic| named.as_ref().is_none_or(|named| named.contains(&topic));
+                // A copy that is on its way between two shards would outlive the deletion.
+                let mut placed = topics.image.topics().flat_map(|it| it.placement.iter());
+                if topics.image.moving_count() > 0 && placed.any(|(_, it)| it.freeze().is_some()) {
+                    return reply::<()>(Err(ErrorCode::NotCoordinator));
+                }
                 inner.delete(|key| *key.group == group && is_named(key.topic.0.as_u128()));
                 reply(Ok(()))
             }
@@ -180,11 +200,26 @@ impl SharePartitions {
             }
             ShareRequest::Export { to } => {
                 let records = inner.export(|key| {
-                    state_partition_of(&topics, key.topic, key.partition) == Some(to)
+                    state_partition_of(&topics.image, key.topic, key.partition) == Some(to)
                 });
-                let pairs =
-                    records.into_iter().map(|it| (it.key.to_vec(), it.value.map(Vec::from)));
-                reply(Ok(Vec::from_iter(pairs)))
+                reply(Ok(to_wire(records)))
+            }
+            ShareRequest::ExportPartitions(partitions) => {
+                let is_named =
+                    |key: &ShareKey| partitions.contains(&(key.topic.0.as_u128(), key.partition));
+                reply(Ok(to_wire(inner.export(is_named))))
+            }
+            ShareRequest::Import { partitions, records } => {
+                // A request that is late must not replace state that is in use.
+                let is_awaited = |&(topic, partition): &(u128, i32)| {
+                    let topic = TopicId(Uuid::from_u128(topic));
+                    is_moving_to(&topics.image, (topic, partition), index)
+                };
+                if !partitions.iter().all(is_awaited) {
+                    return reply::<()>(Err(ErrorCode::InvalidRequest));
+                }
+                inner.delete(|key| partitions.contains(&(key.topic.0.as_u128(), key.partition)));
+                reply(inner.import(from_wire(records)).map_err(|_| ErrorCode::CorruptMessage))
             }
         }
     }
@@ -197,8 +232,10 @@ impl SharePartitions {
     ) -> Vec<SharePartitionView> {
         let topics = self.catalog.topics();
         let view = |key: &ShareKey| {
-            // Partition 0 still has what others have adopted from it.
-            if state_partition_of(&topics, key.topic, key.partition).is_some_and(|it| it != index) {
+            // Partition 0 keeps what others have taken over, and any may have what is moving to it.
+            if state_partition_of(&topics.image, key.topic, key.partition)
+                .is_some_and(|it| it != index)
+            {
                 return None;
             }
             let topic = topics.with_id(key.topic)?;
@@ -210,6 +247,18 @@ impl SharePartitions {
         };
         inner.keys(group).iter().filter_map(view).collect()
     }
+}
+
+fn to_wire(records: Vec<EncodedRecord>) -> Records {
+    records.into_iter().map(|it| (it.key.to_vec(), it.value.map(Vec::from))).collect()
+}
+
+fn from_wire(records: Records) -> Vec<EncodedRecord> {
+    let record = |(key, value): (Vec<u8>, Option<Vec<u8>>)| EncodedRecord {
+        key: key.into(),
+        value: value.map(Into::into),
+    };
+    records.into_iter().map(record).collect()
 }
 
 fn sorted(mut views: Vec<SharePartitionView>) -> Vec<SharePartitionView> {

@@ -2,19 +2,20 @@
 //!
 //! A partition's share state is stored in the partition of `__share_group_state` that is in the same
 //! shard. So one node leads both, and an acknowledgement crosses the network only to be replicated.
+//! When a partition moves to another shard, its share state is copied there while it is frozen.
 
 mod admin;
 mod sessions;
 mod state_machine;
 mod waiters;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use clattering_coordinator::{ShareCoordinator, ShareKey, Ticket};
-use clattering_metadata::SHARE_GROUP_STATE;
+use clattering_metadata::{Image, PartitionPlacement, SHARE_GROUP_STATE, Topic};
 use clattering_protocol::ErrorCode;
 use clattering_records::{Timestamp, TopicId};
-use clattering_replication::shard_of;
 
 use self::sessions::Sessions;
 pub(crate) use self::sessions::{
@@ -27,7 +28,7 @@ pub(crate) use self::waiters::{Place, Waiter};
 use super::coordinator_driver::{Coordinator, CoordinatorLimits, Coordinators};
 use super::peers::Peers;
 use crate::runtime::Environment;
-use crate::storage::{Catalog, Topics};
+use crate::storage::Catalog;
 
 pub(crate) struct SharePartitions {
     env: Arc<Environment>,
@@ -42,19 +43,53 @@ pub(crate) struct SharePartitions {
 pub(crate) struct ShareState {
     coordinator: Arc<Coordinator<Machine>>,
     env: Arc<Environment>,
+    /// The coordinator is used for this partition alone, and only while it is in the coordinator's shard.
+    partition: Option<PartitionId>,
 }
 
-/// Returns how many partitions `__share_group_state` needs, which is one for each shard that has data.
-pub(super) fn state_partitions(topics: &Topics) -> i32 {
-    (topics.leaders.0.len() as i32 - 1).max(1)
+/// Returns `__share_group_state` with a partition for each data shard.
+pub(super) fn with_state_partitions(image: &Image, mut topic: Topic) -> Topic {
+    let covered = BTreeSet::from_iter(topic.placement.iter().map(|(_, it)| it.shard));
+    let lacking = image.shards().map(|(number, _)| number).filter(|it| !covered.contains(it));
+    Arc::make_mut(&mut topic.placement.partitions).extend(lacking.map(PartitionPlacement::new));
+    topic.partitions = topic.partitions.max(topic.placement.partitions.len() as i32);
+    topic
 }
 
-/// Returns the partition of `__share_group_state` that has a data partition's share state. This is
-/// part of the stored format.
-fn state_partition_of(topics: &Topics, topic: TopicId, index: i32) -> Option<i32> {
-    let (state, shards) = (&topics.named(SHARE_GROUP_STATE)?.metadata, topics.leaders.0.len());
-    let shard = shard_of(topic, index.max(0), shards);
-    (0..state.partitions).find(|candidate| shard_of(state.id, *candidate, shards) == shard)
+/// Returns the partition of `__share_group_state` that has the share state of a shard's partitions.
+fn state_partition_in(image: &Image, shard: usize) -> Option<i32> {
+    let mut partitions = image.topic(SHARE_GROUP_STATE)?.placement.iter();
+    partitions.find(|(_, it)| it.shard == shard).map(|(index, _)| index)
+}
+
+fn placement_of(image: &Image, topic: TopicId, index: i32) -> Option<&PartitionPlacement> {
+    image.topic_by_id(topic)?.placement.of(index)
+}
+
+/// Returns the partition of `__share_group_state` that has a data partition's share state.
+fn state_partition_of(image: &Image, topic: TopicId, index: i32) -> Option<i32> {
+    match placement_of(image, topic, index) {
+        Some(placement) => state_partition_in(image, placement.shard),
+        None => image.topic(SHARE_GROUP_STATE).map(|_| 0),
+    }
+}
+
+/// Returns whether a data partition is on its way to the shard of the state partition `home`.
+fn is_moving_to(image: &Image, (topic, index): PartitionId, home: i32) -> bool {
+    let moving = placement_of(image, topic, index).and_then(|it| it.moving);
+    moving.is_some_and(|it| state_partition_in(image, it.to) == Some(home))
+}
+
+/// Fails unless the state partition `home` may change a data partition's share state. After a freeze,
+/// the state may have been copied already, and a change would be lost.
+fn check_home(image: &Image, (topic, index): PartitionId, home: i32) -> Result<(), ErrorCode> {
+    let is_elsewhere = |it: &PartitionPlacement| {
+        it.freeze().is_some() || state_partition_in(image, it.shard) != Some(home)
+    };
+    if placement_of(image, topic, index).is_some_and(is_elsewhere) {
+        return Err(ErrorCode::NotCoordinator);
+    }
+    Ok(())
 }
 
 impl SharePartitions {
@@ -78,12 +113,13 @@ impl SharePartitions {
         self.coordinators.driver.shared.dead_letter_writer.get_or_init(|| writer);
     }
 
-    /// Starts and retires coordinators, and drops the state of deleted topics. Calls must not overlap,
+    /// Starts and retires coordinators, and drops the state of deleted and moved partitions. Calls must not overlap,
     /// and they block.
     pub(super) fn follow_topics(&self, have_topics_changed: bool) {
         self.coordinators.follow_topic();
         for coordinator in self.coordinators.all().iter().filter(|_| have_topics_changed) {
-            coordinator.operate(|machine, _, image| machine.drop_deleted_topics(image));
+            coordinator
+                .operate(|machine, _, image| machine.drop_departed(image, coordinator.index));
         }
     }
 
@@ -91,7 +127,7 @@ impl SharePartitions {
     pub(super) fn has_state_topic(&self) -> bool {
         let topics = self.catalog.topics();
         let partitions = topics.named(SHARE_GROUP_STATE).map_or(0, |it| it.metadata.partitions);
-        partitions >= state_partitions(&topics) && self.coordinators.has_topic()
+        partitions as usize >= topics.leaders.data_shards().max(1) && self.coordinators.has_topic()
     }
 
     /// Lets the locks expire that a jump of the wall clock has made due.
@@ -103,8 +139,9 @@ impl SharePartitions {
 
     /// Returns the coordinator that has a share-partition, if it is on this node.
     pub(crate) async fn state_of(&self, key: &ShareKey) -> Result<ShareState, ErrorCode> {
-        let index = state_partition_of(&self.catalog.topics(), key.topic, key.partition);
-        self.state_at(index.ok_or(ErrorCode::CoordinatorNotAvailable)?).await
+        let index = state_partition_of(&self.catalog.topics().image, key.topic, key.partition);
+        let state = self.state_at(index.ok_or(ErrorCode::CoordinatorNotAvailable)?).await?;
+        Ok(ShareState { partition: Some((key.topic, key.partition)), ..state })
     }
 
     /// A single broker keeps all its share state in partition 0, and may since have become a cluster. So
@@ -124,7 +161,7 @@ impl SharePartitions {
 
     fn local_state(&self, index: i32) -> Result<ShareState, ErrorCode> {
         let coordinator = self.coordinators.at(index).ok_or(ErrorCode::NotCoordinator)?;
-        Ok(ShareState { coordinator, env: self.env.clone() })
+        Ok(ShareState { coordinator, env: self.env.clone(), partition: None })
     }
 
     pub(crate) fn waiters(&self) -> &waiters::Waiters {
@@ -143,7 +180,7 @@ impl SharePartitions {
         for (topic, partition) in partitions {
             let key = ShareKey { group: session.group.clone(), topic, partition };
             // The locks are gone already if the coordinator has moved, or is being loaded.
-            if let Some(index) = state_partition_of(&topics, topic, partition)
+            if let Some(index) = state_partition_of(&topics.image, topic, partition)
                 && let Ok(state) = self.local_state(index)
             {
                 _ = state
@@ -154,13 +191,22 @@ impl SharePartitions {
 }
 
 impl ShareState {
+    fn serving<'a>(
+        &self,
+        machine: &'a mut Machine,
+        image: &Image,
+    ) -> Result<&'a mut ShareCoordinator, ErrorCode> {
+        let index = self.coordinator.index;
+        self.partition.map_or(Ok(()), |partition| check_home(image, partition, index))?;
+        machine.serving(index)
+    }
+
     /// Lets `act` use the coordinator, and does not wait for what it writes.
     pub(crate) fn operate<T>(
         &self,
         act: impl FnOnce(&mut ShareCoordinator, Timestamp) -> T,
     ) -> Result<T, ErrorCode> {
-        let index = self.coordinator.index;
-        self.coordinator.operate(|machine, now, _| Ok(act(machine.serving(index)?, now)))
+        self.coordinator.operate(|machine, now, image| Ok(act(self.serving(machine, image)?, now)))
     }
 
     /// Lets `act` use the coordinator, and returns its result once the coordinator has answered the
@@ -169,9 +215,9 @@ impl ShareState {
         &self,
         act: impl FnOnce(&mut ShareCoordinator, Timestamp, Ticket) -> T,
     ) -> Result<T, ErrorCode> {
-        let (index, mut outcome) = (self.coordinator.index, Err(ErrorCode::NotCoordinator));
-        let reply = self.coordinator.submit(|machine, now, _, ticket| {
-            outcome = machine.serving(index).map(|inner| act(inner, now, ticket));
+        let mut outcome = Err(ErrorCode::NotCoordinator);
+        let reply = self.coordinator.submit(|machine, now, image, ticket| {
+            outcome = self.serving(machine, image).map(|inner| act(inner, now, ticket));
             outcome.is_err().then_some(())
         });
         match reply.get(&self.env.tasks.stopping).await {

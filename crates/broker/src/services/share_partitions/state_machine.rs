@@ -11,8 +11,8 @@ use clattering_protocol::ErrorCode;
 use clattering_records::{Offset, Timestamp, TopicId};
 use futures_util::future::BoxFuture;
 
-use super::state_partition_of;
 use super::waiters::Waiters;
+use super::{is_moving_to, state_partition_of};
 use crate::runtime::Environment;
 use crate::services::coordinator_driver::{CoordinatorHandle, Driver, StateMachine, WriteStatus};
 use crate::storage::state_log::Entry;
@@ -62,8 +62,14 @@ impl Machine {
         self.may_serve(index).then_some(&mut self.inner).ok_or(ErrorCode::CoordinatorLoadInProgress)
     }
 
-    pub(super) fn drop_deleted_topics(&mut self, image: &Image) {
-        self.inner.delete(|key| !exists(image, key));
+    /// Drops the state of deleted topics, and of partitions that have moved away. Partition 0 keeps the
+    /// latter, because the others may have yet to adopt a single broker's state from it.
+    pub(super) fn drop_departed(&mut self, image: &Image, index: i32) {
+        let has_moved = |key: &ShareKey| {
+            state_partition_of(image, key.topic, key.partition) != Some(index)
+                && !is_moving_to(image, (key.topic, key.partition), index)
+        };
+        self.inner.delete(|key| !exists(image, key) || (index > 0 && has_moved(key)));
     }
 
     pub(super) fn follow_clock(&mut self, now: Timestamp, image: &Image) {
@@ -136,13 +142,14 @@ impl StateMachine for Machine {
         };
         let (catalog, writer) =
             (driver.catalog.clone(), driver.shared.dead_letter_writer.get().cloned());
-        // Another partition may have taken the share-partition over.
-        let home = state_partition_of(&catalog.topics(), range.key.topic, range.key.partition);
-        if home != Some(source.index()) {
-            return;
-        }
         driver.env.tasks.spawn_background(async move {
-            if !stored.succeeds().await {
+            // The share-partition may be arriving, or another partition may have taken it over.
+            let (topic, index, own) = (range.key.topic, range.key.partition, source.index());
+            let has_arrived =
+                |_: &Offset| !is_moving_to(&catalog.topics().image, (topic, index), own);
+            let _ = catalog.applied.subscribe().wait_for(has_arrived).await;
+            let home = state_partition_of(&catalog.topics().image, topic, index);
+            if home != Some(own) || !stored.succeeds().await {
                 return;
             }
             let source = Arc::new(source);

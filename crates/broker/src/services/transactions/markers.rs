@@ -35,7 +35,7 @@ impl MarkerWriter {
         (topic, index): (&str, i32),
         marker: Marker,
     ) -> Option<Result<(i32, i64), ErrorCode>> {
-        let leader = self.catalog.topics().named(topic)?.partition(index).ok()?.leadership.leader;
+        let leader = self.catalog.topics().named(topic)?.leadership(index).ok()?.leader;
         let leader = leader.filter(|leader| *leader != self.env.id.0)?;
         let request =
             PeerRequest::LastMarker { topic: topic.into(), index, producer: marker.producer_id.0 };

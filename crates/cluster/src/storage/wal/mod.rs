@@ -88,6 +88,11 @@ impl Wal {
         disk.save(HARD_STATE_FILE, &HardState { vote: Some(vote), purged: Some(checkpoint) })
     }
 
+    /// Returns whether the log has been created, or has stored a vote. This call blocks.
+    pub fn exists(disk: &Disk) -> Result<bool, StorageError> {
+        Ok(disk.load::<HardState>(HARD_STATE_FILE)?.is_some())
+    }
+
     /// Without `syncs`, an entry counts as stored once the kernel has it. This call blocks.
     pub fn open(disk: &Disk, syncs: bool) -> Result<Self, StorageError> {
         disk.create()?;

@@ -12,7 +12,7 @@ const FIRST_FILE: &str = "shard.1/0000000000.wal";
 
 fn open(fs: &MemoryFs) -> Result<Wal, StorageError> {
     let root = Disk::new(Arc::new(fs.clone()), "/".into(), CancellationToken::new());
-    Wal::open(&root.of_shard(1), true)
+    Wal::open(&root.of_shard(1, 0), true)
 }
 
 fn entry(term: u64, index: u64) -> Entry {

@@ -145,13 +145,16 @@ impl StagedCopy {
 
     /// Puts the copy in the partition's place, unless the partition has caught up meanwhile. This
     /// call blocks.
-    pub fn install(self) -> Result<(), StorageError> {
-        match self.partition.replace_with(&self) {
+    pub fn install(&self) -> Result<(), StorageError> {
+        match self.partition.replace_with(self) {
             Ok(()) => Ok(()),
             Err(CleanupError::Failed(failure)) => Err(failure),
-            Err(CleanupError::Stopped) => {
-                self.partition.shared.fs.remove_dir(&self.dir).during("remove", &self.dir)
-            }
+            Err(CleanupError::Stopped) => self.discard(),
         }
+    }
+
+    /// Removes the copy. This call blocks.
+    pub fn discard(&self) -> Result<(), StorageError> {
+        self.partition.shared.fs.remove_dir(&self.dir).during("remove", &self.dir)
     }
 }

@@ -8,31 +8,75 @@ use std::sync::Arc;
 
 use clattering_records::{Batch, LeaderEpoch, Offset, TopicId};
 
-use super::state::Status;
+use super::state::{State, Status};
 use super::write::ActiveWrite;
 use super::{Partition, PartitionInfo};
 use crate::data_dir::layout::MAX_NAME_BYTES;
 use crate::recovery::ends_early;
-use crate::{ReplicatedWrite, Replicator, StorageError, WriteError};
+use crate::{Assignment, ReplicatedWrite, StorageError, WriteError};
 
 impl Partition {
     pub fn id(&self) -> (TopicId, i32) {
         (self.info.topic, self.info.index)
     }
 
-    pub(super) fn replicator(&self) -> Option<Arc<dyn Replicator>> {
-        Some(self.shared.options.placement.as_ref()?(self.info.topic, self.info.index))
+    /// Says where the partition now belongs. Waiting fetches look again if it has been frozen or moved.
+    pub fn assign(&self, assignment: Assignment) {
+        let state = &mut *self.state.lock();
+        let place = |it: &Assignment| (it.shard, it.is_frozen);
+        if state.assignment.as_deref().is_some_and(|it| place(it) != place(&assignment)) {
+            state.wake_watchers();
+        }
+        state.assignment = Some(Box::new(assignment));
+    }
+
+    /// Returns whether the partition is in `shard`.
+    pub fn is_in(&self, shard: usize) -> bool {
+        self.state.lock().assignment.as_ref().is_some_and(|it| it.shard == shard)
+    }
+
+    /// Returns whether the partition is in `shard`, or on its way there.
+    pub fn is_in_or_moving_to(&self, shard: usize) -> bool {
+        let assignment = &self.state.lock().assignment;
+        assignment.as_ref().is_some_and(|it| it.shard == shard || it.moving_to == Some(shard))
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.state.lock().assignment.as_ref().is_some_and(|it| it.is_frozen)
+    }
+
+    /// Returns whether the partition is frozen, and has finished the writes that it had taken.
+    pub fn is_frozen_and_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.assignment.as_ref().is_some_and(|it| it.is_frozen) && !state.has_pending()
+    }
+
+    /// Returns whether a write from the Raft log of `shard` is meant for this replica. It is not if the
+    /// partition has left that shard since, even if it has come back.
+    pub(crate) fn takes_from(&self, shard: usize, write: &ReplicatedWrite) -> bool {
+        self.state.lock().assignment.as_ref().is_some_and(|it| {
+            it.shard == shard
+                && write.batches.iter().all(|batch| batch.leader_epoch() >= it.first_epoch)
+        })
     }
 
     /// Returns whether this node leads the partition in `epoch`. A single node always does.
     pub fn is_led_in(&self, epoch: LeaderEpoch) -> bool {
-        self.replicator().is_none_or(|it| it.led_epoch() == Some(epoch))
+        !self.shared.options.is_replicated || self.state.lock().led_epoch() == Some(epoch)
     }
 
-    /// Returns the oldest queued write, if it was accepted in `epoch`. No more batches join that
-    /// write.
-    pub fn propose(&self, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
-        self.state.lock().propose_write(epoch)
+    /// Returns the oldest queued write, if it was accepted while `shard` was in `epoch`. No more batches
+    /// join that write.
+    pub fn propose(&self, shard: usize, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
+        let state = &mut *self.state.lock();
+        state.propose_write(state.assignment.as_ref()?.epoch_for(shard, epoch)?)
+    }
+
+    /// Puts the partition in its replicator's queue if it has queued writes.
+    pub(super) fn schedule_proposal(self: &Arc<Self>, state: &mut State) {
+        let replicator = state.assignment.as_ref().and_then(|it| it.replicator.as_ref());
+        let replicator = replicator.filter(|_| state.has_queued());
+        state.scheduled = replicator.inspect(|it| it.schedule(self.clone())).is_some();
     }
 
     /// Returns whether committing the oldest queued write takes syncs. It does if it creates the
@@ -74,19 +118,17 @@ impl Partition {
         self.next_sync_mode().is_some()
     }
 
-    /// Fails the writes that were accepted in any epoch but `current`, although the cluster may
-    /// still commit some of them. The partition is scheduled again if writes remain. This call
+    /// Fails the queued writes, unless they were accepted in the `current` epoch of `shard`. The cluster
+    /// may still commit some of them. The partition is scheduled again if writes remain. This call
     /// blocks.
-    pub fn resign(self: &Arc<Self>, current: Option<LeaderEpoch>) {
+    pub fn resign(self: &Arc<Self>, shard: usize, current: Option<LeaderEpoch>) {
         let _no_write = self.disk.lock();
-        let mut state = self.state.lock();
+        let state = &mut *self.state.lock();
+        let current = state.assignment.as_ref().and_then(|it| it.epoch_for(shard, current?));
         if state.queued_epoch() != current {
             state.roll_back(&WriteError::NotLeader);
         }
-        state.scheduled = state.has_queued();
-        if let Some(replicator) = self.replicator().filter(|_| state.scheduled) {
-            replicator.schedule(self.clone());
-        }
+        self.schedule_proposal(state);
     }
 
     /// Fails if the log ends below `synced`.

@@ -51,20 +51,18 @@ impl Partition {
         if let Some(failure) = self.offline_reason().or(self.fatal_error.get()) {
             return Err(failure.clone().into());
         }
-        let Some(replicator) = self.replicator() else {
+        if !self.shared.options.is_replicated {
             return self.state.lock().enqueue(append, &self.info, &self.shared);
-        };
+        }
         self.check_directory_name()?;
         let mut state = self.state.lock();
         let epoch = append.leader_epoch;
-        if replicator.led_epoch() != Some(epoch)
-            || state.queued_epoch().is_some_and(|it| it != epoch)
-        {
+        if state.led_epoch() != Some(epoch) || state.queued_epoch().is_some_and(|it| it != epoch) {
             return Err(Rejection::NotLeader);
         }
         let receipt = state.enqueue(append, &self.info, &self.shared)?;
-        if state.has_queued() && !std::mem::replace(&mut state.scheduled, true) {
-            replicator.schedule(self.clone());
+        if !state.scheduled {
+            self.schedule_proposal(&mut state);
         }
         Ok(receipt)
     }
@@ -72,7 +70,7 @@ impl Partition {
     /// Starts writing the queued batches. A write that needs no sync may be finished before this
     /// returns.
     pub fn flush(self: &Arc<Self>) {
-        if self.shared.options.placement.is_some() {
+        if self.shared.options.is_replicated {
             return;
         }
         if !self.shared.must_sync(self.role)
