@@ -104,6 +104,12 @@ impl Image {
         self.node(node).is_some() && members.is_some_and(|it| it.in_sync.contains(&node))
     }
 
+    /// Returns whether a live node has joined the cluster, but has not registered yet.
+    pub(crate) fn awaits_registration(&self) -> bool {
+        let members = self.shard_state(METADATA_SHARD);
+        members.is_some_and(|it| it.in_sync.iter().any(|&node| self.node(node).is_none()))
+    }
+
     pub(crate) fn shard_size(&self, number: usize) -> i64 {
         self.cluster.sizes.get(&number).copied().unwrap_or(0)
     }

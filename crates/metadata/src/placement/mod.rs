@@ -54,11 +54,13 @@ pub fn balance(image: &Image, lost: &BTreeSet<i32>) -> Vec<Change> {
 }
 
 /// Returns whether every automatic shard has reached its replicas, and all of those are live. Moves for
-/// the sake of balance wait for that, so that they never compete with a repair.
+/// the sake of balance wait for that, so that they never compete with a repair. They also wait for the
+/// nodes that are starting, so that data does not move twice.
 fn is_steady(image: &Image) -> bool {
-    image.shards().filter(|(_, shard)| !shard.is_manual).all(|(number, shard)| {
-        image.has_settled(number) && shard.nodes().all(|it| image.is_available(it))
-    })
+    !image.awaits_registration()
+        && image.shards().filter(|(_, shard)| !shard.is_manual).all(|(number, shard)| {
+            image.has_settled(number) && shard.nodes().all(|it| image.is_available(it))
+        })
 }
 
 /// Returns whether [`balance`] has nothing left to do, and every shard has reached its replicas.
