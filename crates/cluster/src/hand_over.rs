@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 use crate::copier::Source;
 use crate::error::Error;
 use crate::format::{Command, PartitionId, PartitionList, ShardRequest};
-use crate::leader::propose;
 use crate::node::Node;
+use crate::proposer::propose;
 use crate::shard::Shard;
 
 const POLL: Duration = Duration::from_millis(2);

@@ -9,7 +9,9 @@ use bytes::Bytes;
 use clattering_log::{Partition, Replicator};
 use clattering_metadata::Image;
 use clattering_records::{LeaderEpoch, Offset};
-use clattering_replication::{Cluster, ClusterError, HeldShards, LocalBroker, METADATA_SHARD};
+use clattering_replication::{
+    Cluster, ClusterError, HeldShards, LocalBroker, METADATA_SHARD, ReplicaLag,
+};
 use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{Semaphore, watch};
@@ -19,8 +21,9 @@ use crate::copier::Source;
 use crate::error::Error;
 use crate::format::{Command, PartitionId, PeerRequest, ShardRequest};
 use crate::node::Node;
+use crate::shard::lags;
 use crate::storage::Disk;
-use crate::{hand_over, leader, peer_server};
+use crate::{hand_over, peer_server, proposer};
 
 /// Each request to another broker takes a connection. Further requests wait for their turn.
 const MAX_BROKER_REQUESTS: usize = 96;
@@ -90,7 +93,7 @@ impl Cluster for Handle {
             let shard = self.node.shard(shard)?;
             let (metadata_end, id) = (shard.metadata_end()?, PartitionId::of(partition));
             let trim = Command::Trim { metadata_end, partition: id, before: before.0 };
-            leader::propose(&shard, &shard.raft()?, trim.proposal()).await?;
+            proposer::propose(&shard, &shard.raft()?, trim.proposal()).await?;
             // A partition that has been sealed meanwhile takes its earlier start to its next shard.
             let has_stayed = partition.is_in(shard.number) && !partition.is_frozen();
             if has_stayed { Ok(()) } else { Err(Error::NoLeader) }
@@ -108,6 +111,16 @@ impl Cluster for Handle {
             let source = Source { node: self.node.member(leader)?, shard, is_throttled };
             hand_over::copy(&self.node, source, &partitions).await
         })
+    }
+
+    fn replica_lags(&self) -> Vec<ReplicaLag> {
+        let mut all = Vec::new();
+        for shard in self.node.shards() {
+            let metrics = shard.metrics().filter(|it| shard.has_lease(it));
+            let lag = |(node, entries)| ReplicaLag { shard: shard.number, node, entries };
+            all.extend(metrics.iter().flat_map(lags).map(lag));
+        }
+        all
     }
 
     fn copied_bytes(&self) -> u64 {

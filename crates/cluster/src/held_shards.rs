@@ -17,7 +17,7 @@ use crate::format::member_id;
 use crate::node::Node;
 use crate::shard::Shard;
 use crate::storage::Disk;
-use crate::{leader, raft_driver};
+use crate::{leader, proposer, raft_driver};
 
 impl Node {
     /// Returns whether it has opened or closed a shard.
@@ -86,7 +86,7 @@ impl Node {
             if !node.disk.stopped.is_cancelled() {
                 shard.broker.write().take();
                 let waiting = std::mem::take(&mut *shard.scheduled.lock());
-                leader::resign(&shard, waiting.into(), None).await;
+                proposer::resign(&shard, waiting.into(), None).await;
                 node.remove_stale_shards();
             }
         });

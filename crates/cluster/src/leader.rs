@@ -1,32 +1,21 @@
-//! The leader task: while Raft has this node lead a shard, it proposes the partitions' writes.
+//! The leader task: while Raft has this node lead a shard, it begins an epoch and has the partitions'
+//! writes proposed.
 //!
-//! One append is under way at a time, and it takes all that has been queued meanwhile, so the
-//! writes of many partitions share a sync. Each write got its offsets on top of the write before
-//! it. So if the outcome of one is in doubt, the epoch ends, and the write has no effect unless it
-//! is committed already.
+//! Each write got its offsets on top of the write before it. So if the outcome of one is in doubt,
+//! the epoch ends, and the write has no effect unless it commits before the next epoch begins.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use clattering_log::{Partition, Replicator};
-use clattering_records::LeaderEpoch;
+use clattering_log::Replicator;
 use clattering_replication::METADATA_SHARD;
 use openraft::ServerState;
-use openraft::async_runtime::WatchReceiver;
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout_at};
 
 use crate::error::Error;
-use crate::format::{Command, Metrics, PartitionId, Proposal, RaftId, batch_bytes};
+use crate::format::{Command, Metrics, RaftId};
 use crate::node::Node;
-use crate::shard::{OwnEpoch, Raft, Shard, has_responded, matched};
-
-/// An append takes no further partition once it has this much.
-const APPEND_BYTES: usize = 4 << 20;
-/// An append takes at most this many writes that need syncs of their own, such as a partition's
-/// first write. The shard's other writes wait for those syncs.
-const MAX_SLOW_WRITES: usize = 4;
-/// This is half of the time that clients allow for a request.
-const PROPOSAL_DEADLINE: Duration = Duration::from_secs(15);
+use crate::proposer::{Proposer, propose, resign};
+use crate::shard::{OwnEpoch, Raft, Shard};
 
 pub(crate) async fn run(node: Arc<Node>, shard: Arc<Shard>) {
     loop {
@@ -60,12 +49,16 @@ async fn lead_one_epoch(node: &Node, shard: &Arc<Shard>, raft: &Raft) -> Result<
     let epoch = propose(shard, raft, Command::BeginEpoch { node: node.id }.proposal()).await?;
     shard.set_own_epoch(Some(OwnEpoch { epoch, term, metrics: raft.metrics() }));
     tracing::info!("leading shard {} in epoch {epoch}", shard.number);
+    let mut proposer = Proposer::new(shard, raft, epoch, term);
     while shard.led_epoch().is_some() {
         let successor = shard.successor.lock().take();
         if let Some(successor) = successor {
-            return hand_over(shard, raft, epoch, successor).await;
+            // The queued writes are finished first, so that no client is left in doubt.
+            shard.set_own_epoch(None);
+            while proposer.step().await? {}
+            return hand_over(shard, raft, successor).await;
         }
-        if !append(shard, raft, epoch).await? {
+        if !proposer.step().await? {
             let _ = timeout_at(node.next_tick(shard.lease), shard.wake_leader.notified()).await;
         }
     }
@@ -73,110 +66,10 @@ async fn lead_one_epoch(node: &Node, shard: &Arc<Shard>, raft: &Raft) -> Result<
     Ok(())
 }
 
-/// Finishes the queued writes before it hands over, so that no client is left in doubt.
-async fn hand_over(shard: &Arc<Shard>, raft: &Raft, epoch: i32, to: RaftId) -> Result<(), Error> {
-    shard.set_own_epoch(None);
-    while append(shard, raft, epoch).await? {}
+/// Asks Raft to pass the shard on, and waits until it has.
+async fn hand_over(shard: &Shard, raft: &Raft, to: RaftId) -> Result<(), Error> {
     raft.trigger().transfer_leader(to).await?;
     let has_ended = |metrics: &Metrics| metrics.state != ServerState::Leader;
     let ended = raft.wait(Some(shard.lease)).metrics(has_ended, "a successor").await;
     ended.map(drop).map_err(|_| Error::HandOverTimedOut)
-}
-
-/// Proposes the writes that are queued, and returns whether there were any.
-async fn append(shard: &Arc<Shard>, raft: &Raft, epoch: i32) -> Result<bool, Error> {
-    let metadata_log = shard.broker()?.metadata_log;
-    let (mut taken, mut writes, mut stale, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    let (mut slow_writes, mut deferred) = (Vec::new(), Vec::new());
-    let next = || shard.scheduled.lock().pop_front();
-    while bytes < APPEND_BYTES
-        && let Some(partition) = next()
-    {
-        let (is_slow, topic) = (partition.next_write_needs_syncs(), partition.id().0);
-        // One topic must leave room for the slow writes of other topics.
-        let of_topic = slow_writes.iter().filter(|(id, _): &&(PartitionId, _)| id.topic() == topic);
-        if is_slow
-            && (slow_writes.len() == MAX_SLOW_WRITES || of_topic.count() == MAX_SLOW_WRITES - 1)
-        {
-            deferred.push(partition);
-            continue;
-        }
-        match partition.propose(shard.number, LeaderEpoch(epoch)) {
-            Some(placed) => {
-                bytes += batch_bytes(&placed);
-                let writes = if is_slow { &mut slow_writes } else { &mut writes };
-                writes.push((PartitionId::of(&partition), placed));
-                taken.push(partition);
-            }
-            None => stale.push(partition),
-        }
-    }
-    deferred.into_iter().rev().for_each(|partition| shard.scheduled.lock().push_front(partition));
-    // Each write is acknowledged as soon as it is applied, so the slow ones go last.
-    writes.append(&mut slow_writes);
-    resign(shard, stale, Some(LeaderEpoch(epoch))).await;
-    if writes.is_empty() {
-        return Ok(false);
-    }
-    let proposal = Command::append(epoch, metadata_log.view().high_watermark.0, &writes);
-    drop(writes);
-    let outcome = propose(shard, raft, proposal).await;
-    taken.retain(|partition| partition.has_more_to_propose());
-    shard.scheduled.lock().extend(taken);
-    if outcome? == epoch { Ok(true) } else { Err(Error::LaterEpoch) }
-}
-
-/// Returns the epoch in which the proposal was applied. After a failure, it may yet be applied.
-pub(crate) async fn propose(shard: &Shard, raft: &Raft, proposal: Proposal) -> Result<i32, Error> {
-    let lease_expiry = async {
-        loop {
-            sleep(shard.lease / 4).await;
-            if !shard.has_lease(&raft.metrics().borrow_watched()) {
-                break;
-            }
-        }
-    };
-    tokio::select! {
-        biased;
-        applied = raft.client_write(proposal) => applied.map(|it| it.data).map_err(Error::from),
-        expired = timeout(PROPOSAL_DEADLINE, lease_expiry) => {
-            if expired.is_err() {
-                step_down(shard, raft).await;
-            }
-            Err(Error::ProposalTimedOut)
-        }
-    }
-}
-
-/// Hands the shard to the follower with the longest log. This is for a leader that a majority
-/// follows but that gets nothing done, as when its disk hangs.
-async fn step_down(shard: &Shard, raft: &Raft) {
-    let metrics = raft.metrics().borrow_watched().clone();
-    let responsive =
-        raft.voter_ids().filter(|&id| id != metrics.id && has_responded(&metrics, id, shard.lease));
-    if let Some(successor) = responsive.max_by_key(|&id| matched(&metrics, id)) {
-        tracing::warn!(
-            "giving up shard {}, where a write has taken {PROPOSAL_DEADLINE:?}",
-            shard.number
-        );
-        shard.set_own_epoch(None);
-        // This fails only if Raft has stopped, and then this node no longer leads anyway.
-        let _ = raft.trigger().transfer_leader(successor).await;
-    }
-}
-
-/// Fails the queued writes of `partitions`, except those that were accepted in the `current` epoch.
-pub(crate) async fn resign(
-    shard: &Shard,
-    partitions: Vec<Arc<Partition>>,
-    current: Option<LeaderEpoch>,
-) {
-    if !partitions.is_empty() {
-        let number = shard.number;
-        let resign = move || {
-            partitions.iter().for_each(|partition| partition.resign(number, current));
-        };
-        // The partitions may have moved to a shard that still runs, so this is done even after a stop.
-        let _ = shard.disk.work.spawn_blocking(resign).await;
-    }
 }

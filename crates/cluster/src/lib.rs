@@ -10,7 +10,7 @@
 //! - `peer_server` answers the other nodes, and `catch_up` brings a late follower up to date.
 //! - `controller` lets brokers find one another through separate controllers.
 //! - `raft_driver` runs a shard's Raft instance, with its heartbeats and checkpoints.
-//! - `membership` changes a shard's voters, and `leader` proposes its writes.
+//! - `membership` changes a shard's voters, `leader` runs its epochs, and `proposer` proposes its writes.
 //! - `node` and `shard` hold the shared state. `shard` also has the Raft state machine.
 //! - `copier` copies partitions from other nodes.
 //! - `options` are what a node starts with, `network` connects it, and `storage` has the Raft log.
@@ -32,6 +32,7 @@ mod network;
 mod node;
 mod options;
 mod peer_server;
+mod proposer;
 mod raft_driver;
 mod shard;
 mod storage;

@@ -15,9 +15,9 @@ use tokio::time::timeout;
 
 use crate::error::Error;
 use crate::format::{Command, Member, Metrics, RaftId, member_id};
-use crate::leader::propose;
 use crate::node::Node;
 use crate::options::MAX_NODES;
+use crate::proposer::propose;
 use crate::shard::{Raft, Shard, has_responded, matched, voters};
 
 /// A learner that lacks no more entries than this has caught up.

@@ -15,9 +15,11 @@ use crate::format::{
     AppendResponse, Command, Envelope, Member, NodeStatus, PeerRequest, ShardRequest, VoteResult,
     decode,
 };
-use crate::leader::propose;
-use crate::network::{Peers, Response, accept_peers, response, response_with};
+use crate::network::{
+    MAX_PIPELINED_REQUESTS, Peers, Response, accept_peers, response, response_with,
+};
 use crate::node::Node;
+use crate::proposer::propose;
 use crate::shard::Shard;
 use crate::{catch_up, controller, membership};
 
@@ -120,7 +122,7 @@ async fn respond_for_shard(
             if !matches!(appended, AppendResponse::HigherVote(_)) {
                 *shard.last_leader_contact.lock() = Some(Instant::now());
             }
-            response(appended)
+            response((appended, MAX_PIPELINED_REQUESTS))
         }
         ShardRequest::Vote { last, .. } if !shard.may_vote_for(last) => {
             Err(Error::CandidateLacksEntries)
@@ -145,6 +147,7 @@ async fn respond_for_shard(
             response(
                 node.may_lead.load(Ordering::Relaxed)
                     && !node.lacks_metadata()
+                    && !shard.has_slow_disk()
                     && own + NEAR_ENTRIES >= applied,
             )
         }

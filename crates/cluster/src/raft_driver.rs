@@ -17,9 +17,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::error::Error;
 use crate::format::{Command, Metrics, PeerRequest, RaftId, ShardRequest};
-use crate::leader::propose;
 use crate::membership;
 use crate::node::Node;
+use crate::proposer::propose;
 use crate::shard::{
     Raft, RaftNetwork, Shard, StateMachine, found_shard, has_responded, matched, voters,
 };
@@ -34,6 +34,9 @@ const CHECKPOINT_ENTRIES: u64 = 10_000;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 /// A follower that has not kept up for so long is out of sync.
 const LAG_IN_LEASES: u32 = 3;
+/// The metadata shard's ISR says which nodes are alive. So a node that answers stays in it while it
+/// lags, unless it has stored nothing for this long.
+const MAX_STALL: Duration = Duration::from_secs(30);
 
 /// Runs the shard until the node stops, and opens it again after each failure.
 pub(crate) async fn run(node: Arc<Node>, shard: Arc<Shard>) {
@@ -57,11 +60,12 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
     let stopped = shard.disk.stopped.child_token();
     let _running = stopped.clone().drop_guard();
     let founders = membership::founders(node, shard);
+    let store = shard.broker()?.store;
     let open = move |disk: &Disk| {
         if founders.contains_key(&opened.raft_id) && !Wal::exists(disk)? {
             found_shard(disk, founders)?;
         }
-        let wal = Wal::open(disk, syncs)?;
+        let wal = Wal::open(disk, syncs, Box::new(move |took| store.note_sync(took)))?;
         Ok::<_, StorageError>((
             StateMachine::open(opened, Disk { stopped, ..disk.clone() }, wal.clone())?,
             wal,
@@ -71,6 +75,7 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
     let network = RaftNetwork { peers: node.peers.clone(), shard: shard.clone() };
     let raft =
         Raft::new(shard.raft_id, config(shard.lease)?, network, wal.clone(), state_machine).await?;
+    *shard.wal.write() = Some(wal.clone());
     *shard.raft.write() = Some(raft.clone());
     if raft.voter_ids().eq([shard.raft_id]) {
         raft.trigger().elect(false).await?;
@@ -83,6 +88,7 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
         wal: &wal,
         last_checkpoint,
         kept_up,
+        lagging: BTreeMap::new(),
         committed: 0,
         barrier: None,
     };
@@ -93,6 +99,7 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
         failure = driver.run() => Err(failure),
     };
     *shard.raft.write() = None;
+    *shard.wal.write() = None;
     shard.set_own_epoch(None);
     let _ = raft.shutdown().await;
     let _ = wal.flush().await;
@@ -104,10 +111,10 @@ async fn run_raft(node: &Arc<Node>, shard: &Arc<Shard>) -> Result<(), Error> {
 fn config(lease: Duration) -> Result<Arc<Config>, Error> {
     let lease = lease.as_millis() as u64;
     let config = Config {
-        // `send_heartbeats` sends the heartbeats. The interval is still their time limit.
+        // `send_heartbeats` sends the heartbeats. They go out under load too, as they measure the
+        // round trip. openraft logs a heartbeat that takes longer than the interval.
         enable_heartbeat: false,
         heartbeat_interval: lease / 3,
-        heartbeat_min_interval: Some(lease / 8),
         election_timeout_min: lease * 5 / 8 + 1,
         election_timeout_max: lease,
         enable_pre_vote: Some(true),
@@ -170,6 +177,8 @@ struct Driver<'a> {
     last_checkpoint: (Instant, u64),
     /// This is when each node last had all that was committed at the pass before.
     kept_up: BTreeMap<i32, Instant>,
+    /// These nodes lag. Each has its number of entries, and the time when that last changed.
+    lagging: BTreeMap<i32, (u64, Instant)>,
     committed: u64,
     /// This node has committed a barrier for this version of the shard's record.
     barrier: Option<u32>,
@@ -194,6 +203,7 @@ impl Driver<'_> {
         self.checkpoint(metrics).await?;
         if metrics.state != ServerState::Leader {
             self.kept_up.clear();
+            self.lagging.clear();
             return Ok(self.hold_first_election(metrics).await);
         }
         let is_changing =
@@ -271,16 +281,30 @@ impl Driver<'_> {
             let has_responded = has_responded(metrics, id, self.shard.lease);
             if id == metrics.id || (has_responded && matched(metrics, id) >= self.committed) {
                 self.kept_up.insert(node, now);
+                self.lagging.remove(&node);
                 nodes.insert(node);
             } else if reported.contains(&node) {
                 let lag = now - *self.kept_up.entry(node).or_insert(now);
-                nodes.extend((lag < self.shard.lease * LAG_IN_LEASES).then_some(node));
+                let is_alive =
+                    self.shard.number == METADATA_SHARD && self.is_alive(metrics, id, node);
+                nodes.extend((is_alive || lag < self.shard.lease * LAG_IN_LEASES).then_some(node));
             } else {
                 is_catching_up |= has_responded;
             }
         }
         self.committed = metrics.local_committed.next_index();
         (nodes, is_catching_up)
+    }
+
+    /// Returns whether a node that lags still answers, and still stores entries.
+    fn is_alive(&mut self, metrics: &Metrics, id: RaftId, node: i32) -> bool {
+        let current = (matched(metrics, id), Instant::now());
+        let last_change = self.lagging.entry(node).or_insert(current);
+        if last_change.0 != current.0 {
+            *last_change = current;
+        }
+        has_responded(metrics, id, self.shard.lease * LAG_IN_LEASES)
+            && last_change.1.elapsed() < MAX_STALL
     }
 
     /// Hands the shard to its preferred leader once that node is ready and clients can reach it. A node

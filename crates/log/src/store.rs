@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_records::TopicId;
 use parking_lot::{Mutex, RwLock};
@@ -178,6 +179,11 @@ impl Store {
     /// Returns a partition if it is open.
     pub fn partition(&self, topic: TopicId, index: i32) -> Option<Arc<Partition>> {
         self.topics.read().get(&topic)?.get(&index).cloned()
+    }
+
+    /// Reports a sync that was made outside the store, along with the store's own.
+    pub fn note_sync(&self, took: Duration) {
+        (self.shared.options.on_sync)(took);
     }
 
     /// Returns all the open partitions.

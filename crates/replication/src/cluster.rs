@@ -26,6 +26,14 @@ pub enum ClusterError {
     Failed(Box<dyn std::error::Error + Send + Sync>),
 }
 
+/// How far one replica of a shard is behind.
+pub struct ReplicaLag {
+    pub shard: usize,
+    pub node: i32,
+    /// The replica has yet to store this many of the shard's committed Raft entries.
+    pub entries: u64,
+}
+
 /// The other nodes, and the replication among them.
 pub trait Cluster: Send + Sync {
     /// Returns the number of data shards that the cluster was founded with.
@@ -61,6 +69,8 @@ pub trait Cluster: Send + Sync {
         partitions: Vec<Arc<Partition>>,
         is_throttled: bool,
     ) -> BoxFuture<'_, Result<(), ClusterError>>;
+    /// Returns the lag of each replica of the shards that this node leads.
+    fn replica_lags(&self) -> Vec<ReplicaLag>;
     /// Returns how many bytes of partitions this node has copied from other nodes since its start.
     fn copied_bytes(&self) -> u64;
     /// On the leader of `shard`, makes sure that neither it nor a later leader appends to these frozen

@@ -8,6 +8,6 @@ mod local_broker;
 mod shards;
 
 pub use clattering_metadata::METADATA_SHARD;
-pub use cluster::{Cluster, ClusterError};
+pub use cluster::{Cluster, ClusterError, ReplicaLag};
 pub use local_broker::{BrokerCallbacks, LocalBroker};
 pub use shards::{HeldShard, HeldShards, LeaderAndIsr, METADATA_TOPIC_ID, ShardLeaders};

@@ -9,7 +9,7 @@ use clattering_metadata::{
     Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE, placement,
 };
 use clattering_protocol::ErrorCode;
-use clattering_replication::{Cluster, ClusterError};
+use clattering_replication::{Cluster, ClusterError, ReplicaLag};
 
 use super::{Control, failure};
 use crate::services::peers::{NoMajority, PeerRequest};
@@ -53,6 +53,11 @@ impl Control {
             in_sync: leads().filter(|lead| lead.in_sync.contains(&id)).count(),
         };
         ids.into_iter().map(report).collect()
+    }
+
+    /// Returns the lag of each replica of the shards that this node leads.
+    pub fn replica_lags(&self) -> Vec<ReplicaLag> {
+        self.cluster().map(|cluster| cluster.replica_lags()).unwrap_or_default()
     }
 
     pub fn live_peers(&self) -> Vec<i32> {

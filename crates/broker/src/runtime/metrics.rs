@@ -41,7 +41,7 @@ impl Metrics {
             |name, help, buckets: &[f64]| HistogramOpts::new(name, help).buckets(buckets.into());
         let syncs = seconds(
             "clattering_disk_sync_duration_seconds",
-            "Syncs of segments and the journal.",
+            "Syncs of segments, the journal and the shards' Raft logs.",
             &QUICK_SECONDS,
         );
         let requests = seconds(

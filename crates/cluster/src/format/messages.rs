@@ -62,6 +62,8 @@ pub(crate) struct ClusterInfo {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ShardRequest {
     /// Raft's AppendEntries, whose tail holds the proposals. The response is an [`AppendResponse`].
+    /// Its tail says how many requests the follower takes at a time on one connection, if that is
+    /// more than one.
     Append {
         vote: StoredVote,
         previous: Option<LogPosition>,

@@ -1,17 +1,23 @@
 //! Accepts the other nodes' connections, and passes each request to a function.
+//!
+//! The requests of one connection begin in their order and are answered in their order, but the
+//! work on them overlaps.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, Either, poll_immediate, ready};
+use futures_util::stream::FuturesOrdered;
 use tokio::io::AsyncReadExt;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, unconstrained};
 use tokio::time::{sleep, timeout};
 
+use super::frame::receive_after;
 use super::peers::{HANDSHAKE_IN_LEASES, MAX_IDLE};
-use super::{Peers, Response, Stream, receive, send};
+use super::{MAX_PIPELINED_REQUESTS, Peers, Response, Stream, send};
 
 /// Further connections wait in the listen queue.
 const MAX_CONNECTIONS: usize = 2048;
@@ -53,19 +59,36 @@ async fn serve_connection<F: Future<Output = Response>>(
                 peers.warn_rate_limited(format_args!("refusing a peer at {origin}: {cause}"));
             }
         })?;
+    let mut responses = FuturesOrdered::new();
     loop {
-        let frame = timeout(MAX_IDLE * 2, receive(&mut *stream, peers.max_frame_bytes)).await??;
-        // A peer sends nothing after a request. A read ends only if the peer has closed the
-        // connection.
-        let response = tokio::select! {
+        // A full connection is still read, so that its close is noticed and ends the work.
+        let (is_idle, has_room) = (responses.is_empty(), responses.len() <= MAX_PIPELINED_REQUESTS);
+        tokio::select! {
             biased;
-            response = respond(frame) => response,
-            _ = stream.read_u8() => return Ok(()),
-        };
-        let (outcome, tail) = match response {
-            Ok(parts) => (Ok(()), parts),
-            Err(cause) => (Err(cause.to_string()), Vec::new()),
-        };
-        timeout(MAX_IDLE * 2, send(&mut *stream, &outcome, &tail)).await??;
+            Some(response) = responses.next() => {
+                let (outcome, tail) = match response {
+                    Response::Ok(parts) => (Ok(()), parts),
+                    Err(cause) => (Err(cause.to_string()), Vec::new()),
+                };
+                timeout(MAX_IDLE * 2, send(&mut *stream, &outcome, &tail)).await??;
+            }
+            first = stream.read_u8(), if has_room => {
+                let frame = receive_after(first?, &mut *stream, peers.max_frame_bytes);
+                let frame = timeout(MAX_IDLE * 2, frame).await??;
+                responses.push_back(begin(respond(frame)).await);
+            }
+            () = sleep(MAX_IDLE * 2), if is_idle => return Ok(()),
+        }
+    }
+}
+
+/// Runs `work` until it first has to wait, and returns the rest of it. By then Raft has been given
+/// the entries of a request, so those of the next cannot overtake them. tokio's budget for a task
+/// must not stop the work any sooner.
+async fn begin<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    let mut work = Box::pin(work);
+    match unconstrained(poll_immediate(&mut work)).await {
+        Some(output) => Either::Left(ready(output)),
+        None => Either::Right(work),
     }
 }

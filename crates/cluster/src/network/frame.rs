@@ -49,7 +49,19 @@ pub(crate) async fn send(
 }
 
 pub(crate) async fn receive(stream: &mut dyn Duplex, max_bytes: usize) -> io::Result<Bytes> {
-    let size = stream.read_u32().await? as usize;
+    receive_after(stream.read_u8().await?, stream, max_bytes).await
+}
+
+/// Receives the rest of a frame. A caller that also waits for other events reads the `first` byte
+/// itself, because that read can be given up without a loss.
+pub(super) async fn receive_after(
+    first: u8,
+    stream: &mut dyn Duplex,
+    max_bytes: usize,
+) -> io::Result<Bytes> {
+    let mut size = [first, 0, 0, 0];
+    stream.read_exact(&mut size[1..]).await?;
+    let size = u32::from_be_bytes(size) as usize;
     if size > max_bytes {
         return Err(io::Error::other("it sent no message of a Clattering node"));
     }

@@ -4,6 +4,7 @@ mod accept;
 mod frame;
 mod handshake;
 mod peers;
+mod pipeline;
 mod transport;
 
 pub(crate) use self::accept::accept_peers;
@@ -11,4 +12,5 @@ pub(crate) use self::frame::{Response, response, response_with};
 use self::frame::{receive, send};
 pub use self::handshake::new_secret;
 pub(crate) use self::peers::Peers;
+pub(crate) use self::pipeline::{Arrival, MAX_PIPELINED_REQUESTS, Pipeline};
 pub use self::transport::{Duplex, PeerTls, Stream, Tcp, Transport};

@@ -1,6 +1,6 @@
 //! The other nodes, and a pool of connections to them.
 //!
-//! Each connection carries one request at a time, so a heartbeat never waits behind records. A
+//! Each connection serves one caller at a time, so a heartbeat never waits behind records. A
 //! connection outlives a caller that gives up. Otherwise a slow peer would be swamped with
 //! handshakes, and would stay slow.
 
@@ -96,9 +96,7 @@ impl Peers {
         time_limit: Duration,
     ) -> Result<(T, Bytes), Error> {
         let (deadline, node) = (Instant::now() + time_limit, to.node);
-        let envelope = Envelope { cluster_id: self.cluster_id.get().cloned(), node };
-        let (peers, parts) =
-            (self.clone(), [&[encode(&(envelope, request)).into()], tail].concat());
+        let (peers, parts) = (self.clone(), self.parts(to, request, tail));
         let exchange = async {
             let mut stream = timeout_at(deadline, self.connection(to)).await??;
             let exchange = async move {
@@ -112,21 +110,25 @@ impl Peers {
             let mut frame = exchange.finish().await?;
             io::Result::Ok((decode::<Result<T, String>>(&mut frame)?, frame))
         };
-        match exchange.await {
-            Ok((response, tail)) => {
-                response.map(|response| (response, tail)).map_err(Error::Refused)
-            }
-            Err(cause) => {
-                if cause.kind() != io::ErrorKind::TimedOut {
-                    // The other connections to that node are most likely dead too.
-                    self.idle.lock().remove(&node);
-                }
-                Err(cause.into())
-            }
-        }
+        let (response, tail) = exchange.await.map_err(|cause| self.note_failure(node, cause))?;
+        response.map(|response| (response, tail)).map_err(Error::Refused)
     }
 
-    async fn connection(self: &Arc<Self>, to: &Member) -> io::Result<Stream> {
+    /// Returns the parts of a request's frame.
+    pub(super) fn parts(&self, to: &Member, request: &PeerRequest, tail: &[Bytes]) -> Vec<Bytes> {
+        let envelope = Envelope { cluster_id: self.cluster_id.get().cloned(), node: to.node };
+        [&[encode(&(envelope, request)).into()], tail].concat()
+    }
+
+    pub(super) fn note_failure(&self, node: i32, cause: io::Error) -> Error {
+        if cause.kind() != io::ErrorKind::TimedOut {
+            // The other connections to that node are most likely dead too.
+            self.idle.lock().remove(&node);
+        }
+        cause.into()
+    }
+
+    pub(super) async fn connection(self: &Arc<Self>, to: &Member) -> io::Result<Stream> {
         loop {
             if let Some(stream) = self.take_idle(to.node) {
                 return Ok(stream);
@@ -151,7 +153,7 @@ impl Peers {
         idle.pop().map(|(stream, _)| stream)
     }
 
-    fn put_idle(&self, node: i32, stream: Stream) {
+    pub(super) fn put_idle(&self, node: i32, stream: Stream) {
         let idle = &mut *self.idle.lock();
         let idle = idle.entry(node).or_default();
         idle.extend((idle.len() < MAX_IDLE_CONNECTIONS).then(|| (stream, Instant::now())));

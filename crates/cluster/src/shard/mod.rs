@@ -3,10 +3,12 @@
 //! [`Shard`] is the state that the shard's tasks share, and its partitions see it as their
 //! [`Replicator`]. The submodules hold the parts that openraft calls.
 
+mod append_stream;
 mod founding;
 mod log_reversion;
 mod raft_metrics;
 mod raft_network;
+mod round_trips;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -28,13 +30,14 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::founding::found_shard;
-pub(crate) use self::raft_metrics::{has_responded, matched, voters};
+pub(crate) use self::raft_metrics::{has_responded, lags, matched, voters};
 pub(crate) use self::raft_network::RaftNetwork;
+use self::round_trips::RoundTrips;
 pub(crate) use self::state_machine::StateMachine;
 use crate::copier::Copier;
 use crate::error::Error;
 use crate::format::{Leadership, LogPosition, Manifest, Metrics, RaftId, RaftTypes};
-use crate::storage::Disk;
+use crate::storage::{Disk, Wal};
 
 pub(crate) type Raft = openraft::Raft<RaftTypes, StateMachine>;
 
@@ -49,9 +52,11 @@ pub(crate) struct Shard {
     record: Mutex<Option<ShardRecord>>,
     reached_version: Mutex<Option<u32>>,
     pub lease: Duration,
-    /// `broker` and `raft` are `None` while the shard does not run.
+    /// `broker`, `raft` and `wal` are `None` while the shard does not run.
     pub broker: RwLock<Option<LocalBroker>>,
     pub raft: RwLock<Option<Raft>>,
+    pub wal: RwLock<Option<Wal>>,
+    pub round_trips: RoundTrips,
     /// These are the leadership and the sorted node ids of the voters, as far as the log is
     /// applied.
     applied: Mutex<(Leadership, Vec<i32>)>,
@@ -109,6 +114,8 @@ impl Shard {
             changed,
             broker: RwLock::default(),
             raft: RwLock::default(),
+            wal: RwLock::default(),
+            round_trips: RoundTrips::default(),
             applied: Mutex::default(),
             checkpoint: Mutex::default(),
             own_epoch: RwLock::default(),
@@ -205,6 +212,11 @@ impl Shard {
                 .collect(),
             replicas,
         }
+    }
+
+    /// Returns whether this node's disk is too slow for it to win an election. A vote takes two syncs.
+    pub fn has_slow_disk(&self) -> bool {
+        self.wal.read().as_ref().is_some_and(|wal| wal.is_slow(self.lease / 2))
     }
 
     /// Asks the leader task to hand the shard over.

@@ -24,3 +24,14 @@ pub(crate) fn has_responded(metrics: &Metrics, id: RaftId, span: Duration) -> bo
 pub(crate) fn matched(metrics: &Metrics, id: RaftId) -> u64 {
     metrics.replication.as_ref().and_then(|all| *all.get(&id)?).next_index()
 }
+
+/// On a leader, returns how many committed entries each node has yet to store.
+pub(crate) fn lags(metrics: &Metrics) -> BTreeMap<i32, u64> {
+    let (committed, mut lags) = (metrics.local_committed.next_index(), BTreeMap::new());
+    for (&id, member) in metrics.membership_config.nodes() {
+        // A node that has been wiped is two members for a while, and the new one lags more.
+        let lag: &mut u64 = lags.entry(member.node).or_default();
+        *lag = committed.saturating_sub(matched(metrics, id)).max(*lag);
+    }
+    lags
+}

@@ -1,9 +1,11 @@
 //! Sends Raft's messages to the other members. The `peer_server` module answers them there.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -15,15 +17,16 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
+use super::append_stream::{self, Outcome};
 use super::{Shard, log_reversion};
 use crate::format::{
-    AppendResponse, EntryHead, Leadership, LogId, Manifest, Member, PeerRequest, RaftId, RaftTypes,
+    AppendResponse, Leadership, LogId, Manifest, Member, PeerRequest, RaftId, RaftTypes,
     ShardRequest, StoredVote, Vote, VoteResult,
 };
 use crate::network::Peers;
 
-/// This limits a message that waits for the follower's disk. openraft sets shorter limits for the
-/// others.
+/// A message that takes longer is sent again on another connection. The lease does not depend on
+/// this limit.
 const TIMEOUT_IN_LEASES: u32 = 4;
 /// A message may take one more lease for each so many bytes.
 const BYTES_PER_LEASE: usize = 4 << 20;
@@ -34,10 +37,10 @@ pub(crate) struct RaftNetwork {
 }
 
 pub(crate) struct RaftClient {
-    peers: Arc<Peers>,
-    shard: Arc<Shard>,
-    id: RaftId,
-    member: Member,
+    pub(super) peers: Arc<Peers>,
+    pub(super) shard: Arc<Shard>,
+    pub(super) id: RaftId,
+    pub(super) member: Member,
 }
 
 impl RaftNetworkFactory<RaftTypes> for RaftNetwork {
@@ -54,21 +57,27 @@ impl RaftNetworkFactory<RaftTypes> for RaftNetwork {
 }
 
 impl RaftClient {
+    pub(super) fn addressed(&self, request: ShardRequest) -> PeerRequest {
+        PeerRequest::Shard { number: self.shard.number, to: Some(self.id), request }
+    }
+
+    /// Returns the time limit of a message whose tail has this size.
+    pub(super) fn time_limit(&self, bytes: usize) -> Duration {
+        self.peers.lease * (TIMEOUT_IN_LEASES + (bytes / BYTES_PER_LEASE) as u32)
+    }
+
     async fn call<T: DeserializeOwned>(
         &self,
         request: ShardRequest,
-        tail: &[Bytes],
     ) -> Result<T, Unreachable<RaftTypes>> {
-        let request = PeerRequest::Shard { number: self.shard.number, to: Some(self.id), request };
-        let extra = tail.iter().map(Bytes::len).sum::<usize>() / BYTES_PER_LEASE;
-        let time_limit: Duration = self.peers.lease * (TIMEOUT_IN_LEASES + extra as u32);
-        let response = self.peers.call(&self.member, &request, tail, time_limit).await;
-        response.map(|(response, _)| response).map_err(Unreachable::from_string)
+        let request = self.addressed(request);
+        let response = self.peers.ask(&self.member, &request, self.time_limit(0)).await;
+        response.map_err(Unreachable::from_string)
     }
 
     /// Succeeds if Raft may be told of a conflict. A follower that has lost entries must learn of
     /// that first.
-    async fn check_conflict(
+    pub(super) async fn check_conflict(
         &self,
         vote: Vote,
         previous: Option<LogId>,
@@ -77,7 +86,7 @@ impl RaftClient {
         let Some(acknowledged) = log_reversion::detect(&raft, vote, self.id, previous) else {
             return Ok(());
         };
-        self.call::<()>(ShardRequest::LostEntries { acknowledged }, &[]).await?;
+        self.call::<()>(ShardRequest::LostEntries { acknowledged }).await?;
         tracing::error!(
             "node {} has lost entries of shard {} that it had acknowledged, and is sent them again",
             self.member.node,
@@ -105,7 +114,7 @@ impl RaftClient {
         }
         let transfer_from = request.leadership_transfer_from.map(Into::into);
         let request = ShardRequest::Vote { vote, last, is_pre_vote, transfer_from };
-        let VoteResult { vote, is_granted, last } = self.call(request, &[]).await?;
+        let VoteResult { vote, is_granted, last } = self.call(request).await?;
         Ok(VoteResponse::new(Vote::from(vote), last.map(Into::into), is_granted))
     }
 }
@@ -117,26 +126,20 @@ impl RaftNetworkV2<RaftTypes> for RaftClient {
         &mut self,
         request: AppendEntriesRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<AppendResult<RaftTypes>, RPCError<RaftTypes>> {
-        let (previous_id, last_id) = (request.prev_log_id, request.last_log_id());
-        let (entries, tail): (_, Vec<_>) = request.entries.iter().map(EntryHead::split).unzip();
-        let [previous, committed] =
-            [request.prev_log_id, request.leader_commit].map(|it| it.map(Into::into));
-        let append =
-            ShardRequest::Append { vote: request.vote.into(), previous, committed, entries };
-        Ok(match self.call(append, &tail).await? {
-            AppendResponse::All => Ok(last_id),
-            AppendResponse::UpTo(last) => Ok(last.map(Into::into)),
-            AppendResponse::Conflict => {
-                self.check_conflict(request.vote, previous_id).await?;
-                let unexpected = || Unreachable::from_string("a conflict before the first entry");
-                Err(AppendError::Conflict {
-                    log_id: previous_id.ok_or_else(unexpected)?,
-                    hint: None,
-                })
-            }
-            AppendResponse::HigherVote(vote) => Err(AppendError::HigherVote(vote.into())),
-        })
+    ) -> Outcome {
+        let mut responses = pin!(append_stream::responses(self, stream::iter([request])));
+        responses.next().await.expect("a request has a response or a failure")
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Outcome>, RPCError<RaftTypes>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<RaftTypes>> + Send + Unpin + 'static,
+    {
+        Box::pin(ready(Ok(append_stream::responses(self, requests).boxed())))
     }
 
     async fn vote(
@@ -173,7 +176,7 @@ impl RaftNetworkV2<RaftTypes> for RaftClient {
                     leader: leader.clone(),
                     manifest: manifest.clone(),
                 };
-                if let Some(vote) = self.call::<Option<StoredVote>>(request, &[]).await? {
+                if let Some(vote) = self.call::<Option<StoredVote>>(request).await? {
                     return Ok(SnapshotResponse::new(vote.into()));
                 }
             }
@@ -191,9 +194,7 @@ impl RaftNetworkV2<RaftTypes> for RaftClient {
     ) -> Result<TransferLeaderResponse<RaftTypes>, RPCError<RaftTypes>> {
         let (vote, last) =
             ((*request.from_leader()).into(), request.last_log_id().map(|it| (*it).into()));
-        Ok(Ok(self
-            .call(ShardRequest::Transfer { vote, to: *request.to_node_id(), last }, &[])
-            .await?))
+        Ok(Ok(self.call(ShardRequest::Transfer { vote, to: *request.to_node_id(), last }).await?))
     }
 }
 

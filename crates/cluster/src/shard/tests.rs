@@ -32,7 +32,7 @@ impl StoreBuilder<RaftTypes, Wal, StateMachine> for Fresh {
         let (disk, copier) = (root.of_shard(1, 0), Arc::new(Copier::new(Arc::new(peers), root)));
         let shard =
             Arc::new(Shard::new(1, 1, disk, Duration::from_secs(1), copier, Arc::default()));
-        let wal = Wal::open(&shard.disk, true).unwrap();
+        let wal = Wal::open(&shard.disk, true, Box::new(drop)).unwrap();
         Ok(((), wal.clone(), StateMachine::open(shard.clone(), shard.disk.clone(), wal).unwrap()))
     }
 }

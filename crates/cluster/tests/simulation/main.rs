@@ -9,6 +9,8 @@ mod client;
 mod load;
 mod network;
 mod replay;
+#[cfg(target_os = "linux")]
+mod slow_syncs;
 mod support;
 mod world;
 
@@ -18,6 +20,8 @@ mod history;
 mod majority;
 mod names;
 mod returning;
+#[cfg(target_os = "linux")]
+mod speed;
 mod stories;
 mod votes;
 mod wide_topics;

@@ -12,9 +12,13 @@ use fastrand::Rng;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split};
 use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 const BUFFER_BYTES: usize = 16 << 10;
+/// One direction of a connection has at most this many packets on their way.
+const MAX_PACKETS: usize = 64;
 
 /// One direction between two nodes: the sender and the receiver.
 type Direction = (i32, i32);
@@ -24,6 +28,8 @@ pub struct Network {
     cuts: watch::Sender<(u64, BTreeSet<Direction>)>,
     listeners: Mutex<BTreeMap<i32, (mpsc::UnboundedSender<DuplexStream>, CancellationToken)>>,
     rng: Mutex<Rng>,
+    /// Without this, each packet takes a random time of up to 3 ms.
+    latency: Mutex<Option<Duration>>,
 }
 
 /// The transport of one node, until it goes down.
@@ -36,14 +42,19 @@ pub struct SimulatedTransport {
 
 impl Network {
     pub fn new(seed: u64) -> Arc<Self> {
-        let (cuts, listeners) = Default::default();
-        Arc::new(Self { cuts, listeners, rng: Mutex::new(Rng::with_seed(seed)) })
+        let (cuts, listeners, latency) = Default::default();
+        Arc::new(Self { cuts, listeners, latency, rng: Mutex::new(Rng::with_seed(seed)) })
     }
 
     pub fn transport(self: &Arc<Self>, node: i32, dead: CancellationToken) -> SimulatedTransport {
         let (listener, arrivals) = mpsc::unbounded_channel();
         self.listeners.lock().unwrap().insert(node, (listener, dead.clone()));
         SimulatedTransport { network: self.clone(), node, dead, arrivals: arrivals.into() }
+    }
+
+    /// Makes each packet take this long, which is half of a round trip.
+    pub fn set_latency(&self, latency: Duration) {
+        *self.latency.lock().unwrap() = Some(latency);
     }
 
     /// Cuts these directions, and heals all others.
@@ -73,18 +84,30 @@ impl Network {
         mut from: ReadHalf<DuplexStream>,
         mut to: WriteHalf<DuplexStream>,
     ) {
-        let mut bytes = Vec::with_capacity(BUFFER_BYTES);
-        while let Some(Ok(1..)) = dead.run_until_cancelled(from.read_buf(&mut bytes)).await
-            && !dead.is_cancelled()
-        {
-            let delay = self.rng.lock().unwrap().u64(..4);
-            tokio::time::sleep(Duration::from_millis(delay)).await;
+        let (packets, mut on_their_way) = mpsc::channel(MAX_PACKETS);
+        let network = self.clone();
+        let send = async move {
+            let mut bytes = Vec::with_capacity(BUFFER_BYTES);
+            while let Some(Ok(1..)) = dead.run_until_cancelled(from.read_buf(&mut bytes)).await
+                && !dead.is_cancelled()
+            {
+                let random = || Duration::from_millis(network.rng.lock().unwrap().u64(..4));
+                let arrival =
+                    Instant::now() + network.latency.lock().unwrap().unwrap_or_else(random);
+                if packets.send((arrival, bytes.clone())).await.is_err() {
+                    break;
+                }
+                bytes.clear();
+            }
+        };
+        let _sending = AbortOnDropHandle::new(tokio::spawn(send));
+        while let Some((arrival, bytes)) = on_their_way.recv().await {
+            sleep_until(arrival).await;
             self.await_open(direction).await;
             tracing::debug!("{direction:?} delivers {} bytes", bytes.len());
             if to.write_all(&bytes).await.is_err() {
                 break;
             }
-            bytes.clear();
         }
         self.await_open(direction).await;
         let _ = to.shutdown().await;

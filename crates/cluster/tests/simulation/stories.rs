@@ -73,6 +73,10 @@ async fn inject(world: &World, fault: Fault, rng: &mut Rng) {
 
 async fn story(name: &str, seed: u64) {
     let (mut rng, world) = (Rng::with_seed(seed), World::start(seed).await);
+    if seed % 2 == 1 {
+        // Between distant nodes, the faults strike while several entries are in flight.
+        world.network.set_latency(Duration::from_millis(5));
+    }
     let mut load = Load::start(&world).await;
     load.await_progress().await;
     if name == BLACKOUTS_WITHOUT_SYNCS {

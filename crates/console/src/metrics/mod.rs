@@ -146,6 +146,15 @@ fn add_replicas(
         of_partition("kafka_topic_partition_in_sync_replica", "How many of them are in sync.")?;
     let is_short =
         of_partition("kafka_topic_partition_under_replicated_partition", "1 unless all are.")?;
+    let lag = gauge(
+        registry,
+        "clattering_replica_lag_entries",
+        "The committed Raft entries that a replica has yet to store, as the shard's leader knows.",
+        &["shard", "node"],
+    )?;
+    for replica in broker.replica_lags() {
+        lag(&[&replica.shard.to_string(), &replica.node.to_string()], replica.entries as f64);
+    }
     has_majority(&[], no_majority.is_none().into());
     let live = match &no_majority {
         Some(no_majority) => no_majority.answering.len(),

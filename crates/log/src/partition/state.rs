@@ -55,6 +55,8 @@ pub(super) struct PendingWrite {
     pub entries: Vec<PendingBatch>,
     /// The number of bytes that may still join this write.
     room: usize,
+    /// A replicator has taken this write, and may commit it.
+    is_proposed: bool,
     roll: Roll,
     completion: Arc<Completion>,
 }
@@ -96,6 +98,9 @@ pub(super) struct State {
     writing: Option<Arc<PendingWrite>>,
     /// The pending writes, oldest first. Only a replicated partition has more than one.
     queued: VecDeque<PendingWrite>,
+    /// A proposed write of this epoch has been rolled back. It may still commit, so no other write of
+    /// the epoch may take its offsets.
+    pub closed_epoch: Option<LeaderEpoch>,
     next_expiry_check: Timestamp,
     producer_count: ProducerCount,
     /// What a read, compaction or the scan has found.
@@ -119,6 +124,7 @@ impl State {
             copies: 0,
             assignment: None,
             queued: VecDeque::new(),
+            closed_epoch: None,
             next_expiry_check: Timestamp::NONE,
         }
     }
@@ -249,6 +255,7 @@ impl State {
             self.queued.push_back(PendingWrite {
                 entries: Vec::new(),
                 room,
+                is_proposed: false,
                 roll,
                 completion: Arc::default(),
             });
@@ -316,17 +323,24 @@ impl State {
         Some(self.queued.front()?.entries.first()?.batch.leader_epoch())
     }
 
-    /// Returns whether the oldest queued write goes into a segment that does not exist yet.
+    pub fn has_unproposed(&self) -> bool {
+        self.queued.back().is_some_and(|write| !write.is_proposed)
+    }
+
+    /// Returns whether the next write to propose, or else the last proposed write, goes into a segment
+    /// that does not exist yet.
     pub fn next_write_starts_a_segment(&self) -> bool {
-        let last = self.queued.front().and_then(|write| write.entries.last());
+        let next = self.queued.iter().find(|write| !write.is_proposed).or(self.queued.back());
+        let last = next.and_then(|write| write.entries.last());
         last.is_some_and(|last| Some(last.segment) != self.log.tail().map(|tail| tail.base))
     }
 
-    /// Closes the oldest queued write and returns a copy of it, if it was accepted in `epoch`.
+    /// Closes the oldest write that is not proposed yet and returns a copy of it, if it was accepted in
+    /// `epoch`.
     pub fn propose_write(&mut self, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
         self.queued_epoch().filter(|queued| *queued == epoch)?;
-        let write = self.queued.front_mut()?;
-        write.room = 0;
+        let write = self.queued.iter_mut().find(|write| !write.is_proposed)?;
+        (write.room, write.is_proposed) = (0, true);
         let batches = write.entries.iter().map(|entry| entry.batch.clone()).collect();
         Some(ReplicatedWrite { batches, now: write.entries.last()?.now, roll: write.roll })
     }
@@ -387,6 +401,9 @@ impl State {
         let (writing, queued) = (mem::take(&mut self.writing), mem::take(&mut self.queued));
         for write in writing.as_deref().into_iter().chain(&queued) {
             write.entries.iter().for_each(|entry| self.expect_retry_of(&entry.batch));
+            if write.is_proposed {
+                self.closed_epoch = write.entries.first().map(|it| it.batch.leader_epoch());
+            }
             write.completion.complete(Err(error.clone()));
         }
     }

@@ -40,6 +40,26 @@ fn every_node_tells_of_every_group() {
     }
 }
 
+#[test]
+fn the_metrics_count_the_syncs_of_the_raft_logs_and_show_each_replicas_lag() {
+    let cluster = Broker::builder().topic("t", 1).start_cluster();
+    let scrape = || {
+        String::from_iter(cluster.nodes.iter().map(|it| it.http().send("GET /metrics", &[], "").1))
+    };
+    let syncs = || -> u64 {
+        let (metrics, name) = (scrape(), "clattering_disk_sync_duration_seconds_count ");
+        metrics.lines().filter_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).sum()
+    };
+    let before = syncs();
+    (0..10).for_each(|_| _ = cluster.nodes[0].cli().feed("produce t", "v\n"));
+    // A majority has synced each write.
+    assert!(syncs() >= before + 20, "{before} syncs before, and {} after", syncs());
+    for node in 1..=3 {
+        let line = format!("\nclattering_replica_lag_entries{{node=\"{node}\",shard=\"1\"}} 0\n");
+        wait_until(&line, scrape, |metrics| metrics.matches(&line).count() == 1);
+    }
+}
+
 /// librdkafka ignores a leader whose epoch is lower than one that it has seen under that name.
 #[test]
 fn a_topic_that_is_created_again_stays_in_its_shards() {

@@ -5,10 +5,12 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use clattering_log::{During, File, StorageError};
 
+use super::SyncObserver;
 use super::record::{self, Record};
 use crate::format::Entry;
 use crate::storage::Disk;
@@ -42,6 +44,7 @@ pub(super) struct Files {
     disk: Disk,
     /// This is true if each write is synced.
     syncs: bool,
+    on_sync: SyncObserver,
     parts: VecDeque<LogFile>,
     next_number: u64,
     /// This is the size of the last file, without and with its padding. It is `None` if the last
@@ -68,6 +71,7 @@ impl Files {
     pub fn open(
         disk: Disk,
         syncs: bool,
+        on_sync: SyncObserver,
         mut accept: impl FnMut(&Record, Location) -> bool,
     ) -> Result<Self, StorageError> {
         let names = disk.fs.list(&disk.dir).during("list", &disk.dir)?;
@@ -75,7 +79,8 @@ impl Files {
         let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
         numbers.sort_unstable();
         let next_number = numbers.last().map_or(0, |last| last + 1);
-        let mut files = Self { disk, syncs, parts: VecDeque::new(), next_number, end: None };
+        let mut files =
+            Self { disk, syncs, on_sync, parts: VecDeque::new(), next_number, end: None };
         for (index, &number) in numbers.iter().enumerate() {
             let later = &numbers[index + 1..];
             if let Some(torn_at) = files.scan(number, later.is_empty(), &mut accept)? {
@@ -150,7 +155,11 @@ impl Files {
         let written = file.write_at(&mut Vec::from_iter(pieces.map(IoSlice::new)), start);
         // A checkpoint may rest on a truncation.
         let syncs = self.syncs || records.iter().any(|it| matches!(it, Record::Truncate(_)));
-        let synced = written.and_then(|()| if syncs { file.sync() } else { Ok(()) });
+        let sync = || {
+            let started = Instant::now();
+            file.sync().inspect(|()| (self.on_sync)(started.elapsed()))
+        };
+        let synced = written.and_then(|()| if syncs { sync() } else { Ok(()) });
         // Linux goes on showing bytes whose sync has failed, and the next start must not trust them.
         synced.inspect_err(|_| _ = file.truncate(start)).during("write", path)?;
         self.end = Some((end, size.max(end + (pages * PADDING.len()) as u64)));

@@ -4,35 +4,35 @@
 //! a time. Entries that wait together share a sync. After a failure the log must be opened anew.
 
 mod files;
+mod raft_storage;
 mod record;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
-use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
+use std::time::Duration;
 
 use clattering_log::StorageError;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{EntryPayload, LogState, RaftLogReader};
+use openraft::EntryPayload;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use self::files::{Files, Location};
 use self::record::Record;
 use super::Disk;
 use crate::error::Error;
-use crate::format::{Entry, LogId, LogPosition, RaftTypes, StoredVote, Vote};
+use crate::format::{Entry, LogPosition, StoredVote};
 
 const HARD_STATE_FILE: &str = "standing";
-/// One message to a follower carries at most this much, unless a single entry is larger.
-const MAX_READ_BYTES: usize = 4 << 20;
 /// Once the cache is larger than this, written entries leave it even if they have not been applied.
 const MAX_CACHED_BYTES: usize = 16 << 20;
+/// An idle log whose last write was slow tries its disk again after this long.
+const RETRY_SLOW_DISK: Duration = Duration::from_secs(5);
 
 /// The state that Raft keeps beside the entries. It is always synced.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -60,6 +60,12 @@ struct Memory {
     appended_bytes: u64,
     jobs: VecDeque<(Job, Done)>,
     has_writer: bool,
+    /// This much of `appended_bytes` is not on the disk yet.
+    unwritten_bytes: usize,
+    /// This is when the writer began the job that it is doing.
+    job_started: Option<Instant>,
+    /// This is when the last job ended, and how long it took.
+    last_job: Option<(Instant, Duration)>,
 }
 
 /// An entry of the log. It is cached, or has a location on the disk, or both.
@@ -75,6 +81,9 @@ enum Job {
     Write(Vec<Record>),
     Save(HardState),
 }
+
+/// This is told how long each sync of entries has taken.
+pub(crate) type SyncObserver = Box<dyn Fn(Duration) + Send>;
 
 type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
 
@@ -94,12 +103,12 @@ impl Wal {
     }
 
     /// Without `syncs`, an entry counts as stored once the kernel has it. This call blocks.
-    pub fn open(disk: &Disk, syncs: bool) -> Result<Self, StorageError> {
+    pub fn open(disk: &Disk, syncs: bool, on_sync: SyncObserver) -> Result<Self, StorageError> {
         disk.create()?;
         let hard_state = disk.load(HARD_STATE_FILE)?.unwrap_or_default();
         let mut memory = Memory { hard_state, ..Memory::default() };
-        let files =
-            Files::open(disk.clone(), syncs, |record, location| memory.recover(record, location))?;
+        let recover = |record: &Record, location| memory.recover(record, location);
+        let files = Files::open(disk.clone(), syncs, on_sync, recover)?;
         let (memory, files) = (Mutex::new(memory), Mutex::new(Ok(files)));
         Ok(Self(Arc::new(Shared { disk: disk.clone(), memory, files })))
     }
@@ -107,6 +116,22 @@ impl Wal {
     /// Returns the bytes that the log held when it was opened, plus those appended since.
     pub fn appended_bytes(&self) -> u64 {
         self.0.memory.lock().appended_bytes
+    }
+
+    pub fn unwritten_bytes(&self) -> usize {
+        self.0.memory.lock().unwritten_bytes
+    }
+
+    /// Returns whether the last or the current write has taken longer than `limit`. If that was a
+    /// while ago, this makes another write, so that a later call learns whether the disk has
+    /// recovered.
+    pub fn is_slow(&self, limit: Duration) -> bool {
+        let Memory { job_started, last_job, has_writer, .. } = *self.0.memory.lock();
+        let slow_job = last_job.filter(|(_, took)| *took > limit);
+        if !has_writer && slow_job.is_some_and(|(ended, _)| ended.elapsed() > RETRY_SLOW_DISK) {
+            self.submit(|memory| Job::Save(memory.hard_state), Box::new(drop));
+        }
+        slow_job.is_some() || job_started.is_some_and(|at| at.elapsed() > limit)
     }
 
     /// Lets the written entries below `index` leave memory.
@@ -197,12 +222,15 @@ impl Shared {
     }
 
     fn perform(&self, files: &mut Files, job: Job) -> Result<(), StorageError> {
+        if matches!(&job, Job::Write(records) if records.is_empty()) {
+            return Ok(());
+        }
+        let started = *self.memory.lock().job_started.insert(Instant::now());
         match job {
             Job::Save(hard_state) => {
                 self.disk.save(HARD_STATE_FILE, &hard_state)?;
-                files.remove_below(hard_state.purged.map_or(0, |it| it.index + 1))
+                files.remove_below(hard_state.purged.map_or(0, |it| it.index + 1))?;
             }
-            Job::Write(records) if records.is_empty() => Ok(()),
             Job::Write(records) => {
                 let locations = files.append(&records)?;
                 let memory = &mut *self.memory.lock();
@@ -210,9 +238,11 @@ impl Shared {
                     .iter()
                     .zip(locations)
                     .for_each(|(record, location)| memory.set_location(record, location));
-                Ok(())
             }
         }
+        let memory = &mut *self.memory.lock();
+        (memory.job_started, memory.last_job) = (None, Some((Instant::now(), started.elapsed())));
+        Ok(())
     }
 }
 
@@ -248,11 +278,8 @@ impl Memory {
     }
 
     fn push(&mut self, entry: &Entry) {
-        let size = 1 + if let EntryPayload::Normal(proposal) = &entry.payload {
-            proposal.0.len()
-        } else {
-            0
-        };
+        let size = size_of_entry(entry);
+        self.unwritten_bytes += size;
         self.cached_bytes += size;
         self.appended_bytes += size as u64;
         let (position, cached) = (entry.log_id.into(), Some(entry.clone()));
@@ -260,10 +287,9 @@ impl Memory {
     }
 
     fn set_location(&mut self, record: &Record, location: Location) {
-        if let Record::Entry(entry) = record
-            && let Ok(index) =
-                self.slots.binary_search_by_key(&entry.log_id.into(), |it| it.position)
-        {
+        let Record::Entry(entry) = record else { return };
+        self.unwritten_bytes -= size_of_entry(entry);
+        if let Ok(index) = self.slots.binary_search_by_key(&entry.log_id.into(), |it| it.position) {
             let slot = &mut self.slots[index];
             slot.location = Some(location);
             if self.cached_bytes > MAX_CACHED_BYTES && slot.cached.take().is_some() {
@@ -279,91 +305,6 @@ impl Memory {
     }
 }
 
-impl RaftLogReader<RaftTypes> for Wal {
-    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
-        &mut self,
-        range: R,
-    ) -> io::Result<Vec<Entry>> {
-        self.read(range, usize::MAX).await
-    }
-
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        self.read(start..end, MAX_READ_BYTES).await
-    }
-
-    /// Reads a part at a time, because a node may have many entries to apply.
-    async fn entries_stream<R: RangeBounds<u64> + Clone + Debug + Send>(
-        &mut self,
-        range: R,
-    ) -> impl Stream<Item = io::Result<Entry>> + Send {
-        let (wal, end) = (self.clone(), range.end_bound().cloned());
-        let parts = stream::try_unfold(
-            (wal, range.start_bound().cloned()),
-            move |(wal, start)| async move {
-                let part = wal.read((start, end), MAX_READ_BYTES).await?;
-                let rest = part.last().map(|last| (wal, Bound::Excluded(last.log_id.index)));
-                io::Result::Ok(rest.map(|rest| (stream::iter(part).map(Ok), rest)))
-            },
-        );
-        Box::pin(parts.try_flatten())
-    }
-
-    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.memory.lock().hard_state.vote.map(Into::into))
-    }
-}
-
-impl RaftLogStorage<RaftTypes> for Wal {
-    type LogReader = Self;
-
-    async fn get_log_state(&mut self) -> io::Result<LogState<RaftTypes>> {
-        let memory = self.0.memory.lock();
-        let last_purged_log_id = memory.hard_state.purged.map(Into::into);
-        Ok(LogState { last_purged_log_id, last_log_id: memory.last().map(Into::into) })
-    }
-
-    async fn get_log_reader(&mut self) -> Self {
-        self.clone()
-    }
-
-    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        let save = |memory: &mut Memory| {
-            memory.hard_state.vote = Some((*vote).into());
-            Job::Save(memory.hard_state)
-        };
-        self.submit_and_wait(save).await
-    }
-
-    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<RaftTypes>) -> io::Result<()>
-    where
-        I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
-    {
-        let write = |memory: &mut Memory| {
-            Job::Write(
-                entries.into_iter().inspect(|it| memory.push(it)).map(Record::Entry).collect(),
-            )
-        };
-        self.submit(write, Box::new(|outcome| flushed.io_completed(outcome)));
-        Ok(())
-    }
-
-    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
-        let index = last.map_or(0, |last| last.index + 1);
-        let truncate = |memory: &mut Memory| {
-            memory.keep(..index);
-            Job::Write(vec![Record::Truncate(index)])
-        };
-        self.submit_and_wait(truncate).await
-    }
-
-    /// This does not wait for the disk. The next write reports a failure.
-    async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        let purge = |memory: &mut Memory| {
-            memory.keep(last.index + 1..);
-            memory.hard_state.purged = Some(last.into());
-            Job::Save(memory.hard_state)
-        };
-        self.submit(purge, Box::new(drop));
-        Ok(())
-    }
+fn size_of_entry(entry: &Entry) -> usize {
+    1 + if let EntryPayload::Normal(proposal) = &entry.payload { proposal.0.len() } else { 0 }
 }

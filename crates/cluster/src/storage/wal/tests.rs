@@ -2,7 +2,8 @@ use std::io::IoSlice;
 use std::path::Path;
 
 use clattering_log::{Fs, MemoryFs};
-use openraft::storage::RaftLogStorageExt;
+use openraft::RaftLogReader;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
@@ -12,7 +13,7 @@ const FIRST_FILE: &str = "shard.1/0000000000.wal";
 
 fn open(fs: &MemoryFs) -> Result<Wal, StorageError> {
     let root = Disk::new(Arc::new(fs.clone()), "/".into(), CancellationToken::new());
-    Wal::open(&root.of_shard(1, 0), true)
+    Wal::open(&root.of_shard(1, 0), true, Box::new(drop))
 }
 
 fn entry(term: u64, index: u64) -> Entry {

@@ -65,21 +65,32 @@ impl Partition {
         !self.shared.options.is_replicated || self.state.lock().led_epoch() == Some(epoch)
     }
 
-    /// Returns the oldest queued write, if it was accepted while `shard` was in `epoch`. No more batches
-    /// join that write.
+    /// Returns the oldest write that is not proposed yet, if it was accepted while `shard` was in `epoch`.
+    /// No more batches join that write, and it stays queued until it is committed.
     pub fn propose(&self, shard: usize, epoch: LeaderEpoch) -> Option<ReplicatedWrite> {
         let state = &mut *self.state.lock();
         state.propose_write(state.assignment.as_ref()?.epoch_for(shard, epoch)?)
     }
 
-    /// Puts the partition in its replicator's queue if it has queued writes.
+    /// Puts the partition in its replicator's queue if it has writes to propose.
     pub(super) fn schedule_proposal(self: &Arc<Self>, state: &mut State) {
         let replicator = state.assignment.as_ref().and_then(|it| it.replicator.as_ref());
-        let replicator = replicator.filter(|_| state.has_queued());
+        let replicator = replicator.filter(|_| state.has_unproposed());
         state.scheduled = replicator.inspect(|it| it.schedule(self.clone())).is_some();
     }
 
-    /// Returns whether committing the oldest queued write takes syncs. It does if it creates the
+    /// Puts the partition in its replicator's queue if it has queued writes, even proposed ones. A
+    /// replicator that has given up on its proposals can then [`resign`](Self::resign) it with the others.
+    pub fn schedule_again(self: &Arc<Self>) {
+        let state = &mut *self.state.lock();
+        let replicator = state.assignment.as_ref().and_then(|it| it.replicator.as_ref());
+        if let Some(replicator) = replicator.filter(|_| state.has_queued() && !state.scheduled) {
+            replicator.schedule(self.clone());
+            state.scheduled = true;
+        }
+    }
+
+    /// Returns whether committing the next write takes syncs. It does if it creates the
     /// directory or a segment, or is the first write since the start.
     pub fn next_write_needs_syncs(&self) -> bool {
         self.disk.try_lock().is_some_and(|disk| !disk.is_ready())
@@ -112,10 +123,12 @@ impl Partition {
         self.state.lock().log.tail().is_some()
     }
 
-    /// Returns whether more writes are queued. If none is, the next append schedules the partition
+    /// Returns whether more writes are to be proposed. If none is, the next append schedules the partition
     /// with its replicator again.
     pub fn has_more_to_propose(&self) -> bool {
-        self.next_sync_mode().is_some()
+        let state = &mut *self.state.lock();
+        state.scheduled = state.has_unproposed();
+        state.scheduled
     }
 
     /// Fails the queued writes, unless they were accepted in the `current` epoch of `shard`. The cluster

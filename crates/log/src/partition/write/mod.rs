@@ -57,7 +57,10 @@ impl Partition {
         self.check_directory_name()?;
         let mut state = self.state.lock();
         let epoch = append.leader_epoch;
-        if state.led_epoch() != Some(epoch) || state.queued_epoch().is_some_and(|it| it != epoch) {
+        if state.led_epoch() != Some(epoch)
+            || state.closed_epoch == Some(epoch)
+            || state.queued_epoch().is_some_and(|it| it != epoch)
+        {
             return Err(Rejection::NotLeader);
         }
         let receipt = state.enqueue(append, &self.info, &self.shared)?;
