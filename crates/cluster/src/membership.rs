@@ -53,6 +53,7 @@ pub(crate) async fn reconcile(
         }
         return true;
     }
+    let replicas = record.as_ref().map_or(0, |it| it.replicas.len());
     let Some(wanted) = wanted(node, shard, record, metrics) else { return false };
     let (members, current) = (metrics.membership_config.membership(), voters(metrics));
     let has_caught_up = |id: RaftId| {
@@ -61,8 +62,10 @@ pub(crate) async fn reconcile(
     };
     let mut next = wanted.clone();
     next.retain(|id, _| current.contains_key(id) || has_caught_up(*id));
-    // A leader that is to leave hands the shard over first, and its successor removes it.
-    let is_complete = next.len() == wanted.len() && wanted.contains_key(&shard.raft_id);
+    // A leader that is to leave hands the shard over first, and its successor removes it. A node that has
+    // been removed from the cluster stays a voter until the metadata names its replacement.
+    let is_complete =
+        next.len() >= wanted.len().max(replicas) && wanted.contains_key(&shard.raft_id);
     if !is_complete {
         let replaced = BTreeSet::from_iter(next.values().map(|it| it.node));
         next.extend(current.clone().into_iter().filter(|(_, it)| !replaced.contains(&it.node)));

@@ -145,6 +145,12 @@ impl Draft {
         }
         let (mut nodes, all) = (wanted.to_vec(), Vec::from_iter(manual().map(|it| it.0)));
         self.top_up(&mut nodes, factor, &self.usable_nodes(), &all);
+        // A shard that has never had a leader cannot be given other nodes.
+        if nodes.iter().filter(|&&it| self.image.is_available(it)).count() * 2 <= nodes.len() {
+            let message =
+                format!("Most of the brokers {nodes:?} must be live to take a partition.");
+            return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+        }
         let loads = self.loads(&all);
         let is_full = |node: &&i32| loads.get(node) >= Some(&MAX_MANUAL_SHARDS_PER_NODE);
         let number = match nodes.iter().find(is_full) {

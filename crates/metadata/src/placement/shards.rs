@@ -35,8 +35,10 @@ impl Draft {
             self.top_up(&mut nodes, shard.factor, &candidates, &peers);
             let is_used = used.get_or_insert_with(|| self.used_shards()).contains(&number);
             let least = if is_used { shard.factor } else { MIN_REPLICAS };
-            let staying = going.into_iter().filter(|&it| before.is_member(it));
-            nodes.extend(Vec::from_iter(staying.take(least.saturating_sub(nodes.len()))));
+            let others = going.into_iter().chain(shard.leaving.iter().map(|it| it.node));
+            let staying = others.filter(|&it| before.is_member(it) && !nodes.contains(&it));
+            let staying = Vec::from_iter(staying.take(least.saturating_sub(nodes.len())));
+            nodes.extend(staying);
             let is_same = nodes.len() == shard.replicas.len()
                 && nodes.iter().all(|&it| shard.has_replica_on(it));
             if !is_same && !nodes.is_empty() {

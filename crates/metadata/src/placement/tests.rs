@@ -205,3 +205,29 @@ fn a_node_that_is_down_keeps_its_replicas_until_it_is_lost_and_another_can_take_
     cluster.settle();
     assert!(cluster.range("orders", 3).0 >= 8);
 }
+
+#[test]
+fn a_draining_node_keeps_its_replicas_if_the_node_that_was_to_take_them_is_removed() {
+    let mut cluster = Cluster::of(4, 0);
+    cluster.create("orders", 8, 3);
+    cluster.apply(drain(&cluster.image, 4, true).unwrap());
+    cluster.apply(balance(&cluster.image, &cluster.lost));
+    cluster.apply(vec![Change::Node { id: 3, registration: None }]);
+    cluster.apply(vec![Change::ShardState { number: METADATA_SHARD, state: cluster.members() }]);
+    cluster.apply(balance(&cluster.image, &cluster.lost));
+    let had_a_copy = |shard: &&Shard| shard.held_by(4).is_some();
+    let shards = Vec::from_iter(cluster.image.shards().map(|it| it.1).filter(had_a_copy));
+    assert!(!shards.is_empty() && shards.iter().all(|it| it.has_replica_on(4)));
+}
+
+#[test]
+fn a_manual_assignment_needs_a_live_majority() {
+    let mut cluster = Cluster::of(5, 0);
+    cluster.create("orders", 1, 3);
+    cluster.down = [4, 5].into();
+    cluster.settle();
+    let (topic, mut request) =
+        (cluster.image.topic("orders").unwrap(), Reassignments::new(&cluster.image));
+    assert!(request.reassign(topic, 0, &[1, 4, 5]).is_err());
+    assert!(request.reassign(topic, 0, &[1, 2, 5]).is_ok());
+}

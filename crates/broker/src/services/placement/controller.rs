@@ -80,10 +80,18 @@ impl Placement {
     async fn run_moves(&self) {
         let mut applied = self.catalog.applied.subscribe();
         let (mut running, mut routes) = (FuturesUnordered::new(), BTreeSet::new());
+        // The routes take turns, so that those that keep failing cannot hold up the others.
+        let mut last_tried = BTreeMap::new();
         loop {
             applied.mark_unchanged();
-            for batch in due_batches(&self.catalog.topics()) {
+            let mut due = due_batches(&self.catalog.topics());
+            if due.is_empty() {
+                last_tried.clear();
+            }
+            due.sort_by_key(|it| (last_tried.get(&it.route).copied(), !it.is_requested));
+            for batch in due {
                 if (routes.len() < MAX_BATCHES || batch.is_frozen) && routes.insert(batch.route) {
+                    last_tried.insert(batch.route, Instant::now());
                     running.push(self.run_batch(batch));
                 }
             }
@@ -96,8 +104,8 @@ impl Placement {
     }
 }
 
-/// Returns one batch for each pair of shards between which partitions can move now. Those that users have
-/// asked for come first. Partitions that are frozen are always due, because they serve nobody.
+/// Returns one batch for each pair of shards between which partitions can move now. Partitions that are
+/// frozen are always due, because they serve nobody.
 fn due_batches(topics: &Topics) -> Vec<Batch> {
     let mut batches = BTreeMap::<Route, Batch>::new();
     let all = topics.image.topics().take_while(|_| topics.image.moving_count() > 0);
@@ -113,9 +121,5 @@ fn due_batches(topics: &Topics) -> Vec<Batch> {
             }
         }
     }
-    let mut due = Vec::from_iter(
-        batches.into_values().filter(|it| it.is_frozen || it.route.ends(topics).is_some()),
-    );
-    due.sort_by_key(|it| !it.is_requested);
-    due
+    batches.into_values().filter(|it| it.is_frozen || it.route.ends(topics).is_some()).collect()
 }

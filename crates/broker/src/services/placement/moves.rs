@@ -8,7 +8,7 @@ use std::time::Duration;
 use clattering_metadata::{Change, Freeze, Image, PartitionPlacement, SHARE_GROUP_STATE, Topic};
 use clattering_protocol::ErrorCode;
 use clattering_records::TopicId;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Placement;
@@ -16,8 +16,8 @@ use crate::services::peers::PeerRequest;
 use crate::services::peers::messages::MoveRequest;
 use crate::storage::Topics;
 
-/// A node answers a request to copy once it has finished, which the throttle can delay.
-const COPY_TIME_LIMIT: Duration = Duration::from_secs(60 * 60);
+/// A node answers a request to copy once it has finished, which can take days for a large partition.
+const COPY_TIME_LIMIT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// Partitions move from the one shard to the other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,8 +86,8 @@ fn set_freeze(partition: &mut PartitionPlacement, freeze: Option<Freeze>) {
 
 impl Placement {
     /// Makes one attempt. The controller finds in the metadata whether another is needed.
-    pub(super) async fn run_batch(&self, batch: Batch) -> Route {
-        let outcome = if batch.is_frozen { Ok(()) } else { self.attempt(&batch).await };
+    pub(super) async fn run_batch(&self, mut batch: Batch) -> Route {
+        let outcome = if batch.is_frozen { Ok(()) } else { self.attempt(&mut batch).await };
         let lift = |image: &Image| batch.edit(image, |it| set_freeze(it, None));
         let is_lifted = lift(&self.catalog.topics().image).is_empty()
             || self.metadata.change_in_background(lift).await.is_ok();
@@ -101,16 +101,27 @@ impl Placement {
         batch.route
     }
 
-    async fn attempt(&self, batch: &Batch) -> Result<(), ErrorCode> {
-        let (Route { from, to }, lease) = (batch.route, self.env.settings.cluster_lease);
-        // What is written during one round is left for the next, so a quick round leaves little.
+    /// Copies in rounds. What is written during one round is left for the next, so a quick round leaves
+    /// little. While the rounds do not get quicker, this leaves half of the partitions to a later batch.
+    async fn catch_up(&self, batch: &mut Batch) -> Result<(), ErrorCode> {
+        let (lease, mut last_round) = (self.env.settings.cluster_lease, Duration::MAX);
         loop {
             let started = Instant::now();
             self.copy(batch, &self.ends(batch)?, true).await?;
-            if started.elapsed() < lease / 2 {
-                break;
+            let (round, count) = (started.elapsed(), batch.partitions.len());
+            if round < lease / 2 || (count == 1 && round < lease) {
+                return Ok(());
             }
+            if round > last_round / 4 * 3 {
+                batch.partitions.truncate(count.div_ceil(2));
+            }
+            last_round = round;
         }
+    }
+
+    async fn attempt(&self, batch: &mut Batch) -> Result<(), ErrorCode> {
+        let (Route { from, to }, lease) = (batch.route, self.env.settings.cluster_lease);
+        self.catch_up(batch).await?;
         let id = self.env.random.seed() as u32;
         let freeze = |image: &Image| {
             let topics = self.catalog.topics();
@@ -171,6 +182,6 @@ impl Placement {
                 PeerRequest::Move(MoveRequest::Copy { shard, leader, partitions, is_throttled });
             self.peers.ask_with_extra_time::<()>(node, request, COPY_TIME_LIMIT)
         };
-        try_join_all(ends.new_replicas.iter().map(copy)).await.map(drop)
+        join_all(ends.new_replicas.iter().map(copy)).await.into_iter().collect()
     }
 }
