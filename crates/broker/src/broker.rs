@@ -173,6 +173,7 @@ impl Broker {
         env.tasks.spawn_background(groups.clone().expire_offsets());
         env.tasks.spawn_background(groups.clone().store_history());
         env.tasks.spawn_background(groups.clone().recount_at_limits());
+        env.tasks.spawn_background(groups.clone().sample_remote_progress());
         services.maintenance().start();
         listeners.serve(services, max_connections);
         if let Some(cluster) = &services.peers.cluster {

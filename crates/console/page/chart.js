@@ -20,11 +20,13 @@ export function lagChart() {
   /** @type {{ at: number, lag: number }[]} */
   let samples = [];
   /** @param {import("./group.js").Group} group @param {import("./group.js").Rebalance[]} rebalances */
-  function add({ lag, lag_seconds, share }, rebalances) {
+  function add({ lag, lag_seconds, share, partitions }, rebalances) {
     if (lag === null) {
       const text = share
         ? "No start offset is known, so the group has no lag to show."
-        : "The group has no commits yet, so it has no lag.";
+        : partitions.some((it) => it.committed_offset !== null)
+          ? "The lag is unknown, because no replica of one of the partitions answers."
+          : "The group has no commits yet, so it has no lag.";
       return paint(element, empty(text));
     }
     const now = Date.now();

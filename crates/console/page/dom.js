@@ -201,8 +201,9 @@ export function seconds(value) {
   return value < 7200 ? `${Math.round(value / 60)} min` : `${Math.round(value / 3600)} h`;
 }
 
-/** @param {number} value */
+/** @param {number | null} value */
 export function bytes(value) {
+  if (value === null) return "–";
   const power = Math.min(4, Math.floor(Math.log10(value || 1) / 3));
   return `${(value / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }

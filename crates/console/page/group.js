@@ -30,7 +30,7 @@ import { sharePartitionTable, shareRecords } from "./share.js";
  * @property {string | null} member_id
  * @property {boolean} paused
  * @property {number | null} committed_offset
- * @property {number} end_offset
+ * @property {number | null} end_offset
  * @property {number | null} lag
  * @property {number | null} lag_seconds
  * @property {number | null} [start_offset]

@@ -16,7 +16,7 @@ import {
 } from "./dom.js";
 
 /** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null, paused: boolean, paused_partition_count: number }} Group */
-/** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number, size_bytes: number }} Topic */
+/** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number | null, size_bytes: number | null }} Topic */
 /** @typedef {{ subject: string, version: number, id: number, schemaType?: string }} Subject */
 /** @typedef {{ id: number, address: string | null, live: boolean | null, led_partition_count: number | null, in_sync_partition_count: number | null }} Broker */
 

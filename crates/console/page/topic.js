@@ -17,8 +17,8 @@ import {
   versionLink,
 } from "./dom.js";
 
-/** @typedef {{ partition: number, start_offset: number, end_offset: number, size_bytes: number, leader: number | null, replicas: number[], in_sync: number[] | null }} Partition */
-/** @typedef {{ offset_count: number, size_bytes: number, troubles: string[], partitions: Partition[], warning?: string }} Topic */
+/** @typedef {{ partition: number, start_offset: number | null, end_offset: number | null, size_bytes: number | null, leader: number | null, replicas: number[], in_sync: number[] | null }} Partition */
+/** @typedef {{ offset_count: number | null, size_bytes: number | null, troubles: string[], partitions: Partition[], warning?: string }} Topic */
 /** @typedef {{ key_text: string, value_text: string | null }} Header */
 /** @typedef {{ schema_id: number, format: string, json_text: string } | { error: string }} Decoded */
 /** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, decoded_key?: Decoded | null, decoded_value?: Decoded | null, headers: Header[] }} Entry */
@@ -127,8 +127,9 @@ export function topicView(name) {
         facts,
         [
           count(topic.partitions.length, "partition"),
-          count(topic.offset_count, "record"),
-          bytes(topic.size_bytes),
+          ...(topic.offset_count === null
+            ? ["some partitions are out of reach"]
+            : [count(topic.offset_count, "record"), bytes(topic.size_bytes)]),
         ].join(" · "),
       );
       paint(troubles, el("div", {}, ...topic.troubles.slice(0, 10).map((it) => empty(it))));

@@ -1,7 +1,6 @@
 //! Reports on groups, with the partitions that they read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +17,7 @@ use clattering_records::{Offset, Timestamp};
 
 use super::{Control, ShareReport};
 use crate::services::groups::DisconnectedMember;
+use crate::services::peers::Source;
 
 /// This is Java's and librdkafka's name for the classic assignor that moves partitions in two rounds.
 const COOPERATIVE: &str = "cooperative-sticky";
@@ -34,7 +34,9 @@ pub struct GroupReport {
 }
 
 pub struct PartitionReport {
-    pub log: View,
+    /// Unless this node has a whole replica, this is unknown until [`Control::complete_report`] has
+    /// heard from a node that has one.
+    pub log: Option<View>,
     pub commit: Option<Commit>,
     /// A share group has this in place of a commit, once a member has fetched from the partition.
     pub share: Option<SharePartitionView>,
@@ -75,13 +77,14 @@ impl PartitionReport {
     pub fn lag(&self) -> Option<i64> {
         match &self.share {
             Some(share) => Some(share.lag),
-            None => Some(self.log.high_watermark.0.saturating_sub(self.commit?.offset.0)),
+            None => Some(self.log?.high_watermark.0.saturating_sub(self.commit?.offset.0)),
         }
     }
 
     /// Returns the offset after the last record. The leader may be ahead of this node's replica.
-    pub fn end(&self) -> Offset {
-        self.share.as_ref().map_or(self.log.high_watermark, |it| Offset(it.high_watermark))
+    pub fn end(&self) -> Option<Offset> {
+        let by_leader = self.share.as_ref().map(|it| Offset(it.high_watermark));
+        by_leader.or(self.log.map(|it| it.high_watermark))
     }
 
     /// Counts the records that a share group has delivered and not finished.
@@ -92,9 +95,15 @@ impl PartitionReport {
         Some((view.lag - undelivered.max(0)).max(view.acquired))
     }
 
-    fn position(&self) -> Offset {
+    /// Says whether the group has a commit or a start offset here.
+    pub fn has_position(&self) -> bool {
+        self.share.is_some() || self.commit.is_some()
+    }
+
+    pub(super) fn position(&self) -> Offset {
         let start = self.share.as_ref().map(|it| Offset(it.start_offset));
-        start.or(self.commit.map(|commit| commit.offset)).unwrap_or(self.log.log_start)
+        let first = self.log.map_or(Offset(0), |it| it.log_start);
+        start.or(self.commit.map(|commit| commit.offset)).unwrap_or(first)
     }
 }
 
@@ -108,14 +117,17 @@ impl GroupReport {
         self.view.members.is_empty() || self.view.state.as_str() == "Stable" && !is_midway
     }
 
-    /// Sums the lag of the partitions that have a commit or a start offset. Returns `None` if none has.
+    /// Sums the lag of the partitions that have a commit or a start offset. Returns `None` if none
+    /// has, or if the lag of one is unknown.
     pub fn lag(&self) -> Option<i64> {
-        self.partitions.values().filter_map(PartitionReport::lag).reduce(i64::saturating_add)
+        let lags = self.partitions.values().filter(|it| it.has_position()).map(|it| it.lag());
+        lags.reduce(|sum, lag| Some(sum?.saturating_add(lag?)))?
     }
 
     /// Returns the oldest backlog among those partitions.
     pub fn backlog(&self) -> Option<Backlog> {
-        self.partitions.values().filter(|it| it.lag().is_some()).map(|it| it.backlog).max()
+        let backlogs = self.partitions.values().filter(|it| it.has_position()).map(|it| it.backlog);
+        self.lag().and(backlogs.max())
     }
 }
 
@@ -175,7 +187,7 @@ impl Control {
     }
 
     /// Describes a group. Of a topic that the viewer may not describe, it shows only the name that
-    /// members have given. A share group's report also needs [`Control::read_share_state`].
+    /// members have given. What only other nodes know is left to [`Control::complete_report`].
     pub fn group(&self, id: &str) -> Option<GroupReport> {
         let mut view =
             self.with_group(id, |coordinator, _, image, id| coordinator.inspect(image, id))??;
@@ -208,9 +220,10 @@ impl Control {
         let wanted = existing
             .flat_map(|topic| (0..topic.partitions).map(|index| (topic.name.clone(), index)));
         let reports = wanted.filter_map(|key| {
-            let log = &topics.named(&key.0)?.partition(key.1).ok()?.log;
+            let log = self.services.peers.whole_replica(topics.named(&key.0)?, key.1);
+            let log = log.filter(|it| !it.is_deleted());
             let mut report = PartitionReport {
-                log: log.view(),
+                log: log.map(|it| it.view()),
                 commit: view.commits.get(&key).copied(),
                 share: None,
                 is_subscribed: subscribed.contains(&key.0),
@@ -219,32 +232,51 @@ impl Control {
                 backlog: Backlog::Unknown,
                 readable_for: None,
             };
-            report.readable_for = log.readable_for(report.position());
+            report.readable_for = log.and_then(|it| it.readable_for(report.position()));
             Some((key, report))
         });
         reports.collect()
     }
 
-    /// Reads the first unread record of each partition, the most behind first, until `deadline`. This
-    /// call blocks.
-    pub fn date_backlog(&self, report: &mut GroupReport, deadline: Instant) {
-        let mut partitions: Vec<_> = report.partitions.iter_mut().collect();
-        partitions.sort_by_key(|(_, it)| std::cmp::Reverse(it.lag()));
-        for ((topic, index), partition) in partitions {
-            let mut backlog = Backlog::None;
-            let date = |record: clattering_records::Record| {
-                let age = self.wall_time() - record.timestamp;
-                backlog =
-                    if record.timestamp.0 < 0 { Backlog::Unknown } else { Backlog::Waiting(age) };
-                ControlFlow::Break(())
-            };
-            let from = partition.position();
-            if from >= partition.log.last_stable
-                || Instant::now() < deadline && self.read(topic, *index, from, date).is_ok()
-            {
-                partition.backlog = backlog;
+    /// Adds a share group's state, and the logs that only other nodes hold.
+    pub async fn complete_report(&self, id: &str, report: &mut GroupReport) {
+        self.read_share_state(id, report).await;
+        self.read_group_logs(Source::AnyReplica, report.partitions.iter_mut().collect()).await;
+    }
+
+    /// Passes the complete report on each group that this node coordinates to `visit`. With a
+    /// `lookup_time`, it also dates the backlog of each partition that has a position.
+    ///
+    /// The groups that need other nodes come last. They share their requests and deadlines, so a node
+    /// that hangs does not delay the call once for each group.
+    pub async fn map_groups<T>(
+        &self,
+        lookup_time: Option<Duration>,
+        mut visit: impl FnMut(String, GroupReport) -> T,
+    ) -> Vec<T> {
+        let date = async |reports: &mut [(String, GroupReport)], began: Instant| {
+            let Some(lookup_time) = lookup_time else { return };
+            let all = reports.iter_mut().flat_map(|(_, it)| &mut it.partitions);
+            let partitions = all.filter(|(_, it)| it.has_position()).collect();
+            self.date_backlog(partitions, began + lookup_time).await;
+        };
+        let (began, mut results, mut incomplete) = (Instant::now(), Vec::new(), Vec::new());
+        for id in self.group_ids() {
+            let Some(report) = self.group(&id) else { continue };
+            if report.share.is_some() || report.partitions.values().any(|it| it.log.is_none()) {
+                incomplete.push((id, report));
+            } else {
+                let mut group = (id, report);
+                date(std::slice::from_mut(&mut group), began).await;
+                results.push(visit(group.0, group.1));
             }
         }
+        self.read_share_states(&mut incomplete).await;
+        let partitions = incomplete.iter_mut().flat_map(|(_, it)| &mut it.partitions);
+        self.read_group_logs(Source::AnyReplica, partitions.collect()).await;
+        date(&mut incomplete, Instant::now()).await;
+        results.extend(incomplete.into_iter().map(|(id, report)| visit(id, report)));
+        results
     }
 
     /// Removes each member that has `name` as its member id, instance id or client id.

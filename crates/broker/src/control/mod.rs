@@ -6,6 +6,7 @@ mod disruptions;
 mod group_actions;
 mod groups;
 mod http_security;
+mod logs;
 mod progress;
 mod records;
 mod seed;

@@ -1,14 +1,17 @@
 //! What the broker knows of a group's recent progress through a partition.
 
-use std::ops::ControlFlow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use clattering_coordinator::NamedPartition;
+use clattering_metadata::{Operation, Resource};
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
 use super::Control;
 use crate::services::groups::{ProgressSample, ReadStart};
+use crate::services::peers::Source;
+use crate::services::peers::queries::{Aborted, FindTimestamp, FirstRecord, Read, State};
 
 pub struct ProgressReport {
     /// The oldest sample comes first.
@@ -24,29 +27,38 @@ pub struct ProgressReport {
 }
 
 impl Control {
-    pub fn progress(&self, group: &str, (name, index): &NamedPartition) -> Option<ProgressReport> {
-        let topic = self.hosted(name).ok()?;
-        let (log, key) = (&topic.partition(*index).ok()?.log, (topic.metadata.id, *index));
-        let (groups, config) = (&self.services.groups, &topic.config);
-        Some(ProgressReport {
-            samples: groups.progress().samples(&GroupId(group.to_owned().into()), key),
-            read_starts: groups.read_starts.of(key),
-            quiet_for: log.readable_for(Offset(log.view().last_stable.0 - 1)),
-            bytes: log.size_bytes(),
-            retention_age: config.retention_age.filter(|_| config.deletes),
-            retention_bytes: config.retention_bytes.filter(|_| config.deletes),
-        })
+    /// Reports on those of a group's partitions for which a replica answers.
+    pub async fn progress<'a>(
+        &self,
+        group: &str,
+        partitions: impl Iterator<Item = &'a NamedPartition>,
+    ) -> BTreeMap<&'a NamedPartition, ProgressReport> {
+        let (groups, id) = (&self.services.groups, GroupId(group.to_owned().into()));
+        let known =
+            Vec::from_iter(partitions.filter_map(|it| Some((it, self.hosted(&it.0).ok()?))));
+        let queries = known.iter().map(|(it, topic)| ((topic.metadata.id, it.1), State::default()));
+        let states = self.services.peers.states(Source::AnyReplica, &Vec::from_iter(queries)).await;
+        let reports = known.into_iter().zip(states).filter_map(|((name, topic), state)| {
+            let (state, key, config) = (state.ok()?, (topic.metadata.id, name.1), &topic.config);
+            let report = ProgressReport {
+                samples: groups.progress().samples(&id, key),
+                read_starts: groups.read_starts.of(key),
+                quiet_for: state.quiet_for,
+                bytes: state.bytes,
+                retention_age: config.retention_age.filter(|_| config.deletes),
+                retention_bytes: config.retention_bytes.filter(|_| config.deletes),
+            };
+            Some((name, report))
+        });
+        reports.collect()
     }
 
     /// Returns the offset of the first committed record at or after `from`. This call blocks.
     pub fn next_record(&self, (name, index): &NamedPartition, from: Offset) -> Option<Offset> {
-        let mut found = None;
-        let first = |record: clattering_records::Record| {
-            found = Some(record.offset);
-            ControlFlow::Break(())
-        };
-        self.read(name, *index, from, first).ok()?;
-        found
+        self.require(Operation::Read, Resource::Topic(name)).ok()?;
+        let query = FirstRecord(Read::new(from, Offset(0), Aborted::Skip));
+        let found = self.query_blocking(Source::AnyReplica, (name, *index), query).ok()??;
+        Some(Offset(found.offset))
     }
 
     /// Returns the age of the first record whose timestamp lies within the last `span`, and which a
@@ -56,10 +68,9 @@ impl Control {
         (name, index): &NamedPartition,
         span: Duration,
     ) -> Option<Duration> {
-        let (topic, now) = (self.hosted(name).ok()?, self.wall_time());
-        let since = Timestamp(now.0.saturating_sub(span.as_millis().try_into().ok()?));
-        let log = &topic.partition(*index).ok()?.log;
-        let found = log.find_timestamp(since).ok()??;
-        (found.offset < log.view().last_stable).then(|| now - found.timestamp)
+        let now = self.wall_time();
+        let query = FindTimestamp(now.0.saturating_sub(span.as_millis().try_into().ok()?));
+        let found = self.query_blocking(Source::AnyReplica, (name, *index), query).ok()??;
+        found.is_stable.then(|| now - Timestamp(found.timestamp))
     }
 }

@@ -4,25 +4,23 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use clattering_log::{Partition, ReadError, ReadLimit};
+use clattering_log::View;
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::ErrorCode;
 use clattering_records::{
-    BatchBuilder, Codec, Header, Offset, ReadCommittedFilter, Record, Timestamp, admit,
-    partition_for_key, split,
+    BatchBuilder, Codec, Header, Offset, Record, Timestamp, admit, partition_for_key,
 };
 use tokio::sync::Notify;
-use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::{Control, failure};
 use crate::services::Services;
-use crate::services::peers::PeerRequest;
+use crate::services::peers::queries::{Aborted, Query, Read, ReplicaError, State};
+use crate::services::peers::{PartitionKey, PeerRequest, Source};
 use crate::storage::HostedTopic;
 
 const BATCH_BYTES: usize = 64 << 10;
 const LEADER_TRIES: u32 = 50;
-const READ_BYTES: usize = 1 << 20;
 
 /// This describes a record that is to be written.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +42,7 @@ impl Control {
         for (record, turn) in records.into_iter().zip((0..count).cycle()) {
             let by_key = || Some(partition_for_key(record.key.as_ref()?, count));
             let index = record.partition.or_else(by_key).unwrap_or(turn);
-            log_of(&topic, index)?;
+            existing(&topic, index)?;
             let queue = batches.entry(index).or_default();
             let batch = match queue.last_mut() {
                 Some(last)
@@ -85,7 +83,7 @@ impl Control {
         }
         let (topic, now) = (self.topic_to_write(name).await?, self.wall_time());
         let NewRecord { partition, timestamp, key, value, headers } = record;
-        log_of(&topic, partition.unwrap_or(0))?;
+        existing(&topic, partition.unwrap_or(0))?;
         let mut batch = BatchBuilder::new(Codec::None);
         batch.push_with_headers(
             timestamp.unwrap_or(now),
@@ -98,9 +96,18 @@ impl Control {
         admitted.map(drop).map_err(|cause| failure(ErrorCode::InvalidRecord, name, cause))
     }
 
-    /// Waits until this node's replica of a partition has all that the leader has now.
+    /// Waits until this node's replica of a partition has all that the leader has now. A node without
+    /// a replica has nothing to wait for, because it reads from the leader.
     pub async fn catch_up(&self, name: &str, index: i32) -> Result<(), Refusal> {
-        self.up_to_date_log(name, index).await.map(drop)
+        let key = existing(&*self.hosted(name)?, index)?;
+        if self.services.peers.own_replica(key).is_none() {
+            return Ok(());
+        }
+        let request = || PeerRequest::LogEnd { topic: name.to_owned(), index };
+        ask_leader(&self.services, key, request).await.map(drop).map_err(|cause| {
+            let cause = format!("cannot catch up with the leader of partition {index}: {cause}");
+            failure(ErrorCode::LeaderNotAvailable, name, cause)
+        })
     }
 
     /// Returns a topic that clients may write to. It creates the topic if the settings allow that.
@@ -128,20 +135,22 @@ impl Control {
         })
     }
 
-    /// Returns this node's replica of a partition, once it has all that the leader has now.
-    pub(super) async fn up_to_date_log(
-        &self,
-        name: &str,
-        index: i32,
-    ) -> Result<Arc<Partition>, Refusal> {
-        let topic = self.hosted(name)?;
-        let log = log_of(&topic, index)?;
-        let request = || PeerRequest::LogEnd { topic: name.to_owned(), index };
-        ask_leader(&self.services, &topic, index, request).await.map_err(|cause| {
-            let cause = format!("cannot catch up with the leader of partition {index}: {cause}");
-            failure(ErrorCode::LeaderNotAvailable, name, cause)
-        })?;
-        Ok(log)
+    /// Returns a partition's offsets, with all that the leader has acknowledged before this call.
+    pub(super) async fn latest_view(&self, name: &str, index: i32) -> Result<View, Refusal> {
+        let (key, peers) = (existing(&*self.hosted(name)?, index)?, &self.services.peers);
+        let query = [(key, State::default())];
+        let mut states = if peers.own_replica(key).is_some() {
+            self.catch_up(name, index).await?;
+            peers.states(Source::Leader, &query).await
+        } else {
+            peers.ask_others(Source::Leader, &query).await
+        };
+        states.remove(0).map(|it| it.view).map_err(|cause| unanswered(name, index, &cause))
+    }
+
+    /// Returns the offset at which [`read`](Self::read) would end. This call blocks.
+    pub fn last_stable(&self, topic: &str, index: i32) -> Result<Offset, Refusal> {
+        Ok(self.query_blocking(Source::Leader, (topic, index), State::default())?.view.last_stable)
     }
 
     /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start outside
@@ -154,36 +163,47 @@ impl Control {
         visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), Refusal> {
         self.require(Operation::Read, Resource::Topic(topic))?;
-        let log = log_of(&*self.hosted(topic)?, index)?;
-        read(&log, from, Aborted::Skip, visit)
-            .map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
+        let read = Read::new(from, Offset(0), Aborted::Skip);
+        self.read_partition(&*self.hosted(topic)?, index, read, visit)
     }
 
-    /// Says whether there is a record between `from` and the last stable offset. Markers do not
-    /// count. It shows no record, so it needs no right to read. This call blocks.
-    pub(super) fn has_record(
+    /// This call blocks.
+    pub(super) fn read_partition(
         &self,
-        (topic, index): (&str, i32),
-        from: Offset,
-        aborted: Aborted,
-    ) -> Result<bool, Refusal> {
-        let (log, mut is_found) = (log_of(&*self.hosted(topic)?, index)?, false);
-        let found = |_| {
-            is_found = true;
-            ControlFlow::Break(())
-        };
-        let outcome = read(&log, from, aborted, found);
-        outcome
-            .map(|()| is_found)
-            .map_err(|cause| failure(ErrorCode::KafkaStorageError, topic, cause))
+        topic: &HostedTopic,
+        index: i32,
+        read: Read,
+        visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Refusal> {
+        let key = existing(topic, index)?;
+        read.visit(|next| self.services.peers.query_blocking(Source::Leader, key, next), visit)
+            .map_err(|cause| unanswered(&topic.metadata.name, index, &cause))
     }
-}
 
-/// What a read does with the records of aborted transactions.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Aborted {
-    Skip,
-    Include,
+    /// Asks this node's replica of a partition, or else another node's. It checks only the right to
+    /// describe the topic.
+    pub(super) async fn query<Q: Query>(
+        &self,
+        source: Source,
+        (name, index): (&str, i32),
+        query: Q,
+    ) -> Result<Q::Answer, Refusal> {
+        let key = existing(&*self.hosted(name)?, index)?;
+        let answer = self.services.peers.query(source, key, query).await;
+        answer.map_err(|cause| unanswered(name, index, &cause))
+    }
+
+    /// Works like [`query`](Self::query), but blocks.
+    pub(super) fn query_blocking<Q: Query>(
+        &self,
+        source: Source,
+        (name, index): (&str, i32),
+        query: Q,
+    ) -> Result<Q::Answer, Refusal> {
+        let key = existing(&*self.hosted(name)?, index)?;
+        let answer = self.services.peers.query_blocking(source, key, query);
+        answer.map_err(|cause| unanswered(name, index, &cause))
+    }
 }
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -198,24 +218,22 @@ async fn write(
 ) -> Result<Offset, Cause> {
     let (id, rules) = (topic.metadata.id, topic.config.rules(&topic.metadata.name, index, true));
     let batch = admit(batch.build().to_bytes(), &rules, now)?;
-    ask_leader(services, topic, index, || PeerRequest::append(id, index, None, &batch)).await
+    ask_leader(services, (id, index), || PeerRequest::append(id, index, None, &batch)).await
 }
 
 /// Sends a request to the partition's leader, and retries while the leader changes. The answer is an
-/// offset, which is returned once this node's replica has got there.
+/// offset, which is returned once this node's replica, if it has one, has got there.
 async fn ask_leader(
     services: &Services,
-    topic: &HostedTopic,
-    index: i32,
+    key @ (topic, index): PartitionKey,
     request: impl Fn() -> PeerRequest,
 ) -> Result<Offset, Cause> {
     for _ in 0..LEADER_TRIES {
-        if let Some(leader) = services.catalog.topics().leader(topic.metadata.id, index) {
+        let topics = services.catalog.topics();
+        let topic = topics.with_id(topic).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        if let Some(leader) = topic.leadership(index)?.leader {
             match services.peers.ask(leader, request()).await.map(Offset) {
-                Ok(end) => {
-                    wait_until_replicated(services, &topic.partition(index)?.log, end).await?;
-                    return Ok(end);
-                }
+                Ok(end) => return wait_until_replicated(services, key, end).await.map(|()| end),
                 Err(ErrorCode::NotLeaderOrFollower) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -225,60 +243,43 @@ async fn ask_leader(
     Err(ErrorCode::LeaderNotAvailable.into())
 }
 
-/// Waits until this node's replica has got to `end`.
+/// Waits until this node's replica has got to `end`, or has moved to another node.
 async fn wait_until_replicated(
     services: &Services,
-    log: &Arc<Partition>,
+    key: PartitionKey,
     end: Offset,
-) -> Result<(), Elapsed> {
-    let written = Arc::<Notify>::default();
-    let _watch = log.watch(&written);
-    while log.view().high_watermark < end {
-        timeout(services.env.settings.cluster_lease * LEADER_TRIES / 10, written.notified())
-            .await?;
-    }
-    Ok(())
-}
-
-pub(super) fn read(
-    log: &Partition,
-    mut from: Offset,
-    aborted: Aborted,
-    mut visit: impl FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Cause> {
-    // Most callers want only the first record.
-    let (end, mut max_bytes) = (log.view().last_stable, 1);
-    while from < end {
-        let located = match log.locate_committed(from, ReadLimit { max_bytes, at_least_one: true })
-        {
-            Err(ReadError::OffsetOutOfRange(view)) if from < view.log_start => {
-                from = view.log_start;
-                continue;
-            }
-            located => located?,
-        };
-        if located.size() == 0 {
+    let (written, mut idle_tries) = (Arc::<Notify>::default(), 0);
+    while let Some(log) = services.peers.own_replica(key) {
+        let _watch = log.watch(&written);
+        if log.view().high_watermark >= end {
             break;
         }
-        let skipped = located.aborted.iter().filter(|_| aborted == Aborted::Skip);
-        let mut isolation =
-            ReadCommittedFilter::new(skipped.map(|it| (it.first_offset, it.producer)));
-        for batch in split(located.read()?) {
-            let batch = batch?;
-            for record in isolation.records(&batch, from) {
-                if visit(record?).is_break() {
-                    return Ok(());
-                }
-            }
-            from = batch.next_offset();
+        match timeout(services.env.settings.cluster_lease / 10, written.notified()).await {
+            Ok(()) => idle_tries = 0,
+            Err(elapsed) if idle_tries == LEADER_TRIES => return Err(elapsed.into()),
+            Err(_) => idle_tries += 1,
         }
-        max_bytes = READ_BYTES;
     }
     Ok(())
 }
 
-fn log_of(topic: &HostedTopic, index: i32) -> Result<Arc<Partition>, Refusal> {
+/// Fails unless the topic has this partition, on whichever nodes.
+fn existing(topic: &HostedTopic, index: i32) -> Result<PartitionKey, Refusal> {
     let missing =
         |code| failure(code, &topic.metadata.name, format!("it has no partition {index}"));
-    Ok(topic.partition(index).map_err(missing)?.log.clone())
+    topic.leadership(index).map(|_| (topic.metadata.id, index)).map_err(missing)
+}
+
+pub(super) fn unanswered(topic: &str, index: i32, cause: &ReplicaError) -> Refusal {
+    match cause {
+        ReplicaError::UnknownPartition => {
+            failure(ErrorCode::UnknownTopicOrPartition, topic, "it does not exist")
+        }
+        ReplicaError::Unavailable => {
+            let cause = format!("cannot reach the leader of partition {index}");
+            failure(ErrorCode::LeaderNotAvailable, topic, cause)
+        }
+        ReplicaError::Storage(cause) => failure(ErrorCode::KafkaStorageError, topic, cause),
+    }
 }

@@ -22,7 +22,7 @@ pub struct ShareReport {
     /// The dead-letter topic is left out if the viewer may not describe it.
     pub settings: ShareGroupSettings,
     pub has_dead_letter_topic: bool,
-    /// This is false until [`Control::read_share_state`] has heard from every leader.
+    /// This is false until [`Control::complete_report`] has heard from every leader.
     pub is_state_known: bool,
     /// The oldest comes first.
     pub given_up: Vec<GivenUp>,
@@ -71,30 +71,20 @@ impl Control {
         ShareReport { settings, has_dead_letter_topic, is_state_known: false, given_up: Vec::new() }
     }
 
-    /// Passes the full report on each group that this node coordinates to `visit`. Share groups come
-    /// last. They share one deadline, so a leader that hangs delays the call only once.
-    pub async fn map_groups<T>(&self, mut visit: impl FnMut(String, GroupReport) -> T) -> Vec<T> {
-        let (mut results, mut share_groups) = (Vec::new(), Vec::new());
-        for id in self.group_ids() {
-            match self.group(&id) {
-                Some(report) if report.share.is_some() => share_groups.push((id, report)),
-                Some(report) => results.push(visit(id, report)),
-                None => {}
-            }
-        }
+    /// Reads the state of many groups under one deadline. The groups that have no answer by then keep
+    /// their state unknown.
+    pub(super) async fn read_share_states(&self, groups: &mut [(String, GroupReport)]) {
         let deadline = Instant::now() + LEADER_TIME;
-        for some in share_groups.chunks_mut(MAX_CONCURRENT_READS) {
+        let mut groups = Vec::from_iter(groups.iter_mut().filter(|(_, it)| it.share.is_some()));
+        for some in groups.chunks_mut(MAX_CONCURRENT_READS) {
             let reads = some.iter_mut().map(|(id, report)| self.read_share_state(id, report));
-            // The groups that have no answer by then are reported with their state unknown.
             let _ = timeout_at(deadline, join_all(reads)).await;
         }
-        results.extend(share_groups.into_iter().map(|(id, report)| visit(id, report)));
-        results
     }
 
     /// Completes the report on a share group by asking the leaders of its partitions. It does nothing
     /// for another kind of group.
-    pub async fn read_share_state(&self, id: &str, report: &mut GroupReport) {
+    pub(super) async fn read_share_state(&self, id: &str, report: &mut GroupReport) {
         let Some(share) = &mut report.share else { return };
         let views = timeout(LEADER_TIME, self.services.share_partitions.describe(Some(id)));
         let Ok(Ok(views)) = views.await else { return };

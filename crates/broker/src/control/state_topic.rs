@@ -1,6 +1,6 @@
 //! A topic of one partition, from which a service outside the broker builds its state.
 //!
-//! Each node replays its own replica. A write names the offset at which it must land, so a decision
+//! Each node replays its own replica, or the leader's if it has none. A write names the offset at which it must land, so a decision
 //! that was made from an outdated state is never stored. The ACLs do not apply here, because the
 //! service checks its own rights.
 
@@ -8,19 +8,19 @@ use std::any::Any;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use clattering_log::Partition;
 use clattering_metadata::{Change, Image, Overrides, Refusal, Topic, plan_topic};
 use clattering_protocol::ErrorCode;
 use clattering_records::{BatchBuilder, Codec, Offset, Record, TopicId, admit};
 
+use super::records::unanswered;
 use super::{Control, failure};
-use crate::services::peers::PeerRequest;
+use crate::services::peers::queries::{Aborted, Read, State};
+use crate::services::peers::{PeerRequest, Source};
 use crate::storage::HostedTopic;
 
 pub struct StateTopic {
     control: Control,
     topic: Arc<HostedTopic>,
-    log: Arc<Partition>,
 }
 
 /// Why [`StateTopic::append_at`] has failed.
@@ -51,8 +51,7 @@ impl Control {
     /// Returns the topic, if this node knows of it.
     pub fn state_topic(&self, name: &str) -> Option<StateTopic> {
         let topic = self.services.catalog.topics().named(name)?.clone();
-        let log = topic.partition(0).ok()?.log.clone();
-        Some(StateTopic { control: Self { viewer: None, ..self.clone() }, topic, log })
+        Some(StateTopic { control: Self { viewer: None, ..self.clone() }, topic })
     }
 
     /// Waits until this node knows of every topic that has been created.
@@ -97,10 +96,17 @@ impl StateTopic {
         self.control.services.catalog.topics().leader(self.id(), 0)
     }
 
-    /// Returns the offsets that can be read on this node. An open transaction holds back their end.
-    pub fn offsets(&self) -> Range<Offset> {
-        let view = self.log.view();
-        view.log_start..view.last_stable
+    /// Returns the offsets that can be read from this node's replica, if it has one. An open
+    /// transaction holds back their end.
+    pub fn own_offsets(&self) -> Option<Range<Offset>> {
+        let view = self.control.services.peers.own_replica((self.id(), 0))?.view();
+        Some(view.log_start..view.last_stable)
+    }
+
+    /// Returns the offsets that can be read, with all that the leader has now.
+    pub async fn latest_offsets(&self) -> Result<Range<Offset>, Refusal> {
+        let view = self.control.latest_view(&self.topic.metadata.name, 0).await?;
+        Ok(view.log_start..view.last_stable)
     }
 
     /// Says whether retention deletes this topic's records.
@@ -110,13 +116,17 @@ impl StateTopic {
     }
 
     /// Says whether a partition other than the first has records.
-    pub fn uses_other_partitions(&self) -> bool {
-        self.topic.replicas().skip(1).any(|(_, it)| it.log.view().high_watermark > Offset(0))
-    }
-
-    /// Waits until this node's replica has all that the leader has now.
-    pub async fn catch_up(&self) -> Result<(), Refusal> {
-        self.control.catch_up(&self.topic.metadata.name, 0).await
+    pub async fn uses_other_partitions(&self) -> Result<bool, Refusal> {
+        let indexes = 1..self.topic.metadata.partitions;
+        let queries = Vec::from_iter(indexes.clone().map(|it| ((self.id(), it), State::default())));
+        let states = self.control.services.peers.states(Source::AnyReplica, &queries).await;
+        for (index, state) in indexes.zip(states) {
+            let state = state.map_err(|it| unanswered(&self.topic.metadata.name, index, &it))?;
+            if state.view.high_watermark > Offset(0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Shows `visit` the committed records at these offsets. This call blocks.
@@ -132,10 +142,8 @@ impl StateTopic {
             visit(record);
             ControlFlow::Continue(())
         };
-        super::records::read(&self.log, offsets.start, super::records::Aborted::Skip, until_end)
-            .map_err(|cause| {
-                failure(ErrorCode::KafkaStorageError, &self.topic.metadata.name, cause)
-            })
+        let read = Read::new(offsets.start, offsets.end, Aborted::Skip);
+        self.control.read_partition(&self.topic, 0, read, until_end)
     }
 
     /// Appends keys and values as one batch, if the first would get `offset`. Returns once they are

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use clattering_coordinator::{NamedPartition, OpenTransaction};
-use clattering_log::{StorageError, View};
+use clattering_log::StorageError;
 use clattering_metadata::Operation::{Create, Describe};
 use clattering_metadata::{Image, Refusal, Resource, Topic, create_topics};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use clattering_protocol::messages::{CreateTopicsRequest, TopicName};
+use clattering_records::ProducerId;
 use clattering_replication::LeaderAndIsr;
 
 use super::{Control, failure};
+use crate::services::peers::Source;
+use crate::services::peers::queries::{LogState, OldestProducer, Query, State};
 use crate::storage::HostedTopic;
 
 pub struct TopicReport {
@@ -20,11 +23,11 @@ pub struct TopicReport {
 }
 
 pub struct LogReport {
-    pub view: View,
     pub leadership: Arc<LeaderAndIsr>,
-    /// This is the size of the partition's segments.
-    pub bytes: u64,
-    /// This is set if the partition is damaged, or needs an operator for another reason.
+    /// Unless this node has a whole replica, this is unknown until [`Control::read_remote_logs`] has
+    /// heard from a node that has one.
+    pub log: Option<LogState>,
+    /// This is set if this node's replica is damaged, or needs an operator for another reason.
     pub trouble: Option<StorageError>,
 }
 
@@ -34,18 +37,6 @@ pub struct NewTopic {
     /// With `None`, the topic gets `num.partitions`.
     pub partitions: Option<i32>,
     pub configs: Vec<(String, String)>,
-}
-
-impl TopicReport {
-    fn new(topic: &HostedTopic) -> Self {
-        let partitions = topic.replicas().map(|(_, it)| LogReport {
-            view: it.log.view(),
-            leadership: it.leadership.clone(),
-            bytes: it.log.size_bytes(),
-            trouble: it.log.storage_error(),
-        });
-        Self { metadata: topic.metadata.clone(), partitions: partitions.collect() }
-    }
 }
 
 impl Control {
@@ -92,11 +83,23 @@ impl Control {
         let topics = self.services.catalog.topics();
         let visible =
             topics.all().filter(|it| self.may(Describe, Resource::Topic(&it.metadata.name)));
-        visible.map(|topic| TopicReport::new(topic)).collect()
+        visible.map(|topic| self.topic_report(topic)).collect()
     }
 
     pub fn topic(&self, name: &str) -> Result<TopicReport, Refusal> {
-        Ok(TopicReport::new(&*self.hosted(name)?))
+        Ok(self.topic_report(&*self.hosted(name)?))
+    }
+
+    fn topic_report(&self, topic: &HostedTopic) -> TopicReport {
+        let partitions = topic.leaderships().map(|(index, leadership)| {
+            let own = self.services.peers.whole_replica(topic, index);
+            LogReport {
+                leadership,
+                log: own.and_then(|log| State::default().run(log).ok()),
+                trouble: topic.partition(index).ok().and_then(|it| it.log.storage_error()),
+            }
+        });
+        TopicReport { metadata: topic.metadata.clone(), partitions: partitions.collect() }
     }
 
     /// Returns what [`LogReport::trouble`] would be for the metadata log.
@@ -104,18 +107,22 @@ impl Control {
         self.services.catalog.metadata_log.storage_error()
     }
 
-    /// Returns the transaction that holds back a partition's `read_committed` readers.
-    pub fn oldest_transaction(&self, (topic, index): &NamedPartition) -> Option<OpenTransaction> {
-        let producers = self.hosted(topic).ok()?.partition(*index).ok()?.log.active_producers();
-        let (_, producer) =
-            producers.iter().filter_map(|it| Some((it.open_since?, it.id))).min()?;
+    /// Returns the transaction that holds back a partition's `read_committed` readers, if this node
+    /// coordinates it. This call blocks.
+    pub fn oldest_transaction(
+        &self,
+        (topic, index): &NamedPartition,
+    ) -> Result<Option<OpenTransaction>, Refusal> {
         let coordinators = self.services.transactions.coordinators.all();
-        coordinators
-            .iter()
-            .find_map(|coordinator| {
-                coordinator.operate(|it, now, _| it.open_transaction_of(now, producer))
-            })
-            .filter(|open| self.may(Describe, Resource::TransactionalId(&open.id)))
+        if coordinators.is_empty() || self.hosted(topic).is_err() {
+            return Ok(None);
+        }
+        let producer = self.query_blocking(Source::AnyReplica, (topic, *index), OldestProducer)?;
+        let Some(producer) = producer.map(ProducerId) else { return Ok(None) };
+        let open = coordinators.iter().find_map(|coordinator| {
+            coordinator.operate(|it, now, _| it.open_transaction_of(now, producer))
+        });
+        Ok(open.filter(|open| self.may(Describe, Resource::TransactionalId(&open.id))))
     }
 
     pub(super) fn hosted(&self, name: &str) -> Result<Arc<HostedTopic>, Refusal> {

@@ -64,8 +64,10 @@ async fn await_replicas(nodes: &[Control]) -> Result<(), LocalError> {
     let bounds = |node: &Control| {
         node.topics().into_iter().flat_map(|topic| {
             let (id, partitions) = (topic.metadata.id, topic.partitions.into_iter().enumerate());
-            partitions
-                .map(move |(index, it)| ((id, index), (it.view.log_start, it.view.high_watermark)))
+            partitions.filter_map(move |(index, it)| {
+                let view = it.log?.view;
+                Some(((id, index), (view.log_start, view.high_watermark)))
+            })
         })
     };
     let mut furthest = HashMap::new();

@@ -1,6 +1,9 @@
 //! Finds and moves the leaders of partitions, and with them the coordinators.
 
-use super::{LocalError, LocalNodes, poll};
+use std::sync::Arc;
+
+use super::{LocalError, LocalNode, LocalNodes, poll};
+use crate::control::Control;
 
 /// Something that one node of a cluster does at a time.
 #[derive(Clone, Debug)]
@@ -18,8 +21,9 @@ impl LocalNodes {
         self.await_leader(&topic, index, None).await
     }
 
-    /// Makes node `to` the preferred one for the role, and waits until it has the role. The other
-    /// partitions of the same shard move too.
+    /// Makes node `to` the preferred one for the role, and waits until it has the role. If `to`
+    /// holds the partition, the other partitions of the same shard move too. Otherwise the partition
+    /// is first reassigned, with `to` in place of one of its replicas.
     pub async fn assign(&self, role: Role, to: i32) -> Result<(), LocalError> {
         let (node, control) = match self.node(to) {
             Ok(node) => (node.clone(), node.control().ok_or(LocalError::NodeStopped(to))?),
@@ -31,10 +35,39 @@ impl LocalNodes {
         let (topic, index) = self.partition_of(role).await?;
         self.await_leader(&topic, index, None).await?;
         if node.link.get().is_some() {
+            self.bring_replica(&node, &control, (&topic, index), to).await?;
             let topic = topic.clone();
             node.spawn(async move { control.prefer_leader(&topic, index, to).await }).await??;
         }
         self.await_leader(&topic, index, Some(to)).await.map(drop)
+    }
+
+    /// Returns once node `to` has a replica of the partition, as the running `node` sees it.
+    async fn bring_replica(
+        &self,
+        node: &Arc<LocalNode>,
+        control: &Control,
+        (topic, index): (&str, i32),
+        to: i32,
+    ) -> Result<(), LocalError> {
+        let leadership = || {
+            let partitions = control.topic(topic)?.partitions;
+            Ok::<_, LocalError>(partitions.into_iter().nth(index as usize).map(|it| it.leadership))
+        };
+        let Some(before) = leadership()?.filter(|it| !it.replicas.contains(&to)) else {
+            return Ok(());
+        };
+        // A replica that is out of sync is the first to be given up.
+        let mut nodes = before.replicas.clone();
+        nodes.sort_by_key(|it| !before.in_sync.contains(it));
+        nodes.pop();
+        nodes.insert(0, to);
+        let (mover, name) = (control.clone(), topic.to_owned());
+        node.spawn(async move { mover.reassign(&name, index, Some(&nodes)).await }).await??;
+        let has_arrived = || {
+            Ok(leadership()?.filter(|it| it.leader.is_some() && it.in_sync.contains(&to)).map(drop))
+        };
+        poll(&format!("a replica of {topic:?} {index} on node {to}"), has_arrived).await
     }
 
     async fn partition_of(&self, role: Role) -> Result<(String, i32), LocalError> {

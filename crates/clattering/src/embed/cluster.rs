@@ -98,8 +98,9 @@ impl Cluster {
         self.find(Role::Leader(topic.into(), partition))
     }
 
-    /// Makes broker `to` the partition's preferred leader, and waits until it leads. The other
-    /// partitions of the same shard move too.
+    /// Makes broker `to` the partition's preferred leader, and waits until it leads. If `to` holds the
+    /// partition, the other partitions of the same shard move too. Otherwise the partition is first
+    /// reassigned, with `to` in place of one of its replicas.
     pub fn move_leader(&self, topic: &str, partition: i32, to: i32) -> Result<(), Error> {
         self.assign(Role::Leader(topic.into(), partition), to)
     }

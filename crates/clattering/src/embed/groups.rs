@@ -81,7 +81,7 @@ impl Broker {
         self.runtime.run(async move {
             match control.group(&id) {
                 Some(mut report) => {
-                    control.read_share_state(&id, &mut report).await;
+                    control.complete_report(&id, &mut report).await;
                     Ok(Group::new(&report))
                 }
                 None if control.coordinates(&id) => {

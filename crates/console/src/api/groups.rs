@@ -88,8 +88,11 @@ fn find(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
 
 fn find_with_lag_seconds(broker: &Control, id: &str) -> Result<GroupReport, HttpError> {
     let mut report = find(broker, id)?;
-    Handle::current().block_on(broker.read_share_state(id, &mut report));
-    broker.date_backlog(&mut report, Instant::now() + LAG_LOOKUP_TIME);
+    Handle::current().block_on(async {
+        broker.complete_report(id, &mut report).await;
+        let partitions = report.partitions.iter_mut().collect();
+        broker.date_backlog(partitions, Instant::now() + LAG_LOOKUP_TIME).await;
+    });
     Ok(report)
 }
 
@@ -115,7 +118,7 @@ async fn list(broker: AuthorizedBroker) -> HttpResult {
 
 /// Summarises the groups that this node coordinates. This call blocks.
 pub(super) fn summaries(broker: &Control) -> Value {
-    Handle::current().block_on(broker.map_groups(|id, report| summary(&id, &report))).into()
+    Handle::current().block_on(broker.map_groups(None, |id, report| summary(&id, &report))).into()
 }
 
 fn summary(id: &str, report: &GroupReport) -> Value {
@@ -150,7 +153,7 @@ fn description(broker: &Control, id: &str) -> Result<Value, HttpError> {
             "partition": index,
             "member_id": it.owner.map(|place| members[place].identity.member_id.as_str()),
             "committed_offset": it.commit.map(|commit| commit.offset.0),
-            "end_offset": it.end().0,
+            "end_offset": it.end().map(|end| end.0),
             "lag": it.lag(),
             "paused": it.is_paused,
             "lag_seconds": it.lag().and(seconds(it.backlog)),

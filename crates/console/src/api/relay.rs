@@ -66,7 +66,7 @@ fn answer_locally(broker: &Control, query: PeerQuery) -> Result<Value, HttpError
         PeerQuery::GroupGauges => Ok(part(broker, |broker| json!(metrics::read_groups(broker)))),
         PeerQuery::Group(id, query) => groups::answer_locally(broker, &id, query),
         PeerQuery::Transaction(topic, index) => {
-            let open = broker.oldest_transaction(&(topic.into(), index));
+            let open = broker.oldest_transaction(&(topic.into(), index))?;
             Ok(json!(open.map(|it| (it.id.to_string(), it.age, it.timeout))))
         }
     }

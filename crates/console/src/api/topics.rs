@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::slice;
 
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use clattering_broker::{Control, LogReport, NewTopic, TopicReport};
+use clattering_broker::{Control, LogReport, LogState, NewTopic, TopicReport};
 use clattering_metadata::Refusal;
 use clattering_protocol::{ErrorCode, Printable};
 use clattering_records::{Offset, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
 use super::{
     Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, JsonBody, JsonResult,
@@ -37,8 +39,12 @@ pub(super) fn routes() -> Router<Access> {
 
 async fn list(broker: AuthorizedBroker) -> HttpResult {
     broker
-        .answer_from_replica(|broker, _| {
-            Ok(json!({ "topics": Value::from_iter(broker.topics().iter().map(summary)) }))
+        .answer_from_replica(|broker, no_majority| {
+            let mut topics = broker.topics();
+            if no_majority.is_none() {
+                Handle::current().block_on(broker.read_remote_logs(&mut topics));
+            }
+            Ok(json!({ "topics": Value::from_iter(topics.iter().map(summary)) }))
         })
         .await
 }
@@ -60,13 +66,15 @@ async fn create(
     Ok(Json(json!({})))
 }
 
+/// A sum is null if one of its partitions is unknown.
 fn summary(TopicReport { metadata, partitions }: &TopicReport) -> Value {
+    let offsets = |it: LogState| it.view.high_watermark.0 - it.view.log_start.0;
     json!({
         "topic": &*metadata.name,
         "internal": metadata.is_internal(),
         "partition_count": partitions.len(),
-        "offset_count": partitions.iter().map(|it| it.view.high_watermark.0 - it.view.log_start.0).sum::<i64>(),
-        "size_bytes": partitions.iter().map(|it| it.bytes).sum::<u64>(),
+        "offset_count": partitions.iter().map(|it| it.log.map(offsets)).sum::<Option<i64>>(),
+        "size_bytes": partitions.iter().map(|it| Some(it.log?.bytes)).sum::<Option<u64>>(),
         "troubles": Value::from_iter(partitions.iter().filter_map(|it| Some(it.trouble.as_ref()?.to_string()))),
     })
 }
@@ -75,14 +83,17 @@ async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult 
     let name = name?.0;
     broker
         .answer_from_replica(move |broker, no_majority| {
-            let report = broker.topic(&name)?;
+            let mut report = broker.topic(&name)?;
+            if no_majority.is_none() {
+                Handle::current().block_on(broker.read_remote_logs(slice::from_mut(&mut report)));
+            }
             let partitions = report.partitions.iter().enumerate().map(
-                |(index, LogReport { view, bytes, leadership, .. })| {
+                |(index, LogReport { log, leadership, .. })| {
                     json!({
                         "partition": index,
-                        "start_offset": view.log_start.0,
-                        "end_offset": view.high_watermark.0,
-                        "size_bytes": bytes,
+                        "start_offset": log.map(|it| it.view.log_start.0),
+                        "end_offset": log.map(|it| it.view.high_watermark.0),
+                        "size_bytes": log.map(|it| it.bytes),
                         "leader": leadership.leader.filter(|_| no_majority.is_none()),
                         "replicas": leadership.replicas,
                         "in_sync": no_majority.is_none().then_some(&leadership.in_sync),
@@ -139,9 +150,11 @@ pub(super) fn read_window(
         let message = format!("limit must be 1 to {MAX_RECORDS}");
         return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
     }
-    let partitions = broker.topic(name)?.partitions;
-    let end = partitions.get(*index as usize).map_or(0, |it| it.view.last_stable.0);
-    Ok(broker.read(name, *index, Offset(offset.unwrap_or(end - left as i64)), |it| {
+    let from = match offset {
+        Some(offset) => offset,
+        None => broker.last_stable(name, *index)?.0 - left as i64,
+    };
+    Ok(broker.read(name, *index, Offset(from), |it| {
         visit(&it);
         left -= 1;
         if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -181,7 +194,7 @@ pub(super) fn rejected(refusal: Refusal) -> HttpError {
         | InvalidRecord
         | InvalidRequest
         | PolicyViolation => StatusCode::BAD_REQUEST,
-        LeaderNotAvailable | CoordinatorNotAvailable | RequestTimedOut | NotEnoughReplicas => {
+        CoordinatorNotAvailable | RequestTimedOut | NotEnoughReplicas => {
             StatusCode::SERVICE_UNAVAILABLE
         }
         _ => return refusal.into(),
@@ -194,6 +207,7 @@ impl From<Refusal> for HttpError {
         use ErrorCode::*;
         let status = match refusal.code {
             UnknownTopicOrPartition => StatusCode::NOT_FOUND,
+            LeaderNotAvailable => StatusCode::SERVICE_UNAVAILABLE,
             TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed => {
                 StatusCode::FORBIDDEN
             }

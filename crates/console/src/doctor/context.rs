@@ -8,6 +8,7 @@ use clattering_broker::{
 };
 use clattering_coordinator::{GroupHistory, GroupKind, MemberIdentity, NamedPartition, Rebalance};
 use clattering_records::{Offset, Timestamp};
+use tokio::runtime::Handle;
 
 pub(super) type Entry<'a> = (&'a NamedPartition, &'a PartitionReport);
 
@@ -42,21 +43,21 @@ impl Records for Control {
 }
 
 impl<'a> Context<'a> {
+    /// This call blocks.
     pub fn gather(
         broker: &'a Control,
         id: &'a str,
         report: &'a GroupReport,
         max_stall: Duration,
     ) -> Self {
-        let progress =
-            report.partitions.keys().filter_map(|it| Some((it, broker.progress(id, it)?)));
+        let known = report.partitions.iter().filter(|(_, it)| it.log.is_some());
         Self {
             id,
             report,
             wall_time: broker.wall_time(),
             past: broker.group_history(id),
             vanished: broker.disconnected_members(id),
-            progress: progress.collect(),
+            progress: Handle::current().block_on(broker.progress(id, known.map(|(key, _)| key))),
             max_stall,
             records: broker,
         }
@@ -73,9 +74,9 @@ impl<'a> Context<'a> {
         !self.report.view.awaited.is_empty() || self.report.view.is_moving_offsets
     }
 
-    /// Returns the partitions that the group is free to read.
+    /// Returns the partitions that the group is free to read, and whose logs are known.
     pub fn unpaused(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        self.report.partitions.iter().filter(|(_, it)| !it.is_paused)
+        self.report.partitions.iter().filter(|(_, it)| !it.is_paused && it.log.is_some())
     }
 
     /// Returns since when a partition's owner has been left to read it in peace. A classic
@@ -96,6 +97,6 @@ pub(super) fn end_of(rebalance: &Rebalance) -> Timestamp {
 
 /// Returns the offset from which the group has yet to read.
 pub(super) fn position(partition: &PartitionReport) -> Offset {
-    let start = partition.log.log_start;
+    let start = partition.log.map_or(Offset(0), |log| log.log_start);
     partition.commit.map_or(start, |commit| commit.offset.max(start))
 }

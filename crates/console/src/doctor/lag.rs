@@ -121,7 +121,7 @@ fn offsets_at(context: &Context<'_>, entry: Entry<'_>, at: Timestamp) -> Option<
     let sample = samples.clone().rfind(|it| it.at <= at).or(samples.next())?;
     let (end, commit) = match at < context.report.now {
         true => (sample.end, sample.commit),
-        false => (entry.1.log.high_watermark, entry.1.commit?.offset),
+        false => (entry.1.log?.high_watermark, entry.1.commit?.offset),
     };
     Some((end.0 as f64, commit.0 as f64))
 }

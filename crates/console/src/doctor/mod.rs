@@ -7,7 +7,7 @@
 //! | `members`, `churn` | Members are misconfigured, idle, gone or coming and going |
 //! | `stuck` | A commit stands still |
 //! | `lag` | The group reads too slowly, or nobody reads |
-//! | `partitions` | Retention, an open transaction or skewed keys are in the way |
+//! | `partitions` | Retention, an open transaction, skewed keys or silent nodes are in the way |
 //! | `share` | A share group's records come back, hold up others, or are given up |
 //!
 //! `context` has what the checks know, `trend` estimates rates and times, and `commands` writes the
@@ -96,6 +96,7 @@ pub(crate) fn examine_absent(broker: &Control, id: &str) -> Option<Diagnosis> {
 impl Diagnosis {
     /// Runs the checks that need nothing but the context.
     fn check(&mut self, context: &Context<'_>) {
+        self.find(partitions::unavailable(context));
         if let Some(share) = &context.report.share {
             return share::check(context, share, self);
         }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use clattering_broker::{Backlog, Control, PartitionReport};
+use clattering_broker::{Backlog, Control, PartitionReport, View};
+use clattering_coordinator::NamedPartition;
 use clattering_protocol::{Count, Quoted};
 
 use super::context::Entry;
@@ -18,9 +19,21 @@ const HOT_FACTOR: i64 = 4;
 const MIN_HOT_LAG: i64 = 100;
 const MIN_SKEWED_RECORDS: i64 = 1000;
 
+pub(super) fn unavailable(context: &Context<'_>) -> Option<Finding> {
+    let unknown = context.report.partitions.iter().filter(|(_, it)| it.log.is_none());
+    let names = words::partitions(unknown.map(|(key, _)| key));
+    (!names.is_empty()).then(|| Finding {
+        kind: "partition-unavailable",
+        summary: "Some of its partitions cannot be examined just now.".into(),
+        evidence: format!("No node that holds {names} answers."),
+        remedy: "Run `clattering cluster nodes` to see which nodes are live, and ask again.".into(),
+        action: None,
+    })
+}
+
 pub(super) fn passed_by_retention(context: &Context<'_>) -> Vec<Finding> {
     let findings = context.report.partitions.iter().filter_map(|(key, it)| {
-        let (commit, start) = (it.commit?.offset, it.log.log_start);
+        let (commit, start) = (it.commit?.offset, it.log?.log_start);
         (commit < start).then(|| Finding {
             kind: "commit-out-of-range",
             summary: format!("Retention has passed the commit of {}.", words::partition(key)),
@@ -44,15 +57,12 @@ pub(super) fn blocked_by_transaction(
     broker: &Control,
     oldest_transaction: FindTransaction,
 ) -> Vec<Finding> {
-    let open = context
-        .report
-        .partitions
-        .iter()
-        .filter(|(_, it)| it.log.last_stable < it.log.high_watermark);
-    let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, it)| {
+    let logs = context.report.partitions.iter().filter_map(|(key, it)| Some((key, it.log?)));
+    let open = logs.filter(|(_, log)| log.last_stable < log.high_watermark);
+    let findings = open.take(MAX_FINDINGS * 10).filter_map(|(key, log)| {
         let (id, age, timeout) = match oldest_transaction(broker, key) {
             Ok(open) => open?,
-            Err(cause) => return Some(unknown_transaction((key, it), cause)),
+            Err(cause) => return Some(unknown_transaction(key, log, cause)),
         };
         (age >= context.max_stall / TRANSACTION_STALL_DIVISOR).then(|| Finding {
             kind: "open-transaction",
@@ -61,8 +71,8 @@ pub(super) fn blocked_by_transaction(
                 "Transaction {} has been open for {}. They stop at offset {}, and the partition ends at {}.",
                 Quoted(&id),
                 words::duration(age),
-                it.log.last_stable,
-                it.log.high_watermark
+                log.last_stable,
+                log.high_watermark
             ),
             remedy: format!(
                 "Commit or abort it, or start a producer with that transactional.id. Otherwise the broker \
@@ -76,7 +86,7 @@ pub(super) fn blocked_by_transaction(
 }
 
 /// Reports an open transaction whose coordinator did not answer.
-fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
+fn unknown_transaction(key: &NamedPartition, log: View, cause: impl Display) -> Finding {
     Finding {
         kind: "open-transaction",
         summary: format!(
@@ -86,7 +96,7 @@ fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
         evidence: format!(
             "They stop at offset {}, and the partition ends at {}. The transaction's id and age \
              are not known, because {cause}.",
-            it.log.last_stable, it.log.high_watermark
+            log.last_stable, log.high_watermark
         ),
         remedy: "Run `clattering cluster nodes` to see which nodes are live, and ask again.".into(),
         action: None,
@@ -94,7 +104,7 @@ fn unknown_transaction((key, it): Entry<'_>, cause: impl Display) -> Finding {
 }
 
 /// Finds, in each topic, a partition that has far more by `measure` than the others. Also returns
-/// their total.
+/// their total. It leaves out a topic of which a partition is unknown.
 fn outliers<'a>(
     context: &Context<'a>,
     least: i64,
@@ -106,6 +116,7 @@ fn outliers<'a>(
         .partitions
         .iter()
         .for_each(|entry| topics.entry(&entry.0.0).or_default().push(entry));
+    topics.retain(|_, all| all.iter().all(|(_, it)| it.log.is_some()));
     let outliers = topics.into_values().filter(|all| all.len() > 1).filter_map(|all| {
         let top = *all.iter().max_by_key(|(_, it)| measure(it))?;
         let total = all.iter().map(|(_, it)| measure(it)).fold(0, i64::saturating_add);
@@ -117,7 +128,7 @@ fn outliers<'a>(
 }
 
 fn size(partition: &PartitionReport) -> i64 {
-    partition.log.high_watermark.0 - partition.log.log_start.0
+    partition.log.map_or(0, |log| log.high_watermark.0 - log.log_start.0)
 }
 
 fn is_behind(partition: &PartitionReport) -> bool {
@@ -152,8 +163,9 @@ pub(super) fn skewed(context: &Context<'_>) -> Vec<Finding> {
 pub(super) fn caught_up(context: &Context<'_>) -> Vec<Finding> {
     let partitions = || context.report.partitions.values();
     let is_read = |it: &PartitionReport| {
-        let is_lost = it.commit.is_some_and(|commit| commit.offset < it.log.log_start);
-        it.backlog == Backlog::None && it.log.last_stable == it.log.high_watermark && !is_lost
+        let Some(log) = it.log else { return false };
+        let is_lost = it.commit.is_some_and(|commit| commit.offset < log.log_start);
+        it.backlog == Backlog::None && log.last_stable == log.high_watermark && !is_lost
     };
     let has_read = partitions().any(|it| it.commit.is_some_and(|commit| commit.offset.0 > 0));
     let note = (has_read && partitions().all(is_read)).then(|| Finding {

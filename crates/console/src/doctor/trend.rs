@@ -63,7 +63,8 @@ impl Trend {
     }
 
     fn of_one(context: &Context<'_>, entry @ (key, it): Entry<'_>, reading: Reading) -> Self {
-        let (now, end) = (context.report.now, it.log.high_watermark);
+        let Some(log) = it.log else { return Self::default() };
+        let (now, end) = (context.report.now, log.high_watermark);
         let lag = match context.report.share {
             Some(_) => it.lag().unwrap_or(0),
             None => end.0.saturating_sub(position(it).0).max(0),
@@ -131,7 +132,8 @@ fn loss(context: &Context<'_>, entry @ (key, it): Entry<'_>, reading: Reading) -
         seconds(left.as_secs_f64() / aging).filter(|_| aging > 0.0)
     };
     let by_size = || {
-        let record_bytes = log.bytes as f64 / (it.log.high_watermark.0 - it.log.log_start.0) as f64;
+        let record_bytes =
+            log.bytes as f64 / (it.log?.high_watermark.0 - it.log?.log_start.0) as f64;
         let room = log.retention_bytes? as f64 / record_bytes - lag as f64;
         if room <= 0.0 { Some(Duration::ZERO) } else { seconds(room / (written - read)) }
     };

@@ -6,7 +6,7 @@
 
 mod share_groups;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clattering_broker::{Control, GroupReport, LogReport, NoMajority};
 use clattering_metadata::CLUSTER_METADATA;
@@ -48,7 +48,7 @@ struct CommitReading {
     topic: String,
     index: i32,
     offset: i64,
-    lag: i64,
+    lag: Option<i64>,
     age: Option<Duration>,
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn scrape(
     no_majority: Option<NoMajority>,
 ) -> Result<String> {
     let registry = Registry::new();
-    add_topics(&registry, broker)?;
+    add_topics(&registry, broker, no_majority.is_none())?;
     share_groups::add(&registry, &groups)?;
     add_groups(&registry, groups, unavailable)?;
     add_replicas(&registry, broker, no_majority)?;
@@ -85,7 +85,7 @@ fn gauge(
     Ok(move |labels: &[&str], value| gauges.with_label_values(labels).set(value))
 }
 
-fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
+fn add_topics(registry: &Registry, broker: &Control, has_majority: bool) -> Result<()> {
     let partitions =
         gauge(registry, "kafka_topic_partitions", "The partitions of a topic.", &["topic"])?;
     let size = gauge(
@@ -113,13 +113,20 @@ fn add_topics(registry: &Registry, broker: &Control) -> Result<()> {
         &PARTITION,
     )?;
     broker.metadata_storage_error().inspect(|_| damaged(&[CLUSTER_METADATA, "0"], 1.0));
-    for topic in broker.topics() {
+    let mut topics = broker.topics();
+    if has_majority {
+        Handle::current().block_on(broker.read_remote_logs(&mut topics));
+    }
+    for topic in topics {
         let name = &*topic.metadata.name;
         partitions(&[name], topic.partitions.len() as f64);
-        size(&[name], topic.partitions.iter().map(|it| it.bytes as f64).sum());
-        for (index, LogReport { view, trouble, .. }) in topic.partitions.iter().enumerate() {
-            start(&[name, &index.to_string()], view.log_start.0 as f64);
-            end(&[name, &index.to_string()], view.high_watermark.0 as f64);
+        let bytes: Option<u64> = topic.partitions.iter().map(|it| Some(it.log?.bytes)).sum();
+        bytes.inspect(|bytes| size(&[name], *bytes as f64));
+        for (index, LogReport { log, trouble, .. }) in topic.partitions.iter().enumerate() {
+            if let Some(log) = log {
+                start(&[name, &index.to_string()], log.view.log_start.0 as f64);
+                end(&[name, &index.to_string()], log.view.high_watermark.0 as f64);
+            }
             trouble.as_ref().inspect(|_| damaged(&[name, &index.to_string()], 1.0));
         }
     }
@@ -217,7 +224,7 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         for commit in group.commits {
             let labels = [&*id, &commit.topic, &commit.index.to_string()];
             committed(&labels, commit.offset as f64);
-            lag(&labels, commit.lag as f64);
+            commit.lag.inspect(|count| lag(&labels, *count as f64));
             commit.age.inspect(|age| seconds(&labels, age.as_secs_f64()));
         }
         // A start offset is no commit, and says little about progress, so it has a metric of its own.
@@ -232,14 +239,11 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
 
 /// Reads the groups that this node coordinates. This call blocks.
 pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
-    let deadline = Instant::now() + LAG_LOOKUP_TIME;
-    let read = |id: String, mut report: GroupReport| {
+    let read = |id: String, report: GroupReport| {
         let paused = report.partitions.iter().filter(|(_, it)| it.is_paused);
         let paused = paused.map(|((topic, index), _)| (topic.to_string(), *index)).collect();
-        report.partitions.retain(|_, partition| partition.lag().is_some());
-        broker.date_backlog(&mut report, deadline);
         let commits = report.partitions.iter().filter_map(|((topic, index), it)| {
-            let (offset, lag, age) = (it.commit?.offset.0, it.lag()?, it.backlog.age());
+            let (offset, lag, age) = (it.commit?.offset.0, it.lag(), it.backlog.age());
             Some(CommitReading { topic: topic.to_string(), index: *index, offset, lag, age })
         });
         GroupReading {
@@ -250,5 +254,5 @@ pub(crate) fn read_groups(broker: &Control) -> Vec<GroupReading> {
             shares: report.partitions.iter().filter_map(ShareReading::of).collect(),
         }
     };
-    Handle::current().block_on(broker.map_groups(read))
+    Handle::current().block_on(broker.map_groups(Some(LAG_LOOKUP_TIME), read))
 }

@@ -1,4 +1,5 @@
-//! One node's copy of the registry's state, which follows that node's replica of `_schemas`.
+//! One node's copy of the registry's state, which follows that node's replica of `_schemas`. A node
+//! without a replica reads the new records from the leader when a request needs them.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use clattering_broker::{Control, StateTopic};
 use clattering_metadata::{Operation, Refusal, Resource};
+use clattering_protocol::ErrorCode;
 use clattering_records::{Offset, TopicId};
 use clattering_registry::{
     Action, Answer, Code, Error, Kind, Parser, Registry, Request, Rights, State, TOPIC,
@@ -14,11 +16,14 @@ use clattering_registry::{
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// A request waits this long for the cluster, which is longer than a fail-over takes.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(10);
 pub(super) const RETRY: Duration = Duration::from_millis(20);
+/// A node without a replica looks up ids in its own state for this long, before it asks the leader for
+/// new records. It also waits this long for the answer.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// Parsing and listing take threads from the pool that the broker's fetches use.
 const MAX_BLOCKING_REQUESTS: usize = 2;
 
@@ -45,6 +50,12 @@ impl Snapshot {
         }
     }
 
+    /// Says whether this state is as new as a replica with these offsets. Another replica, or this
+    /// one at an earlier time, may have less.
+    fn covers(&self, topic: &StateTopic, offsets: &Range<Offset>) -> bool {
+        self.topic == Some(topic.id()) && self.start >= offsets.start && self.end >= offsets.end
+    }
+
     /// Replays the records at these offsets, and returns their number. This call blocks.
     fn replay(&mut self, topic: &StateTopic, offsets: Range<Offset>) -> Result<i64, Refusal> {
         let (mut count, mut skipped) = (0, 0);
@@ -68,6 +79,8 @@ impl Snapshot {
 /// What all requests on one node share.
 pub(super) struct Shared {
     snapshot: Mutex<Arc<Snapshot>>,
+    /// This is used only while the node has no replica.
+    next_refresh: Mutex<Option<Instant>>,
     parser: Parser,
     /// One request reads new records, and the others wait for its result.
     replaying: Arc<tokio::sync::Mutex<()>>,
@@ -80,6 +93,7 @@ impl Default for Shared {
     fn default() -> Self {
         Self {
             snapshot: Mutex::new(Snapshot::empty(None).into()),
+            next_refresh: Mutex::default(),
             parser: Parser::default(),
             replaying: Arc::default(),
             writing: Default::default(),
@@ -140,68 +154,123 @@ impl Node {
 
     /// Returns a state that has every write that any node has confirmed before this call.
     pub async fn latest_snapshot(&self) -> Result<Arc<Snapshot>, Error> {
-        let catch_up = async || {
+        let latest_offsets = async || {
             if self.control.state_topic(TOPIC).is_none() {
                 self.control.catch_up_with_metadata().await?;
             }
-            match self.control.state_topic(TOPIC) {
-                Some(topic) => topic.catch_up().await,
-                None => Ok(()),
-            }
+            let Some(topic) = self.control.state_topic(TOPIC) else { return Ok(None) };
+            topic.latest_offsets().await.map(|offsets| Some((topic, offsets)))
         };
-        let keep_trying = async {
-            while catch_up().await.is_err() {
-                sleep(RETRY).await;
+        let deadline = Instant::now() + MAX_WAIT;
+        while Instant::now() < deadline {
+            match timeout_at(deadline, Box::pin(latest_offsets())).await {
+                Ok(Ok(None)) => return Ok(self.forget_topic()),
+                Ok(Ok(Some((topic, offsets)))) => {
+                    if let Some(snapshot) = self.snapshot_at(topic, offsets).await? {
+                        return Ok(snapshot);
+                    }
+                }
+                Ok(Err(_)) | Err(_) => {}
             }
-        };
-        timeout(MAX_WAIT, Box::pin(keep_trying)).await.map_err(|_| {
-            let message = format!("This node cannot reach the leader of the topic {TOPIC}.");
-            Error::new(Code::TimedOut, message)
-        })?;
-        self.local_snapshot().await
+            sleep(RETRY).await;
+        }
+        let message = format!("This node cannot reach the leader of the topic {TOPIC}.");
+        Err(Error::new(Code::TimedOut, message))
     }
 
-    /// Returns a state that has all of this node's replica.
+    /// Returns a state that has all of this node's replica. Without a replica, it returns a recent
+    /// state, or the last one if the leader does not answer.
     pub async fn local_snapshot(&self) -> Result<Arc<Snapshot>, Error> {
-        let topic = self.control.state_topic(TOPIC);
-        let position =
-            topic.map_or((None, Offset(0)..Offset(0)), |it| (Some(it.id()), it.offsets()));
+        let Some(topic) = self.control.state_topic(TOPIC) else { return Ok(self.forget_topic()) };
+        let id = Some(topic.id());
+        let offsets = match topic.own_offsets() {
+            None if self.begin_refresh() => {
+                let latest = timeout(REFRESH_INTERVAL, Box::pin(topic.latest_offsets())).await;
+                latest.ok().and_then(Result::ok)
+            }
+            own => own,
+        };
+        if let Some(offsets) = offsets
+            && let Some(snapshot) = self.snapshot_at(topic, offsets).await?
+        {
+            return Ok(snapshot);
+        }
         let known = self.shared.snapshot.lock().clone();
-        if (known.topic, known.start..known.end) == position {
-            return Ok(known);
+        Ok(if known.topic == id { known } else { Snapshot::empty(id).into() })
+    }
+
+    /// Says whether it is this request's turn to ask the leader for new records.
+    fn begin_refresh(&self) -> bool {
+        let (now, mut next) = (Instant::now(), self.shared.next_refresh.lock());
+        let is_due = next.is_none_or(|next| now >= next);
+        if is_due {
+            *next = Some(now + REFRESH_INTERVAL);
+        }
+        is_due
+    }
+
+    /// Returns the state of a registry without a topic.
+    fn forget_topic(&self) -> Arc<Snapshot> {
+        let mut known = self.shared.snapshot.lock();
+        if known.topic.is_some() {
+            *known = Snapshot::empty(None).into();
+        }
+        known.clone()
+    }
+
+    /// Returns a state that covers these offsets, or `None` if their records are out of reach.
+    async fn snapshot_at(
+        &self,
+        topic: StateTopic,
+        offsets: Range<Offset>,
+    ) -> Result<Option<Arc<Snapshot>>, Error> {
+        let known = self.shared.snapshot.lock().clone();
+        if known.covers(&topic, &offsets) {
+            return Ok(Some(known));
         }
         let (node, turn) = (self.clone(), self.shared.replaying.clone().lock_owned().await);
-        let replayed = spawn_blocking(move || (node.replay_new_records(), turn).0).await;
-        replayed.map_err(store_error)?.map_err(store_error)
+        let replay = move || (node.replay_new_records(&topic, offsets), turn).0;
+        match spawn_blocking(replay).await.map_err(store_error)? {
+            Ok(snapshot) => Ok(Some(snapshot)),
+            Err(refusal) if refusal.code == ErrorCode::KafkaStorageError => {
+                Err(store_error(refusal))
+            }
+            Err(_) => Ok(None),
+        }
     }
 
     /// After a failed read the state stays as it was. This call blocks.
-    fn replay_new_records(&self) -> Result<Arc<Snapshot>, Refusal> {
-        let mut snapshot = Snapshot::clone(&self.shared.snapshot.lock());
-        match self.control.state_topic(TOPIC) {
-            None => snapshot = Snapshot::empty(None),
-            Some(topic) => {
-                let (offsets, known_end) = (topic.offsets(), snapshot.end);
-                // Compaction may have removed a tombstone that this node has not seen. So after a
-                // gap in the offsets, the node replays the whole topic. It does the same when the
-                // log start has moved, in order to agree with a node that starts later.
-                let follows_on = snapshot.topic == Some(topic.id())
-                    && snapshot.start == offsets.start
-                    && snapshot.replay(&topic, known_end..offsets.end)?
-                        == offsets.end.0 - known_end.0;
-                if !follows_on {
-                    snapshot =
-                        Snapshot { start: offsets.start, ..Snapshot::empty(Some(topic.id())) };
-                    if offsets.start > Offset(0) {
-                        tracing::warn!(
-                            "the records of {TOPIC} before offset {} have been deleted, so the schema registry may have lost schemas",
-                            offsets.start.0
-                        );
-                        snapshot.state = State::trimmed();
-                    }
-                    snapshot.replay(&topic, offsets)?;
-                }
+    fn replay_new_records(
+        &self,
+        topic: &StateTopic,
+        offsets: Range<Offset>,
+    ) -> Result<Arc<Snapshot>, Refusal> {
+        let known = self.shared.snapshot.lock().clone();
+        if known.covers(topic, &offsets) {
+            return Ok(known);
+        }
+        let is_same_topic = known.topic == Some(topic.id());
+        let offsets = match is_same_topic {
+            true => offsets.start.max(known.start)..offsets.end.max(known.end),
+            false => offsets,
+        };
+        let mut snapshot = Snapshot::clone(&known);
+        // Compaction may have removed a tombstone that this node has not seen. So after a gap in the
+        // offsets, the node replays the whole topic. It does the same when the log start has moved, in
+        // order to agree with a node that starts later.
+        let follows_on = is_same_topic
+            && known.start == offsets.start
+            && snapshot.replay(topic, known.end..offsets.end)? == offsets.end.0 - known.end.0;
+        if !follows_on {
+            snapshot = Snapshot { start: offsets.start, ..Snapshot::empty(Some(topic.id())) };
+            if offsets.start > Offset(0) {
+                tracing::warn!(
+                    "the records of {TOPIC} before offset {} have been deleted, so the schema registry may have lost schemas",
+                    offsets.start.0
+                );
+                snapshot.state = State::trimmed();
             }
+            snapshot.replay(topic, offsets)?;
         }
         let snapshot = Arc::new(snapshot);
         // The old state is freed after the lock is released.

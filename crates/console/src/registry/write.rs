@@ -135,10 +135,10 @@ impl Node {
             Some(it) if it.has_retention() => {
                 "would lose schemas to retention; set its cleanup.policy to compact"
             }
-            Some(it) if it.uses_other_partitions() => {
-                "has records in several partitions, and must use only one"
-            }
-            Some(topic) => return Ok(topic),
+            Some(topic) => match topic.uses_other_partitions().await.map_err(store_error)? {
+                true => "has records in several partitions, and must use only one",
+                false => return Ok(topic),
+            },
         };
         Err(store_error(format!("the topic {TOPIC} {fault}")))
     }

@@ -1,13 +1,13 @@
 //! A live reset moves a group's offsets while its members keep running.
 
 use clattering_coordinator::{ActionKind, ControlError, PartitionChange, Scope};
-use clattering_protocol::ErrorCode;
 use clattering_records::{Offset, Timestamp};
 
 use super::hold::{Hold, MAX_TRIES};
 use super::{ActionError, ActionOptions, ActionReport, with_owners};
-use crate::control::{Control, failure};
-use crate::runtime::blocking;
+use crate::control::Control;
+use crate::services::peers::Source;
+use crate::services::peers::queries::FindTimestamp;
 
 /// A target outside the partition is moved to the nearer end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +82,7 @@ impl Control {
         change: &PartitionChange,
         target: ResetTarget,
     ) -> Result<Offset, ActionError> {
-        let log = self.up_to_date_log(&change.topic, change.partition).await?;
-        let view = log.view();
+        let view = self.latest_view(&change.topic, change.partition).await?;
         let wanted = match target {
             ResetTarget::Earliest => view.log_start,
             ResetTarget::Latest => view.high_watermark,
@@ -91,10 +90,11 @@ impl Control {
             ResetTarget::ShiftBy(shift) => {
                 Offset(change.old_offset.unwrap_or(view.log_start).0.saturating_add(shift))
             }
-            ResetTarget::Time(time) => blocking(move || log.find_timestamp(time))
-                .await
-                .map_err(|cause| failure(ErrorCode::KafkaStorageError, &change.topic, cause))?
-                .map_or(view.high_watermark, |found| found.offset),
+            ResetTarget::Time(time) => {
+                let partition = (&*change.topic, change.partition);
+                let found = self.query(Source::Leader, partition, FindTimestamp(time.0)).await?;
+                found.map_or(view.high_watermark, |it| Offset(it.offset))
+            }
         };
         Ok(wanted.min(view.high_watermark).max(view.log_start))
     }

@@ -100,7 +100,7 @@ impl Control {
 
     async fn record_to_skip(&self, change: &PartitionChange) -> Result<Record, ActionError> {
         let (control, topic, index) = (self.clone(), change.topic.clone(), change.partition);
-        let log_start = self.up_to_date_log(&topic, index).await?.view().log_start;
+        let log_start = self.latest_view(&topic, index).await?.log_start;
         let from = change.old_offset.unwrap_or(log_start);
         blocking(move || {
             let mut next = None;

@@ -9,13 +9,14 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use clattering_coordinator::{NamedPartition, PartitionChange, Scope};
-use clattering_records::Offset;
+use clattering_records::{Offset, TopicId};
 use futures_util::future::join_all;
 
 use super::ActionError;
 use crate::control::Control;
-use crate::services::peers::PeerRequest;
 use crate::services::peers::messages::{Reader, ReaderStart};
+use crate::services::peers::queries::State;
+use crate::services::peers::{PeerRequest, Source};
 
 /// This allows for the time that a question takes to reach another node.
 const SLACK: Duration = Duration::from_secs(1);
@@ -40,11 +41,9 @@ impl Control {
         partitions.retain(lacks_commit);
         self.assume_starts(group, &mut partitions).await;
         let mut unknown = partitions.clone();
-        unknown.retain_mut(|it| {
-            let first = self.log_start(it).filter(|_| it.old_offset.is_none());
-            it.old_offset = first;
-            first.is_some()
-        });
+        unknown.retain(|it| it.old_offset.is_none() && self.hosted(&it.topic).is_ok());
+        let firsts = self.log_starts(unknown.iter().collect()).await;
+        unknown.iter_mut().zip(firsts).for_each(|(it, first)| it.old_offset = Some(first));
         self.inspect_group(group, |it| {
             it.commit_starts(&partitions);
             Ok(it.commit_starts(&unknown))
@@ -68,12 +67,13 @@ impl Control {
         let answers = join_all(peers.live().into_iter().map(ask)).await;
         let mut answers: Vec<_> = answers.into_iter().flatten().collect();
         answers.push(self.services.groups.starts_of(&readers, span));
+        let firsts = self.log_starts(lacking.iter().map(|it| &**it).collect()).await;
         for (place, change) in lacking.into_iter().enumerate() {
             let seen = || answers.iter().filter_map(|it| it.get(place));
             // A fetch alone proves nothing, since a member reads on after a reconnection.
             let Some(listed) = seen().filter_map(|it| it.listed).min() else { continue };
             let start = Offset(seen().filter_map(|it| it.fetched).fold(listed, i64::min));
-            change.old_offset = self.log_start(change).map(|first| start.max(first));
+            change.old_offset = Some(start.max(firsts[place]));
         }
     }
 
@@ -88,9 +88,16 @@ impl Control {
         })
     }
 
-    fn log_start(&self, change: &PartitionChange) -> Option<Offset> {
-        let topic = self.hosted(&change.topic).ok()?;
-        Some(topic.partition(change.partition).ok()?.log.view().log_start)
+    /// Returns the first offset of each partition, or 0 if no replica answers. A commit of 0 misses no
+    /// record, and if the partition starts later, the member does what it would do without a commit.
+    async fn log_starts(&self, partitions: Vec<&PartitionChange>) -> Vec<Offset> {
+        let query = |it: &PartitionChange| {
+            let topic = self.hosted(&it.topic).map_or(TopicId::NONE, |it| it.metadata.id);
+            ((topic, it.partition), State::default())
+        };
+        let queries = Vec::from_iter(partitions.into_iter().map(query));
+        let states = self.services.peers.states(Source::AnyReplica, &queries).await;
+        states.into_iter().map(|it| it.map_or(Offset(0), |it| it.view.log_start)).collect()
     }
 
     /// Returns for how long the group has had members, if this node saw the first one join.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::{Backlog, Control, GroupReport};
+use crate::services::peers::Source;
 
 const PAUSE: Duration = Duration::from_millis(5);
 const LAG_LOOKUP_TIME: Duration = Duration::from_millis(100);
@@ -77,7 +78,7 @@ impl Control {
     /// Says why a group that this node coordinates has not reached the goal, or returns `None` if
     /// it has.
     pub async fn unmet_reason(&self, group: &str, goal: Goal) -> Option<String> {
-        let reason = self.unmet_reason_by_replica(group, goal).await;
+        let reason = self.unmet_reason_by(Source::AnyReplica, group, goal).await;
         if reason.is_some()
             || !matches!(goal, Goal::CaughtUp)
             || self.services.peers.cluster.is_none()
@@ -89,18 +90,25 @@ impl Control {
         for (topic, index) in partitions.into_keys() {
             let caught_up = timeout(LEADER_LOOKUP_TIME, self.catch_up(&topic, index)).await;
             if !matches!(caught_up, Ok(Ok(()))) {
-                return Some(format!("the leader of {topic}-{index} does not answer"));
+                return Some(silent_leader(&topic, index));
             }
         }
-        self.unmet_reason_by_replica(group, goal).await
+        self.unmet_reason_by(Source::Leader, group, goal).await
     }
 
-    async fn unmet_reason_by_replica(&self, group: &str, goal: Goal) -> Option<String> {
+    /// Judges by this node's replicas, and by `source` for the other partitions.
+    async fn unmet_reason_by(&self, source: Source, group: &str, goal: Goal) -> Option<String> {
         let mut report = self.group(group);
         if let Some(report) = &mut report {
             self.read_share_state(group, report).await;
+            if matches!(goal, Goal::CaughtUp) {
+                let logs = self.read_group_logs(source, report.partitions.iter_mut().collect());
+                if timeout(LEADER_LOOKUP_TIME, logs).await.is_err() {
+                    return Some("the leader of one of its partitions does not answer".into());
+                }
+            }
             if let Some(share) = &report.share {
-                return self.unmet_share_reason(report, share, goal);
+                return self.unmet_share_reason(report, share, goal).await;
             }
         }
         match (report, goal) {
@@ -111,11 +119,16 @@ impl Control {
                 (!is_met).then(|| membership(&report))
             }
             (Some(mut report), Goal::CaughtUp) => {
-                self.date_backlog(&mut report, Instant::now() + LAG_LOOKUP_TIME);
+                let partitions = report.partitions.iter_mut().collect();
+                self.date_backlog(partitions, Instant::now() + LAG_LOOKUP_TIME).await;
                 Some(format!("{}; {}", membership(&report), backlog(&report)?))
             }
         }
     }
+}
+
+fn silent_leader(topic: &str, index: i32) -> String {
+    format!("the leader of {topic}-{index} does not answer")
 }
 
 fn membership(report: &GroupReport) -> String {
@@ -133,11 +146,11 @@ fn backlog(report: &GroupReport) -> Option<String> {
     }
     let mut behind = Vec::new();
     for ((topic, index), partition) in &report.partitions {
-        let is_open = partition.log.last_stable < partition.log.high_watermark;
+        let Some(log) = partition.log else { return Some(silent_leader(topic, *index)) };
+        let is_open = log.last_stable < log.high_watermark;
         if is_open || partition.backlog != Backlog::None {
             let commit = partition.commit.map(|commit| format!("the commit {}", commit.offset.0));
-            let (commit, end) =
-                (commit.unwrap_or("no commit".into()), partition.log.high_watermark.0);
+            let (commit, end) = (commit.unwrap_or("no commit".into()), log.high_watermark.0);
             let open = if is_open { " in an open transaction" } else { "" };
             behind.push(format!("{topic}-{index} has {commit} and ends at {end}{open}"));
         }

@@ -4,13 +4,14 @@ use clattering_coordinator::{InFlightRange, InFlightState, NamedPartition};
 use clattering_protocol::{Count, Quoted};
 use clattering_records::Offset;
 
-use super::{Goal, MAX_NAMED, membership};
-use crate::control::records::Aborted;
+use super::{Goal, MAX_NAMED, membership, silent_leader};
 use crate::control::{Control, GroupReport, PartitionReport, ShareReport};
+use crate::services::peers::Source;
+use crate::services::peers::queries::{Aborted, FirstRecord, Read};
 
 impl Control {
     /// Says why a share group has not reached the goal, or returns `None` if it has.
-    pub(super) fn unmet_share_reason(
+    pub(super) async fn unmet_share_reason(
         &self,
         report: &GroupReport,
         share: &ShareReport,
@@ -23,42 +24,47 @@ impl Control {
             Goal::Stable(0) => None,
             _ if !share.is_state_known => Some(Goal::NO_SHARE_STATE.into()),
             Goal::Stable(_) => unstarted(report),
-            Goal::CaughtUp => unstarted(report).or_else(|| self.unfinished(report, share)),
+            Goal::CaughtUp => match unstarted(report) {
+                None => self.unfinished(report, share).await,
+                obstacle => obstacle,
+            },
         };
         Some(format!("{}; {}", membership(report), obstacle?))
     }
 
-    fn unfinished(&self, report: &GroupReport, share: &ShareReport) -> Option<String> {
+    async fn unfinished(&self, report: &GroupReport, share: &ShareReport) -> Option<String> {
         if report.partitions.values().all(|it| it.share.is_none()) {
             return Some("it has no start offset yet".into());
         }
-        let behind = report.partitions.iter().filter_map(|(key @ (topic, index), partition)| {
-            let first = partition.share.as_ref().and_then(|it| it.in_flight.first());
-            let what = match first {
-                Some(first) => in_flight(partition, first, share),
+        let mut behind = Vec::new();
+        for (key @ (topic, index), partition) in &report.partitions {
+            let view = partition.share.as_ref();
+            let what = match (view, view.and_then(|it| it.in_flight.first())) {
+                _ if partition.log.is_none() => return Some(silent_leader(topic, *index)),
+                (_, Some(first)) => Some(in_flight(partition, first, share)),
                 // A first delivery is not stored, so after a restart such records are in no range.
-                None if partition.in_flight_count() > Some(0) => {
-                    format!(
-                        "records to deliver from offset {}",
-                        partition.share.as_ref()?.start_offset
-                    )
+                (Some(view), None) if partition.in_flight_count() > Some(0) => {
+                    Some(format!("records to deliver from offset {}", view.start_offset))
                 }
-                None => self.undelivered(key, partition, share)?,
+                _ => self.undelivered(key, partition, share).await,
             };
             let paused = if partition.is_paused { " is paused, and" } else { "" };
-            Some(format!("{topic}-{index}{paused} has {what}"))
-        });
-        Some(Vec::from_iter(behind.take(MAX_NAMED)).join("; ")).filter(|it| !it.is_empty())
+            behind.extend(what.map(|what| format!("{topic}-{index}{paused} has {what}")));
+            if behind.len() == MAX_NAMED {
+                break;
+            }
+        }
+        (!behind.is_empty()).then(|| behind.join("; "))
     }
 
     /// Describes the records that no worker has been given yet. Transaction markers do not count.
-    fn undelivered(
+    async fn undelivered(
         &self,
         (topic, index): &NamedPartition,
         partition: &PartitionReport,
         share: &ShareReport,
     ) -> Option<String> {
-        let (log, end) = (partition.log, partition.end());
+        let (log, end) = (partition.log?, partition.end()?);
         let Some(view) = &partition.share else {
             let ends = || format!("no start offset, and ends at {end}");
             return (log.log_start < end).then(ends);
@@ -67,10 +73,11 @@ impl Control {
         if next >= end {
             return None;
         }
-        // This node's replica proves nothing while it lacks records, or has an open transaction.
+        // A replica proves nothing while it lacks records, or has an open transaction.
         let aborted = if share.settings.read_committed { Aborted::Skip } else { Aborted::Include };
-        let has_record = log.last_stable < end
-            || self.has_record((topic, *index), next, aborted).unwrap_or(true);
+        let first = FirstRecord(Read::new(next, end, aborted));
+        let first = self.query(Source::AnyReplica, (topic, *index), first);
+        let has_record = log.last_stable < end || !matches!(first.await, Ok(None));
         let is_open = log.last_stable < log.high_watermark;
         let open = if is_open { " in an open transaction" } else { "" };
         has_record

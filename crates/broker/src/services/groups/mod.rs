@@ -139,7 +139,8 @@ impl Groups {
             if let Request::Commit(commit) | Request::CommitInTransaction(commit, _) = &request
                 && !machine.inner.is_unknown_group(&commit.group_id)
             {
-                self.progress().note(now, &self.coordinators.driver.catalog.topics(), commit);
+                let topics = self.coordinators.driver.catalog.topics();
+                self.progress().note(now, &self.peers, &topics, commit);
             }
             machine.inner.set_members_elsewhere(machine.members_elsewhere());
             if matches!(request, Request::ConsumerHeartbeat(_) | Request::ShareHeartbeat(_)) {
@@ -176,6 +177,11 @@ impl Groups {
             self.coordinators.driver.limits.reached.notified().await;
             self.coordinators.all().iter().for_each(|it| it.operate(GroupStateMachine::advance));
         }
+    }
+
+    /// Asks other nodes for the ends of the partitions in which this node's groups have committed.
+    pub(crate) async fn sample_remote_progress(self: Arc<Self>) {
+        self.progress().complete_samples(&self.peers).await;
     }
 
     /// Has every coordinator remove expired offsets, once in each check interval.

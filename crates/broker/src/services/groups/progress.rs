@@ -2,6 +2,9 @@
 //!
 //! A commit adds a sample, at most once a second for each partition, and only if something has
 //! changed. So an idle broker does no work here. The samples live only in memory.
+//!
+//! A sample also has the end of the partition. If only other nodes hold the partition, the sample
+//! waits a moment for a task that asks their leaders about all waiting samples at once.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,7 +13,10 @@ use clattering_protocol::messages::{GroupId, OffsetCommitRequest};
 use clattering_protocol::{StrBytes, owned};
 use clattering_records::{Offset, Timestamp, TopicId};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
+use crate::services::peers::queries::State;
+use crate::services::peers::{Peers, Source};
 use crate::storage::Topics;
 
 const MIN_SPACING: Duration = Duration::from_secs(1);
@@ -22,6 +28,8 @@ const MAX_PARTITIONS: usize = 8192;
 /// Once the record is full, partitions without a sample for this long make room for others.
 const STALE_AFTER: Duration = Duration::from_secs(120);
 const MAX_ID_BYTES: usize = 512;
+/// The leaders are asked for the ends of their partitions at most this often.
+const LOOKUP_SPACING: Duration = Duration::from_millis(100);
 
 /// This is where a group stood in one partition, at the time of a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,14 +39,34 @@ pub struct ProgressSample {
     pub end: Offset,
 }
 
+impl ProgressSample {
+    fn new(at: Timestamp, commit: i64, end: Offset) -> Self {
+        Self { at, commit: Offset(commit.clamp(0, end.0.max(0))), end }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct RecentProgress(Mutex<Groups>);
+pub(crate) struct RecentProgress {
+    groups: Mutex<Groups>,
+    has_waiting: Notify,
+}
+
+/// This sample lacks the end of its partition.
+struct WaitingSample {
+    group: GroupId,
+    member_id: StrBytes,
+    key: (TopicId, i32),
+    at: Timestamp,
+    commit: i64,
+}
 
 #[derive(Default)]
 struct Groups {
     by_id: HashMap<GroupId, HashMap<(TopicId, i32), Series>>,
     partitions: usize,
     next_sweep: Option<Timestamp>,
+    /// This has at most [`MAX_PARTITIONS`] entries.
+    waiting: Vec<WaitingSample>,
 }
 
 #[derive(Default)]
@@ -47,45 +75,84 @@ struct Series {
     samples: Vec<ProgressSample>,
     /// This member last moved the commit forward, at this time.
     last_advance: Option<(StrBytes, Timestamp)>,
+    /// A sample last began to wait at this time.
+    last_wait: Option<Timestamp>,
 }
 
 impl RecentProgress {
     /// Samples the partitions of a commit. The coordinator may yet refuse it.
-    pub(crate) fn note(&self, now: Timestamp, topics: &Topics, request: &OffsetCommitRequest) {
+    pub(crate) fn note(
+        &self,
+        now: Timestamp,
+        peers: &Peers,
+        topics: &Topics,
+        request: &OffsetCommitRequest,
+    ) {
         if request.group_id.len() + request.member_id.len() > MAX_ID_BYTES {
             return;
         }
-        let mut groups = self.0.lock();
+        let mut groups = self.groups.lock();
         for asked in &request.topics {
             let Some(topic) = topics.named(&asked.name) else { continue };
             for partition in &asked.partitions {
                 let (index, commit) = (partition.partition_index, partition.committed_offset);
-                let Ok(hosted) = topic.partition(index) else { continue };
-                let series = groups.series(now, &request.group_id, (topic.metadata.id, index));
-                if let Some(series) = series.filter(|it| it.is_due(now)) {
-                    let end = hosted.log.view().high_watermark;
-                    let commit = Offset(commit.clamp(0, end.0.max(0)));
-                    series.add(ProgressSample { at: now, commit, end }, &request.member_id);
+                if !topic.metadata.has_partition(index) {
+                    continue;
+                }
+                let (key, group) = ((topic.metadata.id, index), &request.group_id);
+                let series = groups.series(now, group, key).filter(|it| it.is_due(now));
+                let Some(series) = series else { continue };
+                if let Some(log) = peers.whole_replica(topic, index) {
+                    let sample = ProgressSample::new(now, commit, log.view().high_watermark);
+                    series.add(sample, &request.member_id);
+                    continue;
+                }
+                series.last_wait = Some(now);
+                if groups.waiting.len() < MAX_PARTITIONS {
+                    let (group, member_id) = (GroupId(owned(group)), owned(&request.member_id));
+                    groups.waiting.push(WaitingSample { group, member_id, key, at: now, commit });
+                    self.has_waiting.notify_one();
                 }
             }
         }
     }
 
+    /// Completes the samples of the partitions that other nodes hold, whenever there are some.
+    pub(super) async fn complete_samples(&self, peers: &Peers) {
+        loop {
+            self.has_waiting.notified().await;
+            let waiting = std::mem::take(&mut self.groups.lock().waiting);
+            let queries = Vec::from_iter(waiting.iter().map(|it| (it.key, State::default())));
+            let states = peers.states(Source::AnyReplica, &queries).await;
+            for (it, state) in waiting.into_iter().zip(states) {
+                let mut groups = self.groups.lock();
+                let series = groups.by_id.get_mut(&it.group).and_then(|all| all.get_mut(&it.key));
+                if let (Some(series), Ok(state)) = (series, state)
+                    && series.samples.last().is_none_or(|last| last.at < it.at)
+                {
+                    let sample = ProgressSample::new(it.at, it.commit, state.view.high_watermark);
+                    series.add(sample, &it.member_id);
+                }
+            }
+            tokio::time::sleep(LOOKUP_SPACING).await;
+        }
+    }
+
     /// Forgets a group that has been deleted, or has moved to another node.
     pub(crate) fn forget(&self, group: &GroupId) {
-        let mut groups = self.0.lock();
+        let mut groups = self.groups.lock();
         groups.partitions -= groups.by_id.remove(group).map_or(0, |it| it.len());
     }
 
     pub(crate) fn samples(&self, group: &GroupId, key: (TopicId, i32)) -> Vec<ProgressSample> {
-        let groups = self.0.lock();
+        let groups = self.groups.lock();
         let series = groups.by_id.get(group).and_then(|it| it.get(&key));
         series.map(|it| it.samples.clone()).unwrap_or_default()
     }
 
     /// Returns when a member last moved one of the group's commits forward.
     pub(crate) fn last_advance(&self, group: &GroupId, member_id: &StrBytes) -> Option<Timestamp> {
-        let groups = self.0.lock();
+        let groups = self.groups.lock();
         let advances = groups.by_id.get(group)?.values().filter_map(|it| it.last_advance.as_ref());
         advances.filter(|(id, _)| id == member_id).map(|(_, at)| *at).max()
     }
@@ -127,7 +194,8 @@ impl Groups {
 
 impl Series {
     fn is_due(&self, now: Timestamp) -> bool {
-        self.samples.last().is_none_or(|last| now - last.at >= MIN_SPACING)
+        let last = self.samples.last().map(|it| it.at).max(self.last_wait);
+        last.is_none_or(|last| now - last >= MIN_SPACING)
     }
 
     fn add(&mut self, sample: ProgressSample, member_id: &StrBytes) {

@@ -13,6 +13,9 @@ use clattering_records::{Batch, Marker, Offset, TopicId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Source;
+use super::queries::Queries;
+
 pub(crate) type Partitions = BTreeMap<String, BTreeSet<i32>>;
 /// These are the keys and the values of records.
 pub(crate) type Records = Vec<(Vec<u8>, Option<Vec<u8>>)>;
@@ -55,6 +58,8 @@ pub(crate) enum PeerRequest {
     ShareStart { group: String, topic: u128, index: i32 },
     /// Takes one step in moving partitions between shards.
     Move(MoveRequest),
+    /// Gives the answer of the node's replica to each query.
+    Replicas { source: Source, queries: Queries },
 }
 
 /// A share coordinator answers these once what it has written is durable.

@@ -7,6 +7,8 @@ mod format;
 mod majority;
 pub(crate) mod messages;
 mod moves;
+pub(crate) mod queries;
+mod replicas;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,12 +20,14 @@ use clattering_protocol::messages::TopicName;
 use clattering_records::{Batch, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
 use clattering_replication::{Cluster, METADATA_TOPIC_ID};
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 use uuid::Uuid;
 
 pub(crate) use self::format::ClusterFormat;
 pub use self::majority::NoMajority;
 pub(crate) use self::messages::PeerRequest;
 use self::messages::{decode_reply, encode, reply};
+pub(crate) use self::replicas::{PartitionKey, Source};
 use crate::runtime::Environment;
 use crate::storage::{Catalog, METADATA_ROLL, TopicRef, rejection_code, write_error_code};
 
@@ -33,6 +37,7 @@ pub(crate) struct Peers {
     /// This is `None` for a broker alone.
     pub cluster: Option<Arc<dyn Cluster>>,
     pub format: Arc<ClusterFormat>,
+    runtime: Handle,
 }
 
 impl Peers {
@@ -45,7 +50,13 @@ impl Peers {
         if cluster.is_none() {
             format.confirm();
         }
-        Self { env: env.clone(), catalog: catalog.clone(), cluster, format }
+        Self {
+            env: env.clone(),
+            catalog: catalog.clone(),
+            cluster,
+            format,
+            runtime: Handle::current(),
+        }
     }
 
     /// Returns the ids of the other nodes that are alive.
@@ -117,6 +128,7 @@ impl Peers {
                 reply(led.map(|it| it.log.view().high_watermark.0))
             }
             PeerRequest::Move(request) => self.answer_move(request).await,
+            PeerRequest::Replicas { source, queries } => self.answer_queries(source, queries).await,
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
             PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::time::Duration;
 
-use clattering_broker::NewRecord;
+use anyhow::Context;
+use clattering_broker::{NewRecord, View};
 use clattering_records::Offset;
 
 use super::DrillArgs;
@@ -116,7 +117,7 @@ impl<'a> Workload<'a> {
         tracker: &Tracker<'_>,
         now: Duration,
     ) -> anyhow::Result<()> {
-        let logs = broker.control.topic(&self.args.input.topic)?.partitions;
+        let logs = views(broker, &self.args.input.topic)?;
         self.partitions.resize_with(logs.len(), Default::default);
         let (since, before) = self.speed_sample;
         if now >= since + Duration::from_secs(1) {
@@ -133,7 +134,7 @@ impl<'a> Workload<'a> {
         for (index, log) in (0..).zip(&logs) {
             let is_pending = self.is_pending(index, &tracker.committed);
             let partition = &mut self.partitions[index as usize];
-            partition.end = log.view.high_watermark.0;
+            partition.end = log.high_watermark.0;
             let waiting = (partition.end - partition.reached) as usize;
             let is_fetched = tracker.positions.get(&index).is_some_and(|it| *it >= partition.end);
             let is_stuck = is_fetched && now > partition.last_activity + PROBE_INTERVAL;
@@ -191,7 +192,7 @@ impl<'a> Workload<'a> {
     /// Reads the new committed records of `--output`. Says whether a transaction holds others back.
     pub fn read_output(&mut self, broker: &DrillBroker, now: Duration) -> anyhow::Result<bool> {
         let Some(topic) = &self.args.output else { return Ok(false) };
-        let logs = broker.control.topic(topic)?.partitions;
+        let logs = views(broker, topic)?;
         for (index, log) in (0..).zip(&logs) {
             let mut next = self.output_positions.get(&index).copied().unwrap_or(Offset(0));
             broker.control.read(topic, index, next, |record| {
@@ -203,8 +204,14 @@ impl<'a> Workload<'a> {
                 }
                 ControlFlow::Continue(())
             })?;
-            self.output_positions.insert(index, next.max(log.view.last_stable));
+            self.output_positions.insert(index, next.max(log.last_stable));
         }
-        Ok(logs.iter().any(|log| log.view.last_stable < log.view.high_watermark))
+        Ok(logs.iter().any(|log| log.last_stable < log.high_watermark))
     }
+}
+
+fn views(broker: &DrillBroker, topic: &str) -> anyhow::Result<Vec<View>> {
+    let partitions = broker.control.topic(topic)?.partitions;
+    let views: Option<_> = partitions.iter().map(|it| Some(it.log?.view)).collect();
+    views.with_context(|| format!("the topic {topic:?} has been deleted"))
 }

@@ -96,7 +96,8 @@ fn started_at_end(context: &Context<'_>, share: &ShareReport) -> Option<Finding>
         context.report.partitions.iter().filter_map(|(key, it)| Some((key, it, it.share.as_ref()?)))
     };
     let is_waiting = views().all(|(.., view)| view.counters.acquired == 0 && view.lag == 0);
-    let passed = views().filter(|(_, it, view)| view.start_offset > it.log.log_start.0);
+    let passed = views()
+        .filter(|(_, it, view)| it.log.is_some_and(|log| view.start_offset > log.log_start.0));
     let names = words::partitions(passed.map(|(key, ..)| key));
     let is_latest = matches!(share.settings.auto_offset_reset, ShareOffsetReset::Latest);
     (is_latest && is_waiting && !names.is_empty()).then(|| Finding {

@@ -38,7 +38,7 @@ pub(super) fn check<'a>(
 ) -> BTreeSet<&'a NamedPartition> {
     let waiting = context.unpaused().filter(|(_, it)| {
         matches!(it.backlog, Backlog::Waiting(_))
-            && it.commit.is_none_or(|commit| commit.offset >= it.log.log_start)
+            && it.commit.zip(it.log).is_none_or(|(commit, log)| commit.offset >= log.log_start)
     });
     let waiting: Vec<_> = waiting.collect();
     let mut found = BTreeMap::from_iter(fatal(context, &waiting));

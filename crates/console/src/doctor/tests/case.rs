@@ -141,13 +141,13 @@ impl Case {
         let age_of = |offset| (0..=now).find(|it| end(*it) > offset).map(|it| at(now) - at(it));
         let high_watermark = Offset(end(now));
         let report = PartitionReport {
-            log: View {
+            log: Some(View {
                 log_start: Offset(0),
                 high_watermark,
                 last_stable: high_watermark,
                 end_position: 0,
                 stable_position: 0,
-            },
+            }),
             commit: Some(commit),
             share: None,
             is_subscribed: owner.is_some(),
