@@ -7,7 +7,7 @@ use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::format::Proposal;
+use crate::format::{Proposal, Vote};
 
 const FIRST_FILE: &str = "shard.1/0000000000.wal";
 
