@@ -19,7 +19,7 @@ mod wait;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use clattering_metadata::{AclSubject, Refusal};
+use clattering_metadata::{AclSubject, Image, Refusal};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Timestamp;
 use prometheus::proto::MetricFamily;
@@ -69,6 +69,11 @@ impl Control {
     /// Returns the time to compare with records' timestamps.
     pub fn wall_time(&self) -> Timestamp {
         self.services.env.clock.wall()
+    }
+
+    /// Returns the metadata as this node has it now. No viewer's ACLs limit it.
+    pub fn image(&self) -> Image {
+        self.services.catalog.topics().image.clone()
     }
 
     pub fn faults(&self) -> &Faults {

@@ -141,13 +141,21 @@ impl Load {
         sleep(Duration::from_secs(3)).await;
         let controls = self.world.controls();
         controls.iter().for_each(|replica| check(replica, &facts));
-        let transacted = Vec::from_iter(controls.iter().map(read_transacted));
-        assert!(transacted.iter().all(|it| *it == transacted[0]), "an offset has two values");
-        assert!(facts.seen.is_subset(&transacted[0]), "a reader was shown what is not committed");
+        for index in 0..TRANSACTED_PARTITIONS {
+            let holders = controls.iter().filter(|it| holds(it, "transacted", index));
+            let copies = Vec::from_iter(holders.map(|it| read(it, "transacted", index)));
+            assert!(copies.len() >= 3, "a partition has only {} replicas", copies.len());
+            assert!(copies.iter().all(|it| *it == copies[0]), "an offset has two values");
+            let mut seen = facts.seen.iter().filter(|it| it.0 == index).cloned();
+            assert!(
+                seen.all(|(_, offset, value)| copies[0].contains(&(offset, value))),
+                "a reader was shown what is not committed"
+            );
+        }
     }
 }
 
-fn pass_on_panic(ended: Result<(), tokio::task::JoinError>) {
+pub fn pass_on_panic(ended: Result<(), tokio::task::JoinError>) {
     ended.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
 }
 
@@ -155,6 +163,7 @@ fn check(replica: &Control, Facts { iterations, .. }: &Facts) {
     let node = replica.node_id();
     for (worker, &count) in iterations {
         match *worker {
+            Worker::Producer(topic, index) if !holds(replica, topic, index) => {}
             Worker::Producer(topic, index) => {
                 let found = read(replica, topic, index);
                 let first = match topic {
@@ -180,7 +189,7 @@ fn check(replica: &Control, Facts { iterations, .. }: &Facts) {
                 let promised = Vec::from_iter(
                     (0..count).filter(|&n| commits(n)).map(|n| format!("{prefix}{n}")),
                 );
-                for index in 0..TRANSACTED_PARTITIONS {
+                for index in held_transacted(replica) {
                     let found = read(replica, "transacted", index).into_iter().map(|it| it.1);
                     let found = Vec::from_iter(found.filter(|value| value.starts_with(&prefix)));
                     assert_eq!(found, promised, "node {node} and the acknowledged transactions");
@@ -200,6 +209,16 @@ fn check(replica: &Control, Facts { iterations, .. }: &Facts) {
     }
 }
 
+fn holds(replica: &Control, topic: &str, index: i32) -> bool {
+    let image = replica.image();
+    let placement = image.topic(topic).and_then(|it| it.placement.of(index));
+    placement.is_some_and(|it| image.shard(it.shard).unwrap().has_replica_on(replica.node_id()))
+}
+
+fn held_transacted(replica: &Control) -> impl Iterator<Item = i32> {
+    (0..TRANSACTED_PARTITIONS).filter(|&index| holds(replica, "transacted", index))
+}
+
 fn read(replica: &Control, topic: &str, index: i32) -> Vec<(i64, String)> {
     let mut found = Vec::new();
     let take = |record: records::Record| {
@@ -213,7 +232,7 @@ fn read(replica: &Control, topic: &str, index: i32) -> Vec<(i64, String)> {
 fn read_transacted(replica: &Control) -> BTreeSet<(i32, i64, String)> {
     let of =
         |index| read(replica, "transacted", index).into_iter().map(move |it| (index, it.0, it.1));
-    (0..TRANSACTED_PARTITIONS).flat_map(of).collect()
+    held_transacted(replica).flat_map(of).collect()
 }
 
 fn commits(iteration: i64) -> bool {
@@ -251,7 +270,10 @@ async fn work(world: World, facts: Arc<Mutex<Facts>>, worker: Worker) {
             Worker::Reader => {
                 let (controls, seen) = (world.controls(), &mut facts.lock().unwrap().seen);
                 seen.extend(
-                    controls.get(iteration as usize % 3).into_iter().flat_map(read_transacted),
+                    controls
+                        .get(iteration as usize % controls.len().max(1))
+                        .into_iter()
+                        .flat_map(read_transacted),
                 );
             }
         }

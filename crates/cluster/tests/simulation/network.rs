@@ -27,6 +27,8 @@ pub struct Network {
     /// This holds a count of the changes, and the directions that are cut.
     cuts: watch::Sender<(u64, BTreeSet<Direction>)>,
     listeners: Mutex<BTreeMap<i32, (mpsc::UnboundedSender<DuplexStream>, CancellationToken)>>,
+    /// This counts the deliveries by their sender.
+    deliveries: Mutex<BTreeMap<i32, i64>>,
     rng: Mutex<Rng>,
     /// Without this, each packet takes a random time of up to 3 ms.
     latency: Mutex<Option<Duration>>,
@@ -42,8 +44,9 @@ pub struct SimulatedTransport {
 
 impl Network {
     pub fn new(seed: u64) -> Arc<Self> {
-        let (cuts, listeners, latency) = Default::default();
-        Arc::new(Self { cuts, listeners, latency, rng: Mutex::new(Rng::with_seed(seed)) })
+        let (cuts, listeners, deliveries, latency) = Default::default();
+        let rng = Mutex::new(Rng::with_seed(seed));
+        Arc::new(Self { cuts, listeners, deliveries, latency, rng })
     }
 
     pub fn transport(self: &Arc<Self>, node: i32, dead: CancellationToken) -> SimulatedTransport {
@@ -57,6 +60,14 @@ impl Network {
         *self.latency.lock().unwrap() = Some(latency);
     }
 
+    pub fn discard_node(&self, node: i32) {
+        self.listeners.lock().unwrap().remove(&node);
+    }
+
+    pub fn deliveries_from(&self, node: i32) -> i64 {
+        self.deliveries.lock().unwrap().get(&node).copied().unwrap_or(0)
+    }
+
     /// Cuts these directions, and heals all others.
     pub fn cut(&self, directions: impl IntoIterator<Item = Direction>) {
         self.cuts.send_modify(|cuts| *cuts = (cuts.0 + 1, directions.into_iter().collect()));
@@ -65,11 +76,10 @@ impl Network {
     /// While `node` can hear or reach no other node, returns a number that stays the same.
     pub fn isolation(&self, node: i32) -> Option<u64> {
         let (change, directions) = &*self.cuts.borrow();
-        let count = |end: fn(&Direction) -> i32| {
-            directions.iter().filter(|direction| end(direction) == node).count()
-        };
-        let others = self.listeners.lock().unwrap().len() - 1;
-        (count(|it| it.0).max(count(|it| it.1)) == others).then_some(*change)
+        let listeners = self.listeners.lock().unwrap();
+        let others = || listeners.keys().copied().filter(|&it| it != node);
+        let is_mute = others().all(|it| directions.contains(&(node, it)));
+        (is_mute || others().all(|it| directions.contains(&(it, node)))).then_some(*change)
     }
 
     async fn await_open(&self, direction: Direction) {
@@ -105,6 +115,7 @@ impl Network {
             sleep_until(arrival).await;
             self.await_open(direction).await;
             tracing::debug!("{direction:?} delivers {} bytes", bytes.len());
+            *self.deliveries.lock().unwrap().entry(direction.0).or_default() += 1;
             if to.write_all(&bytes).await.is_err() {
                 break;
             }

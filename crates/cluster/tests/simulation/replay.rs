@@ -47,8 +47,13 @@ pub struct Run {
 
 /// Runs the story with this `name` in a child process.
 pub fn run(name: &str, seed: u64, is_detailed: bool) -> Run {
+    run_in(CHILD_TEST, name, seed, is_detailed)
+}
+
+/// Does the same for a story that another `test` gives to [`run_if_child`].
+pub fn run_in(test: &str, name: &str, seed: u64, is_detailed: bool) -> Run {
     let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", CHILD_TEST, "--nocapture"])
+        .args(["--exact", test, "--nocapture"])
         .env(STORY_VARIABLE, format!("{name} {seed}"))
         .env("RUST_MIN_STACK", IMPOSSIBLE_STACK_BYTES.to_string())
         .envs(is_detailed.then_some((TRACE_VARIABLE, "1")))

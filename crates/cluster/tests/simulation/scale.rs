@@ -46,7 +46,8 @@ struct Figures {
 }
 
 async fn measure(nodes: i32, partitions: i32) -> Figures {
-    let (average, empty) = (|total: i64| total / i64::from(nodes), HEAP_BYTES.load(Ordering::Relaxed));
+    let (average, empty) =
+        (|total: i64| total / i64::from(nodes), HEAP_BYTES.load(Ordering::Relaxed));
     let setup = Setup { nodes, racks: 3, checkpoint_bytes: 32 << 20, settings: SETTINGS.into() };
     let world = World::start_with(0, setup).await;
     let is_balanced = || clattering_metadata::placement::is_balanced(&world.controls()[0].image());

@@ -121,6 +121,12 @@ impl World {
         self.start_node(id);
     }
 
+    /// Forgets a node that is down and has been removed from the cluster.
+    pub fn discard_node(&self, id: i32) {
+        assert!(self.machines.lock().unwrap().remove(&id).unwrap().process.is_none());
+        self.network.discard_node(id);
+    }
+
     /// Repairs the network and the disks, and starts the nodes that are down.
     pub fn heal(&self) {
         self.network.cut([]);

@@ -62,7 +62,8 @@ fn unrest(world: &World) -> Option<String> {
             let (shard, state) = (image.shard(number).unwrap(), image.shard_state(number));
             image.has_settled(number)
                 && state.is_some_and(|it| {
-                    shard.nodes().next() == Some(it.leader) && it.in_sync.len() == shard.nodes().len()
+                    shard.nodes().next() == Some(it.leader)
+                        && it.in_sync.len() == shard.nodes().len()
                 })
         };
         if let Some(number) = (1..=image.shards().len()).find(|&it| !is_settled(it)) {
@@ -101,12 +102,12 @@ fn stray_files(disk: &MemoryFs, node: i32, image: &Image) -> Option<String> {
         }));
     }
     for topic in image.topics() {
-        let held = (0..topic.partitions).filter(|&it| replicas(image, &topic.name, it).contains(&node));
+        let held =
+            (0..topic.partitions).filter(|&it| replicas(image, &topic.name, it).contains(&node));
         wanted.extend(held.map(|index| format!("{}-{index}", topic.name)));
     }
-    let is_stray = |name: &String| {
-        !wanted.contains(name) && disk.list(&Path::new("data").join(name)).is_ok()
-    };
+    let is_stray =
+        |name: &String| !wanted.contains(name) && disk.list(&Path::new("data").join(name)).is_ok();
     let stray = disk.list("data".as_ref()).unwrap().into_iter().find(is_stray)?;
     Some(format!("node {node} keeps the directory {stray}"))
 }
@@ -129,7 +130,10 @@ pub fn check_replicas(world: &World) {
             };
             let copies = Vec::from_iter(replicas(&image, topic, index).into_iter().map(stored));
             assert!(!copies[0].is_empty(), "{topic}-{index} has no records");
-            assert!(copies.iter().all(|it| *it == copies[0]), "the replicas of {topic}-{index} differ");
+            assert!(
+                copies.iter().all(|it| *it == copies[0]),
+                "the replicas of {topic}-{index} differ"
+            );
             let epochs = split(copies[0].clone().into()).map(|it| it.unwrap().leader_epoch());
             assert!(epochs.is_sorted(), "the leader epochs in {topic}-{index} fall");
         }

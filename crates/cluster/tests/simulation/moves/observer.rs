@@ -104,7 +104,8 @@ async fn watch_epochs(world: World) {
         };
         for topic in &reply.topics {
             for partition in topic.partitions.iter().filter(|it| it.leader_epoch >= 0) {
-                let (id, epoch) = ((topic.topic_id, partition.partition_index), partition.leader_epoch);
+                let (id, epoch) =
+                    ((topic.topic_id, partition.partition_index), partition.leader_epoch);
                 let name = || format!("{}-{}", topic.name.as_ref().unwrap().0, id.1);
                 let before = epochs.insert((node, id), epoch).unwrap_or(0);
                 assert!(

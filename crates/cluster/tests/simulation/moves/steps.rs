@@ -133,7 +133,8 @@ impl Story {
         }
         let image = self.finish_in_spite_of_faults().await;
         for (topic, index, nodes, is_cancelled) in wanted {
-            let shard = |image: &Image| image.topic(topic).unwrap().placement.of(index).unwrap().shard;
+            let shard =
+                |image: &Image| image.topic(topic).unwrap().placement.of(index).unwrap().shard;
             let is_manual = |image: &Image| image.shard(shard(image)).unwrap().is_manual;
             // The cluster may have balanced a partition that was left in an automatic shard.
             let has_stayed = shard(&image) == shard(&before) || !is_manual(&image);
