@@ -3,6 +3,7 @@
 mod expiry;
 mod full_disk;
 mod gauges;
+mod growth;
 mod kills;
 mod limits;
 mod overload;

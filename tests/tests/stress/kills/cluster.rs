@@ -13,13 +13,12 @@ use rustix::process::Signal;
 use super::load::Load;
 use super::{PARTITIONS, TOPIC, under_load};
 
-const NODES: [i32; 3] = [1, 2, 3];
 const FAULTS: usize = 100;
 /// The topic has so many partitions that every node leads some.
 const PROBES: (&str, i32) = ("probes", 6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Fault {
+pub enum Fault {
     Kill,
     KillAll,
     Stop,
@@ -32,9 +31,14 @@ enum Fault {
     Cut,
 }
 
+pub const ALL_FAULTS: [Fault; 10] = {
+    use Fault::*;
+    [Kill, Kill, KillAll, Stop, Pause, Wipe, Isolated, NoInbound, NoOutbound, Cut]
+};
+
 /// The processes that hold the nodes' network namespaces. A bridge in the test's own namespace
 /// joins them.
-struct Hosts(Vec<Process>);
+pub struct Hosts(Vec<Process>);
 
 fn ip_of(node: i32) -> String {
     format!("10.77.0.{node}")
@@ -49,7 +53,7 @@ fn run(line: &str) -> String {
 }
 
 impl Hosts {
-    fn new() -> Self {
+    pub fn new(nodes: i32) -> Self {
         let links = run("ip -brief link show up");
         assert_eq!(
             links.lines().count(),
@@ -59,8 +63,8 @@ impl Hosts {
         run("ip link add hub up type bridge");
         run(&format!("ip address add {}/24 dev hub", ip_of(100)));
         let hold = |_| Process::spawn("a host", Command::new("unshare").args(["--net", "cat"]));
-        let hosts = Self(NODES.map(hold).into());
-        for (node, host) in NODES.into_iter().zip(&hosts.0) {
+        let hosts = Self((1..=nodes).map(hold).collect());
+        for (node, host) in (1..).zip(&hosts.0) {
             let namespace =
                 |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
             wait_until(
@@ -79,7 +83,23 @@ impl Hosts {
         hosts
     }
 
-    fn entering(&self, node: i32) -> String {
+    /// Starts a node on each host.
+    pub fn start_cluster(&self) -> Cluster {
+        let ids = 1..=self.0.len() as i32;
+        let peers = Vec::from_iter(ids.clone().map(|id| format!("{id}@{}:9093", ip_of(id))));
+        let builder = Broker::builder().topic(TOPIC, PARTITIONS).topic(PROBES.0, PROBES.1);
+        let builder =
+            builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200");
+        let builder = builder.set("cluster.secret", "for the namespaces");
+        let spawn = |id| {
+            let entering = self.entering(id);
+            let builder = builder.clone().through(&Vec::from_iter(entering.split(' ')));
+            builder.node(id, &peers).spawn(&format!("{}:9092", ip_of(id)))
+        };
+        Cluster::once_ready(ids.map(spawn).collect(), peers)
+    }
+
+    pub fn entering(&self, node: i32) -> String {
         format!("nsenter --net --target {}", self.0[node as usize - 1].id())
     }
 
@@ -103,6 +123,19 @@ impl Hosts {
     }
 }
 
+impl Drop for Hosts {
+    /// The next test makes links of the same names.
+    fn drop(&mut self) {
+        (1..=self.0.len()).for_each(|node| _ = run(&format!("ip link delete to{node}")));
+        run("ip link delete hub");
+    }
+}
+
+/// Returns all bytes of a node's replica of one partition of the load.
+pub fn stored(node: &Broker, partition: i32) -> Vec<u8> {
+    node.segments(TOPIC, partition).iter().flat_map(|it| fs::read(it).unwrap()).collect()
+}
+
 /// Counts the partitions for which the node acknowledges a write.
 fn acknowledgements(node: &Broker) -> usize {
     let mut connection = Connection::open(node.address());
@@ -111,10 +144,11 @@ fn acknowledgements(node: &Broker) -> usize {
         .count()
 }
 
-fn inject(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
-    let id = NODES[rng.usize(..NODES.len())];
-    let others = [id % 3 + 1, (id + 1) % 3 + 1];
-    let (inward, outward) = (others.map(|it| (it, id)), others.map(|it| (id, it)));
+pub fn inject(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
+    let nodes = cluster.nodes.len() as i32;
+    let id = rng.usize(..nodes as usize) as i32 + 1;
+    let others = (id..id + nodes - 1).map(|it| it % nodes + 1);
+    let (inward, outward): (Vec<_>, Vec<_>) = others.map(|it| ((it, id), (id, it))).unzip();
     let last = || thread::sleep(Duration::from_millis(rng.clone().u64(..3500)));
     println!("{fault:?}: node {id}");
     let node = cluster.node(id);
@@ -142,11 +176,14 @@ fn inject(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
             return node.process().signal(Signal::CONT);
         }
         Fault::Isolated => [inward, outward].concat(),
-        Fault::NoInbound => inward.into(),
-        Fault::NoOutbound => outward.into(),
+        Fault::NoInbound => inward,
+        Fault::NoOutbound => outward,
         Fault::Cut => vec![inward[0], outward[0]],
     };
-    wait_until("the node to lead", || acknowledgements(node), |count| *count > 0);
+    // In the larger cluster, the node may have been drained.
+    if nodes == 3 {
+        wait_until("the node to lead", || acknowledgements(node), |count| *count > 0);
+    }
     cuts.iter().for_each(|way| hosts.cut(*way));
     if fault != Fault::Cut {
         assert_eq!(acknowledgements(node), 0, "a minority has acknowledged a write");
@@ -157,22 +194,10 @@ fn inject(cluster: &mut Cluster, hosts: &Hosts, fault: Fault, rng: &mut Rng) {
 
 #[test]
 fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
-    use Fault::*;
-    let hosts = Hosts::new();
-    let peers = Vec::from(NODES.map(|id| format!("{id}@{}:9093", ip_of(id))));
-    let builder = Broker::builder().topic(TOPIC, PARTITIONS).topic(PROBES.0, PROBES.1);
-    let builder = builder.set("log.segment.bytes", "1048576").set("log.cleaner.backoff.ms", "200");
-    let builder = builder.set("cluster.secret", "for the namespaces");
-    let spawn = |id| {
-        let entering = hosts.entering(id);
-        let builder = builder.clone().through(&Vec::from_iter(entering.split(' ')));
-        builder.node(id, &peers).spawn(&format!("{}:9092", ip_of(id)))
-    };
-    let mut cluster = Cluster::once_ready(NODES.map(spawn).into(), peers);
-
+    let hosts = Hosts::new(3);
+    let mut cluster = hosts.start_cluster();
     let (mut rng, mut counts) = (Rng::with_seed(1), BTreeMap::<_, usize>::new());
-    let mut faults = [Kill, Kill, KillAll, Stop, Pause, Wipe, Isolated, NoInbound, NoOutbound, Cut]
-        .repeat(FAULTS / 10);
+    let mut faults = ALL_FAULTS.repeat(FAULTS / ALL_FAULTS.len());
     rng.shuffle(&mut faults);
     let history = under_load(&cluster.bootstrap(), |load: &Load| {
         for fault in faults {
@@ -183,13 +208,8 @@ fn three_nodes_lose_nothing_through_kills_pauses_wipes_and_cuts() {
     });
 
     for partition in 0..PARTITIONS {
-        let stored = |node: &Broker| {
-            node.segments(TOPIC, partition)
-                .iter()
-                .flat_map(|it| fs::read(it).unwrap())
-                .collect::<Vec<_>>()
-        };
-        let agree = || cluster.nodes.iter().all(|node| stored(node) == stored(&cluster.nodes[0]));
+        let bytes = |node| stored(node, partition);
+        let agree = || cluster.nodes.iter().all(|node| bytes(node) == bytes(&cluster.nodes[0]));
         wait_until("the replicas to hold the same bytes", agree, |agree| *agree);
     }
     println!("{counts:?}: {history}");

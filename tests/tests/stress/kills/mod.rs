@@ -3,6 +3,7 @@
 mod checker;
 mod cluster;
 mod load;
+mod moves;
 mod share;
 
 use std::sync::Arc;
