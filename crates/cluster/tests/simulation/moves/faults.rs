@@ -49,7 +49,7 @@ impl Story {
     /// Injects up to three faults, one after another. At most one is a wipe, so that a majority of each
     /// shard keeps its data. A node that is `away` stays down, and then no other is wiped.
     pub(super) async fn inject_faults(&mut self, away: Option<i32>) {
-        let mut faults = Vec::from_iter(self.rng.choose_multiple(FAULTS.into_iter(), 2));
+        let mut faults = Vec::from_iter(self.rng.choose_multiple(FAULTS, 2));
         if away.is_none() && self.rng.bool() {
             faults.push(Fault::Down(End::Wipe));
         }
