@@ -165,12 +165,14 @@ fn a_node_of_30_does_no_more_than_a_node_of_6_with_the_same_share() {
     stays("idle messages", |it| it.idle_messages_per_second);
     stays("messages for writes", |it| it.messages_for_writes);
     stays("syncs for writes", |it| it.syncs_for_writes);
-    stays("tasks", |it| it.tasks);
+    // A node greets every peer when it starts, and keeps those connections. Each has one task on the
+    // peer, and two in the simulated network.
+    let (tasks, further_peers) = (large.tasks - small.tasks, 24);
+    assert!(tasks <= 3 * further_peers, "a node has {tasks} more tasks");
     assert_eq!((small.idle_syncs, large.idle_syncs), (0, 0));
     // Every node has the metadata of the 80,000 further partitions.
     let per_partition = (large.bytes_for_topics - small.bytes_for_topics) / 80_000;
     assert!(per_partition < 150, "a partition of other nodes costs {per_partition} bytes");
-    // The first cluster also pays for tables that all nodes of a process share.
     stays("memory without topics", |it| it.bytes_without_topics);
     let controller = [small, large].map(|it| it.controller_idle_messages_per_second);
     assert!(controller[1] < controller[0] * 5, "the controller sends {controller:?} messages");
