@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct Network {
     listeners: Mutex<BTreeMap<i32, (mpsc::UnboundedSender<DuplexStream>, CancellationToken)>>,
     /// This counts the deliveries by their sender.
     deliveries: Mutex<BTreeMap<i32, i64>>,
+    /// Each open connection has two directions.
+    open_directions: AtomicI64,
     rng: Mutex<Rng>,
     /// Without this, each packet takes a random time of up to 3 ms.
     latency: Mutex<Option<Duration>>,
@@ -44,9 +47,9 @@ pub struct SimulatedTransport {
 
 impl Network {
     pub fn new(seed: u64) -> Arc<Self> {
-        let (cuts, listeners, deliveries, latency) = Default::default();
+        let (cuts, listeners, deliveries, open_directions, latency) = Default::default();
         let rng = Mutex::new(Rng::with_seed(seed));
-        Arc::new(Self { cuts, listeners, deliveries, latency, rng })
+        Arc::new(Self { cuts, listeners, deliveries, open_directions, latency, rng })
     }
 
     pub fn transport(self: &Arc<Self>, node: i32, dead: CancellationToken) -> SimulatedTransport {
@@ -62,6 +65,10 @@ impl Network {
 
     pub fn discard_node(&self, node: i32) {
         self.listeners.lock().unwrap().remove(&node);
+    }
+
+    pub fn connections(&self) -> i64 {
+        self.open_directions.load(Ordering::Relaxed) / 2
     }
 
     pub fn deliveries_from(&self, node: i32) -> i64 {
@@ -94,6 +101,7 @@ impl Network {
         mut from: ReadHalf<DuplexStream>,
         mut to: WriteHalf<DuplexStream>,
     ) {
+        self.open_directions.fetch_add(1, Ordering::Relaxed);
         let (packets, mut on_their_way) = mpsc::channel(MAX_PACKETS);
         let network = self.clone();
         let send = async move {
@@ -122,6 +130,7 @@ impl Network {
         }
         self.await_open(direction).await;
         let _ = to.shutdown().await;
+        self.open_directions.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -23,6 +23,8 @@ const IDLE_SECONDS: i64 = 10;
 /// Each node takes so many writes, each to so many of the partitions that it leads.
 const WRITES: i64 = 20;
 const WRITTEN_PARTITIONS: usize = 20;
+/// The accepting node has one task for a connection, and the simulated network has four.
+const TASKS_PER_CONNECTION: i64 = 5;
 /// These are the defaults, which the other simulations shorten.
 const SETTINGS: [(&str, &str); 3] = [
     ("log.cleaner.backoff.ms", "15000"),
@@ -30,13 +32,14 @@ const SETTINGS: [(&str, &str); 3] = [
     ("log.retention.check.interval.ms", "300000"),
 ];
 
-/// The first three figures are averages, because the nodes share one process. The others are those of the
+/// The first four figures are averages, because the nodes share one process. The others are those of the
 /// busiest node that is not the controller, which sends the metadata shard's heartbeats to every node.
 #[derive(Debug)]
 struct Figures {
     bytes_without_topics: i64,
     bytes_for_topics: i64,
-    tasks: i64,
+    connections: i64,
+    other_tasks: i64,
     open_partitions: i64,
     idle_messages_per_second: i64,
     idle_syncs: i64,
@@ -60,6 +63,7 @@ async fn measure(nodes: i32, partitions: i32) -> Figures {
     // Returning nodes and new shards have found their leaders after this time.
     sleep(Duration::from_secs(5)).await;
     let with_topics = HEAP_BYTES.load(Ordering::Relaxed);
+    let connections = world.network.connections();
     let tasks = Handle::current().metrics().num_alive_tasks() as i64;
 
     let mut open = Vec::new();
@@ -94,7 +98,8 @@ async fn measure(nodes: i32, partitions: i32) -> Figures {
     Figures {
         bytes_without_topics: average(without_topics - empty),
         bytes_for_topics: average(with_topics - without_topics),
-        tasks: average(tasks),
+        connections: average(connections),
+        other_tasks: average(tasks - connections * TASKS_PER_CONNECTION),
         open_partitions: open.into_iter().max().unwrap(),
         idle_messages_per_second: most(&idle, |it| it.messages) / IDLE_SECONDS,
         idle_syncs: most(&idle, |it| it.syncs),
@@ -165,10 +170,10 @@ fn a_node_of_30_does_no_more_than_a_node_of_6_with_the_same_share() {
     stays("idle messages", |it| it.idle_messages_per_second);
     stays("messages for writes", |it| it.messages_for_writes);
     stays("syncs for writes", |it| it.syncs_for_writes);
-    // A node greets every peer when it starts, and keeps those connections. Each has one task on the
-    // peer, and two in the simulated network.
-    let (tasks, further_peers) = (large.tasks - small.tasks, 24);
-    assert!(tasks <= 3 * further_peers, "a node has {tasks} more tasks");
+    stays("other tasks", |it| it.other_tasks);
+    // A node greets each of the 24 further peers when it starts, and keeps those connections for a while.
+    let connections = large.connections - small.connections;
+    assert!(connections <= 24, "a node has {connections} more connections");
     assert_eq!((small.idle_syncs, large.idle_syncs), (0, 0));
     // Every node has the metadata of the 80,000 further partitions.
     let per_partition = (large.bytes_for_topics - small.bytes_for_topics) / 80_000;
