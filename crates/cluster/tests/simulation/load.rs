@@ -141,6 +141,11 @@ impl Load {
         sleep(Duration::from_secs(3)).await;
         let controls = self.world.controls();
         controls.iter().for_each(|replica| check(replica, &facts));
+        for worker in WORKERS {
+            let Worker::Producer(topic, index) = worker else { continue };
+            let count = controls.iter().filter(|it| holds(it, topic, index)).count();
+            assert!(count >= 3, "{topic}-{index} has only {count} replicas");
+        }
         for index in 0..TRANSACTED_PARTITIONS {
             let holders = controls.iter().filter(|it| holds(it, "transacted", index));
             let copies = Vec::from_iter(holders.map(|it| read(it, "transacted", index)));
@@ -209,10 +214,9 @@ fn check(replica: &Control, Facts { iterations, .. }: &Facts) {
     }
 }
 
+/// Returns whether a node has a whole replica of a partition. Otherwise a read would ask another node.
 fn holds(replica: &Control, topic: &str, index: i32) -> bool {
-    let image = replica.image();
-    let placement = image.topic(topic).and_then(|it| it.placement.of(index));
-    placement.is_some_and(|it| image.shard(it.shard).unwrap().has_replica_on(replica.node_id()))
+    replica.topic(topic).is_ok_and(|it| it.partitions[index as usize].log.is_some())
 }
 
 fn held_transacted(replica: &Control) -> impl Iterator<Item = i32> {
