@@ -70,6 +70,10 @@ impl Cluster for Handle {
         self.node.held.subscribe()
     }
 
+    fn is_keeping_up(&self, shard: usize) -> bool {
+        self.node.shard(shard).is_ok_and(|shard| shard.is_keeping_up())
+    }
+
     fn own_host(&self) -> String {
         self.node.peers.addresses[&self.node.id].host.clone()
     }

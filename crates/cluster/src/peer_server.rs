@@ -121,6 +121,7 @@ async fn respond_for_shard(
             let appended = AppendResponse::from(raft.append_entries(request).await?);
             if !matches!(appended, AppendResponse::HigherVote(_)) {
                 *shard.last_leader_contact.lock() = Some(Instant::now());
+                shard.note_leader_commit(committed);
             }
             response((appended, MAX_PIPELINED_REQUESTS))
         }

@@ -47,6 +47,9 @@ pub trait Cluster: Send + Sync {
     fn replicator(&self, shard: usize) -> Option<Arc<dyn Replicator>>;
     /// Follows the leader and the replicas of each shard that this node holds.
     fn held_shards(&self) -> watch::Receiver<Arc<HeldShards>>;
+    /// Says whether this node, as a follower of `shard`, has applied all that the leader had committed
+    /// a moment ago.
+    fn is_keeping_up(&self, shard: usize) -> bool;
     /// Returns the host at which the other nodes reach this one.
     fn own_host(&self) -> String;
     /// Starts to replicate. The future ends once this node votes in a cluster that has enough nodes.

@@ -4,6 +4,7 @@
 //! [`Replicator`]. The submodules hold the parts that openraft calls.
 
 mod append_stream;
+mod follower_lag;
 mod founding;
 mod log_reversion;
 mod raft_metrics;
@@ -29,6 +30,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::follower_lag::FollowerLag;
 pub(crate) use self::founding::found_shard;
 pub(crate) use self::raft_metrics::{has_responded, lags, matched, voters};
 pub(crate) use self::raft_network::RaftNetwork;
@@ -69,6 +71,7 @@ pub(crate) struct Shard {
     pub successor: Mutex<Option<RaftId>>,
     /// This is when this node last accepted a leader's message.
     pub last_leader_contact: Mutex<Option<tokio::time::Instant>>,
+    follower_lag: Mutex<FollowerLag>,
     /// This is the last entry that this node is known to have acknowledged and then lost.
     pub lost_up_to: Mutex<Option<LogPosition>>,
     /// This wakes the leader task.
@@ -122,6 +125,7 @@ impl Shard {
             scheduled: Mutex::default(),
             successor: Mutex::default(),
             last_leader_contact: Mutex::default(),
+            follower_lag: Mutex::default(),
             lost_up_to: Mutex::default(),
             wake_leader: Notify::default(),
             wake_driver: Notify::default(),

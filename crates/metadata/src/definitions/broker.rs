@@ -15,6 +15,7 @@ pub const BROKER: &[Definition] = &[
     list("log.dirs").doc("The data directory. Only one may be named."),
     list("log.dir").or("clattering-data").doc("The data directory, when `log.dirs` is unset."),
     string("broker.rack").doc("This broker's rack. A cluster puts the replicas of a partition in different racks."),
+    string("replica.selector.class").doc("If it is unset or names Kafka's `RackAwareReplicaSelector`, consumers [fetch from a replica in their rack](cluster.md#fetching-from-a-follower). With any other class, such as `LeaderSelector`, they fetch from the leader."),
     int("num.partitions").or("1").min(1).doc("The number of partitions for a topic that is created without one."),
     int("default.replication.factor").or("1").min(1).doc("The replication factor for a topic that is created without one. A cluster raises a factor below three."),
     short("offsets.topic.replication.factor").or("1").min(1).doc("The replication factor of `__consumer_offsets`, if there are so many brokers."),

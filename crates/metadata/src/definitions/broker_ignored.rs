@@ -176,7 +176,6 @@ pub const BROKER_IGNORED: &[Definition] = &[
     int("replica.fetch.wait.max.ms").or("500"),
     long("replica.high.watermark.checkpoint.interval.ms").or("5000"),
     long("replica.lag.time.max.ms").or("30000"),
-    string("replica.selector.class"),
     int("replica.socket.receive.buffer.bytes").or("65536"),
     int("replica.socket.timeout.ms").or("30000"),
     int("replication.quota.window.num").or("11").min(1),

@@ -83,6 +83,8 @@ pub struct Settings {
     /// This comes from `log.dirs` or `log.dir`, if either is set.
     pub log_dir: Option<PathBuf>,
     pub broker_rack: Option<String>,
+    /// `replica.selector.class` lets consumers fetch from a follower in their rack.
+    pub selects_replica_by_rack: bool,
     pub num_partitions: i32,
     pub default_replication_factor: i32,
     pub replication_factor_lenient: bool,
@@ -168,6 +170,10 @@ impl Settings {
             peers,
             cluster_lease: config.millis("cluster.lease.ms"),
             log_dir: log_dir(&config)?,
+            selects_replica_by_rack: matches!(
+                config.text("replica.selector.class"),
+                None | Some("" | "org.apache.kafka.common.replica.RackAwareReplicaSelector")
+            ),
             broker_rack: config.text("broker.rack").filter(|rack| !rack.is_empty()).map(Into::into),
             num_partitions: config.number("num.partitions"),
             default_replication_factor: config.number("default.replication.factor"),

@@ -4,6 +4,7 @@
 //! partitions neither would see.
 
 mod plan;
+mod rack;
 mod session;
 mod sessionless;
 mod source;
@@ -22,6 +23,7 @@ use futures_util::future::Either;
 use parking_lot::Mutex;
 
 use self::plan::Fetched;
+use self::rack::AbsentNodes;
 use self::session::Session;
 use self::sessionless::CachedFetch;
 use crate::api::{
@@ -43,6 +45,7 @@ struct FetchState {
     session: Mutex<Option<Box<Session>>>,
     last_fetch: Mutex<Option<Box<CachedFetch>>>,
     positions: OnceLock<Arc<ReadPositions>>,
+    absent_nodes: Mutex<AbsentNodes>,
 }
 
 impl FetchState {

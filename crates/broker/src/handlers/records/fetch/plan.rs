@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use tokio::sync::Notify;
 
 use super::FetchState;
+use super::rack::ConsumerRack;
 use super::source::{Read, Source};
 use crate::api::{Call, Reply};
 use crate::runtime::blocking;
@@ -60,12 +61,14 @@ impl Plan {
     ) -> Arc<Self> {
         let mut sources =
             IndexMap::with_capacity(request.topics.iter().map(|it| it.partitions.len()).sum());
-        let mut last = None;
+        let (mut last, rack) = (None, ConsumerRack::of(call, topics, request));
         for (key, asked) in asked {
             last.take_if(|(name, _)| *name != key.0);
             let (_, topic) = last.get_or_insert_with(|| (key.0.clone(), topics.find(&key.0)));
-            let partition = topic.and_then(|topic| topic.partition(key.1));
-            sources.insert(key, Source::new(partition, request, asked, call.version));
+            sources.insert(
+                key,
+                Source::new(topic.map(Arc::as_ref), request, asked, call.version, rack.as_ref()),
+            );
         }
         let max_bytes =
             usize::try_from(request.max_bytes).unwrap_or(0).min(call.env.settings.fetch_max_bytes);

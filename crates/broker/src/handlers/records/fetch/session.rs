@@ -252,6 +252,7 @@ impl Session {
         // A change since the read found the partition marked already, so it is marked again below.
         entry.listener.is_marked.store(false, Ordering::Release);
         if !read.is_at_the_end
+            || read.is_provisional
             || entry.watch.as_ref().is_none_or(|watch| !read.is_current(watch.partition()))
         {
             entry.listener.mark();

@@ -55,6 +55,7 @@ pub(super) async fn fetch(
         return fetch.plan.response(Box::pin(fetch.plan.read()).await);
     }
     let response = fetch.plan.response(fetch.reads.iter().cloned());
+    let may_cache = may_cache && fetch.reads.iter().all(|read| !read.is_provisional);
     if may_cache && fetch.available == Some(0) && fetch.reads.len() <= MAX_CACHED_PARTITIONS {
         *FetchState::of(call.client).last_fetch.lock() = Some(fetch);
     }

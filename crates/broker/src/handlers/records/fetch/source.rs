@@ -14,9 +14,10 @@ use clattering_records::{LeaderEpoch, Offset};
 use tokio::sync::Notify;
 
 use super::is_from_a_replica;
+use super::rack::ConsumerRack;
 use crate::handlers::records::{READ_COMMITTED, READ_UNCOMMITTED};
 use crate::services::groups::ReadPositions;
-use crate::storage::{HostedPartition, read_error_code};
+use crate::storage::{HostedPartition, HostedTopic, read_error_code};
 
 /// Smaller records cost less to copy than to send by themselves.
 const MIN_EXTENT_BYTES: usize = 32 << 10;
@@ -32,6 +33,7 @@ pub(super) struct Reader {
     offset: Offset,
     max_bytes: usize,
     read_committed: bool,
+    is_provisional: bool,
 }
 
 /// This is the result of reading one partition.
@@ -46,36 +48,42 @@ pub(super) struct Read {
     position: Option<u64>,
     /// This is true if the log had nothing to show from that position on.
     pub is_at_the_end: bool,
+    /// This is true if the next fetch may have to go to another replica, even if the log and the
+    /// metadata stay as they are.
+    pub is_provisional: bool,
 }
 
 impl Source {
     pub(super) fn new(
-        partition: Result<&HostedPartition, ErrorCode>,
+        topic: Result<&HostedTopic, ErrorCode>,
         request: &FetchRequest,
         asked: &FetchPartition,
         version: i16,
+        rack: Option<&ConsumerRack<'_>>,
     ) -> Self {
         // What Kafka refuses before it gets to the log has an empty list here, not a null.
         let unknown = |error| failure(error).with_aborted_transactions(Some(Vec::new()));
-        let decided = match partition {
+        let mut decided = match topic.and_then(|topic| topic.partition(asked.partition)) {
             _ if !matches!(request.isolation_level, READ_UNCOMMITTED | READ_COMMITTED) => {
                 unknown(ErrorCode::UnknownServerError)
             }
+            Err(error @ ErrorCode::NotLeaderOrFollower) => failure(error),
             Err(error) => unknown(error),
-            Ok(partition) => match Self::checked(partition, request, asked) {
+            Ok(partition) => match Self::checked(partition, request, asked, rack) {
                 Ok(source) => return source,
-                // From version 16 on, the error names the current leader (KIP-951).
-                Err(error @ (ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))
-                    if version >= 16
-                        && let Some(leader) = partition.leadership.leader =>
-                {
-                    let leader = LeaderIdAndEpoch::default().with_leader_id(leader.into());
-                    failure(error)
-                        .with_current_leader(leader.with_leader_epoch(partition.leadership.epoch.0))
-                }
                 Err(error) => failure(error),
             },
         };
+        // From version 16 on, these errors name the current leader (KIP-951).
+        let error = ErrorCode::try_from_code(decided.error_code);
+        if version >= 16
+            && matches!(error, Some(ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch))
+            && let Ok(leadership) = topic.and_then(|topic| topic.leadership(asked.partition))
+            && let Some(leader) = leadership.leader
+        {
+            let leader = LeaderIdAndEpoch::default().with_leader_id(leader.into());
+            decided.current_leader = leader.with_leader_epoch(leadership.epoch.0);
+        }
         Self::Decided(Box::new(decided))
     }
 
@@ -83,13 +91,30 @@ impl Source {
         partition: &HostedPartition,
         request: &FetchRequest,
         asked: &FetchPartition,
+        rack: Option<&ConsumerRack<'_>>,
     ) -> Result<Self, ErrorCode> {
         // Only here does Kafka take every negative epoch for none.
-        partition.check_leader(LeaderEpoch(asked.current_leader_epoch).max(LeaderEpoch::NONE))?;
+        let epoch = LeaderEpoch(asked.current_leader_epoch).max(LeaderEpoch::NONE);
+        let is_follower = match partition.check_leader(epoch) {
+            Err(ErrorCode::NotLeaderOrFollower)
+                if rack.is_some_and(|it| it.is_served_by_follower(partition)) =>
+            {
+                true
+            }
+            checked => checked.map(|()| false)?,
+        };
         if is_from_a_replica(request) {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
         let offset = Offset(asked.fetch_offset);
+        // Only the leader knows whether that offset exists.
+        if is_follower && offset > partition.log.view().high_watermark {
+            return Err(ErrorCode::OffsetNotAvailable);
+        }
+        if let Some(replica) = rack.and_then(|it| it.preferred_replica(partition, offset)) {
+            let data = watermarks(partition.log.view()).with_preferred_read_replica(replica.into());
+            return Ok(Self::Decided(Box::new(data)));
+        }
         let last_fetched = LeaderEpoch(asked.last_fetched_epoch);
         if last_fetched > LeaderEpoch::NONE {
             let (epoch, end) =
@@ -108,6 +133,7 @@ impl Source {
                 .and(usize::try_from(asked.partition_max_bytes))
                 .map_err(|_| ErrorCode::UnknownServerError)?,
             read_committed: request.isolation_level == READ_COMMITTED,
+            is_provisional: is_follower || rack.is_some_and(|it| it.awaits_node),
         }))
     }
 
@@ -234,16 +260,31 @@ impl Reader {
         let aborted = self.read_committed.then_some(aborted);
         let size = records.len();
         let data = watermarks(view).with_records(Some(records)).with_aborted_transactions(aborted);
-        Read { data, extent: None, size, position: Some(position), is_at_the_end }
+        Read {
+            data,
+            extent: None,
+            size,
+            position: Some(position),
+            is_at_the_end,
+            is_provisional: self.is_provisional,
+        }
     }
 }
 
 impl Read {
     fn decided(data: PartitionData) -> Self {
-        Self { data, extent: None, size: 0, position: None, is_at_the_end: false }
+        Self {
+            data,
+            extent: None,
+            size: 0,
+            position: None,
+            is_at_the_end: false,
+            is_provisional: false,
+        }
     }
 
-    /// Says whether the result is an error, or tells the client that its log has diverged.
+    /// Says whether the result is an error, names another replica, or tells the client that its log
+    /// has diverged.
     pub(super) fn is_decided(&self) -> bool {
         self.position.is_none()
     }
