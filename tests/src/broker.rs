@@ -117,6 +117,12 @@ impl Broker {
         self.dir.path()
     }
 
+    /// Returns the items of a node's `--peers`.
+    pub fn peers(&self) -> Vec<String> {
+        let lists = self.options.args.iter().filter_map(|arg| arg.strip_prefix("--peers="));
+        lists.flat_map(|list| list.split(',')).map(String::from).collect()
+    }
+
     pub fn cli(&self) -> Cli {
         Cli(self.address.clone())
     }

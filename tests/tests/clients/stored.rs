@@ -3,6 +3,7 @@
 //!
 //! `PIN_FORMAT=N` keeps the samples that this version writes, as those of format N.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -50,9 +51,13 @@ fn run(command: &mut Command) {
     assert!(command.status().unwrap().success(), "{command:?}");
 }
 
+fn with_settings(builder: BrokerBuilder) -> BrokerBuilder {
+    SETTINGS.iter().fold(builder.durable(), |it, (key, value)| it.set(key, value))
+}
+
 /// Starts one broker, or a cluster at new addresses.
 fn start(builder: BrokerBuilder, dirs: Vec<TempDir>) -> Vec<Broker> {
-    let builder = SETTINGS.iter().fold(builder.durable(), |it, (key, value)| it.set(key, value));
+    let builder = with_settings(builder);
     let peers = Vec::from_iter((1..=dirs.len() as i32).map(peer));
     let spawn = |(id, dir)| {
         let builder =
@@ -190,7 +195,8 @@ fn login() -> String {
     format!("Basic {}", BASE64_STANDARD.encode("alice:for-the-samples"))
 }
 
-fn check(archive: &Path) {
+/// Starts nodes on a copy of a sample. Returns them, and whether the sample has the history of groups.
+fn open(archive: &Path) -> (Vec<Broker>, bool) {
     let unpacked = TempDir::new().unwrap();
     run(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(unpacked.path()));
     let copy = |id: usize| {
@@ -204,7 +210,15 @@ fn check(archive: &Path) {
     let identity = fs::read_to_string(unpacked.path().join("1/clattering.properties")).unwrap();
     let has_history = !identity.contains("format.version=1\n");
     let count = fs::read_dir(&unpacked).unwrap().count();
-    let mut nodes = start(Broker::builder(), Vec::from_iter((1..=count).map(copy)));
+    (start(Broker::builder(), Vec::from_iter((1..=count).map(copy))), has_history)
+}
+
+fn check(archive: &Path) {
+    let (nodes, has_history) = open(archive);
+    check_contents(nodes, has_history);
+}
+
+fn check_contents(mut nodes: Vec<Broker>, has_history: bool) {
     let (broker, admin) = (&nodes[0], Admin::new(&nodes[0]));
 
     let orders = [numbered("orders", 0, 0..8), numbered("orders", 1, 2..5)].concat();
@@ -292,4 +306,29 @@ fn one_node_opens_every_format() {
 #[test]
 fn a_cluster_opens_every_format() {
     check_every_format("cluster", 3);
+}
+
+/// Returns the names of the partitions that a node stores, without the metadata log.
+fn stored_partitions(node: &Broker) -> BTreeSet<String> {
+    let entries = fs::read_dir(node.data_dir()).unwrap().flatten();
+    let partitions = entries.filter(|it| it.path().join("partition.metadata").exists());
+    let names = partitions.map(|it| it.file_name().into_string().unwrap());
+    names.filter(|name| !name.contains('.') && name != "__cluster_metadata-0").collect()
+}
+
+#[test]
+fn a_cluster_of_the_first_release_spreads_over_three_new_nodes() {
+    let (mut nodes, has_history) = open(&samples().join("1-cluster.tar.gz"));
+    let peers = [nodes[0].peers(), Vec::from_iter((4..=6).map(peer))].concat();
+    let builder = with_settings(Broker::builder());
+    nodes.extend((4..=6).map(|id| builder.clone().node(id, &peers).spawn(&free_address())));
+    nodes.iter_mut().for_each(Broker::await_ready);
+
+    let observe = || Vec::from_iter(nodes.iter().map(stored_partitions));
+    wait_until("three copies of each partition, and a share on each node", observe, |held| {
+        let all = BTreeSet::from_iter(held.iter().flatten());
+        all.iter().all(|&name| held.iter().filter(|it| it.contains(name)).count() == 3)
+            && held.iter().all(|it| (1..all.len()).contains(&it.len()))
+    });
+    check_contents(nodes, has_history);
 }
