@@ -23,6 +23,9 @@ impl Node {
     /// Returns whether it has opened or closed a shard.
     pub fn hold_shards(self: &Arc<Self>, image: &Image, end: Offset) -> bool {
         self.metadata.copier.throttle.set_rate(self.settings.move_rate(image));
+        if image.has_placement() {
+            self.peers.handshake.require_level(image.feature_level());
+        }
         let wanted = self.wanted_shards(image);
         let (mut opened, mut has_closed) = (Vec::new(), false);
         {

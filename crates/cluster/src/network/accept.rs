@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use super::frame::receive_after;
 use super::peers::{HANDSHAKE_IN_LEASES, MAX_IDLE};
-use super::{MAX_PIPELINED_REQUESTS, Peers, Response, Stream, send};
+use super::{MAX_PIPELINED_REQUESTS, Peers, Response, Stream, receive, send};
 
 /// Further connections wait in the listen queue.
 const MAX_CONNECTIONS: usize = 2048;
@@ -51,14 +51,18 @@ async fn serve_connection<F: Future<Output = Response>>(
 ) -> io::Result<()> {
     let handshake = async {
         let mut stream = stream.await?;
-        peers.handshake.accept(&mut stream).await.map(|()| stream)
+        peers.handshake.accept(&mut stream).await.map(|agreement| (stream, agreement))
     };
-    let mut stream =
+    let (mut stream, agreement) =
         timeout(peers.lease * HANDSHAKE_IN_LEASES, handshake).await?.inspect_err(|cause| {
             if matches!(cause.kind(), ErrorKind::Other | ErrorKind::InvalidData) {
                 peers.warn_rate_limited(format_args!("refusing a peer at {origin}: {cause}"));
             }
         })?;
+    if let Err(cause) = agreement {
+        peers.warn_rate_limited(format_args!("refusing a peer at {origin}: {cause}"));
+        return refuse_requests(&peers, stream, cause.for_peer().to_string()).await;
+    }
     let mut responses = FuturesOrdered::new();
     loop {
         // A full connection is still read, so that its close is noticed and ends the work.
@@ -79,6 +83,15 @@ async fn serve_connection<F: Future<Output = Response>>(
             }
             () = sleep(MAX_IDLE * 2), if is_idle => return Ok(()),
         }
+    }
+}
+
+/// Answers each request with `message`, which the peer then logs.
+async fn refuse_requests(peers: &Peers, mut stream: Stream, message: String) -> io::Result<()> {
+    let refusal = Err::<(), _>(message);
+    loop {
+        timeout(MAX_IDLE * 2, receive(&mut *stream, peers.max_frame_bytes)).await??;
+        timeout(MAX_IDLE * 2, send(&mut *stream, &refusal, &[])).await??;
     }
 }
 

@@ -28,7 +28,7 @@ impl<'a> Hold<'a> {
         kind: ActionKind,
         options: &ActionOptions,
     ) -> Result<Self, ActionError> {
-        control.require_new_format().await?;
+        control.require_feature_level()?;
         control.commit_known_starts(group).await?;
         let id = control.inspect_group(group, |it| it.hold(scope, &options.actor, kind))?;
         Ok(Self { control, group, scope, id })

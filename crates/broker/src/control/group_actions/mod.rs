@@ -76,7 +76,7 @@ impl Control {
         let partitions = self.permitted_partitions(group, scope)?;
         let mut report = ActionReport { partitions, ..ActionReport::default() };
         if !options.dry_run {
-            self.require_new_format().await?;
+            self.require_feature_level()?;
             self.commit_known_starts(group).await?;
             self.change_group(group, |it| it.pause(scope, &options.actor)).await?;
             let outcome = self.wait_for_members(group, scope, None, options).await;
@@ -126,8 +126,8 @@ impl Control {
     }
 
     /// A node of an older release could not load the records that a pause or a hold writes.
-    async fn require_new_format(&self) -> Result<(), Refusal> {
-        let outcome = self.services.peers.check_format().await;
+    fn require_feature_level(&self) -> Result<(), Refusal> {
+        let outcome = self.services.peers.check_feature_level();
         outcome.map_err(|cause| Refusal::new(ErrorCode::UnsupportedVersion, cause.to_string()))
     }
 

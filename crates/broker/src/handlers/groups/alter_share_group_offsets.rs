@@ -75,7 +75,7 @@ async fn alter(
     let offsets: Vec<_> = offsets.collect();
 
     // A node of an older release could not load the records of a share group.
-    let format = services.peers.check_format().await;
+    let format = services.peers.check_feature_level();
     format.map_err(|cause| Refusal::new(ErrorCode::CoordinatorNotAvailable, cause.to_string()))?;
     let _fence = services.groups.join_fences.raise(group_id);
     let partitions = offsets.iter().map(|(topic, index, _)| (*topic, *index)).collect();

@@ -30,7 +30,7 @@ impl Api for ShareGroupHeartbeatRequest {
         }
         // A node of an older release could not load the records of a share group.
         if request.member_epoch == 0
-            && let Err(cause) = Box::pin(call.services.peers.check_format()).await
+            && let Err(cause) = call.services.peers.check_feature_level()
         {
             let refusal = request.refusal(call.version, ErrorCode::CoordinatorNotAvailable.code());
             return refusal.with_error_message(Some(cause.to_string().into()));

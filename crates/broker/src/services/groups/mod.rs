@@ -65,7 +65,7 @@ impl Groups {
         limits: &Arc<CoordinatorLimits>,
         peers: &Arc<Peers>,
     ) -> Self {
-        let shared = Arc::new(SharedByGroups::new(peers.format.clone()));
+        let shared = Arc::<SharedByGroups>::default();
         Self {
             env: env.clone(),
             peers: peers.clone(),

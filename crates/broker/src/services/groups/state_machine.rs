@@ -19,9 +19,9 @@ use tokio::sync::Notify;
 use super::progress::RecentProgress;
 use super::rebalances;
 use crate::services::coordinator_driver::{CoordinatorHandle, Driver, StateMachine, WriteStatus};
-use crate::services::peers::ClusterFormat;
 use crate::storage::state_log::Entry;
 
+#[derive(Default)]
 pub(crate) struct SharedByGroups {
     /// This counts the members of all consumer groups, which share one budget of heartbeats.
     consumer_members: AtomicUsize,
@@ -30,14 +30,6 @@ pub(crate) struct SharedByGroups {
     /// Code that changes the history signals this, to have the change written.
     pub history_changed: Notify,
     pub progress: RecentProgress,
-    format: Arc<ClusterFormat>,
-}
-
-impl SharedByGroups {
-    pub(super) fn new(format: Arc<ClusterFormat>) -> Self {
-        let (consumer_members, history, history_changed, progress) = Default::default();
-        Self { consumer_members, history, history_changed, progress, format }
-    }
 }
 
 /// This wraps a coordinator, so that its members and rebalances are counted among the broker's.
@@ -125,9 +117,6 @@ impl StateMachine for GroupStateMachine {
         self.inner.loaded(now, image);
         self.is_loaded = true;
         let stored = std::mem::take(&mut self.stored_history);
-        if !stored.is_empty() {
-            self.shared.format.confirm();
-        }
         let mut history = self.shared.history.lock();
         history.clock_offset = self.clock_offset;
         let leftovers = history.load(now, stored, |id| !self.inner.is_unknown_group(id));

@@ -15,17 +15,13 @@ use crate::services::coordinator_driver::WriteStatus;
 
 /// All changes within this time share one write. The rest of a second is left for its sync.
 const WRITE_DELAY: Duration = Duration::from_millis(500);
-/// A node asks this often whether the other nodes have been upgraded, until they have.
-const FORMAT_RETRY: Duration = Duration::from_millis(500);
 /// A stop waits this long for the history to be replicated, which takes a majority.
 const STOP_WAIT: Duration = Duration::from_secs(1);
 
 impl Groups {
     /// Writes the history whenever it has changed, and sleeps otherwise.
     pub(crate) async fn store_history(self: Arc<Self>) {
-        while self.peers.check_format().await.is_err() {
-            sleep(FORMAT_RETRY).await;
-        }
+        self.peers.wait_for_feature_level().await;
         loop {
             self.coordinators.driver.shared.history_changed.notified().await;
             sleep(WRITE_DELAY).await;
@@ -44,7 +40,7 @@ impl Groups {
     /// Has each coordinator write the changes of its groups, and returns every write of history that
     /// is not known to be durable.
     pub(super) fn write_history(&self) -> Vec<WriteStatus> {
-        if !self.peers.format.is_confirmed() {
+        if self.peers.check_feature_level().is_err() {
             return Vec::new();
         }
         let (unsaved, mut by_coordinator) = (self.history().unsaved_groups(), BTreeMap::new());

@@ -155,9 +155,7 @@ impl MetadataWriter {
         if self.share_partitions.has_state_topic() {
             return Ok(());
         }
-        Box::pin(self.peers.check_format())
-            .await
-            .map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
+        self.peers.check_feature_level().map_err(|_| ErrorCode::CoordinatorNotAvailable)?;
         if self.peers.cluster.is_some() && !self.catalog.topics().image.has_placement() {
             return Err(ErrorCode::CoordinatorNotAvailable);
         }

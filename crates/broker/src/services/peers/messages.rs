@@ -46,8 +46,6 @@ pub(crate) enum PeerRequest {
     InSync,
     /// Says whether the node's file system ignores letter case.
     IgnoresCase,
-    /// Gives the node's format version, and says whether it knows that every node has that format.
-    Format,
     /// Gives the high watermark of a partition that the node leads.
     LogEnd { topic: String, index: i32 },
     /// Gives a [`ReaderStart`] for each reader, from the last `span` or else from any time.

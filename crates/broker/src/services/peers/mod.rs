@@ -3,7 +3,7 @@
 //! A request to another node carries how much of the metadata log its sender has seen, and waits until
 //! the receiver has applied that much. So a topic that the receiver does not know has been deleted.
 
-mod format;
+mod feature_level;
 mod majority;
 pub(crate) mod messages;
 mod moves;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clattering_log::{Append, FORMAT_VERSION, WriteError};
+use clattering_log::{Append, WriteError};
 use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::TopicName;
 use clattering_records::{Batch, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
@@ -23,7 +23,6 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-pub(crate) use self::format::ClusterFormat;
 pub use self::majority::NoMajority;
 pub(crate) use self::messages::PeerRequest;
 use self::messages::{decode_reply, encode, reply};
@@ -36,7 +35,6 @@ pub(crate) struct Peers {
     catalog: Arc<Catalog>,
     /// This is `None` for a broker alone.
     pub cluster: Option<Arc<dyn Cluster>>,
-    pub format: Arc<ClusterFormat>,
     runtime: Handle,
 }
 
@@ -46,17 +44,7 @@ impl Peers {
         catalog: &Arc<Catalog>,
         cluster: Option<Arc<dyn Cluster>>,
     ) -> Self {
-        let format = Arc::<ClusterFormat>::default();
-        if cluster.is_none() {
-            format.confirm();
-        }
-        Self {
-            env: env.clone(),
-            catalog: catalog.clone(),
-            cluster,
-            format,
-            runtime: Handle::current(),
-        }
+        Self { env: env.clone(), catalog: catalog.clone(), cluster, runtime: Handle::current() }
     }
 
     /// Returns the ids of the other nodes that are alive.
@@ -131,7 +119,6 @@ impl Peers {
             PeerRequest::Replicas { source, queries } => self.answer_queries(source, queries).await,
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
-            PeerRequest::Format => reply(Ok((FORMAT_VERSION, self.format.is_confirmed()))),
             PeerRequest::WriteMarker { .. }
             | PeerRequest::AddPartitions { .. }
             | PeerRequest::Starts { .. }
