@@ -27,7 +27,8 @@ macro_rules! for_each_request {
             ShareGroupHeartbeatRequest ShareGroupDescribeRequest ShareFetchRequest
             ShareAcknowledgeRequest
             DescribeShareGroupOffsetsRequest AlterShareGroupOffsetsRequest
-            DeleteShareGroupOffsetsRequest
+            DeleteShareGroupOffsetsRequest AlterPartitionReassignmentsRequest ElectLeadersRequest
+            AlterReplicaLogDirsRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

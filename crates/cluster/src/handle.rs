@@ -21,7 +21,8 @@ use crate::copier::Source;
 use crate::error::Error;
 use crate::format::{Command, PartitionId, PeerRequest, ShardRequest};
 use crate::node::Node;
-use crate::shard::lags;
+use crate::raft_driver::wait_to_lead;
+use crate::shard::{lags, voters};
 use crate::storage::Disk;
 use crate::{hand_over, peer_server, proposer};
 
@@ -193,6 +194,21 @@ impl Cluster for Handle {
                 request: ShardRequest::SetPreferredLeader { node },
             };
             self.tell(leader, request).await
+        })
+    }
+
+    fn hand_to_preferred_leader(&self, shard: usize) -> BoxFuture<'_, Result<(), ClusterError>> {
+        boxed(async move {
+            let (node, shard) = (&*self.node, self.node.shard(shard)?);
+            let metrics = shard.metrics().filter(|it| shard.has_lease(it)).ok_or(Error::NoLease)?;
+            let preferred = shard.leader_and_isr(node.id).replicas.first().copied();
+            let found = voters(&metrics).into_iter().find(|(_, it)| Some(it.node) == preferred);
+            if let Some((successor, _)) = found.filter(|(id, _)| *id != metrics.id)
+                && wait_to_lead(node, &shard, &metrics, successor).await.is_some()
+            {
+                shard.hand_to(successor);
+            }
+            Ok(())
         })
     }
 

@@ -12,13 +12,14 @@ import {
   number,
   paged,
   pauseBadge,
+  shown,
   table,
 } from "./dom.js";
 
 /** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null, paused: boolean, paused_partition_count: number }} Group */
 /** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number | null, size_bytes: number | null }} Topic */
 /** @typedef {{ subject: string, version: number, id: number, schemaType?: string }} Subject */
-/** @typedef {{ id: number, address: string | null, live: boolean | null, led_partition_count: number | null, in_sync_partition_count: number | null }} Broker */
+/** @typedef {{ id: number, address: string | null, rack: string | null, live: boolean | null, draining: boolean | null, drained: boolean | null, held_partition_count: number | null, led_partition_count: number | null, in_sync_partition_count: number | null, incoming_partition_count: number | null, outgoing_partition_count: number | null, copied_bytes: number | null }} Broker */
 
 /**
  * The broker sends a list that is incomplete as a failure, with the items that it knows.
@@ -147,20 +148,33 @@ export function subjectsView() {
   );
 }
 
+/** @param {Broker} node */
+function nodeState({ live, draining, drained }) {
+  const state = live ? "Up" : el("strong", {}, live === null ? "No answer" : "Away");
+  const drain =
+    !!draining && el("span", { class: "badge quiet" }, drained ? "drained" : "draining");
+  return el("span", {}, state, drain && " ", drain);
+}
+
 export function nodesView() {
   /** @param {Broker} it */
   const row = (it) => [
     String(it.id),
     it.address ?? "this one",
-    it.live ? "Up" : el("strong", {}, it.live === null ? "No answer" : "Away"),
+    nodeState(it),
+    it.rack === null ? "–" : shown(it.rack),
+    number(it.held_partition_count),
     number(it.led_partition_count),
     number(it.in_sync_partition_count),
+    number(it.incoming_partition_count),
+    number(it.outgoing_partition_count),
+    it.copied_bytes === null ? "–" : bytes(it.copied_bytes),
   ];
-  const columns = ["Node", "Address", "State", "#Partitions led", "#Partitions in sync"];
+  const counts = ["#Partitions held", "#Led", "#In sync", "#Incoming", "#Outgoing", "#Copied"];
   return listView(
     "Nodes",
-    (/** @type {Broker} */ node) => `${node.id} ${node.address ?? ""}`,
-    (nodes) => table(columns, nodes.map(row)),
+    (/** @type {Broker} */ node) => `${node.id} ${node.address ?? ""} ${node.rack ?? ""}`,
+    (nodes) => table(["Node", "Address", "State", "Rack", ...counts], nodes.map(row)),
     () => false,
   );
 }

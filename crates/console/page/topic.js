@@ -19,6 +19,7 @@ import {
 
 /** @typedef {{ partition: number, start_offset: number | null, end_offset: number | null, size_bytes: number | null, leader: number | null, replicas: number[], in_sync: number[] | null }} Partition */
 /** @typedef {{ offset_count: number | null, size_bytes: number | null, troubles: string[], partitions: Partition[], warning?: string }} Topic */
+/** @typedef {{ partition: number, from: number[], to: number[], requested: boolean }} Move */
 /** @typedef {{ key_text: string, value_text: string | null }} Header */
 /** @typedef {{ schema_id: number, format: string, json_text: string } | { error: string }} Decoded */
 /** @typedef {{ offset: number, timestamp_ms: number, key_text: string | null, value_text: string | null, decoded_key?: Decoded | null, decoded_value?: Decoded | null, headers: Header[] }} Entry */
@@ -36,6 +37,10 @@ export function topicView(name) {
   const [facts, troubles, records] = [el("span", { class: "faint" }), el("div"), el("div")];
   /** @type {ReturnType<typeof paged<Partition>>} */
   const partitions = paged(50);
+  /** @type {ReturnType<typeof paged<Move>>} */
+  const moves = paged(10);
+  const moving = section("Moves", moves.element);
+  moving.hidden = true;
   const partition = el("input", { type: "number", min: "0", value: "0" });
   const offset = el("input", { type: "number", min: "0", placeholder: "newest" });
   /** @type {Entry[]} */
@@ -113,6 +118,7 @@ export function topicView(name) {
     content: [
       el("div", { class: "title" }, el("h1", {}, shown(name)), facts),
       troubles,
+      moving,
       el(
         "div",
         { class: "columns" },
@@ -144,10 +150,26 @@ export function topicView(name) {
         ]);
         return table(["#Partition", "#Start", "#End", "#Size", "#Leader", "#In sync"], rows);
       });
+      const found = /** @type {{ moves: Move[] }} */ (
+        await get(`moves?topic=${encodeURIComponent(name)}`)
+      );
+      moving.hidden = !found.moves.length;
+      moves.show(found.moves, (some) => some.length > 0 && moveTable(some));
       await browse();
       return topic.warning;
     },
   };
+}
+
+/** @param {Move[]} moves */
+function moveTable(moves) {
+  const rows = moves.map((it) => [
+    String(it.partition),
+    it.from.join(", "),
+    it.to.join(", "),
+    it.requested ? "A reassignment" : "The cluster",
+  ]);
+  return table(["#Partition", "From nodes", "To nodes", "Moved by"], rows);
 }
 
 /** @param {string | null} text */

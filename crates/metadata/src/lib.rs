@@ -28,9 +28,10 @@ mod settings;
 pub use acl::{Acl, AclSubject, Acls, Operation, Pattern, Permission, Resource, ResourceType};
 pub use address::{Address, AddressError};
 pub use admin::{
-    alter_configs, alter_credentials, create_acls, create_partitions, create_topics, delete_acls,
-    delete_topics, describe_acls, describe_configs, describe_credentials,
-    incremental_alter_configs, list_config_resources, plan_topic,
+    alter_configs, alter_credentials, alter_reassignments, check_replicas, create_acls,
+    create_partitions, create_topics, delete_acls, delete_topics, describe_acls, describe_configs,
+    describe_credentials, incremental_alter_configs, list_config_resources, list_reassignments,
+    plan_topic,
 };
 pub use image::Image;
 pub use image::change::{Change, DecodeError};

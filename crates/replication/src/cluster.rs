@@ -106,6 +106,9 @@ pub trait Cluster: Send + Sync {
         leader: i32,
         node: i32,
     ) -> BoxFuture<'_, Result<(), ClusterError>>;
+    /// On the leader of `shard`, starts to hand it over, even if the preferred leader is still waiting
+    /// for its clients to reconnect.
+    fn hand_to_preferred_leader(&self, shard: usize) -> BoxFuture<'_, Result<(), ClusterError>>;
     /// Takes a node that has stopped out of the cluster.
     fn remove(&self, node: i32) -> BoxFuture<'_, Result<(), ClusterError>>;
     /// Passes on all that this node leads, as far as others can take it.

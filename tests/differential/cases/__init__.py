@@ -8,6 +8,7 @@ MODULES = [
     "cluster",
     "topics",
     "configs",
+    "reassignments",
     "produce",
     "fetch",
     "classic",

@@ -119,6 +119,37 @@ pub fn create_topic(topic: &str, partitions: i32) -> CreateTopicsRequest {
     CreateTopicsRequest::default().with_topics(vec![topic])
 }
 
+/// Without `replicas`, this cancels the partition's reassignment.
+pub fn reassign(
+    topic: &str,
+    partition: i32,
+    replicas: Option<&[i32]>,
+) -> AlterPartitionReassignmentsRequest {
+    use alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+    let replicas = replicas.map(|ids| ids.iter().copied().map(BrokerId).collect());
+    let partition =
+        ReassignablePartition::default().with_partition_index(partition).with_replicas(replicas);
+    let topic =
+        ReassignableTopic::default().with_name(name(topic)).with_partitions(vec![partition]);
+    AlterPartitionReassignmentsRequest::default().with_topics(vec![topic])
+}
+
+/// This asks for a preferred election.
+pub fn elect_leader(topic: &str, partition: i32) -> ElectLeadersRequest {
+    let topic = elect_leaders_request::TopicPartitions::default()
+        .with_topic(name(topic))
+        .with_partitions(vec![partition]);
+    ElectLeadersRequest::default().with_topic_partitions(Some(vec![topic]))
+}
+
+pub fn move_to_directory(topic: &str, partition: i32, path: &str) -> AlterReplicaLogDirsRequest {
+    use alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
+    let topic =
+        AlterReplicaLogDirTopic::default().with_name(name(topic)).with_partitions(vec![partition]);
+    let directory = AlterReplicaLogDir::default().with_path(text(path)).with_topics(vec![topic]);
+    AlterReplicaLogDirsRequest::default().with_dirs(vec![directory])
+}
+
 /// This request suits versions up to 5.
 pub fn delete_topic(topic: &str) -> DeleteTopicsRequest {
     DeleteTopicsRequest::default().with_topic_names(vec![name(topic)])

@@ -63,7 +63,7 @@ const ROUTES: [(&str, &str); 39] = [
     ("POST /api/restart", ""),
     ("POST /api/reset", ""),
 ];
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 13] = [
     "topics create u",
     "topics list",
     "topics describe t",
@@ -76,6 +76,7 @@ const COMMANDS: [&str; 12] = [
     "groups delete calm",
     "consume t --from-beginning --max-messages 1",
     "cluster nodes",
+    "cluster moves",
 ];
 
 /// A field's type is noted as `null` only if the field is null in each item of its list.

@@ -1,14 +1,16 @@
 //! The nodes of a cluster, and the way to them. One node alone is a cluster of one.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clattering_coordinator::partition_for;
 use clattering_metadata::{
-    Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE, placement,
+    Address, CONSUMER_OFFSETS, Change, Image, Refusal, TRANSACTION_STATE, check_replicas, placement,
 };
 use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::BrokerId;
 use clattering_replication::{Cluster, ClusterError, ReplicaLag};
 
 use super::{Control, failure};
@@ -22,7 +24,12 @@ pub struct NodeReport {
     pub id: i32,
     /// In a cluster, this is the address of the node's first listener for clients.
     pub address: Option<Address>,
+    pub rack: Option<String>,
     pub is_live: bool,
+    pub is_draining: bool,
+    /// The node is draining, and holds nothing any more.
+    pub is_drained: bool,
+    pub share: placement::NodeShare,
     /// These two count the partitions that the node leads, and those for which it is in sync.
     pub leads: usize,
     pub in_sync: usize,
@@ -41,16 +48,32 @@ impl Control {
     /// Returns the nodes in the order of their ids.
     pub fn nodes(&self) -> Vec<NodeReport> {
         let topics = self.services.catalog.topics();
-        let leads = || topics.all().flat_map(|topic| topic.leaderships()).map(|(_, it)| it);
-        let listener = &self.services.env.settings.listeners[0].name;
+        let (mut leads, mut in_sync) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+        for (_, leadership) in topics.all().flat_map(|topic| topic.leaderships()) {
+            leadership.leader.into_iter().for_each(|id| *leads.entry(id).or_default() += 1);
+            leadership.in_sync.iter().for_each(|&id| *in_sync.entry(id).or_default() += 1);
+        }
+        let (env, image) = (&self.services.env, &topics.image);
+        let shares = placement::node_shares(image);
+        // Without a placement, every node holds every partition.
+        let held = if image.has_placement() { 0 } else { image.partition_count() as usize };
+        let usual_share = placement::NodeShare { held, ..Default::default() };
+        let listener = &env.settings.listeners[0].name;
         let mut ids = topics.leaders.of_metadata().replicas.clone();
         ids.sort_unstable();
         let report = |id| NodeReport {
             id,
-            address: topics.image.node(id).and_then(|it| it.listeners.get(listener).cloned()),
+            address: image.node(id).and_then(|it| it.listeners.get(listener).cloned()),
+            rack: match image.node(id) {
+                Some(registration) => registration.rack.clone(),
+                None => env.rack.as_ref().filter(|_| id == env.id.0).map(ToString::to_string),
+            },
             is_live: topics.leaders.is_live(id),
-            leads: leads().filter(|lead| lead.leader == Some(id)).count(),
-            in_sync: leads().filter(|lead| lead.in_sync.contains(&id)).count(),
+            is_draining: image.is_draining(id),
+            is_drained: placement::is_drained(image, id),
+            share: shares.get(&id).copied().unwrap_or(usual_share),
+            leads: leads.get(&id).copied().unwrap_or(0),
+            in_sync: in_sync.get(&id).copied().unwrap_or(0),
         };
         ids.into_iter().map(report).collect()
     }
@@ -159,7 +182,11 @@ impl Control {
             })?;
             let mut request = placement::Reassignments::new(image);
             match nodes {
-                Some(nodes) => request.reassign(topic, index, nodes)?,
+                Some(nodes) => {
+                    let ids = Vec::from_iter(nodes.iter().copied().map(BrokerId));
+                    check_replicas(image, &self.services.env.settings, &ids)?;
+                    request.reassign(topic, index, nodes)?;
+                }
                 None => _ = request.cancel(topic, index),
             }
             Ok(request.into_changes())

@@ -7,6 +7,7 @@ mod group_actions;
 mod groups;
 mod http_security;
 mod logs;
+mod moves;
 mod progress;
 mod records;
 mod seed;

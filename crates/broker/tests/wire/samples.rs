@@ -109,6 +109,7 @@ pub fn sample(api: ApiKey, version: i16, target: &Target) -> Sample {
         .or_else(|| transaction_sample(api, version, target))
         .or_else(|| login_sample(api, version, target))
         .or_else(|| admin_sample(api, version, target))
+        .or_else(|| placement_sample(api, version, target))
         .unwrap_or_else(|| panic!("{api:?} is served, so it needs a sample"))
 }
 
@@ -413,9 +414,32 @@ fn admin_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
             let request = ListConfigResourcesRequest::default().with_resource_types(types);
             with(version, request, |reply| Some(reply.error_code))
         }
+        _ => return None,
+    })
+}
+
+fn placement_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let topic = target.topic.as_str();
+    Some(match api {
+        ApiKey::AlterPartitionReassignments => {
+            with(version, reassign(topic, 0, Some(&[1])), |reply| {
+                Some(reply.responses.first()?.partitions.first()?.error_code)
+            })
+        }
         ApiKey::ListPartitionReassignments => {
             let request = ListPartitionReassignmentsRequest::default();
             with(version, request, |reply| Some(reply.error_code))
+        }
+        // A single broker always answers ELECTION_NOT_NEEDED.
+        ApiKey::ElectLeaders => with(version, elect_leader(topic, 0), |reply| {
+            let code = reply.replica_election_results.first()?.partition_result.first()?.error_code;
+            Some(if code == 84 { 0 } else { code })
+        }),
+        ApiKey::AlterReplicaLogDirs => {
+            let path = std::path::absolute(if target.valid { "data" } else { "other" }).unwrap();
+            with(version, move_to_directory(topic, 0, &path.to_string_lossy()), |reply| {
+                Some(reply.results.first()?.partitions.first()?.error_code)
+            })
         }
         _ => return None,
     })

@@ -61,7 +61,10 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         (AlterShareGroupOffsets | DeleteShareGroupOffsets, _) => ErrorCode::UnknownTopicOrPartition,
         (ShareFetch, _) => ErrorCode::UnknownTopicId,
         (ShareAcknowledge, _) => ErrorCode::ShareSessionNotFound,
-        (CreatePartitions, _) => ErrorCode::UnknownTopicOrPartition,
+        (AlterReplicaLogDirs, _) => ErrorCode::LogDirNotFound,
+        (CreatePartitions | AlterPartitionReassignments | ElectLeaders, _) => {
+            ErrorCode::UnknownTopicOrPartition
+        }
         (AlterConfigs | IncrementalAlterConfigs, _) => ErrorCode::InvalidTopicException,
         (ListConfigResources, 1..) => ErrorCode::UnsupportedVersion,
         (

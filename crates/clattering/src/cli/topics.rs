@@ -1,11 +1,15 @@
 //! `clattering topics`.
 
+use std::time::Duration;
+
 use clap::{Args, Subcommand, value_parser};
 use clattering_client::{Client, Position};
 use clattering_protocol::{Count, Printable, Quoted};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::args::{self, TopicName};
+use super::http::{HttpApi, HttpArg};
 use super::output::{Format, Report, Watch, table};
 use super::server::{Server, warn_without_majority};
 
@@ -50,6 +54,16 @@ enum Action {
         #[command(flatten)]
         watch: Watch,
     },
+    /// Let the cluster choose the nodes of all a topic's partitions, with a replication factor
+    Place {
+        #[command(flatten)]
+        topic: TopicName,
+        /// How many replicas; a cluster keeps at least three
+        #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+        replication_factor: i16,
+        #[command(flatten)]
+        http: HttpArg,
+    },
     /// Delete a topic and its records
     Delete {
         #[command(flatten)]
@@ -61,13 +75,17 @@ enum Action {
 }
 
 pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<()> {
-    let mut client = server.connect()?;
     match action {
-        Action::List { internal, watch } => watch.show(&format, || list(&mut client, internal)),
+        Action::List { internal, watch } => {
+            let mut client = server.connect()?;
+            watch.show(&format, || list(&mut client, internal))
+        }
         Action::Describe { topic, watch } => {
+            let mut client = server.connect()?;
             watch.show(&format, || describe(&mut client, topic.get()))
         }
         Action::Create { topic, partitions, replication_factor, config } => {
+            let mut client = server.connect()?;
             let count =
                 client.create_topic(topic.get(), partitions, replication_factor, &config)?;
             let text = format!(
@@ -80,7 +98,11 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
                 text,
             })
         }
+        Action::Place { topic, replication_factor, http } => {
+            format.show(&place(&http.find(&server)?, topic.get(), replication_factor)?)
+        }
         Action::Delete { topic, internal } => {
+            let mut client = server.connect()?;
             anyhow::ensure!(
                 internal || !client.topic(topic.get())?.is_internal,
                 "topic {} holds the broker's commits or transactions; add --internal to delete them all",
@@ -91,6 +113,17 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
             format.show(&Report { json: json!({ "topic": topic.get() }), text })
         }
     }
+}
+
+fn place(api: &HttpApi, name: &str, factor: i16) -> anyhow::Result<Report> {
+    let path = format!("/api/topics/{}/place", utf8_percent_encode(name, NON_ALPHANUMERIC));
+    let reply = api.post(&path, &json!({ "replication_factor": factor }), Duration::ZERO)?;
+    let factor = &reply["replication_factor"];
+    let text = format!(
+        "Topic {} gets {factor} replicas. `clattering cluster moves` shows the progress.\n",
+        Quoted(name)
+    );
+    Ok(Report { json: json!({ "topic": name, "replication_factor": factor }), text })
 }
 
 fn list(client: &mut Client, has_internal: bool) -> anyhow::Result<Report> {

@@ -22,23 +22,31 @@ async fn identify(AuthorizedBroker(broker, _): AuthorizedBroker) -> Json<Value> 
 
 async fn list(broker: AuthorizedBroker) -> HttpResult {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let nodes = |broker: &Control, no_majority: Option<&NoMajority>| {
-        let nodes = broker.nodes().into_iter().map(|node| describe(node, no_majority));
-        Ok(json!({ "nodes": Value::from_iter(nodes) }))
+    let copied = broker.0.copied_bytes_by_node().await;
+    let nodes = move |broker: &Control, no_majority: Option<&NoMajority>| {
+        let describe = |node: NodeReport| describe(&node, copied.get(&node.id), no_majority);
+        Ok(json!({ "nodes": Value::from_iter(broker.nodes().into_iter().map(describe)) }))
     };
     broker.answer_from_replica(nodes).await
 }
 
-/// A node without a majority knows only which nodes answer it, so the other fields are null.
-fn describe(node: NodeReport, no_majority: Option<&NoMajority>) -> Value {
-    let NodeReport { id, address, is_live, leads, in_sync } = node;
-    let live = no_majority.map_or(Some(is_live), |it| it.answering.contains(&id).then_some(true));
+/// A node without a majority knows only which nodes answer it, so most other fields are null.
+fn describe(node: &NodeReport, copied: Option<&u64>, no_majority: Option<&NoMajority>) -> Value {
+    let answers = |it: &NoMajority| it.answering.contains(&node.id).then_some(true);
+    let current = no_majority.is_none().then_some(node);
     json!({
-        "id": id,
-        "address": address.map(|it| it.to_string()),
-        "live": live,
-        "led_partition_count": no_majority.is_none().then_some(leads),
-        "in_sync_partition_count": no_majority.is_none().then_some(in_sync),
+        "id": node.id,
+        "address": node.address.as_ref().map(|it| it.to_string()),
+        "rack": node.rack,
+        "live": no_majority.map_or(Some(node.is_live), answers),
+        "draining": current.map(|it| it.is_draining),
+        "drained": current.map(|it| it.is_drained),
+        "held_partition_count": current.map(|it| it.share.held),
+        "led_partition_count": current.map(|it| it.leads),
+        "in_sync_partition_count": current.map(|it| it.in_sync),
+        "incoming_partition_count": current.map(|it| it.share.incoming),
+        "outgoing_partition_count": current.map(|it| it.share.outgoing),
+        "copied_bytes": copied,
     })
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod guard;
 mod local;
 mod login;
 mod past_actions;
+mod placement;
 mod records;
 #[cfg(feature = "registry")]
 pub(crate) mod registry;
@@ -81,6 +82,7 @@ pub(crate) fn routes(access: Access) -> Router {
         .merge(faults::routes())
         .merge(groups::routes())
         .merge(local::routes())
+        .merge(placement::routes())
         .merge(records::routes())
         .merge(topics::routes())
         .merge(wait::routes())

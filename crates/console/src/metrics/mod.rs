@@ -4,6 +4,7 @@
 //! A metric that kafka_exporter also has goes by the same name. A value that is not known is left
 //! out.
 
+mod placement;
 mod share_groups;
 
 use std::time::Duration;
@@ -64,6 +65,7 @@ pub(crate) fn scrape(
     add_topics(&registry, broker, no_majority.is_none())?;
     share_groups::add(&registry, &groups)?;
     add_groups(&registry, groups, unavailable)?;
+    placement::add(&registry, broker, no_majority.is_none())?;
     add_replicas(&registry, broker, no_majority)?;
     if let Some(bytes) = broker.free_bytes() {
         let free =

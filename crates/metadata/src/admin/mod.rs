@@ -12,6 +12,7 @@ mod delete_topics;
 mod describe_configs;
 mod list_config_resources;
 mod new_topic;
+mod reassignments;
 mod scram_credentials;
 
 pub use acls::{create_acls, delete_acls, describe_acls};
@@ -21,7 +22,8 @@ pub use create_topics::create_topics;
 pub use delete_topics::delete_topics;
 pub use describe_configs::describe_configs;
 pub use list_config_resources::list_config_resources;
-pub use new_topic::plan_topic;
+pub use new_topic::{check_replicas, plan_topic};
+pub use reassignments::{alter_reassignments, list_reassignments};
 pub use scram_credentials::{alter_credentials, describe_credentials};
 
 use std::hash::Hash;

@@ -194,7 +194,8 @@ pub(super) fn check_request_limit(count: i64, message: &str) -> Result<(), Refus
     Ok(())
 }
 
-pub(super) fn check_replicas(
+/// Checks that a list of replicas is not empty, and names registered brokers, each of them once.
+pub fn check_replicas(
     image: &Image,
     settings: &Settings,
     replicas: &[BrokerId],

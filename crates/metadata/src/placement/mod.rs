@@ -12,6 +12,7 @@ mod epochs;
 mod leaders;
 mod migration;
 mod partitions;
+mod progress;
 mod requests;
 mod shards;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use self::draft::Draft;
 pub use self::migration::write_down;
+pub use self::progress::{PartitionMove, is_drained, moves};
 pub use self::requests::{
     Reassignment, Reassignments, drain, reassignment, set_replication_factor,
 };

@@ -5,6 +5,7 @@ mod embedded;
 mod failover;
 mod majority;
 mod members;
+mod moves;
 mod racks;
 mod remote_partitions;
 mod share_admin;

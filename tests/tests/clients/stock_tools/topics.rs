@@ -1,4 +1,4 @@
-//! `kafka-topics`.
+//! `kafka-topics` and `kafka-leader-election`.
 
 use clattering_tests::{Broker, Tool};
 
@@ -25,4 +25,12 @@ fn a_topic_is_created_listed_described_and_deleted() {
 
     topics("--delete --topic orders");
     assert_eq!(topics("--list --exclude-internal"), ["other"]);
+}
+
+#[test]
+fn a_preferred_election_on_one_broker_is_not_needed_and_succeeds() {
+    let broker = Broker::builder().topic("t", 1).start();
+    let election = "leader-election --election-type preferred --topic t --partition 0";
+    let output = Tool::against(&broker, election).run();
+    assert_eq!(output, ["Valid replica already elected for partitions t-0"]);
 }

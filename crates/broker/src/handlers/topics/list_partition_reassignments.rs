@@ -1,9 +1,10 @@
-//! ListPartitionReassignments, which `kafka-topics --describe` calls. Replicas never move.
+//! ListPartitionReassignments: the reassignments that users have asked for, and that are under way.
 
 use std::ops::RangeInclusive;
 
 use clattering_metadata::Operation::Describe;
 use clattering_metadata::Resource::Cluster;
+use clattering_metadata::list_reassignments;
 use clattering_protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
 };
@@ -19,7 +20,7 @@ impl Api for ListPartitionReassignmentsRequest {
         gate.require(Describe, |_| Cluster)
     }
 
-    async fn handle(_: Call<'_>, _: Self) -> ListPartitionReassignmentsResponse {
-        ListPartitionReassignmentsResponse::default().with_error_message(None)
+    async fn handle(call: Call<'_>, request: Self) -> ListPartitionReassignmentsResponse {
+        list_reassignments(&call.topics().image, &request)
     }
 }

@@ -1,9 +1,11 @@
-//! The APIs that describe, create, grow and delete topics.
+//! The APIs that describe, create, grow, move and delete topics.
 
+mod alter_partition_reassignments;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod list_partition_reassignments;
 mod metadata;
 
@@ -13,6 +15,9 @@ use clattering_protocol::messages::TopicName;
 use uuid::Uuid;
 
 use crate::services::faults::RequestPart;
+
+/// This message goes with an error that an ACL or a fault has caused.
+const REFUSED: &str = "The request was refused.";
 
 fn named(name: Option<&TopicName>, id: Uuid) -> RequestPart<'_> {
     name.map(|name| RequestPart::topic(name)).unwrap_or_default().with_id(id)

@@ -58,6 +58,10 @@ pub(crate) enum PeerRequest {
     Move(MoveRequest),
     /// Gives the answer of the node's replica to each query.
     Replicas { source: Source, queries: Queries },
+    /// Asks the leader of `shard` to hand it to its preferred leader now.
+    Elect { shard: usize },
+    /// Gives the bytes that the node has copied from other nodes since its start.
+    CopiedBytes,
 }
 
 /// A share coordinator answers these once what it has written is durable.

@@ -3,6 +3,7 @@
 //! A request to another node carries how much of the metadata log its sender has seen, and waits until
 //! the receiver has applied that much. So a topic that the receiver does not know has been deleted.
 
+mod election;
 mod feature_level;
 mod majority;
 pub(crate) mod messages;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
+pub(crate) use self::election::Election;
 pub use self::majority::NoMajority;
 pub(crate) use self::messages::PeerRequest;
 use self::messages::{decode_reply, encode, reply};
@@ -52,6 +54,10 @@ impl Peers {
         let topics = self.catalog.topics();
         let nodes = topics.image.nodes().map(|(id, _)| id);
         nodes.filter(|&id| id != self.env.id.0 && topics.leaders.is_live(id)).collect()
+    }
+
+    pub(crate) fn copied_bytes(&self) -> u64 {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.copied_bytes())
     }
 
     /// Asks any node, which may be this one. After `NetworkException`, the node may or may not have
@@ -117,6 +123,8 @@ impl Peers {
             }
             PeerRequest::Move(request) => self.answer_move(request).await,
             PeerRequest::Replicas { source, queries } => self.answer_queries(source, queries).await,
+            PeerRequest::Elect { shard } => reply(self.hand_to_preferred_leader(shard).await),
+            PeerRequest::CopiedBytes => reply(Ok(self.copied_bytes())),
             PeerRequest::InSync => reply(Ok(self.confirmed_in_sync())),
             PeerRequest::IgnoresCase => reply(Ok(self.catalog.store.ignores_case())),
             PeerRequest::WriteMarker { .. }

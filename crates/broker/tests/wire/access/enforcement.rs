@@ -27,6 +27,7 @@ fn refusal(api: ApiKey, version: i16) -> i16 {
         (DescribeAcls | CreateAcls | DeleteAcls | DescribeLogDirs | DescribeQuorum, _) => 31,
         (DescribeUserScramCredentials | AlterUserScramCredentials | WriteTxnMarkers, _) => 31,
         (ListConfigResources | ListPartitionReassignments | InitProducerId, _) => 31,
+        (AlterPartitionReassignments | ElectLeaders | AlterReplicaLogDirs, _) => 31,
         (AddPartitionsToTxn | AddOffsetsToTxn | EndTxn | TxnOffsetCommit, _) => 53,
         (DescribeTransactions, _) => 53,
         _ => panic!("{api:?} is served, so it needs a refusal"),

@@ -1,22 +1,21 @@
 //! `clattering cluster` runs a local cluster, and manages the nodes of any cluster.
 
+mod drain;
 mod local;
+mod nodes;
 
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Subcommand};
 use clattering_cluster::MAX_NODES;
 use clattering_log::DiskFs;
-use serde_json::Value;
 
+use self::drain::DrainArgs;
 use super::http::HttpArg;
-use super::output::{Format, Report, Watch, print, table, warn};
+use super::output::{Format, Watch, print};
 use super::serve::DEFAULT_DATA_DIR;
 use super::serve_args::ServeArgs;
 use super::server::Server;
-
-const NODE_FIELDS: [&str; 5] =
-    ["id", "address", "live", "led_partition_count", "in_sync_partition_count"];
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -36,7 +35,7 @@ pub struct ClusterArgs {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Show a cluster's nodes, and how many partitions each leads and has in sync
+    /// Show a cluster's nodes, and how many partitions each holds, leads, receives and gives up
     Nodes {
         #[command(flatten)]
         watch: Watch,
@@ -47,6 +46,22 @@ enum Action {
         #[command(flatten)]
         server: Server,
     },
+    /// List the partitions that are moving between nodes
+    Moves {
+        /// Only those of this topic
+        #[arg(long)]
+        topic: Option<String>,
+        #[command(flatten)]
+        watch: Watch,
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        http: HttpArg,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Move every replica off a node, so that it can be removed
+    Drain(DrainArgs),
     /// Take a node that has stopped out of its cluster, for good
     Remove {
         /// The node's id
@@ -72,8 +87,13 @@ pub fn run(
         None => local::run(brokers, serve.choose_storage(matches)?),
         Some(Action::Nodes { watch, format, http, server }) => {
             let api = http.find(&server)?;
-            watch.show(&format, || Ok(nodes(api.json("/api/nodes")?)))
+            watch.show(&format, || nodes::nodes(&api))
         }
+        Some(Action::Moves { topic, watch, format, http, server }) => {
+            let api = http.find(&server)?;
+            watch.show(&format, || nodes::moves(&api, topic.as_deref()))
+        }
+        Some(Action::Drain(args)) => drain::run(args),
         Some(Action::Remove { id, http, server }) => {
             http.find(&server)?.delete(&format!("/api/nodes/{id}"))?;
             print(format!("Removed node {id}.\n"))
@@ -85,16 +105,4 @@ pub fn run(
             ))
         }
     }
-}
-
-/// A node without a majority gives a warning, and null for what it does not know.
-fn nodes(json: Value) -> Report {
-    let mut rows = json["nodes"].clone();
-    if let Some(warning) = json["warning"].as_str() {
-        warn(warning.into());
-        let rows = rows.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
-        let cells = rows.flat_map(|row| row.values_mut());
-        cells.filter(|cell| cell.is_null()).for_each(|cell| *cell = "unknown".into());
-    }
-    Report { text: table(&rows, &NODE_FIELDS), json }
 }
