@@ -25,6 +25,8 @@ pub struct NodeReport {
     /// In a cluster, this is the address of the node's first listener for clients.
     pub address: Option<Address>,
     pub rack: Option<String>,
+    /// This is `None` until the node has registered, and for a broker alone.
+    pub feature_level: Option<u32>,
     pub is_live: bool,
     pub is_draining: bool,
     /// The node is draining, and holds nothing any more.
@@ -68,6 +70,7 @@ impl Control {
                 Some(registration) => registration.rack.clone(),
                 None => env.rack.as_ref().filter(|_| id == env.id.0).map(ToString::to_string),
             },
+            feature_level: image.node(id).map(|it| it.feature_level),
             is_live: topics.leaders.is_live(id),
             is_draining: image.is_draining(id),
             is_drained: placement::is_drained(image, id),

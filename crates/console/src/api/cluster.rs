@@ -38,6 +38,7 @@ fn describe(node: &NodeReport, copied: Option<&u64>, no_majority: Option<&NoMajo
         "id": node.id,
         "address": node.address.as_ref().map(|it| it.to_string()),
         "rack": node.rack,
+        "feature_level": node.feature_level,
         "live": no_majority.map_or(Some(node.is_live), answers),
         "draining": current.map(|it| it.is_draining),
         "drained": current.map(|it| it.is_drained),
