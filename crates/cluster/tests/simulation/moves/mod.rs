@@ -68,10 +68,10 @@ async fn story(name: &str, seed: u64) {
     let world = World::start_with(seed, Setup { nodes, racks, checkpoint_bytes, settings }).await;
     let mut load = Load::start(&world).await;
     let mut consumer = ShareConsumer::start(&world).await;
-    let mut story = Story { observer: Observer::start(&world), world, rng, last_id: nodes };
     load.await_progress().await;
     consumer.await_progress().await;
-    checks::await_rest(&story.world).await;
+    checks::await_rest(&world).await;
+    let mut story = Story { observer: Observer::start(&world), world, rng, last_id: nodes };
     for step in steps {
         tracing::info!("the next step is {step:?}");
         story.take(step).await;

@@ -83,7 +83,8 @@ impl Copies {
         }
         self.holders = holders;
         if self.third_sizes.is_empty() {
-            self.third_sizes.resize(LAG_IN_INTERVALS, 0);
+            // At first it is only known whether there are three copies at all.
+            self.third_sizes.resize(LAG_IN_INTERVALS, third.min(1));
         }
         self.third_sizes.pop_front();
         self.third_sizes.push_back(third);

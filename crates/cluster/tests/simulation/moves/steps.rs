@@ -125,7 +125,9 @@ impl Story {
         for (topic, index) in self.random_partitions() {
             let nodes = &lists[self.rng.usize(..lists.len())];
             self.ask(async |it| it.reassign(topic, index, Some(nodes)).await).await;
-            wanted.push((topic, index, nodes, self.rng.u8(..3) == 0));
+            // The share group's partition always moves.
+            let is_cancelled = self.rng.u8(..3) == 0 && (topic, index) != PARTITIONS[0];
+            wanted.push((topic, index, nodes, is_cancelled));
         }
         self.await_moment().await;
         for &(topic, index, ..) in wanted.iter().filter(|it| it.3) {
