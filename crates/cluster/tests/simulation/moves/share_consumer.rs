@@ -20,6 +20,8 @@ use crate::requests::{GROUP, list_offsets, metadata, set_config};
 use crate::world::{World, until};
 
 const TOPIC: &str = "plain";
+/// Partition 0 begins in the first shard, which keeps old share state and so could hide its loss.
+const PARTITION: i32 = 1;
 const GROUP_ID: &str = "sharers";
 const PAUSE: Duration = Duration::from_millis(300);
 const BACKOFF: Duration = Duration::from_millis(40);
@@ -46,7 +48,7 @@ impl ShareConsumer {
         client.write(1, &earliest, |it| it.responses[0].error_code).await;
         client.write(1, &share_join(GROUP_ID, "founder", TOPIC), |it| it.error_code).await;
         let found = client.ask(12, &metadata(&[TOPIC]), |it| it.topics[0].error_code).await;
-        let fetch = share_fetch(GROUP_ID, "member", found.topics[0].topic_id, 0);
+        let fetch = share_fetch(GROUP_ID, "member", found.topics[0].topic_id, PARTITION);
         let offsets = Arc::<Mutex<Offsets>>::default();
         let task = tokio::spawn(consume(world.clone(), fetch, offsets.clone()));
         Self { world: world.clone(), offsets, task }
@@ -59,7 +61,8 @@ impl ShareConsumer {
 
     /// Checks that every record is delivered. Nobody may be writing any more.
     pub async fn finish(mut self) {
-        let (mut client, request) = (Client::new(&self.world), list_offsets(TOPIC, -1));
+        let (mut client, mut request) = (Client::new(&self.world), list_offsets(TOPIC, -1));
+        request.topics[0].partitions[0].partition_index = PARTITION;
         let reply = client.ask(5, &request, |it| it.topics[0].partitions[0].error_code).await;
         let end = reply.topics[0].partitions[0].offset;
         let has_all = |it: &Offsets| it.delivered.iter().copied().eq(0..end);

@@ -12,8 +12,8 @@ use crate::world::{End, MAX_WAIT, until};
 
 /// The load writes to all of these.
 const PARTITIONS: [(&str, i32); 10] = [
-    ("plain", 0),
     ("plain", 1),
+    ("plain", 0),
     ("table", 0),
     ("trimmed", 0),
     ("transacted", 0),
