@@ -43,6 +43,9 @@ impl Draft {
         for _ in topic.placement.partitions.len()..topic.partitions as usize {
             let choice = spread.best();
             spread.count(choice, 1);
+            let leader = spread.shards[choice].nodes[0];
+            spread.led_last.retain(|&it| it != leader);
+            spread.led_last.push(leader);
             topic.placement.push(spread.shards[choice].number);
         }
     }
@@ -109,7 +112,8 @@ impl Draft {
         let shards = Vec::from_iter(numbers.into_iter().map(&mut candidate));
         let mut total = Counts::new(places.len());
         shards.iter().for_each(|shard| total.add(shard, shard.size));
-        Spread { topic: Counts::new(places.len()), total, shards, counts_in_total: true }
+        let (topic, led_last) = (Counts::new(places.len()), Vec::new());
+        Spread { topic, total, shards, counts_in_total: true, led_last }
     }
 }
 
@@ -120,6 +124,9 @@ struct Spread {
     /// Internal topics are small, so they are not in the total.
     total: Counts,
     counts_in_total: bool,
+    /// These are the leaders of the topic's newest partitions, the newest last. Among equal choices the
+    /// nodes take turns, as in Kafka, so that neighbouring partitions have different leaders.
+    led_last: Vec<usize>,
 }
 
 struct Candidate {
@@ -182,7 +189,9 @@ impl Spread {
     }
 
     fn best(&self) -> usize {
-        (0..self.shards.len()).min_by_key(|&it| (self.cost(it), self.shards[it].size)).unwrap_or(0)
+        let turn = |shard: &Candidate| self.led_last.iter().position(|&it| it == shard.nodes[0]);
+        let rank = |&it: &usize| (self.cost(it), turn(&self.shards[it]), self.shards[it].size);
+        (0..self.shards.len()).min_by_key(rank).unwrap_or(0)
     }
 
     /// Moves each partition whose move lowers the cost, and returns whether there was one.
