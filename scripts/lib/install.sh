@@ -155,5 +155,5 @@ need_broker() {
   [[ -n ${CLATTERING_BIN-} ]] && return
   need_cargo
   cargo build --manifest-path "${root:?}/Cargo.toml" --locked --quiet --profile "$1"
-  export CLATTERING_BIN=${CARGO_TARGET_DIR:-$root/target}/$1/clattering
+  export CLATTERING_BIN=${CARGO_TARGET_DIR:-$root/target}/${1/#dev/debug}/clattering
 }

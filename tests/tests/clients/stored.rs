@@ -57,16 +57,25 @@ fn with_settings(builder: BrokerBuilder) -> BrokerBuilder {
 
 /// Starts one broker, or a cluster at new addresses.
 fn start(builder: BrokerBuilder, dirs: Vec<TempDir>) -> Vec<Broker> {
-    let builder = with_settings(builder);
     let peers = Vec::from_iter((1..=dirs.len() as i32).map(peer));
+    start_among(builder, dirs, &peers)
+}
+
+/// Starts the first of `peers`, one for each directory.
+fn start_among(builder: BrokerBuilder, dirs: Vec<TempDir>, peers: &[String]) -> Vec<Broker> {
+    let builder = with_settings(builder);
     let spawn = |(id, dir)| {
         let builder =
-            if peers.len() > 1 { builder.clone().node(id, &peers) } else { builder.clone() };
+            if peers.len() > 1 { builder.clone().node(id, peers) } else { builder.clone() };
         builder.spawn_in(&free_address(), dir)
     };
     let mut nodes = Vec::from_iter((1..).zip(dirs).map(spawn));
     nodes.iter_mut().for_each(Broker::await_ready);
     nodes
+}
+
+fn has_stored(node: &Broker, text: &str) -> bool {
+    Command::new("grep").args(["-rqF", text]).arg(node.data_dir()).status().unwrap().success()
 }
 
 /// Writes a sample into `archive`, with a directory for each node.
@@ -118,10 +127,7 @@ fn write(count: usize, archive: &Path) {
         broker.http().send("POST /api/groups/archive/pause", &[("Authorization", &login())], "{}")
     };
     wait_until("the pause", pause, |(status, _)| *status == 200);
-    let has_action = |node: &Broker| {
-        let mut grep = Command::new("grep");
-        grep.args(["-rqF", r#""kind":"pause""#]).arg(node.data_dir()).status().unwrap().success()
-    };
+    let has_action = |node| has_stored(node, r#""kind":"pause""#);
     wait_until("the history on every disk", || nodes.iter().all(has_action), |it| *it);
 
     let copies = TempDir::new().unwrap();
@@ -195,8 +201,8 @@ fn login() -> String {
     format!("Basic {}", BASE64_STANDARD.encode("alice:for-the-samples"))
 }
 
-/// Starts nodes on a copy of a sample. Returns them, and whether the sample has the history of groups.
-fn open(archive: &Path) -> (Vec<Broker>, bool) {
+/// Returns a copy of each directory of a sample, and whether the sample has the history of groups.
+fn unpack(archive: &Path) -> (Vec<TempDir>, bool) {
     let unpacked = TempDir::new().unwrap();
     run(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(unpacked.path()));
     let copy = |id: usize| {
@@ -210,7 +216,12 @@ fn open(archive: &Path) -> (Vec<Broker>, bool) {
     let identity = fs::read_to_string(unpacked.path().join("1/clattering.properties")).unwrap();
     let has_history = !identity.contains("format.version=1\n");
     let count = fs::read_dir(&unpacked).unwrap().count();
-    (start(Broker::builder(), Vec::from_iter((1..=count).map(copy))), has_history)
+    (Vec::from_iter((1..=count).map(copy)), has_history)
+}
+
+fn open(archive: &Path) -> (Vec<Broker>, bool) {
+    let (dirs, has_history) = unpack(archive);
+    (start(Broker::builder(), dirs), has_history)
 }
 
 fn check(archive: &Path) {
@@ -331,4 +342,27 @@ fn a_cluster_of_the_first_release_spreads_over_three_new_nodes() {
             && held.iter().all(|it| (1..all.len()).contains(&it.len()))
     });
     check_contents(nodes, has_history);
+}
+
+/// A node of the first release cannot load the records of the history.
+#[test]
+fn no_history_is_stored_until_every_node_has_been_upgraded() {
+    let (mut dirs, peers) = (unpack(&samples().join("1-cluster.tar.gz")).0, [1, 2, 3].map(peer));
+    let last = dirs.pop().unwrap();
+    let mut nodes = start_among(Broker::builder(), dirs, &peers);
+    let rebalance = |node: &Broker| {
+        let member = Member::builder(node.address(), "new").subscribe(&["orders"]);
+        wait_for_shares(&[(&member, 2)]);
+    };
+    let has_history = |nodes: &[Broker]| nodes.iter().any(|it| has_stored(it, r#""outcome":"#));
+    rebalance(&nodes[0]);
+    // A stop writes the history, if it may be written.
+    nodes.iter_mut().for_each(Broker::stop);
+    assert!(!has_history(&nodes));
+
+    nodes.iter_mut().for_each(Broker::respawn);
+    nodes.push(with_settings(Broker::builder()).node(3, &peers).spawn_in(&free_address(), last));
+    nodes.iter_mut().for_each(Broker::await_ready);
+    rebalance(&nodes[0]);
+    wait_until("the history on a disk", || has_history(&nodes), |it| *it);
 }

@@ -149,6 +149,18 @@ impl Control {
         topics.coordinating(CONSUMER_OFFSETS, id).is_none_or(|(index, _)| self.has_loaded(index))
     }
 
+    /// Says whether this node coordinates the group's id, and has no such group.
+    pub(super) fn knows_absent(&self, id: &str) -> bool {
+        let (topics, group) = (self.services.catalog.topics(), GroupId(id.to_owned().into()));
+        topics.coordinating(CONSUMER_OFFSETS, id).is_none_or(|(index, _)| {
+            self.services.groups.coordinators.at(index).is_some_and(|coordinator| {
+                coordinator.operate(|it, _, image| {
+                    it.is_loaded && it.inner.inspect(image, &group).is_none()
+                })
+            })
+        })
+    }
+
     fn has_loaded(&self, index: i32) -> bool {
         let coordinator = self.services.groups.coordinators.at(index);
         coordinator.is_some_and(|coordinator| coordinator.operate(|it, _, _| it.is_loaded))

@@ -145,9 +145,10 @@ fn who_paused_and_moved_a_group_survives_a_power_loss() {
 fn rebalances_take_one_sync_each_and_their_history_at_most_two_a_second() {
     let broker = TestBroker::start_with(&[ONE_PARTITION]);
     let connection = &mut broker.connect();
+    // The half seconds between the writes of the history count from the first rebalance.
+    let (syncs, started) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let member = connection.form_group("g");
     await_stored(connection, 1);
-    let (syncs, started) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let count = syncs.clone();
     broker.disk.set_hook(move |operation, _| {
         count.fetch_add((operation == Operation::Sync).into(), Relaxed);

@@ -1,10 +1,8 @@
 //! The history of a group moves with its coordinator.
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use clattering_protocol::messages::FindCoordinatorRequest;
-use clattering_records::Offset;
 use fastrand::Rng;
 use tokio::time::sleep;
 
@@ -73,37 +71,4 @@ async fn a_cluster_that_restarts_without_one_node_goes_on_storing_history() {
         let join = requests::consumer_join("g", member);
         Client::new(&world).write(1, &join, |it| it.error_code).await;
     }
-}
-
-/// A node that has never answered may run a release that cannot load the history's records.
-#[tokio::test(start_paused = true)]
-async fn no_history_is_stored_until_every_node_has_confirmed_its_format() {
-    let world = World::start(0).await;
-    for id in NODES {
-        world.end(id, End::Stop, &mut Rng::with_seed(0)).await;
-    }
-    NODES[..2].iter().for_each(|id| world.start_node(*id));
-    until("a majority", || world.controls().len() == 2).await;
-    let mut client = Client::new(&world);
-    client.write(3, &FindCoordinatorRequest::default(), |it| it.error_code).await;
-    client.write(1, &requests::consumer_join("g", "m"), |it| it.error_code).await;
-    sleep(Duration::from_secs(5)).await;
-    let [holder] = holders(&world).try_into().unwrap();
-    let records = || {
-        let mut count = 0;
-        for (node, index) in world.controls().iter().flat_map(|it| [(it, 0), (it, 1)]) {
-            let _ = node.read("__consumer_offsets", index, Offset(0), |record| {
-                count += usize::from(record.key.unwrap().starts_with(&10_010_i16.to_be_bytes()));
-                ControlFlow::Continue(())
-            });
-        }
-        count
-    };
-    assert_eq!(records(), 0);
-
-    world.heal();
-    until("the history's record", || records() > 0).await;
-    world.await_whole().await;
-    until("one coordinator", || holders(&world).len() == 1).await;
-    assert_eq!(holders(&world)[0].1, holder.1);
 }

@@ -3,7 +3,7 @@
 //! No batch changes the log's state before it is written. What the pending batches change is kept
 //! apart, so a rollback only has to drop that. Nothing here does I/O.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,16 +91,16 @@ pub(super) struct State {
     /// it.
     pub scheduled: bool,
     /// The number of times that a copy of another replica has replaced the log.
-    pub copies: u32,
+    pub copies: u16,
     /// This is set only in a cluster.
     pub assignment: Option<Box<Assignment>>,
     unpublished: Unpublished,
     writing: Option<Arc<PendingWrite>>,
     /// The pending writes, oldest first. Only a replicated partition has more than one.
-    queued: VecDeque<PendingWrite>,
+    queued: Vec<PendingWrite>,
     /// A proposed write of this epoch has been rolled back. It may still commit, so no other write of
-    /// the epoch may take its offsets.
-    pub closed_epoch: Option<LeaderEpoch>,
+    /// the epoch may take its offsets. It is [`LeaderEpoch::NONE`] until that happens.
+    pub closed_epoch: LeaderEpoch,
     next_expiry_check: Timestamp,
     producer_count: ProducerCount,
     /// What a read, compaction or the scan has found.
@@ -123,8 +123,8 @@ impl State {
             writing: None,
             copies: 0,
             assignment: None,
-            queued: VecDeque::new(),
-            closed_epoch: None,
+            queued: Vec::new(),
+            closed_epoch: LeaderEpoch::NONE,
             next_expiry_check: Timestamp::NONE,
         }
     }
@@ -250,9 +250,9 @@ impl State {
         self.unpublished.next_offset = batch.next_offset();
         self.unpublished.bytes += batch.size();
 
-        if self.queued.back().is_none_or(|last| last.room == 0) {
+        if self.queued.last().is_none_or(|last| last.room == 0) {
             self.queued.reserve_exact(1);
-            self.queued.push_back(PendingWrite {
+            self.queued.push(PendingWrite {
                 entries: Vec::new(),
                 room,
                 is_proposed: false,
@@ -260,7 +260,7 @@ impl State {
                 completion: Arc::default(),
             });
         }
-        let write = self.queued.back_mut().expect("a pending write is queued");
+        let write = self.queued.last_mut().expect("a pending write is queued");
         write.room = write.room.saturating_sub(batch.size());
         let receipt = Receipt {
             base_offset: batch.base_offset(),
@@ -320,17 +320,17 @@ impl State {
 
     /// Returns the epoch in which the queued batches were accepted.
     pub fn queued_epoch(&self) -> Option<LeaderEpoch> {
-        Some(self.queued.front()?.entries.first()?.batch.leader_epoch())
+        Some(self.queued.first()?.entries.first()?.batch.leader_epoch())
     }
 
     pub fn has_unproposed(&self) -> bool {
-        self.queued.back().is_some_and(|write| !write.is_proposed)
+        self.queued.last().is_some_and(|write| !write.is_proposed)
     }
 
     /// Returns whether the next write to propose, or else the last proposed write, goes into a segment
     /// that does not exist yet.
     pub fn next_write_starts_a_segment(&self) -> bool {
-        let next = self.queued.iter().find(|write| !write.is_proposed).or(self.queued.back());
+        let next = self.queued.iter().find(|write| !write.is_proposed).or(self.queued.last());
         let last = next.and_then(|write| write.entries.last());
         last.is_some_and(|last| Some(last.segment) != self.log.tail().map(|tail| tail.base))
     }
@@ -349,7 +349,7 @@ impl State {
     /// accepted them, everything that was queued here is rolled back, as its offsets are now taken.
     pub fn queue_committed(&mut self, placed: ReplicatedWrite) {
         let place = |batch: &Batch| (batch.leader_epoch(), batch.base_offset());
-        let is_own = self.queued.front().is_some_and(|write| {
+        let is_own = self.queued.first().is_some_and(|write| {
             write.entries.iter().map(|it| place(&it.batch)).eq(placed.batches.iter().map(place))
         });
         if !is_own {
@@ -373,7 +373,7 @@ impl State {
 
     /// Hands the queued batches to a writer, who must then publish them or roll back.
     pub fn begin_write(&mut self) -> Option<Arc<PendingWrite>> {
-        self.writing = self.queued.pop_front().map(Arc::new);
+        self.writing = self.has_queued().then(|| Arc::new(self.queued.remove(0)));
         self.writing.clone()
     }
 
@@ -401,8 +401,8 @@ impl State {
         let (writing, queued) = (mem::take(&mut self.writing), mem::take(&mut self.queued));
         for write in writing.as_deref().into_iter().chain(&queued) {
             write.entries.iter().for_each(|entry| self.expect_retry_of(&entry.batch));
-            if write.is_proposed {
-                self.closed_epoch = write.entries.first().map(|it| it.batch.leader_epoch());
+            if let Some(first) = write.entries.first().filter(|_| write.is_proposed) {
+                self.closed_epoch = first.batch.leader_epoch();
             }
             write.completion.complete(Err(error.clone()));
         }

@@ -107,6 +107,7 @@ impl Draft {
                 nodes: nodes.into_iter().map(&mut place).collect(),
                 lacks_majority,
                 size,
+                of_topic: 0,
             }
         };
         let shards = Vec::from_iter(numbers.into_iter().map(&mut candidate));
@@ -135,6 +136,8 @@ struct Candidate {
     nodes: Vec<usize>,
     lacks_majority: bool,
     size: i64,
+    /// So many of the shard's partitions belong to the topic that is being placed.
+    of_topic: i64,
 }
 
 struct Counts {
@@ -162,9 +165,11 @@ impl Spread {
     fn begin(&mut self, topic: &Topic) {
         self.topic = Counts::new(self.topic.replicas.len());
         self.counts_in_total = !topic.is_internal();
+        self.shards.iter_mut().for_each(|shard| shard.of_topic = 0);
         for (_, partition) in topic.placement.iter() {
             if let Some(choice) = self.find(partition.destination()) {
                 self.topic.add(&self.shards[choice], 1);
+                self.shards[choice].of_topic += 1;
             }
         }
     }
@@ -176,6 +181,7 @@ impl Spread {
     fn count(&mut self, choice: usize, partitions: i64) {
         let shard = &mut self.shards[choice];
         shard.size += partitions;
+        shard.of_topic += partitions;
         self.topic.add(shard, partitions);
         if self.counts_in_total {
             self.total.add(shard, partitions);
@@ -190,7 +196,10 @@ impl Spread {
 
     fn best(&self) -> usize {
         let turn = |shard: &Candidate| self.led_last.iter().position(|&it| it == shard.nodes[0]);
-        let rank = |&it: &usize| (self.cost(it), turn(&self.shards[it]), self.shards[it].size);
+        let rank = |&choice: &usize| {
+            let shard = &self.shards[choice];
+            (self.cost(choice), shard.of_topic, turn(shard), shard.size)
+        };
         (0..self.shards.len()).min_by_key(rank).unwrap_or(0)
     }
 

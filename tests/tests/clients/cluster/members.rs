@@ -1,5 +1,7 @@
 //! Nodes that join, leave, are replaced, or belong to another cluster.
 
+use std::collections::BTreeSet;
+
 use clattering_tests::{
     Admin, Broker, Cluster, Process, Producer, clattering, free_address, peer, wait_for, wait_until,
 };
@@ -83,9 +85,8 @@ fn a_node_is_added_and_one_that_has_stopped_is_removed() {
     cluster.node(4).await_ready();
     assert_eq!(end_offsets(cluster.node(4)), [10, 10, 10]);
     wait_for("the removal", || remove(&mut cluster).stdout, ["Removed node 1."]);
-    let mut leaders = cluster.await_balance(4, "t", 3);
-    leaders.sort_unstable();
-    assert_eq!(leaders, [2, 3, 4]);
+    let leaders = || BTreeSet::from_iter(cluster.await_balance(4, "t", 3));
+    wait_for("each node to lead a partition", leaders, BTreeSet::from([2, 3, 4]));
 
     cluster.node(2).kill();
     let producer = Producer::with(cluster.node(4), &[("enable.idempotence", "true")]);

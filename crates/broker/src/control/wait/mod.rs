@@ -112,6 +112,8 @@ impl Control {
             }
         }
         match (report, goal) {
+            // The coordinator may have moved away since the caller chose this node.
+            (None, _) if !self.knows_absent(group) => Some(Goal::NO_COORDINATOR.into()),
             (None, Goal::Stable(0)) => None,
             (None, _) => Some("there is no such group".into()),
             (Some(report), Goal::Stable(count)) => {

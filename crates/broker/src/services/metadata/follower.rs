@@ -53,7 +53,7 @@ impl MetadataWriter {
 
     /// Applies the new records and leaders. Catching up can replace the log, and `copies` counts the
     /// replacements that have been applied. Returns the new count. This call blocks.
-    fn apply_new_records(&self, copies: u32) -> Result<u32, LoadError> {
+    fn apply_new_records(&self, copies: u16) -> Result<u16, LoadError> {
         let catalog = &self.catalog;
         let before = catalog.topics();
         let (end, found) =

@@ -110,7 +110,7 @@ impl Partition {
         let mut state = self.state.lock();
         state.log = copy.log;
         state.log.forgotten.bound_by(self.shared.producer_history.next_id());
-        state.copies += 1;
+        state.copies = state.copies.wrapping_add(1);
         self.shared.producer_history.mark_incomplete();
         if state.status == Status::Open {
             state.roll_back(&WriteError::NotLeader);
@@ -119,8 +119,8 @@ impl Partition {
         Ok(())
     }
 
-    /// Returns how often a copy has replaced the partition since the start.
-    pub fn copies(&self) -> u32 {
+    /// Returns a number that changes whenever a copy replaces the partition.
+    pub fn copies(&self) -> u16 {
         self.state.lock().copies
     }
 }

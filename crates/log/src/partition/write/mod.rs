@@ -58,7 +58,7 @@ impl Partition {
         let mut state = self.state.lock();
         let epoch = append.leader_epoch;
         if state.led_epoch() != Some(epoch)
-            || state.closed_epoch == Some(epoch)
+            || state.closed_epoch == epoch
             || state.queued_epoch().is_some_and(|it| it != epoch)
         {
             return Err(Rejection::NotLeader);
