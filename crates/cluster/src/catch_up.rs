@@ -34,8 +34,11 @@ pub(crate) async fn install(
     let mut slot = shard.catch_up.lock().await;
     let CatchUp { checkpoint, task } = slot.get_or_insert_with(|| {
         let (shard, stopped) = (shard.clone(), shard.disk.stopped.clone());
-        // A voter's shard has one good copy too few until it has caught up.
-        let is_voter = manifest.members.voters.iter().any(|it| it.contains(&shard.raft_id));
+        // If this node is a voter, or was one before it lost its disk, the shard has one good copy too
+        // few until the node has caught up. So that copy is not throttled.
+        let members = &manifest.members;
+        let mut voters = members.voters.iter().flatten().filter_map(|id| members.all.get(id));
+        let is_voter = voters.any(|it| it.node == node.id);
         let fetch = async move {
             stopped
                 .run_until_cancelled(fetch(&shard, leader, !is_voter))
