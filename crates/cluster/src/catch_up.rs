@@ -5,6 +5,7 @@
 //! also answers the requests with which any node copies partitions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use clattering_log::{Partition, PartitionDescription, ReadError, ReadLimit};
 use clattering_records::Offset;
@@ -34,14 +35,10 @@ pub(crate) async fn install(
     let mut slot = shard.catch_up.lock().await;
     let CatchUp { checkpoint, task } = slot.get_or_insert_with(|| {
         let (shard, stopped) = (shard.clone(), shard.disk.stopped.clone());
-        // If this node is a voter, or was one before it lost its disk, the shard has one good copy too
-        // few until the node has caught up. So that copy is not throttled.
-        let members = &manifest.members;
-        let mut voters = members.voters.iter().flatten().filter_map(|id| members.all.get(id));
-        let is_voter = voters.any(|it| it.node == node.id);
+        let is_throttled = shard.is_incoming.load(Ordering::Relaxed);
         let fetch = async move {
             stopped
-                .run_until_cancelled(fetch(&shard, leader, !is_voter))
+                .run_until_cancelled(fetch(&shard, leader, is_throttled))
                 .await
                 .ok_or(Error::Stopping)?
         };

@@ -50,6 +50,9 @@ impl Node {
                     shard
                 });
                 shard.set_record(image.shard(number));
+                let state = image.shard_state(number);
+                let is_incoming = state.is_some_and(|it| !it.replicas.contains(&self.id));
+                shard.is_incoming.store(is_incoming, Ordering::Relaxed);
             }
         }
         self.has_placement.store(image.has_placement(), Ordering::Relaxed);

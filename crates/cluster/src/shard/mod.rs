@@ -17,6 +17,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clattering_log::{Partition, Replicator};
@@ -52,6 +53,9 @@ pub(crate) struct Shard {
     pub copier: Arc<Copier>,
     /// The metadata says which nodes should hold the shard. Until it does, all of them should.
     record: Mutex<Option<ShardRecord>>,
+    /// The shard is moving to this node. Only such a copy is throttled. A node that is a replica already,
+    /// even one that has lost its disk, leaves the shard one good copy short until it has caught up.
+    pub is_incoming: AtomicBool,
     reached_version: Mutex<Option<u32>>,
     pub lease: Duration,
     /// `broker`, `raft` and `wal` are `None` while the shard does not run.
@@ -112,6 +116,7 @@ impl Shard {
             disk,
             copier,
             record: Mutex::default(),
+            is_incoming: AtomicBool::default(),
             reached_version: Mutex::default(),
             lease,
             changed,
