@@ -28,7 +28,7 @@ fn command(cluster: &Cluster, hosts: &Hosts, arguments: &str) -> Option<Vec<u8>>
     let mut words = entering.split(' ');
     let mut command = Command::new(words.next().unwrap());
     command.args(words).arg(binary.get_program()).args(arguments.split(' '));
-    let output = command.args(["--bootstrap-server", cluster.nodes[0].address()]).output().unwrap();
+    let output = command.args(["--http", &cluster.nodes[0].http().0]).output().unwrap();
     output.status.success().then_some(output.stdout)
 }
 
