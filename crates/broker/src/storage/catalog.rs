@@ -125,7 +125,7 @@ impl Catalog {
         let after = Topics::open(image.clone(), end, &self.replicas(settings));
         *self.topics.write() = Arc::new(after);
         let deleted = before.image.topics().filter(|topic| image.topic_by_id(topic.id).is_none());
-        deleted.for_each(|topic| self.remove_files(&before, topic.id));
+        deleted.for_each(|topic| self.remove_files(&before, topic.id, &topic.name));
         Ok(())
     }
 
@@ -157,11 +157,15 @@ impl Catalog {
             }
         }
         *self.topics.write() = Arc::new(after);
-        for change in changes {
+        // A node that catches up gets many changes of one topic together.
+        let mut latest = HashMap::new();
+        for change in &changes {
+            let known =
+                |id| latest.get(&id).copied().or_else(|| Some(&**before.image.topic_by_id(id)?));
             match change {
                 Change::Topic(topic) => {
                     let (name, count) = (Quoted(&topic.name), topic.partitions);
-                    match before.image.topic_by_id(topic.id) {
+                    match known(topic.id) {
                         None => {
                             tracing::info!("created topic {name}, which has {count} partition(s)")
                         }
@@ -170,16 +174,18 @@ impl Catalog {
                         }
                         Some(_) => {}
                     }
+                    latest.insert(topic.id, topic);
                 }
-                Change::TopicDeleted(id) => self.remove_files(&before, id),
+                &Change::TopicDeleted(id) => {
+                    self.remove_files(&before, id, known(id).map_or("", |it| &it.name))
+                }
                 _ => {}
             }
         }
     }
 
-    fn remove_files(&self, before: &Topics, id: TopicId) {
-        let topic = before.with_id(id);
-        let name = Quoted(topic.map_or("", |topic| &topic.metadata.name));
+    fn remove_files(&self, before: &Topics, id: TopicId, name: &str) {
+        let (topic, name) = (before.with_id(id), Quoted(name));
         if topic.is_none_or(|it| it.replicas().count() < it.metadata.partitions as usize) {
             // This node does not know who has written to the partitions that other nodes held.
             self.store.producer_history().note_deleted_topic(id);

@@ -113,6 +113,9 @@ impl Story {
         if matches!(fault, Fault::Blackout | Fault::Down(End::PowerLoss | End::Wipe)) {
             observer.forget_copies();
         }
+        if matches!(fault, Fault::Down(End::Wipe)) {
+            observer.allow_for_wipe();
+        }
         sleep(Duration::from_millis(rng.u64(..4000))).await;
         world.network.cut([]);
         running.iter().for_each(|&node| world.start_node(node));

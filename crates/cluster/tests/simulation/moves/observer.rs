@@ -32,6 +32,8 @@ struct Copies {
     holders: Vec<i32>,
     /// These are the latest sizes of the third largest copy.
     third_sizes: VecDeque<u64>,
+    /// For so many more intervals, a node may be acting on a move that ended before a wipe.
+    intervals_after_wipe: usize,
 }
 
 impl Observer {
@@ -55,6 +57,15 @@ impl Observer {
         *self.copies.lock().unwrap() = Default::default();
     }
 
+    /// Call this after a wipe. It may have taken one of the three copies with which a move has just ended.
+    pub fn allow_for_wipe(&self) {
+        self.copies
+            .lock()
+            .unwrap()
+            .iter_mut()
+            .for_each(|it| it.intervals_after_wipe = LAG_IN_INTERVALS);
+    }
+
     /// Fails if the observer has seen something wrong.
     pub fn check(&mut self) {
         self.tasks.iter_mut().filter_map(|it| it.now_or_never()).for_each(pass_on_panic);
@@ -75,13 +86,15 @@ impl Copies {
             (sizes.get(2).map_or(0, |it| it.0), Vec::from_iter(sizes.iter().map(|it| it.1)));
         if let Some(node) = self.holders.iter().find(|it| !holders.contains(it)) {
             let before = self.third_sizes.iter().copied().min().unwrap_or(0);
+            let second = sizes.get(1).map_or(0, |it| it.0);
             assert!(
-                third >= before,
+                third >= before || (self.intervals_after_wipe > 0 && second >= before),
                 "node {node} deleted a copy of {topic}-{index} that was needed: three nodes had \
                  {before} bytes, and now the sizes and nodes are {sizes:?}"
             );
         }
         self.holders = holders;
+        self.intervals_after_wipe = self.intervals_after_wipe.saturating_sub(1);
         if self.third_sizes.is_empty() {
             // At first it is only known whether there are three copies at all.
             self.third_sizes.resize(LAG_IN_INTERVALS, third.min(1));
