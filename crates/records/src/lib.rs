@@ -10,12 +10,14 @@
 //! | `compression` | Reads and writes Kafka's four codecs. |
 //! | `validation` | Decides whether a producer's batch may be stored. |
 //! | `read_committed` | Hides the records of aborted transactions from a reader. |
+//! | `filter` | Chooses the records that a search is for. |
 //! | `partitioner` | Chooses the partition for a key. |
 //! | `ids`, `error` | Define offsets, epochs, ids and times, and the parser's error. |
 
 mod batch;
 mod compression;
 mod error;
+mod filter;
 mod ids;
 mod partitioner;
 mod read_committed;
@@ -28,6 +30,7 @@ pub use batch::record::{Header, Record, Records};
 pub use batch::{Batch, split};
 pub use compression::Codec;
 pub use error::BatchError;
+pub use filter::Filter;
 pub use ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 pub use partitioner::partition_for_key;
 pub use read_committed::ReadCommittedFilter;

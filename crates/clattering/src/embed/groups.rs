@@ -1,6 +1,7 @@
 //! Describes a group of an embedded broker.
 
 use clattering_broker::GroupReport;
+use clattering_protocol::Quoted;
 
 use super::{Broker, Error};
 
@@ -85,11 +86,12 @@ impl Broker {
                     Ok(Group::new(&report))
                 }
                 None if control.coordinates(&id) => {
-                    Err(Error::not_found(format!("there is no group {id:?}")))
+                    Err(Error::not_found(format!("there is no group {}", Quoted(&id))))
                 }
                 None => Err(Error::not_found(format!(
-                    "node {} does not coordinate the group {id:?} just now",
-                    control.node_id()
+                    "node {} does not coordinate the group {} just now",
+                    control.node_id(),
+                    Quoted(&id)
                 ))),
             }
         })

@@ -4,7 +4,7 @@ mod share_group;
 
 use std::time::{Duration, Instant};
 
-use clattering_protocol::Count;
+use clattering_protocol::{Count, Quoted};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
@@ -30,7 +30,7 @@ pub enum Goal {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("waited {timeout:?} for the group {group:?} to {}: {reason}", goal.describe())]
+#[error("waited {timeout:?} for the group {} to {}: {reason}", Quoted(group), goal.describe())]
 pub struct WaitTimedOut {
     group: String,
     goal: Goal,
