@@ -9,7 +9,7 @@ use std::time::Duration;
 use clattering_log::{
     DataDir, DataDirError, DiskFs, Fs, Identity, Mode, StorageError, Store, StoreOptions,
 };
-use clattering_metadata::{FEATURE_LEVEL, Refusal, Registration, Settings};
+use clattering_metadata::{Address, FEATURE_LEVEL, Refusal, Registration, Settings};
 use clattering_protocol::{ErrorCode, Quoted};
 use clattering_records::Offset;
 use clattering_replication::Cluster;
@@ -133,7 +133,8 @@ impl Broker {
         let mark = SeedMark { fs: options.fs.clone(), directory: options.data_dir.clone() };
         let topics = std::mem::take(&mut options.topics);
         let (relay, max_connections) = (options.relay, options.max_connections);
-        let services = Arc::new(blocking(move || recover(options)).await?);
+        let address = listeners.first_advertised();
+        let services = Arc::new(blocking(move || recover(options, address)).await?);
         let control = Control::new(services.clone(), relay);
         let broker = Self { services, peer_requests: Arc::new(PeerRequestHandler(control)) };
         let (services, mut is_returning) = (&broker.services, false);
@@ -256,7 +257,7 @@ impl Drop for Broker {
 }
 
 /// Opens the data directory, and builds the services on it. This call blocks.
-fn recover(options: Options) -> Result<Services, StartError> {
+fn recover(options: Options, address: Option<Address>) -> Result<Services, StartError> {
     let Options { settings, fs, data_dir, cluster_id, faults, http_address, clock, seed, .. } =
         options;
     let (random, metrics) = (Random::new(seed), Metrics::new());
@@ -287,6 +288,7 @@ fn recover(options: Options) -> Result<Services, StartError> {
     let env = Environment {
         id: settings.node_id.into(),
         cluster_id,
+        address,
         rack: settings.broker_rack.clone().map(Into::into),
         settings: settings.into(),
         data_dir: path,

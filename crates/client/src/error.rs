@@ -29,7 +29,8 @@ impl Error {
         match self {
             Self::Connection { .. } => true,
             Self::Refused { code, .. } => {
-                code.is_retriable() && *code != ErrorCode::UnknownTopicOrPartition
+                *code == ErrorCode::ConcurrentTransactions
+                    || (code.is_retriable() && *code != ErrorCode::UnknownTopicOrPartition)
             }
             Self::Invalid(_) | Self::Interrupted => false,
         }
@@ -50,6 +51,8 @@ pub(crate) fn check_with(
     let Some(error) = ErrorCode::try_from_code(code) else { return Ok(()) };
     let words = match (message.as_deref(), error) {
         (_, ErrorCode::UnknownTopicOrPartition | ErrorCode::GroupIdNotFound) => "it does not exist",
+        (_, ErrorCode::TransactionalIdNotFound) => "it does not exist",
+        (_, ErrorCode::GroupSubscribedToTopic) => "a member subscribes to it; stop that first",
         (_, ErrorCode::NonEmptyGroup) => "it has members; stop them first",
         (Some(message), _) if !message.is_empty() => message,
         _ => "the broker refused",

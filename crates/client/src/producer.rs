@@ -16,10 +16,23 @@ use crate::client::Route;
 use crate::client::partitions::by_topic;
 use crate::client::topics::TIMEOUT_MS;
 use crate::error::{check, check_with, only};
-use crate::{Client, Error, Partition, Position, Result};
+use crate::{Client, ConfigResource, Error, Partition, Position, Result};
 
 const MAX_PENDING_BYTES: usize = 1 << 20;
 const ALL_REPLICAS: i16 = -1;
+
+/// This describes a record that is to be written.
+#[derive(Clone, Copy, Default)]
+pub struct NewRecord<'a> {
+    /// If no partition is given, the key chooses one as in Java's producer. Records without a key go to
+    /// each partition in turn.
+    pub partition: Option<i32>,
+    /// The default is the present time.
+    pub timestamp: Option<Timestamp>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header],
+}
 
 pub struct Producer {
     client: Client,
@@ -49,11 +62,11 @@ impl Producer {
         };
         let ends = client.offsets(&Vec::from_iter(found.all_partitions()), Position::Latest)?;
         // The right to write to a topic does not include the right to read its settings.
-        let settings = match client.settings(topic) {
+        let settings = match client.settings(ConfigResource::Topic(topic)) {
             Err(denied) if denied.is(ErrorCode::TopicAuthorizationFailed) => Vec::new(),
             found => found?,
         };
-        let limit = settings.into_iter().find(|it| it.name.as_str() == "max.message.bytes");
+        let limit = settings.into_iter().find(|it| it.name == "max.message.bytes");
         let identity = client.retry(|client| {
             let reply = client
                 .call(Route::Any, &InitProducerIdRequest::default().with_transactional_id(None))?;
@@ -84,15 +97,13 @@ impl Producer {
         self.acknowledged
     }
 
-    /// Queues a record. If no partition is given, the key chooses one as in Java's producer.
-    /// Records without a key go to each partition in turn.
-    pub fn send(
-        &mut self,
-        partition: Option<i32>,
-        key: Option<&[u8]>,
-        value: &[u8],
-        headers: &[Header],
-    ) -> Result<()> {
+    pub fn partition_count(&self) -> usize {
+        self.sequences.len()
+    }
+
+    /// Queues a record.
+    pub fn send(&mut self, record: NewRecord<'_>) -> Result<()> {
+        let NewRecord { partition, timestamp, key, value, headers } = record;
         let count = self.sequences.len();
         let index = partition
             .or(key.map(|key| partition_for_key(key, count as i32)))
@@ -107,7 +118,7 @@ impl Producer {
                 self.topic
             )));
         }
-        let bytes = BatchBuilder::most_bytes(key, Some(value), headers);
+        let bytes = BatchBuilder::most_bytes(key, value, headers);
         let partition = (self.topic.clone(), index);
         let would_overflow =
             |(batch, _): &(BatchBuilder, u64)| batch.size() + bytes > self.max_batch_bytes;
@@ -122,7 +133,7 @@ impl Producer {
             (BatchBuilder::new(Codec::None).producer(producer), 0)
         });
         let now = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        batch.push_with_headers(now, key, Some(value), headers);
+        batch.push_with_headers(timestamp.unwrap_or(now), key, value, headers);
         *records += 1;
         *sequence = sequence.checked_add(1).unwrap_or(0);
         self.pending_bytes += bytes;

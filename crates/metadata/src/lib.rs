@@ -48,5 +48,6 @@ pub use refusal::Refusal;
 pub use settings::{
     AuthorizerSettings, Environment, KeySource, ListenerSettings, Mechanism, PeerSettings,
     PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, ShareGroupSettings,
-    ShareOffsetReset, TlsPasswords, TlsSettings, TopicConfig, ignored_warning, is_stray_property,
+    ShareOffsetReset, Source, TlsPasswords, TlsSettings, TopicConfig, ignored_warning,
+    is_stray_property,
 };

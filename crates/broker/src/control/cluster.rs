@@ -42,6 +42,11 @@ impl Control {
         self.services.env.id.0
     }
 
+    /// Returns the address of this node's first listener.
+    pub fn address(&self) -> Option<&Address> {
+        self.services.env.address.as_ref()
+    }
+
     /// Unless this succeeds, the nodes, leaders and topics that it reports may be out of date.
     pub async fn check_majority(&self) -> Result<(), NoMajority> {
         self.services.peers.check_majority().await

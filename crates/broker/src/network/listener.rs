@@ -77,6 +77,11 @@ impl Listeners {
         self.0.iter().map(advertised).collect()
     }
 
+    /// Returns the address at which clients on this machine reach the first listener.
+    pub(crate) fn first_advertised(&self) -> Option<Address> {
+        self.advertised("localhost").remove(&*self.0.first()?.config.name)
+    }
+
     /// Accepts connections until the broker stops.
     pub(crate) fn serve(self, services: &Arc<Services>, max_connections: usize) {
         let limits = Arc::new(ConnectionLimits::new(services, max_connections));

@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clattering_metadata::Settings;
+use clattering_metadata::{Address, Settings};
 use clattering_protocol::StrBytes;
 use clattering_protocol::messages::BrokerId;
 
@@ -24,6 +24,8 @@ pub(crate) use self::tasks::{Tasks, blocking};
 pub(crate) struct Environment {
     pub id: BrokerId,
     pub cluster_id: StrBytes,
+    /// This is the address of the first listener. It is `None` only in a simulation.
+    pub address: Option<Address>,
     pub rack: Option<StrBytes>,
     pub settings: Arc<Settings>,
     pub data_dir: PathBuf,

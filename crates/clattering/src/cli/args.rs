@@ -1,11 +1,14 @@
 //! Arguments that several client commands take.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use clattering_client::Membership;
+use clattering_client::{Client, Membership, Partition};
 use clattering_records::Timestamp;
 use jiff::{Span, Zoned, civil, tz::TimeZone};
+
+pub const ADD_EXECUTE: &str = "Nothing was changed. Add --execute to do this.";
 
 /// Declares a name that is given either alone, or after a flag as in Kafka's tools.
 macro_rules! name {
@@ -67,6 +70,13 @@ pub enum ArgError {
     Host,
     #[error("expected ID@HOST:PORT, with an address that the other nodes can reach")]
     Peer,
+    #[error("expected a user, such as alice or User:alice")]
+    Principal,
+    #[error(
+        "expected all, read, write, create, delete, alter, describe, describe-configs, \
+         alter-configs, cluster-action or idempotent-write"
+    )]
+    Operation,
 }
 
 pub fn pair(text: &str) -> Result<(String, String), ArgError> {
@@ -85,4 +95,33 @@ pub fn time(text: &str) -> Result<Timestamp, ArgError> {
         Err(_) => moment().map(jiff::Timestamp::as_millisecond),
     };
     millis.map(Timestamp).ok_or(ArgError::Time)
+}
+
+/// A topic, and some of its partitions. No partition means all of them.
+pub type TopicScope = (String, Vec<i32>);
+
+pub fn parse_scope(text: &str) -> Result<TopicScope, ArgError> {
+    let Some((topic, list)) = text.split_once(':') else {
+        return Ok((text.trim().to_owned(), Vec::new()));
+    };
+    let indexes =
+        list.split(',').map(|index| index.trim().parse().map_err(|_| ArgError::Partitions));
+    Ok((topic.trim().to_owned(), indexes.collect::<Result<_, _>>()?))
+}
+
+pub fn parse_partition(text: &str) -> Result<(String, i32), ArgError> {
+    match parse_scope(text) {
+        Ok((topic, indexes)) if indexes.len() == 1 => Ok((topic, indexes[0])),
+        _ => Err(ArgError::OnePartition),
+    }
+}
+
+/// Lists the partitions that are named, in order.
+pub fn partitions_of(client: &mut Client, named: &[TopicScope]) -> anyhow::Result<Vec<Partition>> {
+    let mut partitions = BTreeSet::new();
+    for (topic, indexes) in named {
+        partitions.extend(client.topic(topic)?.all_partitions().filter(|_| indexes.is_empty()));
+        partitions.extend(indexes.iter().map(|index| (topic.clone(), *index)));
+    }
+    Ok(partitions.into_iter().collect())
 }

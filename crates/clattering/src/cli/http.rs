@@ -21,8 +21,8 @@ use ureq::{Body, RequestBuilder};
 use super::args::ArgError;
 use super::https::TlsConnector;
 use super::output::cell;
+use super::passwords::User;
 use super::server::Server;
-use super::users::User;
 
 pub const DEFAULT_PORT: u16 = 9644;
 const HTTPS_PORT: u16 = 443;

@@ -1,8 +1,10 @@
 //! The command line. Each failure ends as one line on standard error.
 
+mod acls;
 mod args;
 mod check;
 mod cluster;
+mod configs;
 mod consume;
 mod controllers;
 mod demo;
@@ -14,14 +16,17 @@ mod groups;
 mod http;
 mod https;
 mod output;
+mod passwords;
 mod platform;
 mod produce;
+mod record_json;
 mod registry;
 mod schemas;
 mod serve;
 mod serve_args;
 mod server;
 mod topics;
+mod transactions;
 mod users;
 
 use std::env;
@@ -61,15 +66,23 @@ enum Command {
     /// Clean up after a drill, however it ends
     #[command(hide = true)]
     DrillGuard(drill::GuardArgs),
-    /// List, create, describe and delete topics
+    /// List, create, describe and delete topics, add partitions, and delete records
     Topics(topics::TopicsArgs),
     /// See what groups do and why, and manage them
     Groups(groups::GroupsArgs),
+    /// Show and change the settings of topics, groups and brokers
+    Configs(configs::ConfigsArgs),
+    /// List, create and delete users, and change their passwords
+    Users(users::UsersArgs),
+    /// List, create and delete ACLs
+    Acls(Box<acls::AclsArgs>),
+    /// List and abort transactions
+    Transactions(transactions::TransactionsArgs),
     /// List, show, register, check and compare schemas
     Schemas(schemas::SchemasArgs),
     /// Write each line of standard input as a record
     Produce(produce::ProduceArgs),
-    /// Print the records of a topic
+    /// Print or search the records of a topic
     Consume(consume::ConsumeArgs),
     /// Verify a stopped broker's data, and repair it if asked to
     Check(check::CheckArgs),
@@ -92,6 +105,10 @@ pub fn run() -> ExitCode {
         Command::DrillGuard(args) => drill::guard(args),
         Command::Topics(args) => topics::run(args),
         Command::Groups(args) => groups::run(args),
+        Command::Configs(args) => configs::run(args),
+        Command::Users(args) => users::run(args),
+        Command::Acls(args) => acls::run(*args),
+        Command::Transactions(args) => transactions::run(args),
         Command::Schemas(args) => schemas::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),

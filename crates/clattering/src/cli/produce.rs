@@ -3,26 +3,30 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
-use clattering_client::Producer;
+use clattering_client::{NewRecord, Producer};
 use clattering_protocol::{Count, Quoted};
-use clattering_records::Header;
+use clattering_records::{Header, Timestamp};
 use indicatif::ProgressBar;
+use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::args::{self, TopicName};
 use super::encoder::Encoder;
 use super::output;
+use super::record_json::{self, RecordJson};
 use super::registry::{RegistryArgs, SubjectVersion};
 use super::server::Server;
 
 const READ_BYTES: usize = 1 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// A line of JSON takes at most this many bytes for each byte of its record. Empty headers take the most.
+const JSON_GROWTH: usize = 16;
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("keys").args(["key", "key_separator"])))]
+#[command(group(ArgGroup::new("keys").args(["key", "key_separator", "json"])))]
 pub struct ProduceArgs {
     #[command(flatten)]
     topic: TopicName,
@@ -42,6 +46,14 @@ pub struct ProduceArgs {
     /// Write to this partition [default: by the key, or else each in turn]
     #[arg(long, short, value_name = "N")]
     partition: Option<i32>,
+
+    /// Take each line as a whole record, in the form that `consume --json` prints
+    #[arg(long)]
+    json: bool,
+
+    /// Choose each record's partition anew, and not from its JSON
+    #[arg(long, requires = "json", conflicts_with = "partition")]
+    repartition: bool,
 
     /// Take each value as JSON, and encode it with this subject's schema
     #[arg(long, value_name = "SUBJECT[:VERSION]")]
@@ -119,7 +131,8 @@ fn write_lines(
         output::progress("records written")
     };
     let mut input = BufReader::with_capacity(READ_BYTES, io::stdin().lock());
-    let (mut buffer, mut number, limit) = (Vec::new(), 0u64, producer.max_bytes());
+    let (mut buffer, mut number, max_bytes) = (Vec::new(), 0u64, producer.max_bytes());
+    let limit = max_bytes.saturating_mul(if args.json { JSON_GROWTH } else { 1 });
     loop {
         // The queued records are sent before the command waits for the next line.
         if !input.buffer().contains(&b'\n') {
@@ -131,7 +144,10 @@ fn write_lines(
         match read.context("cannot read standard input")? {
             0 => return Ok(()),
             bytes if bytes > limit => {
-                bail!("line {} is longer than the topic's max.message.bytes, {limit}", number + 1)
+                bail!(
+                    "line {} is longer than the topic's max.message.bytes, {max_bytes}",
+                    number + 1
+                )
             }
             _ => {}
         }
@@ -147,6 +163,11 @@ fn write_lines(
             if line.trim_ascii().is_empty() {
                 continue;
             }
+            if args.json {
+                let sent = send_json(args, encoders, producer, line, &headers);
+                sent.with_context(|| format!("line {number}"))?;
+                continue;
+            }
             let (key, value) = match &separator {
                 None => (args.key.as_ref().map(String::as_bytes), line),
                 Some(separator) => {
@@ -158,10 +179,50 @@ fn write_lines(
             let key = key.map(|key| encode(&encoders.key, key)).transpose();
             let key = key.with_context(|| format!("the key of line {number}"))?;
             let value = encode(&encoders.value, value).with_context(|| format!("line {number}"))?;
-            let sent = producer.send(args.partition, key.as_deref(), &value, &headers);
-            sent.with_context(|| format!("at line {number}"))?;
+            let record = NewRecord {
+                partition: args.partition,
+                timestamp: None,
+                key: key.as_deref(),
+                value: Some(&value),
+                headers: &headers,
+            };
+            producer.send(record).with_context(|| format!("at line {number}"))?;
         }
     }
+}
+
+/// Writes the record that a line of JSON describes, with `more_headers` after its own.
+fn send_json(
+    args: &ProduceArgs,
+    encoders: &Encoders,
+    producer: &mut Producer,
+    line: &[u8],
+    more_headers: &[Header],
+) -> anyhow::Result<()> {
+    let given = RecordJson::parse(line)?;
+    let bytes = |encoder: &Option<Encoder>, field: Option<&RawValue>| {
+        let bytes = field.map(|field| match encoder {
+            Some(encoder) => encoder.encode(field.get().as_bytes()),
+            None => record_json::bytes(field),
+        });
+        bytes.transpose()
+    };
+    let key = bytes(&encoders.key, given.key).context("the key")?;
+    let value = bytes(&encoders.value, given.value).context("the value")?;
+    let own = given.partition.filter(|_| !args.repartition && args.partition.is_none());
+    if let Some(index) = own {
+        ensure!(
+            (0..producer.partition_count() as i32).contains(&index),
+            "the topic has no partition {index}; add partitions to it, or use --repartition"
+        );
+    }
+    Ok(producer.send(NewRecord {
+        partition: args.partition.or(own),
+        timestamp: given.timestamp_ms.map(Timestamp),
+        key: key.as_deref(),
+        value: value.as_deref(),
+        headers: &[&given.headers()?, more_headers].concat(),
+    })?)
 }
 
 /// A key in JSON may have the separator inside it, so the search starts after such a key.

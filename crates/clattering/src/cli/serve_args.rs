@@ -18,7 +18,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::args::ArgError;
 use super::http::{Http, parse_host};
-use super::users::{self, User};
+use super::passwords::{self, User};
 use crate::config_providers::{self, values_mut};
 use crate::images::ImageSetup;
 
@@ -176,7 +176,7 @@ impl ServeArgs {
         let first = &mut settings.listeners[0];
         first.address = self.listen.clone().unwrap_or(first.address.clone());
         first.advertised = self.advertise.clone().or(first.advertised.take());
-        let users = users::given(&self.user, self.user_file.as_deref())?;
+        let users = passwords::given(&self.user, self.user_file.as_deref())?;
         if let Err(cause) = image.add_users(&mut settings, &given, !users.is_empty()) {
             // Mending the users is of no use if the cluster cannot be formed, so that is said first.
             if self.peers.iter().all(Option::is_none) {

@@ -9,7 +9,7 @@ use clattering_client::{Client, Credentials, Login, StoreFile, Tls};
 use clattering_protocol::scram::Scram;
 
 use super::output::warn;
-use super::users::{self, User};
+use super::passwords::{self, User};
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -82,15 +82,20 @@ enum Mechanism {
 impl Server {
     pub fn connect(&self) -> anyhow::Result<Client> {
         let tls = self.tls()?;
-        let scram = match self.sasl_mechanism {
-            Mechanism::Plain => None,
-            Mechanism::Sha256 => Some(Scram::Sha256),
-            Mechanism::Sha512 => Some(Scram::Sha512),
-        };
+        let scram = self.scram();
         let login =
             self.user()?.map(|User { name, password }| Login { user: name, password, scram });
         let credentials = Credentials { client_id: self.client_id.clone(), tls, login };
         Ok(Client::connect(&self.bootstrap_server, credentials)?)
+    }
+
+    /// Returns `None` for the PLAIN mechanism.
+    pub fn scram(&self) -> Option<Scram> {
+        match self.sasl_mechanism {
+            Mechanism::Plain => None,
+            Mechanism::Sha256 => Some(Scram::Sha256),
+            Mechanism::Sha512 => Some(Scram::Sha512),
+        }
     }
 
     /// Returns `None` unless a flag asks for TLS.
@@ -124,7 +129,7 @@ impl Server {
             .clone()
             .filter(|user| !has_file_flag || env::var("CLATTERING_USER").as_ref() != Ok(user));
         let file = self.user_file.as_deref().filter(|_| user.is_none());
-        Ok(users::given(user.as_slice(), file)?.into_iter().next())
+        Ok(passwords::given(user.as_slice(), file)?.into_iter().next())
     }
 }
 

@@ -1,50 +1,126 @@
-//! Reads `NAME:PASSWORD` from a flag or a file. No message here quotes the input.
+//! `clattering users`: the users whose SCRAM credentials the broker stores.
 
-use std::collections::HashMap;
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
+use std::{fs, io};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Subcommand};
 use clattering_protocol::Quoted;
+use clattering_protocol::scram::Scram;
+use serde_json::{Value, json};
 
-pub struct User {
-    pub name: String,
-    pub password: String,
+use super::output::{Format, Report, table};
+use super::server::Server;
+
+#[derive(Args)]
+pub struct UsersArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    format: Format,
 }
 
-/// Returns the users of `--user` and `--user-file`.
-pub fn given(flags: &[String], file: Option<&Path>) -> anyhow::Result<Vec<User>> {
-    let mut users = Vec::new();
-    for text in flags {
-        users.extend(parse(text).context("--user")?);
-    }
-    if let Some(path) = file {
-        let read = || parse(fs::read_to_string(path)?.trim_start_matches('\u{feff}'));
-        users.extend(read().with_context(|| format!("cannot read {path:?}"))?);
-    }
-    let mut passwords = HashMap::new();
-    for User { name, password } in &users {
-        let is_consistent = *passwords.entry(name).or_insert(password) == password;
-        ensure!(is_consistent, "the user {} is given with two passwords", Quoted(name));
-    }
-    Ok(users)
+#[derive(Subcommand)]
+enum Action {
+    /// List the users, with their SCRAM mechanisms
+    List,
+    /// Store a user, who can then log in with either SCRAM mechanism or with PLAIN
+    Create {
+        name: String,
+        #[command(flatten)]
+        password: Password,
+        /// Succeed, and keep the password, if the user exists
+        #[arg(long)]
+        if_not_exists: bool,
+    },
+    /// Change a stored user's password
+    SetPassword {
+        name: String,
+        #[command(flatten)]
+        password: Password,
+    },
+    /// Delete a stored user, and close its connections
+    Delete {
+        name: String,
+        /// Succeed if there is no such user
+        #[arg(long)]
+        if_exists: bool,
+    },
 }
 
-/// The text must hold at least one user, because an empty secret would otherwise leave the broker
-/// open.
-fn parse(text: &str) -> anyhow::Result<Vec<User>> {
-    let lines = (1..).zip(text.split('\n').map(str::trim));
-    let users = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(
-        |(number, line)| {
-            let parts = line.split_once(':').map(|(name, password)| (name.trim(), password.trim()));
-            let parts = parts.filter(|(name, password)| !name.is_empty() && !password.is_empty());
-            let (name, password) = parts
-                .filter(|_| !line.contains(char::is_control))
-                .with_context(|| format!("line {number} is not NAME:PASSWORD"))?;
-            Ok(User { name: name.to_owned(), password: password.to_owned() })
-        },
-    );
-    let users: Vec<_> = users.collect::<anyhow::Result<_>>()?;
-    ensure!(!users.is_empty(), "it names no user");
-    Ok(users)
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+struct Password {
+    /// The password; other users of this machine can read it here
+    #[arg(long, value_name = "PASSWORD", value_parser = NonEmptyStringValueParser::new())]
+    password: Option<String>,
+    /// The file that has the password, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+}
+
+impl Password {
+    /// Spaces and blank lines around the password in a file are left out, as in `--user-file`.
+    fn read(self) -> anyhow::Result<String> {
+        let Some(path) = self.password_file else { return Ok(self.password.unwrap_or_default()) };
+        let is_input = path.as_os_str() == "-";
+        let text =
+            if is_input { io::read_to_string(io::stdin()) } else { fs::read_to_string(&path) };
+        let text = text.with_context(|| format!("cannot read {path:?}"))?;
+        let password = text.trim_start_matches('\u{feff}').trim();
+        let is_one_line = !password.is_empty() && !password.contains(char::is_control);
+        ensure!(is_one_line, "{path:?} must have the password on one line, and nothing else");
+        Ok(password.to_owned())
+    }
+}
+
+pub fn run(UsersArgs { action, server, format }: UsersArgs) -> anyhow::Result<()> {
+    let mut client = server.connect()?;
+    let users = client.users()?;
+    let report = |name: &str, has_changed: bool, words: &str| Report {
+        text: format!("User {} {words}.\n", Quoted(name)),
+        json: json!({ "user": name, "changed": has_changed }),
+    };
+    format.show(&match action {
+        Action::List => {
+            let users = Value::from_iter(users.iter().map(|(name, mechanisms)| {
+                let mechanisms = Value::from_iter(mechanisms.iter().map(|it| it.name()));
+                json!({ "user": name, "mechanisms": mechanisms })
+            }));
+            Report { text: table(&users, &["user", "mechanisms"]), json: json!({ "users": users }) }
+        }
+        Action::Create { name, if_not_exists, .. } if users.contains_key(&name) => {
+            ensure!(if_not_exists, "user {} exists; see `users set-password`", Quoted(&name));
+            report(&name, false, "exists already")
+        }
+        Action::Create { name, password, .. } => {
+            let password = password.read()?;
+            Scram::ALL.into_iter().try_for_each(|it| client.set_password(&name, it, &password))?;
+            report(&name, true, "was created")
+        }
+        Action::Delete { name, if_exists: true } if !users.contains_key(&name) => {
+            report(&name, false, "does not exist")
+        }
+        Action::SetPassword { name, .. } | Action::Delete { name, .. }
+            if !users.contains_key(&name) =>
+        {
+            bail!("user {} does not exist", Quoted(&name))
+        }
+        // Every credential is replaced, so that the old password works with no mechanism.
+        Action::SetPassword { name, password } => {
+            let password = password.read()?;
+            users[&name].iter().try_for_each(|it| client.set_password(&name, *it, &password))?;
+            report(&name, true, "has the new password")
+        }
+        Action::Delete { name, .. } => {
+            // The broker closes the connections of a deleted credential, so that of this login goes last.
+            let mut mechanisms = users[&name].clone();
+            mechanisms.sort_by_key(|it| Some(*it) == server.scram());
+            mechanisms.into_iter().try_for_each(|it| client.delete_credential(&name, it))?;
+            report(&name, true, "was deleted")
+        }
+    })
 }

@@ -15,6 +15,7 @@ use crate::client::partitions::{by_topic, check_partition};
 use crate::{Client, Error, Offsets, Partition, Result};
 
 const MAX_BYTES: i32 = 16 << 20;
+pub(crate) const PARTITION_BYTES: i32 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct FetchLimits {

@@ -1,11 +1,16 @@
 //! Routes each request to the right broker, and retries it when the route has changed.
 
+pub(crate) mod commits;
+pub(crate) mod configs;
 pub(crate) mod fetch;
 pub(crate) mod groups;
+mod last_records;
 pub(crate) mod offsets;
 pub(crate) mod partitions;
+mod security;
 pub(crate) mod share_offsets;
 pub(crate) mod topics;
+pub(crate) mod transactions;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -35,7 +40,8 @@ pub struct Client {
     pub stop: Arc<AtomicBool>,
     connections: HashMap<String, Connection>,
     brokers: HashMap<i32, String>,
-    coordinators: HashMap<String, String>,
+    /// This has each coordinator's address, by the key type of FindCoordinator and the key.
+    coordinators: HashMap<(i8, String), String>,
     pub(crate) known_topics: HashMap<String, Topic>,
 }
 
@@ -44,6 +50,7 @@ pub(crate) enum Route<'a> {
     Any,
     Broker(i32),
     CoordinatorOf(&'a str),
+    TransactionCoordinatorOf(&'a str),
 }
 
 impl Client {
@@ -154,16 +161,21 @@ impl Client {
                 }
                 Ok(self.brokers[&id].clone())
             }
-            Route::CoordinatorOf(group) => {
-                if !self.coordinators.contains_key(group) {
-                    let request = FindCoordinatorRequest::default().with_key(text(group));
-                    let found = self.call(Route::Any, &request)?;
-                    check_with(found.error_code, &found.error_message, "group", group)?;
-                    self.coordinators.insert(group.to_owned(), address(&found.host, found.port));
-                }
-                Ok(self.coordinators[group].clone())
-            }
+            Route::CoordinatorOf(group) => self.find_coordinator(0, "group", group),
+            Route::TransactionCoordinatorOf(id) => self.find_coordinator(1, "transactional id", id),
         }
+    }
+
+    fn find_coordinator(&mut self, key_type: i8, kind: &str, name: &str) -> Result<String> {
+        let key = (key_type, name.to_owned());
+        if !self.coordinators.contains_key(&key) {
+            let request =
+                FindCoordinatorRequest::default().with_key_type(key_type).with_key(text(name));
+            let found = self.call(Route::Any, &request)?;
+            check_with(found.error_code, &found.error_message, kind, name)?;
+            self.coordinators.insert(key.clone(), address(&found.host, found.port));
+        }
+        Ok(self.coordinators[&key].clone())
     }
 
     /// Calls `attempt` until it succeeds or fails for good, so `attempt` must be safe to repeat.

@@ -1,16 +1,11 @@
-//! Offsets: those of partitions, and those that groups have committed.
+//! Looks up the offsets of partitions.
 
-use clattering_protocol::StrBytes;
+use clattering_protocol::messages::ListOffsetsRequest;
 use clattering_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use clattering_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
-use clattering_protocol::messages::{ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest};
 use clattering_records::{Offset, Timestamp};
 
+use crate::client::Route;
 use crate::client::partitions::{by_topic, check_partition};
-use crate::client::{Route, text};
-use crate::error::check;
 use crate::{Client, Offsets, Partition, Result};
 
 const LATEST: i64 = -1;
@@ -33,17 +28,27 @@ impl Client {
         match position {
             Position::Earliest => self.list_offsets(partitions, EARLIEST),
             Position::Latest => self.list_offsets(partitions, LATEST),
-            Position::Time(time) => {
-                // The end offsets are fetched first, so that a record that is written meanwhile is
-                // not skipped.
-                let mut offsets = self.list_offsets(partitions, LATEST)?;
-                offsets.extend(self.list_offsets(partitions, time.0.max(0))?);
-                Ok(offsets)
-            }
+            Position::Time(time) => self.end_offsets(partitions, Some(time), false),
             Position::Offset(offset) => {
                 self.nearest(partitions.iter().map(|it| (it.clone(), offset)).collect())
             }
         }
+    }
+
+    /// Returns the offsets at which a reader stops: at the first record since `time`, or else after the
+    /// last record that it can read now.
+    pub fn end_offsets(
+        &mut self,
+        partitions: &[Partition],
+        time: Option<Timestamp>,
+        is_read_committed: bool,
+    ) -> Result<Offsets> {
+        // The ends are fetched first, so that a record that is written meanwhile is not skipped.
+        let mut ends = self.list_offsets_under(partitions, LATEST, is_read_committed)?;
+        if let Some(time) = time {
+            ends.extend(self.list_offsets_under(partitions, time.0.max(0), is_read_committed)?);
+        }
+        Ok(ends)
     }
 
     /// Moves each offset into the range that its partition has.
@@ -59,6 +64,15 @@ impl Client {
     }
 
     fn list_offsets(&mut self, partitions: &[Partition], timestamp: i64) -> Result<Offsets> {
+        self.list_offsets_under(partitions, timestamp, false)
+    }
+
+    fn list_offsets_under(
+        &mut self,
+        partitions: &[Partition],
+        timestamp: i64,
+        is_read_committed: bool,
+    ) -> Result<Offsets> {
         self.retry(|client| {
             let mut offsets = Offsets::new();
             for (leader, share) in client.by_leader(partitions)? {
@@ -73,8 +87,10 @@ impl Client {
                 let topics = by_topic(asked, |name, asked| {
                     ListOffsetsTopic::default().with_name(name).with_partitions(asked)
                 });
-                let request =
-                    ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(topics);
+                let request = ListOffsetsRequest::default()
+                    .with_replica_id((-1).into())
+                    .with_isolation_level(is_read_committed.into())
+                    .with_topics(topics);
                 for topic in client.call(Route::Broker(leader), &request)?.topics {
                     for found in topic.partitions {
                         let partition =
@@ -86,58 +102,6 @@ impl Client {
                 }
             }
             Ok(offsets)
-        })
-    }
-
-    /// Returns all of a group's committed offsets. With `is_stable`, it waits for the offsets of
-    /// open transactions.
-    pub fn committed(&mut self, group: &str, is_stable: bool) -> Result<Offsets> {
-        let request = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(None);
-        let request = request.with_require_stable(is_stable);
-        self.retry(|client| {
-            let reply = client.call(Route::CoordinatorOf(group), &request)?;
-            check(reply.error_code, "group", group)?;
-            let mut offsets = Offsets::new();
-            for topic in reply.topics {
-                for it in topic.partitions {
-                    let partition =
-                        check_partition(it.error_code, &topic.name, it.partition_index)?;
-                    offsets.extend(
-                        (it.committed_offset >= 0)
-                            .then_some((partition, Offset(it.committed_offset))),
-                    );
-                }
-            }
-            Ok(offsets)
-        })
-    }
-
-    /// Commits offsets for a group, which must have no members.
-    pub fn set_committed(&mut self, group: &str, offsets: &Offsets) -> Result<()> {
-        self.commit(group, (StrBytes::default(), -1), offsets)
-    }
-
-    pub(crate) fn commit(
-        &mut self,
-        group: &str,
-        (member_id, generation): (StrBytes, i32),
-        offsets: &Offsets,
-    ) -> Result<()> {
-        let commits = offsets.iter().map(|(partition, offset)| {
-            let commit = OffsetCommitRequestPartition::default().with_partition_index(partition.1);
-            (partition, commit.with_committed_offset(offset.0))
-        });
-        let request = OffsetCommitRequest::default()
-            .with_group_id(text(group))
-            .with_member_id(member_id)
-            .with_generation_id_or_member_epoch(generation)
-            .with_topics(by_topic(commits, |name, commits| {
-                OffsetCommitRequestTopic::default().with_name(name).with_partitions(commits)
-            }));
-        self.retry(|client| {
-            let topics = client.call(Route::CoordinatorOf(group), &request)?.topics;
-            let mut results = topics.iter().flat_map(|topic| &topic.partitions);
-            results.try_for_each(|result| check(result.error_code, "group", group))
         })
     }
 }

@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use clattering_protocol::messages::alter_share_group_offsets_request::{
     AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
 };
+use clattering_protocol::messages::delete_share_group_offsets_request::DeleteShareGroupOffsetsRequestTopic;
 use clattering_protocol::messages::describe_share_group_offsets_request::{
     DescribeShareGroupOffsetsRequestGroup, DescribeShareGroupOffsetsRequestTopic,
 };
-use clattering_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
 use clattering_protocol::messages::{
-    AlterShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequest, IncrementalAlterConfigsRequest,
+    AlterShareGroupOffsetsRequest, DeleteShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequest,
 };
 use clattering_protocol::{ErrorCode, StrBytes};
 use clattering_records::Offset;
@@ -21,8 +19,6 @@ use crate::client::partitions::{by_topic, check_partition};
 use crate::client::{Route, text};
 use crate::error::{check_with, only};
 use crate::{Client, Error, Offsets, Partition, Result};
-
-const GROUP_RESOURCE: i8 = 32;
 
 impl Client {
     /// Returns the group's start offset in each of the partitions that has one. The group has
@@ -97,17 +93,18 @@ impl Client {
         })
     }
 
-    /// Sets one of a group's settings, such as `share.auto.offset.reset`.
-    pub fn set_group_setting(&mut self, group: &str, name: &str, value: &str) -> Result<()> {
-        let setting =
-            AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)));
-        let resource = AlterConfigsResource::default()
-            .with_resource_type(GROUP_RESOURCE)
-            .with_resource_name(text(group))
-            .with_configs(vec![setting]);
-        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        let result = only(self.retry(|client| client.call(Route::Any, &request))?.responses)?;
-        check_with(result.error_code, &result.error_message, "group", group)
+    /// Deletes a share group's start offsets in a topic. The group must have no members.
+    pub fn delete_start_offsets(&mut self, group: &str, topic: &str) -> Result<()> {
+        let named = DeleteShareGroupOffsetsRequestTopic::default().with_topic_name(text(topic));
+        let request = DeleteShareGroupOffsetsRequest::default()
+            .with_group_id(text(group))
+            .with_topics(vec![named]);
+        self.retry(|client| {
+            let reply = client.call(Route::CoordinatorOf(group), &request)?;
+            check_with(reply.error_code, &reply.error_message, "group", group)?;
+            let result = only(reply.responses)?;
+            check_with(result.error_code, &result.error_message, "topic", topic)
+        })
     }
 }
 

@@ -1,24 +1,24 @@
-//! Listing, describing, creating and deleting topics.
+//! Listing, describing, creating and deleting topics, their partitions and their records.
 
-use std::collections::BTreeMap;
-
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use clattering_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use clattering_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use clattering_protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
+use clattering_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use clattering_protocol::messages::metadata_request::MetadataRequestTopic;
 use clattering_protocol::messages::metadata_response::MetadataResponseTopic;
 use clattering_protocol::messages::{
-    BrokerId, CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest, MetadataRequest,
+    BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest,
+    DeleteTopicsRequest, MetadataRequest,
 };
 use clattering_records::TopicId;
 
+use crate::client::partitions::{by_topic, check_partition};
 use crate::client::{Route, text};
 use crate::error::{check, check_with, only};
-use crate::{Client, Partition, Result};
+use crate::{Client, Offsets, Partition, Result};
 
-const TOPIC_RESOURCE: i8 = 2;
-/// DescribeConfigs gives this source for a setting that is set on the topic itself.
-const SET_ON_TOPIC: i8 = 1;
 pub(crate) const TIMEOUT_MS: i32 = 25_000;
 
 #[derive(Clone, Debug)]
@@ -110,20 +110,42 @@ impl Client {
         check_with(deleted.error_code, &deleted.error_message, "topic", name)
     }
 
-    /// Returns the settings that are set on the topic itself.
-    pub fn own_settings(&mut self, topic: &str) -> Result<BTreeMap<String, String>> {
-        let own = self.settings(topic)?.into_iter().filter(|it| it.config_source == SET_ON_TOPIC);
-        Ok(own.map(|it| (it.name.to_string(), it.value.unwrap_or_default().to_string())).collect())
+    /// Adds partitions, so that the topic has `count` in all.
+    pub fn create_partitions(&mut self, name: &str, count: i32) -> Result<()> {
+        let topic = CreatePartitionsTopic::default()
+            .with_name(text(name))
+            .with_count(count)
+            .with_assignments(None);
+        let request =
+            CreatePartitionsRequest::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS);
+        let result = only(self.call(Route::Any, &request)?.results)?;
+        check_with(result.error_code, &result.error_message, "topic", name)
     }
 
-    pub(crate) fn settings(&mut self, topic: &str) -> Result<Vec<DescribeConfigsResourceResult>> {
-        let resource = DescribeConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
-            .with_resource_name(text(topic))
-            .with_configuration_keys(None);
-        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-        let result = only(self.retry(|client| client.call(Route::Any, &request))?.results)?;
-        check_with(result.error_code, &result.error_message, "topic", topic)?;
-        Ok(result.configs)
+    /// Deletes the records before these offsets.
+    pub fn delete_records(&mut self, before: &Offsets) -> Result<()> {
+        self.retry(|client| {
+            for (leader, share) in client.by_leader(before.keys())? {
+                let asked = share.into_iter().map(|it| {
+                    let asked = DeleteRecordsPartition::default().with_partition_index(it.1);
+                    (it, asked.with_offset(before[it].0))
+                });
+                let topics = by_topic(asked, |name, asked| {
+                    DeleteRecordsTopic::default().with_name(name).with_partitions(asked)
+                });
+                let request =
+                    DeleteRecordsRequest::default().with_topics(topics).with_timeout_ms(TIMEOUT_MS);
+                for topic in client.call(Route::Broker(leader), &request)?.topics {
+                    for it in topic.partitions {
+                        if it.error_code == ErrorCode::PolicyViolation.code() {
+                            let cause = Some("its cleanup.policy does not include delete".into());
+                            check_with(it.error_code, &cause, "topic", &topic.name)?;
+                        }
+                        check_partition(it.error_code, &topic.name, it.partition_index)?;
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 }

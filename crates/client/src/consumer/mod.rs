@@ -7,20 +7,19 @@ pub(crate) mod membership;
 
 use std::collections::BTreeSet;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use clattering_protocol::ErrorCode;
-use clattering_records::{Offset, Record};
+use clattering_records::{Offset, Record, Timestamp};
 
 use self::membership::Change;
-use crate::client::fetch::{FetchLimits, Fetched};
-use crate::{Client, Membership, Offsets, Partition, Position, Result};
+use crate::client::fetch::{FetchLimits, Fetched, PARTITION_BYTES};
+use crate::{Client, Membership, Offsets, Partition, Position, Result, commits_of};
 
 /// The longest that a poll waits for records.
 const MAX_WAIT: Duration = Duration::from_millis(250);
 /// The consumer looks for new partitions this often.
 pub(crate) const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(2);
-const PARTITION_BYTES: i32 = 1 << 20;
 /// The consumer gives up a commit that gets one of these errors. Its next heartbeat then learns of
 /// the rebalance.
 const REBALANCE_ERRORS: [ErrorCode; 4] = [
@@ -43,12 +42,22 @@ pub struct PartitionRecords {
     pub records: Vec<Record>,
 }
 
+/// This says where a consumer stops reading.
+enum End {
+    Never,
+    /// The offsets for this time are not known until it has come.
+    Time(Timestamp),
+    /// A partition that is missing here was added later, and is not read.
+    Offsets(Offsets),
+}
+
 pub struct Consumer {
     client: Client,
     topic: String,
     source: Source,
     /// The consumer starts here in a partition that has no committed offset.
     start: Position,
+    end: End,
     is_read_committed: bool,
     positions: Offsets,
     committed: Offsets,
@@ -79,12 +88,44 @@ impl Consumer {
             topic,
             source,
             start,
+            end: End::Never,
             is_read_committed,
             positions,
             committed,
             next_check,
             warnings: Vec::new(),
         })
+    }
+
+    /// Makes the consumer stop at each partition's first record since `time`, or else at its present end.
+    pub fn stop_at(&mut self, time: Option<Timestamp>) -> Result<()> {
+        let now = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.end = match time {
+            Some(time) if time > now => End::Time(time),
+            _ => {
+                let all = Vec::from_iter(self.client.topic(&self.topic)?.all_partitions());
+                End::Offsets(self.client.end_offsets(&all, time, self.is_read_committed)?)
+            }
+        };
+        Ok(())
+    }
+
+    /// Returns whether the consumer has partitions, and has read each up to where it is to stop.
+    pub fn has_ended(&self) -> bool {
+        self.has_partitions() && self.unfinished().is_empty()
+    }
+
+    fn end_of(&self, partition: &Partition) -> Offset {
+        match &self.end {
+            End::Offsets(ends) => ends.get(partition).copied().unwrap_or(Offset(0)),
+            End::Never | End::Time(_) => Offset(i64::MAX),
+        }
+    }
+
+    fn unfinished(&self) -> Offsets {
+        let mut positions = self.positions.clone();
+        positions.retain(|partition, position| *position < self.end_of(partition));
+        positions
     }
 
     /// Returns the next records, and waits briefly if there are none.
@@ -100,10 +141,16 @@ impl Consumer {
         let is_read_committed = self.is_read_committed;
         let limits = FetchLimits { wait, partition_bytes: PARTITION_BYTES, is_read_committed };
         let (mut polled, mut moved) = (Vec::new(), Offsets::new());
-        for (partition, fetched) in self.client.fetch(&self.positions, limits)? {
+        let fetched = self.client.fetch(&self.unfinished(), limits)?;
+        if let End::Time(time) = self.end {
+            self.stop_at(Some(time))?;
+        }
+        for (partition, fetched) in fetched {
             match fetched {
-                Fetched::Records { records, next } => {
-                    moved.insert(partition.clone(), next);
+                Fetched::Records { mut records, next } => {
+                    let end = self.end_of(&partition).max(self.positions[&partition]);
+                    records.retain(|it| it.offset < end);
+                    moved.insert(partition.clone(), next.min(end));
                     polled.extend(
                         (!records.is_empty()).then_some(PartitionRecords { partition, records }),
                     );
@@ -197,7 +244,11 @@ impl Consumer {
         if changed.is_empty() {
             return Ok(());
         }
-        self.client.commit(membership.group(), membership.commit_identity(), &changed)?;
+        self.client.commit(
+            membership.group(),
+            membership.commit_identity(),
+            &commits_of(&changed),
+        )?;
         self.committed.extend(changed);
         Ok(())
     }

@@ -155,6 +155,11 @@ fn add_replicas(
         of_partition("kafka_topic_partition_in_sync_replica", "How many of them are in sync.")?;
     let is_short =
         of_partition("kafka_topic_partition_under_replicated_partition", "1 unless all are.")?;
+    let is_preferred = of_partition(
+        "kafka_topic_partition_leader_is_preferred",
+        "1 if its first replica is its leader.",
+    )?;
+    let info = gauge(registry, "kafka_broker_info", "1 for each live node.", &["id", "address"])?;
     let lag = gauge(
         registry,
         "clattering_replica_lag_entries",
@@ -165,11 +170,17 @@ fn add_replicas(
         lag(&[&replica.shard.to_string(), &replica.node.to_string()], replica.entries as f64);
     }
     has_majority(&[], no_majority.is_none().into());
-    let live = match &no_majority {
-        Some(no_majority) => no_majority.answering.len(),
-        None => broker.nodes().iter().filter(|node| node.is_live).count(),
-    };
-    brokers(&[], live as f64);
+    let mut live = broker.nodes();
+    live.retain(|node| match &no_majority {
+        Some(no_majority) => no_majority.answering.contains(&node.id),
+        None => node.is_live,
+    });
+    brokers(&[], live.len() as f64);
+    for node in live {
+        let own = broker.address().filter(|_| node.id == broker.node_id());
+        let address = node.address.as_ref().or(own).map(ToString::to_string);
+        info(&[&node.id.to_string(), &address.unwrap_or_default()], 1.0);
+    }
     for topic in broker.topics() {
         for (index, LogReport { leadership, .. }) in topic.partitions.iter().enumerate() {
             let labels = [&*topic.metadata.name, &index.to_string()];
@@ -179,6 +190,10 @@ fn add_replicas(
             );
             replicas(&labels, leadership.replicas.len() as f64);
             if no_majority.is_none() {
+                is_preferred(
+                    &labels,
+                    (leadership.leader == leadership.replicas.first().copied()).into(),
+                );
                 in_sync(&labels, leadership.in_sync.len() as f64);
                 is_short(&labels, (leadership.in_sync.len() < leadership.replicas.len()).into());
             }
@@ -217,8 +232,21 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         "1 for a partition that is paused for a group. Others are left out.",
         &COMMIT,
     )?;
+    let of_topic = |name, help| gauge(registry, name, help, &[GROUP, "topic"]);
+    let committed_sum =
+        of_topic("kafka_consumergroup_current_offset_sum", "The sum of its commits in a topic.")?;
+    let lag_sum = of_topic("kafka_consumergroup_lag_sum", "The sum of its lags in a topic.")?;
     for group in groups {
         let id = group.label();
+        for commits in group.commits.chunk_by(|a, b| a.topic == b.topic) {
+            let labels = [&*id, &commits[0].topic];
+            committed_sum(&labels, commits.iter().map(|it| it.offset as f64).sum());
+            let lags = commits.iter().map(|it| Some(it.lag? as f64));
+            lags.sum::<Option<f64>>().inspect(|sum| lag_sum(&labels, *sum));
+        }
+        for shares in group.shares.chunk_by(|a, b| a.topic == b.topic) {
+            lag_sum(&[&id, &shares[0].topic], shares.iter().map(|it| it.lag as f64).sum());
+        }
         members(&[&id], group.members as f64);
         for (topic, index) in group.paused {
             paused(&[&id, &topic, &index.to_string()], 1.0);

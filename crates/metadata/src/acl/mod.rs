@@ -80,7 +80,7 @@ impl<'a> Resource<'a> {
 
 impl Acl {
     /// `numbers` are those of the resource type, the pattern, the operation and the permission.
-    pub(crate) fn new(numbers: [i8; 4], name: &str, principal: &str, host: &str) -> Option<Self> {
+    pub fn new(numbers: [i8; 4], name: &str, principal: &str, host: &str) -> Option<Self> {
         Some(Self {
             resource_type: ResourceType::numbered(numbers[0])?,
             pattern: Pattern::numbered(numbers[1])?,
@@ -96,7 +96,7 @@ impl Acl {
         [self.resource_type as i8, self.pattern as i8, self.operation as i8, self.permission as i8]
     }
 
-    pub(crate) fn applies_to(&self, name: &str) -> bool {
+    pub fn applies_to(&self, name: &str) -> bool {
         match self.pattern {
             Pattern::Literal => *self.name == *name || *self.name == *WILDCARD,
             Pattern::Prefixed => name.starts_with(&*self.name),

@@ -26,7 +26,8 @@ use crate::{Address, Image, Overrides, Topic, Users};
 pub use environment::Environment;
 pub(crate) use static_config::StaticConfig;
 
-pub(crate) use layers::{CLUSTER_WIDE, Layers, Source};
+pub use layers::Source;
+pub(crate) use layers::{CLUSTER_WIDE, Layers};
 pub use listeners::ListenerSettings;
 pub use peers::PeerSettings;
 pub use principal_rules::{PrincipalRules, PrincipalRulesError};

@@ -154,3 +154,19 @@ fn an_embedded_cluster_names_a_registry_on_each_node() {
     assert_ne!(first, second);
     assert_eq!(cli.json(&format!("schemas list --schema-registry {second}"))[0]["subject"], "s");
 }
+
+#[test]
+fn decoded_records_in_json_are_encoded_again() {
+    let broker = clattering_tests::Broker::builder().start();
+    let cli = broker.cli();
+    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "n", "type": "long"}]}"#;
+    cli.feed("schemas register a-value - --format avro", schema);
+    let lines = r#"{"key": "k", "value": {"n": 9007199254740993}}
+        {"key": "k", "value": null}"#;
+    cli.feed("produce a --json --subject a-value", lines);
+    let decoded = cli.run("consume a --to-end --json --decode");
+    assert!(decoded[0].ends_with(r#""value":{"n":9007199254740993}}"#), "{decoded:?}");
+    cli.feed("produce b --json --subject a-value", &decoded.join("\n"));
+    let stored = |topic| cli.run(&format!("consume {topic} --to-end --json")).concat();
+    assert_eq!(stored("b").replace(r#""topic":"b""#, r#""topic":"a""#), stored("a"));
+}

@@ -3,7 +3,9 @@
 mod admin;
 mod decode;
 mod records;
+mod round_trip;
 mod schemas;
+mod search;
 mod share;
 
 use clattering_tests::{Http, Process, clattering, wait_until};

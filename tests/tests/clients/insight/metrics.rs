@@ -43,6 +43,15 @@ fn lag_is_the_same_everywhere_in_records_and_in_seconds_with_no_members() {
     let lags =
         ["0", "1", "2"].map(|it| value(&metrics, &of_partition("kafka_consumergroup_lag", it)));
     assert_eq!(lags, [Some(6.0), Some(0.0), None]);
+    let info = format!(r#"kafka_broker_info{{address="{}",id="1"}}"#, broker.address());
+    for (series, expected) in [
+        (r#"kafka_consumergroup_lag_sum{consumergroup="g",topic="t"}"#, 6.0),
+        (r#"kafka_consumergroup_current_offset_sum{consumergroup="g",topic="t"}"#, 8.0),
+        (r#"kafka_topic_partition_leader_is_preferred{partition="0",topic="t"}"#, 1.0),
+        (&info, 1.0),
+    ] {
+        assert_eq!(value(&metrics, series), Some(expected), "{series}");
+    }
     let is_an_hour = |seconds: Option<f64>| (3600.0..3900.0).contains(&seconds.unwrap());
     assert!(is_an_hour(value(
         &metrics,
@@ -120,7 +129,14 @@ fn promtool_accepts_it_and_the_lag_equals_that_of_kafkas_tool() {
         std::process::Command::new("promtool").args(["check", "metrics"]),
     );
     promtool.feed(&metrics);
-    assert!(promtool.wait().success());
+    promtool.wait();
+    // Its only complaint is about two names that kafka_exporter has chosen.
+    let complaint = |name| {
+        format!(
+            r#"kafka_consumergroup_{name}_sum non-histogram and non-summary metrics should not have "_sum" suffix"#
+        )
+    };
+    assert_eq!(promtool.stderr(), ["current_offset", "lag"].map(complaint));
 
     let rows = table(&Tool::against(&broker, "consumer-groups --describe --group g").run());
     assert_eq!(rows.len(), 2);

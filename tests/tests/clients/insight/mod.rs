@@ -3,6 +3,8 @@
 
 mod doctor;
 mod metrics;
+#[cfg(feature = "stock-tools")]
+mod monitoring;
 mod progress;
 mod share_groups;
 mod share_worker;

@@ -9,6 +9,7 @@ mod dump_log;
 mod group_admin;
 mod group_records;
 mod logs;
+mod own_commands;
 mod paused_group;
 mod reset_offsets;
 mod share_groups;

@@ -12,7 +12,7 @@ fn transactions(broker: &Broker, args: &str) -> Vec<String> {
 /// Returns the named columns of each row that the tool prints, sorted. The tool ends each cell with
 /// a tab.
 #[track_caller]
-fn query(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
+pub fn query(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
     let output = transactions(broker, args);
     let cells = |line: &str| Vec::from_iter(line.split('\t').map(|cell| cell.trim().to_owned()));
     let (header, lines) = output.split_first().expect("it prints a table");
@@ -25,7 +25,7 @@ fn query(broker: &Broker, args: &str, columns: &[&str]) -> Vec<String> {
 }
 
 /// Leaves a transaction open, with one record in `t` whose value is `id`.
-fn begin(broker: &Broker, id: &str) -> Producer {
+pub fn begin(broker: &Broker, id: &str) -> Producer {
     let producer = Producer::transactional(broker, id);
     producer.client().begin_transaction().unwrap();
     producer.send(FutureRecord::to("t").payload(id));

@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use clap::{Args, value_parser};
-use clattering_client::{Consumer, Error, Partition, PartitionRecords, Position, Source};
-use clattering_records::{Offset, Record, Timestamp};
+use clattering_client::{Client, Consumer, Error, Partition, PartitionRecords, Position, Source};
+use clattering_records::{Filter, Offset, Record, Timestamp};
 
 use self::layout::Layout;
-use super::args::{self, GroupProtocol, TopicName};
+use super::args::{self, GroupProtocol, TopicName, partitions_of};
 use super::registry::RegistryArgs;
 use super::server::Server;
 use super::{output, platform};
@@ -49,7 +49,7 @@ pub struct ConsumeArgs {
     #[arg(
         long,
         requires = "group",
-        conflicts_with_all = ["group_protocol", "read_uncommitted", "partition", "offset", "from_time"]
+        conflicts_with_all = ["group_protocol", "read_uncommitted", "partition", "offset", "from_time", "to_end", "to_time"]
     )]
     share: bool,
 
@@ -59,6 +59,17 @@ pub struct ConsumeArgs {
 
     #[command(flatten)]
     start: Start,
+
+    #[command(flatten)]
+    search: Search,
+
+    /// Stop at the present end; without a start, begin at the first record
+    #[arg(long, short = 'e')]
+    to_end: bool,
+
+    /// Stop at the first record since a time; without a start, begin at the first record
+    #[arg(long, value_name = "TIME", value_parser = args::time, conflicts_with = "to_end")]
+    to_time: Option<Timestamp>,
 
     /// Stop after so many records
     #[arg(long, short = 'n', value_name = "N")]
@@ -103,6 +114,32 @@ struct Start {
     /// Start at a time: 2026-03-01T09:30, or 10m for ten minutes ago
     #[arg(long, value_name = "TIME", value_parser = args::time, conflicts_with = "group")]
     from_time: Option<Timestamp>,
+    /// Print the last so many records, and stop
+    #[arg(long, value_name = "N", conflicts_with_all = ["group", "max_messages"])]
+    last: Option<usize>,
+}
+
+/// A group cannot search, because it would commit the records that it passes over.
+#[derive(Args)]
+#[group(conflicts_with = "group")]
+struct Search {
+    /// Print only the records with this key
+    #[arg(long)]
+    key: Option<String>,
+    /// Print only the records with this header; repeat it
+    #[arg(long, short = 'H', value_name = "KEY[=VALUE]")]
+    header: Vec<String>,
+    /// Print only the records that have this text in their key, value or headers' values
+    #[arg(long)]
+    text: Option<String>,
+}
+
+impl Search {
+    fn filter(&self) -> Filter {
+        let filter = self.key.iter().fold(Filter::default(), |filter, it| filter.with_key(it));
+        let filter = self.header.iter().fold(filter, |filter, it| filter.with_header(it));
+        self.text.iter().fold(filter, |filter, it| filter.with_text(it))
+    }
 }
 
 impl ConsumeArgs {
@@ -119,10 +156,15 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         (None, Some(index)) => Source::Partition(index),
         (None, None) => Source::All,
     };
+    let has_end = args.to_end || args.to_time.is_some();
     let start = match args.start {
+        Start { last: Some(count), .. } => {
+            return print_last(&args, layout, &mut args.server.connect()?, count);
+        }
         Start { from_beginning: true, .. } => Position::Earliest,
         Start { offset: Some(offset), .. } => Position::Offset(Offset(offset)),
         Start { from_time: Some(time), .. } => Position::Time(time),
+        _ if has_end => Position::Earliest,
         _ => Position::Latest,
     };
     let mut client = args.server.connect()?;
@@ -131,6 +173,9 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     client.stop = stop.clone();
     let mut consumer =
         Consumer::new(client, args.topic.get(), source, start, !args.read_uncommitted)?;
+    if has_end {
+        consumer.stop_at(args.to_time)?;
+    }
     let outcome = print_records(&args, layout, &mut consumer, &stop);
     match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(Error::Interrupted) => Ok(consumer.close()?),
@@ -138,6 +183,20 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         Some(_) => outcome,
         None => consumer.close().context("the last records may come again").and(outcome),
     }
+}
+
+fn print_last(
+    args: &ConsumeArgs,
+    mut layout: Layout,
+    client: &mut Client,
+    count: usize,
+) -> anyhow::Result<()> {
+    let partitions = [(args.topic.get().to_owned(), Vec::from_iter(args.partition))];
+    let (partitions, is_read_committed) =
+        (partitions_of(client, &partitions)?, !args.read_uncommitted);
+    let ends = client.end_offsets(&partitions, args.to_time, is_read_committed)?;
+    let last = client.last_records(&ends, count, &args.search.filter(), is_read_committed)?;
+    print_all(&mut layout, &Vec::from_iter(last.iter().map(|it| (&it.0, &it.1))), || {}).1
 }
 
 /// Prints while it sends heartbeats, so that a slow reader of the output does not cost the member
@@ -196,10 +255,12 @@ fn print_records(
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
-    while wanted > 0 && !stop.load(Ordering::Relaxed) {
+    let filter = args.search.filter();
+    while wanted > 0 && !stop.load(Ordering::Relaxed) && !consumer.has_ended() {
         let polled = consumer.poll()?;
         consumer.warnings.drain(..).for_each(output::warn);
-        let records = flatten(&polled);
+        let mut records = flatten(&polled);
+        records.retain(|(_, record)| filter.matches(record));
         let shown = &records[..wanted.min(records.len())];
         let (printed, outcome) = print_all(&mut layout, shown, || consumer.keep_alive());
         for rest in records[printed..].chunk_by(|one, next| one.0 == next.0) {

@@ -75,7 +75,7 @@ impl DrillBroker {
         // `auto.offset.reset` matters only for the partitions that are added later.
         let offsets = (0..partitions).map(|index| ((input.clone(), index), Offset(0))).collect();
         let mut client = Client::connect(&addresses[0].to_string(), Credentials::default())?;
-        client.set_committed(&args.group, &offsets)?;
+        client.set_commits(&args.group, &clattering_client::commits_of(&offsets))?;
         Ok(Self {
             control: running.control(),
             client,

@@ -73,8 +73,11 @@ impl Director<'_> {
         let (client, group) = (&mut self.broker.client, &self.args.group);
         client.delete_group(group)?;
         // These are settings of the broker, for which the application is not to blame.
-        client.set_group_setting(group, "share.auto.offset.reset", "earliest")?;
-        client.set_group_setting(group, "share.delivery.count.limit", "10")?;
+        let settings = [
+            ("share.auto.offset.reset", Some("earliest")),
+            ("share.delivery.count.limit", Some("10")),
+        ];
+        client.change_settings(clattering_client::ConfigResource::Group(group), &settings)?;
         self.tracker.is_share_group = true;
         self.plan.fit_share_group();
         self.say("the application uses a share group, in which no partition is revoked");

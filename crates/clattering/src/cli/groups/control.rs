@@ -11,12 +11,11 @@ use clattering_protocol::{Count, Quoted};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::cli::args::{ArgError, GroupId};
+use crate::cli::args::{ADD_EXECUTE, GroupId, TopicScope, parse_partition, parse_scope};
 use crate::cli::http::{ErrorReply, HttpApi, HttpArg, NoReply};
 use crate::cli::output::{Report, cell, each, table, tell};
 use crate::cli::server::Server;
 
-pub const ADD_EXECUTE: &str = "Nothing was changed. Add --execute to do this.";
 /// A healthy member hears of a change at its next heartbeat, which is 3 s away at most by default.
 const QUIET_TIME: Duration = Duration::from_secs(4);
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,9 +23,6 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const TIME_LIMIT_FACTOR: u32 = 4;
 /// A request that is safe to repeat is sent this many times at most.
 const MAX_TRIES: usize = 3;
-
-/// A topic, and some of its partitions. No partition means all of them.
-pub type TopicScope = (String, Vec<i32>);
 
 #[derive(Args)]
 pub struct ControlArgs {
@@ -254,20 +250,4 @@ fn labels(members: &Value) -> String {
 pub fn topics(named: &[TopicScope]) -> Value {
     let item = |(topic, indexes): &TopicScope| json!({ "topic": topic, "partitions": (!indexes.is_empty()).then_some(indexes) });
     if named.is_empty() { Value::Null } else { named.iter().map(item).collect() }
-}
-
-pub fn parse_scope(text: &str) -> Result<TopicScope, ArgError> {
-    let Some((topic, list)) = text.split_once(':') else {
-        return Ok((text.trim().to_owned(), Vec::new()));
-    };
-    let indexes =
-        list.split(',').map(|index| index.trim().parse().map_err(|_| ArgError::Partitions));
-    Ok((topic.trim().to_owned(), indexes.collect::<Result<_, _>>()?))
-}
-
-fn parse_partition(text: &str) -> Result<(String, i32), ArgError> {
-    match parse_scope(text) {
-        Ok((topic, indexes)) if indexes.len() == 1 => Ok((topic, indexes[0])),
-        _ => Err(ArgError::OnePartition),
-    }
 }

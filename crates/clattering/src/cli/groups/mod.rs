@@ -1,6 +1,7 @@
 //! `clattering groups`.
 
 mod control;
+mod delete;
 mod describe;
 pub mod explain;
 mod reset;
@@ -8,12 +9,10 @@ mod reset;
 use std::num::NonZeroUsize;
 
 use clap::{Args, Subcommand};
-use clattering_protocol::Quoted;
-use serde_json::json;
 
 use super::args::GroupId;
 use super::http::HttpArg;
-use super::output::{ClosedPipe, Format, Report, Watch, each};
+use super::output::{ClosedPipe, Format, Watch, each};
 use super::server::Server;
 
 #[derive(Args)]
@@ -65,12 +64,14 @@ enum Action {
     Pause(control::PauseArgs),
     /// Let a paused group read again
     Resume(control::PauseArgs),
-    /// Move a group's commits, with --live while it runs; a dry run unless --execute
+    /// Move a group's commits, or copy another's, with --live while it runs; a dry run unless --execute
     ResetOffsets(reset::ResetArgs),
     /// Step over the next record of a partition; a dry run unless --execute
     Skip(control::SkipArgs),
     /// Delete a group that has no members, and its commits
-    Delete(GroupId),
+    Delete(delete::DeleteArgs),
+    /// Delete a group's commits in one topic
+    DeleteOffsets(delete::DeleteOffsetsArgs),
 }
 
 /// The doctor has found a problem, and has already printed it.
@@ -110,10 +111,9 @@ pub fn run(GroupsArgs { action, server, format }: GroupsArgs) -> anyhow::Result<
         Action::Resume(args) => format.show(&control::resume(&server, &args)?),
         Action::ResetOffsets(args) => format.show(&reset::run(&server, &args)?),
         Action::Skip(args) => format.show(&control::skip(&server, &args)?),
-        Action::Delete(group) => {
-            server.connect()?.delete_group(group.get())?;
-            let text = format!("Deleted group {}.\n", Quoted(group.get()));
-            format.show(&Report { json: json!({ "group": group.get() }), text })
+        Action::Delete(args) => format.show(&delete::group(&mut server.connect()?, &args)?),
+        Action::DeleteOffsets(args) => {
+            format.show(&delete::offsets(&mut server.connect()?, &args)?)
         }
     }
 }

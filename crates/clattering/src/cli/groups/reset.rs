@@ -1,16 +1,14 @@
 //! `groups reset-offsets`.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
-use clattering_client::{Client, Offsets, Partition, Position};
+use clattering_client::{Client, Commits, Offsets, Partition, Position, commits_of, offsets_of};
 use clattering_protocol::{Count, ErrorCode, Quoted};
 use clattering_records::{Offset, Timestamp};
 use serde_json::{Value, json};
 
-use super::control::{self, Call, ControlArgs, TopicScope, parse_scope};
-use crate::cli::args::{self, GroupId};
+use super::control::{self, Call, ControlArgs};
+use crate::cli::args::{self, ADD_EXECUTE, GroupId, TopicScope, parse_scope, partitions_of};
 use crate::cli::output::{Report, table};
 use crate::cli::server::Server;
 
@@ -66,6 +64,9 @@ struct Target {
     /// Forwards by so many offsets, or back if it is negative
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     shift_by: Option<i64>,
+    /// To where another group is; this copies its commits
+    #[arg(long, value_name = "GROUP", conflicts_with = "live")]
+    to_group: Option<String>,
 }
 
 pub fn run(server: &Server, args: &ResetArgs) -> anyhow::Result<Report> {
@@ -74,7 +75,7 @@ pub fn run(server: &Server, args: &ResetArgs) -> anyhow::Result<Report> {
     } else {
         reset_stopped(&mut server.connect()?, args)?
     };
-    let verdict = if args.execute { "The offsets were reset." } else { control::ADD_EXECUTE };
+    let verdict = if args.execute { "The offsets were reset." } else { ADD_EXECUTE };
     let text = format!(
         "{}\n{}{verdict}\n",
         table(&json["partitions"], &["topic", "partition", "old_offset", "new_offset"]),
@@ -101,14 +102,17 @@ fn reset_live(server: &Server, args: &ResetArgs) -> anyhow::Result<Value> {
 /// This needs only Kafka's protocol.
 fn reset_stopped(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Value> {
     let group = args.group.get();
+    let may_be_new = !args.topic.is_empty() || args.target.to_group.is_some();
     let (members, is_share) = match client.group(group) {
         // Offsets can be committed before a group has had its first member.
-        Err(failure) if failure.is(ErrorCode::GroupIdNotFound) && !args.topic.is_empty() => {
-            (0, false)
-        }
+        Err(failure) if failure.is(ErrorCode::GroupIdNotFound) && may_be_new => (0, false),
         found => found.map(|it| (it.members.len(), it.summary.protocol == "share"))?,
     };
-    let live = if is_share { "" } else { "add --live to move its offsets while it runs, or " };
+    let live = if is_share || args.target.to_group.is_some() {
+        ""
+    } else {
+        "add --live to move its offsets while it runs, or "
+    };
     ensure!(
         members == 0,
         "group {} has {}; {live}stop them first",
@@ -117,31 +121,44 @@ fn reset_stopped(client: &mut Client, args: &ResetArgs) -> anyhow::Result<Value>
     );
     let old =
         if is_share { client.share_progress(group)?.0 } else { client.committed(group, false)? };
-    let partitions = scope(client, &args.topic, &old)?;
-    ensure!(!partitions.is_empty(), "group {} has no commits; name a --topic", Quoted(group));
-    let new = targets(client, &args.target, &partitions, &old)?;
+    let new = match &args.target.to_group {
+        Some(source) => commits_to_copy(client, source, &args.topic)?,
+        None => {
+            let mut partitions = partitions_of(client, &args.topic)?;
+            partitions.extend(old.keys().filter(|_| args.topic.is_empty()).cloned());
+            ensure!(
+                !partitions.is_empty(),
+                "group {} has no commits; name a --topic",
+                Quoted(group)
+            );
+            commits_of(&targets(client, &args.target, &partitions, &old)?)
+        }
+    };
     if args.execute && is_share {
-        client.set_start_offsets(group, &new)?;
+        client.set_start_offsets(group, &offsets_of(&new))?;
     } else if args.execute {
-        client.set_committed(group, &new)?;
+        client.set_commits(group, &new)?;
     }
     let partitions = Value::from_iter(new.iter().map(|(key, new)| {
-        json!({ "topic": key.0, "partition": key.1, "old_offset": old.get(key).map(|it| it.0), "new_offset": new.0 })
+        json!({ "topic": key.0, "partition": key.1, "old_offset": old.get(key).map(|it| it.0), "new_offset": new.offset.0 })
     }));
     Ok(json!({ "group": group, "executed": args.execute, "partitions": partitions }))
 }
 
-fn scope(
+/// A share group's start offsets count as its commits.
+fn commits_to_copy(
     client: &mut Client,
+    group: &str,
     named: &[TopicScope],
-    commits: &Offsets,
-) -> anyhow::Result<Vec<Partition>> {
-    let mut partitions = BTreeSet::from_iter(commits.keys().filter(|_| named.is_empty()).cloned());
-    for (topic, indexes) in named {
-        partitions.extend(client.topic(topic)?.all_partitions().filter(|_| indexes.is_empty()));
-        partitions.extend(indexes.iter().map(|index| (topic.clone(), *index)));
-    }
-    Ok(partitions.into_iter().collect())
+) -> anyhow::Result<Commits> {
+    let mut commits = match client.group(group)?.summary.protocol == "share" {
+        true => commits_of(&client.share_progress(group)?.0),
+        false => client.commits(group, true)?,
+    };
+    let wanted = partitions_of(client, named)?;
+    commits.retain(|partition, _| named.is_empty() || wanted.contains(partition));
+    ensure!(!commits.is_empty(), "group {} has no such commits to copy", Quoted(group));
+    Ok(commits)
 }
 
 fn targets(

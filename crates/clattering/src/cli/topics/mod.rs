@@ -1,10 +1,12 @@
 //! `clattering topics`.
 
+mod delete_records;
+
 use std::time::Duration;
 
 use clap::{Args, Subcommand, value_parser};
-use clattering_client::{Client, Position};
-use clattering_protocol::{Count, Printable, Quoted};
+use clattering_client::{Client, Error, Position};
+use clattering_protocol::{Count, ErrorCode, Printable, Quoted};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -46,6 +48,20 @@ enum Action {
         /// A setting of the topic; repeat it
         #[arg(long, value_name = "KEY=VALUE", value_parser = args::pair)]
         config: Vec<(String, String)>,
+        /// Succeed, and change nothing, if the topic exists
+        #[arg(long)]
+        if_not_exists: bool,
+    },
+    /// Add partitions; keys then go to other partitions than before
+    Alter {
+        #[command(flatten)]
+        topic: TopicName,
+        /// How many partitions the topic is to have in all
+        #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+        partitions: i32,
+        /// Succeed if there is no such topic
+        #[arg(long)]
+        if_exists: bool,
     },
     /// Show a topic's settings and partitions
     Describe {
@@ -71,7 +87,12 @@ enum Action {
         /// Even if it is one of the broker's own, which hold all commits and transactions
         #[arg(long)]
         internal: bool,
+        /// Succeed if there is no such topic
+        #[arg(long)]
+        if_exists: bool,
     },
+    /// Delete the oldest records of a topic; a dry run unless --execute
+    DeleteRecords(delete_records::DeleteRecordsArgs),
 }
 
 pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<()> {
@@ -84,35 +105,91 @@ pub fn run(TopicsArgs { action, server, format }: TopicsArgs) -> anyhow::Result<
             let mut client = server.connect()?;
             watch.show(&format, || describe(&mut client, topic.get()))
         }
-        Action::Create { topic, partitions, replication_factor, config } => {
-            let mut client = server.connect()?;
-            let count =
-                client.create_topic(topic.get(), partitions, replication_factor, &config)?;
-            let text = format!(
-                "Created topic {} with {}.\n",
-                Quoted(topic.get()),
-                Count(count, "partition")
-            );
-            format.show(&Report {
-                json: json!({ "topic": topic.get(), "partition_count": count }),
-                text,
-            })
+        Action::Create { topic, partitions, replication_factor, config, if_not_exists } => {
+            let (mut client, name) = (server.connect()?, topic.get());
+            let report = match client.create_topic(name, partitions, replication_factor, &config) {
+                Err(failure) if if_not_exists && failure.is(ErrorCode::TopicAlreadyExists) => {
+                    unchanged(name, client.topic(name)?.partitions.len())
+                }
+                created => {
+                    let count = created?;
+                    let size = Count(count, "partition");
+                    Report {
+                        json: json!({ "topic": name, "partition_count": count, "changed": true }),
+                        text: format!("Created topic {} with {size}.\n", Quoted(name)),
+                    }
+                }
+            };
+            format.show(&report)
+        }
+        Action::Alter { topic, partitions, if_exists } => {
+            let outcome = alter(&mut server.connect()?, topic.get(), partitions);
+            format.show(&allow_missing(outcome, topic.get(), if_exists)?)
         }
         Action::Place { topic, replication_factor, http } => {
             format.show(&place(&http.find(&server)?, topic.get(), replication_factor)?)
         }
-        Action::Delete { topic, internal } => {
-            let mut client = server.connect()?;
-            anyhow::ensure!(
-                internal || !client.topic(topic.get())?.is_internal,
-                "topic {} holds the broker's commits or transactions; add --internal to delete them all",
-                Quoted(topic.get())
-            );
-            client.delete_topic(topic.get())?;
-            let text = format!("Deleted topic {}.\n", Quoted(topic.get()));
-            format.show(&Report { json: json!({ "topic": topic.get() }), text })
+        Action::Delete { topic, internal, if_exists } => {
+            let outcome = delete(&mut server.connect()?, topic.get(), internal);
+            format.show(&allow_missing(outcome, topic.get(), if_exists)?)
+        }
+        Action::DeleteRecords(args) => {
+            format.show(&delete_records::run(&mut server.connect()?, &args)?)
         }
     }
+}
+
+fn unchanged(name: &str, count: usize) -> Report {
+    Report {
+        json: json!({ "topic": name, "partition_count": count, "changed": false }),
+        text: format!(
+            "Topic {} exists already with {}.\n",
+            Quoted(name),
+            Count(count, "partition")
+        ),
+    }
+}
+
+/// Applies `--if-exists` to the outcome of a command.
+fn allow_missing(
+    outcome: anyhow::Result<Report>,
+    name: &str,
+    if_exists: bool,
+) -> anyhow::Result<Report> {
+    let failure = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref::<Error>);
+    if !if_exists || !failure.is_some_and(|it| it.is(ErrorCode::UnknownTopicOrPartition)) {
+        return outcome;
+    }
+    let text = format!("Topic {} does not exist.\n", Quoted(name));
+    Ok(Report { json: json!({ "topic": name, "changed": false }), text })
+}
+
+fn alter(client: &mut Client, name: &str, count: i32) -> anyhow::Result<Report> {
+    let topic = client.topic(name)?;
+    anyhow::ensure!(
+        !topic.is_internal,
+        "topic {} is one of the broker's own, whose keys must stay in their partitions",
+        Quoted(name)
+    );
+    if topic.partitions.len() == count as usize {
+        return Ok(unchanged(name, topic.partitions.len()));
+    }
+    client.create_partitions(name, count)?;
+    Ok(Report {
+        json: json!({ "topic": name, "partition_count": count, "changed": true }),
+        text: format!("Topic {} now has {}.\n", Quoted(name), Count(count, "partition")),
+    })
+}
+
+fn delete(client: &mut Client, name: &str, may_be_internal: bool) -> anyhow::Result<Report> {
+    anyhow::ensure!(
+        may_be_internal || !client.topic(name)?.is_internal,
+        "topic {} holds the broker's commits or transactions; add --internal to delete them all",
+        Quoted(name)
+    );
+    client.delete_topic(name)?;
+    let text = format!("Deleted topic {}.\n", Quoted(name));
+    Ok(Report { json: json!({ "topic": name, "changed": true }), text })
 }
 
 fn place(api: &HttpApi, name: &str, factor: i16) -> anyhow::Result<Report> {
