@@ -114,6 +114,8 @@ fn kafka() -> Command {
 pub struct Broker {
     pub subject: Subject,
     pub address: String,
+    /// Kafka has none.
+    pub http_address: Option<String>,
     /// The process that serves. For Kafka that is the JVM, and `launcher` is the script around it.
     pid: Pid,
     launcher: Child,
@@ -172,7 +174,18 @@ impl Broker {
             (launcher.id().try_into()?, launched)
         };
         let (address, pid, topics) = (address.to_owned(), Pid::from_raw(pid), BTreeMap::new());
-        Ok(Self { subject, address, pid, launcher, data, topics, started, own_files: None })
+        let http_address = word_after(" http=", &ready).map(str::to_owned);
+        Ok(Self {
+            subject,
+            address,
+            http_address,
+            pid,
+            launcher,
+            data,
+            topics,
+            started,
+            own_files: None,
+        })
     }
 
     /// Returns the user and system CPU time of the broker's process so far, ended threads included.

@@ -48,13 +48,15 @@ impl Results {
     }
 
     fn cells(&self, line: &Line) -> [String; 7] {
-        let median = |source: Source| self.median(source.subject, source.experiment, line.metric);
+        let median =
+            |source: Source, metric| self.median(source.subject, source.experiment, metric);
+        let ours = median(line.ours, line.metric);
         let (judged, unit) = match &line.baseline {
             Some((source, _)) => (
-                median(line.ours).zip(median(*source)).map(|(ours, other)| ours / other),
+                ours.zip(median(*source, line.baseline_metric)).map(|(ours, other)| ours / other),
                 String::new(),
             ),
-            None => (median(line.ours), format!(" {}", line.metric.unit())),
+            None => (ours, format!(" {}", line.metric.unit())),
         };
         let (target, is_met) = match line.target {
             Target::AtMost(limit) => {
@@ -75,7 +77,7 @@ impl Results {
             line.baseline.as_ref().map_or_else(Default::default, |(source, name)| {
                 [
                     name.clone(),
-                    self.figure(*source, line.metric),
+                    self.figure(*source, line.baseline_metric),
                     judged.map(rounded).unwrap_or_default(),
                 ]
             });

@@ -38,6 +38,8 @@ pub enum Row {
     Growth,
     /// Kafka's perf-test tools, and librdkafka
     Tools,
+    /// A search through 1 GB beside a fetch of it, and a producer's latency meanwhile
+    Search,
     /// A share group: 16 workers on one partition, and a new worker's first record
     Share,
     /// The same 16 workers, with Clattering's syncs off
@@ -84,6 +86,8 @@ pub struct Line {
     pub ours: Source,
     /// The figure to compare with, and its name in the table.
     pub baseline: Option<(Source, String)>,
+    /// This differs from `metric` if one experiment measures both figures.
+    pub baseline_metric: Metric,
     pub target: Target,
 }
 
@@ -109,7 +113,8 @@ fn figure(
 impl Figure {
     fn alone(&self, target: Target) -> Line {
         let Self(title, subject, experiment, metric) = self.clone();
-        Line { title, metric, ours: Source { subject, experiment }, baseline: None, target }
+        let ours = Source { subject, experiment };
+        Line { title, metric, ours, baseline: None, baseline_metric: metric, target }
     }
 
     fn beside(&self, subject: Subject, target: Target) -> Line {
@@ -127,6 +132,10 @@ impl Figure {
             baseline: Some((Source { subject: self.1, experiment }, name.into())),
             ..self.alone(target)
         }
+    }
+
+    fn beside_metric(&self, name: &str, baseline_metric: Metric, target: Target) -> Line {
+        Line { baseline_metric, ..self.beside_itself(name, self.2, target) }
     }
 
     fn beside_both_timers(&self, limit: f64) -> [Line; 2] {
@@ -241,6 +250,7 @@ impl Row {
                 .into_iter()
                 .flat_map(|it| both_ways(&it, E::Tool(it), Unset, Unset))
                 .collect(),
+            Self::Search => search().into(),
             Self::Share => {
                 let first_record = [
                     ("Share group: first record, new group", M::StartTime),
@@ -303,6 +313,29 @@ fn both_ways(
         line(format!("Produce, {name}: CPU per record"), Metric::ProduceCpu, cpu),
         line(format!("Fetch, {name}: records"), Metric::FetchRate, rate),
         line(format!("Fetch, {name}: CPU per record"), Metric::FetchCpu, cpu),
+    ]
+}
+
+fn search() -> [Line; 4] {
+    let of = |title, shape, metric| figure(title, Unsynced, Experiment::Search(shape), metric);
+    let (plain, lz4) = (Shape::LARGE, Shape { is_compressed: true, ..Shape::LARGE });
+    [
+        of("Search through 1 GB: records", plain, Metric::SearchRate).beside_metric(
+            "Fetching them",
+            Metric::FetchRate,
+            AtLeast(0.5),
+        ),
+        of("Search through 1 GB, lz4: records", lz4, Metric::SearchRate).beside_metric(
+            "Fetching them",
+            Metric::FetchRate,
+            Unset,
+        ),
+        of("Peak memory with searches", plain, Metric::Memory).alone(AtMost(64.0)),
+        of("p99 of a produce during a search", plain, Metric::P99DuringSearch).beside_metric(
+            "No search",
+            Metric::P99,
+            Unset,
+        ),
     ]
 }
 

@@ -26,7 +26,9 @@ pub enum Metric {
     FetchCpu,
     RequestRate,
     TopRate,
+    SearchRate,
     P99,
+    P99DuringSearch,
 }
 
 impl Metric {
@@ -39,12 +41,19 @@ impl Metric {
             | Self::RestartTime
             | Self::FailoverTime => "s",
             Self::Disk | Self::Memory => "MB",
-            Self::JoinCpu | Self::EmbeddedStart | Self::FirstProduce | Self::Cpu | Self::P99 => {
-                "ms"
-            }
+            Self::JoinCpu
+            | Self::EmbeddedStart
+            | Self::FirstProduce
+            | Self::Cpu
+            | Self::P99
+            | Self::P99DuringSearch => "ms",
             Self::IdleCpu => "%",
             Self::CpuPerRecord | Self::ProduceCpu | Self::FetchCpu => "ns",
-            Self::ProduceRate | Self::FetchRate | Self::RequestRate | Self::TopRate => "k/s",
+            Self::ProduceRate
+            | Self::FetchRate
+            | Self::RequestRate
+            | Self::TopRate
+            | Self::SearchRate => "k/s",
         }
     }
 }

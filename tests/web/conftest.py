@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -10,7 +11,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
 
 BINARY = os.environ["CLATTERING_BIN"]
-TIMEOUT = 90
+TIMEOUT = 12
 expect.set_options(timeout=TIMEOUT * 1000)
 
 
@@ -24,9 +25,9 @@ def until(condition):
 class Broker:
     """The binary, and the members that a test has started."""
 
-    def __init__(self, log):
+    def __init__(self, log, more_flags):
         self.log = log
-        flags = ["--ephemeral", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        flags = ["--ephemeral", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", *more_flags]
         with log.open("wb") as stderr:
             self.process = subprocess.Popen([BINARY, *flags], stdout=subprocess.PIPE, stderr=stderr)
         ready = dict(it.split("=") for it in self.process.stdout.readline().decode().split()[1:])
@@ -51,13 +52,21 @@ class Broker:
         assert producer.flush(TIMEOUT) == 0
 
     def get(self, path):
+        return self.open(self.url + path)
+
+    def post(self, path, **body):
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), headers)
+        return self.open(request)
+
+    def open(self, request):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return json.load(opener.open(self.url + path))
+        return json.load(opener.open(request))
 
 
 @pytest.fixture
-def broker(tmp_path):
-    broker = Broker(tmp_path / "log")
+def broker(tmp_path, request):
+    broker = Broker(tmp_path / "log", getattr(request, "param", []))
     yield broker
     for member in broker.members:
         member.kill()
@@ -79,7 +88,8 @@ def page(browser, broker):
     page, faults = browser.new_page(), []
     page.set_default_timeout(TIMEOUT * 1000)
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda it: it.url.startswith(broker.url) or faults.append(it.url))
+    own = re.compile(rf"http://(\w+:\w+@)?{re.escape(broker.url.removeprefix('http://'))}")
+    page.on("request", lambda it: own.match(it.url) or faults.append(it.url))
     page.on("console", lambda it: "Content Security Policy" in it.text and faults.append(it.text))
     yield page
     page.close()

@@ -57,6 +57,7 @@ def test_without_a_majority_the_page_says_what_is_not_known(broker: Cluster, pag
     expect(alert).to_contain_text("no contact with a majority")
 
     page.get_by_role("link", name="Groups").click()
+    expect(page.get_by_role("link", name="2 nodes away")).to_be_visible()
     expect(main).to_contain_text("None is known just now")
     expect(alert).to_contain_text("no contact with a majority")
     expect(main).not_to_contain_text("No groups yet")

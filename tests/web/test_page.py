@@ -40,14 +40,14 @@ def test_records_can_be_browsed_by_keyboard_alone(broker, page):
     for number in range(30):
         broker.write("birds", value=f"no. {number}")
     expect(page.get_by_role("row", name="birds")).to_contain_text("30")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    for _ in range(3):
+        page.keyboard.press("Tab")
     broker.write("birds", value="no. 30")
     expect(page.get_by_role("row", name="birds")).to_contain_text("31")
     page.keyboard.press("Enter")
     first = page.get_by_role("region", name="Records").locator("tbody tr").first
-    expect(first).to_contain_text("no. 6")
-    for key in ["Tab", "Tab", "Tab", "Enter"]:
+    expect(first).to_contain_text("no. 30")
+    for key in ["Tab"] * 7 + ["Enter"]:
         page.keyboard.press(key)
     expect(first).to_contain_text("no. 0")
 

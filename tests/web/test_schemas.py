@@ -32,8 +32,12 @@ def test_a_record_leads_to_its_version_and_to_what_changed(broker: Broker, page:
     expect(page.locator("td")).to_have_text(["t-value", "Avro", "2", "2"])
 
     page.goto(broker.url + "#/topics/t")
-    expect(page.locator(".data")).to_have_text(["ann", '{"item":"tea"}', "\\0\\0\\0\\0\\ttea"])
+    expect(page.locator(".data")).to_have_text(["\\0\\0\\0\\0\\ttea", "ann", '{"item":"tea"}'])
     expect(page.locator(".failed")).to_contain_text("Not decoded with schema 9")
+    page.goto(broker.url + "#/topics/t/search?key=ann")
+    expect(page.locator(".data")).to_have_text(["ann", '{"item":"tea"}'])
+    page.get_by_role("link", name="Partition 0, offset 0").click()
+    expect(page.locator("pre")).to_have_text(["ann", '{ "item": "tea" }'])
     page.get_by_role("link", name="t-value, version 1").click()
     expect(page.locator(".title")).to_contain_text("2 versions · compatibility BACKWARD")
     expect(page.locator(".listing")).to_contain_text('"name": "item"')

@@ -7,6 +7,7 @@ mod latency;
 mod lifecycle;
 mod load;
 mod requests;
+mod search;
 mod share;
 mod tools;
 
@@ -23,6 +24,7 @@ pub use self::latency::latency;
 pub use self::lifecycle::{first_produce, idle, restart};
 pub use self::load::{IN_FLIGHT, Shape};
 pub use self::requests::{small_commits, small_produces};
+pub use self::search::search;
 pub use self::share::share_group;
 pub use self::tools::{Tool, with_tool};
 use crate::admin::TIMEOUT;

@@ -34,8 +34,8 @@ pub use control::{
     ActionError, ActionOptions, ActionReport, AppendError, Backlog, ClientLibrary, Control,
     GivenUp, Goal, GroupMember, GroupReport, HttpClient, HttpLoginError, HttpSecurity,
     HttpSecurityError, LogReport, NewRecord, NewTopic, NodeReport, PartitionReport, ProgressReport,
-    Relay, ResetTarget, Seed, SeedEntry, SeedError, ShareReport, Skip, SkippedRecord, StateTopic,
-    TopicReport, WaitTimedOut, client_settings,
+    Relay, ResetTarget, Search, SearchCursor, SearchStep, Seed, SeedEntry, SeedError, ShareReport,
+    Skip, SkippedRecord, StateTopic, TopicReport, WaitTimedOut, client_settings,
 };
 pub use handlers::APIS;
 pub use local::{ClusterLink, LocalError, LocalNode, LocalNodes, Role, TEST_SETTINGS};

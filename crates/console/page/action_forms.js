@@ -1,6 +1,6 @@
 // The fields of each action's dialog, and the request that they stand for.
 
-import { el } from "./dom.js";
+import { el, field } from "./dom.js";
 
 /** @typedef {"pause" | "resume" | "reset-offsets" | "skip"} Route */
 /** @typedef {{ topic?: string, partition?: number, offset?: number, copyTo?: string }} Preset */
@@ -110,12 +110,6 @@ function waiting() {
     fields: [el("div", { class: "row" }, field("Seconds to wait", seconds), check)],
     read: () => ({ timeout_ms: seconds.valueAsNumber * 1000, evict: evict.checked }),
   };
-}
-
-/** @param {string} name @param {HTMLElement} control */
-function field(name, control) {
-  control.ariaLabel = name;
-  return el("label", {}, name, control);
 }
 
 /** @param {string[][]} choices Each has a value and a label. */

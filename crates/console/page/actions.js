@@ -2,7 +2,10 @@
 // until the user has seen a preview of exactly what the fields say, and has confirmed it.
 
 import { actionForm } from "./action_forms.js";
-import { count, el, number, paged, paint, post, shown, table } from "./dom.js";
+import { button, count, el, exact, number, paged, shown, table } from "./dom.js";
+import { post, sentence } from "./http.js";
+import { paint } from "./paint.js";
+import { data } from "./record_table.js";
 
 /** @typedef {import("./action_forms.js").Route} Route */
 /** @typedef {import("./action_forms.js").Preset} Preset */
@@ -60,24 +63,18 @@ export function groupActions(id, path) {
   /** @param {Route} route @param {Preset} preset */
   function open(route, preset = {}) {
     if (!group) return;
-    const opener = document.activeElement?.getAttribute("data-key");
     const dialog = actionDialog({ id, path, route, preset, group, status, waits });
     dialog.addEventListener("close", () => {
       dialog.remove();
-      // The refresh may have replaced the button that opened the dialog.
-      const again = opener && document.querySelector(`[data-key="${CSS.escape(opener)}"]`);
-      (again instanceof HTMLElement ? again : buttons[0]).focus({ preventScroll: true });
+      // The finding whose button opened the dialog may be gone.
+      if (document.activeElement === document.body) buttons[0].focus({ preventScroll: true });
     });
     dialogs.append(dialog);
     dialog.showModal();
   }
 
   const routes = /** @type {Route[]} */ (Object.keys(ACTIONS));
-  const buttons = routes.map((route) => {
-    const button = el("button", { type: "button", "data-key": route }, `${ACTIONS[route].name}…`);
-    button.onclick = () => open(route);
-    return button;
-  });
+  const buttons = routes.map((route) => button(`${ACTIONS[route].name}…`, () => open(route)));
   const bar = el("div", { class: "buttons", role: "group", "aria-label": "Actions" }, ...buttons);
   return {
     element: el("div", {}, bar, status, dialogs),
@@ -188,10 +185,8 @@ function drawPreview(route, { partitions, record, copy }) {
   /** @param {Change} it */
   const place = (it) => `${it.topic}-${it.partition}`;
   if (record) {
-    const data = [record.key_text, record.value_text].map((text) =>
-      el("span", { class: "data" }, text ?? "null"),
-    );
-    const row = [place(partitions[0]), number(record.offset), ...data];
+    const texts = [record.key_text, record.value_text].map(data);
+    const row = [place(partitions[0]), number(record.offset), ...texts];
     const fate = copy ? `It is first copied to ${shown(copy.topic)}.` : "No copy of it is made.";
     return el("div", {}, table(["Partition", "#Offset", "Key", "Value"], [row]), el("p", {}, fate));
   }
@@ -201,7 +196,7 @@ function drawPreview(route, { partitions, record, copy }) {
   /** @param {Change} it */
   const row = (it) => [
     place(it),
-    it.owner ? shown(it.owner.label) : "–",
+    it.owner ? exact(it.owner.label) : "–",
     ...(moves ? [it.old_offset, it.new_offset].map(number) : []),
   ];
   /** @type {ReturnType<typeof paged<Change>>} */
@@ -227,13 +222,11 @@ function outcome(route, { partitions, evicted, from_earliest, record, copy }) {
 
 /** @param {unknown} failure */
 function explain(failure) {
-  const { message, cause } = /** @type {Error & { cause?: { waiting_for?: Member[] } }} */ (
-    failure
-  );
+  const { cause } = /** @type {{ cause?: { waiting_for?: Member[] } }} */ (failure);
   const advice = cause?.waiting_for?.length
     ? " To go on, tick the box that evicts stuck members."
     : "";
-  return `${shown(message.charAt(0).toUpperCase() + message.slice(1)).replace(/\.$/, "")}.${advice}`;
+  return sentence(failure) + advice;
 }
 
 /** @param {Member[]} members */

@@ -1,6 +1,7 @@
 // A group's lag since the view was opened. The broker keeps no such series.
 
-import { count, el, empty, number, paint, seconds } from "./dom.js";
+import { count, el, empty, number, seconds } from "./dom.js";
+import { paint } from "./paint.js";
 
 const MIN_SPAN_MS = 30_000;
 const MAX_SPAN_MS = 300_000;

@@ -1,11 +1,17 @@
 // Building the page. Text only ever becomes a text node, never markup.
 
+import { paint } from "./paint.js";
+
+/** One text has at most this many of its runs of spaces marked. */
+const MAX_MARKS = 20;
+
 /** @typedef {Node | string | null | false} Child */
 /**
  * @typedef {object} View
  * @property {string} title
- * @property {Child[]} content
+ * @property {HTMLElement[]} content
  * @property {() => Promise<string | void>} refresh Gives the broker's warning, if it has one.
+ * @property {() => void} [close] Stops the view's work when the user leaves it.
  */
 
 /**
@@ -21,96 +27,50 @@ export function el(tag, attributes = {}, ...children) {
   return element;
 }
 
-/** @type {Element | null} The button or link that the user is holding down. */
-let pressed = null;
-for (const name of ["pointerdown", "keydown"]) {
-  addEventListener(name, (event) => {
-    const { target } = event;
-    const isPress =
-      event instanceof KeyboardEvent
-        ? event.key === " "
-        : event instanceof MouseEvent && !event.button;
-    pressed = isPress && target instanceof Element ? target.closest("button, a") : null;
-  });
-}
-for (const name of ["pointerup", "pointercancel", "keyup", "blur"]) {
-  addEventListener(name, () => {
-    pressed = null;
-  });
-}
-
-/**
- * Replaces the content if it differs. The keyboard's focus stays with its `data-key`. Content
- * that the user is pressing is left until the next refresh, because the click would be lost.
- * @param {Element} container
- * @param {Child[]} children
- */
-export function paint(container, ...children) {
-  const fresh = el("div", {}, ...children);
-  if (fresh.innerHTML === container.innerHTML || container.contains(pressed)) return;
-  const focused = container.querySelector(":focus")?.getAttribute("data-key");
-  const scrolled = container.querySelector(".scroll")?.scrollLeft;
-  container.replaceChildren(...fresh.childNodes);
-  if (scrolled) container.querySelector(".scroll")?.scrollTo(scrolled, 0);
-  const again = focused && container.querySelector(`[data-key="${CSS.escape(focused)}"]`);
-  if (again instanceof HTMLElement) again.focus({ preventScroll: true });
-}
-
 /**
  * Spells out the characters that would hide or reorder a client's text.
  * @param {string} text
  */
 export function shown(text) {
-  const hidden = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
+  const hidden = /[\p{Cc}\u00ad\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/gu;
   return text.replace(hidden, (it) =>
     it === "\n" ? "\\n" : `\\u{${it.charCodeAt(0).toString(16)}}`,
   );
 }
 
-/** @param {string} path */
-export function get(path) {
-  return request(`api/${path}`, {}, "the broker does not answer");
-}
-
-/** @param {string} path One of the schema registry's routes. */
-export function getRegistry(path) {
-  return request(path, {}, "the broker does not answer");
-}
-
-/** @param {string} path @param {object & { dry_run?: boolean }} body */
-export function post(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  const doubt = body.dry_run ? "" : ", so this may or may not have happened";
-  const init = { method: "POST", headers, body: JSON.stringify(body) };
-  return request(`api/${path}`, init, `the broker does not answer${doubt}`);
-}
-
 /**
- * A failure has the broker's whole reply as its `cause`.
- * @param {string} path
- * @param {RequestInit} init
- * @param {string} silence The failure's message if no reply comes.
- * @returns {Promise<unknown>}
+ * Shows a client's text. The spaces that are easy to miss, at its ends or in a row, get a mark.
+ * @param {string} text
  */
-async function request(path, init, silence) {
-  const reply = await fetch(path, init).catch(() => {
-    throw new Error(silence);
-  });
-  const body = await reply.json();
-  if (!reply.ok) throw new Error(shown(body.error ?? body.message), { cause: body });
-  return body;
+export function exact(text) {
+  const parts = shown(text).split(/( {2,}|^ | $)/, MAX_MARKS * 2);
+  const marked = parts.map((part, at) => (at % 2 ? el("span", { class: "spaces" }, part) : part));
+  return el("span", {}, ...marked, shown(text).slice(parts.join("").length));
+}
+
+/** @param {string} label @param {() => unknown} action */
+export function button(label, action) {
+  const element = el("button", { type: "button" }, label);
+  element.onclick = () => void action();
+  return element;
+}
+
+/** @param {string} name @param {HTMLElement} control */
+export function field(name, control) {
+  control.ariaLabel = name;
+  return el("label", {}, name, control);
 }
 
 /** @param {"groups" | "topics" | "schemas"} view @param {string} name */
 export function link(view, name) {
   const href = `#/${view}/${encodeURIComponent(name)}`;
-  return el("a", { href, "data-key": href }, shown(name) || "(no name)");
+  return el("a", { href, "data-key": href }, name ? exact(name) : "(no name)");
 }
 
 /** @param {string} subject @param {number} version */
 export function versionLink(subject, version) {
   const href = `#/schemas/${encodeURIComponent(subject)}/${version}`;
-  return el("a", { href, "data-key": href }, `${shown(subject)}, version ${version}`);
+  return el("a", { href, "data-key": href }, exact(subject), `, version ${version}`);
 }
 
 /** @param {string} [format] The registry leaves the format out if it is Avro. */
@@ -139,18 +99,24 @@ export function pauseBadge({ paused, paused_partition_count: partitions }) {
 }
 
 /**
+ * A row is known by the text of its first cell, so it stays the same row when the others change.
  * @param {string[]} headings A leading `#` marks a column of numbers.
  * @param {Child[][]} rows
+ * @param {string[]} minor The headings of the columns that a narrow screen leaves out.
  */
-export function table(headings, rows) {
+export function table(headings, rows, minor = []) {
   /** @type {Record<string, string>[]} */
-  const styles = headings.map((heading) => ({ class: heading.startsWith("#") ? "number" : "" }));
+  const styles = headings.map((heading) => ({
+    class:
+      `${heading.startsWith("#") ? "number" : ""} ${minor.includes(heading) ? "minor" : ""}`.trim(),
+  }));
   const head = headings.map((it, at) =>
     el("th", { scope: "col", ...styles[at] }, it.replace("#", "")),
   );
-  const body = rows.map((row) =>
-    el("tr", {}, ...row.map((cell, at) => el("td", styles[at], cell))),
-  );
+  const body = rows.map((row) => {
+    const cells = row.map((cell, at) => el("td", styles[at], cell));
+    return el("tr", { "data-key": cells[0].textContent }, ...cells);
+  });
   const whole = el("table", {}, el("thead", {}, el("tr", {}, ...head)), el("tbody", {}, ...body));
   return el("div", { class: "scroll" }, whole);
 }
@@ -164,20 +130,14 @@ export function table(headings, rows) {
 export function paged(step) {
   const element = el("div");
   let limit = step;
-  let redraw = () => {};
-  element.addEventListener("click", ({ target }) => {
-    if (target instanceof Element && target.matches(".more")) {
-      limit += step;
-      redraw();
-    }
-  });
   /** @param {T[]} items @param {(some: T[]) => Child} draw */
   function show(items, draw) {
-    const attributes = { type: "button", class: "more", "data-key": "more" };
-    const more =
-      items.length > limit && el("button", attributes, `Show more of ${number(items.length)}`);
-    paint(element, draw(items.slice(0, limit)), more);
-    redraw = () => show(items, draw);
+    const more = button(`Show more of ${number(items.length)}`, () => {
+      limit += step;
+      show(items, draw);
+    });
+    more.className = "more";
+    paint(element, draw(items.slice(0, limit)), items.length > limit && more);
   }
   return { element, show };
 }
@@ -198,7 +158,8 @@ export function count(amount, noun) {
 export function seconds(value) {
   if (value === null) return "–";
   if (value < 120) return `${value.toFixed(value > 0 && value < 10 ? 1 : 0)} s`;
-  return value < 7200 ? `${Math.round(value / 60)} min` : `${Math.round(value / 3600)} h`;
+  if (value < 7200) return `${Math.round(value / 60)} min`;
+  return value < 172_800 ? `${Math.round(value / 3600)} h` : `${Math.round(value / 86_400)} days`;
 }
 
 /** @param {number | null} value */

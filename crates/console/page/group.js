@@ -4,21 +4,23 @@ import { groupActions } from "./actions.js";
 import { lagChart } from "./chart.js";
 import {
   badge,
+  button,
   count,
   el,
   empty,
-  get,
+  exact,
   link,
   number,
   paged,
-  paint,
   pauseBadge,
   seconds,
   section,
   shown,
   table,
 } from "./dom.js";
+import { get } from "./http.js";
 import { memberPicture } from "./members.js";
+import { isInUse, paint } from "./paint.js";
 import { sharePartitionTable, shareRecords } from "./share.js";
 
 /** @typedef {{ member_id: string, label: string, host: string }} Member */
@@ -38,7 +40,6 @@ import { sharePartitionTable, shareRecords } from "./share.js";
  * @property {boolean} [at_lock_limit]
  */
 /** @typedef {{ id: number, start_timestamp_ms: number, outcome: string, summary: string, details: string[] }} Rebalance */
-/** @typedef {Omit<Rebalance, "id">} Entry */
 /**
  * @typedef {object} Group
  * @property {string} state
@@ -52,14 +53,16 @@ import { sharePartitionTable, shareRecords } from "./share.js";
  * @property {{ scope: string, actor: string, timestamp_ms: number } | null} pause
  * @property {GroupMember[]} members
  * @property {Member[]} waiting_for
- * @property {{ timestamp_ms: number, summary: string, details: string[] }[]} [actions]
+ * @property {{ id: number, timestamp_ms: number, summary: string, details: string[] }[]} [actions]
  * @property {Partition[]} partitions
  * @property {Rebalance | null} rebalancing
  * @property {import("./share.js").Share} [share]
  */
 /** @typedef {{ kind: "skip", topic: string, partition: number, offset: number } | { kind: "resume" }} Action */
-/** @typedef {{ summary: string, evidence: string, remedy: string, action: Action | null }} Finding */
+/** @typedef {{ kind: string, summary: string, evidence: string, remedy: string, action: Action | null }} Finding */
 /** @typedef {{ findings: Finding[], notes: Finding[] }} Diagnosis */
+
+const PARTITIONS_AT_ONCE = 25;
 
 /**
  * @param {string} id
@@ -67,7 +70,7 @@ import { sharePartitionTable, shareRecords } from "./share.js";
  */
 export function groupView(id) {
   const path = `groups/${encodeURIComponent(id)}`;
-  const [title, doctor] = [el("div", { class: "title" }, el("h1", {}, shown(id))), el("div")];
+  const [title, doctor] = [el("div", { class: "title" }, el("h1", {}, exact(id))), el("div")];
   const [picture, chart] = [memberPicture(), lagChart()];
   const records = shareRecords(picture.name);
   const actions = groupActions(id, path);
@@ -75,10 +78,11 @@ export function groupView(id) {
   const doctorPart = patience
     ? `/doctor?patience_seconds=${encodeURIComponent(patience)}`
     : "/doctor";
-  /** @type {ReturnType<typeof paged<Entry>>} */
+  /** @type {ReturnType<typeof paged<Rebalance>>} */
   const timeline = paged(5);
   /** @type {ReturnType<typeof paged<Partition>>} */
-  const partitions = paged(25);
+  const partitions = paged(PARTITIONS_AT_ONCE);
+  const order = partitionOrder();
   const left = [
     section("Lag", chart.element),
     section("Doctor", doctor),
@@ -108,7 +112,7 @@ export function groupView(id) {
         rebalancing && rebalancing.id !== past.at(-1)?.id ? [...past, rebalancing] : past;
       paint(
         title,
-        el("h1", {}, shown(id)),
+        el("h1", {}, exact(id)),
         badge(group.state),
         pauseBadge(group),
         el("span", { class: "faint" }, facts(group)),
@@ -120,12 +124,27 @@ export function groupView(id) {
       chart.add(group, rebalances);
       paint(doctor, ...findings(diagnosis, actions.open));
       timeline.show(history(rebalances, group), drawTimeline);
-      const worstFirst = group.partitions.toSorted((a, b) => (b.lag ?? -1) - (a.lag ?? -1));
-      const isShort = group.partitions.length <= 25;
-      partitions.show(isShort ? group.partitions : worstFirst, (some) =>
+      partitions.show(order(group.partitions, isInUse(partitions.element)), (some) =>
         group.share ? sharePartitionTable(some) : partitionTable(some, picture.name),
       );
     },
+  };
+}
+
+/** Returns a function that puts the worst partitions first, unless all of them fit the table. */
+function partitionOrder() {
+  /** @type {Map<string, number>} */
+  let places = new Map();
+  /** @param {Partition} it */
+  const key = (it) => `${it.topic}-${it.partition}`;
+  /** @param {Partition[]} all @param {boolean} staysPut Keeps the order of the last call. */
+  return (all, staysPut) => {
+    if (all.length <= PARTITIONS_AT_ONCE) return all;
+    /** @param {Partition} it */
+    const rank = (it) => (staysPut ? (places.get(key(it)) ?? places.size) : -(it.lag ?? -1));
+    const sorted = all.toSorted((a, b) => rank(a) - rank(b));
+    places = new Map(sorted.map((it, at) => [key(it), at]));
+    return sorted;
   };
 }
 
@@ -152,12 +171,13 @@ function describePause({ scope, actor, timestamp_ms }) {
 /** @param {Action} action @param {OpenDialog} open */
 function actionButton(action, open) {
   const name = action.kind === "skip" ? "Park the record…" : "Resume the group…";
-  const button = el("button", { type: "button", "data-key": JSON.stringify(action) }, name);
-  button.onclick = () =>
+  const element = button(name, () =>
     action.kind === "skip"
       ? open("skip", { ...action, copyTo: `${action.topic}.parked` })
-      : open("resume");
-  return button;
+      : open("resume"),
+  );
+  element.dataset.key = JSON.stringify(action);
+  return element;
 }
 
 /** @param {Diagnosis} diagnosis @param {OpenDialog} open */
@@ -166,7 +186,7 @@ function findings({ findings, notes }, open) {
   const item = (kind, it) =>
     el(
       "li",
-      { class: kind },
+      { class: kind, "data-key": it.kind },
       el("h3", {}, it.summary),
       el("p", { class: "faint" }, it.evidence),
       el("p", {}, ...withCode(it.remedy)),
@@ -191,7 +211,7 @@ function withCode(text) {
  * Merges the rebalances with what users have done to the group, the newest first.
  * @param {Rebalance[]} rebalances
  * @param {Group} group
- * @returns {Entry[]}
+ * @returns {Rebalance[]}
  */
 function history(rebalances, { actions = [] }) {
   const entries = actions.map((it) => ({
@@ -204,13 +224,13 @@ function history(rebalances, { actions = [] }) {
     .reverse();
 }
 
-/** @param {Entry[]} entries */
+/** @param {Rebalance[]} entries */
 function drawTimeline(entries) {
   if (!entries.length) return empty("None is on record. Start or stop a member to see one.");
   const items = entries.map((it) =>
     el(
       "li",
-      { class: it.outcome },
+      { class: it.outcome, "data-key": `${it.id} ${it.start_timestamp_ms}` },
       el("time", { class: "faint" }, new Date(it.start_timestamp_ms).toLocaleTimeString()),
       el("h3", {}, it.summary),
       ...it.details.map((line) => el("p", {}, line)),
@@ -229,5 +249,8 @@ function partitionTable(partitions, name) {
     ...[number(it.lag), seconds(it.lag_seconds)],
     ...[it.committed_offset, it.end_offset].map(number),
   ]);
-  return table(["Partition", "Owner", "#Lag", "#Behind", "#Commit", "#End"], rows);
+  return table(["Partition", "Owner", "#Lag", "#Behind", "#Commit", "#End"], rows, [
+    "#Commit",
+    "#End",
+  ]);
 }

@@ -1,20 +1,21 @@
 // The lists of groups, topics, subjects and nodes.
 
+import { rememberInputs, restoreInputs } from "./address.js";
 import {
   badge,
   bytes,
   el,
   empty,
+  exact,
   formatName,
-  get,
-  getRegistry,
   link,
   number,
   paged,
   pauseBadge,
-  shown,
   table,
 } from "./dom.js";
+import { get, getRegistry } from "./http.js";
+import { createTopicButton } from "./topic_forms.js";
 
 /** @typedef {{ group: string, protocol: string, state: string, member_count: number, lag: number | null, paused: boolean, paused_partition_count: number }} Group */
 /** @typedef {{ topic: string, internal: boolean, partition_count: number, offset_count: number | null, size_bytes: number | null }} Topic */
@@ -46,10 +47,11 @@ async function getList(name) {
  * @param {(item: T) => string} nameOf
  * @param {(items: T[]) => HTMLElement} draw
  * @param {(items: T[]) => HTMLElement | false} hint What to say while there is nothing to see.
- * @param {() => ReturnType<typeof getList>} load
+ * @param {{ load?: () => ReturnType<typeof getList>, action?: HTMLElement }} options
  * @returns {import("./dom.js").View}
  */
-function listView(title, nameOf, draw, hint, load = () => getList(title.toLowerCase())) {
+function listView(title, nameOf, draw, hint, options = {}) {
+  const { load = () => getList(title.toLowerCase()), action = null } = options;
   const filter = el("input", {
     type: "search",
     placeholder: "Filter",
@@ -61,17 +63,21 @@ function listView(title, nameOf, draw, hint, load = () => getList(title.toLowerC
   let all = [];
   let isInDoubt = false;
   function show() {
-    const wanted = filter.value.trim().toLowerCase();
+    const wanted = filter.value.toLowerCase();
     const matching = all.filter((item) => nameOf(item).toLowerCase().includes(wanted));
     const otherwise = all.length > 0 && empty("Nothing matches the filter.");
     const note = isInDoubt ? !all.length && empty("None is known just now.") : hint(all);
     list.show(matching, (some) => el("div", {}, note, some.length ? draw(some) : otherwise));
   }
-  filter.addEventListener("input", show);
+  restoreInputs({ filter });
+  filter.oninput = () => {
+    rememberInputs({ filter });
+    show();
+  };
   return {
     title,
     content: [
-      el("div", { class: "title" }, el("h1", {}, title), filter),
+      el("div", { class: "title" }, el("h1", {}, title), filter, action),
       el("section", {}, list.element),
     ],
     async refresh() {
@@ -97,7 +103,8 @@ export function groupsView() {
   return listView(
     "Groups",
     (/** @type {Group} */ group) => group.group,
-    (groups) => table(["Group", "State", "#Members", "#Lag", "#Protocol"], groups.map(row)),
+    (groups) =>
+      table(["Group", "State", "#Members", "#Lag", "#Protocol"], groups.map(row), ["#Protocol"]),
     (groups) =>
       !groups.length && empty("No groups yet. One appears when a consumer joins it:", command),
   );
@@ -121,9 +128,10 @@ export function topicsView() {
   return listView(
     "Topics",
     (/** @type {Topic} */ topic) => topic.topic,
-    (topics) => table(["Topic", "#Partitions", "#Records", "#Size"], topics.map(row)),
+    (topics) => table(["Topic", "#Partitions", "#Offsets", "#Size"], topics.map(row)),
     (topics) =>
       topics.every((it) => it.internal) && empty("No topics of your own yet. Create one:", command),
+    { action: createTopicButton() },
   );
 }
 
@@ -144,13 +152,19 @@ export function subjectsView() {
     (subjects) =>
       !subjects.length &&
       empty("No schemas yet. A serializer registers one, and so does:", command),
-    async () => ({ items: /** @type {Subject[]} */ (await getRegistry(latestInAllContexts)) }),
+    {
+      load: async () => ({
+        items: /** @type {Subject[]} */ (await getRegistry(latestInAllContexts)),
+      }),
+    },
   );
 }
 
 /** @param {Broker} node */
 function nodeState({ live, draining, drained }) {
-  const state = live ? "Up" : el("strong", {}, live === null ? "No answer" : "Away");
+  const state = live
+    ? "Up"
+    : el("strong", { class: "badge bad" }, live === null ? "No answer" : "Away");
   const drain =
     !!draining && el("span", { class: "badge quiet" }, drained ? "drained" : "draining");
   return el("span", {}, state, drain && " ", drain);
@@ -162,7 +176,7 @@ export function nodesView() {
     String(it.id),
     it.address ?? "this one",
     nodeState(it),
-    it.rack === null ? "–" : shown(it.rack),
+    it.rack === null ? "–" : exact(it.rack),
     number(it.held_partition_count),
     number(it.led_partition_count),
     number(it.in_sync_partition_count),

@@ -1,6 +1,6 @@
 // The picture of a group's members and the partitions that each has.
 
-import { count, el, empty, number, paged, shown } from "./dom.js";
+import { count, el, empty, exact, number, paged, shown } from "./dom.js";
 
 /** @typedef {import("./group.js").Partition} Partition */
 /** @typedef {import("./group.js").GroupMember} Member */
@@ -12,6 +12,8 @@ const MAX_RANGES = 8;
 const MAX_TOPICS = 6;
 /** How long a partition stands out after it has moved. */
 const MOVED_MS = 4000;
+/** A table shows this many characters from the start of a long label, and this many from its end. */
+const [LABEL_START, LABEL_END] = [8, 17];
 
 export function memberPicture() {
   /** @type {ReturnType<typeof paged<Member | null>>} */
@@ -53,7 +55,12 @@ export function memberPicture() {
   function chip(it) {
     const hasMoved = Date.now() - (places.get(key(it))?.since ?? 0) < MOVED_MS;
     const lag = el("small", {}, it.lag === null ? "lag –" : `lag ${number(it.lag)}`);
-    return el("li", { class: hasMoved ? "moved" : "" }, String(it.partition), lag);
+    return el(
+      "li",
+      { class: hasMoved ? "moved" : "", "data-key": key(it) },
+      String(it.partition),
+      lag,
+    );
   }
 
   /** @param {Member | null} member @param {Partition[]} owned @param {boolean} hasChips */
@@ -62,8 +69,13 @@ export function memberPicture() {
     const lists = topics
       .slice(0, MAX_TOPICS)
       .flatMap(([topic, partitions]) => [
-        el("p", {}, topic, !hasChips && ` ${ranges(partitions.map((it) => it.partition))}`),
-        hasChips && el("ul", { class: "chips" }, ...partitions.map(chip)),
+        el(
+          "p",
+          { "data-key": topic },
+          topic,
+          !hasChips && ` ${ranges(partitions.map((it) => it.partition))}`,
+        ),
+        hasChips && el("ul", { class: "chips", "data-key": topic }, ...partitions.map(chip)),
       ]);
     const look = looks.get(member?.member_id ?? null);
     const vacancy = owned.every((it) => it.paused) ? "Paused" : "Without an owner";
@@ -71,9 +83,13 @@ export function memberPicture() {
     return el(
       "li",
       member
-        ? { class: `member hue-${look?.hue}`, title: shown(member.member_id) }
+        ? {
+            class: `member hue-${look?.hue}`,
+            title: shown(member.member_id),
+            "data-key": member.member_id,
+          }
         : { class: "unowned" },
-      el("h3", {}, look?.label ?? vacancy),
+      el("h3", {}, look ? exact(look.label) : vacancy),
       el("p", { class: "faint" }, member ? `${share} · ${member.host}` : share),
       typeof member?.acquired_count === "number" &&
         el("p", {}, el("strong", {}, `holds ${count(member.acquired_count, "record")}`)),
@@ -88,7 +104,8 @@ export function memberPicture() {
     /** @param {string | null} id */
     name(id) {
       const label = looks.get(id)?.label ?? (id ? "a former member" : "–");
-      return el("span", { class: `owner hue-${looks.get(id)?.hue}` }, label);
+      const attributes = { class: `owner hue-${looks.get(id)?.hue}`, title: label };
+      return el("span", attributes, exact(shortened(label)));
     },
     /** @param {import("./group.js").Group} group */
     show({ members, partitions, share }) {
@@ -104,10 +121,13 @@ export function memberPicture() {
           return empty(
             `No members. The group keeps its ${share ? "start offsets" : "commits"}, and the next member goes on from them.`,
           );
+        const all = some.map((it) => card(it, owned.get(it?.member_id ?? null) ?? [], hasChips));
+        const legend = `Each box is a partition. A filled box has changed its owner in the last ${MOVED_MS / 1000} s.`;
         return el(
-          "ul",
-          { class: "members" },
-          ...some.map((it) => card(it, owned.get(it?.member_id ?? null) ?? [], hasChips)),
+          "div",
+          {},
+          el("ul", { class: "members" }, ...all),
+          hasChips && partitions.length > 0 && el("p", { class: "legend" }, legend),
         );
       });
     },
@@ -128,6 +148,14 @@ function partitionsByMember(members, partitions) {
   const taken = new Set([...owned.values()].flat());
   const vacant = partitions.filter((it) => !taken.has(it));
   return vacant.length ? owned.set(null, vacant) : owned;
+}
+
+/** Keeps the end of a label, which tells the members of one application apart. @param {string} label */
+function shortened(label) {
+  if (label.length <= LABEL_START + LABEL_END) return label;
+  const all = [...new Intl.Segmenter().segment(label)].map((it) => it.segment);
+  if (all.length <= LABEL_START + LABEL_END) return label;
+  return [...all.slice(0, LABEL_START), "…", ...all.slice(-LABEL_END)].join("");
 }
 
 /** @param {{ topic: string, partition: number }} it */

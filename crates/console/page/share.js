@@ -1,18 +1,7 @@
 // What only a share group has: the records that its workers hold, and those that it has given up.
 
-import {
-  badge,
-  count,
-  el,
-  empty,
-  link,
-  number,
-  paged,
-  paint,
-  seconds,
-  section,
-  table,
-} from "./dom.js";
+import { badge, count, el, empty, link, number, paged, seconds, section, table } from "./dom.js";
+import { paint } from "./paint.js";
 
 /** @typedef {import("./group.js").Member} Member */
 /** @typedef {import("./group.js").Partition} Partition */

@@ -5,16 +5,16 @@ import {
   count,
   el,
   empty,
+  exact,
   formatName,
-  get,
-  getRegistry,
   paged,
-  paint,
   section,
   shown,
   table,
   versionLink,
 } from "./dom.js";
+import { get, getRegistry } from "./http.js";
+import { paint } from "./paint.js";
 
 /** @typedef {{ path: string, kind: string, message: string }} Change */
 /** @typedef {{ id: number, format: string, text: string, old_text: string | null, changes: Change[] | null }} Version */
@@ -67,9 +67,9 @@ export function subjectView(name, wanted) {
   function showVersion(found, old) {
     /** @param {string} text */
     const split = (text) => text.trimEnd().split("\n");
-    const about = el("p", { class: "faint" }, `${formatName(found.format)}, id ${found.id}`);
+    const about = `${formatName(found.format)}, id ${found.id}`;
     lines.show(diff(split(found.old_text ?? found.text), split(found.text)), (some) =>
-      el("div", {}, about, listing(some)),
+      el("div", {}, el("p", { class: "faint" }, about), listing(some)),
     );
     const nothing = old ? "No field has changed." : "There is no version to compare with.";
     changes.show(found.changes ?? [], (some) =>
@@ -82,7 +82,7 @@ export function subjectView(name, wanted) {
     // A reference that names no context means the context of this subject.
     const context = /^:\.[^:]*:/.exec(name)?.[0] ?? "";
     const rows = all.map((it) => [
-      el("span", { class: "data" }, shown(it.name)),
+      el("span", { class: "data" }, exact(it.name)),
       versionLink(it.subject.startsWith(":.") ? it.subject : context + it.subject, it.version),
     ]);
     paint(references, rows.length > 0 && section("References", table(["Name", "Subject"], rows)));
@@ -108,7 +108,7 @@ export function subjectView(name, wanted) {
   return {
     title: name,
     content: [
-      el("div", { class: "title" }, el("h1", {}, shown(name)), facts),
+      el("div", { class: "title" }, el("h1", {}, exact(name)), facts),
       el(
         "div",
         { class: "columns" },

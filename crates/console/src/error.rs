@@ -3,11 +3,22 @@
 use std::fmt::{self, Display};
 
 use axum::Json;
+use axum::extract::path::ErrorKind;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use clattering_broker::NoMajority;
+use clattering_protocol::Quoted;
 use serde_json::json;
+
+/// The words of the query's parser, and those that a client gets in their place.
+const QUERY_WORDS: [(&str, &str); 5] = [
+    ("Failed to deserialize query string", "the query is not valid"),
+    ("invalid digit found in string", "it must be a whole number within its range"),
+    ("cannot parse integer from empty string", "it must be a whole number"),
+    ("number too large to fit in target type", "the number is too large"),
+    ("number too small to fit in target type", "the number is too small"),
+];
 
 pub(crate) struct HttpError(pub StatusCode, pub String);
 
@@ -37,12 +48,22 @@ impl From<NoMajority> for HttpError {
 
 impl From<PathRejection> for HttpError {
     fn from(rejection: PathRejection) -> Self {
+        // The only parameters that can fail to parse are numbers.
+        if let PathRejection::FailedToDeserializePathParams(failure) = &rejection
+            && let ErrorKind::ParseError { value, .. }
+            | ErrorKind::ParseErrorAtIndex { value, .. }
+            | ErrorKind::ParseErrorAtKey { value, .. } = failure.kind()
+        {
+            let cause = "in the path is not a whole number, or is too large";
+            return Self(rejection.status(), format!("{} {cause}", Quoted(value)));
+        }
         Self(rejection.status(), rejection.body_text())
     }
 }
 
 impl From<QueryRejection> for HttpError {
     fn from(rejection: QueryRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        let reword = |text: String, (theirs, ours): (&str, &str)| text.replace(theirs, ours);
+        Self(rejection.status(), QUERY_WORDS.into_iter().fold(rejection.body_text(), reword))
     }
 }

@@ -12,6 +12,7 @@
 
 mod api;
 mod doctor;
+mod dot_names;
 mod error;
 mod explain;
 mod metrics;

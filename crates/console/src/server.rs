@@ -38,6 +38,7 @@ use tokio::time::{sleep, timeout};
 #[cfg(feature = "registry")]
 use crate::api::registry::{Endpoint, is_for_registry};
 use crate::api::{self, Access, LongRequest, guard};
+use crate::dot_names;
 
 /// A port takes this many connections, unless it is given a higher limit.
 pub const MIN_CONNECTIONS: usize = 128;
@@ -157,6 +158,9 @@ impl Site {
         long: &LongRequest,
         mut request: Request,
     ) -> Response {
+        if let Some(meant) = dot_names::restore(request.uri()) {
+            *request.uri_mut() = meant;
+        }
         let routes = match self {
             Self::Routes(routes) => routes,
             #[cfg(feature = "registry")]

@@ -6,6 +6,7 @@ mod each_client;
 mod admin;
 #[cfg(feature = "stock-tools")]
 mod applications;
+mod browsing;
 mod cleanup;
 mod cluster;
 mod command_line;

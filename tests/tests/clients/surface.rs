@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::insight::{await_dead_letter, troubled_group};
 
-const ROUTES: [(&str, &str); 39] = [
+const ROUTES: [(&str, &str); 43] = [
     ("GET /api/cluster", ""),
     ("GET /api/nodes", ""),
     ("GET /api/groups", ""),
@@ -46,6 +46,10 @@ const ROUTES: [(&str, &str); 39] = [
     ("POST /api/topics", r#"{"topic": "w", "partitions": 1, "configs": {"retention.ms": "-1"}}"#),
     ("POST /api/topics/w/records", r#"{"records": [{"key": "k", "value_base64": "dg=="}]}"#),
     ("GET /api/topics/t/records?partition=0&offset=0", ""),
+    ("GET /api/topics/t/search?key=k&header=h&text=v&from_timestamp_ms=0&partition=0&limit=9", ""),
+    ("GET /api/topics/t/partitions/0/records/0", ""),
+    ("GET /api/topics/t/configs", ""),
+    ("POST /api/topics/w/configs", r#"{"configs": {"retention.ms": null}, "dry_run": true}"#),
     ("POST /api/groups/none/wait", r#"{"until": "stable", "members": 0, "timeout_ms": 9000}"#),
     ("GET /api/client-settings?group=g&protocol=classic&client=java", ""),
     ("GET /api/topics/t/partitions/0/leader", ""),

@@ -1,7 +1,7 @@
 //! Writing and reading records, under their topic's rules for batches.
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use clattering_log::View;
@@ -148,9 +148,34 @@ impl Control {
         states.remove(0).map(|it| it.view).map_err(|cause| unanswered(name, index, &cause))
     }
 
-    /// Returns the offset at which [`read`](Self::read) would end. This call blocks.
-    pub fn last_stable(&self, topic: &str, index: i32) -> Result<Offset, Refusal> {
-        Ok(self.query_blocking(Source::Leader, (topic, index), State::default())?.view.last_stable)
+    /// Returns the offsets that hold the last `count` committed records before `before`. Aborted
+    /// records and compaction leave gaps, so it reads backwards in steps that double. This call
+    /// blocks.
+    pub fn offsets_of_last(
+        &self,
+        topic: &str,
+        index: i32,
+        before: Offset,
+        count: usize,
+    ) -> Result<Range<Offset>, Refusal> {
+        let view = self.query_blocking(Source::Leader, (topic, index), State::default())?.view;
+        let (mut end, mut step) = (before.min(view.last_stable), count as i64);
+        let (mut found, mut missing) = (end..end, count);
+        while missing > 0 && end > view.log_start {
+            let (start, mut last) = (Offset(end.0 - step).max(view.log_start), VecDeque::new());
+            self.read_range(topic, index, start..end, |record| {
+                if last.len() == missing {
+                    last.pop_front();
+                }
+                last.push_back(record.offset);
+                ControlFlow::Continue(())
+            })?;
+            if let Some((&oldest, newest)) = last.front().zip(last.back()) {
+                found = oldest..if missing == count { Offset(newest.0 + 1) } else { found.end };
+            }
+            (end, step, missing) = (start, step.saturating_mul(2), missing - last.len());
+        }
+        Ok(found)
     }
 
     /// Shows `visit` what a `read_committed` consumer would get now, until it breaks. A start outside
@@ -162,9 +187,23 @@ impl Control {
         from: Offset,
         visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<(), Refusal> {
+        self.read_range(topic, index, from..Offset(i64::MAX), visit)
+    }
+
+    /// Works like [`read`](Self::read), but only within these offsets.
+    pub fn read_range(
+        &self,
+        topic: &str,
+        index: i32,
+        offsets: Range<Offset>,
+        visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Refusal> {
         self.require(Operation::Read, Resource::Topic(topic))?;
-        let read = Read::new(from, Offset(0), Aborted::Skip);
-        self.read_partition(&*self.hosted(topic)?, index, read, visit)
+        let key = existing(&*self.hosted(topic)?, index)?;
+        let fetch = |read| self.services.peers.query_blocking(Source::Leader, key, read);
+        Read::new(offsets.start, Offset(0), Aborted::Skip)
+            .visit_before(offsets.end, fetch, visit)
+            .map_err(|cause| unanswered(topic, index, &cause))
     }
 
     /// This call blocks.
@@ -265,7 +304,7 @@ async fn wait_until_replicated(
 }
 
 /// Fails unless the topic has this partition, on whichever nodes.
-fn existing(topic: &HostedTopic, index: i32) -> Result<PartitionKey, Refusal> {
+pub(super) fn existing(topic: &HostedTopic, index: i32) -> Result<PartitionKey, Refusal> {
     let missing =
         |code| failure(code, &topic.metadata.name, format!("it has no partition {index}"));
     topic.leadership(index).map(|_| (topic.metadata.id, index)).map_err(missing)

@@ -15,7 +15,9 @@ pub(crate) mod registry;
 mod relay;
 #[cfg(feature = "registry")]
 mod schemas;
+mod search;
 mod share_groups;
+mod topic_configs;
 mod topics;
 mod wait;
 
@@ -40,6 +42,8 @@ use tokio::sync::{Mutex, Semaphore};
 use self::guard::AllowedHosts;
 pub use self::relay::answer_peer;
 use self::relay::{Gathered, PeerQuery};
+#[cfg(feature = "registry")]
+use self::schemas::add_decoded;
 use crate::error::HttpError;
 use crate::{metrics, page};
 
@@ -84,6 +88,8 @@ pub(crate) fn routes(access: Access) -> Router {
         .merge(local::routes())
         .merge(placement::routes())
         .merge(records::routes())
+        .merge(search::routes())
+        .merge(topic_configs::routes())
         .merge(topics::routes())
         .merge(wait::routes())
         .merge(page::routes())
@@ -118,6 +124,17 @@ async fn scrape(broker: AuthorizedBroker) -> HttpResult {
         Ok((kind, text.map_err(failure)?).into_response())
     };
     broker.run_blocking(write).await
+}
+
+/// Without the registry, no record is decoded.
+#[cfg(not(feature = "registry"))]
+fn add_decoded(
+    _: &AuthorizedBroker,
+    _: &str,
+    records: Vec<(clattering_records::Record, Value)>,
+    _: fn(&[u8]) -> String,
+) -> std::future::Ready<Result<Vec<Value>, HttpError>> {
+    std::future::ready(Ok(records.into_iter().map(|(_, shown)| shown).collect()))
 }
 
 type HttpResult = Result<Response, HttpError>;

@@ -1,13 +1,15 @@
-//! The routes that write records to a topic, and read all of its records whole.
+//! The routes that write records to a topic, and read its records whole.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use clattering_broker::Control;
 use clattering_metadata::{Operation, Refusal, Resource};
+use clattering_protocol::Quoted;
 use clattering_records::{Offset, Record};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::json;
@@ -16,6 +18,7 @@ use tokio::sync::Semaphore;
 use super::topics::rejected;
 use super::{
     Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery, JsonBody, JsonResult,
+    add_decoded,
 };
 use crate::record_json::{RecordJson, whole_record};
 
@@ -34,6 +37,7 @@ struct WritePermits(Arc<Semaphore>);
 pub(super) fn routes() -> Router<Access> {
     Router::new()
         .route("/api/topics/{topic}/records", get(read).post(write))
+        .route("/api/topics/{topic}/partitions/{partition}/records/{offset}", get(read_one))
         .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .route_layer(Extension(WritePermits(Semaphore::new(MAX_CONCURRENT_WRITES).into())))
 }
@@ -93,6 +97,29 @@ async fn write(
         broker.append(&topic, records).await.map_err(rejected)?;
     }
     Ok(Json(json!({ "count": count })))
+}
+
+async fn read_one(broker: AuthorizedBroker, place: InPath<(String, i32, i64)>) -> HttpResult {
+    let (topic, partition, offset) = place?.0;
+    broker.0.require(Operation::Read, Resource::Topic(&topic))?;
+    broker.0.check_majority().await?;
+    let name = topic.clone();
+    let found = broker.run_blocking(move |broker| {
+        let (offsets, mut found) = (Offset(offset)..Offset(offset.saturating_add(1)), None);
+        broker.read_range(&name, partition, offsets, |record| {
+            let shown = whole_record(partition, &record);
+            found = Some((record, shown));
+            ControlFlow::Break(())
+        })?;
+        found.ok_or_else(|| {
+            let place = format!("offset {offset} of partition {partition}");
+            let message = format!("topic {} has no committed record at {place}", Quoted(&name));
+            HttpError::new(StatusCode::NOT_FOUND, message)
+        })
+    });
+    let uncut = |json: &[u8]| String::from_utf8_lossy(json).into_owned();
+    let mut shown = add_decoded(&broker, &topic, vec![found.await?], uncut).await?;
+    broker.answer(move |_| Ok(shown.pop().into())).await
 }
 
 /// Where a page starts.

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::topics::{DECODED_RECORDS, Window, read_window, record, show_records, text};
-use super::{Access, AuthorizedBroker, HttpResult, InPath, InQuery};
+use super::{Access, AuthorizedBroker, HttpError, HttpResult, InPath, InQuery};
 use crate::registry::{self, Found, RegistryError};
 
 /// One request decodes with at most this many schemas.
@@ -77,23 +77,45 @@ async fn decoded_records(
     let first = place.clone();
     let named =
         broker.run_blocking(move |broker| Ok(named_schemas(broker, &first, window))).await?;
-    let schemas = look_up(&broker.0, &place.0, named).await;
+    let mut add = decoder(look_up(&broker.0, &place.0, named).await, text);
+    show_records(broker, place, window, move |found| add(found, record(found))).await
+}
+
+/// Adds the same two fields to the JSON that comes with each record. `show` makes their text.
+pub(super) async fn add_decoded(
+    broker: &AuthorizedBroker,
+    topic: &str,
+    records: Vec<(Record, Value)>,
+    show: fn(&[u8]) -> String,
+) -> Result<Vec<Value>, HttpError> {
+    let mut named = HashSet::new();
+    if !records.is_empty() && may_have_schemas(&broker.0, topic) {
+        records.iter().for_each(|(record, _)| note_schemas(&mut named, record));
+    }
+    let mut add = decoder(look_up(&broker.0, topic, named).await, show);
+    let all = records.into_iter().map(move |(record, shown)| add(&record, shown));
+    broker.run_blocking(|_| Ok(all.collect())).await
+}
+
+/// Returns a function that adds a record's decoded key and value to its JSON.
+fn decoder(
+    schemas: HashMap<Named, Result<Found, RegistryError>>,
+    show: fn(&[u8]) -> String,
+) -> impl FnMut(&Record, Value) -> Value {
     let mut spent = Duration::ZERO;
-    let show = move |found: &Record| {
-        let mut shown = record(found);
+    move |found, mut shown| {
         for (named @ (id, part), payload) in framed(found) {
             let Some(schema) = schemas.get(&named) else { continue };
             let started = Instant::now();
             shown[format!("decoded_{part}")] = match schema {
                 Err(cause) => failure(id, cause),
                 Ok(_) if spent > MAX_DECODING_TIME => failure(id, "earlier records took too long"),
-                Ok(schema) => decode(id, schema, &payload),
+                Ok(schema) => decode(id, schema, &payload, show),
             };
             spent += started.elapsed();
         }
         shown
-    };
-    show_records(broker, place, window, show).await
+    }
 }
 
 /// Lists the record's key and value, as far as they name a schema.
@@ -111,14 +133,20 @@ fn framed(record: &Record) -> impl Iterator<Item = (Named, Cow<'_, [u8]>)> {
 /// This call blocks. If the records cannot be read, the second reading reports that.
 fn named_schemas(broker: &Control, place: &(String, i32), window: Window) -> HashSet<Named> {
     let mut all = HashSet::new();
-    // The records of internal topics begin with a version, which looks like a schema's id.
-    if broker.topic(&place.0).is_ok_and(|it| !it.metadata.is_internal()) {
-        let _ = read_window(broker, place, window, |record| {
-            let room = MAX_SCHEMAS - all.len();
-            all.extend(framed(record).map(|(named, _)| named).take(room));
-        });
+    if may_have_schemas(broker, &place.0) {
+        let _ = read_window(broker, place, window, |record| note_schemas(&mut all, record));
     }
     all
+}
+
+/// The records of internal topics begin with a version, which looks like a schema's id.
+fn may_have_schemas(broker: &Control, topic: &str) -> bool {
+    broker.topic(topic).is_ok_and(|it| !it.metadata.is_internal())
+}
+
+fn note_schemas(all: &mut HashSet<Named>, record: &Record) {
+    let room = MAX_SCHEMAS - all.len();
+    all.extend(framed(record).map(|(named, _)| named).take(room));
 }
 
 async fn look_up(
@@ -139,12 +167,12 @@ async fn look_up(
     schemas
 }
 
-fn decode(id: SchemaId, found: &Found, payload: &[u8]) -> Value {
+fn decode(id: SchemaId, found: &Found, payload: &[u8], show: fn(&[u8]) -> String) -> Value {
     match found.schema.decode(payload) {
         Ok(json) => json!({
             "schema_id": found.id,
             "format": found.schema.format().name(),
-            "json_text": text(json.as_bytes()),
+            "json_text": show(json.as_bytes()),
         }),
         Err(cause) => failure(id, cause),
     }

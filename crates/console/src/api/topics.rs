@@ -111,6 +111,7 @@ async fn describe(broker: AuthorizedBroker, name: InPath<String>) -> HttpResult 
 #[serde(deny_unknown_fields)]
 pub(super) struct Window {
     offset: Option<i64>,
+    before: Option<i64>,
     limit: Option<usize>,
 }
 
@@ -137,28 +138,32 @@ pub(super) async fn show_records(
         .await
 }
 
-/// Visits the records from the given offset, or the last records if no offset is given. This call
-/// blocks.
+/// Visits the records from the given offset, or the last records if no offset is given. Both
+/// end before the offset `before`. This call blocks.
 pub(super) fn read_window(
     broker: &Control,
     (name, index): &(String, i32),
-    Window { offset, limit }: Window,
+    Window { offset, before, limit }: Window,
     mut visit: impl FnMut(&Record),
 ) -> Result<(), HttpError> {
-    let mut left = limit.unwrap_or(DEFAULT_RECORDS);
-    if !(1..=MAX_RECORDS).contains(&left) {
-        let message = format!("limit must be 1 to {MAX_RECORDS}");
-        return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
-    }
-    let from = match offset {
-        Some(offset) => offset,
-        None => broker.last_stable(name, *index)?.0 - left as i64,
+    let (mut left, before) = (check_limit(limit)?, Offset(before.unwrap_or(i64::MAX)));
+    let offsets = match offset {
+        Some(offset) => Offset(offset)..before,
+        None => broker.offsets_of_last(name, *index, before, left)?,
     };
-    Ok(broker.read(name, *index, Offset(from), |it| {
+    Ok(broker.read_range(name, *index, offsets, |it| {
         visit(&it);
         left -= 1;
         if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?)
+}
+
+/// Returns how many records a reply may have.
+pub(super) fn check_limit(asked: Option<usize>) -> Result<usize, HttpError> {
+    let message = || format!("limit must be 1 to {MAX_RECORDS}");
+    Some(asked.unwrap_or(DEFAULT_RECORDS))
+        .filter(|it| (1..=MAX_RECORDS).contains(it))
+        .ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, message()))
 }
 
 pub(super) fn record(record: &Record) -> Value {

@@ -88,6 +88,9 @@ fn records_and_topics(cluster: &Cluster, began: SystemTime) {
         assert_eq!(get(node, "/api/topics/t/records")["records"].as_array().unwrap().len(), 36);
         let ends = || column(&get(node, "/api/topics/t")["partitions"], "end_offset");
         wait_for("the ends", ends, json!([6, 6, 6, 6, 6, 6]));
+        let found = crate::browsing::search(&http(node), "t", "text=3&limit=1");
+        assert_eq!(found, "0@2|1@2|2@2|3@2|4@2|5@2");
+        assert_eq!(get(node, "/api/topics/t/partitions/0/records/2")["value"], "3");
         let topics = get(node, "/api/topics")["topics"].take();
         let topic = topics.as_array().unwrap().iter().find(|it| it["topic"] == "t").unwrap();
         assert_eq!(topic["offset_count"], 36);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use clattering_log::{Partition, ReadError, ReadLimit, View};
 use clattering_records::{
-    BatchError, Offset, ProducerId, ReadCommittedFilter, Record, Timestamp, split,
+    Batch, BatchError, Offset, ProducerId, ReadCommittedFilter, Record, Timestamp, split,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -156,6 +156,8 @@ impl Query for Read {
     }
 }
 
+pub(crate) type VisibleRecords<'a> = &'a mut dyn Iterator<Item = Result<Record, BatchError>>;
+
 impl Read {
     /// A start outside the partition is moved into it.
     pub(crate) fn new(from: Offset, known_end: Offset, aborted: Aborted) -> Self {
@@ -166,9 +168,38 @@ impl Read {
     /// Shows `visit` the records up to the present last stable offset, until it breaks. Each call of
     /// `fetch` may go to another replica, so the read survives a move of the partition.
     pub(crate) fn visit(
+        self,
+        fetch: impl FnMut(Self) -> Result<Batches, ReplicaError>,
+        visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), ReplicaError> {
+        self.visit_before(Offset(i64::MAX), fetch, visit)
+    }
+
+    /// Works like [`visit`](Self::visit), but also ends before the offset `end`.
+    pub(crate) fn visit_before(
+        self,
+        end: Offset,
+        fetch: impl FnMut(Self) -> Result<Batches, ReplicaError>,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), ReplicaError> {
+        self.visit_batches(fetch, |batch, records| {
+            for record in records {
+                let record = record?;
+                if record.offset >= end || visit(record).is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            let is_last = batch.next_offset() >= end;
+            Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })
+    }
+
+    /// Shows `visit` each batch, even a marker or an aborted one, with the records of it that the
+    /// reader may see.
+    pub(crate) fn visit_batches(
         mut self,
         mut fetch: impl FnMut(Self) -> Result<Batches, ReplicaError>,
-        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+        mut visit: impl FnMut(&Batch, VisibleRecords<'_>) -> Result<ControlFlow<()>, BatchError>,
     ) -> Result<(), ReplicaError> {
         let mut batches = fetch(self)?;
         (self.known_end, self.max_bytes) = (batches.last_stable, READ_BYTES);
@@ -177,10 +208,8 @@ impl Read {
             let mut isolation = ReadCommittedFilter::new(aborted);
             for batch in split(batches.bytes) {
                 let batch = batch?;
-                for record in isolation.records(&batch, Offset(batches.from)) {
-                    if visit(record?).is_break() {
-                        return Ok(());
-                    }
+                if visit(&batch, &mut isolation.records(&batch, Offset(batches.from)))?.is_break() {
+                    return Ok(());
                 }
                 self.from = batch.next_offset().0;
             }
