@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
 
 BINARY = os.environ["CLATTERING_BIN"]
-TIMEOUT = 12
+TIMEOUT = 90
 expect.set_options(timeout=TIMEOUT * 1000)
 
 

@@ -66,8 +66,11 @@ def test_a_slow_click_and_a_selection_outlast_refreshes(busy: Broker, page: Page
     page.goto(busy.url + "#/groups")
     page.get_by_role("link", name="g", exact=True).hover()
     page.mouse.down()
-    await_change(page.locator("tbody"))
+    # A new row moves the link from under the pointer.
+    commit(busy, "a")
+    expect(page.locator("tbody a")).to_have_text(["a", "g"])
     page.mouse.up()
+    expect(page.locator("h1")).to_have_text("g")
     partitions = page.get_by_role("region", name="Partitions")
     partitions.locator("td").first.select_text()
     before = selected()
@@ -117,7 +120,7 @@ def test_a_frozen_broker_and_a_deleted_group_are_reported(broker: Broker, page: 
 
 def test_names_are_shown_as_they_are_and_each_has_a_link(broker: Broker, page: Page) -> None:
     broker.post("api/topics", topic="orders")
-    names = [" a b ", ".", "..", "a  b"]
+    names = [".", "..", "a  b", "a b "]
     for name in names:
         commit(broker, name)
     page.set_viewport_size({"width": 375, "height": 700})
@@ -131,7 +134,7 @@ def test_names_are_shown_as_they_are_and_each_has_a_link(broker: Broker, page: P
         expect(links).to_have_text([".", ".."])
         links.nth(at).click()
         expect(page.get_by_role("region", name="Partitions")).to_contain_text("orders-0")
-        assert page.locator("h1").inner_text() == names[at + 1]
+        assert page.locator("h1").inner_text() == names[at]
         page.go_back()
 
     broker.join("orders", "g", f"❤️ नमस्ते {STREAMS_ID}")

@@ -56,6 +56,11 @@ def test_the_theme_follows_the_system_until_it_is_chosen(broker, page):
     page.emulate_media(color_scheme="dark")
     page.goto(broker.url)
     expect(page.locator("html")).to_have_css("background-color", "rgb(17, 21, 28)")
+    # A press that is dragged away is no click.
+    page.get_by_role("button", name="Light").hover()
+    page.mouse.down()
+    page.mouse.move(5, 300, steps=3)
+    page.mouse.up()
     page.get_by_role("button", name="Light").click()
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", "rgb(244, 246, 249)")

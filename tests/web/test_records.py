@@ -24,7 +24,9 @@ def test_one_order_is_found_opened_and_downloaded(broker: Broker, page: Page) ->
     page.goto(broker.url + "#/topics/orders")
     expect(page.locator(".place").first).to_have_text("1 / 59")
     page.get_by_label("Partition", exact=True).fill("1.5")
-    expect(page.locator(".failed")).to_have_text("The partition must be a whole number from 0 to 2.")
+    expect(page.locator(".failed")).to_have_text(
+        "The partition must be a whole number from 0 to 2."
+    )
 
     page.get_by_role("link", name="Search").click()
     page.get_by_label("Text").fill("a,  b")
@@ -79,6 +81,11 @@ def test_committed_records_are_shown_behind_aborted_ones(broker: Broker, page: P
     page.goto(broker.url + "#/topics/t")
     expect(page.locator(".title")).to_contain_text("42 offsets")
     expect(page.locator(".place")).to_have_text([f"0 / {9 - it}" for it in range(10)])
+    page.get_by_role("button", name="Later").click()
+    expect(page.locator(".empty")).to_have_text("No committed records from this offset on.")
+    page.get_by_label("From offset").fill("42")
+    page.get_by_role("button", name="Earlier").click()
+    expect(page.locator(".place")).to_have_text([f"0 / {it}" for it in range(10)])
 
 
 def log_in(page: Page, broker: Broker, login: str, view: str) -> None:

@@ -16,7 +16,6 @@ use crate::admin::TIMEOUT;
 use crate::broker::{Broker, Subject};
 use crate::samples::{MEGABYTE, Metric, Samples};
 
-const BYTES: usize = GIGABYTE;
 const BATCH_BYTES: usize = 64_000;
 const PARTITIONS: usize = 4;
 /// No record has this text. Like the records, it has only lower-case letters, because a text with
@@ -28,7 +27,7 @@ pub async fn search(subject: Subject, shape: Shape) -> Result<Samples> {
     let mut broker = Broker::fresh(subject)?;
     let (topics, other) = (broker.topics(PARTITIONS).await?, broker.topics(1).await?);
     let payload = Payload::new(shape, BATCH_BYTES / shape.record_bytes)?;
-    let batches = BYTES / BATCH_BYTES / PARTITIONS * PARTITIONS;
+    let batches = GIGABYTE / BATCH_BYTES / PARTITIONS * PARTITIONS;
     let (records, stored_bytes) = (batches as i64 * payload.records, batches * payload.bytes.len());
     prime_memory(stored_bytes)?;
     let mut producers = load::connect(&broker.address, PARTITIONS).await?;

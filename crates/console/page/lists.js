@@ -184,11 +184,12 @@ export function nodesView() {
     number(it.outgoing_partition_count),
     it.copied_bytes === null ? "–" : bytes(it.copied_bytes),
   ];
+  const minor = ["Rack", "#Led", "#Incoming", "#Outgoing", "#Copied"];
   const counts = ["#Partitions held", "#Led", "#In sync", "#Incoming", "#Outgoing", "#Copied"];
   return listView(
     "Nodes",
     (/** @type {Broker} */ node) => `${node.id} ${node.address ?? ""} ${node.rack ?? ""}`,
-    (nodes) => table(["Node", "Address", "State", "Rack", ...counts], nodes.map(row)),
+    (nodes) => table(["Node", "Address", "State", "Rack", ...counts], nodes.map(row), minor),
     () => false,
   );
 }

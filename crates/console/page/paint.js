@@ -1,6 +1,29 @@
 // Brings a part of the page up to date in place. A node that stays keeps the keyboard's focus, a
 // click that has begun on it, its selected text and its scroll position.
 
+/** A pointer that has moved this far since it was pressed no longer means a click. */
+const DRAG_PIXELS = 5;
+
+/** @type {{ element: Element, x: number, y: number } | null} The button or link that is held down. */
+let pressed = null;
+
+// An update can move a button or a link from under the pointer that presses it. So the element
+// captures the pointer, and gets the click unless the user drags away.
+addEventListener("pointerdown", ({ target, button, pointerId, x, y }) => {
+  const element = target instanceof Element && !button && target.closest("button:enabled, a");
+  pressed = element ? { element, x, y } : null;
+  pressed?.element.setPointerCapture(pointerId);
+});
+addEventListener("pointermove", ({ pointerId, x, y }) => {
+  const isDrag = pressed && Math.hypot(x - pressed.x, y - pressed.y) > DRAG_PIXELS;
+  if (isDrag) pressed?.element.releasePointerCapture(pointerId);
+});
+for (const name of ["pointerup", "pointercancel"]) {
+  addEventListener(name, () => {
+    pressed = null;
+  });
+}
+
 /**
  * Makes the container's content equal to `children`, which are used up. An element continues the
  * old one with the same tag and `data-key`. Without a key, it continues the next one with the same
@@ -43,7 +66,10 @@ function updateChildren(parent, fresh) {
     if (old) update(old, child);
     return old ?? child;
   });
-  for (const old of [...unused.values()].flat()) old.remove();
+  for (const old of [...unused.values()].flat()) {
+    // What the user is pressing goes with a later update, because the click would be lost.
+    if (!old.contains(pressed?.element ?? null)) old.remove();
+  }
   let next = parent.firstChild;
   for (const node of wanted) {
     // A node that moves loses its focus and its selection, so the others move around such a node.

@@ -72,7 +72,13 @@ export function settingsTab(name, path) {
     async refresh() {
       try {
         const { configs } = /** @type {{ configs: Setting[] }} */ (await get(`${path}/configs`));
-        paint(list, table(["Setting", "Value and source", "#Action"], configs.map(row)));
+        const own = configs.filter((it) => it.source === "topic").map((it) => it.name);
+        const summary = own.length ? `This topic sets ${own.join(", ")}.` : "All are inherited.";
+        paint(
+          list,
+          el("p", { class: "faint" }, summary),
+          table(["Setting", "Value and source", "#Action"], configs.map(row)),
+        );
       } catch (failure) {
         // A user may have the right to see a topic, but not its settings.
         if (!(failure instanceof Refusal && failure.status === 403)) throw failure;
