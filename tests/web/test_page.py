@@ -40,14 +40,14 @@ def test_records_can_be_browsed_by_keyboard_alone(broker, page):
     for number in range(30):
         broker.write("birds", value=f"no. {number}")
     expect(page.get_by_role("row", name="birds")).to_contain_text("30")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    for _ in range(3):
+        page.keyboard.press("Tab")
     broker.write("birds", value="no. 30")
     expect(page.get_by_role("row", name="birds")).to_contain_text("31")
     page.keyboard.press("Enter")
     first = page.get_by_role("region", name="Records").locator("tbody tr").first
-    expect(first).to_contain_text("no. 6")
-    for key in ["Tab", "Tab", "Tab", "Enter"]:
+    expect(first).to_contain_text("no. 30")
+    for key in ["Tab"] * 7 + ["Enter"]:
         page.keyboard.press(key)
     expect(first).to_contain_text("no. 0")
 
@@ -56,6 +56,11 @@ def test_the_theme_follows_the_system_until_it_is_chosen(broker, page):
     page.emulate_media(color_scheme="dark")
     page.goto(broker.url)
     expect(page.locator("html")).to_have_css("background-color", "rgb(17, 21, 28)")
+    # A press that is dragged away is no click.
+    page.get_by_role("button", name="Light").hover()
+    page.mouse.down()
+    page.mouse.move(5, 300, steps=3)
+    page.mouse.up()
     page.get_by_role("button", name="Light").click()
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", "rgb(244, 246, 249)")
