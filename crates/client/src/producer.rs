@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use clattering_protocol::ErrorCode;
@@ -12,9 +12,9 @@ use clattering_records::{
     BatchBuilder, Codec, Header, ProducerEpoch, ProducerId, Timestamp, partition_for_key,
 };
 
-use crate::client::Route;
 use crate::client::partitions::by_topic;
 use crate::client::topics::TIMEOUT_MS;
+use crate::client::{Route, now};
 use crate::error::{check, check_with, only};
 use crate::{Client, ConfigResource, Error, Partition, Position, Result};
 
@@ -39,6 +39,8 @@ pub struct Producer {
     topic: String,
     identity: (ProducerId, ProducerEpoch),
     max_batch_bytes: usize,
+    /// The topic deletes the records whose own timestamps are older than this.
+    retention: Option<Duration>,
     /// The next sequence number of each partition.
     sequences: Vec<i32>,
     /// Chooses the partition of the next record without a key. It starts at the number of records
@@ -66,7 +68,10 @@ impl Producer {
             Err(denied) if denied.is(ErrorCode::TopicAuthorizationFailed) => Vec::new(),
             found => found?,
         };
-        let limit = settings.into_iter().find(|it| it.name == "max.message.bytes");
+        let value = |name| settings.iter().find(|it| it.name == name)?.value.as_deref();
+        let deletes = value("cleanup.policy").is_some_and(|it| it.contains("delete"))
+            && value("message.timestamp.type") == Some("CreateTime");
+        let retention = value("retention.ms").filter(|_| deletes).and_then(|it| it.parse().ok());
         let identity = client.retry(|client| {
             let reply = client
                 .call(Route::Any, &InitProducerIdRequest::default().with_transactional_id(None))?;
@@ -77,9 +82,10 @@ impl Producer {
             client,
             topic: topic.to_owned(),
             identity,
-            max_batch_bytes: limit
-                .and_then(|it| it.value?.parse().ok())
+            max_batch_bytes: value("max.message.bytes")
+                .and_then(|it| it.parse().ok())
                 .unwrap_or(MAX_PENDING_BYTES),
+            retention: retention.map(Duration::from_millis),
             sequences: vec![0; found.partitions.len().max(1)],
             round_robin: ends.values().fold(0, |sum, end| sum.wrapping_add(end.0 as usize)),
             pending: BTreeMap::new(),
@@ -95,6 +101,11 @@ impl Producer {
 
     pub fn acknowledged(&self) -> u64 {
         self.acknowledged
+    }
+
+    /// Returns whether the topic's retention may delete a record with this timestamp at once.
+    pub fn has_expired(&self, timestamp: Timestamp) -> bool {
+        timestamp.0 >= 0 && self.retention.is_some_and(|it| timestamp + it < now())
     }
 
     pub fn partition_count(&self) -> usize {
@@ -132,8 +143,7 @@ impl Producer {
             let producer = clattering_records::Producer { id, epoch, base_sequence: *sequence };
             (BatchBuilder::new(Codec::None).producer(producer), 0)
         });
-        let now = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        batch.push_with_headers(timestamp.unwrap_or(now), key, value, headers);
+        batch.push_with_headers(timestamp.unwrap_or_else(now), key, value, headers);
         *records += 1;
         *sequence = sequence.checked_add(1).unwrap_or(0);
         self.pending_bytes += bytes;

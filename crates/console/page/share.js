@@ -103,7 +103,7 @@ function inFlightTable(ranges, share, name) {
 function givenUpTable(ranges, name) {
   const rows = ranges.map((it) => [
     place(it, ` at ${offsets(it)}`),
-    it.reason === "rejected" ? "Rejected" : `Delivered ${count(it.delivery_count, "time")}`,
+    badge(it.reason === "rejected" ? "Rejected" : `Delivered ${count(it.delivery_count, "time")}`),
     it.dead_letter
       ? place(it.dead_letter, ` at ${it.dead_letter.offset}`)
       : it.copied

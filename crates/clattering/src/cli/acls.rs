@@ -1,11 +1,12 @@
 //! `clattering acls`. Its flags have the names of those of `kafka-acls`.
 
 use std::fmt::Debug;
+use std::net::IpAddr;
 
 use anyhow::ensure;
 use clap::{ArgGroup, Args, Subcommand};
 use clattering_metadata::{Acl, Operation, Pattern, Permission, Resource, ResourceType};
-use clattering_protocol::Count;
+use clattering_protocol::{Count, Quoted};
 use serde_json::{Value, json};
 
 use super::args::{ADD_EXECUTE, ArgError};
@@ -148,8 +149,29 @@ impl Selection {
         self.operation.iter().chain(of_producer).chain(of_consumer).copied().collect()
     }
 
+    /// Refuses what the broker would store, although it can never match a request.
+    fn check_can_match(&self) -> anyhow::Result<()> {
+        let has_wildcard = self.resources().iter().any(|it| it.1 == "*");
+        ensure!(!self.prefixed || !has_wildcard, "* stands for all names only without --prefixed");
+        for (_, principal) in self.principals() {
+            let kind = principal.split(':').next().unwrap_or_default();
+            let is_misspelt = kind != "User" && kind.eq_ignore_ascii_case("user");
+            ensure!(!is_misspelt, "the principal {} must start with User:", Quoted(principal));
+        }
+        for host in self.host.iter().filter(|it| *it != "*") {
+            let address = host.split('/').next().unwrap_or_default();
+            ensure!(
+                address.parse::<IpAddr>().is_ok(),
+                "the host {} is no IP address",
+                Quoted(host)
+            );
+        }
+        Ok(())
+    }
+
     /// Returns the ACLs to create.
     fn combinations(&self) -> anyhow::Result<Vec<Acl>> {
+        self.check_can_match()?;
         let everywhere = ["*".to_owned()];
         let hosts = if self.host.is_empty() { &everywhere[..] } else { &self.host };
         let mut acls = Vec::new();

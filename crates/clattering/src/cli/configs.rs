@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
-use clattering_client::{Client, ConfigResource, Setting};
+use clattering_client::{Client, ConfigResource};
 use clattering_metadata::Source;
 use clattering_protocol::{Printable, Quoted};
 use serde_json::{Value, json};
@@ -89,15 +89,23 @@ pub fn run(ConfigsArgs { action, server, format }: ConfigsArgs) -> anyhow::Resul
         }
         Action::Unset { owner, names } => {
             // The broker takes the removal of a value that it does not have, and so would hide a typing mistake.
-            if !owner.cluster {
-                check_known(&client.settings(owner.get().0)?, &owner, &names)?;
-            }
+            check_known(client, &owner, &names)?;
             change(client, &owner, &Vec::from_iter(names.iter().map(|it| (&**it, None))), "Unset")?
         }
     })
 }
 
-fn check_known(settings: &[Setting], owner: &Owner, names: &[String]) -> anyhow::Result<()> {
+fn check_known(client: &mut Client, owner: &Owner, names: &[String]) -> anyhow::Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut settings = client.settings(owner.get().0)?;
+    // The cluster lists only the values that are set, and a broker lists all that can be.
+    if owner.cluster
+        && let Some(&id) = client.broker_ids()?.first()
+    {
+        settings.extend(client.settings(ConfigResource::Broker(id))?);
+    }
     for name in names {
         let is_known = settings.iter().any(|it| it.name == *name);
         ensure!(is_known, "{} has no setting {}", owner.get().1, Quoted(name));
@@ -112,8 +120,8 @@ fn describe(
     only_changed: bool,
 ) -> anyhow::Result<Report> {
     warn_without_majority(client)?;
+    check_known(client, owner, names)?;
     let mut settings = client.settings(owner.get().0)?;
-    check_known(&settings, owner, names)?;
     settings.retain(|it| names.is_empty() || names.contains(&it.name));
     settings.retain(|it| !only_changed || it.source != Source::Default as i8);
     let settings = Value::from_iter(settings.iter().map(|it| {

@@ -132,6 +132,7 @@ fn write_lines(
     };
     let mut input = BufReader::with_capacity(READ_BYTES, io::stdin().lock());
     let (mut buffer, mut number, max_bytes) = (Vec::new(), 0u64, producer.max_bytes());
+    let mut has_warned = false;
     let limit = max_bytes.saturating_mul(if args.json { JSON_GROWTH } else { 1 });
     loop {
         // The queued records are sent before the command waits for the next line.
@@ -165,7 +166,14 @@ fn write_lines(
             }
             if args.json {
                 let sent = send_json(args, encoders, producer, line, &headers);
-                sent.with_context(|| format!("line {number}"))?;
+                let time = sent.with_context(|| format!("line {number}"))?;
+                if !has_warned && time.is_some_and(|it| producer.has_expired(it)) {
+                    output::warn(format!(
+                        "the record of line {number} is older than the topic's retention.ms, so \
+                         the broker may delete it at once; raise that setting, and copy again"
+                    ));
+                    has_warned = true;
+                }
                 continue;
             }
             let (key, value) = match &separator {
@@ -191,14 +199,15 @@ fn write_lines(
     }
 }
 
-/// Writes the record that a line of JSON describes, with `more_headers` after its own.
+/// Writes the record that a line of JSON describes, with `more_headers` after its own. Returns the
+/// line's timestamp, if it has one.
 fn send_json(
     args: &ProduceArgs,
     encoders: &Encoders,
     producer: &mut Producer,
     line: &[u8],
     more_headers: &[Header],
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Option<Timestamp>> {
     let given = RecordJson::parse(line)?;
     let bytes = |encoder: &Option<Encoder>, field: Option<&RawValue>| {
         let bytes = field.map(|field| match encoder {
@@ -216,13 +225,15 @@ fn send_json(
             "the topic has no partition {index}; add partitions to it, or use --repartition"
         );
     }
-    Ok(producer.send(NewRecord {
+    let timestamp = given.timestamp_ms.map(Timestamp);
+    producer.send(NewRecord {
         partition: args.partition.or(own),
-        timestamp: given.timestamp_ms.map(Timestamp),
+        timestamp,
         key: key.as_deref(),
         value: value.as_deref(),
         headers: &[&given.headers()?, more_headers].concat(),
-    })?)
+    })?;
+    Ok(timestamp)
 }
 
 /// A key in JSON may have the separator inside it, so the search starts after such a key.

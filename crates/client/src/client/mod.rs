@@ -18,10 +18,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use clattering_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
 use clattering_protocol::{ErrorCode, HTTP_ADDRESS_TAG, NO_MAJORITY_TAG, StrBytes};
+use clattering_records::Timestamp;
 
 use crate::connection::{Connection, VersionedRequest, api_versions_request};
 use crate::error::{check, check_with};
@@ -106,7 +107,7 @@ impl Client {
         Ok(self.retry(Self::cluster_metadata)?.cluster_id.unwrap_or_default().to_string())
     }
 
-    pub(crate) fn broker_ids(&mut self) -> Result<Vec<i32>> {
+    pub fn broker_ids(&mut self) -> Result<Vec<i32>> {
         Ok(self.cluster_metadata()?.brokers.iter().map(|broker| broker.node_id.0).collect())
     }
 
@@ -204,6 +205,10 @@ impl Client {
 
 pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from(text.to_owned()).into()
+}
+
+pub(crate) fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 fn address(host: &str, port: i32) -> String {

@@ -1,6 +1,5 @@
 //! Listing, describing, creating and deleting topics, their partitions and their records.
 
-use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use clattering_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use clattering_protocol::messages::delete_records_request::{
@@ -137,10 +136,6 @@ impl Client {
                     DeleteRecordsRequest::default().with_topics(topics).with_timeout_ms(TIMEOUT_MS);
                 for topic in client.call(Route::Broker(leader), &request)?.topics {
                     for it in topic.partitions {
-                        if it.error_code == ErrorCode::PolicyViolation.code() {
-                            let cause = Some("its cleanup.policy does not include delete".into());
-                            check_with(it.error_code, &cause, "topic", &topic.name)?;
-                        }
                         check_partition(it.error_code, &topic.name, it.partition_index)?;
                     }
                 }

@@ -7,13 +7,14 @@ pub(crate) mod membership;
 
 use std::collections::BTreeSet;
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use clattering_protocol::ErrorCode;
 use clattering_records::{Offset, Record, Timestamp};
 
 use self::membership::Change;
 use crate::client::fetch::{FetchLimits, Fetched, PARTITION_BYTES};
+use crate::client::now;
 use crate::{Client, Membership, Offsets, Partition, Position, Result, commits_of};
 
 /// The longest that a poll waits for records.
@@ -99,9 +100,8 @@ impl Consumer {
 
     /// Makes the consumer stop at each partition's first record since `time`, or else at its present end.
     pub fn stop_at(&mut self, time: Option<Timestamp>) -> Result<()> {
-        let now = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.end = match time {
-            Some(time) if time > now => End::Time(time),
+            Some(time) if time > now() => End::Time(time),
             _ => {
                 let all = Vec::from_iter(self.client.topic(&self.topic)?.all_partitions());
                 End::Offsets(self.client.end_offsets(&all, time, self.is_read_committed)?)

@@ -63,7 +63,10 @@ fn stored(connection: &mut Connection, topic: &str, partition: i32) -> Vec<Recor
 
 #[test]
 fn arbitrary_records_come_through_a_pipe_unchanged() {
-    let broker = Broker::builder().set("num.partitions", &PARTITIONS.to_string()).start();
+    let broker = Broker::builder()
+        .set("num.partitions", &PARTITIONS.to_string())
+        .set("log.retention.ms", "-1")
+        .start();
     let (cli, connection) = (broker.cli(), &mut Connection::open(broker.address()));
     for seed in 0..4 {
         let (rng, from, to) = (&mut Rng::with_seed(seed), format!("a{seed}"), format!("b{seed}"));
@@ -139,4 +142,13 @@ fn plain_output_keeps_its_bytes_and_warns_once_of_a_record_that_it_cannot_repres
         );
         assert_eq!(outcome.stderr, warning);
     }
+}
+
+#[test]
+fn a_copy_that_retention_will_delete_gets_one_warning() {
+    let broker = Broker::builder().start();
+    let old = [r#"{"value": "v", "timestamp_ms": 1700000000000}"#; 2].join("\n");
+    let outcome = broker.cli().attempt("produce t --json", &old);
+    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(0), 1));
+    assert!(outcome.stderr.contains("line 1 is older than the topic's retention.ms"));
 }

@@ -10,7 +10,7 @@ const FIRST_MS: i64 = 1_700_000_000_000;
 
 /// The topic `t` has the orders 0 to 29, one a second, in three partitions in turn.
 fn orders() -> Broker {
-    let broker = Broker::builder().topic("t", 3).start();
+    let broker = Broker::builder().topic("t", 3).set("log.retention.ms", "-1").start();
     let lines = (0..30).map(|number| {
         let record = json!({
             "key": format!("k{}", number % 10),

@@ -50,10 +50,7 @@ fn partitions_are_added_and_records_deleted() {
             ("topics alter u --partitions 2", "it does not exist"),
             ("topics delete-records t -p 0 --before-offset 6", "t-0 ends at 5"),
             ("topics delete-records t -p 7 --all", "it does not exist"),
-            (
-                "topics delete-records table --all --execute",
-                "cleanup.policy does not include delete",
-            ),
+            ("topics delete-records table --all", "cleanup.policy does not include delete"),
         ],
     );
 }
@@ -103,6 +100,7 @@ fn settings_have_the_values_and_sources_that_kafkas_tool_shows() {
         &[
             ("configs set --topic t retention.ms=soon", "INVALID_CONFIG"),
             ("configs unset --topic t retension.ms", r#"topic "t" has no setting "retension.ms""#),
+            ("configs unset --cluster typo.x", "the cluster has no setting"),
             ("configs describe --topic u", "it does not exist"),
             ("configs describe --broker 2", "broker 2 is not one of the live ones, [1]"),
         ],
@@ -211,6 +209,9 @@ fn acls_are_those_that_kafkas_tool_makes_from_the_same_flags() {
     assert_refused(
         &broker,
         &[
+            ("acls create --deny-principal * --operation all --topic * --prefixed", "only without"),
+            ("acls create --deny-principal user:bob --operation all --cluster", "start with User:"),
+            ("acls create --deny-principal * --operation all --cluster --host h", "no IP address"),
             ("acls delete --topic secret --execute", "no ACL matches"),
             (
                 "acls create --allow-principal ann --operation write --group g",

@@ -41,6 +41,14 @@ impl Layout {
         record: &Record,
     ) -> anyhow::Result<()> {
         let decoded = self.decode(partition, record)?;
+        if !self.has_warned && decoded.value.as_deref() == Some("null") {
+            let ((topic, index), offset) = (partition, record.offset);
+            output::warn(format!(
+                "the value at offset {offset} of {topic}-{index} decodes to null, and so looks \
+                 like a tombstone; --json without --decode keeps every record exactly"
+            ));
+            self.has_warned = true;
+        }
         if self.is_json {
             let line = output::escape_json(&record_json::write(partition, record, decoded));
             return Ok(writeln!(text, "{line}")?);

@@ -24,6 +24,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 /// Lines are printed once they take this much, because decoding can make records far larger.
 const PRINT_BYTES: usize = 1 << 20;
+/// A member that is to stop at an end waits this long for a partition, which is two of Kafka's heartbeats.
+const ASSIGNMENT_WAIT: Duration = Duration::from_secs(10);
 const NO_PARTITION: &str = "the group had no partition for this member";
 
 #[derive(Args)]
@@ -143,6 +145,10 @@ impl Search {
 }
 
 impl ConsumeArgs {
+    fn has_end(&self) -> bool {
+        self.to_end || self.to_time.is_some()
+    }
+
     fn has_timed_out(&self, last_record: Instant) -> bool {
         self.timeout_ms.is_some_and(|limit| last_record.elapsed() >= Duration::from_millis(limit))
     }
@@ -156,7 +162,6 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         (None, Some(index)) => Source::Partition(index),
         (None, None) => Source::All,
     };
-    let has_end = args.to_end || args.to_time.is_some();
     let start = match args.start {
         Start { last: Some(count), .. } => {
             return print_last(&args, layout, &mut args.server.connect()?, count);
@@ -164,7 +169,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
         Start { from_beginning: true, .. } => Position::Earliest,
         Start { offset: Some(offset), .. } => Position::Offset(Offset(offset)),
         Start { from_time: Some(time), .. } => Position::Time(time),
-        _ if has_end => Position::Earliest,
+        _ if args.has_end() => Position::Earliest,
         _ => Position::Latest,
     };
     let mut client = args.server.connect()?;
@@ -173,7 +178,7 @@ pub fn run(args: ConsumeArgs) -> anyhow::Result<()> {
     client.stop = stop.clone();
     let mut consumer =
         Consumer::new(client, args.topic.get(), source, start, !args.read_uncommitted)?;
-    if has_end {
+    if args.has_end() {
         consumer.stop_at(args.to_time)?;
     }
     let outcome = print_records(&args, layout, &mut consumer, &stop);
@@ -255,7 +260,7 @@ fn print_records(
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
     let (mut wanted, mut last_record) = (args.max_messages.unwrap_or(usize::MAX), Instant::now());
-    let filter = args.search.filter();
+    let (filter, mut vacant_since) = (args.search.filter(), None);
     while wanted > 0 && !stop.load(Ordering::Relaxed) && !consumer.has_ended() {
         let polled = consumer.poll()?;
         consumer.warnings.drain(..).for_each(output::warn);
@@ -268,9 +273,11 @@ fn print_records(
         }
         outcome?;
         wanted -= printed;
+        vacant_since = vacant_since.or(Some(Instant::now())).filter(|_| !consumer.has_partitions());
+        let gets_none = vacant_since.is_some_and(|it| it.elapsed() >= ASSIGNMENT_WAIT);
         if !polled.is_empty() {
             last_record = Instant::now();
-        } else if args.has_timed_out(last_record) {
+        } else if args.has_timed_out(last_record) || (args.has_end() && gets_none) {
             if !consumer.has_partitions() {
                 output::warn(NO_PARTITION.into());
             }

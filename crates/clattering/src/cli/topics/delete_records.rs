@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use clap::{Args, value_parser};
-use clattering_client::{Client, Offsets, Position};
+use clattering_client::{Client, ConfigResource, Offsets, Position};
 use clattering_records::{Offset, Timestamp};
 use serde_json::{Value, json};
 
@@ -42,6 +42,12 @@ struct End {
 
 pub fn run(client: &mut Client, args: &DeleteRecordsArgs) -> anyhow::Result<Report> {
     let partitions = partitions_of(client, &[(args.topic.get().into(), args.partition.clone())])?;
+    // A user who may not read the settings gets the broker's own refusal.
+    let settings = client.settings(ConfigResource::Topic(args.topic.get())).unwrap_or_default();
+    let policy =
+        settings.into_iter().find(|it| it.name == "cleanup.policy").and_then(|it| it.value);
+    let is_refused = policy.is_some_and(|it| !it.is_empty() && !it.contains("delete"));
+    ensure!(!is_refused, "the topic's cleanup.policy does not include delete");
     let old = client.offsets(&partitions, Position::Earliest)?;
     let position = args.end.before_time.map_or(Position::Latest, Position::Time);
     let mut new = Offsets::new();
