@@ -28,7 +28,7 @@ macro_rules! for_each_request {
             ShareAcknowledgeRequest
             DescribeShareGroupOffsetsRequest AlterShareGroupOffsetsRequest
             DeleteShareGroupOffsetsRequest AlterPartitionReassignmentsRequest ElectLeadersRequest
-            AlterReplicaLogDirsRequest
+            AlterReplicaLogDirsRequest DescribeClientQuotasRequest AlterClientQuotasRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

@@ -5,6 +5,7 @@
 
 mod acls;
 mod alter_configs;
+mod client_quotas;
 mod config_resource;
 mod create_partitions;
 mod create_topics;
@@ -17,6 +18,7 @@ mod scram_credentials;
 
 pub use acls::{create_acls, delete_acls, describe_acls};
 pub use alter_configs::{alter_configs, incremental_alter_configs};
+pub use client_quotas::{alter_client_quotas, describe_client_quotas};
 pub use create_partitions::create_partitions;
 pub use create_topics::create_topics;
 pub use delete_topics::delete_topics;

@@ -2,8 +2,9 @@
 //!
 //! A record holds the whole state of the thing that its key names, so the last record of each key
 //! is all that a reader needs. Keys are text (`topic/ID`, `group-config/ID`, `broker-config/ID`,
-//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`, `node/ID`, `drain/ID`,
-//! `shard/NUMBER`, `shard-state/NUMBER`, `balanced-at`, `deleted-epoch`) and values are JSON.
+//! `cluster-config`, `producer-ids`, `credential/MECHANISM/USER`, `acl/JSON`, `client-quota/JSON`,
+//! `node/ID`, `drain/ID`, `shard/NUMBER`, `shard-state/NUMBER`, `balanced-at`, `deleted-epoch`) and
+//! values are JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +19,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::{
-    Acl, AddressError, Overrides, Placement, Refusal, Registration, Shard, ShardState, Topic,
-    check_topic_name, definitions,
+    Acl, AddressError, Overrides, Placement, QuotaEntity, QuotaRates, Refusal, Registration, Shard,
+    ShardState, Topic, check_topic_name, definitions,
 };
 
 const TOPIC_PREFIX: &str = "topic/";
@@ -27,6 +28,7 @@ const GROUP_PREFIX: &str = "group-config/";
 const BROKER_PREFIX: &str = "broker-config/";
 const CREDENTIAL_PREFIX: &str = "credential/";
 const ACL_PREFIX: &str = "acl/";
+const QUOTA_PREFIX: &str = "client-quota/";
 const NODE_PREFIX: &str = "node/";
 const DRAIN_PREFIX: &str = "drain/";
 const SHARD_PREFIX: &str = "shard/";
@@ -66,6 +68,11 @@ pub enum Change {
     Acl {
         acl: Acl,
         exists: bool,
+    },
+    /// This replaces all of an entity's quotas. They may be empty.
+    ClientQuota {
+        entity: QuotaEntity,
+        rates: QuotaRates,
     },
     /// Without a `registration`, the node has been removed from the cluster.
     Node {
@@ -117,6 +124,8 @@ enum Malformed {
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     Number(#[from] std::num::ParseIntError),
+    #[error(transparent)]
+    Rate(#[from] std::num::ParseFloatError),
     #[error(transparent)]
     Address(#[from] AddressError),
     #[error(transparent)]
@@ -197,6 +206,9 @@ impl Change {
                 let fields = json!([acl.numbers(), *acl.name, *acl.principal, *acl.host]);
                 (format!("{ACL_PREFIX}{fields}"), exists.then(|| json!({})))
             }
+            Self::ClientQuota { entity, rates } => {
+                (format!("{QUOTA_PREFIX}{}", json!(entity.parts())), encode_rates(rates))
+            }
             Self::Node { id, registration } => {
                 (format!("{NODE_PREFIX}{id}"), registration.as_ref().map(encode_node))
             }
@@ -230,6 +242,8 @@ impl Change {
             decode_credential(rest, value)
         } else if let Some(fields) = key.strip_prefix(ACL_PREFIX) {
             decode_acl(fields).map(|acl| Self::Acl { acl, exists: value.is_some() })
+        } else if let Some(entity) = key.strip_prefix(QUOTA_PREFIX) {
+            decode_quota(entity, value)
         } else if let Some(id) = key.strip_prefix(NODE_PREFIX) {
             decode_node(id, value)
         } else if let Some(id) = key.strip_prefix(DRAIN_PREFIX) {
@@ -330,6 +344,24 @@ fn decode_acl(fields: &str) -> Result<Acl, Malformed> {
     let (numbers, name, principal, host): (_, String, String, String) =
         serde_json::from_str(fields)?;
     Acl::new(numbers, &name, &principal, &host).ok_or(Malformed::Key("ACL"))
+}
+
+/// Rates are stored as text, because `serde_json` does not always read a float back exactly.
+fn encode_rates(rates: &QuotaRates) -> Option<serde_json::Value> {
+    let texts = rates.iter().map(|(kind, rate)| (kind.name(), rate.to_string()));
+    (!rates.is_empty()).then(|| json!(BTreeMap::from_iter(texts)))
+}
+
+fn decode_quota(entity: &str, value: Option<&[u8]>) -> Result<Change, Malformed> {
+    let parts: BTreeMap<String, Option<String>> = serde_json::from_str(entity)?;
+    let entity =
+        QuotaEntity::new(&parts.iter().map(|(it, name)| (&**it, name.as_deref())).collect())?;
+    let texts: Option<BTreeMap<String, String>> = value.map(serde_json::from_slice).transpose()?;
+    let mut rates = QuotaRates::default();
+    for (key, text) in texts.unwrap_or_default() {
+        rates.set(&entity, &key, text.parse()?)?;
+    }
+    Ok(Change::ClientQuota { entity, rates })
 }
 
 fn encode_verifier(verifier: &Verifier) -> serde_json::Value {

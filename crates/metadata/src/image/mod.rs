@@ -8,6 +8,7 @@ mod cluster;
 pub mod node;
 pub mod overrides;
 pub mod placement;
+pub mod quotas;
 pub mod shard;
 pub mod topic;
 pub mod users;
@@ -23,10 +24,10 @@ use crate::image::topic::{
     CLUSTER_METADATA, CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE, collision_key,
     is_internal,
 };
-use crate::{Acls, Change, GroupSettings, Overrides, Topic, Users};
+use crate::{Acls, Change, GroupSettings, Overrides, Quotas, Topic, Users};
 
-/// An image holds the topics, the altered settings, the users, the ACLs and the next producer id at
-/// one point of the metadata log.
+/// An image holds the topics, the altered settings, the users, the ACLs, the quotas and the next
+/// producer id at one point of the metadata log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     by_name: RedBlackTreeMapSync<Arc<str>, Arc<Topic>>,
@@ -43,6 +44,7 @@ pub struct Image {
     cluster: ClusterImage,
     users: Users,
     acls: Acls,
+    quotas: Quotas,
     partition_count: i64,
     next_producer_id: i64,
     /// This comes from the file system, and is not stored.
@@ -106,6 +108,10 @@ impl Image {
         &self.acls
     }
 
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
+    }
+
     /// Applies one change. It is harmless to repeat a change, or to delete what compaction has
     /// removed.
     pub fn apply(&mut self, change: Change) {
@@ -118,6 +124,7 @@ impl Image {
             }
             Change::Credential { user, scram, verifier } => self.users.set(user, scram, verifier),
             Change::Acl { acl, exists } => self.acls.set(acl, exists),
+            Change::ClientQuota { entity, rates } => self.quotas.set(entity, rates),
             Change::Node { id, registration: Some(it) } => self.cluster.nodes.insert_mut(id, it),
             Change::Node { id, registration: None } => _ = self.cluster.nodes.remove_mut(&id),
             Change::Drain { node, is_draining: true } => self.cluster.draining.insert_mut(node),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::Address;
 
 /// A cluster uses a record or a message only once all its nodes have registered a feature level that
-/// includes it. Level 1 is release 0.1.0. Level 2 adds the placement, pauses and history, and share groups.
+/// includes it. Level 1 is release 0.1.0. Level 2 adds the placement, pauses and history, share groups
+/// and client quotas.
 pub const FEATURE_LEVEL: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! These tests use the crate's public API. Codes and messages are those of a running Kafka 4.4.
 
 mod alter_configs;
+mod client_quotas;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;

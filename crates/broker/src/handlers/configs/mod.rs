@@ -1,6 +1,8 @@
 //! The APIs that show and change settings. `clattering-metadata` decides.
 
+mod alter_client_quotas;
 mod alter_configs;
+mod describe_client_quotas;
 mod describe_configs;
 mod incremental_alter_configs;
 mod list_config_resources;
