@@ -48,5 +48,6 @@ pub use services::faults::{
 pub use services::groups::{DisconnectedMember, ProgressSample, ReadStart};
 pub use services::peers::NoMajority;
 pub use services::peers::queries::LogState;
+pub use services::quotas::{MeterKey, QuotaUsage, ThrottledFetcher};
 pub use services::security::tls::peer_tls;
 pub use storage::state_log::LoadError;

@@ -30,6 +30,7 @@ mod login;
 mod memory;
 mod producing;
 mod protocols;
+mod quotas;
 mod rebalances;
 mod restart;
 mod schema_registry;

@@ -4,11 +4,13 @@ use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use clattering_metadata::Address;
 use clattering_protocol::StrBytes;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::RefusedBatches;
@@ -46,6 +48,24 @@ pub(crate) struct Client {
     pub fetch_state: OnceLock<Box<dyn Any + Send + Sync>>,
     /// This is set once the connection has opened a share session, which then ends with it.
     pub share_sessions: OnceLock<SessionOwner>,
+    /// This is set once a quota has applied to one of the connection's requests.
+    pub mute: OnceLock<Arc<Mute>>,
+}
+
+/// A connection that is throttled starts no request until this time.
+#[derive(Default)]
+pub(crate) struct Mute(Mutex<Option<Instant>>);
+
+impl Mute {
+    pub(crate) fn extend(&self, throttle_time: Duration) {
+        let until = &mut *self.0.lock();
+        *until = (*until).max(Some(Instant::now() + throttle_time));
+    }
+
+    /// Returns the end of the throttle time, if it has not come yet.
+    pub(crate) fn until(&self) -> Option<Instant> {
+        self.0.lock().filter(|it| *it > Instant::now())
+    }
 }
 
 impl Client {
@@ -73,6 +93,7 @@ impl Client {
             has_bare_socket,
             fetch_state: OnceLock::new(),
             share_sessions: OnceLock::new(),
+            mute: OnceLock::new(),
         }
     }
 

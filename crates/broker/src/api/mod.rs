@@ -10,11 +10,14 @@ mod refused_batches;
 mod reply;
 mod rights;
 mod round_trip;
+mod throttle_time;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use clattering_protocol::DecodeError;
+use clattering_protocol::messages::TopicName;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
@@ -22,7 +25,7 @@ pub(crate) use self::access::{
     Allowed, Authorized, Gate, authorize, code_for, error_for, topic_denied,
 };
 pub(crate) use self::call::Call;
-pub(crate) use self::client::Client;
+pub(crate) use self::client::{Client, Mute};
 pub(crate) use self::error_form::{
     Divisible, ErrorForm, added, by_item, by_partition, top_level_error,
 };
@@ -30,15 +33,18 @@ pub(crate) use self::injected_error::InjectedError;
 pub(crate) use self::refused_batches::RefusedBatches;
 pub(crate) use self::reply::{Chunk, Encoder, Envelope, Outgoing, Reply, RequestError};
 pub(crate) use self::rights::Rights;
+pub(crate) use self::throttle_time::ThrottleTime;
 use crate::services::faults::Selector;
 use crate::storage::Topics;
 
 /// One of Kafka's APIs: its versions, its access rule and its handler. [`ErrorForm`] says how it fails.
-pub(crate) trait Api: ErrorForm<Response: Send + 'static> + 'static {
+pub(crate) trait Api: ErrorForm<Response: ThrottleTime + Send + 'static> + 'static {
     const VERSIONS: RangeInclusive<i16>;
     const SCHEDULING: Scheduling = Scheduling::Serial;
     /// A fault can pick out parts of a request by these.
     const SELECTORS: &[SelectorKind] = &[];
+    /// From this version on, a client that is over its `controller_mutation_rate` is refused (KIP-599).
+    const REFUSED_OVER_QUOTA_SINCE: i16 = i16::MAX;
 
     /// Applies the ACLs. It is not called for a client that may do everything.
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self>;
@@ -72,6 +78,14 @@ pub(crate) trait Api: ErrorForm<Response: Send + 'static> + 'static {
         _clearance: Clearance,
     ) -> Start<'_, Self::Response, impl Future<Output = Reply<Self::Response>> + Send> {
         Start::Running(Self::handle(call, request).map(Reply::from))
+    }
+
+    /// Makes a fetch ask for at most so many bytes.
+    fn limit_reply(&mut self, _max_bytes: i32) {}
+
+    /// Names the topics whose partitions this request creates or deletes.
+    fn mutated_topics(&self, _call: &Call<'_>) -> BTreeSet<TopicName> {
+        BTreeSet::new()
     }
 
     /// Chooses how the reply to this request becomes bytes.

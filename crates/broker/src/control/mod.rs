@@ -9,6 +9,7 @@ mod http_security;
 mod logs;
 mod moves;
 mod progress;
+mod quotas;
 mod records;
 mod search;
 mod seed;

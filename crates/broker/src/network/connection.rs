@@ -120,19 +120,20 @@ impl Connection<'_> {
             if self.is_quiet() && mem::take(&mut self.has_answered) {
                 account.end_overdraft();
             }
+            let mut muted_until = None;
             if refusal.is_ok() {
-                refusal = self.start_requests();
+                refusal = self.start_requests().map(|until| muted_until = until);
             }
             if refusal.is_err() {
                 reading = false;
                 self.client.closing.cancel();
             }
-            if !reading && self.is_quiet() {
+            if !reading && self.is_quiet() && muted_until.is_none() {
                 return refusal;
             }
             let is_charged = account.hold(self.held_bytes());
             let has_room = reading && self.make_room();
-            let lacks = self.lacking_bytes(has_room);
+            let lacks = self.lacking_bytes(has_room).filter(|_| muted_until.is_none());
             let is_full = reading && !has_room;
             self.client
                 .is_read_ahead_full
@@ -163,8 +164,11 @@ impl Connection<'_> {
                         }
                     }
                 }
-                // These two are boxed to keep an ordinary connection small.
+                // These three are boxed to keep an ordinary connection small.
                 () = async { Box::pin(account.room(lacks.unwrap_or(0))).await }, if lacks.is_some() => {
+                    self.activity.note_progress();
+                }
+                () = async { Box::pin(unmuted(self.services, muted_until)).await }, if muted_until.is_some() => {
                     self.activity.note_progress();
                 }
                 () = async { Box::pin(account.stalled(self.activity.last_progress)).await }, if may_stall => {
@@ -175,7 +179,8 @@ impl Connection<'_> {
         }
     }
 
-    fn start_requests(&mut self) -> Result<(), CloseReason> {
+    /// Returns the time until which a quota holds the next request back, if one does.
+    fn start_requests(&mut self) -> Result<Option<Instant>, CloseReason> {
         let (services, client) = (self.services, self.client);
         loop {
             if self.waiting.is_none() {
@@ -195,9 +200,15 @@ impl Connection<'_> {
                     Expected::Nothing => {}
                 }
             }
+            if self.waiting.is_some()
+                && let Some(until) = client.mute.get().and_then(|it| it.until())
+                && !services.env.tasks.stopping.is_cancelled()
+            {
+                return Ok(Some(until));
+            }
             let may_start =
                 self.waiting.as_ref().is_some_and(|frame| self.may_start(frame.api.key));
-            let Some(frame) = self.waiting.take_if(|_| may_start) else { return Ok(()) };
+            let Some(frame) = self.waiting.take_if(|_| may_start) else { return Ok(None) };
             self.is_in_handshake = matches!(
                 frame.api.key,
                 ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate
@@ -289,6 +300,11 @@ impl Connection<'_> {
             due => Ok(due.min(idle_at)),
         }
     }
+}
+
+async fn unmuted(services: &Services, muted_until: Option<Instant>) {
+    let end = sleep_until(muted_until.unwrap_or_else(Instant::now));
+    services.env.tasks.stopping.run_until_cancelled(end).await;
 }
 
 struct Activity {

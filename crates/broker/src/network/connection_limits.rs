@@ -1,4 +1,4 @@
-//! How many connections there may be, in all and from one address.
+//! How many connections there may be, in all and from one address, and how fast they may come.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -36,6 +36,17 @@ pub(super) struct ConnectionSlot {
 impl ConnectionLimits {
     pub(super) fn new(services: &Arc<Services>, capacity: usize) -> Self {
         Self { services: services.clone(), capacity, open: Mutex::default() }
+    }
+
+    /// Counts a new connection against its address's quota. As in Kafka, one that is over the quota is closed
+    /// unread after the returned time, and does not count.
+    pub(super) fn delay_before_closing(&self, address: IpAddr) -> Option<Duration> {
+        let quota = self.services.catalog.topics().image.quotas().of_address(address)?;
+        let limit = self.services.quotas.of_connections(Some(address), quota);
+        let delay = Some(limit.record(1.0)).filter(|it| !it.is_zero())?;
+        limit.record(-1.0);
+        limit.note_throttle_time(delay);
+        Some(delay)
     }
 
     /// Takes a slot for a new connection. If there is none, it logs why.

@@ -158,7 +158,14 @@ async fn accept(
         match listener.accept().await {
             Ok((socket, peer)) => {
                 failing = false;
-                if let Some(slot) = limits.take(peer.ip().to_canonical()) {
+                let address = peer.ip().to_canonical();
+                let Some(slot) = limits.take(address) else { continue };
+                if let Some(delay) = limits.delay_before_closing(address) {
+                    services.env.tasks.spawn_background(async move {
+                        tokio::time::sleep(delay).await;
+                        drop((socket, slot));
+                    });
+                } else {
                     services.env.tasks.spawn(serve_socket(
                         services.clone(),
                         config.clone(),

@@ -1,24 +1,27 @@
 //! The one way from a request's frame to its encoded reply.
 //!
-//! Every request passes the same steps: the login check, decoding, the ACLs, injected faults, the
+//! Every request passes the same steps: the login check, decoding, quotas, the ACLs, injected faults, the
 //! handler, the ACLs' changes to the reply, and encoding. No handler can skip one.
 
 mod faults;
 mod observer;
+mod quotas;
 
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::{BufMut, Bytes};
 use clattering_protocol::messages::ApiKey;
-use clattering_protocol::{DecodeError, Frame};
+use clattering_protocol::{DecodeError, ErrorCode, Frame};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use self::faults::MatchedFaults;
+use self::quotas::Metering;
 use crate::api::{
     Allowed, Api, Call, Clearance, Client, Envelope, Outgoing, Reply, RequestError, Scheduling,
-    Start, authorize,
+    Start, ThrottleTime, authorize,
 };
 use crate::handlers::{self, Visitor};
 use crate::services::Services;
@@ -71,23 +74,52 @@ impl<'a> Visitor for Serve<'a, '_> {
     type Output = Result<Started<'a>, RequestError>;
 
     fn visit<R: Api>(self) -> Self::Output {
-        let Self { call, frame, envelope } = self;
-        let request: R = frame.decode()?;
-        let encode = request.encoder();
-        let refuse = |response: R::Response| {
-            Ok(Started::Running(Box::pin(async move { encode(envelope, response.into()) })))
-        };
-        if let Some(response) = request.precheck(&call)? {
-            return refuse(response);
+        let began = self.call.services.catalog.has_quotas().then(Instant::now);
+        let mut request: R = self.frame.decode()?;
+        let Some(began) = began else { return self.serve(request, None) };
+        let metering = Metering::begin(&self.call, &mut request, self.frame.size());
+        match metering.as_ref().and_then(|it| it.request_time.clone()) {
+            Some(limit) => Ok(quotas::count_time(self.serve(request, metering)?, limit, began)),
+            None => self.serve(request, metering),
         }
-        let Allowed { request, amendments, topics } = match authorize(&call, request) {
+    }
+}
+
+impl<'a> Serve<'a, '_> {
+    fn serve<R: Api>(
+        self,
+        request: R,
+        metering: Option<Box<Metering>>,
+    ) -> Result<Started<'a>, RequestError> {
+        let Self { call, frame, envelope } = self;
+        let (encoder, refuses) = (request.encoder(), call.version >= R::REFUSED_OVER_QUOTA_SINCE);
+        let wait = metering.as_ref().filter(|_| refuses).and_then(|it| it.wait_for_mutations());
+        let encode = move |mut reply: Reply<R::Response>| {
+            match (wait, metering) {
+                (Some(wait), _) => reply.response.set_throttle_time(wait.as_millis() as i32),
+                (None, Some(metering)) => metering.finish(&mut reply),
+                (None, None) => {}
+            }
+            encoder(envelope, reply)
+        };
+        let admitted = match request.precheck(&call)? {
+            Some(response) => Err(Box::new(response)),
+            None if wait.is_some() => {
+                let code = ErrorCode::ThrottlingQuotaExceeded.code();
+                Err(Box::new(request.refusal(call.version, code)))
+            }
+            None => authorize(&call, request),
+        };
+        let Allowed { request, amendments, topics } = match admitted {
             Ok(allowed) => allowed,
-            Err(response) => return refuse(*response),
+            Err(refusal) => {
+                return Ok(Started::Running(Box::pin(async move { encode((*refusal).into()) })));
+            }
         };
         let clearance =
             Clearance { topics, is_amended: !amendments.is_empty(), request_bytes: frame.size() };
         let finish = move |Reply { response, extents }| {
-            encode(envelope, Reply { response: amendments.apply(response), extents })
+            encode(Reply { response: amendments.apply(response), extents })
         };
         if const { observer::is_observed(R::KEY) }
             && let Some(observer) = call.services.faults.observer.get()

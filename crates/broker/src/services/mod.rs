@@ -12,6 +12,7 @@ pub(crate) mod metadata;
 pub(crate) mod peers;
 pub(crate) mod placement;
 mod producer_ids;
+pub(crate) mod quotas;
 pub(crate) mod security;
 pub(crate) mod share_partitions;
 pub(crate) mod transactions;
@@ -32,6 +33,7 @@ use self::metadata::MetadataWriter;
 use self::peers::Peers;
 use self::placement::Placement;
 use self::producer_ids::ProducerIds;
+use self::quotas::QuotaMeters;
 use self::security::{Authenticator, DenialLog};
 use self::share_partitions::SharePartitions;
 use self::transactions::Transactions;
@@ -52,6 +54,7 @@ pub(crate) struct Services {
     pub producer_ids: ProducerIds,
     pub authenticator: Authenticator,
     pub denials: DenialLog,
+    pub quotas: QuotaMeters,
     pub faults: Arc<Faults>,
     pub budget: Arc<Budget>,
     pub free_space: FreeSpaceCheck,
@@ -89,6 +92,7 @@ impl Services {
             producer_ids: ProducerIds::new(&metadata),
             authenticator: Authenticator::new(&env, &catalog),
             denials: DenialLog::default(),
+            quotas: QuotaMeters::new(&env.settings),
             budget: Budget::new(env.settings.queued_max_request_bytes),
             free_space: FreeSpaceCheck::default(),
             fetch_session_slots: Semaphore::new(MAX_FETCH_SESSION_PARTITIONS).into(),

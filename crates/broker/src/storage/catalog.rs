@@ -129,6 +129,11 @@ impl Catalog {
         Ok(())
     }
 
+    /// Every request asks this, so it takes no snapshot.
+    pub(crate) fn has_quotas(&self) -> bool {
+        !self.topics.read().image.quotas().is_empty()
+    }
+
     fn replicas<'a>(&'a self, settings: &'a Settings) -> Replicas<'a> {
         Replicas { store: &self.store, settings, cluster: self.cluster.as_deref() }
     }

@@ -63,7 +63,10 @@ pub(super) fn answer_locally(
         GroupQuery::Findings { patience } => {
             broker.require(Operation::Describe, Resource::Group(id))?;
             Ok(json!(match find_with_lag_seconds(broker, id) {
-                Ok(report) => doctor::examine(broker, id, &report, patience, oldest_transaction),
+                Ok(report) => {
+                    let throttled = super::relay::throttled_fetchers(broker);
+                    doctor::examine(broker, id, &report, patience, oldest_transaction, &throttled)
+                }
                 Err(missing) => doctor::examine_absent(broker, id).ok_or(missing)?,
             }))
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use clattering_broker::{Control, NoMajority};
+use clattering_broker::{Control, NoMajority, ThrottledFetcher};
 use clattering_coordinator::NamedPartition;
 use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,7 @@ pub(super) enum PeerQuery {
     GroupGauges,
     Group(String, GroupQuery),
     Transaction(String, i32),
+    ThrottledFetchers,
 }
 
 /// What one node sends to another.
@@ -65,6 +66,7 @@ fn answer_locally(broker: &Control, query: PeerQuery) -> Result<Value, HttpError
         PeerQuery::GroupSummaries => Ok(part(broker, groups::summaries)),
         PeerQuery::GroupGauges => Ok(part(broker, |broker| json!(metrics::read_groups(broker)))),
         PeerQuery::Group(id, query) => groups::answer_locally(broker, &id, query),
+        PeerQuery::ThrottledFetchers => Ok(json!(broker.throttled_fetchers())),
         PeerQuery::Transaction(topic, index) => {
             let open = broker.oldest_transaction(&(topic.into(), index))?;
             Ok(json!(open.map(|it| (it.id.to_string(), it.age, it.timeout))))
@@ -157,6 +159,16 @@ pub(super) fn oldest_transaction(
         Some(theirs) => Ok(Some(theirs)),
         None => answers.into_iter().find_map(Result::err).map_or(Ok(None), Err),
     }
+}
+
+/// Lists the consumers that any node which answers has throttled lately. This call blocks.
+pub(super) fn throttled_fetchers(broker: &Control) -> Vec<ThrottledFetcher> {
+    if !broker.has_quotas() {
+        return Vec::new();
+    }
+    let answers = Handle::current().block_on(ask_peers(broker, &PeerQuery::ThrottledFetchers));
+    let theirs = answers.into_iter().flatten().filter_map(|it| Vec::deserialize(it).ok());
+    theirs.flatten().chain(broker.throttled_fetchers()).collect()
 }
 
 pub(super) fn no_coordinator() -> HttpError {

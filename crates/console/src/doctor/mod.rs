@@ -7,6 +7,7 @@
 //! | `members`, `churn` | Members are misconfigured, idle, gone or coming and going |
 //! | `stuck` | A commit stands still |
 //! | `lag` | The group reads too slowly, or nobody reads |
+//! | `throttled` | A quota slows a member down |
 //! | `partitions` | Retention, an open transaction, skewed keys or silent nodes are in the way |
 //! | `share` | A share group's records come back, hold up others, or are given up |
 //!
@@ -25,11 +26,12 @@ mod share;
 mod stuck;
 #[cfg(test)]
 mod tests;
+mod throttled;
 mod trend;
 
 use std::time::Duration;
 
-use clattering_broker::{Control, GroupReport};
+use clattering_broker::{Control, GroupReport, ThrottledFetcher};
 use clattering_coordinator::NamedPartition;
 use serde::Serialize;
 
@@ -76,10 +78,12 @@ pub(crate) fn examine(
     report: &GroupReport,
     max_stall: Duration,
     oldest_transaction: FindTransaction,
+    throttled: &[ThrottledFetcher],
 ) -> Diagnosis {
     let context = Context::gather(broker, id, report, max_stall);
     let mut diagnosis = Diagnosis::default();
     diagnosis.find(members::missing_topics(&context, broker));
+    diagnosis.find(throttled::lagging(report, throttled));
     diagnosis.check(&context);
     if report.share.as_ref().is_none_or(|it| it.settings.read_committed) {
         diagnosis.find(partitions::blocked_by_transaction(&context, broker, oldest_transaction));

@@ -5,6 +5,7 @@
 //! out.
 
 mod placement;
+mod quotas;
 mod share_groups;
 
 use std::time::Duration;
@@ -37,11 +38,9 @@ pub(crate) struct GroupReading {
     shares: Vec<ShareReading>,
 }
 
-impl GroupReading {
-    /// The format has an escape for a line break, and for no other control character.
-    fn label(&self) -> String {
-        Vec::from_iter(self.id.split('\n').map(|line| Printable::of(line).to_string())).join("\n")
-    }
+/// The format has an escape for a line break, and for no other control character.
+fn label(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(|line| Printable::of(line).to_string())).join("\n")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +66,7 @@ pub(crate) fn scrape(
     add_groups(&registry, groups, unavailable)?;
     placement::add(&registry, broker, no_majority.is_none())?;
     add_replicas(&registry, broker, no_majority)?;
+    quotas::add(&registry, broker)?;
     if let Some(bytes) = broker.free_bytes() {
         let free =
             Gauge::new("clattering_disk_free_bytes", "Room on the data directory's volume.")?;
@@ -237,7 +237,7 @@ fn add_groups(registry: &Registry, groups: Vec<GroupReading>, unavailable: usize
         of_topic("kafka_consumergroup_current_offset_sum", "The sum of its commits in a topic.")?;
     let lag_sum = of_topic("kafka_consumergroup_lag_sum", "The sum of its lags in a topic.")?;
     for group in groups {
-        let id = group.label();
+        let id = label(&group.id);
         for commits in group.commits.chunk_by(|a, b| a.topic == b.topic) {
             let labels = [&*id, &commits[0].topic];
             committed_sum(&labels, commits.iter().map(|it| it.offset as f64).sum());

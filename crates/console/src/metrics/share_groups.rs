@@ -94,7 +94,7 @@ pub(super) fn add(registry: &Registry, groups: &[GroupReading]) -> Result<()> {
         None,
     )?;
     for group in groups {
-        let id = group.label();
+        let id = super::label(&group.id);
         for it in &group.shares {
             let (labels, counts) = ([&*id, &it.topic, &it.index.to_string()], it.counters);
             start(&labels, it.start_offset as f64);

@@ -104,8 +104,12 @@ fn the_counts_follow_the_traffic_and_the_manual_names_each_metric() {
     let manual = include_str!("../../../../docs/observing.md").split('`');
     let documented = manual.filter(|it| it.starts_with("kafka_") || it.starts_with("clattering_"));
     let documented = documented.filter(|it| !it.starts_with("clattering_sharegroup_"));
-    // These metrics have no series while no partition is damaged, paused or replicated.
+    // These metrics have no series while no quota is set, and no partition is damaged, paused or
+    // replicated.
     let served = served.chain([
+        "clattering_quota_limit",
+        "clattering_quota_usage",
+        "clattering_quota_throttle_seconds_total",
         "clattering_partition_damaged",
         "clattering_consumergroup_paused",
         "clattering_replica_lag_entries",

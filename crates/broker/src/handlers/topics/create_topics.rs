@@ -1,12 +1,12 @@
 //! CreateTopics: creates topics, or only checks that it could.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
 use clattering_metadata::Operation::{Create, DescribeConfigs};
 use clattering_metadata::Resource::{Cluster, Topic};
 use clattering_protocol::messages::create_topics_response::CreatableTopicResult;
-use clattering_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use clattering_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 
 use crate::api::{Api, Authorized, Call, Gate, SelectorKind, by_item, topic_denied};
 use crate::handlers::metadata_change::change_metadata;
@@ -18,6 +18,7 @@ by_item!(CreateTopicsRequest: topics => topics,
 impl Api for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
     const SELECTORS: &[SelectorKind] = &[SelectorKind::Topic];
+    const REFUSED_OVER_QUOTA_SINCE: i16 = 6;
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         let gate = gate.amend(|reply, rights| {
@@ -36,6 +37,10 @@ impl Api for CreateTopicsRequest {
         let repeated: HashSet<_> =
             names.filter(|name| !seen.insert(*name)).map(String::from).collect();
         gate.require_unless(Create, |it| matches!(it, Topic(name) if repeated.contains(name)))
+    }
+
+    fn mutated_topics(&self, _: &Call<'_>) -> BTreeSet<TopicName> {
+        self.topics.iter().map(|it| it.name.clone()).collect()
     }
 
     async fn handle(call: Call<'_>, request: Self) -> CreateTopicsResponse {

@@ -1,5 +1,6 @@
 //! DeleteTopics: deletes topics, by name or by id.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use clattering_metadata::Operation::{Delete, Describe};
@@ -18,6 +19,7 @@ use crate::services::faults::Selector;
 impl Api for DeleteTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=6;
     const SELECTORS: &[SelectorKind] = &[SelectorKind::Topic];
+    const REFUSED_OVER_QUOTA_SINCE: i16 = 5;
 
     fn authorize(mut gate: Gate<'_, Self>) -> Authorized<'_, Self> {
         let mut refused = Vec::new();
@@ -27,6 +29,14 @@ impl Api for DeleteTopicsRequest {
         gate.request.topic_names.retain(|name| passes(Some(name), Uuid::nil()));
         gate.request.topics.retain(|topic| passes(topic.name.as_ref(), topic.topic_id));
         Ok(gate.amend(|reply, _| reply.responses.extend(refused)))
+    }
+
+    fn mutated_topics(&self, call: &Call<'_>) -> BTreeSet<TopicName> {
+        let topics = call.topics();
+        let by_id = |id| Some(topics.with_id(TopicId(id))?.wire_name.clone());
+        let names =
+            self.topics.iter().filter_map(|it| it.name.clone().or_else(|| by_id(it.topic_id)));
+        names.chain(self.topic_names.iter().cloned()).collect()
     }
 
     async fn handle(call: Call<'_>, request: Self) -> DeleteTopicsResponse {

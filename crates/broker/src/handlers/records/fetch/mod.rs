@@ -118,6 +118,10 @@ impl Api for FetchRequest {
         })
     }
 
+    fn limit_reply(&mut self, max_bytes: i32) {
+        self.max_bytes = self.max_bytes.min(max_bytes);
+    }
+
     fn encoder(&self) -> Encoder<FetchResponse> {
         |envelope, reply| envelope.encode_spliced(reply, encode_fetch_response)
     }

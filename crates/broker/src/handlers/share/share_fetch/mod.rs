@@ -76,6 +76,10 @@ impl Api for ShareFetchRequest {
         )
     }
 
+    fn limit_reply(&mut self, max_bytes: i32) {
+        self.max_bytes = self.max_bytes.min(max_bytes);
+    }
+
     fn encoder(&self) -> Encoder<ShareFetchResponse> {
         |envelope, reply| envelope.encode_spliced(reply, encode_share_fetch_response)
     }
