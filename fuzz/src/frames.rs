@@ -29,6 +29,9 @@ macro_rules! for_each_request {
             DescribeShareGroupOffsetsRequest AlterShareGroupOffsetsRequest
             DeleteShareGroupOffsetsRequest AlterPartitionReassignmentsRequest ElectLeadersRequest
             AlterReplicaLogDirsRequest DescribeClientQuotasRequest AlterClientQuotasRequest
+            CreateDelegationTokenRequest RenewDelegationTokenRequest ExpireDelegationTokenRequest
+            DescribeDelegationTokenRequest UpdateFeaturesRequest UnregisterBrokerRequest
+            UnregisterControllerRequest AddRaftVoterRequest RemoveRaftVoterRequest
         )
     };
     ($function:ident $arguments:tt: $($request:ident)+) => {

@@ -10,6 +10,8 @@ from typing import Any
 from normal import compare
 from wire import ROOT, schemas, served
 
+OLDEST_METADATA = {"MinVersion": 7}
+
 
 @dataclass
 class Difference:
@@ -36,9 +38,31 @@ def unserved_apis(it):
 
 def unserved_features(it):
     is_about_features = it.path.startswith("ApiVersions.") and it.path.endswith("Features")
-    return is_about_features and (
-        it.ours == "<absent>" and len(it.kafka) == 1 or all(one in it.kafka for one in it.ours)
+    return is_about_features and all(
+        one in it.kafka or one["Name"] == "metadata.version" and one | OLDEST_METADATA in it.kafka
+        for one in it.ours
     )
+
+
+def fixed_features(it):
+    if it.path == "ApiVersions.SupportedFeatures.MinVersion":
+        return (it.kafka, it.ours) == (OLDEST_METADATA["MinVersion"], 33)
+    return it.case.endswith("a_downgrade") and (
+        (it.kafka, it.ours) == (0, 95)
+        or it.path.endswith((".ErrorMessage", ".Results"))
+        and it.story[-1][1]["ErrorCode"] == 0
+    )
+
+
+def quota_for_host_name(it):
+    return it.case.endswith("a_host_name") and (
+        (it.kafka, it.ours) == (0, 42) or it.path.endswith(".ErrorMessage")
+    )
+
+
+def entity_named_twice(it):
+    is_step = it.case.endswith("one_entity_twice") and it.path == "DescribeClientQuotas.Entries"
+    return is_step and it.ours == []
 
 
 def repeated_nonce(it):
@@ -156,6 +180,9 @@ RULES = [
     wording,
     unserved_apis,
     unserved_features,
+    fixed_features,
+    quota_for_host_name,
+    entity_named_twice,
     repeated_nonce,
     metadata_log,
     heartbeat_interval,

@@ -8,6 +8,8 @@ MODULES = [
     "cluster",
     "topics",
     "configs",
+    "quotas",
+    "fixed",
     "reassignments",
     "produce",
     "fetch",

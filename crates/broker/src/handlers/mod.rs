@@ -6,6 +6,7 @@
 mod brokers;
 mod cluster;
 mod configs;
+mod delegation_tokens;
 mod groups;
 mod metadata_change;
 mod records;
@@ -82,6 +83,10 @@ register! {
     DescribeLogDirs => DescribeLogDirsRequest,
     SaslAuthenticate => SaslAuthenticateRequest,
     CreatePartitions => CreatePartitionsRequest,
+    CreateDelegationToken => CreateDelegationTokenRequest,
+    RenewDelegationToken => RenewDelegationTokenRequest,
+    ExpireDelegationToken => ExpireDelegationTokenRequest,
+    DescribeDelegationToken => DescribeDelegationTokenRequest,
     DeleteGroups => DeleteGroupsRequest,
     ElectLeaders => ElectLeadersRequest,
     IncrementalAlterConfigs => IncrementalAlterConfigsRequest,
@@ -93,8 +98,10 @@ register! {
     DescribeUserScramCredentials => DescribeUserScramCredentialsRequest,
     AlterUserScramCredentials => AlterUserScramCredentialsRequest,
     DescribeQuorum => DescribeQuorumRequest,
+    UpdateFeatures => UpdateFeaturesRequest,
     DescribeCluster => DescribeClusterRequest,
     DescribeProducers => DescribeProducersRequest,
+    UnregisterBroker => UnregisterBrokerRequest,
     DescribeTransactions => DescribeTransactionsRequest,
     ListTransactions => ListTransactionsRequest,
     ConsumerGroupHeartbeat => ConsumerGroupHeartbeatRequest,
@@ -105,7 +112,10 @@ register! {
     ShareGroupDescribe => ShareGroupDescribeRequest,
     ShareFetch => ShareFetchRequest,
     ShareAcknowledge => ShareAcknowledgeRequest,
+    AddRaftVoter => AddRaftVoterRequest,
+    RemoveRaftVoter => RemoveRaftVoterRequest,
     DescribeShareGroupOffsets => DescribeShareGroupOffsetsRequest,
     AlterShareGroupOffsets => AlterShareGroupOffsetsRequest,
     DeleteShareGroupOffsets => DeleteShareGroupOffsetsRequest,
+    UnregisterController => UnregisterControllerRequest,
 }

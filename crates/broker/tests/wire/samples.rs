@@ -3,8 +3,8 @@
 
 use bytes::Bytes;
 use clattering_broker::{Operation, Resource};
-use clattering_protocol::Request;
 use clattering_protocol::messages::*;
+use clattering_protocol::{ErrorCode, Request};
 use clattering_test_support::requests::*;
 use clattering_test_support::share_requests::*;
 use clattering_test_support::share_worker::{ACCEPT, share_acknowledge, share_fetch};
@@ -110,6 +110,8 @@ pub fn sample(api: ApiKey, version: i16, target: &Target) -> Sample {
         .or_else(|| login_sample(api, version, target))
         .or_else(|| admin_sample(api, version, target))
         .or_else(|| placement_sample(api, version, target))
+        .or_else(|| quota_sample(api, version, target))
+        .or_else(|| fixed_sample(api, version, target))
         .unwrap_or_else(|| panic!("{api:?} is served, so it needs a sample"))
 }
 
@@ -440,6 +442,99 @@ fn placement_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample
             with(version, move_to_directory(topic, 0, &path.to_string_lossy()), |reply| {
                 Some(reply.results.first()?.partitions.first()?.error_code)
             })
+        }
+        _ => return None,
+    })
+}
+
+fn quota_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    let entity_type = text(if target.valid { "user" } else { "" });
+    Some(match api {
+        ApiKey::DescribeClientQuotas => {
+            let component = describe_client_quotas_request::ComponentData::default()
+                .with_entity_type(entity_type)
+                .with_match(Some(text(&target.topic)));
+            let request = DescribeClientQuotasRequest::default().with_components(vec![component]);
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::AlterClientQuotas => {
+            use alter_client_quotas_request::{EntityData, EntryData, OpData};
+            let entity = EntityData::default()
+                .with_entity_type(entity_type)
+                .with_entity_name(Some(text(&target.topic)));
+            let op = OpData::default().with_key(text("producer_byte_rate")).with_value(1e9);
+            let entry = EntryData::default().with_entity(vec![entity]).with_ops(vec![op]);
+            let request = AlterClientQuotasRequest::default().with_entries(vec![entry]);
+            with(version, request, |reply| Some(reply.entries.first()?.error_code))
+        }
+        _ => return None,
+    })
+}
+
+/// These APIs change nothing. Most never succeed, so the refusal of a valid request counts as 0.
+fn fixed_sample(api: ApiKey, version: i16, target: &Target) -> Option<Sample> {
+    fn unless(usual: ErrorCode, code: i16) -> Option<i16> {
+        assert_ne!(code, 0, "a request that can do nothing must not succeed");
+        Some(if code == usual.code() { 0 } else { code })
+    }
+    use ErrorCode::{DelegationTokenRequestNotAllowed, InvalidRequest, UnsupportedVersion};
+    let node = if target.valid { 1 } else { -1 };
+    Some(match api {
+        ApiKey::CreateDelegationToken => {
+            let request =
+                CreateDelegationTokenRequest::default().with_renewers(vec![Default::default()]);
+            with(version, request, |reply| {
+                unless(DelegationTokenRequestNotAllowed, reply.error_code)
+            })
+        }
+        ApiKey::RenewDelegationToken => {
+            let request = RenewDelegationTokenRequest::default().with_hmac("hmac".into());
+            with(version, request, |reply| {
+                unless(DelegationTokenRequestNotAllowed, reply.error_code)
+            })
+        }
+        ApiKey::ExpireDelegationToken => {
+            let request = ExpireDelegationTokenRequest::default().with_hmac("hmac".into());
+            with(version, request, |reply| {
+                unless(DelegationTokenRequestNotAllowed, reply.error_code)
+            })
+        }
+        ApiKey::DescribeDelegationToken => {
+            let request = DescribeDelegationTokenRequest::default()
+                .with_owners(Some(vec![Default::default()]));
+            with(version, request, |reply| {
+                unless(DelegationTokenRequestNotAllowed, reply.error_code)
+            })
+        }
+        ApiKey::UpdateFeatures => {
+            let update = update_features_request::FeatureUpdateKey::default()
+                .with_feature(text("group.version"))
+                .with_max_version_level(target.valid.into());
+            let request = UpdateFeaturesRequest::default().with_feature_updates(vec![update]);
+            with(version, request, |reply| Some(reply.error_code))
+        }
+        ApiKey::UnregisterBroker => {
+            let request = UnregisterBrokerRequest::default().with_broker_id(BrokerId(node));
+            with(version, request, |reply| unless(InvalidRequest, reply.error_code))
+        }
+        ApiKey::UnregisterController => {
+            let request = UnregisterControllerRequest::default().with_controller_id(node);
+            with(version, request, |reply| unless(InvalidRequest, reply.error_code))
+        }
+        ApiKey::AddRaftVoter => {
+            let request = AddRaftVoterRequest::default()
+                .with_cluster_id(None)
+                .with_voter_id(node)
+                .with_voter_directory_id(target.topic_id)
+                .with_listeners(vec![Default::default()]);
+            with(version, request, |reply| unless(UnsupportedVersion, reply.error_code))
+        }
+        ApiKey::RemoveRaftVoter => {
+            let request = RemoveRaftVoterRequest::default()
+                .with_cluster_id(None)
+                .with_voter_id(node)
+                .with_voter_directory_id(target.topic_id);
+            with(version, request, |reply| unless(UnsupportedVersion, reply.error_code))
         }
         _ => return None,
     })

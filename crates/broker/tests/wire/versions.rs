@@ -78,6 +78,12 @@ fn error_for_invalid_target(api: ApiKey, version: i16) -> Option<ErrorCode> {
         (DescribeCluster, 1..) => ErrorCode::MismatchedEndpointType,
         (DescribeUserScramCredentials, _) => ErrorCode::ResourceNotFound,
         (AlterUserScramCredentials, _) => ErrorCode::UnacceptableCredential,
+        (DescribeClientQuotas | AlterClientQuotas | AddRaftVoter | RemoveRaftVoter, _) => {
+            ErrorCode::InvalidRequest
+        }
+        (UpdateFeatures, _) => ErrorCode::InvalidUpdateVersion,
+        (UnregisterBroker, _) => ErrorCode::BrokerIdNotRegistered,
+        (UnregisterController, _) => ErrorCode::ControllerIdNotRegistered,
         _ => return None,
     })
 }
@@ -137,6 +143,20 @@ fn the_manual_lists_the_served_apis() {
     };
     let rows: String = APIS.iter().map(row).collect();
     let table = format!("| API | Key | Versions |\n|---|---|---|\n{rows}\n");
+    let manual = include_str!("../../../../docs/compatibility.md").replace("\r\n", "\n");
+    assert!(manual.contains(&table), "docs/compatibility.md must have this table:\n\n{table}");
+}
+
+#[test]
+fn the_manual_lists_every_other_api_that_kafka_advertises() {
+    let recorded = include_str!("../../../../tests/differential/recorded/cluster.jsonl");
+    let reply = recorded.lines().find(|line| line.contains("versions_and_features")).unwrap();
+    let keys = reply.split(r#""ApiKey":"#).skip(1).map(|it| it.split_once(',').unwrap().0);
+    let mut keys: Vec<i16> = keys.map(|key| key.parse().unwrap()).collect();
+    keys.retain(|key| APIS.iter().all(|api| api.key as i16 != *key));
+    keys.sort_unstable();
+    let row = |key: &i16| format!("| {:?} | {key} |\n", ApiKey::try_from(*key).unwrap());
+    let table = format!("| API | Key |\n|---|---|\n{}\n", String::from_iter(keys.iter().map(row)));
     let manual = include_str!("../../../../docs/compatibility.md").replace("\r\n", "\n");
     assert!(manual.contains(&table), "docs/compatibility.md must have this table:\n\n{table}");
 }

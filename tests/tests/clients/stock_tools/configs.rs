@@ -68,3 +68,15 @@ fn a_bad_value_is_refused_by_name_and_changes_nothing() {
     assert_says(&output, &["Invalid value soon for configuration retention.ms"]);
     assert!(accepts(&broker, "t", 1000));
 }
+
+#[test]
+fn a_users_quota_outlives_a_kill_and_is_described_with_the_users() {
+    let mut broker = Broker::builder().durable().start();
+    let add = "--add-config producer_byte_rate=1024,request_percentage=12.5";
+    configs(&broker, &format!("--alter --user alice {add}")).run();
+    broker.kill();
+    broker.restart();
+    let described = configs(&broker, "--describe --entity-type users").run();
+    let parts = ["user-principal 'alice'", "producer_byte_rate=1024.0", "request_percentage=12.5"];
+    assert_says(&described, &parts);
+}

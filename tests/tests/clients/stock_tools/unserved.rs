@@ -13,11 +13,6 @@ fn assert_fails(tool: Tool, parts: &[&str]) {
     assert_says(&[process.stdout(), process.stderr()].concat(), parts);
 }
 
-#[track_caller]
-fn assert_lacks(tool: Tool, api: &str) {
-    assert_fails(tool, &["UnsupportedVersionException", &format!("does not support {api}")]);
-}
-
 #[test]
 fn an_application_in_a_streams_group_shuts_down() {
     let (broker, state) = (Broker::builder().topic("lines", 1).start(), TempDir::new().unwrap());
@@ -34,17 +29,11 @@ fn an_application_in_a_streams_group_shuts_down() {
 }
 
 #[test]
-fn a_quota_cannot_be_set() {
-    let broker = Broker::builder().start();
-    let args = "configs --alter --client c --add-config producer_byte_rate=1000";
-    assert_lacks(Tool::against(&broker, args), "DESCRIBE_CLIENT_QUOTAS");
-}
-
-#[test]
 fn a_delegation_token_cannot_be_created() {
     let (broker, no_settings) = (Broker::builder().start(), NamedTempFile::new().unwrap());
     let tool = Tool::against(&broker, "delegation-tokens --create --max-life-time-period -1");
-    assert_lacks(tool.arg("--command-config").arg(no_settings.path()), "CREATE_DELEGATION_TOKEN");
+    let tool = tool.arg("--command-config").arg(no_settings.path());
+    assert_fails(tool, &["Delegation Token requests are not allowed"]);
 }
 
 #[test]

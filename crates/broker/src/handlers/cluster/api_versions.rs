@@ -12,13 +12,9 @@ use clattering_protocol::{
     COMMAND_LINE_SOFTWARE, ErrorCode, HTTP_ADDRESS_TAG, NO_MAJORITY_TAG, ServedApi,
 };
 
+use super::features::{FEATURES, METADATA_VERSION};
 use crate::api::{Api, Authorized, Call, Gate, Scheduling, top_level_error};
 use crate::handlers::APIS;
-
-/// These features are KIP-848, share groups with dead-letter topics, and KIP-890. A client that
-/// sees the last no longer sends AddPartitionsToTxn.
-const FEATURES: [(&str, i16); 3] =
-    [("group.version", 1), ("share.version", 2), ("transaction.version", 2)];
 
 top_level_error!(ApiVersionsRequest);
 
@@ -48,10 +44,14 @@ impl Api for ApiVersionsRequest {
             return refusal(ErrorCode::RebootstrapRequired);
         }
         let supported = FEATURES.map(|(name, level)| {
-            SupportedFeatureKey::default().with_name(name.into()).with_max_version(level)
+            let lowest = if name == METADATA_VERSION { level } else { 0 };
+            SupportedFeatureKey::default()
+                .with_name(name.into())
+                .with_min_version(lowest)
+                .with_max_version(level)
         });
-        // Each feature's lowest level is 0, which older versions cannot carry.
-        let supported = supported.into_iter().filter(|_| call.version >= 4);
+        // Older versions cannot carry a lowest level of 0.
+        let supported = supported.into_iter().filter(|it| call.version >= 4 || it.min_version > 0);
         let finalized = FEATURES.map(|(name, level)| {
             FinalizedFeatureKey::default()
                 .with_name(name.into())

@@ -15,6 +15,8 @@ fn refusal(api: ApiKey, version: i16) -> i16 {
     match (api, version) {
         (ApiVersions | SaslHandshake | SaslAuthenticate | DescribeCluster, _) => 0,
         (ListGroups | ListTransactions, _) => 0,
+        (CreateDelegationToken | RenewDelegationToken, _) => 0,
+        (ExpireDelegationToken | DescribeDelegationToken, _) => 0,
         (AddPartitionsToTxn, 4..) => 31,
         (Produce | Fetch | ListOffsets | Metadata | OffsetForLeaderEpoch | DeleteRecords, _) => 29,
         (CreateTopics | DeleteTopics | CreatePartitions | DescribeTopicPartitions, _) => 29,
@@ -28,6 +30,8 @@ fn refusal(api: ApiKey, version: i16) -> i16 {
         (DescribeUserScramCredentials | AlterUserScramCredentials | WriteTxnMarkers, _) => 31,
         (ListConfigResources | ListPartitionReassignments | InitProducerId, _) => 31,
         (AlterPartitionReassignments | ElectLeaders | AlterReplicaLogDirs, _) => 31,
+        (DescribeClientQuotas | AlterClientQuotas | UpdateFeatures, _) => 31,
+        (UnregisterBroker | UnregisterController | AddRaftVoter | RemoveRaftVoter, _) => 31,
         (AddPartitionsToTxn | AddOffsetsToTxn | EndTxn | TxnOffsetCommit, _) => 53,
         (DescribeTransactions, _) => 53,
         _ => panic!("{api:?} is served, so it needs a refusal"),

@@ -1,0 +1,29 @@
+//! UnregisterBroker is always refused, with the reason.
+
+use std::ops::RangeInclusive;
+
+use clattering_metadata::Operation::Alter;
+use clattering_metadata::Resource::Cluster;
+use clattering_protocol::ErrorCode;
+use clattering_protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+
+use super::membership::refuse_to_unregister;
+use crate::api::{Api, Authorized, Call, Gate, top_level_error};
+
+top_level_error!(UnregisterBrokerRequest);
+
+impl Api for UnregisterBrokerRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
+        gate.require(Alter, |_| Cluster)
+    }
+
+    async fn handle(call: Call<'_>, request: Self) -> UnregisterBrokerResponse {
+        let refusal =
+            refuse_to_unregister(&call, request.broker_id.0, ErrorCode::BrokerIdNotRegistered);
+        UnregisterBrokerResponse::default()
+            .with_error_code(refusal.code.code())
+            .with_error_message(Some(refusal.message.into()))
+    }
+}
