@@ -54,6 +54,12 @@ impl Tool {
         self
     }
 
+    /// Gives the tool's JVM a system property.
+    pub fn property(mut self, name: &str, value: &str) -> Self {
+        self.command.env("KAFKA_OPTS", format!("{QUICK_START} -D{name}={value}"));
+        self
+    }
+
     pub fn spawn(mut self) -> Process {
         Process::spawn(&self.name, &mut self.command)
     }

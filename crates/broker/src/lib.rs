@@ -32,7 +32,7 @@ pub use clattering_log::View;
 pub use clattering_metadata::{Operation, Resource};
 pub use control::{
     ActionError, ActionOptions, ActionReport, AppendError, Backlog, ClientLibrary, Control,
-    GivenUp, Goal, GroupMember, GroupReport, HttpClient, HttpLoginError, HttpSecurity,
+    GivenUp, Goal, GroupMember, GroupReport, HttpClient, HttpLogin, HttpLoginError, HttpSecurity,
     HttpSecurityError, LogReport, NewRecord, NewTopic, NodeReport, PartitionReport, ProgressReport,
     Relay, ResetTarget, Search, SearchCursor, SearchStep, Seed, SeedEntry, SeedError, ShareReport,
     Skip, SkippedRecord, StateTopic, TopicReport, WaitTimedOut, client_settings,

@@ -46,8 +46,8 @@ pub use image::topic::{
 pub use image::users::Users;
 pub use refusal::Refusal;
 pub use settings::{
-    AuthorizerSettings, Environment, KeySource, ListenerSettings, Mechanism, PeerSettings,
-    PrincipalRules, PrincipalRulesError, SaslSettings, SettingError, Settings, ShareGroupSettings,
-    ShareOffsetReset, Source, TlsPasswords, TlsSettings, TopicConfig, ignored_warning,
-    is_stray_property,
+    AuthorizerSettings, Environment, KeySetLocation, KeySetSettings, KeySource, ListenerSettings,
+    Mechanism, OAuthSettings, PeerSettings, PrincipalRules, PrincipalRulesError, SaslSettings,
+    SettingError, Settings, ShareGroupSettings, ShareOffsetReset, Source, StorePassword,
+    TlsPasswords, TlsSettings, TopicConfig, ignored_warning, is_stray_property,
 };

@@ -37,6 +37,13 @@ pub struct HttpClient {
     certified: Option<Principal>,
 }
 
+/// This is what a request's `Authorization` header holds.
+#[derive(Clone, Copy)]
+pub enum HttpLogin<'a> {
+    Basic { user: &'a str, password: &'a str },
+    Bearer(&'a str),
+}
+
 /// This is why an HTTP request is not let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HttpLoginError {
@@ -51,6 +58,10 @@ pub enum HttpLoginError {
     NeedsPassword,
     #[error("the user's name or password is wrong")]
     WrongPassword,
+    #[error("this broker needs an OAuth token, as in Authorization: Bearer TOKEN")]
+    NeedsToken,
+    #[error("the token is not valid")]
+    InvalidToken,
 }
 
 impl HttpClient {
@@ -86,6 +97,12 @@ impl HttpSecurity {
         self.tls.is_some()
     }
 
+    /// Returns true if the listener has no mechanism for passwords, so that HTTP takes none either.
+    pub fn takes_only_tokens(&self) -> bool {
+        self.sasl.oauth.is_some()
+            && self.sasl.mechanisms.iter().all(|it| *it == Mechanism::OAuthBearer)
+    }
+
     /// Does the TLS handshake, which fails without a certificate if the listener requires one.
     pub async fn accept_tls(
         &self,
@@ -97,12 +114,12 @@ impl HttpSecurity {
         Ok((stream, HttpClient { address, has_tls: true, certified }))
     }
 
-    /// As on a listener, a certificate gives the name only where no password is required.
+    /// As on a listener, a certificate gives the name only where no SASL login is required.
     pub(super) async fn identify(
         &self,
         services: &Services,
         client: &HttpClient,
-        login: Option<(&str, &str)>,
+        login: Option<HttpLogin<'_>>,
     ) -> Result<Principal, HttpLoginError> {
         if self.has_tls() && !client.has_tls {
             return Err(HttpLoginError::NeedsTls);
@@ -110,12 +127,27 @@ impl HttpSecurity {
         if !self.sasl.is_required {
             return Ok(client.certified.clone().unwrap_or_else(Principal::anonymous));
         }
+        if let (Some(HttpLogin::Bearer(token)), Some(oauth)) = (login, &self.sasl.oauth) {
+            return match services.authenticator.tokens.validate(oauth, token).await {
+                Ok(token) => Ok(Principal::user(&token.user)),
+                Err(cause) => {
+                    tracing::warn!("refused a token from {} on HTTP: {cause}", client.address);
+                    tokio::time::sleep(services.env.settings.failed_authentication_delay).await;
+                    Err(HttpLoginError::InvalidToken)
+                }
+            };
+        }
+        if self.takes_only_tokens() {
+            return Err(HttpLoginError::NeedsToken);
+        }
         // Basic authentication shows the password as PLAIN does, and SCRAM does not.
         let allows_plain = self.sasl.mechanisms.contains(&Mechanism::Plain);
         if !(allows_plain || client.has_tls || client.address.to_canonical().is_loopback()) {
             return Err(HttpLoginError::PasswordInClear);
         }
-        let (user, password) = login.ok_or(HttpLoginError::NeedsPassword)?;
+        let Some(HttpLogin::Basic { user, password }) = login else {
+            return Err(HttpLoginError::NeedsPassword);
+        };
         let plain_users = allows_plain.then_some(&self.sasl.plain_users);
         if !services.authenticator.check_password(plain_users, user, password).await {
             tokio::time::sleep(services.env.settings.failed_authentication_delay).await;
@@ -125,7 +157,14 @@ impl HttpSecurity {
     }
 }
 
-/// A required certificate counts most, then a required password, and then TLS.
-fn strictness(ListenerSettings { tls, sasl, .. }: &ListenerSettings) -> [bool; 3] {
-    [tls.as_ref().is_some_and(|it| it.requires_certificate), sasl.is_required, tls.is_some()]
+/// A required certificate counts most, then a required login, and then TLS. Anyone can write an
+/// unsigned token, so a listener that takes those ranks below the others with a login.
+fn strictness(ListenerSettings { tls, sasl, .. }: &ListenerSettings) -> [bool; 4] {
+    let takes_unsigned = sasl.oauth.as_ref().is_some_and(|it| it.key_set.is_none());
+    [
+        tls.as_ref().is_some_and(|it| it.requires_certificate),
+        sasl.is_required && !takes_unsigned,
+        sasl.is_required,
+        tls.is_some(),
+    ]
 }

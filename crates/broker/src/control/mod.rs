@@ -38,7 +38,9 @@ pub use self::group_actions::{
     ActionError, ActionOptions, ActionReport, ResetTarget, Skip, SkippedRecord,
 };
 pub use self::groups::{Backlog, GroupReport, PartitionReport};
-pub use self::http_security::{HttpClient, HttpLoginError, HttpSecurity, HttpSecurityError};
+pub use self::http_security::{
+    HttpClient, HttpLogin, HttpLoginError, HttpSecurity, HttpSecurityError,
+};
 pub use self::progress::ProgressReport;
 pub use self::records::NewRecord;
 pub use self::search::{Search, SearchCursor, SearchStep};

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use clattering_metadata::{Operation, Refusal, Resource};
 use clattering_protocol::Quoted;
 
-use super::{Control, HttpClient, HttpLoginError, HttpSecurity};
+use super::{Control, HttpClient, HttpLogin, HttpLoginError, HttpSecurity};
 use crate::api::error_for;
 
 impl Control {
-    /// Returns the broker as an HTTP client with this name and password may see it.
+    /// Returns the broker as an HTTP client with this login may see it.
     pub async fn visit(
         &self,
         security: &HttpSecurity,
         client: &HttpClient,
-        login: Option<(&str, &str)>,
+        login: Option<HttpLogin<'_>>,
     ) -> Result<Self, HttpLoginError> {
         let principal = security.identify(&self.services, client, login).await?;
         let authorizer = self.services.env.settings.authorizer.as_ref();

@@ -171,7 +171,8 @@ impl Bitnami {
     ) -> anyhow::Result<()> {
         let mut has_scram = false;
         for listener in settings.listeners.iter_mut().filter(|it| it.sasl.is_required) {
-            has_scram |= listener.sasl.mechanisms.iter().any(|it| *it != Mechanism::Plain);
+            has_scram |=
+                listener.sasl.mechanisms.iter().any(|it| matches!(it, Mechanism::Scram(_)));
             if self.jaas_file.is_some() || has_own_users(&listener.name) {
                 continue;
             }

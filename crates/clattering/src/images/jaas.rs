@@ -13,6 +13,7 @@ use regex::Regex;
 const DEFAULT_SECTION: &str = "KafkaServer";
 const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
 const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
+const OAUTH_MODULE: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule";
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
 pub struct JaasFile {
@@ -66,7 +67,7 @@ impl JaasFile {
         {
             let cause = match class {
                 _ if class.contains("Krb5") => "Kerberos is not supported",
-                _ if class.contains("OAuthBearer") => "OAuth is not supported",
+                _ if class.contains("OAuthBearer") => "that module has no users for PLAIN",
                 _ => "Clattering cannot run a Java plug-in",
             };
             bail!(
@@ -78,10 +79,7 @@ impl JaasFile {
         let options = modules.iter().rev().filter(|it| it.class == PLAIN_MODULE);
         let users = options.flat_map(|it| &it.options).filter_map(|(key, password)| {
             let name = key.strip_prefix("user_")?;
-            let password = expand(password, properties).with_context(|| {
-                format!("{} has a ${{NAME}} that no -DNAME=VALUE defines", Quoted(key))
-            });
-            Some(password.map(|it| (name.to_owned(), it)))
+            Some(expand_option(key, password, properties).map(|it| (name.to_owned(), it)))
         });
         users.collect()
     }
@@ -95,6 +93,20 @@ impl JaasFile {
         let module = self.section(listener).ok()?.iter().find(|it| it.class == SCRAM_MODULE)?;
         let option = |key| expand(module.options.get(key)?, properties);
         option("username").zip(option("password"))
+    }
+
+    /// Returns the options of a listener's module for OAUTHBEARER. Without one, there are none.
+    pub fn oauth_options(
+        &self,
+        listener: &str,
+        properties: &BTreeMap<String, String>,
+    ) -> anyhow::Result<BTreeMap<String, String>> {
+        let modules = self.section(listener).into_iter().flatten();
+        let options = modules.filter(|it| it.class == OAUTH_MODULE).take(1);
+        let options = options.flat_map(|it| &it.options);
+        options
+            .map(|(key, value)| Ok((key.clone(), expand_option(key, value, properties)?)))
+            .collect()
     }
 
     fn section(&self, listener: &str) -> anyhow::Result<&Vec<Module>> {
@@ -180,6 +192,15 @@ pub fn unescape(text: &str) -> String {
         });
     }
     plain
+}
+
+fn expand_option(
+    key: &str,
+    value: &str,
+    properties: &BTreeMap<String, String>,
+) -> anyhow::Result<String> {
+    expand(value, properties)
+        .with_context(|| format!("{} has a ${{NAME}} that no -DNAME=VALUE defines", Quoted(key)))
 }
 
 /// Returns `None` if a property is missing. Its placeholder must not become the password.

@@ -105,19 +105,23 @@ impl ImageSetup {
         given: &[(String, String)],
         has_other_users: bool,
     ) -> anyhow::Result<()> {
-        let has_own_users = |listener: &str| {
-            let wanted = format!("listener.name.{listener}.plain.sasl.jaas.config");
+        let has_own_config = |listener: &str, mechanism: &str| {
+            let wanted = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config");
             let found = given.iter().rfind(|(name, _)| name.trim().eq_ignore_ascii_case(&wanted));
             found.is_some_and(|(_, value)| !value.trim().is_empty())
         };
+        let has_own_users = |listener: &str| has_own_config(listener, "plain");
         if !has_other_users
             && self.jaas_file.is_none()
-            && !settings.listeners.iter().any(|it| has_own_users(&it.name))
+            && !settings
+                .listeners
+                .iter()
+                .any(|it| has_own_users(&it.name) || it.sasl.oauth.is_some())
         {
             self.bitnami.warn_of_missing_user();
         }
         if let Some(path) = &self.jaas_file {
-            self.add_jaas_users(path, settings, has_own_users)?;
+            self.add_jaas_users(path, settings, has_own_config)?;
         }
         self.bitnami.add_users(settings, has_own_users)
     }
@@ -127,7 +131,7 @@ impl ImageSetup {
         &self,
         path: &Path,
         settings: &mut Settings,
-        has_own_users: impl Fn(&str) -> bool,
+        has_own_config: impl Fn(&str, &str) -> bool,
     ) -> anyhow::Result<()> {
         let in_file = || format!("the JAAS file {path:?}");
         let read = || JaasFile::parse(&read_file(path, JAAS_PROPERTY)?).with_context(in_file);
@@ -138,9 +142,16 @@ impl ImageSetup {
         let mut broker_login = None;
         for listener in settings.listeners.iter_mut().filter(|it| it.sasl.is_required) {
             let ListenerSettings { name, sasl, .. } = listener;
-            if sasl.mechanisms.contains(&Mechanism::Plain) && !has_own_users(name) {
+            if sasl.mechanisms.contains(&Mechanism::Plain) && !has_own_config(name, "plain") {
                 let users = read()?.plain_users(name, &self.properties).with_context(in_file)?;
                 users.iter().for_each(|(user, password)| sasl.plain_users.add(user, password));
+            }
+            if let Some(oauth) = &mut sasl.oauth
+                && !has_own_config(name, "oauthbearer")
+            {
+                let options =
+                    read()?.oauth_options(name, &self.properties).with_context(in_file)?;
+                oauth.apply_jaas_options(&options).with_context(in_file)?;
             }
             if scram_listener.is_some_and(|it| it.eq_ignore_ascii_case(name)) && path.exists() {
                 broker_login = read()?.scram_login(name, &self.properties);

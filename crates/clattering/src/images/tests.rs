@@ -95,6 +95,26 @@ fn a_jaas_file_that_cannot_be_honoured_is_refused_with_the_cause_and_without_a_p
 }
 
 #[test]
+fn a_jaas_file_gives_the_trust_store_of_an_oauth_issuer() {
+    let package = "org.apache.kafka.common.security.oauthbearer";
+    let own = "KAFKA_LISTENER_NAME_SASL_PLAINTEXT";
+    let variables = format!(
+        "{own}_SASL_ENABLED_MECHANISMS=OAUTHBEARER
+        {own}_OAUTHBEARER_SASL_SERVER_CALLBACK_HANDLER_CLASS=\
+        {package}.OAuthBearerValidatorCallbackHandler
+        {own}_OAUTHBEARER_SASL_OAUTHBEARER_JWKS_ENDPOINT_URL=https://issuer.test/keys
+        KAFKA_SASL_OAUTHBEARER_EXPECTED_ISSUER=i
+        KAFKA_SASL_OAUTHBEARER_EXPECTED_AUDIENCE=a"
+    );
+    let file = format!(
+        "KafkaServer {{ {PLAIN} user_a=1;
+        {package}.OAuthBearerLoginModule required ssl.truststore.location=\"/${{word}}\"; }};"
+    );
+    let oauth = with_jaas(&file, &variables).unwrap().listeners.remove(1).sasl.oauth.unwrap();
+    assert_file(oauth.key_set.unwrap().authorities.as_ref(), "bird");
+}
+
+#[test]
 fn the_files_in_the_secrets_directory_give_the_stores_and_their_passwords() {
     let files = [("etc/kafka/secrets/a", "one\r\n"), ("etc/kafka/secrets/b", r"t\\wo")];
     let variables = "KAFKA_ADVERTISED_LISTENERS=SSL://h:1

@@ -1,5 +1,5 @@
-//! Logs a client in, by its certificate or by Basic authentication. A route then sees only what
-//! that client's ACLs allow.
+//! Logs a client in, by its certificate, by Basic authentication or by a bearer token. A route then
+//! sees only what that client's ACLs allow.
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -9,12 +9,19 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use clattering_broker::{Control, HttpClient, HttpLoginError};
+use clattering_broker::{Control, HttpClient, HttpLogin, HttpLoginError};
 
 use super::{Access, not_serving};
 use crate::error::HttpError;
 
-pub(crate) const CHALLENGE: &str = r#"Basic realm="Clattering", charset="UTF-8""#;
+/// Returns the `WWW-Authenticate` header of a 401.
+pub(crate) fn challenge(access: &Access) -> &'static str {
+    if access.security.takes_only_tokens() {
+        r#"Bearer realm="Clattering""#
+    } else {
+        r#"Basic realm="Clattering", charset="UTF-8""#
+    }
+}
 
 /// The client's rights. The broker may be stopped, so this serves only to check them.
 #[derive(Clone)]
@@ -39,13 +46,13 @@ pub(crate) async fn check(
             Ok(next.run(request).await)
         }
         Err(error @ HttpError(StatusCode::UNAUTHORIZED, _)) => {
-            Ok(([(WWW_AUTHENTICATE, CHALLENGE)], error).into_response())
+            Ok(([(WWW_AUTHENTICATE, challenge(&access))], error).into_response())
         }
         Err(error) => Err(error),
     }
 }
 
-/// Returns the broker as the client may see it. The reply to a 401 needs the [`CHALLENGE`].
+/// Returns the broker as the client may see it. The reply to a 401 needs the [`challenge`].
 pub(crate) async fn visit(
     access: &Access,
     broker: &Control,
@@ -53,21 +60,29 @@ pub(crate) async fn visit(
     headers: &HeaderMap,
 ) -> Result<Control, HttpError> {
     let given = basic(headers);
-    let login = given.as_ref().and_then(|it| it.split_once(':'));
+    let login = match given.as_ref().and_then(|it| it.split_once(':')) {
+        Some((user, password)) => Some(HttpLogin::Basic { user, password }),
+        None => authorization(headers, "bearer").map(HttpLogin::Bearer),
+    };
     broker.visit(&access.security, client, login).await.map_err(|cause| match cause {
         // A challenge would make a browser ask for the password, and send it in the clear.
         HttpLoginError::NeedsTls | HttpLoginError::PasswordInClear => {
             HttpError::new(StatusCode::FORBIDDEN, cause)
         }
-        HttpLoginError::NeedsPassword | HttpLoginError::WrongPassword => {
-            HttpError::new(StatusCode::UNAUTHORIZED, cause)
-        }
+        HttpLoginError::NeedsPassword
+        | HttpLoginError::WrongPassword
+        | HttpLoginError::NeedsToken
+        | HttpLoginError::InvalidToken => HttpError::new(StatusCode::UNAUTHORIZED, cause),
     })
 }
 
 /// Returns the `NAME:PASSWORD` of a Basic `Authorization` header.
 fn basic(headers: &HeaderMap) -> Option<String> {
-    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
-    String::from_utf8(decoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))
+    String::from_utf8(BASE64_STANDARD.decode(authorization(headers, "basic")?).ok()?).ok()
+}
+
+/// Returns the rest of the `Authorization` header, if it starts with `scheme`.
+fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, rest) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then_some(rest.trim())
 }

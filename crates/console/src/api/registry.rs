@@ -63,7 +63,8 @@ impl Endpoint {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type.unwrap_or(JSON_TYPES[0])));
         if status == StatusCode::UNAUTHORIZED {
-            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(login::CHALLENGE));
+            headers
+                .insert(WWW_AUTHENTICATE, HeaderValue::from_static(login::challenge(&self.access)));
         }
         guard::protect(headers);
         response

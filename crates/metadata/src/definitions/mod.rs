@@ -88,10 +88,13 @@ pub fn split_listener(name: &str) -> Option<(&str, &str)> {
 }
 
 /// Returns true if a security setting can take effect under `name`. Only the settings of TLS and
-/// SASL can have a listener's prefix, and only two of them can have a mechanism's.
+/// SASL can have a listener's prefix, and only some of SASL's can have a mechanism's.
 pub fn is_supported_as(definition: &Definition, name: &str) -> bool {
     let Some((_listener, setting)) = split_listener(name) else { return true };
-    matches!(definition.name, "sasl.jaas.config" | "connections.max.reauth.ms")
+    matches!(
+        definition.name,
+        "sasl.jaas.config" | "connections.max.reauth.ms" | "sasl.server.callback.handler.class"
+    ) || setting.starts_with("oauthbearer.sasl.oauthbearer.")
         || setting == definition.name
             && (setting.starts_with("ssl.") || setting.starts_with("sasl."))
 }

@@ -5,6 +5,7 @@ mod groups;
 mod jaas;
 mod layers;
 mod listeners;
+mod oauth;
 mod peers;
 mod principal_rules;
 mod quorum;
@@ -29,6 +30,7 @@ pub(crate) use static_config::StaticConfig;
 pub use layers::Source;
 pub(crate) use layers::{CLUSTER_WIDE, Layers};
 pub use listeners::ListenerSettings;
+pub use oauth::{KeySetLocation, KeySetSettings, OAuthSettings, StorePassword};
 pub use peers::PeerSettings;
 pub use principal_rules::{PrincipalRules, PrincipalRulesError};
 pub use security::{
@@ -55,7 +57,7 @@ pub enum SettingError {
         unsupported::cause(name)
     )]
     Security { name: String },
-    /// A setting's value asks for Kerberos, OAuth or a Java plug-in.
+    /// A setting's value asks for Kerberos, a Java plug-in or unchecked tokens.
     #[error("{}", Printable::of(.0))]
     Unsupported(String),
     #[error("{}", Printable::of(.0))]
@@ -100,6 +102,9 @@ pub struct Settings {
     pub queued_max_request_bytes: usize,
     pub connections_max_idle: Option<Duration>,
     pub failed_authentication_delay: Duration,
+    /// A rate is measured for quotas in `quota_windows` windows of this length.
+    pub quota_window: Duration,
+    pub quota_windows: u32,
     pub fetch_max_bytes: usize,
     pub max_request_partition_size_limit: usize,
     pub log_flush_on_ack: bool,
@@ -153,6 +158,12 @@ impl Settings {
             {
                 true
             }
+            _ if name.ends_with(oauth::HANDLER) && !name.contains(".oauthbearer.") => true,
+            _ if name.contains(".oauthbearer.") => {
+                let own = definitions::split_listener(name).map(|(listener, _)| listener);
+                let mut with_oauth = listeners.iter().filter(|it| it.sasl.oauth.is_some());
+                !with_oauth.any(|it| own.is_none_or(|own| it.name.eq_ignore_ascii_case(own)))
+            }
             _ => {
                 name.split('.').any(|word| word == "ssl")
                     && listeners.iter().all(|it| it.tls.is_none())
@@ -194,6 +205,8 @@ impl Settings {
                 .effective("connections.max.idle.ms")
                 .and_then(|it| it.as_millis()),
             failed_authentication_delay: config.millis("connection.failed.authentication.delay.ms"),
+            quota_window: Duration::from_secs(config.number("quota.window.size.seconds")),
+            quota_windows: config.number("quota.window.num"),
             fetch_max_bytes: config.number("fetch.max.bytes"),
             max_request_partition_size_limit: config.number("max.request.partition.size.limit"),
             transaction_max_timeout: config.millis("transaction.max.timeout.ms"),
@@ -315,6 +328,12 @@ impl Settings {
         ["max.connections", "max.connections.per.ip"]
             .map(|name| limit(name).unwrap_or(usize::MAX))
             .into()
+    }
+
+    /// Returns the current `max.connection.creation.rate`, or `None` if there is no limit.
+    pub fn max_connection_creation_rate(&self, image: &Image) -> Option<u32> {
+        let rate = self.current(image, "max.connection.creation.rate")?.as_number()?;
+        rate.try_into().ok().filter(|_| rate < i32::MAX.into())
     }
 
     fn current(&self, image: &Image, name: &str) -> Option<definitions::Value> {

@@ -10,8 +10,8 @@ use clattering_protocol::Quoted;
 use clattering_protocol::scram::Scram;
 
 use super::peers::PEER_LISTENER;
-use super::unsupported::{KERBEROS, OAUTH, PLUG_IN};
-use super::{PrincipalRules, SettingError, jaas};
+use super::unsupported::{KERBEROS, PLUG_IN};
+use super::{OAuthSettings, PrincipalRules, SettingError, jaas};
 use crate::definitions::{self, Value};
 use crate::{AclSubject, Users};
 
@@ -28,6 +28,7 @@ const STORE_TYPES: [&str; 3] = ["JKS", "PKCS12", "PEM"];
 pub enum Mechanism {
     Plain,
     Scram(Scram),
+    OAuthBearer,
 }
 
 impl Mechanism {
@@ -35,11 +36,13 @@ impl Mechanism {
         match self {
             Self::Plain => "PLAIN",
             Self::Scram(scram) => scram.name(),
+            Self::OAuthBearer => "OAUTHBEARER",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        (name == "PLAIN").then_some(Self::Plain).or(Scram::named(name).map(Self::Scram))
+        let found = [Self::Plain, Self::OAuthBearer].into_iter().find(|it| it.name() == name);
+        found.or(Scram::named(name).map(Self::Scram))
     }
 }
 
@@ -53,6 +56,8 @@ pub struct SaslSettings {
     pub max_request_bytes: usize,
     /// These users come from this listener's `sasl.jaas.config`. They can use only PLAIN.
     pub plain_users: Users,
+    /// This is set exactly if `mechanisms` has OAUTHBEARER.
+    pub oauth: Option<OAuthSettings>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,7 +95,7 @@ impl fmt::Debug for TlsPasswords {
 }
 
 /// This says where keys or certificates are. `Debug` shows that place, and never the content.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum KeySource {
     File(PathBuf),
     Inline { setting: &'static str, text: String },
@@ -175,11 +180,15 @@ impl SecurityConfig {
         is_required: bool,
     ) -> Result<SaslSettings, SettingError> {
         let names = self.text(listener, "sasl.enabled.mechanisms").unwrap_or_default();
-        let mechanisms: Vec<_> =
+        let mut mechanisms: Vec<_> =
             names.to_ascii_uppercase().split(',').filter_map(Mechanism::named).collect();
         if is_required {
             self.check_mechanisms(listener, &names, &mechanisms)?;
+        } else {
+            // `--user` may yet turn SASL on for this listener, but only for passwords.
+            mechanisms.retain(|it| *it != Mechanism::OAuthBearer);
         }
+        let has_oauth = mechanisms.contains(&Mechanism::OAuthBearer);
         let session =
             |name: &str| self.value(listener, name)?.as_millis().filter(|it| !it.is_zero());
         let by_mechanism = mechanisms.iter().filter_map(|mechanism| {
@@ -194,6 +203,7 @@ impl SecurityConfig {
             mechanisms,
             max_request_bytes: size.and_then(|it| it.try_into().ok()).unwrap_or_default(),
             plain_users: plain_users.transpose()?.unwrap_or_default(),
+            oauth: has_oauth.then(|| OAuthSettings::new(self, listener)).transpose()?,
         })
     }
 
@@ -215,11 +225,11 @@ impl SecurityConfig {
         let cause = match names.to_ascii_uppercase() {
             _ if !supported.is_empty() => return Ok(()),
             names if names.contains("GSSAPI") => KERBEROS,
-            names if names.contains("OAUTHBEARER") => OAUTH,
             _ => PLUG_IN,
         };
         Err(SettingError::Unsupported(format!(
-            "{setting}: {} names none of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512: {cause}",
+            "{setting}: {} names none of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER: \
+             {cause}",
             Quoted(names)
         )))
     }
@@ -287,7 +297,7 @@ impl SecurityConfig {
     }
 
     /// Returns the listener's own value, or else the broker's, or else the default.
-    fn value(&self, listener: &str, name: &str) -> Option<Value> {
+    pub(super) fn value(&self, listener: &str, name: &str) -> Option<Value> {
         let given = self.0.get(&prefixed(listener, name)).or(self.0.get(name));
         given.cloned().or_else(|| definitions::broker_setting(name)?.default_value())
     }
@@ -297,6 +307,6 @@ impl SecurityConfig {
     }
 }
 
-fn prefixed(listener: &str, name: &str) -> String {
+pub(super) fn prefixed(listener: &str, name: &str) -> String {
     format!("listener.name.{}.{name}", listener.to_ascii_lowercase())
 }

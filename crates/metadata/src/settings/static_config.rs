@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::SettingError;
 use super::groups::HEARTBEAT_INTERVAL;
 use super::security::{HOST_CHECK, SecurityConfig};
-use super::unsupported::{is_safe_to_ignore, looks_like_security};
+use super::unsupported::{is_plug_in, is_safe_to_ignore, looks_like_security};
 use crate::definitions::{self, Definition, Kind, Value};
 
 /// This holds the checked values by name.
@@ -63,7 +63,7 @@ impl StaticConfig {
         let is_given = !text.is_empty() || definition.name == HOST_CHECK;
         if definitions::is_security(definition) && definition.doc.is_some() && is_given {
             let value = parsed.map_err(SettingError::invalid)?;
-            if !definitions::is_supported_as(definition, &name) {
+            if !definitions::is_supported_as(definition, &name) || is_plug_in(definition, text) {
                 return Err(SettingError::Security { name });
             }
             if name == definition.name && definition.kind != Kind::Password {

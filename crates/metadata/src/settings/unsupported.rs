@@ -1,12 +1,13 @@
 //! This module decides what becomes of a setting that has no effect here. It is ignored if that
 //! cannot weaken anything, and otherwise the refusal names the cause and the way out.
 
+use super::oauth;
 use crate::definitions::{self, Definition};
 
 pub(super) const KERBEROS: &str = "Kerberos (GSSAPI) is not supported. Remove its settings, and let \
     clients log in with PLAIN, SCRAM or a certificate";
-pub(super) const OAUTH: &str = "OAuth (OAUTHBEARER) is not supported. Remove its settings, and let \
-    clients log in with PLAIN, SCRAM or a certificate";
+const OAUTH_PLUG_IN: &str = "it belongs to a Java plug-in for OAuth, and Clattering runs no Java. \
+    Use Kafka's own validator and sasl.oauthbearer.* settings, as in docs/security.md";
 pub(super) const PLUG_IN: &str = "it needs a Java plug-in, and Clattering runs no Java. Remove it, \
     and use the built-in users and ACLs of docs/security.md";
 
@@ -20,11 +21,17 @@ const NOT_SECURITY: [&str; 7] =
     ["basic.auth", "clusters.", "event.logger", "log4j", ".port", "service.host", "service.port"];
 
 /// Settings with these prefixes restrict no client. No delegation token is ever issued, the broker
-/// never logs in as a SASL client, and the others choose among the JVM's own implementations.
-const RESTRICT_NOTHING: [&str; 8] = [
+/// never logs in as a SASL client, only plug-ins read a token's scopes, and the others choose among
+/// the JVM's own implementations.
+const RESTRICT_NOTHING: [&str; 13] = [
     "delegation.token.",
     "sasl.client.callback.handler.class",
     "sasl.login.",
+    "sasl.oauthbearer.assertion.",
+    "sasl.oauthbearer.client.credentials.",
+    "sasl.oauthbearer.jwt.retriever.class",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.token.endpoint.url",
     "ssl.allow.",
     "ssl.keymanager.algorithm",
     "ssl.protocol",
@@ -32,7 +39,8 @@ const RESTRICT_NOTHING: [&str; 8] = [
     "ssl.trustmanager.algorithm",
 ];
 /// Kafka uses these classes and providers when none is named.
-const BUILT_IN: [&str; 5] = [
+const BUILT_IN: [&str; 6] = [
+    "org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator",
     "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler",
     "org.apache.kafka.common.security.scram.internals.ScramServerCallbackHandler",
     "org.apache.kafka.common.security.ssl.DefaultSslEngineFactory",
@@ -47,6 +55,11 @@ pub(super) fn is_safe_to_ignore(definition: &Definition, text: &str) -> bool {
     definitions::is_harmless(definition)
         || RESTRICT_NOTHING.iter().any(|start| definition.name.starts_with(start))
         || BUILT_IN.contains(&text)
+}
+
+/// Returns true if this value of a setting that takes effect names a class that is not Kafka's own.
+pub(super) fn is_plug_in(definition: &Definition, text: &str) -> bool {
+    definition.name == oauth::HANDLER && !oauth::is_handler(text) && !BUILT_IN.contains(&text)
 }
 
 /// Guesses whether a name that is not one of Apache Kafka's settings asks for protection. A stray
@@ -97,8 +110,8 @@ pub(super) fn cause(name: &str) -> String {
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     if has(&["kerberos", "keytab", "gssapi"]) {
         KERBEROS.into()
-    } else if has(&["oauth"]) {
-        OAUTH.into()
+    } else if has(&["oauth"]) && (has(&[".class"]) || !has(&["sasl.oauthbearer."])) {
+        OAUTH_PLUG_IN.into()
     } else if has(&["max.connections"]) {
         "a limit of 0 would not keep any host out. Use a firewall, or ACLs with hosts".into()
     } else if name.starts_with("listener.name.") && !has(&[".class", ".provider"]) {

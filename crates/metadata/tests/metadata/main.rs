@@ -7,6 +7,7 @@ mod delete_topics;
 mod describe_configs;
 mod environment;
 mod image;
+mod oauth;
 mod peers;
 mod protection;
 mod settings;

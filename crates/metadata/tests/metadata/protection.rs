@@ -59,8 +59,8 @@ fn a_refusal_names_the_cause_and_the_way_out() {
     let cases = [
         ("sasl.enabled.mechanisms=GSSAPI", "Kerberos"),
         ("listener.name.sasl_plaintext.gssapi.sasl.jaas.config=x", "Kerberos"),
-        ("sasl.enabled.mechanisms=OAUTHBEARER", "OAuth"),
-        ("sasl.oauthbearer.jwks.endpoint.url=x", "OAuth"),
+        ("sasl.enabled.mechanisms=OAUTHBEARER", "unsigned tokens"),
+        ("oauth.jwks.endpoint.uri=x", "Java plug-in for OAuth"),
         ("principal.builder.class=x", "Java plug-in"),
         ("authorizer.class.name=x", "Java plug-in"),
     ];

@@ -138,7 +138,7 @@ fn a_bad_value_gets_one_clear_line() {
 #[test]
 fn a_security_setting_that_is_not_honoured_stops_the_start_and_its_value_is_not_shown() {
     for line in [
-        "sasl.oauthbearer.client.credentials.client.secret=hunter2",
+        "sasl.oauthbearer.jwt.validator.class=hunter2",
         "listener.name.a.ssl.engine.factory.class=hunter2",
         "sasl.server.callback.handler.class=hunter2",
         "create.topic.policy.class.name=A",
@@ -146,6 +146,16 @@ fn a_security_setting_that_is_not_honoured_stops_the_start_and_its_value_is_not_
         assert!(matches!(try_settings(line), Err(SettingError::Security { .. })), "{line}");
         assert!(!error(line).contains("hunter2"));
     }
+}
+
+#[test]
+fn the_settings_of_quotas_take_effect() {
+    let image = clattering_metadata::Image::default();
+    assert_eq!(settings("").max_connection_creation_rate(&image), None);
+    let it =
+        settings("max.connection.creation.rate=7;quota.window.num=3;quota.window.size.seconds=2");
+    assert_eq!(it.max_connection_creation_rate(&image), Some(7));
+    assert_eq!((it.quota_windows, it.quota_window.as_secs(), it.ignored().len()), (3, 2, 0));
 }
 
 #[test]

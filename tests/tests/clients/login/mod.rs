@@ -4,9 +4,11 @@ mod advertised;
 mod commands;
 mod http;
 mod https;
+mod issuer;
 #[cfg(feature = "stock-tools")]
 mod java;
 mod librdkafka;
+mod oauth;
 mod peers;
 mod providers;
 mod stores;

@@ -163,6 +163,8 @@ impl Login {
                 let mut verifiers = authenticator.env.settings.verifiers(&topics.image, user);
                 match mechanism {
                     Some(Mechanism::Scram(scram)) => verifiers.any(|it| it.scram == scram),
+                    // The broker does not know the issuer's users. The session ends with the token.
+                    Some(Mechanism::OAuthBearer) => true,
                     _ => self.sasl.plain_users.has(user) || verifiers.next().is_some(),
                 }
             };
@@ -237,12 +239,12 @@ impl Login {
                 state.phase = Phase::Exchanging { exchange, bare };
                 Ok(Challenge { token, session: None })
             }
-            Step::Verified(principal, token) => {
+            Step::Verified { principal, token, lifetime } => {
                 let first = state.principal.get_or_insert(principal.clone());
                 if *first != principal {
                     return Err(SaslError::OtherPrincipal { first: first.clone(), new: principal });
                 }
-                let session = self.sasl.session;
+                let session = self.sasl.session.into_iter().chain(lifetime).min();
                 state.phase =
                     Phase::Open { until: session.and_then(|it| Instant::now().checked_add(it)) };
                 self.logged_in.notify_one();

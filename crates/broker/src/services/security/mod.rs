@@ -2,6 +2,7 @@
 
 mod denial_log;
 mod login;
+mod oauth;
 mod sasl;
 pub(crate) mod tls;
 mod tls_stores;
@@ -15,16 +16,18 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::denial_log::DenialLog;
 pub(crate) use self::login::{Expected, Login, LoginError, Principal};
+use self::oauth::TokenValidator;
 use crate::runtime::{Environment, blocking};
 use crate::storage::Catalog;
 
 const PASSWORD_CHECKS_AT_ONCE: usize = 1;
 const MAX_REMEMBERED_USERS: usize = 10_000;
 
-/// Checks passwords against the users of the settings and of the metadata.
+/// Checks passwords against the users of the settings and of the metadata, and OAuth's tokens.
 pub(crate) struct Authenticator {
     env: Arc<Environment>,
     catalog: Arc<Catalog>,
+    pub tokens: TokenValidator,
     /// Checking a password is slow on purpose, and anyone can ask for it, so the checks take turns.
     password_checks: Arc<Semaphore>,
     /// HTTP sends the password with every request, so this remembers each user's last correct one.
@@ -39,6 +42,7 @@ impl Authenticator {
         Self {
             env: env.clone(),
             catalog: catalog.clone(),
+            tokens: TokenValidator::start(env),
             password_checks,
             accepted: Mutex::default(),
         }

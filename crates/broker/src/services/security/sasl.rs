@@ -1,11 +1,18 @@
-//! The broker's side of PLAIN (RFC 4616) and SCRAM (RFC 5802). Only [`Step::Verified`] names a user.
+//! The broker's side of PLAIN (RFC 4616), SCRAM (RFC 5802) and OAUTHBEARER (RFC 7628). Only
+//! [`Step::Verified`] names a user.
+
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clattering_metadata::{Mechanism, SaslSettings, Users};
 use clattering_protocol::scram::{Scram, Verifier, random_bytes};
 
+use super::oauth::{FirstMessage, VerifiedToken};
 use super::{Authenticator, Principal};
+
+/// As in Kafka, this is all that a client learns about why its token was refused.
+const INVALID_TOKEN: &str = r#"{"status":"invalid_token"}"#;
 
 /// Why a login failed, in Kafka's words. No message quotes the client's token.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +30,13 @@ pub(super) enum SaslError {
     )]
     OtherIdentity,
     #[error("Authentication failed during authentication due to invalid credentials with SASL mechanism {}", .0.name())]
-    InvalidCredentials(Scram),
+    InvalidCredentials(Mechanism),
+    #[error("{INVALID_TOKEN}")]
+    InvalidToken,
+    #[error(
+        "Authentication failed: Client requested an authorization id that is different from the token's principal name"
+    )]
+    OtherThanSubject,
     #[error("SASL mechanism '{new}' requested by client is not supported for re-authentication of mechanism '{}'", first.name())]
     OtherMechanism { first: Mechanism, new: String },
     #[error("Cannot change principals during re-authentication from {} to {}", first.as_str(), new.as_str())]
@@ -40,6 +53,7 @@ pub(super) enum Exchange {
         nonce: String,
         transcript: String,
     },
+    OAuthBearer,
     /// Whatever the client sends gets this error.
     Refused(SaslError),
 }
@@ -47,7 +61,18 @@ pub(super) enum Exchange {
 /// Each step has a token for the client.
 pub(super) enum Step {
     Next(Exchange, Vec<u8>),
-    Verified(Principal, Vec<u8>),
+    Verified {
+        principal: Principal,
+        token: Vec<u8>,
+        /// The client's credential expires after this time, if it ever does.
+        lifetime: Option<Duration>,
+    },
+}
+
+impl Step {
+    fn verified(user: &str, token: Vec<u8>) -> Self {
+        Self::Verified { principal: Principal::user(user), token, lifetime: None }
+    }
 }
 
 impl Exchange {
@@ -55,6 +80,7 @@ impl Exchange {
         match mechanism {
             Mechanism::Plain => Self::Plain,
             Mechanism::Scram(scram) => Self::ScramFirst(scram),
+            Mechanism::OAuthBearer => Self::OAuthBearer,
         }
     }
 
@@ -71,9 +97,11 @@ impl Exchange {
             Self::ScramFirst(scram) => scram_first(authenticator, scram, &text),
             Self::ScramFinal { user, verifier, nonce, transcript } => {
                 let signature = scram_final(&verifier, &nonce, &transcript, &text);
-                let signature = signature.ok_or(SaslError::InvalidCredentials(verifier.scram))?;
-                Ok(Step::Verified(Principal::user(&user), format!("v={signature}").into()))
+                let mechanism = Mechanism::Scram(verifier.scram);
+                let signature = signature.ok_or(SaslError::InvalidCredentials(mechanism))?;
+                Ok(Step::verified(&user, format!("v={signature}").into()))
             }
+            Self::OAuthBearer => oauth_bearer(authenticator, sasl, &text).await,
             Self::Refused(error) => Err(error),
         }
     }
@@ -97,9 +125,34 @@ async fn plain(
     } else if !identity.is_empty() && identity != user {
         SaslError::OtherIdentity
     } else {
-        return Ok(Step::Verified(Principal::user(user), Vec::new()));
+        return Ok(Step::verified(user, Vec::new()));
     };
     Err(fault)
+}
+
+async fn oauth_bearer(
+    authenticator: &Authenticator,
+    sasl: &SaslSettings,
+    message: &str,
+) -> Result<Step, SaslError> {
+    let (message, settings) = FirstMessage::parse(message)
+        .zip(sasl.oauth.as_ref())
+        .ok_or(SaslError::InvalidCredentials(Mechanism::OAuthBearer))?;
+    match authenticator.tokens.validate(settings, message.token).await {
+        Ok(token) if message.identity.is_some_and(|it| it != token.user) => {
+            Err(SaslError::OtherThanSubject)
+        }
+        Ok(VerifiedToken { user, lifetime }) => {
+            let principal = Principal::user(&user);
+            Ok(Step::Verified { principal, token: Vec::new(), lifetime: Some(lifetime) })
+        }
+        // RFC 7628 sends the error as a challenge, and fails the login at the client's answer. Some
+        // clients hang up instead of answering, so the cause is logged now.
+        Err(cause) => {
+            tracing::warn!("refused a client's token: {cause}");
+            Ok(Step::Next(Exchange::Refused(SaslError::InvalidToken), INVALID_TOKEN.into()))
+        }
+    }
 }
 
 fn scram_first(
@@ -107,7 +160,7 @@ fn scram_first(
     scram: Scram,
     token: &str,
 ) -> Result<Step, SaslError> {
-    let invalid = || SaslError::InvalidCredentials(scram);
+    let invalid = || SaslError::InvalidCredentials(Mechanism::Scram(scram));
     let (identity, bare) =
         token.strip_prefix("n,").and_then(|it| it.split_once(',')).ok_or_else(invalid)?;
     let mut fields = bare.split(',');

@@ -2,7 +2,7 @@
 
 use clattering_broker::Operation::*;
 use clattering_broker::Resource::{Group, Topic};
-use clattering_broker::{HttpClient, HttpLoginError, HttpSecurity};
+use clattering_broker::{HttpClient, HttpLogin, HttpLoginError, HttpSecurity};
 
 use super::*;
 
@@ -21,7 +21,8 @@ fn http_takes_a_password_in_the_clear_from_another_machine_only_if_the_listener_
         let security = HttpSecurity::new(&settings, None).unwrap();
         let broker = TestBroker::start_on(Default::default(), settings, 0);
         let client = HttpClient::without_tls(address.into());
-        broker.block_on(broker.control().visit(&security, &client, Some(("a", "secret")))).err()
+        let login = HttpLogin::Basic { user: "a", password: "secret" };
+        broker.block_on(broker.control().visit(&security, &client, Some(login))).err()
     };
     assert_eq!(visit("PLAIN", [10, 1, 2, 3]), None);
     assert_eq!(visit("SCRAM-SHA-512", [127, 0, 0, 1]), None);
