@@ -138,7 +138,7 @@ impl Issuer {
     /// `pem` is a file with the server's key and certificate.
     pub fn start_with_tls(key: &Key, pem: &str) -> Self {
         let chain = vec![CertificateDer::from_pem_file(pem).unwrap()];
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = clattering_keystore::provider();
         let config = ServerConfig::builder_with_provider(provider.into());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = config.with_single_cert(chain, PrivateKeyDer::from_pem_file(pem).unwrap());

@@ -335,7 +335,8 @@ fn java_logs_in_with_client_credentials_and_is_told_of_an_expired_token() {
     );
     fs::write(dir.path().join("client"), properties).unwrap();
     let list = || {
-        clattering_tests::Tool::against(&broker, "topics --list --command-config")
+        clattering_tests::Tool::against(&broker, "topics --list")
+            .arg("--command-config")
             .arg(dir.path().join("client"))
             .property("org.apache.kafka.sasl.oauthbearer.allowed.urls", &url)
     };
