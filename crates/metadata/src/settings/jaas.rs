@@ -1,5 +1,5 @@
-//! This module reads the options in a `sasl.jaas.config`. No error message quotes that setting, since
-//! it has passwords.
+//! This module reads the options in a `sasl.jaas.config`. No error message quotes that setting,
+//! since it has passwords.
 
 use std::sync::LazyLock;
 

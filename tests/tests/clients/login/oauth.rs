@@ -21,6 +21,7 @@ use super::*;
 
 const OWN: &str = "listener.name.sasl_plaintext.oauthbearer";
 const PACKAGE: &str = "org.apache.kafka.common.security.oauthbearer";
+const UNSIGNED_VALIDATOR: &str = "internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler";
 const SASL_AUTHENTICATION_FAILED: i16 = 58;
 
 fn with_validator(class: &str) -> BrokerBuilder {
@@ -257,8 +258,7 @@ fn keys_come_by_https_only_from_a_trusted_server() {
 
 #[test]
 fn unsigned_tokens_log_in_where_their_validator_is_named() {
-    let class = "internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler";
-    let broker = with_validator(class).start();
+    let broker = with_validator(UNSIGNED_VALIDATOR).start();
     assert_logged(&broker, "accepts unsigned tokens");
     let tokens =
         [unsigned(json!({})), unsigned(json!({"exp": now() - 1})), Key::rsa("k").token(json!({}))];
@@ -285,6 +285,21 @@ fn http_takes_the_listeners_tokens_and_passwords_only_if_the_listener_does() {
         };
         assert_eq!(logins.each_ref().map(status), [200, 403, 401, 401, 401, with_password]);
     }
+}
+
+#[test]
+fn http_takes_no_unsigned_token_if_another_listener_needs_a_password() {
+    let broker = with_alice(with_validator(UNSIGNED_VALIDATOR))
+        .set("listeners", "SASL_PLAINTEXT://127.0.0.1:0,B://127.0.0.1:0")
+        .set("listener.security.protocol.map", "SASL_PLAINTEXT:SASL_PLAINTEXT,B:SASL_PLAINTEXT")
+        .set("listener.name.b.sasl.enabled.mechanisms", "PLAIN")
+        .start();
+    let token = unsigned(json!({}));
+    assert!(accepts(&broker, &token));
+    let logins = [format!("Bearer {token}"), format!("Basic {}", BASE64_STANDARD.encode(ALICE))];
+    let status =
+        |login: String| broker.http().send("GET /api/topics/t", &[("Authorization", &login)], "").0;
+    assert_eq!(logins.map(status), [401, 200]);
 }
 
 struct FixedToken(String);
