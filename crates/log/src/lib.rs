@@ -46,7 +46,7 @@ pub use partition::replica::copy::{PartitionDescription, SegmentDescription, Sta
 pub use partition::replica::replicator::{Assignment, ReplicatedWrite, Replicator};
 pub use partition::shared::StoreOptions;
 pub use partition::watch::{ChangeListener, Watch};
-pub use partition::write::append::{Append, Roll};
+pub use partition::write::append::{Append, Import, Roll};
 pub use partition::write::receipt::Receipt;
 pub use partition::{Partition, Role};
 pub use producers::first_batch::ProducerHistory;

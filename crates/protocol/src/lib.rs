@@ -34,3 +34,8 @@ pub const NO_MAJORITY_TAG: i32 = 9645;
 /// A tagged field of a paused group in the responses that list and describe groups: its paused
 /// partitions, encoded as a consumer's assignment. It is sent only if the request has the tag too.
 pub const PAUSE_TAG: i32 = 9646;
+/// A tagged field that makes a Produce request an import, and that its response repeats. Each
+/// partition then has the tag too, in place of its records. There it holds the offset at which the
+/// log should start, as 8 bytes, and then batches that have their offsets. A broker that does not
+/// know the tag finds no records, and so stores nothing.
+pub const IMPORT_TAG: i32 = 9650;

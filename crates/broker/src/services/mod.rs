@@ -86,7 +86,7 @@ impl Services {
         share_partitions.set_dead_letter_writer(Arc::new(dead_letters));
         metadata.update_coordinators(true);
         Self {
-            producer_ids: ProducerIds::new(&metadata),
+            producer_ids: ProducerIds::new(&metadata, &catalog),
             authenticator: Authenticator::new(&env, &catalog),
             denials: DenialLog::default(),
             budget: Budget::new(env.settings.queued_max_request_bytes),

@@ -3,6 +3,8 @@
 //! No batch changes the log's state before it is written. What the pending batches change is kept
 //! apart, so a rollback only has to drop that. Nothing here does I/O.
 
+mod import;
+
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
@@ -129,6 +131,14 @@ impl State {
         }
     }
 
+    fn check_open(&self) -> Result<(), Rejection> {
+        match self.status {
+            Status::Open => Ok(()),
+            Status::Closed => Err(Rejection::Closed),
+            Status::Deleted => Err(Rejection::Deleted),
+        }
+    }
+
     pub fn enqueue(
         &mut self,
         append: Append,
@@ -136,11 +146,7 @@ impl State {
         shared: &Shared,
     ) -> Result<Receipt, Rejection> {
         let options = &shared.options;
-        match self.status {
-            Status::Open => {}
-            Status::Closed => return Err(Rejection::Closed),
-            Status::Deleted => return Err(Rejection::Deleted),
-        }
+        self.check_open()?;
         let Append { batch, leader_epoch, now, expect_offset, roll, guard } = append;
         let actual = self.unpublished.next_offset;
         if let Some(expected) = expect_offset.filter(|&expected| expected != actual) {

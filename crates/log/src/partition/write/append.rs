@@ -22,6 +22,17 @@ pub struct Append {
     pub guard: Option<TransactionGuard>,
 }
 
+/// A request to append batches from another cluster's log, at the offsets that they have there.
+#[derive(Clone, Debug)]
+pub struct Import {
+    /// The first batch must begin at the end of the log, and each other where the one before it
+    /// ends. [Empty batches](Batch::empty) stand for gaps. The leader epochs are overwritten.
+    pub batches: Vec<Batch>,
+    pub leader_epoch: LeaderEpoch,
+    pub now: Timestamp,
+    pub roll: Roll,
+}
+
 /// The limits at which a batch starts a new segment.
 #[derive(Clone, Copy, Debug)]
 pub struct Roll {

@@ -25,6 +25,7 @@ use std::io::IoSlice;
 use std::mem;
 use std::sync::Arc;
 
+use clattering_records::LeaderEpoch;
 use parking_lot::MutexGuard;
 use tracing::{error, info, warn};
 
@@ -35,7 +36,7 @@ use super::state::{PendingBatch, PendingWrite, State};
 use crate::error::During;
 use crate::segment::Tail;
 use crate::segment::file_cache::SegmentFile;
-use crate::{Append, Partition, Receipt, Rejection, Role, StorageError};
+use crate::{Append, Import, Partition, Receipt, Rejection, Role, StorageError};
 
 impl Partition {
     /// Checks an append and queues its batch. The order of the calls is the order in the log.
@@ -48,22 +49,41 @@ impl Partition {
     /// Works like [`submit`](Self::submit), but the batch may wait for the next `submit`,
     /// [`flush`](Self::flush) or close, and share its sync.
     pub fn submit_lazily(self: &Arc<Self>, append: Append) -> Result<Receipt, Rejection> {
+        self.enqueue_in(append.leader_epoch, |state| {
+            state.enqueue(append, &self.info, &self.shared)
+        })
+    }
+
+    /// Queues all the batches of an import, or none. The receipt is that of the last batch, which
+    /// is durable only if the others are.
+    pub fn import(self: &Arc<Self>, import: Import) -> Result<Receipt, Rejection> {
+        let receipt = self
+            .enqueue_in(import.leader_epoch, |state| state.enqueue_import(import, &self.shared));
+        self.flush();
+        receipt
+    }
+
+    /// Calls `enqueue` if this replica takes writes in `epoch`.
+    fn enqueue_in(
+        self: &Arc<Self>,
+        epoch: LeaderEpoch,
+        enqueue: impl FnOnce(&mut State) -> Result<Receipt, Rejection>,
+    ) -> Result<Receipt, Rejection> {
         if let Some(failure) = self.offline_reason().or(self.fatal_error.get()) {
             return Err(failure.clone().into());
         }
         if !self.shared.options.is_replicated {
-            return self.state.lock().enqueue(append, &self.info, &self.shared);
+            return enqueue(&mut self.state.lock());
         }
         self.check_directory_name()?;
         let mut state = self.state.lock();
-        let epoch = append.leader_epoch;
         if state.led_epoch() != Some(epoch)
             || state.closed_epoch == epoch
             || state.queued_epoch().is_some_and(|it| it != epoch)
         {
             return Err(Rejection::NotLeader);
         }
-        let receipt = state.enqueue(append, &self.info, &self.shared)?;
+        let receipt = enqueue(&mut state)?;
         if !state.scheduled {
             self.schedule_proposal(&mut state);
         }

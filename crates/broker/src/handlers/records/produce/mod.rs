@@ -1,12 +1,13 @@
 //! Produce. Every batch is submitted before the next request starts; only the reply waits.
 
+mod import;
 mod verification;
 
 use std::ops::RangeInclusive;
 
 use clattering_log::{Append, Receipt, Rejection};
-use clattering_metadata::Operation::Write;
-use clattering_metadata::Resource::TransactionalId;
+use clattering_metadata::Operation::{Alter, Write};
+use clattering_metadata::Resource::{Cluster, TransactionalId};
 use clattering_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use clattering_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
@@ -25,7 +26,9 @@ use crate::api::{
 use crate::runtime::blocking;
 use crate::services::Services;
 use crate::services::faults::RequestPart;
-use crate::storage::{HostedTopic, TopicRef, Topics, rejection_code, write_error_code};
+use crate::storage::{
+    HostedPartition, HostedTopic, TopicRef, Topics, rejection_code, write_error_code,
+};
 
 /// A few compressed bytes can hold a great many faulty records.
 const MAX_RECORD_ERRORS_PER_REQUEST: usize = 10_000;
@@ -46,6 +49,9 @@ impl Api for ProduceRequest {
     const SELECTORS: &[SelectorKind] = &[SelectorKind::Topic, SelectorKind::Partition];
 
     fn authorize(gate: Gate<'_, Self>) -> Authorized<'_, Self> {
+        if import::is_import(&gate.request) {
+            return gate.require(Alter, |_| Cluster)?.require_of_each(Write);
+        }
         let partitions = gate.request.topic_data.iter().flat_map(|topic| &topic.partition_data);
         let mut batches = partitions.filter_map(|it| BatchHeader::parse(it.records.as_ref()?).ok());
         let id = gate.request.transactional_id.as_ref();
@@ -58,6 +64,9 @@ impl Api for ProduceRequest {
     }
 
     async fn handle(call: Call<'_>, request: Self) -> ProduceResponse {
+        if import::is_import(&request) {
+            return import::submit(call, request).boxed().await.await;
+        }
         verify_and_submit(call, request).await.await
     }
 
@@ -67,6 +76,9 @@ impl Api for ProduceRequest {
         request: Self,
         _: Clearance,
     ) -> Start<'_, ProduceResponse, impl Future<Output = Reply<ProduceResponse>> + Send> {
+        if import::is_import(&request) {
+            return Start::Submitting(import::submit(call, request).boxed());
+        }
         let (topics, version) = (call.topics(), call.version);
         let verification = Verification::begin(&topics, version, &request);
         if verification.is_complete() && !is_costly(&topics, version, &request) {
@@ -222,27 +234,8 @@ impl Submitter<'_> {
     }
 
     fn submit(&mut self, topic: &HostedTopic, data: PartitionProduceData) -> Submitted {
-        let partition = topic.partition(data.index).map_err(failure)?;
-        if !matches!(self.acks, -1..=1) {
-            return Err(failure(ErrorCode::InvalidRequiredAcks));
-        }
-        if topic.metadata.is_internal() {
-            return Err(failure(ErrorCode::InvalidTopicException));
-        }
-        if self.services.env.tasks.stopped.is_cancelled()
-            || partition.leadership.leader != Some(self.services.env.id.0)
-        {
-            return Err(failure(ErrorCode::NotLeaderOrFollower));
-        }
-        let least = topic.config.min_in_sync_replicas.min(partition.leadership.replicas.len());
-        if self.acks == -1 && partition.leadership.in_sync.len() < least {
-            return Err(failure(ErrorCode::NotEnoughReplicas));
-        }
-        let Services { env, peers, free_space, .. } = self.services;
-        if peers.cluster.is_some() && free_space.is_used_up(&env.data_dir, env.clock.monotonic()) {
-            return Err(failure(ErrorCode::KafkaStorageError));
-        }
-        let now = env.clock.wall();
+        let partition = writable(self.services, topic, data.index, self.acks).map_err(failure)?;
+        let now = self.services.env.clock.wall();
         let log_start = || partition.log.view().log_start;
         let rules = topic.config.rules(&topic.metadata.name, data.index, self.version >= 7);
         let batch =
@@ -267,6 +260,36 @@ impl Submitter<'_> {
         };
         partition.log.submit(append).map_err(|rejection| rejected(&rejection, log_start()))
     }
+}
+
+/// Returns the partition, if this node takes a client's writes to it now.
+fn writable<'a>(
+    services: &Services,
+    topic: &'a HostedTopic,
+    index: i32,
+    acks: i16,
+) -> Result<&'a HostedPartition, ErrorCode> {
+    let partition = topic.partition(index)?;
+    if !matches!(acks, -1..=1) {
+        return Err(ErrorCode::InvalidRequiredAcks);
+    }
+    if topic.metadata.is_internal() {
+        return Err(ErrorCode::InvalidTopicException);
+    }
+    if services.env.tasks.stopped.is_cancelled()
+        || partition.leadership.leader != Some(services.env.id.0)
+    {
+        return Err(ErrorCode::NotLeaderOrFollower);
+    }
+    let least = topic.config.min_in_sync_replicas.min(partition.leadership.replicas.len());
+    if acks == -1 && partition.leadership.in_sync.len() < least {
+        return Err(ErrorCode::NotEnoughReplicas);
+    }
+    let Services { env, peers, free_space, .. } = services;
+    if peers.cluster.is_some() && free_space.is_used_up(&env.data_dir, env.clock.monotonic()) {
+        return Err(ErrorCode::KafkaStorageError);
+    }
+    Ok(partition)
 }
 
 async fn outcome(submitted: Submitted) -> PartitionProduceResponse {
