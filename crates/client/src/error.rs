@@ -25,7 +25,7 @@ impl Error {
 
     /// Kafka also counts an unknown topic as retriable, but that would keep a user waiting over a
     /// typing mistake.
-    pub(crate) fn is_retriable(&self) -> bool {
+    pub fn is_retriable(&self) -> bool {
         match self {
             Self::Connection { .. } => true,
             Self::Refused { code, .. } => {

@@ -18,6 +18,7 @@ pub use client::Client;
 pub use client::commits::{Commit, Commits, commits_of, offsets_of};
 pub use client::configs::{ConfigResource, Setting};
 pub use client::groups::{Group, GroupSummary, Member};
+pub use client::import::{ImportWrite, RawBatch};
 pub use client::offsets::Position;
 pub use client::partitions::{Offsets, Partition};
 pub use client::topics::{Replicas, Topic};

@@ -242,6 +242,11 @@ impl HttpApi {
         self.parse(&self.read(request.send(body.to_string()))?)
     }
 
+    pub fn put(&self, path: &str, body: &Value) -> anyhow::Result<Value> {
+        let request = self.authorize(self.agent.put(format!("{}{path}", self.address)));
+        self.parse(&self.read(request.content_type("application/json").send(body.to_string()))?)
+    }
+
     pub fn delete(&self, path: &str) -> anyhow::Result<String> {
         self.send(self.agent.delete(format!("{}{path}", self.address)))
     }

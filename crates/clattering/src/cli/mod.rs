@@ -15,6 +15,7 @@ mod fixture;
 mod groups;
 mod http;
 mod https;
+mod import;
 mod output;
 mod passwords;
 mod platform;
@@ -84,6 +85,8 @@ enum Command {
     Produce(produce::ProduceArgs),
     /// Print or search the records of a topic
     Consume(consume::ConsumeArgs),
+    /// Copy topics, commits and schemas from a running Kafka, and keep every offset
+    Import(Box<import::ImportArgs>),
     /// Verify a stopped broker's data, and repair it if asked to
     Check(check::CheckArgs),
     /// Exit with 0 if the broker is ready, and else with 1
@@ -112,6 +115,7 @@ pub fn run() -> ExitCode {
         Command::Schemas(args) => schemas::run(args),
         Command::Produce(args) => produce::run(args),
         Command::Consume(args) => consume::run(args),
+        Command::Import(args) => import::run(*args),
         Command::Check(args) => check::run(args),
         Command::Health(args) => http::health(args),
         Command::Completions { shell } => {

@@ -128,6 +128,23 @@ struct Dependencies {
 pub struct Registry(HttpApi);
 
 impl Registry {
+    /// Returns the broker's own registry.
+    pub fn of_broker(http: &HttpArg, server: &Server) -> anyhow::Result<Self> {
+        http.find(server).map(Self)
+    }
+
+    pub fn at_url(url: &str, server: &Server) -> anyhow::Result<Self> {
+        HttpApi::at_url(url, server.tls()?).map(Self)
+    }
+
+    pub fn put(&self, path: &str, body: &Value) -> anyhow::Result<()> {
+        self.0.put(path, body).map(drop)
+    }
+
+    pub fn delete(&self, path: &str) -> anyhow::Result<()> {
+        self.0.delete(path).map(drop)
+    }
+
     pub fn get(&self, path: &str) -> anyhow::Result<Value> {
         self.0.json(path)
     }

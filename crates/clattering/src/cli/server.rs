@@ -70,6 +70,78 @@ pub struct Server {
     tls_key_password: Option<String>,
 }
 
+/// These flags name the cluster that an import reads. It never gets the destination's login.
+#[derive(Args)]
+#[command(next_help_heading = "Source")]
+pub struct SourceServer {
+    /// A broker of the cluster to read, or several separated by commas
+    #[arg(long, value_name = "HOST:PORT")]
+    from: String,
+
+    /// Log in to the source as this user
+    #[arg(
+        long,
+        env = "CLATTERING_FROM_USER",
+        value_name = "NAME:PASSWORD",
+        hide_env_values = true
+    )]
+    from_user: Option<String>,
+
+    /// Log in to the source as the first NAME:PASSWORD in this file
+    #[arg(long, value_name = "FILE")]
+    from_user_file: Option<PathBuf>,
+
+    /// How to log in to the source
+    #[arg(long, value_name = "NAME", default_value = "scram-sha-256", ignore_case = true)]
+    from_sasl_mechanism: Mechanism,
+
+    /// Use TLS to the source, and trust the system's authorities
+    #[arg(long)]
+    from_tls: bool,
+
+    /// Use TLS to the source, and trust only the authorities in this PEM, JKS or PKCS12 file
+    #[arg(long, value_name = "FILE")]
+    from_tls_ca: Option<PathBuf>,
+
+    /// Use TLS to the source, with the key and the certificate in this PEM, JKS or PKCS12 file
+    #[arg(long, value_name = "FILE")]
+    from_tls_identity: Option<PathBuf>,
+
+    /// The password of the store in --from-tls-ca
+    #[arg(long, env = "CLATTERING_FROM_TLS_CA_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    from_tls_ca_password: Option<String>,
+
+    /// The password of the store or the key in --from-tls-identity
+    #[arg(long, env = "CLATTERING_FROM_TLS_IDENTITY_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    from_tls_identity_password: Option<String>,
+
+    /// The password of the key in --from-tls-identity, if it differs from the store's
+    #[arg(long, env = "CLATTERING_FROM_TLS_KEY_PASSWORD")]
+    #[arg(value_name = "PASSWORD", hide_env_values = true)]
+    from_tls_key_password: Option<String>,
+}
+
+impl SourceServer {
+    /// The source gets the same client id as the destination. A file of users overrules a user.
+    pub fn into_server(self, destination: &Server) -> Server {
+        Server {
+            bootstrap_server: self.from,
+            client_id: destination.client_id.clone(),
+            user: self.from_user.filter(|_| self.from_user_file.is_none()),
+            user_file: self.from_user_file,
+            sasl_mechanism: self.from_sasl_mechanism,
+            tls: self.from_tls,
+            tls_ca: self.from_tls_ca,
+            tls_identity: self.from_tls_identity,
+            tls_ca_password: self.from_tls_ca_password,
+            tls_identity_password: self.from_tls_identity_password,
+            tls_key_password: self.from_tls_key_password,
+        }
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Mechanism {
     Plain,

@@ -76,7 +76,7 @@ impl Client {
     }
 }
 
-fn request(share: &[&Partition], from: &Offsets, limits: FetchLimits) -> FetchRequest {
+pub(crate) fn request(share: &[&Partition], from: &Offsets, limits: FetchLimits) -> FetchRequest {
     let asked = share.iter().map(|&partition| {
         let asked = FetchPartition::default()
             .with_partition(partition.1)

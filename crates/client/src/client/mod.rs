@@ -4,6 +4,7 @@ pub(crate) mod commits;
 pub(crate) mod configs;
 pub(crate) mod fetch;
 pub(crate) mod groups;
+pub(crate) mod import;
 mod last_records;
 pub(crate) mod offsets;
 pub(crate) mod partitions;

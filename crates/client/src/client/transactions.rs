@@ -1,6 +1,7 @@
 //! Listing, describing and aborting transactions.
 
 use clattering_protocol::messages::describe_producers_request::TopicRequest;
+use clattering_protocol::messages::describe_producers_response::ProducerState;
 use clattering_protocol::messages::write_txn_markers_request::{
     WritableTxnMarker, WritableTxnMarkerTopic,
 };
@@ -106,8 +107,25 @@ impl Client {
 
     /// Lists the transactions that are open in these partitions, in the order of their places.
     pub fn open_transactions(&mut self, partitions: &[Partition]) -> Result<Vec<OpenTransaction>> {
-        let mut open = self.retry(|client| {
-            let mut open = Vec::new();
+        let producers = self.producers(partitions)?.into_iter();
+        let producers = producers.filter(|(_, it)| it.current_txn_start_offset >= 0);
+        let mut open = Vec::from_iter(producers.map(|(partition, it)| OpenTransaction {
+            partition,
+            start_offset: Offset(it.current_txn_start_offset),
+            producer_id: ProducerId(it.producer_id.0),
+            producer_epoch: ProducerEpoch(it.producer_epoch as i16),
+            coordinator_epoch: it.coordinator_epoch,
+        }));
+        open.sort_by_key(|it| (it.partition.clone(), it.start_offset));
+        Ok(open)
+    }
+
+    pub(crate) fn producers(
+        &mut self,
+        partitions: &[Partition],
+    ) -> Result<Vec<(Partition, ProducerState)>> {
+        self.retry(|client| {
+            let mut all = Vec::new();
             for (leader, share) in client.by_leader(partitions)? {
                 let topics = by_topic(share.into_iter().map(|it| (it, it.1)), |name, indexes| {
                     TopicRequest::default().with_name(name).with_partition_indexes(indexes)
@@ -117,22 +135,14 @@ impl Client {
                     for found in topic.partitions {
                         let partition =
                             check_partition(found.error_code, &topic.name, found.partition_index)?;
-                        let producers = found.active_producers.iter();
-                        let producers = producers.filter(|it| it.current_txn_start_offset >= 0);
-                        open.extend(producers.map(|it| OpenTransaction {
-                            partition: partition.clone(),
-                            start_offset: Offset(it.current_txn_start_offset),
-                            producer_id: ProducerId(it.producer_id.0),
-                            producer_epoch: ProducerEpoch(it.producer_epoch as i16),
-                            coordinator_epoch: it.coordinator_epoch,
-                        }));
+                        all.extend(
+                            found.active_producers.into_iter().map(|it| (partition.clone(), it)),
+                        );
                     }
                 }
             }
-            Ok(open)
-        })?;
-        open.sort_by_key(|it| (it.partition.clone(), it.start_offset));
-        Ok(open)
+            Ok(all)
+        })
     }
 
     /// Writes an abort marker to one partition, without the transaction's coordinator.

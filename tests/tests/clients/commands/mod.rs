@@ -2,6 +2,7 @@
 
 mod admin;
 mod decode;
+mod import;
 mod records;
 mod round_trip;
 mod schemas;

@@ -1,0 +1,146 @@
+//! Tells whether the destination's records are the source's.
+//!
+//! An import writes only at the end that it expects, and checks the last batch before it goes on. So
+//! if anybody else has written to a partition, the last batch is theirs. The source may have deleted
+//! or compacted that batch since. Then the commits of [`GROUP`] decide, which say from which topic an
+//! import was to fill the partition, and how far.
+
+use anyhow::{Context, bail, ensure};
+use clattering_client::{Client, Commit, Commits, Offsets, Partition, Position, offsets_of};
+use clattering_protocol::ErrorCode;
+use clattering_records::{Batch, Offset, Record};
+
+use super::plan::{Plan, offset_in};
+use super::topics::SCHEMAS;
+use super::{Clients, DESTINATION, SOURCE};
+
+pub const GROUP: &str = "clattering-import";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Same,
+    Different,
+    /// One side no longer has the records.
+    Unknown,
+}
+
+fn recorded(destination: &mut Client) -> anyhow::Result<Commits> {
+    match destination.commits(GROUP, false) {
+        Err(failure) if failure.is(ErrorCode::GroupIdNotFound) => Ok(Commits::new()),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub fn recorded_targets(destination: &mut Client) -> anyhow::Result<Offsets> {
+    Ok(offsets_of(&recorded(destination)?))
+}
+
+pub fn record_targets(destination: &mut Client, plans: &[Plan]) -> anyhow::Result<()> {
+    let commit =
+        |plan: &Plan| Commit { offset: plan.target, metadata: plan.source_topic.to_string() };
+    for plans in plans.chunks(1000) {
+        let commits = plans.iter().map(|plan| (plan.partition.clone(), commit(plan)));
+        destination.set_commits(GROUP, &commits.collect())?;
+    }
+    Ok(())
+}
+
+/// Fails unless each partition of the destination is empty, or ends in records of the source.
+pub fn check_destination(clients: &mut Clients, plans: &[Plan]) -> anyhow::Result<()> {
+    let written = Vec::from_iter(plans.iter().filter(|it| it.end > Offset(0)));
+    if written.is_empty() {
+        return Ok(());
+    }
+    let recorded = recorded(&mut clients.destination).context(DESTINATION)?;
+    for plan in written {
+        let is_recorded = recorded.get(&plan.partition).is_some_and(|it| {
+            plan.end <= it.offset && it.metadata == plan.source_topic.to_string()
+        });
+        let is_copy = plan.end <= plan.source_end
+            && match last_batches(clients, &plan.partition, plan.end)? {
+                Comparison::Same => true,
+                Comparison::Different => false,
+                Comparison::Unknown => is_recorded,
+            };
+        if !is_copy {
+            return Err(other_records(plan));
+        }
+    }
+    Ok(())
+}
+
+pub fn other_records(plan: &Plan) -> anyhow::Error {
+    let advice = match plan.partition.0.as_str() {
+        SCHEMAS => "merge the schemas with --from-schema-registry, or give --no-schemas",
+        _ => "delete the topic there, or choose other topics with --topic",
+    };
+    anyhow::anyhow!(
+        "{} has records in the destination that the source does not have; {advice}",
+        plan.name()
+    )
+}
+
+/// Fails unless each partition ends where and as it should. It also notes where each one starts now.
+pub fn check_result(clients: &mut Clients, plans: &mut [Plan]) -> anyhow::Result<()> {
+    let all = Vec::from_iter(plans.iter().map(|it| it.partition.clone()));
+    let starts = clients.destination.offsets(&all, Position::Earliest).context(DESTINATION)?;
+    let ends = clients.destination.offsets(&all, Position::Latest).context(DESTINATION)?;
+    if let Some(open) = clients.destination.open_transactions(&all).context(DESTINATION)?.first() {
+        let ((topic, index), offset) = (&open.partition, open.start_offset);
+        bail!(
+            "{topic}-{index} has a transaction open from offset {offset}; import again once the \
+             source has ended it, or delete the topic first if the source has deleted its marker"
+        );
+    }
+    for plan in plans {
+        let (end, name) = (offset_in(&ends, &plan.partition)?, plan.name());
+        ensure!(end == plan.target, "{name} ends at offset {end}, and not at {}", plan.target);
+        if end > plan.end && last_batches(clients, &plan.partition, end)? == Comparison::Different {
+            return Err(other_records(plan));
+        }
+        plan.start = offset_in(&starts, &plan.partition)?;
+    }
+    Ok(())
+}
+
+/// Compares the batches that hold the offset before `end`.
+pub fn last_batches(
+    clients: &mut Clients,
+    partition: &Partition,
+    end: Offset,
+) -> anyhow::Result<Comparison> {
+    let ours = batch_before(&mut clients.destination, partition, end).context(DESTINATION)?;
+    let theirs = batch_before(&mut clients.source, partition, end).context(SOURCE)?;
+    let Some((ours, theirs)) = ours.zip(theirs) else { return Ok(Comparison::Unknown) };
+    if ours.clone().placed(ours.base_offset(), theirs.leader_epoch()) == theirs {
+        return Ok(Comparison::Same);
+    }
+    // Compaction may have rewritten either batch, but it keeps the offsets and the producer.
+    let identity = |it: &Batch| (it.base_offset(), it.next_offset(), it.producer());
+    if identity(&ours) != identity(&theirs) {
+        return Ok(Comparison::Different);
+    }
+    let theirs: Vec<Record> = theirs.records().collect::<Result<_, _>>().context(SOURCE)?;
+    let mut comparison = Comparison::Unknown;
+    for record in ours.records() {
+        let record = record.context(DESTINATION)?;
+        match theirs.binary_search_by_key(&record.offset, |it| it.offset) {
+            Ok(place) if theirs[place] == record => comparison = Comparison::Same,
+            Ok(_) => return Ok(Comparison::Different),
+            Err(_) => {}
+        }
+    }
+    Ok(comparison)
+}
+
+/// Returns the batch that holds the offset before `end`, if there is one and it has records.
+fn batch_before(
+    client: &mut Client,
+    partition: &Partition,
+    end: Offset,
+) -> anyhow::Result<Option<Batch>> {
+    let mut fetched = client.fetch_batches(&[(partition.clone(), end + -1)].into(), 1)?;
+    let first = fetched.remove(partition).flatten().and_then(|it| it.into_iter().next());
+    let first = first.filter(|it| it.header.base_offset() < end && it.header.record_count() > 0);
+    Ok(first.map(|it| Batch::parse(&it.bytes)).transpose()?)
+}
