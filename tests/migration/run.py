@@ -57,7 +57,7 @@ class Reader:
         )
 
     def watermarks(self, topic: str) -> list[tuple[int, int]]:
-        partitions = [TopicPartition(topic, index) for index in range(PARTITIONS[topic])]
+        partitions = [TopicPartition(topic, index) for index in range(PARTITIONS.get(topic, 1))]
         return [self.consumer.get_watermark_offsets(each, timeout=30) for each in partitions]
 
     def total(self, topic: str) -> int:
@@ -70,7 +70,7 @@ class Reader:
             return 0
 
     def records(self, topic: str) -> list[Record]:
-        unfinished = set(range(PARTITIONS[topic]))
+        unfinished = set(range(PARTITIONS.get(topic, 1)))
         self.consumer.assign([TopicPartition(topic, index, -2) for index in unfinished])
         records: list[Record] = []
 
@@ -166,6 +166,16 @@ def compare(source: str, destination: str) -> None:
             )
 
 
+def read_gaps_with_java(destination: str) -> None:
+    expected = [offset for _, offset, _ in Reader(destination, "read_committed").records("latest")]
+    arguments = f"--bootstrap-server {destination} --topic latest --partition 0 --offset earliest"
+    arguments += f" --isolation-level read_committed --max-messages {len(expected)}"
+    arguments += " --formatter-property print.offset=true --formatter-property print.value=false"
+    lines = output(KAFKA, "console-consumer", *arguments.split(), "--timeout-ms", "60000")
+    offsets = [int(line.split(":")[1]) for line in lines if line.startswith("Offset:")]
+    check(offsets == expected, "a Java consumer steps over the gaps of the compacted topic")
+
+
 def go_on(destination: str, read_before: list[int]) -> None:
     # Each producer has a new id, and would be taken for an imported one if it had the same.
     for number in range(2000, 2003):
@@ -204,6 +214,18 @@ def race(source: str, work: Path, jars: Path, count: int) -> None:
     check(theirs >= 2 * ours, "the import is at least twice as fast as MirrorMaker")
 
 
+def move_out(apache: str, work: Path, jars: Path) -> None:
+    with clattering(work / "left") as ours:
+        output(*cli(ours, "produce leaving"), text="".join(f"{each}\n" for each in range(1000)))
+        reader = Reader(apache)
+        with mirror_maker(jars, work, ours, apache, "leaving"):
+            wait_until("MirrorMaker's copy", lambda: reader.total("leaving") >= 1000)
+        check(
+            reader.records("leaving") == Reader(ours).records("leaving"),
+            "MirrorMaker moves a topic from Clattering to Kafka",
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mirror-maker", type=Path, required=True, help="the folder of its jars")
@@ -224,8 +246,10 @@ def main() -> None:
             with clattering(work / "killed") as destination:
                 import_with_a_kill(source, destination, count)
                 compare(source, destination)
+                read_gaps_with_java(destination)
                 go_on(destination, read_before)
             race(source, work, args.mirror_maker, count)
+            move_out(source, work, args.mirror_maker)
 
 
 if __name__ == "__main__":

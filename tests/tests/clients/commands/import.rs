@@ -158,6 +158,25 @@ fn a_cluster_replicates_an_import_and_no_node_gives_out_an_imported_producer_id(
 }
 
 #[test]
+fn a_write_whose_reply_is_lost_is_stored_once_and_a_refused_one_is_sent_again() {
+    let (source, destination) = (varied_source(), Broker::builder().arg("--faults").start());
+    for fault in [
+        json!({"api": "Produce", "topic": "paid", "disconnect": true, "when": "after", "count": 1}),
+        json!({"api": "Produce", "topic": "latest", "error": "NOT_ENOUGH_REPLICAS", "count": 2}),
+    ] {
+        assert!(destination.http().send("POST /api/faults", &[], &fault.to_string()).0 < 300);
+    }
+    destination.cli().run(&import(&source, ""));
+    assert_varied(&source, &destination);
+    // The faults would fail this if the import had not used them up.
+    let (produce, mut connection) = (requests::produce, Connection::open(destination.address()));
+    for topic in ["paid", "latest"] {
+        let reply = connection.call(9, &produce(topic, 0, requests::batch(&["new"])));
+        assert_eq!(Vec::from_iter(requests::error_codes(&reply)), [0]);
+    }
+}
+
+#[test]
 fn a_copy_stops_where_no_transaction_is_open() {
     let (source, destination) =
         (Broker::builder().topic("t", 1).start(), Broker::builder().start());
