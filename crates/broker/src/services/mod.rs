@@ -89,7 +89,7 @@ impl Services {
         share_partitions.set_dead_letter_writer(Arc::new(dead_letters));
         metadata.update_coordinators(true);
         Self {
-            producer_ids: ProducerIds::new(&metadata),
+            producer_ids: ProducerIds::new(&metadata, &catalog),
             authenticator: Authenticator::new(&env, &catalog),
             denials: DenialLog::default(),
             quotas: QuotaMeters::new(&env.settings),
