@@ -21,6 +21,7 @@ pub use client::groups::{Group, GroupSummary, Member};
 pub use client::import::{ImportWrite, RawBatch};
 pub use client::offsets::Position;
 pub use client::partitions::{Offsets, Partition};
+pub use client::quotas::QuotaEntity;
 pub use client::topics::{Replicas, Topic};
 pub use client::transactions::{OpenTransaction, Transaction};
 pub use connection::Credentials;

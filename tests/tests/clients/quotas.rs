@@ -101,3 +101,11 @@ fn the_doctor_names_the_quota_that_another_node_enforces_on_a_lagging_member() {
         "{told}"
     );
 }
+
+#[test]
+fn connections_over_the_brokers_rate_wait_and_are_served() {
+    let broker = Broker::builder().set("max.connection.creation.rate", "0").start();
+    let began = Instant::now();
+    Connection::open(broker.address()).call(0, &ApiVersionsRequest::default());
+    assert!(began.elapsed() >= Duration::from_secs(1));
+}

@@ -38,6 +38,16 @@ impl ConnectionLimits {
         Self { services: services.clone(), capacity, open: Mutex::default() }
     }
 
+    /// Counts a new connection against `max.connection.creation.rate`. Returns how long it must wait.
+    pub(super) fn delay_before_serving(&self) -> Option<Duration> {
+        let Services { env, catalog, quotas, .. } = &*self.services;
+        let rate = env.settings.max_connection_creation_rate(&catalog.topics().image)?;
+        let limit = quotas.of_connections(None, rate.into());
+        Some(limit.record(1.0))
+            .filter(|it| !it.is_zero())
+            .inspect(|it| limit.note_throttle_time(*it))
+    }
+
     /// Counts a new connection against its address's quota. As in Kafka, one that is over the quota is closed
     /// unread after the returned time, and does not count.
     pub(super) fn delay_before_closing(&self, address: IpAddr) -> Option<Duration> {

@@ -166,6 +166,9 @@ async fn accept(
                         drop((socket, slot));
                     });
                 } else {
+                    if let Some(delay) = limits.delay_before_serving() {
+                        tokio::time::sleep(delay).await;
+                    }
                     services.env.tasks.spawn(serve_socket(
                         services.clone(),
                         config.clone(),

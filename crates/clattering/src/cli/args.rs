@@ -72,6 +72,8 @@ pub enum ArgError {
     Peer,
     #[error("expected a user, such as alice or User:alice")]
     Principal,
+    #[error("expected a quota and a number, such as producer_byte_rate=1000000")]
+    Quota,
     #[error(
         "expected all, read, write, create, delete, alter, describe, describe-configs, \
          alter-configs, cluster-action or idempotent-write"

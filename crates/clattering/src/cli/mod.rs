@@ -20,6 +20,7 @@ mod output;
 mod passwords;
 mod platform;
 mod produce;
+mod quotas;
 mod record_json;
 mod registry;
 mod schemas;
@@ -77,6 +78,8 @@ enum Command {
     Users(users::UsersArgs),
     /// List, create and delete ACLs
     Acls(Box<acls::AclsArgs>),
+    /// List, set and remove quotas
+    Quotas(quotas::QuotasArgs),
     /// List and abort transactions
     Transactions(transactions::TransactionsArgs),
     /// List, show, register, check and compare schemas
@@ -111,6 +114,7 @@ pub fn run() -> ExitCode {
         Command::Configs(args) => configs::run(args),
         Command::Users(args) => users::run(args),
         Command::Acls(args) => acls::run(*args),
+        Command::Quotas(args) => quotas::run(args),
         Command::Transactions(args) => transactions::run(args),
         Command::Schemas(args) => schemas::run(args),
         Command::Produce(args) => produce::run(args),

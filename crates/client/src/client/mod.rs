@@ -8,6 +8,7 @@ pub(crate) mod import;
 mod last_records;
 pub(crate) mod offsets;
 pub(crate) mod partitions;
+pub(crate) mod quotas;
 mod security;
 pub(crate) mod share_offsets;
 pub(crate) mod topics;

@@ -35,6 +35,7 @@ macro_rules! versions {
 }
 
 versions! {
+    AlterClientQuotasRequest: 1,
     AlterShareGroupOffsetsRequest: 0,
     AlterUserScramCredentialsRequest: 0,
     ApiVersionsRequest: 3,
@@ -49,6 +50,7 @@ versions! {
     DeleteShareGroupOffsetsRequest: 0,
     DeleteTopicsRequest: 5,
     DescribeAclsRequest: 3,
+    DescribeClientQuotasRequest: 1,
     DescribeConfigsRequest: 4,
     DescribeGroupsRequest: 6,
     DescribeProducersRequest: 0,

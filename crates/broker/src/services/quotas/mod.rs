@@ -107,7 +107,7 @@ pub(crate) struct Limit {
 
 impl QuotaMeters {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let _ = settings; let windows = Windows { size: Duration::from_secs(1), count: 11 }; // MERGE
+        let windows = Windows { size: settings.quota_window, count: settings.quota_windows };
         Self { windows, meters: Mutex::default(), fetchers: Mutex::default() }
     }
 
