@@ -18,6 +18,10 @@ impl Control {
     }
 
     pub fn throttled_fetchers(&self) -> Vec<ThrottledFetcher> {
-        self.services.quotas.throttled_fetchers()
+        let mut fetchers = self.services.quotas.throttled_fetchers();
+        if !self.may(Operation::DescribeConfigs, Resource::Cluster) {
+            fetchers.iter_mut().for_each(|it| it.user_and_quota = None);
+        }
+        fetchers
     }
 }

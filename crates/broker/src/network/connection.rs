@@ -128,7 +128,7 @@ impl Connection<'_> {
                 reading = false;
                 self.client.closing.cancel();
             }
-            if !reading && self.is_quiet() && muted_until.is_none() {
+            if !reading && self.is_quiet() {
                 return refusal;
             }
             let is_charged = account.hold(self.held_bytes());
@@ -168,7 +168,7 @@ impl Connection<'_> {
                 () = async { Box::pin(account.room(lacks.unwrap_or(0))).await }, if lacks.is_some() => {
                     self.activity.note_progress();
                 }
-                () = async { Box::pin(unmuted(self.services, muted_until)).await }, if muted_until.is_some() => {
+                () = async { Box::pin(sleep_until(muted_until.unwrap_or_else(Instant::now))).await }, if muted_until.is_some() => {
                     self.activity.note_progress();
                 }
                 () = async { Box::pin(account.stalled(self.activity.last_progress)).await }, if may_stall => {
@@ -200,9 +200,10 @@ impl Connection<'_> {
                     Expected::Nothing => {}
                 }
             }
+            // What a client has sent before it left is served at once, which frees its connection.
             if self.waiting.is_some()
                 && let Some(until) = client.mute.get().and_then(|it| it.until())
-                && !services.env.tasks.stopping.is_cancelled()
+                && !client.closing.is_cancelled()
             {
                 return Ok(Some(until));
             }
@@ -300,11 +301,6 @@ impl Connection<'_> {
             due => Ok(due.min(idle_at)),
         }
     }
-}
-
-async fn unmuted(services: &Services, muted_until: Option<Instant>) {
-    let end = sleep_until(muted_until.unwrap_or_else(Instant::now));
-    services.env.tasks.stopping.run_until_cancelled(end).await;
 }
 
 struct Activity {

@@ -38,7 +38,8 @@ impl Metering {
     /// Returns `None` if no quota applies. It counts a produce at once, so that the produces behind it on
     /// its connection do not start.
     pub fn begin<R: Api>(call: &Call<'_>, request: &mut R, bytes: usize) -> Option<Box<Self>> {
-        if !R::Response::CAN_BE_THROTTLED {
+        // Before its login, a client could use up the quota of another.
+        if !R::Response::CAN_BE_THROTTLED || !call.client.login.has_succeeded() {
             return None;
         }
         let (topics, principal) = (call.topics(), call.client.login.principal());
@@ -57,8 +58,12 @@ impl Metering {
         let mute = call.client.mute.get_or_init(Arc::default).clone();
         let produced = produced.map(|limit| (limit.clone(), limit.record(bytes as f64)));
         produced.iter().for_each(|(_, time)| mute.extend(*time));
-        // Small replies spread a consumer's quota evenly over time.
-        fetched.iter().for_each(|limit| request.limit_reply((limit.per_window() as i32).max(1)));
+        if let Some(limit) = &fetched {
+            // Small replies spread a consumer's quota evenly over time. A consumer that is over its quota,
+            // as on a new connection, gets only the first batch.
+            let max_bytes = if limit.record(0.0).is_zero() { limit.per_window() as i32 } else { 0 };
+            request.limit_reply(max_bytes.max(1));
+        }
         let before =
             mutated.into_iter().map(|it| (it.clone(), partition_count(&topics.image, &it)));
         Some(Box::new(Self {
@@ -108,9 +113,8 @@ impl Metering {
             self.services.quotas.note_throttled(ThrottledFetcher {
                 client_id: client_id.to_string(),
                 address,
-                user: user_name(&principal).to_owned(),
                 kind: limit.kind.name().to_owned(),
-                quota: limit.quota,
+                user_and_quota: Some((user_name(&principal).to_owned(), limit.quota)),
                 throttle_time: time,
             });
         }

@@ -20,14 +20,18 @@ pub(super) fn lagging(report: &GroupReport, fetchers: &[ThrottledFetcher]) -> Ve
         let unread = |it: &PartitionReport| Some(it.end()?.0 - position(it).0);
         let lags = owned.filter(|it| !it.is_paused).filter_map(|it| it.lag().or(unread(it)));
         let lag = lags.fold(0, i64::saturating_add);
-        let ThrottledFetcher { user, kind, quota, throttle_time, .. } = fetcher;
+        let ThrottledFetcher { kind, user_and_quota, throttle_time, .. } = fetcher;
+        let excess = match user_and_quota {
+            Some((user, quota)) => {
+                format!("As user {}, it is over a {kind} of {quota}", Quoted(user))
+            }
+            None => format!("It is over its {kind}"),
+        };
         (lag > 0).then(|| Finding {
             kind: "throttled",
             summary: format!("A quota slows down {identity}."),
             evidence: format!(
-                "Its partitions have a lag of {lag}. As user {}, it is over a {kind} of {quota}, \
-                 and was last told to wait for {}.",
-                Quoted(user),
+                "Its partitions have a lag of {lag}. {excess}, and was last told to wait for {}.",
                 words::duration(*throttle_time)
             ),
             remedy: "Find the quota with `clattering quotas list`, and raise it with `clattering \

@@ -320,3 +320,44 @@ fn the_broker_stores_nothing_of_a_faulty_import_and_no_offsets_of_an_ordinary_pr
     assert_eq!(Vec::from_iter(requests::error_codes(&reply)), [ErrorCode::InvalidRecord.code()]);
     assert_eq!(Admin::new(&broker).watermarks("t", 0), (0, 0));
 }
+
+#[test]
+fn a_start_within_the_batch_of_an_open_transaction_does_not_block_the_next_run() {
+    let (source, destination) =
+        (Broker::builder().topic("t", 1).start(), Broker::builder().start());
+    let settings = [("transactional.id", "x"), ("linger.ms", "200")];
+    let producer = Producer::with(&source, &settings);
+    producer.client().init_transactions(TIMEOUT).unwrap();
+    producer.client().begin_transaction().unwrap();
+    let time = now_ms();
+    let record = |ms| FutureRecord::to("t").partition(0).payload("open").timestamp(ms);
+    let _queued = [time - 1, time].map(|ms| producer.queue(record(ms)));
+    producer.client().flush(TIMEOUT).unwrap();
+
+    let command = import(&source, &format!("--from-time {time}"));
+    assert_eq!(destination.cli().attempt(&command, "").code, Some(0));
+    producer.client().commit_transaction(TIMEOUT).unwrap();
+    wait_for("the marker", || Admin::new(&source).watermarks("t", 0), (0, 3));
+    destination.cli().run(&command);
+    assert_eq!(Admin::new(&destination).watermarks("t", 0), (1, 3));
+}
+
+fn now_ms() -> i64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+#[test]
+fn other_records_after_a_killed_run_are_refused_even_if_the_source_lacks_their_last_offset() {
+    let [source, destination] =
+        [(); 2].map(|()| Broker::builder().topic("t", 1).set("log.retention.ms", "-1").start());
+    let gap = Batch::empty(1).placed(Offset(1), LeaderEpoch::NONE).to_bytes();
+    let (first, last) = (record_at(0).to_bytes(), record_at(2).to_bytes());
+    write(&mut client(&source), "t", &[&first, &gap, &last]).unwrap();
+    // A run that is killed before its first write leaves only this commit.
+    let metadata = client(&source).topic("t").unwrap().id.to_string();
+    let target = [(("t".to_owned(), 0), Commit { offset: Offset(3), metadata })].into();
+    client(&destination).set_commits("clattering-import", &target).unwrap();
+    destination.cli().feed("produce t", "other\nother\n");
+    let refusal = destination.cli().refusal(&import(&source, ""), "");
+    assert!(refusal.contains("t-0 has records in the destination"), "{refusal}");
+}

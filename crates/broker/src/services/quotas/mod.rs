@@ -16,6 +16,8 @@ use self::meter::{SampledRate, TokenBucket, Windows};
 
 /// The meters take about this much memory at most. Further clients share one meter for each kind of quota.
 const MAX_METER_BYTES: usize = 32 << 20;
+/// Names that differ only after so many bytes share a meter.
+const MAX_NAME_BYTES: usize = 1024;
 const BYTES_PER_METER: usize = 1024;
 /// A meter is forgotten once it has been unused for this long, unless it is still throttling.
 const METER_LIFETIME: Duration = Duration::from_secs(600);
@@ -64,10 +66,10 @@ pub struct QuotaUsage {
 pub struct ThrottledFetcher {
     pub client_id: String,
     pub address: IpAddr,
-    pub user: String,
     /// This is the quota's name, such as `consumer_byte_rate`.
     pub kind: String,
-    pub quota: f64,
+    /// This is `None` for a viewer who may not describe quotas.
+    pub user_and_quota: Option<(String, f64)>,
     pub throttle_time: Duration,
 }
 
@@ -119,7 +121,13 @@ impl QuotaMeters {
         client_id: &str,
     ) -> Option<Limit> {
         let applied = quotas.of_client(kind, user, client_id)?;
-        let part = |is_used, text: &str| if is_used { text.to_owned() } else { String::new() };
+        let part = |is_used, text: &str| {
+            if is_used {
+                text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
+            } else {
+                String::new()
+            }
+        };
         let (user, client_id) =
             (part(applied.is_per_user, user), part(applied.is_per_client_id, client_id));
         Some(self.limit(MeterKey { kind, user, client_id, address: None }, applied.rate))
@@ -139,7 +147,8 @@ impl QuotaMeters {
             let is_full = meters.bytes >= MAX_METER_BYTES;
             meters.purge(now, if is_full { self.windows.span() } else { METER_LIFETIME });
             if meters.bytes >= MAX_METER_BYTES {
-                key = MeterKey::shared(kind);
+                key =
+                    MeterKey { user: "*".into(), client_id: "*".into(), ..MeterKey::shared(kind) };
             }
         }
         let meter = meters.by_key.entry(key).or_insert_with_key(|key| {

@@ -5,11 +5,15 @@
 //! or compacted that batch since. Then the commits of [`GROUP`] decide, which say from which topic an
 //! import was to fill the partition, and how far.
 
+use std::thread;
+use std::time::Instant;
+
 use anyhow::{Context, bail, ensure};
 use clattering_client::{Client, Commit, Commits, Offsets, Partition, Position, offsets_of};
 use clattering_protocol::ErrorCode;
 use clattering_records::{Batch, Offset, Record};
 
+use super::copy::{MAX_STALL, RETRY_PAUSE, SourceReader};
 use super::plan::{Plan, offset_in};
 use super::topics::SCHEMAS;
 use super::{Clients, DESTINATION, SOURCE};
@@ -103,8 +107,48 @@ pub fn check_result(clients: &mut Clients, plans: &mut [Plan]) -> anyhow::Result
     Ok(())
 }
 
-/// Compares the batches that hold the offset before `end`.
+/// Compares the batches that hold the offset before `end`. If that tells nothing, the newest records that
+/// the source still has before `end` may show a difference.
 pub fn last_batches(
+    clients: &mut Clients,
+    partition: &Partition,
+    end: Offset,
+) -> anyhow::Result<Comparison> {
+    let comparison = batches_before(clients, partition, end)?;
+    if comparison == Comparison::Unknown
+        && let Some(earlier) =
+            end_of_records(&mut clients.source, partition, end).context(SOURCE)?
+        && earlier < end
+        && batches_before(clients, partition, earlier)? == Comparison::Different
+    {
+        return Ok(Comparison::Different);
+    }
+    Ok(comparison)
+}
+
+/// Returns the end of the last batch that begins before `end` and has records. It reads backwards, in
+/// growing steps.
+fn end_of_records(
+    source: &mut Client,
+    partition: &Partition,
+    mut end: Offset,
+) -> anyhow::Result<Option<Offset>> {
+    let starts = source.offsets(std::slice::from_ref(partition), Position::Earliest)?;
+    let (start, mut step, mut found) = (offset_in(&starts, partition)?, 1_i64, None);
+    while found.is_none() && end > start {
+        let from = Offset(end.0.saturating_sub(step)).max(start);
+        let mut reader = SourceReader::new([(partition.clone(), from..end)]);
+        while let Some(reads) = reader.next(source)? {
+            let mut batches = reads.iter().flat_map(|it| &it.batches);
+            let last = batches.rfind(|it| it.header.record_count() > 0);
+            found = last.map(|it| it.header.next_offset()).or(found);
+        }
+        (end, step) = (from, step.saturating_mul(4));
+    }
+    Ok(found)
+}
+
+fn batches_before(
     clients: &mut Clients,
     partition: &Partition,
     end: Offset,
@@ -139,8 +183,18 @@ fn batch_before(
     partition: &Partition,
     end: Offset,
 ) -> anyhow::Result<Option<Batch>> {
-    let mut fetched = client.fetch_batches(&[(partition.clone(), end + -1)].into(), 1)?;
-    let first = fetched.remove(partition).flatten().and_then(|it| it.into_iter().next());
+    let (from, started) = ([(partition.clone(), end + -1)].into(), Instant::now());
+    let first = loop {
+        match client.fetch_batches(&from, 1)?.remove(partition).flatten() {
+            // A broker answers with nothing while a quota holds the client back.
+            Some(batches) if batches.is_empty() => {
+                let (topic, index) = partition;
+                ensure!(started.elapsed() < MAX_STALL, "it gives no batch of {topic}-{index}");
+                thread::sleep(RETRY_PAUSE);
+            }
+            batches => break batches.and_then(|it| it.into_iter().next()),
+        }
+    };
     let first = first.filter(|it| it.header.base_offset() < end && it.header.record_count() > 0);
     Ok(first.map(|it| Batch::parse(&it.bytes)).transpose()?)
 }

@@ -24,8 +24,8 @@ use crate::cli::output::{tell, warn};
 const MAX_WORKERS: usize = 4;
 const PARTITION_BYTES: i32 = 4 << 20;
 /// A copy fails once it has made no progress for this long, which is enough for a broker's restart.
-const MAX_STALL: Duration = Duration::from_secs(30);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
+pub const MAX_STALL: Duration = Duration::from_secs(30);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Without a terminal, a line tells the progress at this interval.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// The empty batches for a gap of this many offsets take 8 MB.
@@ -216,14 +216,15 @@ impl Worker<'_> {
 
     fn write(&mut self, destination: &mut Client, reads: Vec<Read>) -> anyhow::Result<()> {
         let (mut writes, mut ends) = (BTreeMap::new(), Vec::new());
-        for Read { partition, batches, reached, new_start } in reads {
+        for Read { partition, batches, mut reached, new_start } in reads {
             let Some(plan) = self.plans.get_mut(&partition) else { continue };
             if let Some(start) = new_start {
                 let name = plan.name();
                 warn(format!(
                     "the source has deleted {name} up to offset {start} during the import"
                 ));
-                plan.start = start;
+                // The new start may lie within a batch, so the gap is filled when that batch comes.
+                (plan.start, reached) = (start, plan.end);
             }
             let (mut write, mut end) = (ImportWrite::new(plan.start), plan.end);
             for RawBatch { header, bytes } in &batches {

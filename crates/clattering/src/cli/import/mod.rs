@@ -131,6 +131,8 @@ pub fn run(args: ImportArgs) -> anyhow::Result<()> {
         false => groups::read(&mut clients.source, &args.groups, &topics).context(SOURCE)?,
     };
     let mut plans = plan::make(clients, &topics, args.from_time)?;
+    let earlier = compare::recorded_targets(&mut clients.destination).context(DESTINATION)?;
+    plans.iter().for_each(|plan| plan.warn_of_deleted_records(earlier.get(&plan.partition)));
 
     if !args.dry_run {
         schemas.iter().try_for_each(SchemaImport::run)?;

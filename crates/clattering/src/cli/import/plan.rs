@@ -44,18 +44,24 @@ impl Plan {
         self.source_end.0 - self.target.0
     }
 
+    /// This is told before the copy, because no later run can see it. `earlier_target` is that of the
+    /// previous run.
+    pub fn warn_of_deleted_records(&self, earlier_target: Option<&Offset>) {
+        let (name, Self { end, source_start, .. }) = (self.name(), self);
+        if (end.0 > 0 || earlier_target == Some(end)) && end < source_start {
+            warn(format!(
+                "the source has deleted the records of {name} from offset {end} to {source_start} \
+                 before they were copied"
+            ));
+        }
+    }
+
     pub fn warn_of_omissions(&self) {
-        let (name, Self { start, end, target, source_start, .. }) = (self.name(), self);
+        let (name, Self { start, target, source_start, .. }) = (self.name(), self);
         if self.held_back() > 0 {
             warn(format!(
                 "{name} is copied only up to offset {target}, because a transaction is open from \
                  there on; import again once it has ended"
-            ));
-        }
-        if end.0 > 0 && end < source_start {
-            warn(format!(
-                "the source has deleted the records of {name} from offset {end} to {source_start} \
-                 before they were copied"
             ));
         }
         if *start > self.wanted_start {
@@ -138,8 +144,9 @@ fn last_end_without_transaction(
     plan: &Plan,
     mut open: BTreeSet<ProducerId>,
 ) -> anyhow::Result<Offset> {
-    let mut found = plan.end.max(plan.start);
-    let mut reader = SourceReader::new([(plan.partition.clone(), found..plan.source_end)]);
+    // The start may lie within a batch, and so is no place at which a copy can end.
+    let (mut found, from) = (plan.end, plan.end.max(plan.start));
+    let mut reader = SourceReader::new([(plan.partition.clone(), from..plan.source_end)]);
     while let Some(reads) = reader.next(source)? {
         for batch in reads.into_iter().flat_map(|it| it.batches) {
             if let Some(producer) = batch.header.producer() {
