@@ -22,7 +22,10 @@ RECORDS = QUOTA * SECONDS // len(RECORD)
 
 def produce(bootstrap: str, client_id: str, topic: str) -> float:
     """Writes as fast as a queue of 100 records allows, and returns the seconds."""
-    producer, began = Producer({"bootstrap.servers": bootstrap, "client.id": client_id}), time.time()
+    producer, began = (
+        Producer({"bootstrap.servers": bootstrap, "client.id": client_id}),
+        time.time(),
+    )
     failures: list[object] = []
     for _ in range(RECORDS):
         while len(producer) >= 100:
@@ -72,7 +75,9 @@ def measure(binary: str, kafka: str, bootstrap: str) -> bool:
         rates = [f"producer_byte_rate={QUOTA}", f"consumer_byte_rate={QUOTA}"]
         command = [binary, "quotas", "set", "--for-client-id", client_id, *rates, "-b", bootstrap]
         subprocess.run(command, check=True)
-    flags = f"--bootstrap-server {bootstrap} --num-records {RECORDS} --command-property client.id=java"
+    flags = (
+        f"--bootstrap-server {bootstrap} --num-records {RECORDS} --command-property client.id=java"
+    )
     producing = f"producer-perf-test --topic a --record-size {len(RECORD)} --throughput {RECORDS // SECONDS * 2}"
     consuming = f"consumer-perf-test --topic filled --timeout {SECONDS}000"
     with ThreadPoolExecutor() as pool:

@@ -40,7 +40,7 @@ pub use control::{
 pub use handlers::APIS;
 pub use local::{ClusterLink, LocalError, LocalNode, LocalNodes, Role, TEST_SETTINGS};
 pub use network::{BindError, Listeners, listen_on_host, reachable, reusable_socket};
-pub use runtime::Clock;
+pub use runtime::{Clock, TlsTransport};
 pub use services::faults::{
     Activity, Decision, ErrorName, FaultError, FaultSpec, FaultStatus, Faults, Observation,
     OffsetCommit, RecordRange, ShareActivity, When,

@@ -5,6 +5,7 @@ mod metrics;
 mod random;
 mod slow_syncs;
 mod tasks;
+mod tls_transport;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ pub(crate) use self::metrics::Metrics;
 pub(crate) use self::random::Random;
 pub(crate) use self::slow_syncs::SlowSyncs;
 pub(crate) use self::tasks::{Tasks, blocking};
+pub use self::tls_transport::TlsTransport;
 
 /// The identity and the surroundings of one broker. It holds no topics, groups or connections.
 pub(crate) struct Environment {

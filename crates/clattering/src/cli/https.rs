@@ -4,14 +4,12 @@
 //! can differ from the address that is dialled.
 
 use std::fmt;
-use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
+use clattering_broker::TlsTransport;
 use clattering_client::Tls;
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
-};
+use ureq::unversioned::transport::{ConnectionDetails, Connector};
 
 pub struct TlsConnector {
     pub tls: Tls,
@@ -36,56 +34,12 @@ impl Connector for TlsConnector {
         let socket = socket?;
         socket.set_read_timeout(Some(self.timeout))?;
         socket.set_write_timeout(Some(self.timeout))?;
-        let config = details.config;
-        Ok(Some(TlsTransport {
-            stream: Box::new(self.tls.wrap(&self.server, socket)?),
-            buffers: LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size()),
-        }))
-    }
-}
-
-trait Stream: Read + Write + Send + Sync {}
-impl<T: Read + Write + Send + Sync> Stream for T {}
-
-pub struct TlsTransport {
-    stream: Box<dyn Stream>,
-    buffers: LazyBuffers,
-}
-
-impl Transport for TlsTransport {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.buffers
-    }
-
-    fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        self.stream.write_all(&self.buffers.output()[..amount])?;
-        Ok(self.stream.flush()?)
-    }
-
-    fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        let amount = self.stream.read(self.buffers.input_append_buf())?;
-        self.buffers.input_appended(amount);
-        Ok(amount > 0)
-    }
-
-    /// `ureq` asks this only before it reuses a connection, and the command line reuses none.
-    fn is_open(&mut self) -> bool {
-        false
-    }
-
-    fn is_tls(&self) -> bool {
-        true
+        Ok(Some(TlsTransport::new(self.tls.wrap(&self.server, socket)?, details)))
     }
 }
 
 impl fmt::Debug for TlsConnector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TlsConnector").field("server", &self.server).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for TlsTransport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TlsTransport").finish_non_exhaustive()
     }
 }

@@ -16,6 +16,7 @@ mod support;
 mod world;
 
 // These modules hold the tests.
+mod fault;
 mod growth;
 mod history;
 mod majority;

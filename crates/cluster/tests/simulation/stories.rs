@@ -7,6 +7,7 @@ use clattering_log::Operation;
 use fastrand::Rng;
 use tokio::time::sleep;
 
+use crate::fault::Fault;
 use crate::load::{LOST, Load};
 use crate::replay;
 use crate::world::{End, NODES, World};
@@ -19,21 +20,6 @@ const ALL_FAULTS_TWICE: &str = "all-faults-twice";
 const BLACKOUTS: &str = "blackouts";
 /// This story has a planted bug: the simulated disks ignore the syncs of the Raft logs of records.
 const BLACKOUTS_WITHOUT_SYNCS: &str = "blackouts-without-syncs";
-
-#[derive(Clone, Copy, Debug)]
-enum Fault {
-    Down(End),
-    /// All three nodes lose power at once.
-    Blackout,
-    Isolated,
-    /// The node receives nothing.
-    Deaf,
-    /// Nothing that the node sends arrives.
-    Mute,
-    /// The node is cut off from one of the others.
-    Cut,
-    FullDisk,
-}
 
 const FAULTS: [Fault; 10] = [
     Fault::Down(End::Stop),
@@ -50,23 +36,7 @@ const FAULTS: [Fault; 10] = [
 
 async fn inject(world: &World, fault: Fault, rng: &mut Rng) {
     let node = NODES[rng.usize(..NODES.len())];
-    let others = Vec::from_iter(NODES.into_iter().filter(|other| *other != node));
-    let (inward, outward) =
-        (others.iter().map(|&it| (it, node)), others.iter().map(|&it| (node, it)));
-    tracing::info!("{fault:?}: node {node}");
-    match fault {
-        Fault::Down(end) => world.end(node, end, rng).await,
-        Fault::Blackout => {
-            for node in NODES {
-                world.end(node, End::PowerLoss, rng).await;
-            }
-        }
-        Fault::Isolated => world.network.cut(inward.chain(outward)),
-        Fault::Deaf => world.network.cut(inward),
-        Fault::Mute => world.network.cut(outward),
-        Fault::Cut => world.network.cut([(node, others[0]), (others[0], node)]),
-        Fault::FullDisk => world.fill_disk(node),
-    }
+    fault.begin(world, (node, &NODES), rng, |others, _| others[0]).await;
     sleep(Duration::from_millis(rng.u64(..5000))).await;
     world.heal();
 }

@@ -42,8 +42,8 @@ pub struct World {
 }
 
 pub enum Step {
-    Request(RequestMessage),
-    Reply(ReplyMessage),
+    Request(Box<RequestMessage>),
+    Reply(Box<ReplyMessage>),
     Start(Settings),
     Load,
 }
@@ -110,7 +110,7 @@ impl World {
 
     pub fn send(&mut self, sent: RequestMessage) {
         for delay in self.network_faults.delays(&mut self.random) {
-            self.schedule(delay, Step::Request(sent.clone()));
+            self.schedule(delay, Step::Request(sent.clone().into()));
         }
     }
 
@@ -154,7 +154,7 @@ impl World {
 
     fn happen(&mut self, step: Step) {
         match step {
-            Step::Request(sent) => self.broker.receive(sent),
+            Step::Request(sent) => self.broker.receive(*sent),
             Step::Reply(answer) => match self.clients.get(&answer.client) {
                 Some(client) if client.paused_until > self.now => {
                     self.schedule(client.paused_until - self.now, Step::Reply(answer));
@@ -241,7 +241,7 @@ impl World {
                 BrokerEvent::Sent(answer) => {
                     self.offsets.sent(&answer);
                     for delay in self.network_faults.delays(&mut self.random) {
-                        self.schedule(delay, Step::Reply(answer.clone()));
+                        self.schedule(delay, Step::Reply(answer.clone().into()));
                     }
                 }
                 BrokerEvent::Logged(serial, event) => {

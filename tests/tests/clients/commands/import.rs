@@ -325,7 +325,8 @@ fn the_broker_stores_nothing_of_a_faulty_import_and_no_offsets_of_an_ordinary_pr
 fn a_start_within_the_batch_of_an_open_transaction_does_not_block_the_next_run() {
     let (source, destination) =
         (Broker::builder().topic("t", 1).start(), Broker::builder().start());
-    let settings = [("transactional.id", "x"), ("linger.ms", "200")];
+    let settings =
+        [("transactional.id", "x"), ("transaction.timeout.ms", "600000"), ("linger.ms", "200")];
     let producer = Producer::with(&source, &settings);
     producer.client().init_transactions(TIMEOUT).unwrap();
     producer.client().begin_transaction().unwrap();

@@ -131,7 +131,9 @@ pub fn run(args: ImportArgs) -> anyhow::Result<()> {
         false => groups::read(&mut clients.source, &args.groups, &topics).context(SOURCE)?,
     };
     let mut plans = plan::make(clients, &topics, args.from_time)?;
-    let earlier = compare::recorded_targets(&mut clients.destination).context(DESTINATION)?;
+    // Asking for commits can create `__consumer_offsets`, which a dry run must not do.
+    let earlier = (!args.dry_run).then(|| compare::recorded_targets(&mut clients.destination));
+    let earlier = earlier.transpose().context(DESTINATION)?.unwrap_or_default();
     plans.iter().for_each(|plan| plan.warn_of_deleted_records(earlier.get(&plan.partition)));
 
     if !args.dry_run {

@@ -7,22 +7,11 @@ use clattering_metadata::METADATA_SHARD;
 use tokio::time::{Instant, sleep};
 
 use super::Story;
+use crate::fault::Fault;
 use crate::world::End;
 
 /// A fault that is meant for a freeze waits at most this long for one.
 const FREEZE_WAIT: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, Debug)]
-enum Fault {
-    Down(End),
-    /// All nodes lose power at once.
-    Blackout,
-    Isolated,
-    Deaf,
-    Mute,
-    /// The node is cut off from one of the others.
-    Cut,
-}
 
 const FAULTS: [Fault; 9] = [
     Fault::Down(End::Stop),
@@ -91,25 +80,9 @@ impl Story {
 
     async fn inject(&mut self, fault: Fault, node: i32, running: &[i32]) {
         let Self { world, rng, observer, .. } = self;
-        let others = Vec::from_iter(world.nodes().into_iter().filter(|it| *it != node));
-        let (inward, outward) =
-            (others.iter().map(|&it| (it, node)), others.iter().map(|&it| (node, it)));
-        tracing::info!("{fault:?}: node {node}");
-        match fault {
-            Fault::Down(end) => world.end(node, end, rng).await,
-            Fault::Blackout => {
-                for &node in running {
-                    world.end(node, End::PowerLoss, rng).await;
-                }
-            }
-            Fault::Isolated => world.network.cut(inward.chain(outward)),
-            Fault::Deaf => world.network.cut(inward),
-            Fault::Mute => world.network.cut(outward),
-            Fault::Cut => {
-                let other = others[rng.usize(..others.len())];
-                world.network.cut([(node, other), (other, node)]);
-            }
-        }
+        fault
+            .begin(world, (node, running), rng, |others, rng| others[rng.usize(..others.len())])
+            .await;
         if matches!(fault, Fault::Blackout | Fault::Down(End::PowerLoss | End::Wipe)) {
             observer.forget_copies();
         }

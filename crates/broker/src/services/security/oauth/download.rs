@@ -12,9 +12,9 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use ureq::Agent;
 use ureq::unversioned::resolver::DefaultResolver;
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
-};
+use ureq::unversioned::transport::{ConnectionDetails, Connector};
+
+use crate::runtime::TlsTransport;
 
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -89,43 +89,8 @@ impl Connector for TlsConnector {
         let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let connection = ClientConnection::new(self.0.clone(), name).map_err(io::Error::other)?;
-        let config = details.config;
-        Ok(Some(TlsTransport {
-            stream: StreamOwned::new(connection, DeadlineSocket { socket: socket?, deadline }),
-            buffers: LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size()),
-        }))
-    }
-}
-
-#[derive(Debug)]
-struct TlsTransport {
-    stream: StreamOwned<ClientConnection, DeadlineSocket>,
-    buffers: LazyBuffers,
-}
-
-impl Transport for TlsTransport {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.buffers
-    }
-
-    fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        self.stream.write_all(&self.buffers.output()[..amount])?;
-        Ok(self.stream.flush()?)
-    }
-
-    fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        let amount = self.stream.read(self.buffers.input_append_buf())?;
-        self.buffers.input_appended(amount);
-        Ok(amount > 0)
-    }
-
-    /// `ureq` asks this only before it reuses a connection, and none is reused.
-    fn is_open(&mut self) -> bool {
-        false
-    }
-
-    fn is_tls(&self) -> bool {
-        true
+        let stream = StreamOwned::new(connection, DeadlineSocket { socket: socket?, deadline });
+        Ok(Some(TlsTransport::new(stream, details)))
     }
 }
 
