@@ -66,7 +66,7 @@ pub struct AppliedQuota {
 
 /// Quotas are set for an entity: a user, a client id, a pair of the two, or an address.
 ///
-/// It has one place for each of the [`ENTITY_TYPES`].
+/// It has one place for each type of entity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QuotaEntity([Option<Arc<str>>; 3]);
 

@@ -362,3 +362,12 @@ fn other_records_after_a_killed_run_are_refused_even_if_the_source_lacks_their_l
     let refusal = destination.cli().refusal(&import(&source, ""), "");
     assert!(refusal.contains("t-0 has records in the destination"), "{refusal}");
 }
+
+#[test]
+fn an_imported_producer_id_that_the_destination_has_given_out_too_gets_a_warning() {
+    let [source, destination] = [(); 2].map(|()| Broker::builder().start());
+    source.cli().feed("produce t", "theirs\n");
+    destination.cli().feed("produce own", "ours\n");
+    let outcome = destination.cli().attempt(&import(&source, ""), "");
+    assert!(outcome.stderr.contains("1 producer id that the destination gave out"), "{outcome:?}");
+}
