@@ -153,13 +153,17 @@ async fn watch_role(node: &Node, shard: &Shard, raft: &Raft) {
 /// openraft's own timer would wake each shard five times for each heartbeat, so it runs only when
 /// an election may be near. This function never returns.
 async fn send_heartbeats(node: &Node, shard: &Shard, raft: &Raft) {
+    let mut was_cut_off = false;
     loop {
         let leads = raft.is_leader();
         let is_led = shard.last_leader_contact.lock().is_some_and(|at| at.elapsed() < shard.lease);
         raft.runtime_config().tick(!leads && !is_led);
-        if shard.number == METADATA_SHARD && node.is_cut_off() {
+        // A cut ends between two ticks, so the wait counts from the first tick after it.
+        let is_cut_off = shard.number == METADATA_SHARD && node.is_cut_off();
+        if is_cut_off || was_cut_off {
             node.reconnect_wait.restart();
         }
+        was_cut_off = is_cut_off;
         if leads {
             // The next pass of maintenance reports it if Raft has stopped.
             let _ = raft.trigger().heartbeat().await;
