@@ -44,7 +44,7 @@ impl Metering {
         }
         let (topics, principal) = (call.topics(), call.client.login.principal());
         let limit = |kind, applies: bool| {
-            let (quotas, user) = (topics.image.quotas(), user_name(&principal));
+            let (quotas, user) = (topics.image.quotas(), principal.name());
             applies.then(|| call.services.quotas.of_client(quotas, kind, user, &call.client_id))?
         };
         let is_fetch = [ApiKey::Fetch as i16, ApiKey::ShareFetch as i16].contains(&R::KEY);
@@ -114,15 +114,11 @@ impl Metering {
                 client_id: client_id.to_string(),
                 address,
                 kind: limit.kind.name().to_owned(),
-                user_and_quota: Some((user_name(&principal).to_owned(), limit.quota)),
+                user_and_quota: Some((principal.name().to_owned(), limit.quota)),
                 throttle_time: time,
             });
         }
     }
-}
-
-fn user_name(principal: &Principal) -> &str {
-    principal.as_str().strip_prefix("User:").unwrap_or(principal.as_str())
 }
 
 fn partition_count(image: &Image, name: &str) -> i32 {

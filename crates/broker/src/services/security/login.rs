@@ -31,7 +31,7 @@ impl Principal {
         Self::user("ANONYMOUS")
     }
 
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.0.strip_prefix("User:").unwrap_or(&self.0)
     }
 
