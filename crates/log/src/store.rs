@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clattering_records::TopicId;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
 
 use crate::data_dir::directories::Directories;
 use crate::data_dir::reserve::Reserve;
@@ -88,6 +89,7 @@ impl Store {
             producer_limit: ProducerLimit::new(options.max_producers),
             producer_history: Arc::default(),
             inline_writes: InlineWrites::new(),
+            coordinator_segment_sealed: Notify::new(),
             case_collisions: CaseCollisions::default(),
             journal,
             replay_failures,
@@ -298,6 +300,12 @@ impl Store {
     /// removes.
     pub fn retire_journal(&self) {
         self.shared.pool.retire_journal();
+    }
+
+    /// Waits until a partition of [`Role::Coordinator`] has sealed a segment, which compaction can then
+    /// take. It returns at once if that has happened since the last call.
+    pub async fn coordinator_segment_sealed(&self) {
+        self.shared.coordinator_segment_sealed.notified().await;
     }
 
     /// Removes what deleted topics have left behind. Call it once every topic is open. This call

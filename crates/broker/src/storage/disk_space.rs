@@ -4,6 +4,8 @@
 //! and a cluster that could not write its own log could neither elect a leader nor delete a topic.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use clattering_records::Timestamp;
@@ -14,24 +16,28 @@ const MAX_KEPT_BYTES: u64 = 1 << 30;
 const KEPT_SHARE: u64 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// This holds when the volume was last measured, and whether its space was used up then.
 #[derive(Default)]
-pub(crate) struct FreeSpaceCheck(Mutex<Option<(Timestamp, bool)>>);
+pub(crate) struct FreeSpaceCheck {
+    measured_at: Mutex<Option<Timestamp>>,
+    is_used_up: AtomicBool,
+}
 
 impl FreeSpaceCheck {
+    /// While one caller measures the volume, the others get the last result and do not wait.
     pub(crate) fn is_used_up(&self, dir: &Path, now: Timestamp) -> bool {
-        let last = &mut *self.0.lock();
-        if let Some((_, is_used_up)) = last.filter(|(at, _)| now - *at < CHECK_INTERVAL) {
-            return is_used_up;
+        if let Some(mut measured_at) = self.measured_at.try_lock()
+            && measured_at.is_none_or(|at| now - at >= CHECK_INTERVAL)
+        {
+            *measured_at = Some(now);
+            let is_used_up = measure_volume(dir)
+                .is_some_and(|[size, free]| free < MAX_KEPT_BYTES.min(size / KEPT_SHARE));
+            if !self.is_used_up.swap(is_used_up, Relaxed) && is_used_up {
+                tracing::error!(
+                    "the volume of {dir:?} is nearly full; records are refused until it has room"
+                );
+            }
         }
-        let is_used_up = measure_volume(dir)
-            .is_some_and(|[size, free]| free < MAX_KEPT_BYTES.min(size / KEPT_SHARE));
-        if is_used_up && last.is_none_or(|(_, was_used_up)| !was_used_up) {
-            tracing::error!(
-                "the volume of {dir:?} is nearly full; records are refused until it has room"
-            );
-        }
-        last.insert((now, is_used_up)).1
+        self.is_used_up.load(Relaxed)
     }
 }
 

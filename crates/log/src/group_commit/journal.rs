@@ -23,6 +23,11 @@ use crate::{File, Fs, StorageError};
 /// A sync is much quicker if the file need not grow, so zeros are written ahead of small groups.
 const PADDING_BYTES: u64 = 256 << 10;
 const PADDED_BELOW_BYTES: u64 = 32 << 10;
+/// A start after a crash must replay the journal, so a small one is better. But retiring it costs a sync
+/// of each partition that it has entries for. So it is retired at this size, plus
+/// [`BYTES_PER_PARTITION`] for each such partition, unless the store's options set a lower limit.
+const LEAST_BYTES: u64 = 4 << 20;
+const BYTES_PER_PARTITION: u64 = 512 << 10;
 
 pub(crate) struct Journal {
     fs: Arc<dyn Fs>,
@@ -71,7 +76,10 @@ impl Journal {
     }
 
     pub fn is_due_to_retire(&self) -> bool {
-        self.used() >= self.file_bytes
+        self.writer.lock().active.as_ref().is_some_and(|active| {
+            let partitions = active.journal_file.partitions.len() as u64;
+            active.end >= self.file_bytes.min(LEAST_BYTES + partitions * BYTES_PER_PARTITION)
+        })
     }
 
     /// Returns false if retirement has fallen behind. Partitions then sync their own files.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::sync::Notify;
+
 use crate::data_dir::directories::Directories;
 use crate::data_dir::reserve::Reserve;
 use crate::group_commit::{Journal, ReplayFailures};
@@ -18,9 +20,11 @@ use crate::{Fs, ProducerHistory, Role};
 pub struct StoreOptions {
     /// Whether a write is synced before it is published and acknowledged.
     pub flush_on_ack: bool,
-    /// The size at which a file of the journal is retired. With 0, each partition syncs alone.
+    /// A file of the journal is retired at this size, or earlier if it serves few partitions. With 0, each partition syncs alone.
     pub journal_bytes: u64,
     pub max_writer_threads: usize,
+    /// A writer thread ends once it has been idle for this long.
+    pub max_writer_idle: Duration,
     /// The most segment files kept open while nothing uses them.
     pub max_open_files: usize,
     /// A partition with this much waiting for the disk rejects further appends.
@@ -43,6 +47,7 @@ impl Default for StoreOptions {
             flush_on_ack: true,
             journal_bytes: 32 << 20,
             max_writer_threads: 16,
+            max_writer_idle: Duration::from_secs(10),
             // This is half of macOS's default limit on open files.
             max_open_files: 128,
             max_backlog_bytes: 256 << 20,
@@ -65,6 +70,8 @@ pub(crate) struct Shared {
     pub replay_failures: ReplayFailures,
     pub reserve: Reserve,
     pub inline_writes: InlineWrites,
+    /// This is signalled when a partition of [`Role::Coordinator`] has sealed a segment.
+    pub coordinator_segment_sealed: Notify,
     /// This is filled only in a cluster, and only where the file system ignores case.
     pub case_collisions: CaseCollisions,
     pub producer_limit: Arc<ProducerLimit>,

@@ -259,7 +259,7 @@ impl State {
         if self.queued.last().is_none_or(|last| last.room == 0) {
             self.queued.reserve_exact(1);
             self.queued.push(PendingWrite {
-                entries: Vec::new(),
+                entries: Vec::with_capacity(1),
                 room,
                 is_proposed: false,
                 roll,

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use clattering_records::Offset;
@@ -18,6 +18,8 @@ use crate::error::During;
 use crate::segment::index::Index;
 use crate::{File, StorageError};
 
+const LONG_SYNC_BYTES: usize = 256 << 10;
+
 /// This is set once a partition may have lost acknowledged bytes. The partition then takes no more
 /// writes.
 pub(crate) type FatalError = Arc<OnceLock<StorageError>>;
@@ -27,7 +29,10 @@ pub(crate) struct SegmentFile {
     pub path: PathBuf,
     /// A sealed segment's index, which stays in memory for as long as the file is open.
     pub index: OnceLock<Arc<Index>>,
-    dirty: AtomicBool,
+    /// So many bytes are acknowledged, and not synced.
+    dirty_bytes: AtomicUsize,
+    /// This is held through each sync. Of two syncs that overlap, only one may hear of a failure.
+    syncing: Mutex<()>,
     is_cached: AtomicBool,
     /// True if the file has been used since the cache last looked, without going through the cache.
     is_used: AtomicBool,
@@ -38,8 +43,8 @@ pub(crate) struct SegmentFile {
 
 impl SegmentFile {
     pub fn new(file: Box<dyn File>, path: PathBuf, fatal_error: FatalError) -> Self {
-        let (index, dirty, is_cached, is_used, pin) = Default::default();
-        Self { file, path, index, dirty, is_cached, is_used, pin, fatal_error }
+        let (index, dirty_bytes, syncing, is_cached, is_used, pin) = Default::default();
+        Self { file, path, index, dirty_bytes, syncing, is_cached, is_used, pin, fatal_error }
     }
 
     /// Records a use without taking the cache's lock. Returns false if the file has been evicted.
@@ -49,24 +54,37 @@ impl SegmentFile {
     }
 
     /// Notes that the file holds bytes that are acknowledged without a sync.
-    pub fn mark_dirty(&self) {
-        self.dirty.store(true, Ordering::Release);
+    pub fn mark_dirty(&self, bytes: usize) {
+        self.dirty_bytes.fetch_add(bytes, Ordering::Release);
+    }
+
+    /// Says whether so many bytes are not synced that they would slow a sync down.
+    pub fn has_long_sync(&self) -> bool {
+        self.dirty_bytes.load(Ordering::Relaxed) >= LONG_SYNC_BYTES
     }
 
     pub fn sync(&self) -> Result<(), StorageError> {
-        self.dirty.store(false, Ordering::Release);
+        let _syncing = self.syncing.lock();
+        self.dirty_bytes.store(0, Ordering::Release);
         self.file.sync().during("sync", &self.path)
+    }
+
+    /// Syncs the bytes that are acknowledged already. A failure sets the partition's fatal error,
+    /// before any later sync of this handle can succeed.
+    pub fn sync_if_dirty(&self) {
+        let _syncing = self.syncing.lock();
+        if self.dirty_bytes.swap(0, Ordering::AcqRel) > 0
+            && let Err(failure) = self.file.sync().during("sync", &self.path)
+        {
+            let _ = self.fatal_error.set(failure.clone());
+            error!("{failure}; the partition takes no more writes until a restart");
+        }
     }
 }
 
 impl Drop for SegmentFile {
     fn drop(&mut self) {
-        if *self.dirty.get_mut()
-            && let Err(failure) = self.sync()
-        {
-            error!("{failure}; the partition takes no more writes until a restart");
-            let _ = self.fatal_error.set(failure);
-        }
+        self.sync_if_dirty();
     }
 }
 
@@ -162,7 +180,7 @@ impl FileCache {
         drop(entries);
         for (_, (file, _)) in removed {
             file.is_cached.store(false, Ordering::Release);
-            file.dirty.store(false, Ordering::Release);
+            file.dirty_bytes.store(0, Ordering::Release);
         }
     }
 }

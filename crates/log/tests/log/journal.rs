@@ -2,8 +2,11 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use clattering_log::*;
 use clattering_records::{Offset, split};
@@ -64,6 +67,73 @@ fn writes_to_many_partitions_that_wait_together_share_one_sync() {
             ["first", "second"]
         );
     }
+}
+
+#[test]
+fn a_larger_write_that_is_alone_syncs_its_own_segment() {
+    let (rig, large) = (three_writes(), "x".repeat(16 << 10));
+    let syncs = trace(&rig.fs, Operation::Sync);
+    rig.write(batch(&large));
+    assert_eq!(syncs(), [segment(0)]);
+    rig.write(batch("d"));
+    assert_eq!(rig.after_power_loss().values(), ["a", "b", "c", &large, "d"]);
+}
+
+/// Returns a rig whose segment has much that only the journal has made durable.
+fn with_long_sync_due() -> Rig {
+    let rig = journaled(MemoryFs::default());
+    (0..100).for_each(|_| _ = rig.write(batch(&"x".repeat(3000))));
+    rig
+}
+
+#[test]
+fn writes_go_on_during_the_long_sync_of_a_retirement() {
+    let rig = with_long_sync_due();
+    let ((report, syncing), (release, gate)) = (channel(), channel::<()>());
+    let gate = Mutex::new(gate);
+    rig.fs.set_hook(move |operation, path| {
+        if operation == Operation::Sync && is_segment(path) && report.send(()).is_ok() {
+            let _ = gate.lock().unwrap().recv();
+        }
+        Ok(())
+    });
+    rig.store.retire_journal();
+    syncing.recv().unwrap();
+    assert_eq!(rig.write(batch("meanwhile")), 100);
+    drop(release);
+    assert_eq!(rig.after_power_loss().values().len(), 101);
+}
+
+#[test]
+fn a_long_sync_that_fails_once_stops_the_partition_and_loses_nothing() {
+    let (rig, has_failed) = (with_long_sync_due(), AtomicBool::new(false));
+    rig.fs.set_hook(move |operation, path| {
+        let fails =
+            operation == Operation::Sync && is_segment(path) && !has_failed.swap(true, SeqCst);
+        if fails { Err(ErrorKind::Other.into()) } else { Ok(()) }
+    });
+    assert!(rig.partition.sync_to_disk().is_err());
+    assert!(rig.submit(batch("refused")).is_err());
+    assert_eq!(rig.after_power_loss().values().len(), 100);
+}
+
+#[test]
+fn no_write_is_left_behind_by_a_thread_that_ends() {
+    let started = Arc::new(AtomicUsize::new(0));
+    let counter = started.clone();
+    let options = StoreOptions {
+        max_writer_idle: Duration::ZERO,
+        on_thread_start: Arc::new(move || _ = counter.fetch_add(1, SeqCst)),
+        ..StoreOptions::default()
+    };
+    let (most_at_once, rig) = (options.max_writer_threads, Rig::with(MemoryFs::default(), options));
+    let mut written = 0;
+    while started.load(SeqCst) < 10 * most_at_once {
+        assert_eq!(rig.write(batch("a")), written);
+        written += 1;
+        assert!(written < 1_000_000, "idle threads do not end");
+    }
+    assert_eq!(rig.after_power_loss().values().len(), written as usize);
 }
 
 #[test]
@@ -311,7 +381,7 @@ fn a_repair_does_not_use_the_offsets_of_lost_writes_again() {
 #[test]
 fn no_mix_of_written_and_unwritten_sectors_is_taken_for_damage() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for size in [1, 300, 5000] {
+    for size in [1, 300, 4000] {
         let (rig, (report, images)) = (three_writes(), channel());
         let imaged = rig.fs.clone();
         rig.fs.set_hook(move |operation, path| {

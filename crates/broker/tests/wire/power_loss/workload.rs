@@ -109,8 +109,13 @@ impl Workload {
     }
 
     fn step(&mut self, number: i64) -> Result<(), ErrorCode> {
-        // A few values are too large for the journal.
-        let padding = if self.rng.u8(..20) == 0 { 70_000 } else { self.rng.usize(..200) };
+        let padding = match self.rng.u8(..20) {
+            // This is too large for the journal.
+            0 => 70_000,
+            // This goes through the journal only together with another partition's write.
+            1 | 2 => 6000,
+            _ => self.rng.usize(..200),
+        };
         let value = format!("{number}{}", ".".repeat(padding));
         match self.rng.u8(..14) {
             0..=3 => {

@@ -11,6 +11,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use clattering_records::{Batch, BatchHeader, Offset, Timestamp, split};
@@ -146,12 +147,17 @@ impl Partition {
     /// it is near the end of the last segment, which is open and was written a moment ago.
     pub fn is_probably_cached(&self, offset: Offset) -> bool {
         const NEAR_BYTES: u64 = 4 << 20;
-        let is_near = self.state.lock().log.segments.last().is_some_and(|last| {
+        const RECENT: Duration = Duration::from_secs(60);
+        let state = self.state.lock();
+        let is_near = state.log.segments.last().is_some_and(|last| {
             let position = last.index.as_ref().map(|index| index.before_offset(offset));
             last.base <= offset
                 && position.is_some_and(|it| last.size.saturating_sub(it) <= NEAR_BYTES)
         });
-        is_near && self.last_file.lock().1.strong_count() > 0 && self.readable_for(offset).is_some()
+        let is_recent = (state.publish_times.as_ref().zip(Instant::now().checked_sub(RECENT)))
+            .is_some_and(|(times, since)| times.is_newer_than(offset, since));
+        drop(state);
+        is_near && is_recent && self.last_file.lock().1.strong_count() > 0
     }
 
     /// Locates batches within the view that `narrow` returns. Also returns the offset at which the

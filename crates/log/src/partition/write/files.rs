@@ -97,6 +97,10 @@ impl Partition {
 
     /// Syncs what only the journal, or a cluster's log, has made durable so far. This call blocks.
     pub fn sync_to_disk(&self) -> Result<(), StorageError> {
+        // A long sync goes first without the lock, so that appends wait only for a short one.
+        if let Some(file) = self.last_segment_if_open().filter(|it| it.has_long_sync()) {
+            file.sync_if_dirty();
+        }
         let disk = &mut *self.disk.lock();
         if self.is_deleted() {
             return Ok(());
@@ -105,6 +109,11 @@ impl Partition {
         self.sync_published(disk, tail)?;
         self.checkpoint_if_far_behind(disk);
         Ok(())
+    }
+
+    pub(super) fn last_segment_if_open(&self) -> Option<Arc<SegmentFile>> {
+        let tail = self.state.lock().log.tail()?;
+        self.segment_if_open(tail.base)
     }
 
     pub(super) fn mark_synced(&self, disk: &mut DiskState, end: Offset) {

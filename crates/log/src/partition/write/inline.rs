@@ -24,14 +24,15 @@ impl InlineWrites {
     }
 
     pub fn is_allowed(&self) -> bool {
-        self.origin.elapsed().as_millis() as u64 >= self.disabled_until.load(Ordering::Relaxed)
+        let until = self.disabled_until.load(Ordering::Relaxed);
+        until == 0 || self.origin.elapsed() >= Duration::from_millis(until)
     }
 
     pub fn timed<T>(&self, write: impl FnOnce() -> T) -> T {
-        let start = self.origin.elapsed();
+        let start = Instant::now();
         let outcome = write();
-        let end = self.origin.elapsed();
-        if end - start >= SLOW {
+        if start.elapsed() >= SLOW {
+            let end = self.origin.elapsed();
             self.disabled_until.store((end + BACKOFF).as_millis() as u64, Ordering::Relaxed);
         }
         outcome

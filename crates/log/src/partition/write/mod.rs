@@ -10,7 +10,7 @@
 //! | The write | Its thread | It is durable through | It starts in |
 //! |---|---|---|---|
 //! | Is large, or needs a new file | One of the [`writer_pool`] | A sync of its segment | [`Partition::write_queued`] |
-//! | Is small | One of the pool | Group commit | [`journaled`] |
+//! | Is small | One of the pool | Group commit, or a sync of its segment if that is quicker | [`journaled`] |
 //! | Needs no sync | The submitter's, if [`inline`] allows it | Nothing | [`Partition::flush`] |
 //! | Is replicated | The cluster's | The Raft log | [`Partition::commit`] |
 
@@ -232,7 +232,7 @@ impl<'a> ActiveWrite<'a> {
         let (partition, disk) = (self.partition, &mut *self.disk);
         disk.needs_truncation = false;
         if let Some(unsynced) = self.file {
-            unsynced.mark_dirty();
+            unsynced.mark_dirty(self.pending.entries.iter().map(|it| it.batch.size()).sum());
             disk.unsynced = true;
         } else if let Some(last) = self.pending.entries.last() {
             partition.mark_synced(disk, last.batch.next_offset());
@@ -250,6 +250,9 @@ impl<'a> ActiveWrite<'a> {
         }
         if has_sealed && let Err(failure) = partition.save_checkpoint(disk, true) {
             warn!("{failure}; recovery will have more to read");
+        }
+        if has_sealed && partition.role == Role::Coordinator {
+            partition.shared.coordinator_segment_sealed.notify_one();
         }
         partition.checkpoint_if_far_behind(disk);
     }
@@ -279,9 +282,15 @@ fn write_run(
     run: &[PendingBatch],
     position: u64,
 ) -> Result<(), StorageError> {
+    let write = |parts: &mut [IoSlice<'_>]| {
+        segment.file.write_at(parts, position).during("write", &segment.path)
+    };
+    if let [PendingBatch { batch, .. }] = run {
+        return write(&mut [IoSlice::new(&batch.header().encode()), IoSlice::new(batch.body())]);
+    }
     let headers: Vec<_> = run.iter().map(|entry| entry.batch.header().encode()).collect();
     let mut parts: Vec<IoSlice<'_>> = std::iter::zip(&headers, run)
         .flat_map(|(header, entry)| [IoSlice::new(header), IoSlice::new(entry.batch.body())])
         .collect();
-    segment.file.write_at(&mut parts, position).during("write", &segment.path)
+    write(&mut parts)
 }

@@ -41,6 +41,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Says whether the batch was dropped, because its sequence numbers are those of a published one.
+    pub fn repeats_a_published_batch(&self) -> bool {
+        self.completion.is_none()
+    }
+
     /// Returns the outcome, if there is one yet.
     pub fn outcome(&self) -> Option<Result<(), WriteError>> {
         self.completion.as_ref().map_or(Some(Ok(())), |done| done.outcome.get().cloned())

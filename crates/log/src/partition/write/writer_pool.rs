@@ -1,8 +1,9 @@
 //! The threads that write and sync.
 //!
 //! A thread starts only when work finds none idle, and the one that went idle last is woken first, as
-//! its memory is still in the processor's cache. A partition is in the queue or with one thread,
-//! never both, so the queue is bounded by the number of partitions.
+//! its memory is still in the processor's cache. A thread that stays idle ends, which frees the memory
+//! that the allocator keeps for it. A partition is in the queue or with one thread, never both, so the
+//! queue is bounded by the number of partitions.
 //!
 //! The program's panic hook decides what a panic means. If the process lives on, the partitions that the
 //! thread had in hand fail their writes, so that nobody waits for them for ever.
@@ -11,6 +12,7 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
 use std::{io, mem, slice};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -31,6 +33,7 @@ pub(crate) enum SyncMode {
 
 pub(crate) struct WriterPool {
     max_threads: usize,
+    max_idle: Duration,
     on_thread_start: Arc<dyn Fn() + Send + Sync>,
     journal: Arc<Journal>,
     queue: Mutex<Queue>,
@@ -46,6 +49,8 @@ struct Queue {
     is_retiring: bool,
     threads: Vec<JoinHandle<()>>,
     idle: Vec<Thread>,
+    /// Until a write has been scheduled, the journal is empty.
+    has_scheduled: bool,
     closing: bool,
 }
 
@@ -96,6 +101,7 @@ impl WriterPool {
     pub fn new(options: &StoreOptions, journal: Arc<Journal>) -> Self {
         Self {
             max_threads: options.max_writer_threads.max(1),
+            max_idle: options.max_writer_idle,
             on_thread_start: options.on_thread_start.clone(),
             journal,
             queue: Mutex::default(),
@@ -109,6 +115,7 @@ impl WriterPool {
         sync_mode: SyncMode,
     ) -> io::Result<()> {
         let mut queue = self.queue.lock();
+        queue.has_scheduled = true;
         let is_first = queue.threads.is_empty();
         if is_first {
             self.spawn(&mut queue)?;
@@ -124,7 +131,8 @@ impl WriterPool {
     /// Asks a writer thread to retire the journal's files, which frees their space.
     pub fn retire_journal(self: &Arc<Self>) {
         let mut queue = self.queue.lock();
-        if !mem::replace(&mut queue.wants_retirement, true) && !queue.threads.is_empty() {
+        if queue.has_scheduled {
+            queue.wants_retirement = true;
             self.find_thread(&mut queue).inspect(Thread::unpark);
         }
     }
@@ -149,21 +157,23 @@ impl WriterPool {
 
     fn serve(self: &Arc<Self>) {
         (self.on_thread_start)();
-        let mut queue = self.queue.lock();
+        let (mut queue, me, mut has_idled) = (self.queue.lock(), thread::current(), false);
         loop {
             if let Some(job) = queue.pop() {
                 if queue.has_job() {
                     self.find_thread(&mut queue).inspect(Thread::unpark);
                 }
                 self.run(job, &mut queue);
-            } else if queue.closing {
-                return;
+                has_idled = false;
+            } else if queue.closing || has_idled {
+                return queue.threads.retain(|it| it.thread().id() != me.id());
             } else {
-                queue.idle.push(thread::current());
-                MutexGuard::unlocked(&mut queue, thread::park);
+                queue.idle.push(me.clone());
+                let since = Instant::now();
+                MutexGuard::unlocked(&mut queue, || thread::park_timeout(self.max_idle));
                 // A thread can also wake for no reason.
-                let me = thread::current().id();
-                queue.idle.retain(|other| other.id() != me);
+                has_idled = since.elapsed() >= self.max_idle;
+                queue.idle.retain(|other| other.id() != me.id());
             }
         }
     }
