@@ -26,13 +26,29 @@ pub(super) async fn run(maintenance: Arc<Maintenance>) {
             .cleaner_backoff(&maintenance.catalog.topics().image)
             .max(MIN_BACKOFF)
     };
-    // The two run side by side, so that a long compaction does not let the disk fill.
+    // These run side by side, so that a long compaction does not let the disk fill.
     tokio::join!(
+        compact_internal_topics(&maintenance),
         repeat(&maintenance, interval, retain),
         repeat(&maintenance, backoff, |maintenance| blocking(move || {
             compact(&maintenance, |topic| topic.config.max_compaction_lag)
         }))
     );
+}
+
+/// Compacts the coordinators' logs as they grow, since each start must replay them.
+async fn compact_internal_topics(maintenance: &Arc<Maintenance>) {
+    loop {
+        maintenance.catalog.store.coordinator_segment_sealed().await;
+        let maintenance = maintenance.clone();
+        blocking(move || {
+            let topics = maintenance.catalog.topics();
+            let internal =
+                topics.all().filter(|it| it.config.compacted && it.metadata.is_internal());
+            internal.for_each(|it| compact_topic(&maintenance, it, it.config.max_compaction_lag));
+        })
+        .await;
+    }
 }
 
 /// Only a newer timestamp rolls a segment by age, and clients' timestamps do not move with the
@@ -120,19 +136,26 @@ fn compact(maintenance: &Maintenance, max_lag: fn(&HostedTopic) -> Duration) {
     for topic in
         compacted.filter(|topic| is_enabled || topic.metadata.is_internal()).take_while(|_| !stop())
     {
-        let TopicConfig { delete_retention, min_dirty_ratio, .. } = topic.config;
-        let compaction = Compaction {
-            delete_retention,
-            min_lag: topic.config.min_compaction_lag,
-            max_lag: max_lag(topic),
-            min_dirty_ratio,
-            segment_bytes: topic.roll().segment_bytes,
-            memory_bytes,
-        };
-        for (index, partition) in topic.replicas() {
-            let outcome = partition.log.compact(maintenance.env.clock.wall(), compaction, &stop);
-            report("compaction", &topic.metadata.name, index, outcome);
-        }
+        compact_topic(maintenance, topic, max_lag(topic));
+    }
+}
+
+/// Compacts the topic's partitions that are due. This call blocks.
+fn compact_topic(maintenance: &Maintenance, topic: &HostedTopic, max_lag: Duration) {
+    let Maintenance { env, catalog, .. } = maintenance;
+    let TopicConfig { delete_retention, min_dirty_ratio, .. } = topic.config;
+    let compaction = Compaction {
+        delete_retention,
+        min_lag: topic.config.min_compaction_lag,
+        max_lag,
+        min_dirty_ratio,
+        segment_bytes: topic.roll().segment_bytes,
+        memory_bytes: env.settings.cleaner_memory_bytes(&catalog.topics().image),
+    };
+    let stop = || env.tasks.stopping.is_cancelled();
+    for (index, partition) in topic.replicas() {
+        let outcome = partition.log.compact(env.clock.wall(), compaction, &stop);
+        report("compaction", &topic.metadata.name, index, outcome);
     }
 }
 
