@@ -43,7 +43,7 @@ pub fn run(mut input: &[u8]) {
     shares.loaded(|_| true);
     for now in [Timestamp(1000), Timestamp(1 << 40)] {
         groups.advance(now, &image);
-        groups.expire(now, &image);
+        _ = groups.expire(now, &image, &Default::default());
         transactions.advance(now);
     }
     groups.group_ids().for_each(|id| drop(groups.inspect(&image, id)));

@@ -217,13 +217,14 @@ impl GroupCoordinator {
         }
     }
 
-    /// The driver must call this after each change of the topics. It visits every stored offset, to
-    /// drop those of topics that `image` no longer has.
+    /// The driver must call this after each change of the topics. It drops the offsets of the topics
+    /// that `image` no longer has.
     pub fn topics_changed(&mut self, now: Timestamp, image: &Image) {
         if self.status == Status::Active {
             self.context.now = now;
-            for group in self.groups.values_mut() {
-                if let Group::Consumer(group) | Group::Share(group) = group {
+            for id in std::mem::take(&mut self.context.groups_with_cached_topics) {
+                if let Some(Group::Consumer(group) | Group::Share(group)) = self.groups.get_mut(&id)
+                {
                     group.topics_changed(&self.context);
                 }
             }
@@ -232,12 +233,13 @@ impl GroupCoordinator {
         }
     }
 
-    /// Removes the offsets and groups whose retention is over. It visits all of them.
-    pub fn expire(&mut self, now: Timestamp, image: &Image) {
-        if self.status == Status::Active {
-            self.context.now = now;
-            offsets::expire(&mut self.groups, &mut self.context, image);
-        }
+    /// Removes the offsets and groups whose retention is over, among some groups from `first` on.
+    /// Returns the `first` of the next call, if groups are left. The empty id comes before all others.
+    #[must_use]
+    pub fn expire(&mut self, now: Timestamp, image: &Image, first: &GroupId) -> Option<GroupId> {
+        self.status.check().ok()?;
+        self.context.now = now;
+        offsets::expire(&mut self.groups, &mut self.context, image, first)
     }
 
     /// Returns `None` unless this coordinator serves a group with this id.

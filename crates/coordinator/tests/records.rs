@@ -375,7 +375,7 @@ fn members_whose_group_record_was_removed_by_a_repair_expire() {
     let mut coordinator = load(&MEMBERS_AFTER_UPGRADE);
     for now in [Timestamp(1000), Timestamp(1 << 40)] {
         coordinator.advance(now, &image());
-        coordinator.expire(now, &image());
+        _ = coordinator.expire(now, &image(), &Default::default());
     }
     assert_eq!(coordinator.consumer_members(), 0);
 }

@@ -121,3 +121,33 @@ fn retention_spares_commits_whatever_the_settings_of_their_topic() {
     broker.lose_power_and_restart();
     assert_eq!(broker.connect().committed("g", "t"), 7);
 }
+
+#[test]
+fn the_offsets_topic_is_compacted_as_it_grows_without_waiting_for_the_cleaners_interval() {
+    let settings =
+        [("log.cleaner.backoff.ms", "3600000"), ("offsets.topic.segment.bytes", "1048576")];
+    let broker = TestBroker::start_with(&settings);
+    let connection = &mut broker.connect();
+    connection.find_coordinator();
+    let mut request = commit("g", "t", 1);
+    request.topics[0].partitions[0].committed_metadata = Some(text(&"x".repeat(4000)));
+    for _ in 0..1000 {
+        assert_eq!(connection.call(8, &request).topics[0].partitions[0].error_code, 0);
+    }
+    eventually("compaction", || (size(connection, "__consumer_offsets") < 2 << 20).then_some(()));
+    assert_eq!(connection.committed("g", "t"), 1);
+}
+
+#[test]
+fn an_offset_expires_behind_many_groups_whose_offsets_stay() {
+    let settings =
+        [("offsets.topic.num.partitions", "1"), ("offsets.retention.check.interval.ms", "10")];
+    let broker = TestBroker::start_with(&settings);
+    let connection = &mut broker.connect();
+    connection.find_coordinator();
+    (0..600).for_each(|number| connection.commit(&format!("a{number}"), "t", 1));
+    let expiring = commit("z", "t", 1).with_retention_time_ms(1);
+    assert_eq!(connection.call(2, &expiring).topics[0].partitions[0].error_code, 0);
+    eventually("the expiry", || (connection.committed("z", "t") == -1).then_some(()));
+    assert_eq!(connection.committed("a599", "t"), 1);
+}

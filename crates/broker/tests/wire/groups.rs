@@ -96,8 +96,8 @@ fn the_members_of_all_groups_share_one_budget_of_heartbeats() {
     let mut interval = |number| {
         connection.call(1, &consumer_join(&format!("g{number}"), "a")).heartbeat_interval_ms
     };
-    let intervals: Vec<_> = (1..=500).map(&mut interval).collect();
-    assert_eq!([intervals[0], intervals[249], intervals[499]], [250, 250, 500]);
+    let intervals: Vec<_> = (1..=1200).map(&mut interval).collect();
+    assert_eq!([intervals[0], intervals[999], intervals[1199]], [250, 250, 300]);
 }
 
 #[test]

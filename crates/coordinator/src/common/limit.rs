@@ -32,6 +32,10 @@ impl Limit {
         self.used.load(Relaxed) >= self.max
     }
 
+    pub(crate) fn is_half_used(&self) -> bool {
+        self.used.load(Relaxed) >= self.max / 2
+    }
+
     /// New groups and members are refused at the limit, but existing ones may grow to twice the
     /// limit.
     pub(crate) fn is_at_hard_limit(&self) -> bool {

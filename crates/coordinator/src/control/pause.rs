@@ -50,8 +50,10 @@ impl GroupControl<'_> {
 /// Drops deleted topics from the pauses, and ends the holds that name one. Then it rebalances each
 /// group whose assignment withholds the wrong partitions, as it may after a restart.
 pub(crate) fn follow_topics(groups: &mut Groups, context: &mut Context, image: &Image) {
+    let mut affected = context.store().withholding_groups().clone();
+    affected.extend(context.holds.keys().cloned());
     context.holds.retain(|_, hold| hold.pause.deleted_topic(image).is_none());
-    for id in context.store().group_ids() {
+    for id in affected {
         let mut kind = CauseKind::ActionInterrupted;
         if let Some(pause) = context.store().pause(&id)
             && let Some(name) = pause.deleted_topic(image)

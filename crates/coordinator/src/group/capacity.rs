@@ -26,7 +26,8 @@ const GROUP_BYTES: usize = 2500;
 const TOPIC_BYTES: usize = 1000;
 const MEMBER_BYTES: usize = 1000;
 const ENTRY_BYTES: usize = 128;
-/// A removal can free far more than it writes, so any change is counted after this long.
+/// A removal can free far more than it writes, so any change is counted after this long. That
+/// matters only near the limit, and a count visits every group.
 const RECOUNT_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -114,7 +115,9 @@ impl Capacity {
         self.churn += written.sum::<usize>();
         self.groups.set(groups.iter().len());
         if self.churn > self.bytes.get() / 8
-            || self.churn > 0 && context.now - self.counted_at >= RECOUNT_AFTER
+            || self.churn > 0
+                && self.bytes.limit.is_half_used()
+                && context.now - self.counted_at >= RECOUNT_AFTER
         {
             self.bytes.set(count_bytes(groups, context));
             (self.churn, self.counted_at) = (0, context.now);

@@ -4,7 +4,7 @@
 //! [`Context::write`] is the only way for live traffic to change the [`GroupStore`], so the store
 //! never holds what the log will not.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,6 +45,8 @@ pub(crate) struct Context {
     pub restarts: Vec<(GroupId, MemberIdentity)>,
     pub first_commit_times: FirstCommitTimes,
     pub holds: HashMap<GroupId, Hold>,
+    /// These groups have resolved their subscriptions since the topics last changed.
+    pub groups_with_cached_topics: BTreeSet<GroupId>,
     /// Users have taken these actions since the last drain.
     pub actions: Vec<Action>,
 }
@@ -74,6 +76,7 @@ impl Context {
             restarts: Vec::new(),
             first_commit_times: FirstCommitTimes::default(),
             holds: HashMap::new(),
+            groups_with_cached_topics: BTreeSet::new(),
             actions: Vec::new(),
         }
     }
@@ -140,8 +143,8 @@ impl Context {
     }
 
     fn last_writes_mut(&mut self, group_id: &GroupId) -> &mut LastWrites {
-        let before = self.last_writes(group_id);
-        self.last_writes.entry(group_id.clone()).or_insert(before)
+        let deleted = LastWrites { membership: self.last_deletion, offsets: self.last_deletion };
+        self.last_writes.entry(group_id.clone()).or_insert(deleted)
     }
 
     pub fn last_batch(&self) -> Option<BatchNumber> {
@@ -156,6 +159,7 @@ impl Context {
     /// Stops tracking the writes of a group that has just been deleted.
     pub fn forget_writes(&mut self, group_id: &GroupId) {
         self.last_writes.remove(group_id);
+        self.groups_with_cached_topics.remove(group_id);
         self.last_deletion = self.last_batch();
     }
 

@@ -70,11 +70,11 @@ pub(crate) fn commit(
     let validation =
         validation.and(if must_abort { Err(ErrorCode::IllegalGeneration) } else { Ok(()) });
     let group_id = GroupId(owned(&request.group_id));
-    let mut results = Vec::new();
+    let mut results = Vec::with_capacity(known.len());
     let (mut wrote, was_admitted) = (false, validation.is_ok() && !known.is_empty());
     for (KnownPartitions { requested, topic, partitions }, late) in known.into_iter().zip(late) {
         let name = TopicName(owned(&requested.name));
-        let mut result = topic_result(requested, Vec::new());
+        let mut result = topic_result(requested, Vec::with_capacity(partitions.len()));
         for partition in partitions {
             let outcome = validation.and_then(|()| check_metadata(&context.config, partition));
             if outcome.is_ok() && !late.contains(&partition.partition_index) {

@@ -83,10 +83,12 @@ pub(crate) fn delete_offsets(
 }
 
 pub(crate) fn drop_deleted_topics(context: &mut Context, image: &Image) {
-    for id in context.store().group_ids() {
-        remove_where(context, &id, |name, _, committed| {
-            !image.topic(name).is_some_and(|topic| belongs_to(committed, topic))
-        });
+    let is_deleted =
+        |name: &TopicName, id| !image.topic(name).is_some_and(|topic| belongs_to(id, topic));
+    let store = context.store();
+    let affected = store.committers().of_topics(is_deleted).chain(store.pending().groups());
+    for id in BTreeSet::from_iter(affected.cloned()) {
+        remove_where(context, &id, |name, _, committed| is_deleted(name, committed.topic_id));
     }
 }
 

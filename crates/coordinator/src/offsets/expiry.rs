@@ -6,18 +6,31 @@
 use std::collections::BTreeSet;
 
 use clattering_metadata::Image;
+use clattering_protocol::messages::GroupId;
 use clattering_records::Timestamp;
 
 use super::delete::{delete_group, is_in_use, remove_where};
 use crate::group::context::Context;
 use crate::group::groups::Groups;
 
-/// Removes the offsets whose retention is over, and then each group that has nothing left.
+/// One step visits this many groups, so that it holds up no heartbeat for long.
+const GROUPS_PER_STEP: usize = 256;
+
+/// Removes the offsets whose retention is over, and then each group that has nothing left. It visits
+/// some groups from `first` on, and returns the next one.
 ///
 /// Retention counts from when a classic group lost its last member, and otherwise from the commit.
-pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) {
+pub(crate) fn expire(
+    groups: &mut Groups,
+    context: &mut Context,
+    image: &Image,
+    first: &GroupId,
+) -> Option<GroupId> {
     let (now, retention) = (context.wall_time(), context.config.offsets_retention);
-    for id in context.store().group_ids() {
+    let mut ids = context.store().group_ids_from(first).cloned();
+    let (visited, next) = (Vec::from_iter(ids.by_ref().take(GROUPS_PER_STEP)), ids.next());
+    drop(ids);
+    for id in visited {
         let subscribed = groups.get(&id).and_then(|it| it.subscribed_topics(context, image));
         let empty_since = context.store().empty_since(&id);
         let pending = context.store().pending().of_group(&id);
@@ -46,4 +59,5 @@ pub(crate) fn expire(groups: &mut Groups, context: &mut Context, image: &Image) 
             let _ = delete_group(groups, context, &id);
         }
     }
+    next
 }

@@ -66,7 +66,7 @@ fn fetch_topic(
         return topic_result(requested, not_found);
     };
     topic_result(requested, |partition| match stored.get(&partition) {
-        Some(committed) if belongs_to(committed, topic) => found(partition, committed),
+        Some(committed) if belongs_to(committed.topic_id, topic) => found(partition, committed),
         _ => not_found(partition),
     })
 }
@@ -74,7 +74,7 @@ fn fetch_topic(
 fn fetch_all(offsets: &GroupOffsets, image: &Image) -> Vec<TopicResult> {
     let results = offsets.iter().filter_map(|(name, stored)| {
         let topic = image.topic(name)?;
-        let current = stored.iter().filter(|(_, committed)| belongs_to(committed, topic));
+        let current = stored.iter().filter(|(_, committed)| belongs_to(committed.topic_id, topic));
         let partitions = current.map(|(&partition, committed)| found(partition, committed));
         let result = TopicResult::default().with_name(name.clone()).with_topic_id(topic.id.0);
         Some(result.with_partitions(partitions.collect()))

@@ -17,7 +17,6 @@ use uuid::Uuid;
 use crate::Request;
 use crate::common::partition::wire_name;
 use crate::group::context::Context;
-use crate::record::CommittedOffset;
 
 pub(crate) use self::commit::commit;
 pub(crate) use self::delete::{delete_group, delete_offsets, drop_deleted_topics};
@@ -60,11 +59,11 @@ pub(crate) fn committed_offset(
     index: i32,
 ) -> Option<Offset> {
     let committed = context.store().offsets(id)?.get(&wire_name(topic))?.get(&index)?;
-    Some(committed.offset).filter(|offset| offset.0 >= 0 && belongs_to(committed, topic))
+    Some(committed.offset).filter(|offset| offset.0 >= 0 && belongs_to(committed.topic_id, topic))
 }
 
 /// Returns true if an offset that is stored under `topic`'s name is for this topic, and not for a
 /// deleted one of that name.
-fn belongs_to(committed: &CommittedOffset, topic: &Topic) -> bool {
-    committed.topic_id == topic.id || committed.topic_id == TopicId::NONE
+fn belongs_to(stored_id: TopicId, topic: &Topic) -> bool {
+    stored_id == topic.id || stored_id == TopicId::NONE
 }

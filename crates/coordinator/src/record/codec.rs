@@ -13,6 +13,9 @@ use super::RecordError;
 /// record.
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
+/// The keys and values of most offsets fit in this size.
+const USUAL_BYTES: usize = 64;
+
 type Result<T> = std::result::Result<T, RecordError>;
 
 pub(super) struct Writer {
@@ -23,7 +26,9 @@ pub(super) struct Writer {
 impl Writer {
     /// Starts a key with its record type, or a value with its version.
     pub fn new(prefix: i16, flexible: bool) -> Self {
-        Self { buffer: prefix.to_be_bytes().to_vec(), flexible }
+        let mut buffer = Vec::with_capacity(USUAL_BYTES);
+        buffer.put_i16(prefix);
+        Self { buffer, flexible }
     }
 
     pub fn finish(self) -> Bytes {
@@ -81,23 +86,25 @@ impl Writer {
     }
 
     /// Ends a struct with these tags and fields, in rising order. Only flexible versions have any.
-    pub fn tagged_fields(&mut self, fields: Vec<(usize, Vec<u8>)>) {
+    pub fn tagged_fields(&mut self, fields: &[(usize, impl AsRef<[u8]>)]) {
         if self.flexible {
             self.varint(fields.len());
-            for (tag, mut field) in fields {
-                self.varint(tag);
-                self.varint(field.len());
-                self.buffer.append(&mut field);
+            for (tag, field) in fields {
+                self.varint(*tag);
+                self.varint(field.as_ref().len());
+                self.buffer.put_slice(field.as_ref());
             }
         }
     }
 
     pub fn no_tagged_fields(&mut self) {
-        self.tagged_fields(Vec::new());
+        if self.flexible {
+            self.varint(0);
+        }
     }
 
     pub fn tagged_field(&mut self, tag: usize, write: impl FnOnce(&mut Self)) {
-        self.tagged_fields(vec![(tag, Self::field(write))]);
+        self.tagged_fields(&[(tag, Self::field(write))]);
     }
 
     /// Returns the bytes of a tagged field.

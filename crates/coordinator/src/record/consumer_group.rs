@@ -220,7 +220,7 @@ impl ConsumerMember {
             .subject
             .iter()
             .map(|it| (SUBJECT_TAG, Writer::field(|field| write_subject(it, field))));
-        writer.tagged_fields([(TAG, classic)].into_iter().chain(subject).collect());
+        writer.tagged_fields(&Vec::from_iter([(TAG, classic)].into_iter().chain(subject)));
     }
 
     fn read(member_id: StrBytes, reader: &mut Reader<'_>) -> Result<Self> {

@@ -67,9 +67,8 @@ impl CommittedOffset {
         if expires {
             writer.i64(self.expire_timestamp.0);
         }
-        let mut fields = vec![(TOPIC_ID_TAG, Writer::field(|field| field.uuid(self.topic_id.0)))];
-        fields.extend(self.is_moved.then(|| (MOVED_TAG, Vec::new())));
-        writer.tagged_fields(fields);
+        let fields = [(TOPIC_ID_TAG, &self.topic_id.0.as_bytes()[..]), (MOVED_TAG, &[])];
+        writer.tagged_fields(&fields[..if self.is_moved { 2 } else { 1 }]);
         writer.finish()
     }
 

@@ -121,9 +121,9 @@ impl Transaction {
                 self.previous_producer.map(|it| it.epoch.0.to_be_bytes().to_vec()),
             ),
         ];
-        writer.tagged_fields(
-            fields.into_iter().filter_map(|(tag, field)| Some((tag, field?))).collect(),
-        );
+        writer.tagged_fields(&Vec::from_iter(
+            fields.into_iter().filter_map(|(tag, field)| Some((tag, field?))),
+        ));
         writer
     }
 

@@ -178,7 +178,7 @@ impl World {
     }
 
     pub fn expire(&mut self) {
-        self.coordinator.expire(self.now, &self.image);
+        assert_eq!(self.coordinator.expire(self.now, &self.image, &Default::default()), None);
         self.collect();
     }
 

@@ -129,7 +129,8 @@ impl Broker {
     }
 
     pub fn expire(&mut self) {
-        self.coordinator.expire(Timestamp(self.now), &self.image);
+        let next = self.coordinator.expire(Timestamp(self.now), &self.image, &Default::default());
+        assert_eq!(next, None);
         self.collect();
     }
 

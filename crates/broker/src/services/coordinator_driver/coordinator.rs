@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clattering_coordinator::{BatchNumber, ClockOffset, EncodedRecord, Ticket};
+use clattering_coordinator::{BatchNumber, ClockOffset, EncodedRecord, Reply, Ticket};
 use clattering_log::Partition;
 use clattering_metadata::Image;
 use clattering_records::{LeaderEpoch, Timestamp};
@@ -125,15 +125,13 @@ impl<M: StateMachine> Coordinator<M> {
         self: &Arc<Self>,
         handle: impl FnOnce(&mut M, Timestamp, &Image, Ticket) -> Option<M::Response>,
     ) -> PendingReply<M::Response> {
-        self.change(|state, now, image| {
+        let act = |state: &mut State<M>, now, image: &Image| {
             let ticket = Ticket(state.next_ticket);
             state.next_ticket += 1;
-            if let Some(response) = handle(&mut state.machine, now, image, ticket) {
-                return PendingReply::ready(response);
-            }
-            let (sender, reply) = oneshot::channel();
-            state.unanswered.insert(ticket, sender);
-            PendingReply(reply)
+            handle(&mut state.machine, now, image, ticket).ok_or(ticket)
+        };
+        self.change_and_claim(act, |answered, state, replies| {
+            answered.map_or_else(|ticket| state.claim_reply(ticket, replies), PendingReply::ready)
         })
     }
 
@@ -178,13 +176,22 @@ impl<M: StateMachine> Coordinator<M> {
 
     /// Lets the state machine act, and carries out what it asks for.
     fn change<T>(self: &Arc<Self>, act: impl FnOnce(&mut State<M>, Timestamp, &Image) -> T) -> T {
+        self.change_and_claim(act, |outcome, _, _| outcome)
+    }
+
+    /// Works like [`change`](Self::change), but `claim` may take one of the replies before they are sent.
+    fn change_and_claim<T, U>(
+        self: &Arc<Self>,
+        act: impl FnOnce(&mut State<M>, Timestamp, &Image) -> T,
+        claim: impl FnOnce(T, &mut State<M>, &mut Vec<Reply<M::Response>>) -> U,
+    ) -> U {
         let mut state = self.state.lock();
         // These are read under the lock, so that neither the time nor the topics ever go back.
         let topics = self.driver.catalog.topics();
         let (now, wall) = (self.driver.env.clock.monotonic(), self.driver.env.clock.wall());
         state.machine.set_clock_offset(ClockOffset::between(now, wall));
         let outcome = act(&mut state, now, &topics.image);
-        let output = state.machine.drain(now, &topics.image);
+        let mut output = state.machine.drain(now, &topics.image);
         let mut needs_task = false;
         if let Some(batch) = output.batch {
             let records = output.records.into_iter().map(|record| (record.key, record.value));
@@ -205,6 +212,7 @@ impl<M: StateMachine> Coordinator<M> {
                 ));
             }
         }
+        let outcome = claim(outcome, &mut state, &mut output.replies);
         for reply in output.replies {
             if let Some(sender) = state.unanswered.remove(&reply.ticket) {
                 // The client may have left.
@@ -316,6 +324,21 @@ impl<M: StateMachine> State<M> {
     fn flush(&mut self) {
         self.flush_at = None;
         self.log.flush();
+    }
+
+    /// Takes the reply to a new request out of `replies`, or else parks the request.
+    fn claim_reply(
+        &mut self,
+        ticket: Ticket,
+        replies: &mut Vec<Reply<M::Response>>,
+    ) -> PendingReply<M::Response> {
+        if let Some(place) = replies.iter().rposition(|it| it.ticket == ticket) {
+            let Reply { response, after, .. } = replies.remove(place);
+            return PendingReply::Given(response, self.write(after));
+        }
+        let (sender, reply) = oneshot::channel();
+        self.unanswered.insert(ticket, sender);
+        PendingReply::Parked(reply)
     }
 
     /// Returns the write that a reply which shows `batch` must wait for.

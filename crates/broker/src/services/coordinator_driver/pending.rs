@@ -22,22 +22,26 @@ impl WriteStatus {
 }
 
 /// This is a reply that the state machine has given, or will give.
-pub(crate) struct PendingReply<R>(pub(super) oneshot::Receiver<(R, WriteStatus)>);
+pub(crate) enum PendingReply<R> {
+    Given(R, WriteStatus),
+    Parked(oneshot::Receiver<(R, WriteStatus)>),
+}
 
 impl<R> PendingReply<R> {
     pub(crate) fn ready(response: R) -> Self {
-        let (sender, reply) = oneshot::channel();
-        let _ = sender.send((response, WriteStatus::Durable));
-        Self(reply)
+        Self::Given(response, WriteStatus::Durable)
     }
 
     /// Waits for the reply, which is an `Err` if the records that it shows were lost. Returns `None` if
     /// the request is parked and `closing` is cancelled.
     pub(crate) async fn get(self, closing: &CancellationToken) -> Option<Result<R, R>> {
-        let (response, write) = tokio::select! {
-            biased;
-            Ok(reply) = self.0 => reply,
-            () = closing.cancelled() => return None,
+        let (response, write) = match self {
+            Self::Given(response, write) => (response, write),
+            Self::Parked(reply) => tokio::select! {
+                biased;
+                Ok(reply) = reply => reply,
+                () = closing.cancelled() => return None,
+            },
         };
         Some(if write.succeeds().await { Ok(response) } else { Err(response) })
     }

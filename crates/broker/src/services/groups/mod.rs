@@ -113,7 +113,6 @@ impl Groups {
     /// Catches up with the catalog. Calls must not overlap, and they block while coordinators load.
     pub(super) fn follow_topics(&self, concerns_groups: bool) {
         let started = self.coordinators.follow_topic();
-        // Telling a coordinator is costly, since it visits every stored offset.
         for coordinator in if concerns_groups { self.coordinators.all() } else { started } {
             coordinator.operate(|machine, now, image| machine.inner.topics_changed(now, image));
         }
@@ -194,8 +193,11 @@ impl Groups {
 
     pub(crate) async fn expire_offsets_now(&self) {
         for coordinator in self.coordinators.all() {
-            coordinator.operate(|machine, now, image| machine.inner.expire(now, image));
-            tokio::task::yield_now().await;
+            let mut next = Some(GroupId::default());
+            while let Some(first) = next {
+                next = coordinator.operate(|it, now, image| it.inner.expire(now, image, &first));
+                tokio::task::yield_now().await;
+            }
         }
         // A load leaves its tombstones for the next write, so that it succeeds on a full disk.
         self.write_history();

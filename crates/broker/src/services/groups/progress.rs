@@ -100,8 +100,11 @@ impl RecentProgress {
                     continue;
                 }
                 let (key, group) = ((topic.metadata.id, index), &request.group_id);
-                let series = groups.series(now, group, key).filter(|it| it.is_due(now));
-                let Some(series) = series else { continue };
+                let known = groups.by_id.get(group).and_then(|all| all.get(&key));
+                if known.is_some_and(|it| !it.is_due(now)) {
+                    continue;
+                }
+                let Some(series) = groups.series(now, group, key) else { continue };
                 if let Some(log) = peers.whole_replica(topic, index) {
                     let sample = ProgressSample::new(now, commit, log.view().high_watermark);
                     series.add(sample, &request.member_id);

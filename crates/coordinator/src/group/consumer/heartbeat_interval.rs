@@ -15,7 +15,7 @@ use crate::record::MemberState;
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
 /// This is Kafka's default interval.
 const MAX_INTERVAL: Duration = Duration::from_secs(5);
-const HEARTBEATS_PER_SECOND: u32 = 1000;
+const HEARTBEATS_PER_SECOND: u32 = 4000;
 /// A member that waits for partitions sends heartbeats this many times as often.
 const WAITING_SPEEDUP: u32 = 5;
 const SYNCS_PER_INTERVAL: u32 = 50;

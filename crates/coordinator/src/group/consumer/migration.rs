@@ -111,7 +111,7 @@ pub(super) fn upgrade(
         }
     }
     let mut group = ConsumerGroup::restore(context, image, id.clone(), GroupKind::Consumer);
-    group.topics.refresh(group.state(context), image);
+    group.refresh_topics(context, image);
     // If the assignment is incomplete, the group gets a wrong hash, so that the next request runs
     // the assignor. The stored 0 is wrong already, unless the group has no topics.
     let is_complete = is_sound && given == group.topics.partition_count();

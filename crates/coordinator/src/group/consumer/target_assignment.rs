@@ -102,6 +102,12 @@ impl ConsumerGroup {
         kind.or((before != after).then_some(CauseKind::AssignorChanged))
     }
 
+    /// Resolves the subscriptions, and asks to be told when the topics next change.
+    pub(super) fn refresh_topics(&mut self, context: &mut Context, image: &Image) -> CauseKind {
+        context.groups_with_cached_topics.insert(self.id.clone());
+        self.topics.refresh(self.state(context), image)
+    }
+
     /// Raises the epoch if a subscribed topic has been created, deleted or given more partitions.
     pub(super) fn check_topics(&mut self, context: &mut Context, image: &Image) {
         if self.topics.is_current() {
@@ -111,16 +117,16 @@ impl ConsumerGroup {
         if context.now < self.defer_topics_until && state.is_stable() {
             return;
         }
-        let kind = self.topics.refresh(state, image);
-        if self.topics.hash() != state.group_epoch().topics_hash {
+        let kind = self.refresh_topics(context, image);
+        if self.topics.hash() != self.state(context).group_epoch().topics_hash {
             self.raise_epoch(context, image, Cause::without_member(kind));
         }
     }
 
     pub fn raise_epoch(&mut self, context: &mut Context, image: &Image, cause: Cause) {
         self.abandon_rebalance(context);
+        self.refresh_topics(context, image);
         let state = self.state(context);
-        self.topics.refresh(state, image);
         let epoch = state.group_epoch().epoch.saturating_add(1);
         let raised = GroupEpoch { epoch, topics_hash: self.topics.hash() };
         self.write(context, ConsumerGroupRecord::GroupEpoch(Some(raised)));

@@ -3,6 +3,7 @@
 //! It changes only through [`GroupStore::apply`], in live traffic and in recovery alike. Records
 //! are independent of each other, so the state loads whatever compaction has removed.
 
+mod committers;
 mod consumer_group;
 mod pending_offsets;
 
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clattering_protocol::messages::{GroupId, TopicName};
 use clattering_records::{ProducerId, Timestamp};
 
+use self::committers::Committers;
 pub(crate) use self::consumer_group::ConsumerGroupState;
 use self::pending_offsets::PendingOffsets;
 use crate::record::{CommittedOffset, ConsumerGroupRecord, GroupMetadata, OffsetKey, Record};
@@ -25,6 +27,9 @@ pub(crate) type GroupOffsets = BTreeMap<TopicName, BTreeMap<i32, CommittedOffset
 pub struct GroupStore {
     groups: BTreeMap<GroupId, StoredGroup>,
     pending: PendingOffsets,
+    committers: Committers,
+    /// These groups have a pause, or an assignment that withholds partitions.
+    withholding: BTreeSet<GroupId>,
     /// This counts the members of all consumer groups and share groups together.
     consumer_members: usize,
 }
@@ -45,6 +50,20 @@ struct StoredGroup {
 impl GroupStore {
     pub(crate) fn group_ids(&self) -> Vec<GroupId> {
         self.groups.keys().cloned().collect()
+    }
+
+    /// Returns the ids of the groups from `first` on, in order.
+    pub(crate) fn group_ids_from(&self, first: &GroupId) -> impl Iterator<Item = &GroupId> {
+        self.groups.range::<GroupId, _>(first..).map(|(id, _)| id)
+    }
+
+    pub(crate) fn committers(&self) -> &Committers {
+        &self.committers
+    }
+
+    /// Returns the groups that have a pause, or an assignment that withholds partitions.
+    pub(crate) fn withholding_groups(&self) -> &BTreeSet<GroupId> {
+        &self.withholding
     }
 
     pub(crate) fn classic(&self, group_id: &GroupId) -> Option<&GroupMetadata> {
@@ -112,17 +131,11 @@ impl GroupStore {
             Record::ShareTopics(group_id, None) => {
                 self.groups.entry(group_id).and_modify(|group| group.share_topics = None);
             }
-            Record::Pause(group_id, Some(pause)) => {
-                self.groups.entry(group_id).or_default().pause = Some(pause.into());
+            Record::Pause(group_id, pause) => {
+                self.apply_withholding(group_id, pause.map(Box::new), |group| &mut group.pause)
             }
-            Record::Pause(group_id, None) => {
-                self.groups.entry(group_id).and_modify(|group| group.pause = None);
-            }
-            Record::Withheld(group_id, Some(partitions)) => {
-                self.groups.entry(group_id).or_default().withheld = Some(partitions);
-            }
-            Record::Withheld(group_id, None) => {
-                self.groups.entry(group_id).and_modify(|group| group.withheld = None);
+            Record::Withheld(group_id, partitions) => {
+                self.apply_withholding(group_id, partitions, |group| &mut group.withheld)
             }
             Record::Offset(key, committed) => {
                 self.pending.overtake(&key);
@@ -150,8 +163,37 @@ impl GroupStore {
     }
 
     fn set_offset(&mut self, key: OffsetKey, committed: CommittedOffset) {
-        let offsets = &mut self.groups.entry(key.group_id).or_default().offsets;
-        offsets.entry(key.topic).or_default().insert(key.partition, committed);
+        let stored = self
+            .groups
+            .get_mut(&key.group_id)
+            .and_then(|group| group.offsets.get_mut(&key.topic)?.get_mut(&key.partition));
+        match stored {
+            Some(stored) if stored.topic_id == committed.topic_id => *stored = committed,
+            stored => {
+                let old = stored.map(|it| it.topic_id);
+                self.committers.update(&key, old, Some(committed.topic_id));
+                let offsets = &mut self.groups.entry(key.group_id).or_default().offsets;
+                offsets.entry(key.topic).or_default().insert(key.partition, committed);
+            }
+        }
+    }
+
+    fn apply_withholding<T>(
+        &mut self,
+        group_id: GroupId,
+        value: Option<T>,
+        field: fn(&mut StoredGroup) -> &mut Option<T>,
+    ) {
+        if value.is_none() && !self.groups.contains_key(&group_id) {
+            return;
+        }
+        let group = self.groups.entry(group_id.clone()).or_default();
+        *field(group) = value;
+        if group.pause.is_some() || group.withheld.is_some() {
+            self.withholding.insert(group_id);
+        } else {
+            self.withholding.remove(&group_id);
+        }
     }
 
     fn remove_metadata(&mut self, group_id: &GroupId) {
@@ -187,7 +229,8 @@ impl GroupStore {
     fn remove_offset(&mut self, key: &OffsetKey) {
         let Some(group) = self.groups.get_mut(&key.group_id) else { return };
         let Some(partitions) = group.offsets.get_mut(&key.topic) else { return };
-        partitions.remove(&key.partition);
+        let removed = partitions.remove(&key.partition);
+        self.committers.update(key, removed.map(|it| it.topic_id), None);
         if partitions.is_empty() {
             group.offsets.remove(&key.topic);
         }

@@ -63,6 +63,11 @@ impl PendingOffsets {
             })
     }
 
+    /// Returns the groups that have a pending offset. A group may come twice.
+    pub fn groups(&self) -> impl Iterator<Item = &GroupId> {
+        self.by_key.keys().map(|key| &key.group_id)
+    }
+
     /// Returns the group's offsets that would count if their transactions committed.
     pub fn of_group<'a>(
         &'a self,
