@@ -15,6 +15,7 @@ use clattering_protocol::ErrorCode;
 use clattering_protocol::messages::GroupId;
 use clattering_records::{Offset, Timestamp};
 
+use super::logs::KnownBacklogs;
 use super::{Control, ShareReport};
 use crate::services::groups::DisconnectedMember;
 use crate::services::peers::Source;
@@ -266,14 +267,16 @@ impl Control {
         lookup_time: Option<Duration>,
         mut visit: impl FnMut(String, GroupReport) -> T,
     ) -> Vec<T> {
-        let date = async |reports: &mut [(String, GroupReport)], began: Instant| {
+        let mut known = KnownBacklogs::new();
+        let mut date = async |reports: &mut [(String, GroupReport)], began: Instant| {
             let Some(lookup_time) = lookup_time else { return };
             let all = reports.iter_mut().flat_map(|(_, it)| &mut it.partitions);
             let partitions = all.filter(|(_, it)| it.has_position()).collect();
-            self.date_backlog(partitions, began + lookup_time).await;
+            self.date_backlog_with(&mut known, partitions, began + lookup_time).await;
         };
-        let (began, mut results, mut incomplete) = (Instant::now(), Vec::new(), Vec::new());
-        for id in self.group_ids() {
+        let (began, ids) = (Instant::now(), self.group_ids());
+        let (mut results, mut incomplete) = (Vec::with_capacity(ids.len()), Vec::new());
+        for id in ids {
             let Some(report) = self.group(&id) else { continue };
             if report.share.is_some() || report.partitions.values().any(|it| it.log.is_none()) {
                 incomplete.push((id, report));

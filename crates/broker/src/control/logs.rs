@@ -2,18 +2,21 @@
 //! and for what costs a read of the disk. What no replica answers stays unknown.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use clattering_coordinator::NamedPartition;
 use clattering_metadata::{Operation, Resource};
-use clattering_records::Timestamp;
-use indexmap::IndexSet;
+use clattering_records::{Offset, Timestamp};
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Backlog, Control, PartitionReport, TopicReport};
 use crate::services::peers::queries::{Aborted, FirstRecord, FoundRecord, Query, Read, State};
 use crate::services::peers::{PartitionKey, Source};
 
 type Entry<'a> = (&'a NamedPartition, &'a mut PartitionReport);
+/// This has the backlog behind each position that has been read, since many groups may stand at one.
+pub(super) type KnownBacklogs = HashMap<(NamedPartition, Offset), Backlog>;
 
 impl Control {
     /// Completes reports on topics with the logs that only other nodes hold.
@@ -48,30 +51,45 @@ impl Control {
 
     /// Reads the first unread record of each partition, the most behind first. This node reads its
     /// own replicas until `deadline`, and blocks meanwhile.
-    pub async fn date_backlog(&self, mut partitions: Vec<Entry<'_>>, deadline: Instant) {
-        let (peers, mut remote, mut queries) = (&self.services.peers, Vec::new(), Vec::new());
+    pub async fn date_backlog(&self, partitions: Vec<Entry<'_>>, deadline: Instant) {
+        self.date_backlog_with(&mut KnownBacklogs::new(), partitions, deadline).await;
+    }
+
+    /// Works like [`date_backlog`](Self::date_backlog), but reads nothing that is `known` already.
+    pub(super) async fn date_backlog_with(
+        &self,
+        known: &mut KnownBacklogs,
+        mut partitions: Vec<Entry<'_>>,
+        deadline: Instant,
+    ) {
+        let (peers, mut remote, mut queries) = (&self.services.peers, Vec::new(), IndexMap::new());
         partitions.sort_by_key(|(_, it)| Reverse(it.lag()));
         for (name, report) in partitions {
             let (Some(log), from) = (report.log, report.position()) else { continue };
             if from >= log.last_stable {
                 report.backlog = Backlog::None;
+            } else if let Some(backlog) = known.get(&(name.clone(), from)) {
+                report.backlog = *backlog;
             } else if self.may(Operation::Read, Resource::Topic(&name.0))
                 && let Some(key) = self.key_of(name)
             {
                 let query = FirstRecord(Read::new(from, log.last_stable, Aborted::Skip));
                 match peers.own_replica(key) {
                     Some(_) if Instant::now() >= deadline => {}
-                    Some(own) => report.backlog = self.backlog(query.run(&own).ok()),
-                    None => {
-                        queries.push((key, query));
-                        remote.push(report);
+                    Some(own) => {
+                        report.backlog = self.backlog(query.run(&own).ok());
+                        known.insert((name.clone(), from), report.backlog);
                     }
+                    None => remote.push((queries.insert_full((key, from), (key, query)).0, report)),
                 }
             }
         }
-        let answers = peers.ask_others(Source::AnyReplica, &queries).await;
-        for (report, answer) in remote.into_iter().zip(answers) {
-            report.backlog = self.backlog(answer.ok());
+        if !queries.is_empty() {
+            let queries = Vec::from_iter(queries.into_values());
+            let answers = peers.ask_others(Source::AnyReplica, &queries).await;
+            for (place, report) in remote {
+                report.backlog = self.backlog(answers[place].as_ref().ok().copied());
+            }
         }
     }
 

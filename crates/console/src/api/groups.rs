@@ -103,7 +103,7 @@ fn find_with_lag_seconds(broker: &Control, id: &str) -> Result<GroupReport, Http
 /// for the whole list.
 async fn list(broker: AuthorizedBroker) -> HttpResult {
     let Gathered { items: mut groups, unavailable, majority } =
-        broker.gather(PeerQuery::GroupSummaries).await?;
+        broker.gather(PeerQuery::GroupSummaries, summaries).await?;
     groups.sort_by(|a, b| a["group"].as_str().cmp(&b["group"].as_str()));
     groups.dedup_by(|a, b| a["group"] == b["group"]);
     let cause = match majority {
@@ -120,8 +120,8 @@ async fn list(broker: AuthorizedBroker) -> HttpResult {
 }
 
 /// Summarises the groups that this node coordinates. This call blocks.
-pub(super) fn summaries(broker: &Control) -> Value {
-    Handle::current().block_on(broker.map_groups(None, |id, report| summary(&id, &report))).into()
+pub(super) fn summaries(broker: &Control) -> Vec<Value> {
+    Handle::current().block_on(broker.map_groups(None, |id, report| summary(&id, &report)))
 }
 
 fn summary(id: &str, report: &GroupReport) -> Value {

@@ -21,13 +21,14 @@ mod topic_configs;
 mod topics;
 mod wait;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::body::Bytes;
+use axum::body::{self, Bytes};
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
@@ -35,6 +36,7 @@ use axum::routing::get;
 use axum::{Extension, Json, Router};
 use clattering_broker::{Control, HttpSecurity, LocalNodes, NoMajority};
 use clattering_metadata::{Operation, Resource};
+use futures_util::stream;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
@@ -114,16 +116,17 @@ async fn ready(State(access): State<Access>) -> Result<&'static str, HttpError> 
 
 async fn scrape(broker: AuthorizedBroker) -> HttpResult {
     broker.0.require(Operation::Describe, Resource::Cluster)?;
-    let Gathered { items, unavailable, majority } = broker.gather(PeerQuery::GroupGauges).await?;
+    let Gathered { items, unavailable, majority } =
+        broker.gather(PeerQuery::GroupGauges, metrics::read_groups).await?;
     let write = move |broker: &Control| {
-        let failure = |cause| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
-        let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-        let groups = serde_json::from_value(items.into());
-        let groups = groups.map_err(|cause| HttpError::new(StatusCode::BAD_GATEWAY, cause))?;
-        let text = metrics::scrape(broker, groups, unavailable, majority.err());
-        Ok((kind, text.map_err(failure)?).into_response())
+        metrics::scrape(broker, items, unavailable, majority.err())
+            .map_err(|cause| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
     };
-    broker.run_blocking(write).await
+    let pieces = broker.run_blocking(write).await?;
+    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    let length = [(CONTENT_LENGTH, pieces.iter().map(String::len).sum::<usize>())];
+    let body = body::Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>)));
+    Ok((kind, length, body).into_response())
 }
 
 /// Without the registry, no record is decoded.

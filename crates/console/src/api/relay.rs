@@ -9,6 +9,7 @@ use axum::response::IntoResponse;
 use clattering_broker::{Control, NoMajority, ThrottledFetcher};
 use clattering_coordinator::NamedPartition;
 use futures_util::future::{BoxFuture, join_all};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -43,28 +44,28 @@ enum PeerMessage {
 }
 
 /// One node's part of a list that has an item for each group.
-#[derive(Deserialize)]
-struct Part {
+#[derive(Serialize, Deserialize)]
+struct Part<T> {
     /// The partitions of `__consumer_offsets` whose groups are all among the items.
     coordinators: BTreeSet<i32>,
-    items: Vec<Value>,
+    items: Vec<T>,
 }
 
 /// The list that the nodes' parts add up to.
-pub(super) struct Gathered {
-    pub items: Vec<Value>,
+pub(super) struct Gathered<T> {
+    pub items: Vec<T>,
     /// The number of partitions of `__consumer_offsets` that no node has answered for.
     pub unavailable: usize,
     pub majority: Result<(), NoMajority>,
 }
 
-type Relayed = Result<Value, (u16, String)>;
+type Relayed<T> = Result<T, (u16, String)>;
 
 /// Answers a query from this node's own state. This call blocks.
 fn answer_locally(broker: &Control, query: PeerQuery) -> Result<Value, HttpError> {
     match query {
-        PeerQuery::GroupSummaries => Ok(part(broker, groups::summaries)),
-        PeerQuery::GroupGauges => Ok(part(broker, |broker| json!(metrics::read_groups(broker)))),
+        PeerQuery::GroupSummaries => Ok(json!(part(broker, groups::summaries))),
+        PeerQuery::GroupGauges => Ok(json!(part(broker, metrics::read_groups))),
         PeerQuery::Group(id, query) => groups::answer_locally(broker, &id, query),
         PeerQuery::ThrottledFetchers => Ok(json!(broker.throttled_fetchers())),
         PeerQuery::Transaction(topic, index) => {
@@ -76,12 +77,16 @@ fn answer_locally(broker: &Control, query: PeerQuery) -> Result<Value, HttpError
 
 /// Returns this node's [`Part`]. A coordinator that comes or goes while `list` runs is not counted.
 /// This call blocks.
-fn part(broker: &Control, list: fn(&Control) -> Value) -> Value {
+fn part<T>(broker: &Control, list: fn(&Control) -> Vec<T>) -> Part<T> {
     let before = broker.loaded_group_coordinators();
     let items = list(broker);
-    let mut part = json!({ "coordinators": &before & &broker.loaded_group_coordinators() });
-    part["items"] = items;
-    part
+    Part { coordinators: &before & &broker.loaded_group_coordinators(), items }
+}
+
+fn encode<T: Serialize>(answer: Result<T, HttpError>) -> Vec<u8> {
+    let answer: Relayed<T> =
+        answer.map_err(|HttpError(status, message)| (status.as_u16(), message));
+    serde_json::to_vec(&answer).expect("the keys of an answer's maps are strings")
 }
 
 /// Answers a message that another node has relayed. This is the broker's
@@ -96,32 +101,40 @@ pub fn answer_peer(broker: Control, body: Vec<u8>) -> BoxFuture<'static, Vec<u8>
                 Ok(json!(crate::registry::answer_relayed(&broker, write).await))
             }
             Ok(PeerMessage::Query(query)) => {
-                let done = spawn_blocking(move || answer_locally(&broker, query)).await;
-                done.unwrap_or_else(|cause| {
-                    Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
-                })
+                let answer = move || match query {
+                    // This list can be long, and would take many times its size as a `Value`.
+                    PeerQuery::GroupGauges => encode(Ok(part(&broker, metrics::read_groups))),
+                    query => encode(answer_locally(&broker, query)),
+                };
+                match spawn_blocking(answer).await {
+                    Ok(encoded) => return encoded,
+                    Err(cause) => Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause)),
+                }
             }
             Err(cause) => Err(HttpError::new(StatusCode::BAD_GATEWAY, cause)),
         };
-        let seen = seen.map_err(|HttpError(status, message)| (status.as_u16(), message));
-        json!(seen).to_string().into()
+        encode(seen)
     })
 }
 
 /// Returns `None` if the node does not answer.
-async fn send(
+async fn send<T: DeserializeOwned>(
     broker: &Control,
     node: i32,
     message: PeerMessage,
     extra_time: Duration,
-) -> Option<Result<Value, HttpError>> {
+) -> Option<Result<T, HttpError>> {
     let answer = broker.relay(node, json!(message).to_string().into(), extra_time).await?;
-    Some(serde_json::from_slice::<Relayed>(&answer).ok()?.map_err(|(status, message)| {
+    Some(serde_json::from_slice::<Relayed<T>>(&answer).ok()?.map_err(|(status, message)| {
         HttpError(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), message)
     }))
 }
 
-async fn ask(broker: &Control, node: i32, query: &PeerQuery) -> Result<Value, HttpError> {
+async fn ask<T: DeserializeOwned>(
+    broker: &Control,
+    node: i32,
+    query: &PeerQuery,
+) -> Result<T, HttpError> {
     let silence =
         || HttpError::new(StatusCode::SERVICE_UNAVAILABLE, format!("node {node} did not answer"));
     send(broker, node, PeerMessage::Query(query.clone()), Duration::ZERO)
@@ -139,7 +152,10 @@ pub(super) async fn send_action(
 }
 
 /// Returns the answer of each of the other live nodes, or the reason why it gave none.
-async fn ask_peers(broker: &Control, query: &PeerQuery) -> Vec<Result<Value, HttpError>> {
+async fn ask_peers<T: DeserializeOwned>(
+    broker: &Control,
+    query: &PeerQuery,
+) -> Vec<Result<T, HttpError>> {
     join_all(broker.live_peers().into_iter().map(|node| ask(broker, node, query))).await
 }
 
@@ -154,7 +170,7 @@ pub(super) fn oldest_transaction(
     if let Some(own) = parse(&answer_locally(broker, query.clone())?) {
         return Ok(Some(own));
     }
-    let answers = Handle::current().block_on(ask_peers(broker, &query));
+    let answers = Handle::current().block_on(ask_peers::<Value>(broker, &query));
     match answers.iter().flatten().find_map(parse) {
         Some(theirs) => Ok(Some(theirs)),
         None => answers.into_iter().find_map(Result::err).map_or(Ok(None), Err),
@@ -166,9 +182,14 @@ pub(super) fn throttled_fetchers(broker: &Control) -> Vec<ThrottledFetcher> {
     if !broker.has_quotas() {
         return Vec::new();
     }
-    let answers = Handle::current().block_on(ask_peers(broker, &PeerQuery::ThrottledFetchers));
-    let theirs = answers.into_iter().flatten().filter_map(|it| Vec::deserialize(it).ok());
-    theirs.flatten().chain(broker.throttled_fetchers()).collect()
+    let asked = ask_peers::<Vec<_>>(broker, &PeerQuery::ThrottledFetchers);
+    Handle::current()
+        .block_on(asked)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .chain(broker.throttled_fetchers())
+        .collect()
 }
 
 pub(super) fn no_coordinator() -> HttpError {
@@ -195,11 +216,16 @@ impl AuthorizedBroker {
         ask(&self.0, node, &query).await
     }
 
-    /// Joins the lists of all nodes. It waits a moment for coordinators that are moving.
-    pub(super) async fn gather(&self, query: PeerQuery) -> Result<Gathered, HttpError> {
+    /// Joins the lists of all nodes. The others answer `query` with their own `list`. It waits a moment
+    /// for coordinators that are moving.
+    pub(super) async fn gather<T: DeserializeOwned + Send + 'static>(
+        &self,
+        query: PeerQuery,
+        list: fn(&Control) -> Vec<T>,
+    ) -> Result<Gathered<T>, HttpError> {
         let deadline = Instant::now() + MOVE_TIME;
         loop {
-            let gathered = self.gather_once(query.clone()).await?;
+            let gathered = self.gather_once(&query, list).await?;
             let is_final = gathered.unavailable == 0 || gathered.majority.is_err();
             if is_final || Instant::now() >= deadline {
                 return Ok(gathered);
@@ -208,18 +234,22 @@ impl AuthorizedBroker {
         }
     }
 
-    async fn gather_once(&self, query: PeerQuery) -> Result<Gathered, HttpError> {
+    async fn gather_once<T: DeserializeOwned + Send + 'static>(
+        &self,
+        query: &PeerQuery,
+        list: fn(&Control) -> Vec<T>,
+    ) -> Result<Gathered<T>, HttpError> {
         let majority = self.0.check_majority().await;
         let mut unavailable = BTreeSet::from_iter(0..self.0.group_coordinator_count());
         let mut items = Vec::new();
         if majority.is_ok() {
             // A query takes a thread on the other nodes too.
             let permit = self.1.acquire().await;
-            let theirs = ask_peers(&self.0, &query).await;
+            let theirs = ask_peers::<Part<T>>(&self.0, query).await;
             drop(permit);
-            let own = self.run_blocking(|broker| answer_locally(broker, query)).await?;
-            let answers = theirs.into_iter().flatten().chain([own]);
-            for part in answers.filter_map(|it| serde_json::from_value::<Part>(it).ok()) {
+            let own = self.run_blocking(move |broker| Ok(part(broker, list))).await?;
+            (unavailable, items) = (&unavailable - &own.coordinators, own.items);
+            for part in theirs.into_iter().flatten() {
                 unavailable = &unavailable - &part.coordinators;
                 items.extend(part.items);
             }

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use clattering_broker::PartitionReport;
 use clattering_coordinator::{NamedPartition, ShareCounters};
-use prometheus::{IntCounterVec, Opts, Registry, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{COMMIT, GROUP, GroupReading, gauge};
+use super::{COMMIT, Exposition, GroupReading};
 
 /// One share-partition, as its leader sees it.
 #[derive(Serialize, Deserialize)]
@@ -40,63 +39,57 @@ impl ShareReading {
     }
 }
 
-pub(super) fn add(registry: &Registry, groups: &[GroupReading]) -> Result<()> {
-    if groups.iter().all(|it| it.shares.is_empty()) {
-        return Ok(());
-    }
-    let of_partition = |name, help| gauge(registry, name, help, &COMMIT);
+pub(super) fn add(text: &Exposition, groups: &[GroupReading]) {
+    let of_partition = |name, help| text.gauge(name, help, &COMMIT);
     let start = of_partition(
         "clattering_sharegroup_start_offset",
         "The offset before which a share group has finished every record.",
-    )?;
+    );
     let in_flight = of_partition(
         "clattering_sharegroup_in_flight_records",
         "The records that have been delivered, and are not finished.",
-    )?;
+    );
     let acquired = of_partition(
         "clattering_sharegroup_acquired_records",
         "The records that workers hold a lock on.",
-    )?;
+    );
     let at_limit = of_partition(
         "clattering_sharegroup_at_lock_limit",
         "1 while the limit on locks keeps new records from the workers.",
-    )?;
-    let counter = |name, help, label: Option<&str>| {
-        let labels = Vec::from_iter([GROUP, "topic", "partition"].into_iter().chain(label));
-        let counters = IntCounterVec::new(Opts::new(name, help), &labels)?;
-        registry.register(Box::new(counters.clone())).map(|()| counters)
+    );
+    let counter = |name, help, label: Option<&'static str>| {
+        text.counter(name, help, &Vec::from_iter(COMMIT.into_iter().chain(label)))
     };
     let deliveries =
-        counter("clattering_sharegroup_deliveries_total", "Records given to workers.", None)?;
+        counter("clattering_sharegroup_deliveries_total", "Records given to workers.", None);
     let redeliveries = counter(
         "clattering_sharegroup_redeliveries_total",
         "Records given to workers that had been delivered before.",
         None,
-    )?;
+    );
     let acknowledgements = counter(
         "clattering_sharegroup_acknowledgements_total",
         "Records that workers have acknowledged.",
         Some("type"),
-    )?;
+    );
     let timeouts = counter(
         "clattering_sharegroup_lock_timeouts_total",
         "Records whose lock has timed out.",
         None,
-    )?;
+    );
     let given_up = counter(
         "clattering_sharegroup_given_up_total",
         "Records that were finished without being accepted.",
         Some("reason"),
-    )?;
+    );
     let dead_letters = counter(
         "clattering_sharegroup_dead_letters_total",
         "Records that were written to the dead-letter topic.",
         None,
-    )?;
+    );
     for group in groups {
-        let id = super::label(&group.id);
         for it in &group.shares {
-            let (labels, counts) = ([&*id, &it.topic, &it.index.to_string()], it.counters);
+            let (labels, counts) = ([&*group.id, &it.topic, &it.index.to_string()], it.counters);
             start(&labels, it.start_offset as f64);
             in_flight(&labels, it.in_flight as f64);
             acquired(&labels, it.acquired as f64);
@@ -114,9 +107,8 @@ pub(super) fn add(registry: &Registry, groups: &[GroupReading]) -> Result<()> {
                 (&dead_letters, None, counts.dead_lettered),
             ] {
                 let labels = Vec::from_iter(labels.into_iter().chain(label));
-                counter.with_label_values(&labels).inc_by(count);
+                counter(&labels, count as f64);
             }
         }
     }
-    Ok(())
 }
