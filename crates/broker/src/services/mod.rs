@@ -11,7 +11,7 @@ pub(crate) mod memory_budget;
 pub(crate) mod metadata;
 pub(crate) mod peers;
 pub(crate) mod placement;
-mod producer_ids;
+pub(crate) mod producer_ids;
 pub(crate) mod quotas;
 pub(crate) mod security;
 pub(crate) mod share_partitions;

@@ -59,7 +59,7 @@ impl ProducerIds {
     /// Makes sure that no node gives out `imported` or a lower id from now on. The id must be below
     /// 2^62.
     pub(crate) async fn skip_past(&self, imported: ProducerId) -> Result<(), ErrorCode> {
-        if imported.0 < range_start(&self.catalog.topics().image) {
+        if may_be_imported(&self.catalog.topics().image, imported) {
             return Ok(());
         }
         let next = ProducerId((imported.0 / IDS_PER_RANGE + 1) * IDS_PER_RANGE);
@@ -69,6 +69,12 @@ impl ProducerIds {
         };
         self.metadata.change(decide).await.0.map_err(|refusal| refusal.code)
     }
+}
+
+/// Says whether an import may have brought this id. It is also true for the ids that this cluster
+/// gave out before an import, and false for all that it gives out afterwards.
+pub(crate) fn may_be_imported(image: &Image, id: ProducerId) -> bool {
+    id.0 < range_start(image)
 }
 
 /// Returns the first id of the range from which blocks are claimed now.

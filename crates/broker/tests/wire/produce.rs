@@ -1,4 +1,5 @@
-use clattering_protocol::ErrorCode;
+use bytes::Bytes;
+use clattering_protocol::{ErrorCode, IMPORT_TAG};
 use clattering_records::{BatchBuilder, Codec, Producer, ProducerEpoch, ProducerId};
 use clattering_test_support::requests::*;
 use clattering_test_support::{Connection, eventually};
@@ -49,6 +50,31 @@ fn a_repeated_batch_gets_its_first_offset_even_after_a_power_loss() {
     assert_eq!(send(&broker, 0, "a"), (0, 0));
     assert_eq!(send(&broker, 3, "d"), (ErrorCode::OutOfOrderSequenceNumber.code(), -1));
     assert_eq!(broker.connect().read("t", 0), ["a", "b"]);
+}
+
+#[test]
+fn a_batch_is_not_taken_for_a_retry_of_an_imported_batch_with_the_same_producer_id() {
+    let mut broker = TestBroker::start();
+    let id = ProducerId(broker.connect().call(4, &init_producer()).producer_id.0);
+    let batch_in = |epoch, value| {
+        let producer = Producer { id, epoch: ProducerEpoch(epoch), base_sequence: 0 };
+        build(BatchBuilder::new(Codec::None).producer(producer), &[value])
+    };
+    let mut import =
+        produce("t", 0, Bytes::new()).with_unknown_tagged_field(IMPORT_TAG, Bytes::new());
+    let field = [&0_i64.to_be_bytes(), &batch_in(0, "theirs")[..]].concat();
+    import.topic_data[0].partition_data[0].unknown_tagged_fields.insert(IMPORT_TAG, field.into());
+    assert!(error_codes(&broker.connect().call(9, &import)).eq([0]));
+    broker.lose_power_and_restart();
+
+    let send = |epoch| {
+        let reply = broker.connect().call(9, &produce("t", 0, batch_in(epoch, "ours")));
+        let reply = &reply.responses[0].partition_responses[0];
+        (reply.error_code, reply.base_offset)
+    };
+    assert_eq!(send(0), (ErrorCode::OutOfOrderSequenceNumber.code(), -1));
+    assert_eq!([send(1), send(1)], [(0, 1); 2]);
+    assert_eq!(broker.connect().read("t", 0), ["theirs", "ours"]);
 }
 
 #[test]

@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use clattering_log::Import;
+use clattering_log::{Import, Partition, ReadError, ReadLimit};
 use clattering_protocol::messages::produce_request::PartitionProduceData;
 use clattering_protocol::messages::produce_response::{
     PartitionProduceResponse, TopicProduceResponse,
 };
 use clattering_protocol::messages::{ProduceRequest, ProduceResponse};
 use clattering_protocol::{ErrorCode, IMPORT_TAG};
-use clattering_records::{Batch, Codec, Offset, split};
+use clattering_records::{Batch, Codec, Offset, TimestampType, split};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
@@ -33,6 +33,25 @@ type Finishing = BoxFuture<'static, Result<Offset, ErrorCode>>;
 
 pub(super) fn is_import(request: &ProduceRequest) -> bool {
     request.unknown_tagged_fields.contains_key(&IMPORT_TAG)
+}
+
+/// Fails unless the log holds this very batch at `offset`. This call blocks.
+///
+/// A producer that got its id before an import may share that id with an imported producer. Its
+/// sequence numbers then do not show that a batch is a retry. If the stored batch is gone, this fails
+/// too, because a record that is stored twice is better than one that is lost.
+pub(super) fn check_retry(log: &Partition, offset: Offset, batch: &Batch) -> Result<(), ErrorCode> {
+    let stored = match log.locate(offset, ReadLimit { max_bytes: 0, at_least_one: true }) {
+        Err(ReadError::OffsetOutOfRange(_)) => Bytes::new(),
+        located => located.and_then(|it| Ok(it.read()?)).map_err(read_error_code)?,
+    };
+    let is_same = Batch::parse(&stored).is_ok_and(|stored| {
+        stored.body() == batch.body()
+            && (stored.max_timestamp() == batch.max_timestamp()
+                || batch.timestamp_type() == TimestampType::LogAppendTime)
+    });
+    // After this error, the client raises its epoch and sends the batch again.
+    if is_same { Ok(()) } else { Err(ErrorCode::OutOfOrderSequenceNumber) }
 }
 
 /// Queues the batches of each partition, and returns a future that waits for the response.

@@ -26,6 +26,7 @@ use crate::api::{
 use crate::runtime::blocking;
 use crate::services::Services;
 use crate::services::faults::RequestPart;
+use crate::services::producer_ids::may_be_imported;
 use crate::storage::{
     HostedPartition, HostedTopic, TopicRef, Topics, rejection_code, write_error_code,
 };
@@ -125,7 +126,7 @@ async fn verify_and_submit(
     if is_costly { blocking(submit).await } else { submit() }
 }
 
-/// Says whether codecs could take long enough to hold up other clients' heartbeats.
+/// Says whether codecs, or a look at an imported batch, could take long enough to hold up other clients' heartbeats.
 fn is_costly(topics: &Topics, version: i16, request: &ProduceRequest) -> bool {
     let mut quick_bytes = 0;
     for data in &request.topic_data {
@@ -133,6 +134,7 @@ fn is_costly(topics: &Topics, version: i16, request: &ProduceRequest) -> bool {
         let batches = data.partition_data.iter().filter_map(|partition| partition.records.as_ref());
         for header in batches.filter_map(|bytes| BatchHeader::parse(bytes).ok()) {
             match header.codec() {
+                _ if may_share_its_id(topics, &header) => return true,
                 sent if stored.is_some_and(|stored| stored != sent) => return true,
                 Codec::None => {}
                 Codec::Lz4 | Codec::Snappy => quick_bytes += header.size(),
@@ -141,6 +143,10 @@ fn is_costly(topics: &Topics, version: i16, request: &ProduceRequest) -> bool {
         }
     }
     quick_bytes > MAX_QUICK_BYTES
+}
+
+fn may_share_its_id(topics: &Topics, batch: &BatchHeader) -> bool {
+    batch.producer().is_some_and(|it| may_be_imported(&topics.image, it.id))
 }
 
 fn find<'a>(
@@ -162,6 +168,7 @@ fn submit_all(
     let refused = &mut *refused.lock();
     let mut submitter = Submitter {
         services,
+        topics,
         verification,
         refused,
         version,
@@ -183,8 +190,10 @@ fn submit_all(
     let submitted: Vec<_> = request.topic_data.into_iter().map(submit_topic).collect();
 
     async move {
-        let mut response = ProduceResponse::default();
+        let mut response =
+            ProduceResponse::default().with_responses(Vec::with_capacity(submitted.len()));
         for (mut topic, partitions) in submitted.into_iter().filter(|it| !it.1.is_empty()) {
+            topic.partition_responses.reserve_exact(partitions.len());
             for (index, submitted) in partitions {
                 topic.partition_responses.push(outcome(submitted).await.with_index(index));
             }
@@ -197,6 +206,7 @@ fn submit_all(
 /// Submits the batches of one request.
 struct Submitter<'a> {
     services: &'a Services,
+    topics: &'a Topics,
     verification: &'a Verification,
     refused: &'a mut RefusedBatches,
     version: i16,
@@ -250,6 +260,7 @@ impl Submitter<'_> {
                 refused(refusal, log_start())
             })?;
         let guard = self.verification.guard(topic, data.index, &batch)?;
+        let doubtful = may_share_its_id(self.topics, &batch).then(|| batch.clone());
         let append = Append {
             batch,
             leader_epoch: partition.leadership.epoch,
@@ -258,7 +269,11 @@ impl Submitter<'_> {
             roll: topic.roll(),
             guard,
         };
-        partition.log.submit(append).map_err(|rejection| rejected(&rejection, log_start()))
+        let receipt = partition.log.submit(append).map_err(|it| rejected(&it, log_start()))?;
+        if let Some(batch) = doubtful.filter(|_| receipt.repeats_a_published_batch()) {
+            import::check_retry(&partition.log, receipt.base_offset, &batch).map_err(failure)?;
+        }
+        Ok(receipt)
     }
 }
 
