@@ -1,8 +1,9 @@
 //! Decoding that a false count cannot abort.
 //!
-//! `kafka-protocol` reserves room for an array as soon as it has read the count. So each message
-//! is first decoded through [`Guard`], under which no count exceeds the bytes that are left by
-//! more than one. That pass succeeds only if every count was true, and its result, whose numbers
+//! `kafka-protocol` reserves room for an array as soon as it has read the count. It only checks that
+//! each item could have one byte, and an item takes up to a few hundred bytes in memory. So a large
+//! message is first decoded through [`Guard`], under which no count exceeds the bytes that are left
+//! by more than one. That pass succeeds only if every count was true, and its result, whose numbers
 //! may have been lowered, is thrown away.
 
 use std::ops::Range;
@@ -19,8 +20,14 @@ const SMALL_VARINT: u64 = 16_384;
 /// Bounds the items of a message, and with them the items of its response.
 const MAX_FIELDS: usize = 1 << 20;
 
+/// A false count in a message of up to this size reserves about a megabyte at most, for an instant.
+const MAX_UNGUARDED_BYTES: usize = 2048;
+
 /// Decodes one message from untrusted bytes. Bytes after its end are ignored, as in Kafka.
 pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
+    if bytes.len() <= MAX_UNGUARDED_BYTES {
+        return decode_checked(bytes, version);
+    }
     let guard = || Guard { bytes: bytes.clone(), varint: 0, varint_bits: 0, fields: 0 };
     lossy_utf8::decode::<M, _>(guard, version).map_err(|(cause, guard)| {
         if guard.fields > MAX_FIELDS { DecodeError::TooManyParts } else { cause }
@@ -28,7 +35,7 @@ pub fn decode<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeErro
     decode_checked(bytes, version)
 }
 
-/// Decodes a message whose counts are known to be true.
+/// Decodes a message whose counts are known to be true, or to be too small to matter.
 pub(crate) fn decode_checked<M: Decodable>(bytes: &Bytes, version: i16) -> Result<M, DecodeError> {
     lossy_utf8::decode(|| bytes.clone(), version).map_err(|(cause, _)| cause)
 }

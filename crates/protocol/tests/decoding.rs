@@ -32,15 +32,23 @@ fn refusal(bytes: &[u8]) -> String {
     first_frame(bytes).unwrap_err().to_string()
 }
 
+/// Returns the message as it is, and with so many bytes after its end that it must pass the guard.
+fn small_and_large(message: &[u8]) -> [Bytes; 2] {
+    [0, 4096].map(|padding| [message, &vec![0; padding]].concat().into())
+}
+
 #[test]
 fn a_false_count_is_an_error_and_not_an_allocation() {
-    let huge = Bytes::from_static(&[0x7f, 0xff, 0xff, 0xff]);
-    assert!(decode::<MetadataRequest>(&huge, 1).is_err());
-    let huge_varint = Bytes::from_static(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0]);
-    assert!(decode::<MetadataRequest>(&huge_varint, 12).is_err());
-    let embedded = Bytes::from_static(&[0, 0, 0x7f, 0xff, 0xff, 0xff]);
-    assert!(consumer::subscription(&embedded).is_err());
-    assert!(consumer::assignment(&embedded).is_err());
+    for huge in small_and_large(&[0x7f, 0xff, 0xff, 0xff]) {
+        assert!(decode::<MetadataRequest>(&huge, 1).is_err());
+    }
+    for huge_varint in small_and_large(&[0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0]) {
+        assert!(decode::<MetadataRequest>(&huge_varint, 12).is_err());
+    }
+    for embedded in small_and_large(&[0, 0, 0x7f, 0xff, 0xff, 0xff]) {
+        assert!(consumer::subscription(&embedded).is_err());
+        assert!(consumer::assignment(&embedded).is_err());
+    }
 }
 
 #[test]
@@ -52,14 +60,17 @@ fn a_false_count_in_a_produce_is_refused() {
 
 #[test]
 fn large_numbers_that_are_not_counts_come_through_unchanged() {
-    let body = Bytes::from_static(&[0, 1, b'g', 0x7f, 0xff, 0xff, 0xff, 0, 0]);
-    assert_eq!(decode::<HeartbeatRequest>(&body, 0).unwrap().generation_id, i32::MAX);
+    for body in small_and_large(&[0, 1, b'g', 0x7f, 0xff, 0xff, 0xff, 0, 0]) {
+        assert_eq!(decode::<HeartbeatRequest>(&body, 0).unwrap().generation_id, i32::MAX);
+    }
 }
 
 #[test]
 fn any_byte_but_zero_is_true() {
-    let request: MetadataRequest = decode(&Bytes::from_static(&[0, 0xff, 1, 0]), 12).unwrap();
-    assert!(request.allow_auto_topic_creation && request.include_topic_authorized_operations);
+    for body in small_and_large(&[0, 0xff, 1, 0]) {
+        let request: MetadataRequest = decode(&body, 12).unwrap();
+        assert!(request.allow_auto_topic_creation && request.include_topic_authorized_operations);
+    }
 }
 
 #[test]

@@ -15,26 +15,16 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Asks for exactly this key.
-    #[must_use]
-    pub fn with_key(self, key: &str) -> Self {
-        Self { key: Some(Bytes::copy_from_slice(key.as_bytes())), ..self }
-    }
-
-    /// Asks for a header, which is given as `KEY=VALUE`, or as `KEY` if any value will do.
-    #[must_use]
-    pub fn with_header(mut self, header: &str) -> Self {
+    /// Asks for exactly this `key`, for all these `headers`, and for this `text` in the key, in the
+    /// value or in a header's value. A header is `KEY=VALUE`, or `KEY` if any value will do.
+    pub fn new(key: Option<&str>, headers: &[String], text: Option<&str>) -> Self {
         let bytes = |text: &str| Bytes::copy_from_slice(text.as_bytes());
-        let (key, value) = header.split_once('=').unzip();
-        let key = bytes(key.unwrap_or(header).trim());
-        self.headers.push(Header { key, value: value.map(bytes) });
-        self
-    }
-
-    /// Asks for a text in the key, in the value or in a header's value.
-    #[must_use]
-    pub fn with_text(self, text: &str) -> Self {
-        Self { text: Some(Finder::new(text).into_owned()), ..self }
+        let headers = headers.iter().map(|header| {
+            let (key, value) = header.split_once('=').unzip();
+            Header { key: bytes(key.unwrap_or(header).trim()), value: value.map(bytes) }
+        });
+        let text = text.map(|it| Finder::new(it).into_owned());
+        Self { key: key.map(bytes), headers: headers.collect(), text }
     }
 
     pub fn matches(&self, record: &Record) -> bool {

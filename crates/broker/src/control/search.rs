@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use clattering_metadata::{Operation, Refusal, Resource};
-use clattering_records::{Batch, Codec, Filter, Header, Offset, Record};
+use clattering_records::{Batch, Codec, Filter, Offset, Record};
 use memchr::memmem::Finder;
 
 use super::Control;
@@ -69,9 +69,7 @@ impl<'a> Scan<'a> {
     fn new(search: &'a Search) -> Self {
         let (key, text) = (search.key.as_deref(), search.text.as_deref());
         let header = search.header.as_deref();
-        let filter = key.into_iter().fold(Filter::default(), Filter::with_key);
-        let filter = header.into_iter().fold(filter, Filter::with_header);
-        let filter = text.into_iter().fold(filter, Filter::with_text);
+        let filter = Filter::new(key, search.header.as_slice(), text);
         let in_header = header.map(|it| it.split_once('=').map_or(it.trim(), |(_, value)| value));
         let required = [key, text, in_header].into_iter().flatten().max_by_key(|it| it.len());
         Self {
@@ -96,20 +94,12 @@ impl<'a> Scan<'a> {
             && self.filter.matches(record)
     }
 
-    /// Keeps a copy, because the record itself would keep the buffer of a whole read alive.
     fn keep(&mut self, partition: i32, record: &Record) {
-        self.matched_bytes += record.headers.len() * size_of::<Header>();
-        let mut copy = |bytes: &Bytes| {
-            self.matched_bytes += bytes.len();
-            Bytes::copy_from_slice(bytes)
-        };
-        let (key, value) =
-            (record.key.as_ref().map(&mut copy), record.value.as_ref().map(&mut copy));
-        let headers = record.headers.iter();
-        let headers = headers
-            .map(|it| Header { key: copy(&it.key), value: it.value.as_ref().map(&mut copy) });
-        let record = Record { key, value, headers: headers.collect(), ..*record };
-        self.step.matches.push((partition, record));
+        let values = record.headers.iter().map(|it| &it.value).chain([&record.key, &record.value]);
+        let fields = values.flatten().chain(record.headers.iter().map(|it| &it.key));
+        self.matched_bytes +=
+            size_of_val(&record.headers[..]) + fields.map(Bytes::len).sum::<usize>();
+        self.step.matches.push((partition, record.detached()));
     }
 
     fn is_at_a_bound(&self) -> bool {

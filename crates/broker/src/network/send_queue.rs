@@ -78,16 +78,20 @@ impl SendQueue {
         context: &mut Context<'_>,
         sink: &mut impl Sink,
     ) -> Poll<io::Result<usize>> {
-        if let (Some(Chunk::Records(extent)), Some(socket)) =
-            (self.chunks.front(), sink.bare_socket())
-        {
-            loop {
-                ready!(socket.poll_write_ready(context))?;
-                match socket.try_io(Interest::WRITABLE, || extent.send(self.sent, socket.as_fd())) {
-                    Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
-                    outcome => return Poll::Ready(outcome),
-                }
+        match (sink.bare_socket(), self.chunks.front(), self.chunks.get(1)) {
+            (Some(socket), Some(Chunk::Records(extent)), _) => {
+                return poll_send(context, socket, || extent.send(self.sent, socket.as_fd()));
             }
+            // The flag keeps these few bytes from waking the client before the records come.
+            #[cfg(target_os = "linux")]
+            (Some(socket), Some(Chunk::Bytes(bytes)), Some(Chunk::Records(_))) => {
+                use rustix::net::{SendFlags, send};
+                let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
+                return poll_send(context, socket, || {
+                    Ok(send(socket, &bytes[self.sent..], flags)?)
+                });
+            }
+            _ => {}
         }
         let (mut slices, mut count) = ([IoSlice::new(&[]); MAX_CHUNKS_PER_WRITE], 0);
         for (slice, chunk) in slices.iter_mut().zip(&self.chunks) {
@@ -109,6 +113,20 @@ impl SendQueue {
             if matches!(&chunk, Chunk::Records(extent) if extent.is_last_user()) {
                 tokio::task::spawn_blocking(|| drop(chunk));
             }
+        }
+    }
+}
+
+fn poll_send(
+    context: &mut Context<'_>,
+    socket: &TcpStream,
+    send: impl Fn() -> io::Result<usize>,
+) -> Poll<io::Result<usize>> {
+    loop {
+        ready!(socket.poll_write_ready(context))?;
+        match socket.try_io(Interest::WRITABLE, &send) {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
+            outcome => return Poll::Ready(outcome),
         }
     }
 }

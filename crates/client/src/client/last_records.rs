@@ -7,8 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use bytes::Bytes;
-use clattering_records::{Filter, Header, Offset, Record};
+use clattering_records::{Filter, Offset, Record};
 
 use crate::client::fetch::{FetchLimits, Fetched, PARTITION_BYTES};
 use crate::{Client, Offsets, Partition, Position, Result};
@@ -64,7 +63,7 @@ impl Client {
                         if last.len() == count {
                             last.pop_front();
                         }
-                        last.push_back(copy(record));
+                        last.push_back(record.detached());
                     }
                     next
                 }
@@ -88,17 +87,4 @@ fn merge<P>(one: Vec<(P, Record)>, other: Vec<(P, Record)>, count: usize) -> Vec
         one.next_if(|it| Some(it.1.timestamp) > rival).or_else(|| other.next())
     };
     std::iter::from_fn(newest).take(count).collect()
-}
-
-/// Copies a record out of its fetch, which it would otherwise keep in memory.
-fn copy(record: &Record) -> Record {
-    let field = |bytes: &Option<Bytes>| bytes.as_deref().map(Bytes::copy_from_slice);
-    let header =
-        |it: &Header| Header { key: Bytes::copy_from_slice(&it.key), value: field(&it.value) };
-    Record {
-        key: field(&record.key),
-        value: field(&record.value),
-        headers: record.headers.iter().map(header).collect(),
-        ..*record
-    }
 }

@@ -6,13 +6,14 @@ use crate::{
     TimestampType,
 };
 
+/// Kafka defines no attribute of a record.
+const ATTRIBUTES: [u8; 1] = [0];
+
 /// Collects records into one batch, whose base offset is 0 until a log places it.
 #[derive(Debug)]
 pub struct BatchBuilder {
     header: BatchHeader,
     body: Vec<u8>,
-    /// The record being encoded, whose length must precede it.
-    scratch: Vec<u8>,
 }
 
 impl BatchBuilder {
@@ -30,7 +31,7 @@ impl BatchBuilder {
             producer: Producer::NONE,
             record_count: 0,
         };
-        Self { header, body: Vec::new(), scratch: Vec::new() }
+        Self { header, body: Vec::new() }
     }
 
     #[must_use]
@@ -77,19 +78,27 @@ impl BatchBuilder {
         headers: &[Header],
     ) {
         self.header.record_count += 1;
-        let record = &mut self.scratch;
-        record.push(0);
-        put_varint(record, timestamp.0.wrapping_sub(self.header.base_timestamp.0));
-        put_varint(record, offset_delta);
-        put_field(record, key);
-        put_field(record, value);
-        put_varint(record, headers.len() as i64);
+        let timestamp_delta = timestamp.0.wrapping_sub(self.header.base_timestamp.0);
+        let pairs =
+            headers.iter().map(|it| field_size(Some(&it.key)) + field_size(it.value.as_deref()));
+        let numbers = [timestamp_delta, offset_delta, headers.len() as i64].map(varint_size);
+        let size = ATTRIBUTES.len()
+            + numbers.into_iter().chain(pairs).sum::<usize>()
+            + field_size(key)
+            + field_size(value);
+        let body = &mut self.body;
+        body.reserve(varint_size(size as i64) + size);
+        put_varint(body, size as i64);
+        body.extend(ATTRIBUTES);
+        put_varint(body, timestamp_delta);
+        put_varint(body, offset_delta);
+        put_field(body, key);
+        put_field(body, value);
+        put_varint(body, headers.len() as i64);
         for header in headers {
-            put_field(record, Some(&header.key));
-            put_field(record, header.value.as_deref());
+            put_field(body, Some(&header.key));
+            put_field(body, header.value.as_deref());
         }
-        put_varint(&mut self.body, record.len() as i64);
-        self.body.append(record);
     }
 
     /// Returns an upper bound on the bytes that a record with these parts adds to a batch.
@@ -141,7 +150,7 @@ impl BatchRewriter {
             record_count: 0,
             ..*original
         };
-        Self(BatchBuilder { header, body: Vec::new(), scratch: Vec::new() })
+        Self(BatchBuilder { header, body: Vec::new() })
     }
 
     /// Adds one of the original's records. Call it in their order.
@@ -174,8 +183,20 @@ fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     out.extend_from_slice(field.unwrap_or_default());
 }
 
+fn field_size(field: Option<&[u8]>) -> usize {
+    field.map_or(varint_size(-1), |bytes| varint_size(bytes.len() as i64) + bytes.len())
+}
+
+fn varint_size(number: i64) -> usize {
+    (zigzag(number) | 1).ilog2() as usize / 7 + 1
+}
+
+fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)).cast_unsigned()
+}
+
 fn put_varint(out: &mut Vec<u8>, number: i64) {
-    let mut zigzag = ((number << 1) ^ (number >> 63)).cast_unsigned();
+    let mut zigzag = zigzag(number);
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
         zigzag >>= 7;

@@ -18,6 +18,18 @@ pub struct Record {
     pub headers: Vec<Header>,
 }
 
+impl Record {
+    /// Returns a copy that does not keep the batch's buffer alive.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        let copy = |bytes: &Option<Bytes>| bytes.as_deref().map(Bytes::copy_from_slice);
+        let header =
+            |it: &Header| Header { key: Bytes::copy_from_slice(&it.key), value: copy(&it.value) };
+        let headers = self.headers.iter().map(header).collect();
+        Self { key: copy(&self.key), value: copy(&self.value), headers, ..*self }
+    }
+}
+
 /// One of a record's headers. Kafka does not check that the key is UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {

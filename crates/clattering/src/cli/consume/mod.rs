@@ -138,9 +138,7 @@ struct Search {
 
 impl Search {
     fn filter(&self) -> Filter {
-        let filter = self.key.iter().fold(Filter::default(), |filter, it| filter.with_key(it));
-        let filter = self.header.iter().fold(filter, |filter, it| filter.with_header(it));
-        self.text.iter().fold(filter, |filter, it| filter.with_text(it))
+        Filter::new(self.key.as_deref(), &self.header, self.text.as_deref())
     }
 }
 
