@@ -12,11 +12,6 @@ use std::process::{self, ExitCode};
 /// The code with which Rust exits after a panic on the main thread.
 const PANICKED: i32 = 101;
 
-/// glibc's allocator keeps the small blocks that each thread has once used, and gives large buffers
-/// back too soon. mimalloc does neither.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     exit_on_panic();
     cli::run()

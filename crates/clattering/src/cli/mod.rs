@@ -1,6 +1,7 @@
 //! The command line. Each failure ends as one line on standard error.
 
 mod acls;
+mod allocator;
 mod args;
 mod check;
 mod cluster;

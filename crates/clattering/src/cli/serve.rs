@@ -25,7 +25,7 @@ use tracing_subscriber::prelude::*;
 
 use super::http::{self, Http, Scheme};
 use super::serve_args::{Configuration, ServeArgs};
-use super::{controllers, platform};
+use super::{allocator, controllers, platform};
 use crate::cluster_link::{self, Link};
 use crate::cluster_node;
 
@@ -116,8 +116,10 @@ fn run_until_stopped(
     // This is dropped after the runtime, so the directories are removed once nothing writes to them.
     let mut scratch = Vec::new();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.on_thread_park(allocator::collect_if_due);
     let runtime = runtime.max_blocking_threads(MAX_DISK_THREADS).enable_all().build();
     let runtime = runtime.context("cannot start threads")?;
+    runtime.spawn(allocator::return_freed_memory());
     runtime.block_on(serve(&mut scratch))
 }
 
