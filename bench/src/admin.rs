@@ -37,6 +37,13 @@ pub struct Topics {
 }
 
 impl Topics {
+    /// Returns topics that no broker has created.
+    pub fn imagined(partitions: usize) -> Self {
+        let count = partitions.div_ceil(MAX_TOPIC_PARTITIONS);
+        let names = (0..count).map(|index| TopicName(format!("of-{partitions}-{index}").into()));
+        Self { names: names.collect(), ids: Vec::new(), size: partitions / count }
+    }
+
     pub fn partitions(&self) -> usize {
         self.names.len() * self.size
     }
@@ -61,11 +68,9 @@ impl Topics {
 
 /// Returns once every partition can be read, which is long after Kafka has answered the request.
 pub async fn create_topics(address: &str, partitions: usize) -> Result<Topics> {
-    let count = partitions.div_ceil(MAX_TOPIC_PARTITIONS);
-    let mut topics = Topics { names: Vec::new(), ids: Vec::new(), size: partitions / count };
+    let mut topics = Topics::imagined(partitions);
     let mut connection = AsyncConnection::open(address).await?;
-    for index in 0..count {
-        let name = TopicName(format!("of-{partitions}-{index}").into());
+    for name in &topics.names {
         let topic = CreatableTopic::default()
             .with_name(name.clone())
             .with_num_partitions(topics.size.try_into()?)
@@ -74,7 +79,6 @@ pub async fn create_topics(address: &str, partitions: usize) -> Result<Topics> {
         let reply = connection.call(7, &request).await?;
         let created = reply.topics.first().context("CreateTopics gave no result")?;
         check("CreateTopics", created.error_code)?;
-        topics.names.push(name);
         topics.ids.push(created.topic_id);
     }
 

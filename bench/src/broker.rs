@@ -42,6 +42,10 @@ pub enum Subject {
     KafkaWithOurTimers,
     /// This subject is no broker. It does only the copying that every broker must do.
     BareCopy,
+    /// This subject is no broker. It only answers frames.
+    BareServer,
+    /// This subject is no broker. It only appends to a file, and syncs it.
+    BareSync,
     Clattering,
     /// This subject is Clattering without syncs, which gives it Kafka's durability.
     Unsynced,
@@ -68,7 +72,8 @@ impl Subject {
             Self::Kafka => (kafka(), &[][..]),
             Self::KafkaSynced => (kafka(), &["log.flush.interval.messages=1"][..]),
             Self::KafkaWithOurTimers => (kafka(), &OUR_TIMERS[..]),
-            Self::BareCopy => bail!("the bare copy is no broker"),
+            Self::BareCopy | Self::BareSync => bail!("{self} has no process"),
+            Self::BareServer => (Command::new(env::current_exe()?), &[][..]),
             Self::Clattering => (clattering(), &[][..]),
             Self::Unsynced => (clattering(), &["log.flush.on.ack=false"][..]),
         };
@@ -84,6 +89,8 @@ impl fmt::Display for Subject {
             Self::KafkaSynced => "Kafka, synced",
             Self::KafkaWithOurTimers => "Kafka, our timers",
             Self::BareCopy => "Bare copy",
+            Self::BareServer => "Bare server",
+            Self::BareSync => "Bare write and sync",
             Self::Clattering => "Clattering",
             Self::Unsynced => "Clattering, unsynced",
         })
@@ -203,6 +210,11 @@ impl Broker {
         self.memory("VmHWM:")
     }
 
+    /// Makes [`peak_bytes`](Self::peak_bytes) start again from the current resident set.
+    pub fn reset_peak(&self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.pid), "5")?)
+    }
+
     fn memory(&self, field: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
         let kibibytes: u64 = word_after(field, &status).context("the broker is gone")?.parse()?;
@@ -234,6 +246,9 @@ impl Broker {
 
     /// Returns topics with this many partitions in all, and creates them at the first call.
     pub async fn topics(&mut self, partitions: usize) -> Result<Topics> {
+        if self.subject == Subject::BareServer {
+            return Ok(Topics::imagined(partitions));
+        }
         if !self.topics.contains_key(&partitions) {
             self.topics.insert(partitions, admin::create_topics(&self.address, partitions).await?);
         }

@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::{Context, Result};
 
 use crate::broker::Subject;
-use crate::rows::{self, Line};
+use crate::rows::{self, Line, Row};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/performance.md");
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/performance.svg");
@@ -27,7 +27,7 @@ pub fn update(table: &str) -> Result<()> {
     let (before, rest) = page.split_once(HEADER).context("the page has no table of results")?;
     let old_rows = rest.split_inclusive('\n').take_while(|row| row.starts_with('|'));
     let (old, after) = rest.split_at(old_rows.map(str::len).sum());
-    let lines = rows::lines(&[]);
+    let lines = Vec::from_iter(Row::selected(&[]).flat_map(Row::lines));
     let found = lines.iter().filter_map(|line| {
         Some((line, table.lines().chain(old.lines()).find(|row| shows(row, line))?))
     });
@@ -52,7 +52,7 @@ fn shows(row: &str, line: &Line) -> bool {
 /// Draws how many times better than Kafka's each main figure is, on a logarithmic scale.
 fn chart(found: &[(&Line, &str)]) -> Result<String> {
     let bar = |(line, row): &(&Line, &str)| {
-        let ratio: f64 = cell(row, 4).parse().ok()?;
+        let ratio: f64 = cell(row, 4).split(' ').next()?.parse().ok()?;
         let is_kafka =
             matches!(line.baseline.as_ref()?.0.subject, Subject::Kafka | Subject::KafkaSynced);
         let gain = match line.target {

@@ -1,16 +1,16 @@
 //! The experiments that can be run.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fastrand::Rng;
 
 use crate::broker::{Broker, Subject};
-use crate::data::{self, Growth, Shape, Tool};
+use crate::data::{self, Growth, Pace, Shape, Tool};
 use crate::large_group::{self, Protocol};
 use crate::samples::Samples;
-use crate::{commits, embedded, small_group};
+use crate::turns::Turn;
+use crate::{commits, embedded, many_groups, small_group};
 
 /// A subject runs its experiments in this order, so that a small experiment never runs on a broker
 /// that still has a larger one's partitions.
@@ -23,7 +23,10 @@ pub enum Experiment {
     Throughput(Shape),
     SmallProduces { partitions: usize, window: usize },
     SmallCommits { window: usize },
-    Latency,
+    Latency(Pace),
+    AfterLoad,
+    Scrape,
+    TopicDeletion { groups: usize },
     Restart,
     Grown(Growth),
     Tool(Tool),
@@ -39,60 +42,61 @@ pub enum Experiment {
     LargeGroup { members: usize, protocol: Protocol },
 }
 
-/// What one subject's experiments share. Those on groups use one broker, and the others start their
-/// own.
-pub struct Environment {
-    subject: Subject,
-    files: PathBuf,
-    seed: u64,
-    shared: Option<Broker>,
-}
-
-impl Environment {
-    pub fn new(subject: Subject, files: &Path, seed: u64) -> Self {
-        Self { subject, files: files.join(format!("{subject:?}")), seed, shared: None }
-    }
-
-    fn broker(&mut self) -> Result<&mut Broker> {
-        let broker =
-            self.shared.take().map_or_else(|| Broker::start(self.subject, &self.files), Ok)?;
-        Ok(self.shared.insert(broker))
-    }
+/// Returns the broker that a subject's experiments on groups share.
+fn shared_broker<'a>(turn: &'a mut Turn<'_>) -> Result<&'a mut Broker> {
+    let (subject, shared) = (turn.subject, &mut turn.shared().broker);
+    let earlier = shared.take().filter(|it| it.subject == subject);
+    Ok(shared.insert(earlier.map_or_else(|| Broker::fresh(subject), Ok)?))
 }
 
 impl Experiment {
-    pub async fn run(
-        self,
-        environment: &mut Environment,
-        kafka_top_rate: Option<f64>,
-    ) -> Result<Samples> {
-        let (subject, rng) = (environment.subject, Rng::with_seed(environment.seed));
+    /// Says whether the experiment lets the others have a turn before each of its samples.
+    pub fn takes_turns(self) -> bool {
+        matches!(
+            self,
+            Self::StoreAndServe
+                | Self::Throughput(_)
+                | Self::SmallProduces { .. }
+                | Self::SmallCommits { .. }
+                | Self::Latency(_)
+                | Self::TopicDeletion { .. }
+                | Self::Grown(_)
+                | Self::Tool(_)
+                | Self::Search(_)
+        )
+    }
+
+    pub async fn run(self, turn: &mut Turn<'_>, seed: u64) -> Result<Samples> {
+        let (subject, rng) = (turn.subject, Rng::with_seed(seed));
         match self {
             Self::EmbeddedStarts => embedded::starts(),
             Self::FirstProduce => data::first_produce(subject).await,
             Self::Idle => data::idle(subject).await,
-            Self::StoreAndServe if subject == Subject::BareCopy => data::bare_copy(),
-            Self::StoreAndServe => data::store_and_serve(subject).await,
-            Self::Throughput(shape) => data::throughput(subject, shape).await,
+            Self::StoreAndServe if subject == Subject::BareCopy => data::bare_copy(turn).await,
+            Self::StoreAndServe => data::store_and_serve(turn).await,
+            Self::Throughput(shape) => data::throughput(turn, shape).await,
             Self::SmallProduces { partitions, window } => {
-                data::small_produces(subject, partitions, window).await
+                data::small_produces(turn, partitions, window).await
             }
-            Self::SmallCommits { window } => data::small_commits(subject, window).await,
-            Self::Latency => data::latency(subject, kafka_top_rate).await,
+            Self::SmallCommits { window } => data::small_commits(turn, window).await,
+            Self::Latency(pace) => data::latency(turn, pace).await,
+            Self::AfterLoad => data::memory_after_load(subject).await,
+            Self::Scrape => many_groups::scrapes(turn).await,
+            Self::TopicDeletion { groups } => many_groups::topic_deletions(turn, groups).await,
             Self::Restart => data::restart(subject).await,
-            Self::Grown(growth) => data::grown(subject, growth).await,
-            Self::Tool(tool) => data::with_tool(subject, tool).await,
-            Self::Search(shape) => data::search(subject, shape).await,
+            Self::Grown(growth) => data::grown(turn, growth).await,
+            Self::Tool(tool) => data::with_tool(turn, tool).await,
+            Self::Search(shape) => data::search(turn, shape).await,
             Self::ShareGroup => data::share_group(subject).await,
             Self::Failover => data::failover(subject).await,
             Self::ReplicatedThroughput => data::replicated_throughput(subject).await,
             Self::IdleCluster => data::idle_cluster(subject).await,
-            Self::ClassicStart => small_group::classic_start(environment.broker()?).await,
-            Self::JoinAndLeave => small_group::join_and_leave(environment.broker()?, rng).await,
-            Self::LiveRewind => small_group::live_rewind(environment.broker()?, rng).await,
-            Self::MillionCommits { nth } => commits::million(environment.broker()?, nth).await,
+            Self::ClassicStart => small_group::classic_start(shared_broker(turn)?).await,
+            Self::JoinAndLeave => small_group::join_and_leave(shared_broker(turn)?, rng).await,
+            Self::LiveRewind => small_group::live_rewind(shared_broker(turn)?, rng).await,
+            Self::MillionCommits { nth } => commits::million(shared_broker(turn)?, nth).await,
             Self::LargeGroup { members, protocol } => {
-                large_group::joins(environment.broker()?, members, protocol, rng).await
+                large_group::joins(shared_broker(turn)?, members, protocol, rng).await
             }
         }
     }
@@ -115,7 +119,12 @@ impl fmt::Display for Experiment {
             Self::SmallCommits { window } => {
                 write!(formatter, "commits of one offset, {window} in flight")
             }
-            Self::Latency => write!(formatter, "latency at a fixed rate"),
+            Self::Latency(pace) => write!(formatter, "latency at {pace}"),
+            Self::AfterLoad => write!(formatter, "idling before and after a load"),
+            Self::Scrape => write!(formatter, "scrapes of the metrics"),
+            Self::TopicDeletion { groups } => {
+                write!(formatter, "deletions of a topic among {groups} groups")
+            }
             Self::Restart => write!(formatter, "restarts after kill -9"),
             Self::Grown(growth) => write!(formatter, "records with {growth:?}"),
             Self::Tool(tool) => write!(formatter, "{tool}"),

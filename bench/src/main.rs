@@ -12,26 +12,30 @@ mod docs_page;
 mod embedded;
 mod experiment;
 mod large_group;
+mod many_groups;
 mod ownership;
 mod report;
 mod rows;
 mod samples;
 mod small_group;
+mod statistics;
 mod traffic;
+mod turns;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use clap::Parser;
-use tempfile::TempDir;
+use futures_util::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Mutex;
 
-use crate::broker::{SCRATCH, Subject};
-use crate::experiment::{Environment, Experiment};
 use crate::report::Results;
-use crate::rows::Row;
-use crate::samples::Metric;
+use crate::rows::{Line, Row, Source};
+use crate::turns::Turn;
 
 /// Measures Clattering beside Apache Kafka. docs/performance.md gives the method.
 #[derive(Parser)]
@@ -40,6 +44,9 @@ struct Args {
     /// The rows to measure [default: all]
     #[arg(value_name = "ROW", ignore_case = true)]
     rows: Vec<Row>,
+    /// Measures the main costs of one node, without Kafka, in under five minutes
+    #[arg(long, conflicts_with_all = ["rows", "update_docs"])]
+    quick: bool,
     /// Seeds the phases of heartbeats and the moments of joins
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -52,53 +59,67 @@ struct Args {
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
+    /// With this flag, the process is the bare server. The bare server leaves the directory empty.
+    #[arg(long, hide = true)]
+    data_dir: Option<PathBuf>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     let args = Args::parse();
+    if args.data_dir.is_some() {
+        data::serve_frames().await?;
+    }
     if !args.bench {
         return Ok(ExitCode::SUCCESS);
     }
-    let lines = rows::lines(&args.rows);
-    let mut plan: BTreeMap<Subject, BTreeSet<Experiment>> = BTreeMap::new();
-    for source in lines.iter().flat_map(rows::Line::sources) {
-        plan.entry(source.subject).or_default().insert(source.experiment);
-    }
-    plan.retain(|subject, _| !(args.without_kafka && subject.is_kafka()));
-
-    // Returning at a signal drops the run, which stops its broker and removes its files.
+    // Returning at a signal drops the run, which stops its brokers and removes their files.
     let mut terminate = signal(SignalKind::terminate())?;
-    let results = tokio::select! {
-        results = run(plan, args.seed) => results?,
+    tokio::select! {
+        is_valid = run(&args) => Ok(if is_valid? { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
         _ = tokio::signal::ctrl_c() => bail!("interrupted"),
         _ = terminate.recv() => bail!("terminated"),
-    };
-    println!("{}, seed {}.\n", report::machine()?, args.seed);
-    let table = results.table(&lines);
-    print!("{table}");
-    if args.update_docs {
-        docs_page::update(&table)?;
     }
-    Ok(if results.cover(&lines) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn run(plan: BTreeMap<Subject, BTreeSet<Experiment>>, seed: u64) -> Result<Results> {
-    // The files are removed only at the end, so that no broker shares the disk with the removal of
-    // another's files.
-    let files = TempDir::with_prefix_in("bench-", SCRATCH)?;
-    let mut results = Results::default();
-    for (subject, experiments) in plan {
-        eprintln!("{subject}");
-        let mut environment = Environment::new(subject, files.path(), seed);
-        for experiment in experiments {
-            eprintln!("  {experiment}");
-            let top_rate = results.median(Subject::Kafka, Experiment::Latency, Metric::TopRate);
-            match experiment.run(&mut environment, top_rate).await {
-                Ok(samples) => results.add(subject, experiment, samples),
-                Err(error) => eprintln!("    invalid: {error:#}"),
-            }
+/// Measures and prints each row, and says whether all runs were valid.
+async fn run(args: &Args) -> Result<bool> {
+    println!("{}, seed {}.\n\n{}", report::machine()?, args.seed, report::HEADER);
+    let (mut results, mut is_valid) = (Results::default(), true);
+    for row in Row::selected(if args.quick { &Row::QUICK } else { &args.rows }) {
+        let (mut lines, start) = (row.lines(), Instant::now());
+        lines.retain(|line| !line.needs_kafka() || !(args.without_kafka || args.quick));
+        measure(&lines, args.seed, &mut results).await;
+        eprintln!("{row:?} took {} s", start.elapsed().as_secs());
+        let table = results.table(&lines);
+        print!("{table}");
+        if args.update_docs {
+            docs_page::update(&table)?;
+        }
+        is_valid &= results.cover(&lines);
+    }
+    Ok(is_valid)
+}
+
+/// Runs the experiments that the lines of one row need, unless an earlier row has run them.
+async fn measure(lines: &[Line], seed: u64, results: &mut Results) {
+    let machine = Mutex::default();
+    for line in lines {
+        // Experiments that take turns run with those that they are compared with. The others run one
+        // after another, in the order of their subjects.
+        let alone = !line.ours.experiment.takes_turns();
+        let is_related =
+            |other: &Line| other.sources().any(|it| line.sources().any(|own| own == it));
+        let together = lines.iter().filter(|it| alone || is_related(it));
+        let sources: BTreeSet<_> =
+            together.flat_map(Line::sources).filter(|it| !results.has_run(*it)).collect();
+        let runs = sources.iter().map(async |&Source { subject, experiment }| {
+            let mut turn = Turn::first(subject, &machine).await;
+            eprintln!("{subject}: {experiment}");
+            experiment.run(&mut turn, seed).await
+        });
+        for (source, outcome) in sources.iter().zip(join_all(runs).await) {
+            results.add(*source, outcome);
         }
     }
-    Ok(results)
 }

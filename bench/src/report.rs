@@ -5,58 +5,70 @@ use std::{fs, thread};
 
 use anyhow::Result;
 
-use crate::broker::Subject;
-use crate::experiment::Experiment;
 use crate::rows::{Line, Source, Target};
 use crate::samples::{Metric, Samples};
+use crate::statistics::{interval, median, sorted};
 
-const HEADER: &str = "| Measure | Clattering | Beside | Its figure | Ratio | Target | Result |\n|---|---|---|---|---|---|---|\n";
+pub const HEADER: &str = "| Measure | Clattering | Beside | Its figure | Ratio | Target | Result |\n|---|---|---|---|---|---|---|";
 
-/// Each series is sorted and not empty. An invalid run has none.
+/// Each series is in the order of its samples, and is not empty. An invalid run has none.
 #[derive(Default)]
-pub struct Results(BTreeMap<(Source, Metric), Vec<f64>>);
+pub struct Results(BTreeMap<Source, BTreeMap<Metric, Vec<f64>>>);
 
 impl Results {
     /// Stores the samples, and prints them in their order, so that a broker that was still warming
     /// up stands out.
-    pub fn add(&mut self, subject: Subject, experiment: Experiment, samples: Samples) {
-        let mut series: BTreeMap<Metric, Vec<f64>> = BTreeMap::new();
-        for (metric, value) in samples {
+    pub fn add(&mut self, source: Source, outcome: Result<Samples>) {
+        eprintln!("  {}: {}", source.subject, source.experiment);
+        let series = self.0.entry(source).or_default();
+        let samples = outcome.inspect_err(|error| eprintln!("    invalid: {error:#}"));
+        for (metric, value) in samples.unwrap_or_default() {
             series.entry(metric).or_default().push(value);
         }
-        for (metric, mut values) in series {
+        for (metric, values) in series {
             let shown: Vec<_> = values.iter().copied().map(rounded).collect();
             eprintln!("    {metric:?}: {} {}", shown.join(" "), metric.unit());
-            values.sort_by(f64::total_cmp);
-            self.0.insert((Source { subject, experiment }, metric), values);
         }
+    }
+
+    pub fn has_run(&self, source: Source) -> bool {
+        self.0.contains_key(&source)
+    }
+
+    fn series(&self, source: Source, metric: Metric) -> Option<impl Iterator<Item = f64>> {
+        Some(self.0.get(&source)?.get(&metric)?.iter().copied())
     }
 
     /// Says whether every figure of `lines` comes from a valid run.
     pub fn cover(&self, lines: &[Line]) -> bool {
-        let has = |line: &Line, source| self.0.contains_key(&(source, line.metric));
-        lines.iter().all(|line| line.sources().all(|source| has(line, source)))
-    }
-
-    pub fn median(&self, subject: Subject, experiment: Experiment, metric: Metric) -> Option<f64> {
-        self.0.get(&(Source { subject, experiment }, metric)).map(|values| median(values))
+        lines.iter().all(|line| self.judged(line).is_some())
     }
 
     pub fn table(&self, lines: &[Line]) -> String {
-        let rows = lines.iter().map(|line| format!("| {} |\n", self.cells(line).join(" | ")));
-        HEADER.to_owned() + &rows.collect::<String>()
+        lines.iter().map(|line| format!("| {} |\n", self.cells(line).join(" | "))).collect()
+    }
+
+    /// Returns the figure that the line's target applies to. If the samples were taken in pairs, that
+    /// is the median of the pairs' ratios, and it has an interval.
+    fn judged(&self, line: &Line) -> Option<(f64, Option<(f64, f64)>)> {
+        let ours = self.series(line.ours, line.metric)?;
+        let Some((source, _)) = line.baseline else { return Some((median(&sorted(ours)), None)) };
+        let theirs = self.series(source, line.baseline_metric)?;
+        if !line.ours.experiment.takes_turns() {
+            return Some((median(&sorted(ours)) / median(&sorted(theirs)), None));
+        }
+        let ratios = sorted(ours.zip(theirs).map(|(ours, theirs)| ours / theirs));
+        Some((median(&ratios), Some(interval(&ratios))))
     }
 
     fn cells(&self, line: &Line) -> [String; 7] {
-        let median =
-            |source: Source, metric| self.median(source.subject, source.experiment, metric);
-        let ours = median(line.ours, line.metric);
-        let (judged, unit) = match &line.baseline {
-            Some((source, _)) => (
-                ours.zip(median(*source, line.baseline_metric)).map(|(ours, other)| ours / other),
-                String::new(),
-            ),
-            None => (ours, format!(" {}", line.metric.unit())),
+        let (judged, interval) = self.judged(line).unzip();
+        let interval = interval.flatten().map_or_else(String::new, |(low, high)| {
+            format!(" ({}–{})", rounded(low), rounded(high))
+        });
+        let unit = match line.baseline {
+            Some(_) => String::new(),
+            None => format!(" {}", line.metric.unit()),
         };
         let (target, is_met) = match line.target {
             Target::AtMost(limit) => {
@@ -78,7 +90,7 @@ impl Results {
                 [
                     name.clone(),
                     self.figure(*source, line.baseline_metric),
-                    judged.map(rounded).unwrap_or_default(),
+                    judged.map(rounded).unwrap_or_default() + &interval,
                 ]
             });
         [
@@ -93,11 +105,11 @@ impl Results {
     }
 
     fn figure(&self, source: Source, metric: Metric) -> String {
-        let Some(values) = self.0.get(&(source, metric)) else {
+        let Some(values) = self.series(source, metric).map(sorted) else {
             return "invalid".to_owned();
         };
         let [middle, least, most] =
-            [median(values), values[0], values[values.len() - 1]].map(rounded);
+            [median(&values), values[0], values[values.len() - 1]].map(rounded);
         format!("{middle} {} ({least}–{most})", metric.unit())
     }
 }
@@ -112,10 +124,6 @@ pub fn machine() -> Result<String> {
         model.unwrap_or(std::env::consts::ARCH),
         kernel.trim()
     ))
-}
-
-fn median(sorted: &[f64]) -> f64 {
-    f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
 /// Rounds to three significant digits, or to a whole number if that has more digits.

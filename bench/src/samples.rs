@@ -15,6 +15,7 @@ pub enum Metric {
     JoinCpu,
     Disk,
     Memory,
+    MemoryAfterLoad,
     RestartTime,
     FailoverTime,
     IdleCpu,
@@ -25,8 +26,9 @@ pub enum Metric {
     FetchRate,
     FetchCpu,
     RequestRate,
-    TopRate,
     SearchRate,
+    ReplyTime,
+    P50,
     P99,
     P99DuringSearch,
 }
@@ -40,20 +42,18 @@ impl Metric {
             | Self::RewindTime
             | Self::RestartTime
             | Self::FailoverTime => "s",
-            Self::Disk | Self::Memory => "MB",
+            Self::Disk | Self::Memory | Self::MemoryAfterLoad => "MB",
             Self::JoinCpu
             | Self::EmbeddedStart
             | Self::FirstProduce
             | Self::Cpu
+            | Self::ReplyTime
+            | Self::P50
             | Self::P99
             | Self::P99DuringSearch => "ms",
             Self::IdleCpu => "%",
             Self::CpuPerRecord | Self::ProduceCpu | Self::FetchCpu => "ns",
-            Self::ProduceRate
-            | Self::FetchRate
-            | Self::RequestRate
-            | Self::TopRate
-            | Self::SearchRate => "k/s",
+            Self::ProduceRate | Self::FetchRate | Self::RequestRate | Self::SearchRate => "k/s",
         }
     }
 }

@@ -9,16 +9,18 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use nix::time::ClockId;
 
-use super::{GIGABYTE, SAMPLES, prime_memory};
+use super::bulk::COPY_SAMPLES;
+use super::{GIGABYTE, prime_memory, sample};
 use crate::broker::SCRATCH;
 use crate::samples::{Metric, Samples};
+use crate::turns::Turn;
 
 const BLOCK_BYTES: usize = 1 << 20;
 const BLOCKS: usize = GIGABYTE.div_ceil(BLOCK_BYTES);
 
-pub fn bare_copy() -> Result<Samples> {
-    pass()?;
-    (0..SAMPLES).map(|_| Ok((Metric::Cpu, pass()?.as_secs_f64() * 1e3))).collect()
+pub async fn bare_copy(turn: &mut Turn<'_>) -> Result<Samples> {
+    let pass = async |_: &mut ()| Ok(vec![(Metric::Cpu, pass()?.as_secs_f64() * 1e3)]);
+    sample(turn, &mut (), 0, COPY_SAMPLES, pass).await
 }
 
 fn pass() -> Result<Duration> {

@@ -1,16 +1,20 @@
 //! Produces batches as fast as the broker takes them, and then fetches them.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::Result;
 use clattering_test_support::AsyncConnection;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::load::{self, IN_FLIGHT, Payload, Shape};
-use super::{Cost, GIGABYTE, both_ways, prime_memory, sample};
+use super::{Cost, GIGABYTE, SAMPLES, both_ways, prime_memory, sample};
 use crate::broker::{Broker, Subject};
 use crate::samples::{MEGABYTE, Metric, Samples};
+use crate::turns::Turn;
 
 const READERS: usize = 4;
+pub(super) const COPY_SAMPLES: usize = 11;
 
 /// The traffic of one pass.
 struct Plan {
@@ -71,10 +75,10 @@ impl Plan {
     }
 }
 
-pub async fn store_and_serve(subject: Subject) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
+pub async fn store_and_serve(turn: &mut Turn<'_>) -> Result<Samples> {
+    let mut broker = Broker::fresh(turn.subject)?;
     let mut plan = Plan::new(&broker, Shape::LARGE, 1_000_000, GIGABYTE, 1, 1).await?;
-    sample(&mut broker, 7, async |broker| {
+    sample(turn, &mut broker, 7, COPY_SAMPLES, async |broker| {
         let (produce, fetch) = plan.run(broker).await?;
         plan.clear(broker).await?;
         Ok(vec![(Metric::Cpu, (produce.cpu_seconds + fetch.cpu_seconds) * 1e3), peak(broker)?])
@@ -82,10 +86,10 @@ pub async fn store_and_serve(subject: Subject) -> Result<Samples> {
     .await
 }
 
-pub async fn throughput(subject: Subject, shape: Shape) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
+pub async fn throughput(turn: &mut Turn<'_>, shape: Shape) -> Result<Samples> {
+    let mut broker = Broker::fresh(turn.subject)?;
     let mut plan = Plan::new(&broker, shape, 64_000, GIGABYTE, 4, 4).await?;
-    sample(&mut broker, 5, async |broker| {
+    sample(turn, &mut broker, 5, SAMPLES, async |broker| {
         let (produce, fetch) = plan.run(broker).await?;
         plan.clear(broker).await?;
         Ok(both_ways(&produce, &fetch))
@@ -120,10 +124,10 @@ impl fmt::Display for Growth {
 
 /// Sends the same traffic at each size, in batches as large as Java's producer makes by default. A
 /// partition gets the same amount between two reads, however many partitions there are.
-pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
+pub async fn grown(turn: &mut Turn<'_>, growth: Growth) -> Result<Samples> {
     const BATCH_BYTES: usize = 16_000;
     const SAMPLE_BYTES: usize = 320_000_000;
-    let mut broker = Broker::fresh(subject)?;
+    let mut broker = Broker::fresh(turn.subject)?;
     let (partitions, producers, stored, pass_bytes) = match growth {
         Growth::Partitions(count) => (count, 4, 0, count * 2 * BATCH_BYTES),
         Growth::Connections(count) => (4, count, 0, SAMPLE_BYTES),
@@ -134,7 +138,7 @@ pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
     for _ in 0..stored.div_ceil(pass_bytes) {
         plan.run(&mut broker).await?;
     }
-    sample(&mut broker, 0, async |broker| {
+    sample(turn, &mut broker, 0, SAMPLES, async |broker| {
         // This sync keeps a sample from sharing the machine with the write-back of earlier ones.
         rustix::fs::sync();
         let (mut cpu, passes) = (0.0, SAMPLE_BYTES / pass_bytes);
@@ -145,6 +149,37 @@ pub async fn grown(subject: Subject, growth: Growth) -> Result<Samples> {
         Ok(vec![(Metric::CpuPerRecord, cpu / passes as f64), peak(broker)?])
     })
     .await
+}
+
+/// Compares the memory of an idle broker before a load, and a minute after the load has ended. The
+/// load leaves no state behind.
+pub async fn memory_after_load(subject: Subject) -> Result<Samples> {
+    const BROKERS: usize = 3;
+    const CONNECTIONS: usize = 2000;
+    const PAUSE: Duration = Duration::from_secs(60);
+    let resident = |broker: &Broker| anyhow::Ok(broker.resident_bytes()? as f64 / MEGABYTE);
+    let (mut samples, mut loaded) = (Samples::new(), Vec::new());
+    for _ in 0..BROKERS {
+        let mut broker = Broker::fresh(subject)?;
+        // The idle figure includes the code that serves.
+        sleep(Duration::from_secs(1)).await;
+        let mut first = Plan::new(&broker, Shape::LARGE, 1000, 1000, 1, 1).await?;
+        first.run(&mut broker).await?;
+        samples.push((Metric::Memory, resident(&broker)?));
+        for (batch_bytes, producers) in [(16_000, CONNECTIONS), (1_000_000, 50)] {
+            let mut plan =
+                Plan::new(&broker, Shape::LARGE, batch_bytes, GIGABYTE / 2, 100, producers).await?;
+            plan.run(&mut broker).await?;
+            plan.clear(&mut broker).await?;
+        }
+        eprintln!("    the peak was {:.0} MB", peak(&broker)?.1);
+        loaded.push((broker, Instant::now()));
+    }
+    for (broker, end) in &loaded {
+        sleep_until(*end + PAUSE).await;
+        samples.push((Metric::MemoryAfterLoad, resident(broker)?));
+    }
+    Ok(samples)
 }
 
 fn peak(broker: &Broker) -> Result<(Metric, f64)> {

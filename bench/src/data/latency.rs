@@ -3,50 +3,121 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use anyhow::{Context, Result, anyhow};
 use clattering_test_support::AsyncConnection;
 use tokio::time::timeout;
 
 use super::load::{self, IN_FLIGHT, Payload, Reader, Shape};
-use super::{Cost, prime_memory, sample};
-use crate::admin::TIMEOUT;
-use crate::broker::{Broker, Subject};
+use super::{Cost, SAMPLES, SHORT_SAMPLES, prime_memory, sample};
+use crate::admin::{self, TIMEOUT};
+use crate::broker::{Broker, SCRATCH, Subject};
 use crate::samples::{Metric, Samples};
+use crate::statistics::{median, sorted};
+use crate::turns::Turn;
 
 /// This makes a batch of about 16 KB, as Java's producer does.
 const RECORDS_PER_BATCH: usize = 16;
 const TOP_RATE_BATCHES: usize = 40_000;
-const PASS_TIME: Duration = Duration::from_secs(2);
+const TOP_RATE_WARM_UP_PASSES: usize = 10;
+const WARM_UP_PASSES: usize = 5;
+const PASS_TIME: Duration = Duration::from_secs(1);
+/// The records of a larger pass are removed, so that no later pass shares the disk with their write-back.
+const MAX_KEPT_BYTES: usize = 1 << 20;
+const LIGHT_INTERVAL: Duration = Duration::from_millis(1);
 
-/// `top_rate` is Kafka's highest rate, in thousands of records a second. Kafka's own run measures
-/// it.
-pub async fn latency(subject: Subject, top_rate: Option<f64>) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
-    let payload = Payload::new(Shape::LARGE, RECORDS_PER_BATCH)?;
-    let mut samples = Samples::new();
-    if subject == Subject::Kafka {
-        samples = sample(&mut broker, 9, async |broker| saturate(broker, &payload).await).await?;
-        samples.sort_by(|a, b| a.1.total_cmp(&b.1));
-    }
-    let top_rate = samples
-        .get(samples.len() / 2)
-        .map(|it| it.1)
-        .or(top_rate)
-        .context("Kafka's top rate is unknown")?;
-    let interval = Duration::from_secs_f64(RECORDS_PER_BATCH as f64 / (top_rate * 1e3 / 2.0));
-    samples.extend(
-        sample(&mut broker, 2, async |broker| {
-            timeout(TIMEOUT, pace(broker, &payload, interval)).await?
-        })
-        .await?,
-    );
-    Ok(samples)
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    /// Batches of 16 KB come at half of Kafka's highest rate.
+    HalfOfKafka,
+    /// One record of 100 bytes comes each millisecond.
+    Light,
 }
 
-async fn saturate(broker: &mut Broker, payload: &Payload) -> Result<Samples> {
+impl fmt::Display for Pace {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::HalfOfKafka => "half of Kafka's top rate",
+            Self::Light => "a record each ms",
+        })
+    }
+}
+
+/// When the batches of one pass are due.
+#[derive(Clone, Copy)]
+struct Schedule {
+    start: Instant,
+    interval: Duration,
+}
+
+impl Schedule {
+    fn begin(interval: Duration) -> Self {
+        Self { start: Instant::now() + Duration::from_millis(10), interval }
+    }
+
+    fn due(self, batch: usize) -> Instant {
+        self.start + self.interval * batch as u32
+    }
+
+    /// This blocks the thread, as tokio's timers go by whole milliseconds.
+    fn sleep_until_due(self, batch: usize) {
+        thread::sleep(self.due(batch).saturating_duration_since(Instant::now()));
+    }
+}
+
+pub async fn latency(turn: &mut Turn<'_>, pace: Pace) -> Result<Samples> {
+    let mut broker = match turn.subject {
+        Subject::BareSync => None,
+        subject => Some(Broker::fresh(subject)?),
+    };
+    let (payload, interval) = match pace {
+        Pace::Light => (Payload::new(Shape::SMALL, 1)?, LIGHT_INTERVAL),
+        Pace::HalfOfKafka => {
+            let payload = Payload::new(Shape::LARGE, RECORDS_PER_BATCH)?;
+            let known = &mut turn.shared().kafka_top_rate;
+            if let Some(kafka) = broker.as_mut().filter(|it| it.subject == Subject::Kafka) {
+                *known = Some(top_rate(kafka, &payload).await?);
+            }
+            let rate = known.context("Kafka's top rate is unknown")? / 2.0;
+            (payload, Duration::from_secs_f64(RECORDS_PER_BATCH as f64 / rate))
+        }
+    };
+    if let Some(kafka) = broker.as_mut().filter(|it| it.subject.is_kafka() && pace == Pace::Light) {
+        // So few requests would leave much of Kafka's code uncompiled.
+        for _ in 0..TOP_RATE_WARM_UP_PASSES {
+            saturate(kafka, &payload).await?;
+        }
+    }
+    let batches = PASS_TIME.div_duration_f64(interval) as usize;
+    sample(turn, &mut broker, WARM_UP_PASSES, SHORT_SAMPLES, async |broker| {
+        prime_memory(batches * payload.bytes.len())?;
+        let mut delays = match broker {
+            Some(broker) => {
+                timeout(TIMEOUT, deliver(broker, &payload, batches, interval)).await??
+            }
+            None => write_and_sync(&payload, batches, interval)?,
+        };
+        delays.sort();
+        let percentile = |nth: usize| delays[delays.len() * nth / 100].as_secs_f64() * 1e3;
+        Ok(vec![(Metric::P50, percentile(50)), (Metric::P99, percentile(99))])
+    })
+    .await
+}
+
+async fn top_rate(broker: &mut Broker, payload: &Payload) -> Result<f64> {
+    let mut rates = Vec::new();
+    for _ in 0..TOP_RATE_WARM_UP_PASSES + SAMPLES {
+        rates.push(saturate(broker, payload).await?);
+    }
+    let rate = median(&sorted(rates.drain(TOP_RATE_WARM_UP_PASSES..)));
+    eprintln!("    Kafka's top rate: {rate:.0} records/s");
+    Ok(rate)
+}
+
+/// Returns the records that were produced and consumed in a second.
+async fn saturate(broker: &mut Broker, payload: &Payload) -> Result<f64> {
     let topics = broker.topics(1).await?;
     let (requests, mut producer) =
         (payload.requests(&topics)?, load::connect(&broker.address, 1).await?);
@@ -59,44 +130,69 @@ async fn saturate(broker: &mut Broker, payload: &Payload) -> Result<Samples> {
     })
     .await?;
     broker.remove(topics).await?;
-    Ok(vec![(Metric::TopRate, cost.thousands_per_second())])
+    Ok(cost.records / cost.seconds)
 }
 
-async fn pace(broker: &mut Broker, payload: &Payload, interval: Duration) -> Result<Samples> {
+/// Returns each batch's delay until a consumer has it.
+async fn deliver(
+    broker: &mut Broker,
+    payload: &Payload,
+    batches: usize,
+    interval: Duration,
+) -> Result<Vec<Duration>> {
     let topics = broker.topics(1).await?;
-    let (request, batches) =
-        (payload.request(&topics.names[0], 0)?, PASS_TIME.div_duration_f64(interval) as u32);
+    let request = payload.request(&topics.names[0], 0)?;
     let mut consumer = AsyncConnection::open(&broker.address).await?;
-    let mut reader = Reader::new(&topics.names[0], &[0], 0);
+    let first = admin::records_stored(&broker.address, &topics).await?;
+    let mut reader = Reader::new(&topics.names[0], &[0], first);
     // The first batch makes the partition's files, which is no part of steady traffic.
     consumer.send(&request).await?;
     load::acknowledged(&consumer.receive(&request).await?)?;
     reader.fetch(&mut consumer, payload).await?;
 
-    prime_memory(batches as usize * payload.bytes.len())?;
-    // A thread keeps the schedule, as tokio's timers go by whole milliseconds.
     let mut socket = TcpStream::connect(&broker.address)?;
     let replies = socket.try_clone()?;
     socket.set_nodelay(true)?;
-    let (start, bytes) = (Instant::now() + Duration::from_millis(10), request.bytes.clone());
-    let due = move |batch: u32| start + interval * batch;
+    let (schedule, bytes) = (Schedule::begin(interval), request.bytes.clone());
     let producer = thread::spawn(move || {
         (0..batches).try_for_each(|batch| {
-            thread::sleep(due(batch).saturating_duration_since(Instant::now()));
+            schedule.sleep_until_due(batch);
             socket.write_all(&bytes)
         })
     });
     let acknowledgements =
-        thread::spawn(move || request.check_replies(replies, batches, load::acknowledged));
-    let mut delays = Vec::with_capacity(batches as usize);
-    while delays.len() < batches as usize {
+        thread::spawn(move || request.check_replies(replies, batches as u32, load::acknowledged));
+    let mut delays = Vec::with_capacity(batches);
+    while delays.len() < batches {
         reader.fetch(&mut consumer, payload).await?;
-        let (now, read) = (Instant::now(), reader.positions().sum::<i64>() / payload.records - 1);
-        delays.extend((delays.len() as u32..read as u32).map(|batch| now - due(batch)));
+        let (now, position) = (Instant::now(), reader.positions().sum::<i64>());
+        let read = (position - first) / payload.records - 1;
+        delays.extend((delays.len()..read as usize).map(|batch| now - schedule.due(batch)));
     }
     producer.join().map_err(|_| anyhow!("the producer failed"))??;
     acknowledgements.join().map_err(|_| anyhow!("the producer failed"))??;
-    broker.remove(topics).await?;
-    delays.sort();
-    Ok(vec![(Metric::P99, delays[delays.len() * 99 / 100].as_secs_f64() * 1e3)])
+    if batches * payload.bytes.len() > MAX_KEPT_BYTES {
+        broker.remove(topics).await?;
+    }
+    Ok(delays)
+}
+
+/// Appends all the batches that are due to a file, and syncs it, over and over. Returns each batch's
+/// delay until the end of its sync.
+fn write_and_sync(payload: &Payload, batches: usize, interval: Duration) -> Result<Vec<Duration>> {
+    let mut file = tempfile::NamedTempFile::new_in(SCRATCH)?;
+    file.as_file().sync_all()?;
+    let (schedule, mut delays) = (Schedule::begin(interval), Vec::with_capacity(batches));
+    while delays.len() < batches {
+        schedule.sleep_until_due(delays.len());
+        let now = Instant::now();
+        let due = Vec::from_iter(
+            (delays.len()..batches).map(|batch| schedule.due(batch)).take_while(|at| *at <= now),
+        );
+        due.iter().try_for_each(|_| file.write_all(&payload.bytes))?;
+        file.as_file().sync_data()?;
+        let synced = Instant::now();
+        delays.extend(due.into_iter().map(|at| synced - at));
+    }
+    Ok(delays)
 }

@@ -53,9 +53,8 @@ pub async fn idle(subject: Subject) -> Result<Samples> {
     /// The cleaner wakes once in this time.
     const SPAN: Duration = Duration::from_secs(15);
     let mut broker = Broker::fresh(subject)?;
-    let requests = Payload::new(Shape::SMALL, 1)?.requests(&broker.topics(PARTITIONS).await?)?;
-    load::produce(&mut load::connect(&broker.address, 16).await?, &requests, PARTITIONS, IN_FLIGHT)
-        .await?;
+    let topics = broker.topics(PARTITIONS).await?;
+    load::fill(&broker.address, &topics, 1).await?;
     let mut samples = Samples::new();
     for _ in 0..SAMPLES {
         let before = broker.cpu_time()?;

@@ -21,6 +21,7 @@ use crate::admin::{self, Topics};
 
 /// This is the default of Java's producer.
 pub const IN_FLIGHT: usize = 5;
+pub const PRODUCE_VERSION: i16 = 11;
 /// These are the defaults of Java's consumer.
 const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const FETCH_BYTES: i32 = 50 << 20;
@@ -95,7 +96,7 @@ impl Payload {
             .with_acks(-1)
             .with_timeout_ms(60_000)
             .with_topic_data(vec![topic]);
-        Encoded::new(11, &request, partition)
+        Encoded::new(PRODUCE_VERSION, &request, partition)
     }
 
     /// Encodes one request for each partition.
@@ -151,6 +152,12 @@ pub async fn produce(
     }
     *connections = producers.join_all().await.into_iter().collect::<Result<_>>()?;
     Ok(())
+}
+
+/// Writes `records` small records to each partition, each in a batch of its own.
+pub async fn fill(address: &str, topics: &Topics, records: usize) -> Result<()> {
+    let requests = Payload::new(Shape::SMALL, 1)?.requests(topics)?;
+    produce(&mut connect(address, 16).await?, &requests, records * requests.len(), IN_FLIGHT).await
 }
 
 /// Reads `offsets` of every partition, over `readers` connections that share the partitions.

@@ -1,6 +1,7 @@
 //! Experiments on the path of records. Each starts its own broker.
 
 mod bare_copy;
+mod bare_server;
 mod bulk;
 mod cluster;
 mod latency;
@@ -18,11 +19,12 @@ use anyhow::Result;
 use tokio::time::timeout;
 
 pub use self::bare_copy::bare_copy;
-pub use self::bulk::{Growth, grown, store_and_serve, throughput};
+pub use self::bare_server::serve_frames;
+pub use self::bulk::{Growth, grown, memory_after_load, store_and_serve, throughput};
 pub use self::cluster::{failover, idle_cluster, replicated_throughput};
-pub use self::latency::latency;
+pub use self::latency::{Pace, latency};
 pub use self::lifecycle::{first_produce, idle, restart};
-pub use self::load::{IN_FLIGHT, Shape};
+pub use self::load::{IN_FLIGHT, Shape, fill};
 pub use self::requests::{small_commits, small_produces};
 pub use self::search::search;
 pub use self::share::share_group;
@@ -30,8 +32,11 @@ pub use self::tools::{Tool, with_tool};
 use crate::admin::TIMEOUT;
 use crate::broker::{Broker, SCRATCH};
 use crate::samples::{Metric, Samples};
+use crate::turns::Turn;
 
 const SAMPLES: usize = 5;
+/// An experiment whose passes take a second or less has this many samples.
+const SHORT_SAMPLES: usize = 21;
 const GIGABYTE: usize = 1_000_000_000;
 
 /// The time and the CPU that it took to move some records.
@@ -76,18 +81,23 @@ fn prime_memory(bytes: usize) -> Result<()> {
     Ok((0..(bytes + bytes / 4).div_ceil(block.len())).try_for_each(|_| file.write_all(&block))?)
 }
 
-/// Takes the samples after one unmeasured pass. Kafka gets `for_kafka` more such passes.
-async fn sample(
-    broker: &mut Broker,
+/// Takes `count` samples, each in a turn of its own. One unmeasured pass comes first, and Kafka gets
+/// `for_kafka` more such passes.
+pub async fn sample<T>(
+    turn: &mut Turn<'_>,
+    server: &mut T,
     for_kafka: usize,
-    mut pass: impl AsyncFnMut(&mut Broker) -> Result<Samples>,
+    count: usize,
+    mut pass: impl AsyncFnMut(&mut T) -> Result<Samples>,
 ) -> Result<Samples> {
-    for _ in 0..=broker.subject.warm_up(for_kafka) {
-        pass(broker).await?;
+    for _ in 0..=turn.subject.warm_up(for_kafka) {
+        pass(server).await?;
     }
     let mut samples = Samples::new();
-    for _ in 0..SAMPLES {
-        samples.extend(pass(broker).await?);
+    for _ in 0..count {
+        turn.wait_for_next().await;
+        samples.extend(pass(server).await?);
     }
+    turn.wait_for_next().await;
     Ok(samples)
 }

@@ -12,20 +12,26 @@ use kafka_protocol::messages::{GroupId, OffsetCommitRequest, OffsetFetchRequest,
 use tokio::task::JoinSet;
 
 use super::load::{self, Payload, Shape};
-use super::{Cost, prime_memory, sample};
+use super::{Cost, SHORT_SAMPLES, prime_memory, sample};
 use crate::admin;
 use crate::broker::{Broker, Subject};
 use crate::samples::{Metric, Samples};
+use crate::turns::Turn;
 
+pub(super) const COMMIT_VERSION: i16 = 8;
 const CONNECTIONS: usize = 64;
-const PASS_TIME: Duration = Duration::from_secs(2);
+const PASS_TIME: Duration = Duration::from_millis(400);
 /// One pass writes less than this.
-const PASS_BYTES: usize = 100 << 20;
-const WARM_UP_PASSES: usize = 14;
+const PASS_BYTES: usize = 30 << 20;
+const WARM_UP_PASSES: usize = 70;
 
 /// Each connection writes to every partition in turn.
-pub async fn small_produces(subject: Subject, partitions: usize, window: usize) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
+pub async fn small_produces(
+    turn: &mut Turn<'_>,
+    partitions: usize,
+    window: usize,
+) -> Result<Samples> {
+    let (mut broker, stores) = (Broker::fresh(turn.subject)?, turn.subject != Subject::BareServer);
     let (topics, payload) = (broker.topics(partitions).await?, Payload::new(Shape::SMALL, 1)?);
     let (requests, mut written) = (payload.requests(&topics)?, 0);
     let produce = |first: usize, mut connection: AsyncConnection, end| {
@@ -50,28 +56,33 @@ pub async fn small_produces(subject: Subject, partitions: usize, window: usize) 
             Ok(count as i64)
         }
     };
-    let samples = sample(&mut broker, WARM_UP_PASSES, async |broker| {
+    let samples = sample(turn, &mut broker, WARM_UP_PASSES, SHORT_SAMPLES, async |broker| {
         let cost = pass(broker, produce).await?;
         written += cost.records as i64;
         Ok(figures(&cost))
     })
     .await?;
-    load::consume(&broker.address, &topics, &payload, 0..written / partitions as i64, 1).await?;
+    if stores {
+        load::consume(&broker.address, &topics, &payload, 0..written / partitions as i64, 1)
+            .await?;
+    }
     Ok(samples)
 }
 
 /// Each connection commits for a group of its own.
-pub async fn small_commits(subject: Subject, window: usize) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
+pub async fn small_commits(turn: &mut Turn<'_>, window: usize) -> Result<Samples> {
+    let (mut broker, stores) = (Broker::fresh(turn.subject)?, turn.subject != Subject::BareServer);
     let topic = broker.topics(1).await?.names.remove(0);
-    for number in 0..CONNECTIONS {
+    for number in (0..CONNECTIONS).filter(|_| stores) {
         admin::await_coordinator(&broker.address, &group(number)).await?;
     }
     let commit = |number, connection, end| {
-        commit_until(end, window, connection, group(number), topic.clone())
+        commit_until(end, window, connection, group(number), topic.clone(), stores)
     };
-    sample(&mut broker, WARM_UP_PASSES, async |broker| Ok(figures(&pass(broker, commit).await?)))
-        .await
+    sample(turn, &mut broker, WARM_UP_PASSES, SHORT_SAMPLES, async |broker| {
+        Ok(figures(&pass(broker, commit).await?))
+    })
+    .await
 }
 
 fn group(number: usize) -> GroupId {
@@ -84,6 +95,7 @@ async fn commit_until(
     mut connection: AsyncConnection,
     group: GroupId,
     topic: TopicName,
+    stores: bool,
 ) -> Result<i64> {
     let topic = OffsetCommitRequestTopic::default()
         .with_name(topic)
@@ -95,7 +107,7 @@ async fn commit_until(
         while in_flight.len() < window && Instant::now() < end {
             count += 1;
             request.topics[0].partitions[0].committed_offset = count;
-            let request = Encoded::new(8, &request, count as i32)?;
+            let request = Encoded::new(COMMIT_VERSION, &request, count as i32)?;
             connection.send(&request).await?;
             in_flight.push_back(request);
         }
@@ -103,6 +115,9 @@ async fn commit_until(
         let reply = connection.receive(&oldest).await?;
         let result = reply.topics.first().and_then(|topic| topic.partitions.first());
         admin::check("OffsetCommit", result.context("OffsetCommit gave no result")?.error_code)?;
+    }
+    if !stores {
+        return Ok(count);
     }
     let reply = connection
         .call(7, &OffsetFetchRequest::default().with_group_id(group).with_topics(None))

@@ -11,10 +11,11 @@ use kafka_protocol::messages::ProduceRequest;
 use serde_json::Value;
 
 use super::load::{self, IN_FLIGHT, Payload, Shape};
-use super::{Cost, GIGABYTE, prime_memory, sample};
+use super::{Cost, GIGABYTE, SAMPLES, prime_memory, sample};
 use crate::admin::TIMEOUT;
-use crate::broker::{Broker, Subject};
+use crate::broker::Broker;
 use crate::samples::{MEGABYTE, Metric, Samples};
+use crate::turns::Turn;
 
 const BATCH_BYTES: usize = 64_000;
 const PARTITIONS: usize = 4;
@@ -23,8 +24,8 @@ const PARTITIONS: usize = 4;
 const ABSENT_TEXT: &str = "unsoldorder";
 const PRODUCE_INTERVAL: Duration = Duration::from_millis(1);
 
-pub async fn search(subject: Subject, shape: Shape) -> Result<Samples> {
-    let mut broker = Broker::fresh(subject)?;
+pub async fn search(turn: &mut Turn<'_>, shape: Shape) -> Result<Samples> {
+    let mut broker = Broker::fresh(turn.subject)?;
     let (topics, other) = (broker.topics(PARTITIONS).await?, broker.topics(1).await?);
     let payload = Payload::new(shape, BATCH_BYTES / shape.record_bytes)?;
     let batches = GIGABYTE / BATCH_BYTES / PARTITIONS * PARTITIONS;
@@ -42,7 +43,7 @@ pub async fn search(subject: Subject, shape: Shape) -> Result<Samples> {
     ensure!(searcher.step("text=e&limit=1")?["records"][0].is_object(), "a search finds nothing");
     let small = Payload::new(Shape::SMALL, 1)?.request(&other.names[0], 0)?;
     let mut producer = AsyncConnection::open(&broker.address).await?;
-    sample(&mut broker, 0, async |broker| {
+    sample(turn, &mut broker, 0, SAMPLES, async |broker| {
         let offsets = 0..records / PARTITIONS as i64;
         let fetch = load::consume(&broker.address, &topics, &payload, offsets, PARTITIONS);
         let fetch = Cost::of(broker, fetch).await?;

@@ -11,10 +11,11 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::{Cost, both_ways, prime_memory, sample};
+use super::{Cost, SAMPLES, both_ways, prime_memory, sample};
 use crate::admin::{self, TIMEOUT};
-use crate::broker::{Broker, KAFKA_TOOLS, Subject};
+use crate::broker::{Broker, KAFKA_TOOLS};
 use crate::samples::Samples;
+use crate::turns::Turn;
 
 const PARTITIONS: usize = 4;
 const RECORDS: i64 = 500_000;
@@ -42,12 +43,13 @@ impl fmt::Display for Tool {
 /// A client takes a broker's address and a topic.
 type Client = fn(&str, &str) -> Result<()>;
 
-pub async fn with_tool(subject: Subject, tool: Tool) -> Result<Samples> {
+pub async fn with_tool(turn: &mut Turn<'_>, tool: Tool) -> Result<Samples> {
     let (produce, consume): (Client, Client) = match tool {
         Tool::PerfTest => (producer_perf_test, consumer_perf_test),
         Tool::Librdkafka => (librdkafka_producer, librdkafka_consumer),
     };
-    sample(&mut Broker::fresh(subject)?, 2, async |broker| {
+    let mut broker = Broker::fresh(turn.subject)?;
+    sample(turn, &mut broker, 2, SAMPLES, async |broker| {
         let topics = broker.topics(PARTITIONS).await?;
         let (address, topic) = (&broker.address, &topics.names[0]);
         prime_memory(RECORDS as usize * RECORD_BYTES)?;

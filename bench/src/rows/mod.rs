@@ -1,20 +1,26 @@
 //! The rows that can be asked for, and the lines and targets that each puts in the table.
 
+mod line;
+
 use clap::ValueEnum;
 
-use self::Target::{AtLeast, AtMost, Unset};
+use self::line::Target::{AtLeast, AtMost, Unset};
+use self::line::figure;
+pub use self::line::{Line, Source, Target};
 use crate::broker::Subject::{
-    self, BareCopy, Clattering, Kafka, KafkaSynced, KafkaWithOurTimers, Unsynced,
+    self, BareCopy, BareServer, BareSync, Clattering, Kafka, KafkaSynced, KafkaWithOurTimers,
+    Unsynced,
 };
-use crate::data::{Growth, IN_FLIGHT, Shape, Tool};
+use crate::data::{Growth, IN_FLIGHT, Pace, Shape, Tool};
 use crate::experiment::Experiment;
 use crate::large_group::Protocol;
+use crate::many_groups::GROUPS;
 use crate::samples::Metric;
 
 const FEWER_MEMBERS: usize = 100;
 const LARGE_GROUP_MEMBERS: usize = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Row {
     /// From the start to the first acknowledged produce, and memory then
     Start,
@@ -26,10 +32,20 @@ pub enum Row {
     Copy,
     /// Saturated produces and fetches
     Throughput,
-    /// One-record produces and offset commits from 64 connections
+    /// One-record produces and offset commits from 64 connections, with 5 in flight on each
     Requests,
-    /// From produce to consume, at half of Kafka's top rate
+    /// The same with 1 in flight, and their CPU beside that of a bare server
+    SingleRequests,
+    /// From produce to consume, at half of Kafka's top rate, synced and not
     Latency,
+    /// The same for one small record each millisecond
+    LightLatency,
+    /// Memory a minute after a load has ended
+    AfterLoad,
+    /// One scrape of the metrics with 20,000 groups
+    Scrape,
+    /// The deletion of a topic among 20,000 other groups
+    TopicDeletion,
     /// Synced writes from 64 producers, to 4 partitions and to 500
     Synced,
     /// A restart after kill -9, with 10 GB in 1,000 partitions
@@ -64,93 +80,24 @@ pub enum Row {
     IdleCluster,
 }
 
-/// Where a figure comes from.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Source {
-    pub subject: Subject,
-    pub experiment: Experiment,
-}
-
-/// A target applies to the ratio of the medians. Without a baseline, it applies to our median in
-/// the metric's unit.
-#[derive(Clone, Copy)]
-pub enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-    Unset,
-}
-
-pub struct Line {
-    pub title: String,
-    pub metric: Metric,
-    pub ours: Source,
-    /// The figure to compare with, and its name in the table.
-    pub baseline: Option<(Source, String)>,
-    /// This differs from `metric` if one experiment measures both figures.
-    pub baseline_metric: Metric,
-    pub target: Target,
-}
-
-impl Line {
-    pub fn sources(&self) -> impl Iterator<Item = Source> + use<> {
-        self.baseline.as_ref().map(|(source, _)| *source).into_iter().chain([self.ours])
-    }
-}
-
-/// One of our figures, before it is given a target.
-#[derive(Clone)]
-struct Figure(String, Subject, Experiment, Metric);
-
-fn figure(
-    title: impl Into<String>,
-    subject: Subject,
-    experiment: Experiment,
-    metric: Metric,
-) -> Figure {
-    Figure(title.into(), subject, experiment, metric)
-}
-
-impl Figure {
-    fn alone(&self, target: Target) -> Line {
-        let Self(title, subject, experiment, metric) = self.clone();
-        let ours = Source { subject, experiment };
-        Line { title, metric, ours, baseline: None, baseline_metric: metric, target }
-    }
-
-    fn beside(&self, subject: Subject, target: Target) -> Line {
-        let baseline = Some((Source { subject, experiment: self.2 }, subject.to_string()));
-        Line { baseline, ..self.alone(target) }
-    }
-
-    fn beside_itself(
-        &self,
-        name: impl Into<String>,
-        experiment: Experiment,
-        target: Target,
-    ) -> Line {
-        Line {
-            baseline: Some((Source { subject: self.1, experiment }, name.into())),
-            ..self.alone(target)
-        }
-    }
-
-    fn beside_metric(&self, name: &str, baseline_metric: Metric, target: Target) -> Line {
-        Line { baseline_metric, ..self.beside_itself(name, self.2, target) }
-    }
-
-    fn beside_both_timers(&self, limit: f64) -> [Line; 2] {
-        [self.beside(Kafka, AtMost(limit)), self.beside(KafkaWithOurTimers, Unset)]
-    }
-}
-
-/// Returns the lines of the `chosen` rows, or of all rows if none is chosen.
-pub fn lines(chosen: &[Row]) -> Vec<Line> {
-    let rows = Row::value_variants().iter().filter(|row| chosen.is_empty() || chosen.contains(row));
-    rows.flat_map(|row| row.lines()).collect()
-}
-
 impl Row {
-    fn lines(self) -> Vec<Line> {
+    pub const QUICK: [Self; 7] = [
+        Self::Start,
+        Self::Copy,
+        Self::SingleRequests,
+        Self::LightLatency,
+        Self::Scrape,
+        Self::TopicDeletion,
+        Self::Commits,
+    ];
+
+    /// Returns the `chosen` rows in their usual order, or all rows if none is chosen.
+    pub fn selected(chosen: &[Self]) -> impl Iterator<Item = Self> {
+        let all = Self::value_variants().iter().copied();
+        all.filter(|row| chosen.is_empty() || chosen.contains(row))
+    }
+
+    pub fn lines(self) -> Vec<Line> {
         use Experiment as E;
         use Metric as M;
         let produces = |partitions| E::SmallProduces { partitions, window: 1 };
@@ -185,7 +132,7 @@ impl Row {
             Self::Copy => {
                 let cpu = figure("CPU to store and serve 1 GB", Unsynced, E::StoreAndServe, M::Cpu);
                 vec![
-                    cpu.beside(BareCopy, AtMost(1.5)),
+                    cpu.beside(BareCopy, AtMost(1.3)),
                     cpu.beside(Kafka, AtMost(0.5)),
                     figure("Peak memory while moving 1 GB", Unsynced, E::StoreAndServe, M::Memory)
                         .alone(AtMost(64.0)),
@@ -195,11 +142,39 @@ impl Row {
                 .into_iter()
                 .flat_map(|it| both_ways(&it, E::Throughput(it), AtLeast(1.0), AtMost(0.5)))
                 .collect(),
-            Self::Requests => [IN_FLIGHT, 1].into_iter().flat_map(small_requests).collect(),
-            Self::Latency => vec![
-                figure("p99 from produce to consume", Unsynced, E::Latency, M::P99)
-                    .beside(Kafka, AtMost(0.5)),
+            Self::Requests => small_requests(IN_FLIGHT).map(|it| it.0).into(),
+            Self::SingleRequests => {
+                small_requests(1).into_iter().flat_map(<[Line; 3]>::from).collect()
+            }
+            Self::Latency => latency(Pace::HalfOfKafka),
+            Self::LightLatency => latency(Pace::Light),
+            Self::AfterLoad => vec![
+                figure(
+                    "Memory a minute after a load",
+                    Clattering,
+                    E::AfterLoad,
+                    M::MemoryAfterLoad,
+                )
+                .beside_metric("Before it", M::Memory, AtMost(2.0)),
             ],
+            Self::Scrape => [("CPU", M::Cpu, 300.0), ("added memory", M::Memory, 40.0)]
+                .map(|(what, metric, limit)| {
+                    figure(
+                        format!("Scrape of 20,000 groups: {what}"),
+                        Clattering,
+                        E::Scrape,
+                        metric,
+                    )
+                    .alone(AtMost(limit))
+                })
+                .into(),
+            Self::TopicDeletion => [("CPU", M::Cpu), ("time", M::ReplyTime)]
+                .map(|(what, metric)| {
+                    let title = format!("Deleting a topic among 20,000 groups: {what}");
+                    figure(title, Clattering, E::TopicDeletion { groups: GROUPS }, metric)
+                        .beside_itself("No groups", E::TopicDeletion { groups: 0 }, AtMost(2.0))
+                })
+                .into(),
             Self::Synced => vec![
                 figure("Synced writes", Clattering, produces(4), M::RequestRate)
                     .beside(KafkaSynced, AtLeast(3.0)),
@@ -241,7 +216,7 @@ impl Row {
             }
             Self::IdleCluster => vec![
                 figure("Cluster: a node's idle memory", Clattering, E::IdleCluster, M::Memory)
-                    .alone(AtMost(50.0)),
+                    .alone(AtMost(20.0)),
                 figure("Cluster: a node's idle CPU", Clattering, E::IdleCluster, M::IdleCpu)
                     .alone(AtMost(1.0)),
             ],
@@ -350,15 +325,35 @@ fn share_workers(remark: &str, subject: Subject) -> [Line; 2] {
     })
 }
 
-fn small_requests(window: usize) -> [Line; 2] {
+/// Returns, for produces and for commits, the line of the rate and the two lines of the CPU time.
+fn small_requests(window: usize) -> [(Line, Line, Line); 2] {
     [
         ("One-record produces", Experiment::SmallProduces { partitions: 4, window }),
         ("Offset commits", Experiment::SmallCommits { window }),
     ]
     .map(|(title, experiment)| {
-        figure(format!("{title}, {window} in flight"), Unsynced, experiment, Metric::RequestRate)
-            .beside(Kafka, AtLeast(2.0))
+        let title = format!("{title}, {window} in flight");
+        let cpu = figure(format!("{title}: CPU each"), Unsynced, experiment, Metric::CpuPerRecord);
+        (
+            figure(title, Unsynced, experiment, Metric::RequestRate).beside(Kafka, AtLeast(2.0)),
+            cpu.beside(Kafka, AtMost(1.0 / 3.0)),
+            cpu.beside(BareServer, AtMost(1.5)),
+        )
     })
+}
+
+fn latency(pace: Pace) -> Vec<Line> {
+    let lines = [("unsynced", Unsynced, Kafka, 0.5), ("synced", Clattering, BareSync, 1.5)].map(
+        |(name, ours, theirs, limit)| {
+            [("median", Metric::P50, Unset), ("p99", Metric::P99, AtMost(limit))].map(
+                |(what, metric, target)| {
+                    let title = format!("Produce to consume, {pace}, {name}: {what}");
+                    figure(title, ours, Experiment::Latency(pace), metric).beside(theirs, target)
+                },
+            )
+        },
+    );
+    lines.into_iter().flatten().collect()
 }
 
 fn tenfold((small, large): (Growth, Growth)) -> [Line; 2] {
@@ -375,7 +370,8 @@ fn large_group(protocol: Protocol) -> Vec<Line> {
     let title = format!("Join, 1,000 {protocol} members");
     let cpu = figure(format!("{title}: CPU"), Clattering, experiment, Metric::JoinCpu);
     let time = figure(title, Clattering, experiment, Metric::JoinTime);
-    time.beside_both_timers(1.1).into_iter().chain(cpu.beside_both_timers(1.0 / 3.0)).collect()
+    let times = [time.beside(Kafka, AtMost(1.1)), time.beside(KafkaWithOurTimers, AtMost(1.0))];
+    times.into_iter().chain(cpu.beside_both_timers(1.0 / 3.0)).collect()
 }
 
 /// Partitions are in proportion to members, so their sum grows as members do.
