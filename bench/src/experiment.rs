@@ -4,8 +4,9 @@ use std::fmt;
 
 use anyhow::Result;
 use fastrand::Rng;
+use tempfile::TempDir;
 
-use crate::broker::{Broker, Subject};
+use crate::broker::{Broker, SCRATCH, Subject};
 use crate::data::{self, Growth, Pace, Shape, Tool};
 use crate::large_group::{self, Protocol};
 use crate::samples::Samples;
@@ -44,9 +45,16 @@ pub enum Experiment {
 
 /// Returns the broker that a subject's experiments on groups share.
 fn shared_broker<'a>(turn: &'a mut Turn<'_>) -> Result<&'a mut Broker> {
-    let (subject, shared) = (turn.subject, &mut turn.shared().broker);
-    let earlier = shared.take().filter(|it| it.subject == subject);
-    Ok(shared.insert(earlier.map_or_else(|| Broker::fresh(subject), Ok)?))
+    let (subject, shared) = (turn.subject, turn.shared());
+    let earlier = shared.broker.take().filter(|it| it.subject == subject);
+    let start = || {
+        let files = shared.files.push_mut(TempDir::with_prefix_in("broker-", SCRATCH)?);
+        // The last broker's files are not written back during this one's samples either.
+        rustix::fs::sync();
+        Broker::start(subject, files.path())
+    };
+    let broker = earlier.map_or_else(start, Ok)?;
+    Ok(shared.broker.insert(broker))
 }
 
 impl Experiment {

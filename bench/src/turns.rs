@@ -3,6 +3,7 @@
 //! A machine's speed drifts from minute to minute. Two samples that follow each other closely meet
 //! nearly the same machine, so their ratio varies far less than either sample does.
 
+use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::broker::{Broker, Subject};
@@ -12,6 +13,9 @@ use crate::broker::{Broker, Subject};
 pub struct Shared {
     /// The experiments on groups use this broker, until one of another subject replaces it.
     pub broker: Option<Broker>,
+    /// These brokers' files are removed only at the end of the row, so that no broker shares the disk
+    /// with the removal of thousands of files.
+    pub files: Vec<TempDir>,
     /// This is Kafka's highest rate of produces, in records a second.
     pub kafka_top_rate: Option<f64>,
 }
