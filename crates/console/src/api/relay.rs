@@ -61,18 +61,26 @@ pub(super) struct Gathered<T> {
 
 type Relayed<T> = Result<T, (u16, String)>;
 
-/// Answers a query from this node's own state. This call blocks.
-fn answer_locally(broker: &Control, query: PeerQuery) -> Result<Value, HttpError> {
+/// Returns the encoded answer to another node's query. This call blocks.
+fn answer_query(broker: &Control, query: PeerQuery) -> Vec<u8> {
     match query {
-        PeerQuery::GroupSummaries => Ok(json!(part(broker, groups::summaries))),
-        PeerQuery::GroupGauges => Ok(json!(part(broker, metrics::read_groups))),
-        PeerQuery::Group(id, query) => groups::answer_locally(broker, &id, query),
-        PeerQuery::ThrottledFetchers => Ok(json!(broker.throttled_fetchers())),
+        PeerQuery::GroupSummaries => encode(Ok(part(broker, groups::summaries))),
+        PeerQuery::GroupGauges => encode(Ok(part(broker, metrics::read_groups))),
+        PeerQuery::Group(id, query) => encode(groups::answer_locally(broker, &id, query)),
+        PeerQuery::ThrottledFetchers => encode(Ok(broker.throttled_fetchers())),
         PeerQuery::Transaction(topic, index) => {
-            let open = broker.oldest_transaction(&(topic.into(), index))?;
-            Ok(json!(open.map(|it| (it.id.to_string(), it.age, it.timeout))))
+            encode(own_oldest_transaction(broker, &(topic.into(), index)))
         }
     }
+}
+
+/// Asks only this node's transaction coordinators. This call blocks.
+fn own_oldest_transaction(
+    broker: &Control,
+    partition: &NamedPartition,
+) -> Result<Value, HttpError> {
+    let open = broker.oldest_transaction(partition)?;
+    Ok(json!(open.map(|it| (it.id.to_string(), it.age, it.timeout))))
 }
 
 /// Returns this node's [`Part`]. A coordinator that comes or goes while `list` runs is not counted.
@@ -101,12 +109,7 @@ pub fn answer_peer(broker: Control, body: Vec<u8>) -> BoxFuture<'static, Vec<u8>
                 Ok(json!(crate::registry::answer_relayed(&broker, write).await))
             }
             Ok(PeerMessage::Query(query)) => {
-                let answer = move || match query {
-                    // This list can be long, and would take many times its size as a `Value`.
-                    PeerQuery::GroupGauges => encode(Ok(part(&broker, metrics::read_groups))),
-                    query => encode(answer_locally(&broker, query)),
-                };
-                match spawn_blocking(answer).await {
+                match spawn_blocking(move || answer_query(&broker, query)).await {
                     Ok(encoded) => return encoded,
                     Err(cause) => Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause)),
                 }
@@ -163,11 +166,11 @@ async fn ask_peers<T: DeserializeOwned>(
 /// node names one and some node has not answered. This call blocks.
 pub(super) fn oldest_transaction(
     broker: &Control,
-    (topic, index): &NamedPartition,
+    partition @ (topic, index): &NamedPartition,
 ) -> Result<Option<OpenTransaction>, HttpError> {
     let query = PeerQuery::Transaction(topic.to_string(), *index);
     let parse = |seen: &Value| Deserialize::deserialize(seen).ok();
-    if let Some(own) = parse(&answer_locally(broker, query.clone())?) {
+    if let Some(own) = parse(&own_oldest_transaction(broker, partition)?) {
         return Ok(Some(own));
     }
     let answers = Handle::current().block_on(ask_peers::<Value>(broker, &query));
@@ -208,10 +211,12 @@ impl AuthorizedBroker {
     ) -> Result<Value, HttpError> {
         self.0.check_majority().await?;
         let node = self.0.coordinator_of(&id).ok_or_else(no_coordinator)?;
-        let query = PeerQuery::Group(id, query);
         if node == self.0.node_id() {
-            return self.run_blocking(|broker| answer_locally(broker, query)).await;
+            return self
+                .run_blocking(move |broker| groups::answer_locally(broker, &id, query))
+                .await;
         }
+        let query = PeerQuery::Group(id, query);
         let _permit = self.1.acquire().await;
         ask(&self.0, node, &query).await
     }

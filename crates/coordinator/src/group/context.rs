@@ -143,8 +143,12 @@ impl Context {
     }
 
     fn last_writes_mut(&mut self, group_id: &GroupId) -> &mut LastWrites {
-        let deleted = LastWrites { membership: self.last_deletion, offsets: self.last_deletion };
+        let deleted = self.writes_of_deleted_groups();
         self.last_writes.entry(group_id.clone()).or_insert(deleted)
+    }
+
+    fn writes_of_deleted_groups(&self) -> LastWrites {
+        LastWrites { membership: self.last_deletion, offsets: self.last_deletion }
     }
 
     pub fn last_batch(&self) -> Option<BatchNumber> {
@@ -152,7 +156,7 @@ impl Context {
     }
 
     pub fn last_writes(&self, group_id: &GroupId) -> LastWrites {
-        let deleted = LastWrites { membership: self.last_deletion, offsets: self.last_deletion };
+        let deleted = self.writes_of_deleted_groups();
         self.last_writes.get(group_id).copied().unwrap_or(deleted)
     }
 
