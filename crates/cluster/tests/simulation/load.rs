@@ -137,8 +137,10 @@ impl Load {
         })
         .await;
         let facts = std::mem::take(&mut *self.facts.lock().unwrap());
-        // A follower hears of the last commit with the next heartbeat.
+        // The markers of the last transactions are written meanwhile.
         sleep(Duration::from_secs(3)).await;
+        // A replica that has just failed is still in the ISR, so the ISR cannot say this.
+        until("the replicas to catch up", || have_caught_up(&self.world.controls())).await;
         let controls = self.world.controls();
         controls.iter().for_each(|replica| check(replica, &facts));
         for worker in WORKERS {
@@ -162,6 +164,27 @@ impl Load {
 
 pub fn pass_on_panic(ended: Result<(), tokio::task::JoinError>) {
     ended.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+}
+
+/// Returns whether all nodes know the same topics, and the replicas of each partition have the same
+/// range of offsets. It leaves out the internal topics, to which other clients may still write.
+fn have_caught_up(nodes: &[Control]) -> bool {
+    let (mut topic_lists, mut ranges) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for node in nodes {
+        let mut topics = node.topics();
+        topics.retain(|it| !it.metadata.name.starts_with("__"));
+        topic_lists.insert(Vec::from_iter(topics.iter().map(|it| it.metadata.name.to_string())));
+        for topic in topics {
+            for (index, partition) in topic.partitions.iter().enumerate() {
+                let range = partition.log.map(|it| (it.view.log_start, it.view.high_watermark));
+                if partition.leadership.replicas.contains(&node.node_id()) {
+                    let key = (topic.metadata.name.to_string(), index);
+                    ranges.entry(key).or_default().insert(range);
+                }
+            }
+        }
+    }
+    topic_lists.len() == 1 && ranges.values().all(|it| it.len() == 1)
 }
 
 fn check(replica: &Control, Facts { iterations, .. }: &Facts) {

@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use crate::fault::Fault;
 use crate::load::{LOST, Load};
 use crate::replay;
+use crate::support::end;
 use crate::world::{End, NODES, World};
 
 const DEFAULT_SEEDS: &str = "0..3";
@@ -124,4 +125,22 @@ fn a_story_finds_the_loss_if_replicas_acknowledge_before_they_sync() {
     };
     let seed = (0..10).find(finds_the_loss).expect("no seed finds the planted loss");
     assert_eq!(replay::run(BLACKOUTS, seed, false).failure, None, "without the planted bug");
+}
+
+/// The node opens its shards again only after a pause, and stays in the ISR for the first part of it.
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_disk_was_full_for_a_moment_catches_up() {
+    let world = World::start(0).await;
+    let mut load = Load::start(&world).await;
+    // A node that has just returned leads nothing, so its failure holds up no client.
+    end(&world, 1, End::Stop).await;
+    sleep(Duration::from_secs(10)).await;
+    world.heal();
+    world.await_whole().await;
+    world.fill_disk(1);
+    sleep(Duration::from_millis(250)).await;
+    world.heal();
+    load.await_progress().await;
+    world.await_whole().await;
+    load.finish().await;
 }
