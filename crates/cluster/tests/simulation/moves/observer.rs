@@ -53,7 +53,8 @@ impl Observer {
     }
 
     /// Call this when a fault has taken data from a disk, so that no move is blamed.
-    pub fn forget_copies(&self) {
+    pub fn forget_copies(&mut self) {
+        self.check();
         *self.copies.lock().unwrap() = Default::default();
     }
 
@@ -78,9 +79,11 @@ impl Copies {
         let size = |node| {
             let disk = world.disk(node);
             let size = |path: &std::path::PathBuf| disk.open(path).unwrap().size().unwrap();
-            (segments(&disk, topic, index).iter().map(size).sum::<u64>(), node)
+            // After a power loss, recovery may cut a segment to nothing. That is no deletion, because
+            // the Raft log still has the records.
+            Some((segments(&disk, topic, index).iter().map(size).reduce(|a, b| a + b)?, node))
         };
-        let mut sizes = Vec::from_iter(world.nodes().into_iter().map(size).filter(|it| it.0 > 0));
+        let mut sizes = Vec::from_iter(world.nodes().into_iter().filter_map(size));
         sizes.sort_unstable_by(|a, b| b.cmp(a));
         let (third, holders) =
             (sizes.get(2).map_or(0, |it| it.0), Vec::from_iter(sizes.iter().map(|it| it.1)));
