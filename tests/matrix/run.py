@@ -20,7 +20,11 @@ RECORDED = HERE / "kafka.json"
 # A restart must find the same three ports.
 CLUSTER_PORT = 19192
 # Kafka's results are of one node. In a cluster, leaders also move during the restart.
-MOVED = re.compile("NOT_LEADER_OR_FOLLOWER|NotLeaderOrFollower|not the correct coordinator")
+# A member that closes just as its coordinator moves cannot send its last heartbeat.
+MOVED = re.compile(
+    "NOT_LEADER_OR_FOLLOWER|NotLeaderOrFollower|not the correct coordinator"
+    "|coordinator not known/available"
+)
 COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848", "Share"]
 
 
