@@ -224,8 +224,8 @@ impl Connection<'_> {
         }
     }
 
-    /// While the budget is exhausted, a connection has one request at a time, and one whose reply may
-    /// be large needs the overdraft.
+    /// While the budget is exhausted, a connection that is beyond its allowance has one request at a
+    /// time, and a request whose reply may be large needs the overdraft.
     fn may_start(&self, api: ApiKey) -> bool {
         let account = &self.client.account;
         self.in_flight.admits(api)
@@ -233,7 +233,8 @@ impl Connection<'_> {
                 true => self.is_quiet(),
                 false => {
                     !account.is_exhausted()
-                        || self.is_quiet() && pipeline::scheduling(api) != Scheduling::Serial
+                        || pipeline::scheduling(api) != Scheduling::Serial
+                            && (self.is_quiet() || self.held_bytes() <= ALLOWANCE_BYTES)
                 }
             }
     }

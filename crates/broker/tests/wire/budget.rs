@@ -1,9 +1,11 @@
 //! The broker's memory for requests and replies is bounded, and no client can keep it from others.
 
+use clattering_log::MemoryFs;
 use clattering_protocol::messages::*;
 use clattering_test_support::requests::*;
 use clattering_test_support::{encode_request, eventually};
 
+use crate::disk_faults::hold_syncs;
 use crate::support::TestBroker;
 
 const MB: usize = 1_000_000;
@@ -106,4 +108,24 @@ fn a_fetch_that_waits_for_more_holds_no_records_meanwhile() {
     eventually("the budget to be free", || (broker.control().queued_bytes() == 0).then_some(()));
     writer.append("t", 0, &[&value]);
     assert_eq!(values(&reader.receive::<FetchRequest>(12).responses[0].partitions[0]).len(), 2);
+}
+
+/// A heartbeat waits for the commits before it, so its member would be lost if each took a sync of its own.
+#[test]
+fn small_writes_are_pipelined_while_others_have_exhausted_the_budget() {
+    const BUDGET: usize = 20_000;
+    let settings = TestBroker::settings(&[("queued.max.request.bytes", &BUDGET.to_string())]);
+    let broker = TestBroker::start_on(MemoryFs::default(), settings, 0);
+    let (mut flooder, mut writer) = (broker.connect(), broker.connect());
+    (0..2).for_each(|index| drop(writer.append("t", index, &["first"])));
+    let (release, syncs) = hold_syncs(&broker);
+    flooder.send_bytes(&large_produce(1000).repeat(100));
+    syncs.recv().unwrap();
+    eventually("a full budget", || (broker.control().queued_bytes() >= BUDGET).then_some(()));
+
+    (0..2).for_each(|index| writer.send(9, &produce("t", index, batch(&["small"]))));
+    eventually("the second write to start beside the first", || syncs.try_recv().ok());
+    drop(release);
+    (0..2).for_each(|_| drop(writer.receive::<ProduceRequest>(9)));
+    assert_eq!(writer.read("t", 1), ["first", "small"]);
 }
