@@ -23,7 +23,7 @@ CLUSTER_PORT = 19192
 # A member that closes just as its coordinator moves cannot send its last heartbeat.
 MOVED = re.compile(
     "NOT_LEADER_OR_FOLLOWER|NotLeaderOrFollower|not the correct coordinator"
-    "|coordinator not known/available"
+    "|Heartbeat to leave group cannot be sent"
 )
 COLUMNS = [*CODECS[1:], "Group", "Commit", "Restart", "Admin", "Transactions", "KIP-848", "Share"]
 

@@ -97,7 +97,7 @@ pub(crate) trait Api: ErrorForm<Response: ThrottleTime + Send + 'static> + 'stat
 /// When a connection may start a request of an API.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scheduling {
-    /// It starts once the requests before it are answered, and the memory budget has room.
+    /// It starts once the requests before it are answered, and the memory budget has room for replies.
     Serial,
     /// Its reply is small, or only as large as the budget allows. So it starts even while the budget
     /// is exhausted, which keeps groups alive.

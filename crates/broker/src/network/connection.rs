@@ -131,7 +131,7 @@ impl Connection<'_> {
             if !reading && self.is_quiet() {
                 return refusal;
             }
-            let is_charged = account.hold(self.held_bytes());
+            let is_charged = account.hold(self.held_bytes(), self.send_queue.bytes);
             let has_room = reading && self.make_room();
             let lacks = self.lacking_bytes(has_room).filter(|_| muted_until.is_none());
             let is_full = reading && !has_room;
@@ -172,7 +172,9 @@ impl Connection<'_> {
                     self.activity.note_progress();
                 }
                 () = async { Box::pin(account.stalled(self.activity.last_progress)).await }, if may_stall => {
-                    return Err(CloseReason::Stalled(self.held_bytes()));
+                    if !account.end_unused_overdraft() {
+                        return Err(CloseReason::Stalled(self.held_bytes()));
+                    }
                 }
                 () = &mut watchdog => watchdog.as_mut().reset(self.deadline()?),
             }
@@ -224,17 +226,16 @@ impl Connection<'_> {
         }
     }
 
-    /// While the budget is exhausted, a connection that is beyond its allowance has one request at a
-    /// time, and a request whose reply may be large needs the overdraft.
+    /// While the budget is exhausted, a connection starts more requests only within its allowance.
     fn may_start(&self, api: ApiKey) -> bool {
         let account = &self.client.account;
         self.in_flight.admits(api)
-            && match account.is_overdrawn() {
-                true => self.is_quiet(),
-                false => {
-                    !account.is_exhausted()
-                        || pipeline::scheduling(api) != Scheduling::Serial
-                            && (self.is_quiet() || self.held_bytes() <= ALLOWANCE_BYTES)
+            && match pipeline::scheduling(api) {
+                _ if account.is_overdrawn() => self.is_quiet(),
+                _ if !account.is_exhausted() => true,
+                Scheduling::Serial => self.is_quiet() && account.has_room_for_replies(),
+                Scheduling::SmallReply | Scheduling::Pipelined => {
+                    self.in_flight.bytes + self.send_queue.bytes <= ALLOWANCE_BYTES
                 }
             }
     }

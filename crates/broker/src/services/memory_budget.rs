@@ -4,7 +4,11 @@
 //! for room, or for the one overdraft, which lets a single request run to its end outside the budget:
 //! half-read requests could otherwise fill it and wait for each other. A connection that holds memory
 //! and makes no progress is closed as soon as another wants it.
+//!
+//! Most replies are counted only once they exist. Requests that wait for a slow disk can fill the budget
+//! for long, so replies always have room for a quarter of it, even on top of those requests.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -25,6 +29,8 @@ const ASKING_INTERVAL: Duration = Duration::from_millis(100);
 pub(crate) struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// Unsent replies take this much beyond their connections' allowances.
+    unsent: AtomicUsize,
     freed: Notify,
     wanted: Notify,
     overdraft: Arc<tokio::sync::Mutex<()>>,
@@ -32,8 +38,8 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
-        let (used, freed, wanted, overdraft) = Default::default();
-        Arc::new(Self { limit, used, freed, wanted, overdraft })
+        let (used, unsent, freed, wanted, overdraft) = Default::default();
+        Arc::new(Self { limit, used, unsent, freed, wanted, overdraft })
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -61,6 +67,8 @@ struct State {
     levels: Levels,
     /// The budget counts this much of the levels, which is all that the overdraft does not cover.
     counted: usize,
+    /// This is the connection's part of [`Budget::unsent`].
+    unsent: usize,
     overdraft: Option<OwnedMutexGuard<()>>,
     is_waiting: bool,
 }
@@ -84,10 +92,15 @@ impl Account {
         Arc::new(Self { budget: budget.clone(), state: Mutex::default() })
     }
 
-    /// Records what the connection holds, whether or not there is room. Says whether that, or the
-    /// overdraft, is anything that others could want.
-    pub(crate) fn hold(&self, held: usize) -> bool {
+    /// Records what the connection holds, whether or not there is room, and how much of that is in
+    /// `unsent` replies. Says whether that, or the overdraft, is anything that others could want.
+    pub(crate) fn hold(&self, held: usize, unsent: usize) -> bool {
         let state = &mut *self.state.lock();
+        let unsent = unsent.saturating_sub(ALLOWANCE_BYTES);
+        if unsent != state.unsent {
+            self.budget.unsent.fetch_add(unsent, SeqCst);
+            self.budget.unsent.fetch_sub(mem::replace(&mut state.unsent, unsent), SeqCst);
+        }
         self.set(state, Levels { held, ..state.levels }, true);
         state.levels.charge() > 0 || state.overdraft.is_some()
     }
@@ -112,9 +125,8 @@ impl Account {
     /// A handler calls this before it waits. It gives up what was reserved, and also the overdraft
     /// unless the request itself needs that.
     pub(crate) fn give_back(&self) {
-        let state = &mut *self.state.lock();
-        self.set(state, Levels { reserved: 0, ..state.levels }, true);
-        state.overdraft.take_if(|_| state.levels.charge() == 0);
+        self.release(0);
+        self.end_unused_overdraft();
     }
 
     fn set(&self, state: &mut State, new: Levels, regardless: bool) -> bool {
@@ -154,12 +166,25 @@ impl Account {
         self.budget.free() == 0
     }
 
+    /// Says whether a request whose reply may be large can start although the budget is exhausted.
+    pub(crate) fn has_room_for_replies(&self) -> bool {
+        self.budget.unsent.load(SeqCst) < self.budget.limit / 4
+    }
+
     pub(crate) fn is_overdrawn(&self) -> bool {
         self.state.lock().overdraft.is_some()
     }
 
     pub(crate) fn end_overdraft(&self) {
         self.state.lock().overdraft = None;
+    }
+
+    /// Ends the overdraft if the connection is within its allowance, and says whether it is.
+    pub(crate) fn end_unused_overdraft(&self) -> bool {
+        let state = &mut *self.state.lock();
+        let is_unused = state.levels.charge() == 0;
+        state.overdraft.take_if(|_| is_unused);
+        is_unused
     }
 
     /// Waits until the budget has `bytes` free, or this account has the overdraft. The caller must
@@ -218,6 +243,8 @@ impl Account {
 
 impl Drop for Account {
     fn drop(&mut self) {
-        self.set(&mut self.state.lock(), Levels::default(), true);
+        let state = &mut *self.state.lock();
+        self.budget.unsent.fetch_sub(state.unsent, SeqCst);
+        self.set(state, Levels::default(), true);
     }
 }

@@ -1,9 +1,11 @@
 //! The broker's memory for requests and replies is bounded, and no client can keep it from others.
 
+use std::sync::mpsc::{Receiver, Sender};
+
 use clattering_log::MemoryFs;
 use clattering_protocol::messages::*;
 use clattering_test_support::requests::*;
-use clattering_test_support::{encode_request, eventually};
+use clattering_test_support::{Connection, encode_request, eventually};
 
 use crate::disk_faults::hold_syncs;
 use crate::support::TestBroker;
@@ -110,22 +112,59 @@ fn a_fetch_that_waits_for_more_holds_no_records_meanwhile() {
     assert_eq!(values(&reader.receive::<FetchRequest>(12).responses[0].partitions[0]).len(), 2);
 }
 
+/// A broker whose budget is full of one producer's writes to partition 0, which wait for their sync.
+struct Flooded {
+    release: Sender<()>,
+    syncs: Receiver<()>,
+    _flooder: Connection,
+    broker: TestBroker,
+}
+
+impl Flooded {
+    /// The broker has no journal, so that each partition shows a sync of its own.
+    fn with_budget(bytes: usize) -> Self {
+        let settings = TestBroker::settings(&[("queued.max.request.bytes", &bytes.to_string())]);
+        let broker = TestBroker::start_on(MemoryFs::default(), settings, 0);
+        let mut flooder = broker.connect();
+        (0..2).for_each(|index| drop(flooder.append("t", index, &["first"])));
+        let (release, syncs) = hold_syncs(&broker);
+        flooder.send_bytes(&large_produce(1000).repeat(200));
+        syncs.recv().unwrap();
+        eventually("a full budget", || (broker.control().queued_bytes() >= bytes).then_some(()));
+        Self { release, syncs, _flooder: flooder, broker }
+    }
+}
+
 /// A heartbeat waits for the commits before it, so its member would be lost if each took a sync of its own.
 #[test]
 fn small_writes_are_pipelined_while_others_have_exhausted_the_budget() {
-    const BUDGET: usize = 20_000;
-    let settings = TestBroker::settings(&[("queued.max.request.bytes", &BUDGET.to_string())]);
-    let broker = TestBroker::start_on(MemoryFs::default(), settings, 0);
-    let (mut flooder, mut writer) = (broker.connect(), broker.connect());
-    (0..2).for_each(|index| drop(writer.append("t", index, &["first"])));
-    let (release, syncs) = hold_syncs(&broker);
-    flooder.send_bytes(&large_produce(1000).repeat(100));
-    syncs.recv().unwrap();
-    eventually("a full budget", || (broker.control().queued_bytes() >= BUDGET).then_some(()));
-
+    let flooded = Flooded::with_budget(20_000);
+    let mut writer = flooded.broker.connect();
     (0..2).for_each(|index| writer.send(9, &produce("t", index, batch(&["small"]))));
-    eventually("the second write to start beside the first", || syncs.try_recv().ok());
-    drop(release);
+    eventually("the second write to start beside the first", || flooded.syncs.try_recv().ok());
+    assert!(flooded.broker.control().queued_bytes() < 130_000, "the flood has no bound");
+    drop(flooded.release);
     (0..2).for_each(|_| drop(writer.receive::<ProduceRequest>(9)));
     assert_eq!(writer.read("t", 1), ["first", "small"]);
+}
+
+#[test]
+fn writes_that_hold_the_budget_and_the_overdraft_do_not_hold_up_other_requests() {
+    let flooded = Flooded::with_budget(20_000);
+    let mut large = flooded.broker.connect();
+    large.send(9, &produce("t", 1, batch(&[&"x".repeat(100_000)])));
+    flooded.syncs.recv().unwrap();
+    assert_eq!(flooded.broker.connect().call(12, &metadata(&["t"])).topics[0].error_code, 0);
+}
+
+#[test]
+fn a_small_request_that_waits_gives_up_the_overdraft_and_keeps_its_connection() {
+    // A quarter of this budget is nothing, so every request that may have a large reply needs the overdraft.
+    let flooded = Flooded::with_budget(1);
+    let mut creator = flooded.broker.connect();
+    creator.send(7, &create_topic("new", 1));
+    flooded.syncs.recv().unwrap();
+    assert_eq!(flooded.broker.connect().call(12, &metadata(&["t"])).topics[0].error_code, 0);
+    drop(flooded.release);
+    assert_eq!(creator.receive::<CreateTopicsRequest>(7).topics[0].error_code, 0);
 }

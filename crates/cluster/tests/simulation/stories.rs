@@ -138,6 +138,7 @@ async fn a_node_whose_disk_was_full_for_a_moment_catches_up() {
     world.heal();
     world.await_whole().await;
     world.fill_disk(1);
+    // Each producer writes every 200 ms.
     sleep(Duration::from_millis(250)).await;
     world.heal();
     load.await_progress().await;
