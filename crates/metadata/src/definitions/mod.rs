@@ -141,8 +141,12 @@ pub fn is_unlisted(name: &str) -> bool {
     UNLISTED.contains(&name) || UNLISTED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Returns the names of all broker settings, including those that the tables leave out.
+pub fn broker_setting_names() -> impl Iterator<Item = &'static str> {
+    broker_settings().map(|definition| definition.name).chain(UNLISTED.iter().copied())
+}
+
 /// Returns the broker setting that is spelled most like `name`.
 pub fn nearest_broker_setting(name: &str) -> &'static str {
-    let names = broker_settings().map(|definition| definition.name).chain(UNLISTED.iter().copied());
-    names.min_by_key(|known| strsim::osa_distance(name, known)).unwrap_or_default()
+    broker_setting_names().min_by_key(|known| strsim::osa_distance(name, known)).unwrap_or_default()
 }

@@ -86,7 +86,13 @@ fn is_mistyped(name: &str) -> bool {
         "ssl.client.auth",
         "ssl.enabled.protocols",
     ];
-    CHOICES.iter().any(|it| strsim::osa_distance(name, it) <= MAX_TYPING_MISTAKES)
+    CHOICES.iter().any(|it| is_spelled_like(name, it))
+}
+
+/// The lengths rule out most settings, and they cost far less to compare than the spellings.
+fn is_spelled_like(name: &str, setting: &str) -> bool {
+    name.chars().count().abs_diff(setting.len()) <= MAX_TYPING_MISTAKES
+        && strsim::osa_distance(name, setting) <= MAX_TYPING_MISTAKES
 }
 
 /// Returns true if a line of a properties file is no setting, no likely mistake for one, and not
@@ -95,12 +101,13 @@ pub fn is_stray_property(name: &str, value: &str) -> bool {
     let name = name.trim().to_ascii_lowercase();
     let plain = name.replace(['_', '-'], ".");
     let plain = plain.strip_prefix("kafka.").unwrap_or(&plain);
-    let nearest = definitions::nearest_broker_setting(plain);
-    strsim::osa_distance(plain, nearest) > MAX_TYPING_MISTAKES
+    // The comparison of spellings is slow, so it comes last, where no real setting reaches it.
+    definitions::broker_setting(&name).is_none()
         && definitions::split_listener(&name).is_none()
         && definitions::topic_setting(&name).is_none()
         && !definitions::is_unlisted(&name)
         && !looks_like_security(plain, value.trim())
+        && !definitions::broker_setting_names().any(|it| is_spelled_like(plain, it))
 }
 
 /// Says why the security setting or variable `name` cannot be honoured, and what to do instead.

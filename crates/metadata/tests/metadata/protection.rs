@@ -91,3 +91,22 @@ fn a_stray_line_of_a_file_is_told_from_a_likely_mistake() {
         assert!(!is_stray_property(name, "1"), "{name}");
     }
 }
+
+#[test]
+fn a_mistake_is_at_most_two_characters_from_a_setting() {
+    for name in ["num.partitio", "num.partitionsss", "num\u{2013}io\u{2013}threads"] {
+        assert!(!is_stray_property(name, "1"), "{name}");
+    }
+    for name in ["num.partiti", "num.partitionssss"] {
+        assert!(is_stray_property(name, "1"), "{name}");
+    }
+}
+
+/// Each comparison of two spellings allocates, and all of them together would delay the start.
+#[test]
+fn a_settings_name_is_not_compared_with_the_spellings_of_the_others() {
+    for name in ["log.retention.hours", "reserved.broker.max.id", "listener.name.a.ssl.protocol"] {
+        let counted = allocation_counter::measure(|| assert!(!is_stray_property(name, "1")));
+        assert!(counted.count_total < 10, "{name} took {} allocations", counted.count_total);
+    }
+}
